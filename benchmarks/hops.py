@@ -16,8 +16,8 @@ import hopline
 from benchmarks import graphs
 from benchmarks.measure import medians
 from hopline._native import frozen
-from hopline.workers.propagate import kernel, packing, threads
-from hopline.workers.propagate.blocks import balanced_spans
+from hopline.workers.sparse import kernel, packing, threads
+from hopline.workers.sparse.blocks import balanced_spans
 
 CHECKED_COLUMNS = 4
 CACHED_ROWS = 1024

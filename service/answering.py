@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 from hopline.storage.lookups import Lookup
-from hopline.workers.answers.answers import Answers
+from hopline.workers.inference.answers import Answers
 
 _THREADS = 4
 """With `--max-edges`, this bounds the memory that requests can take."""

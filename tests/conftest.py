@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 import hopline
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
-from hopline.workers.context import open_context
-from hopline.workers.progress import Progress
+from hopline.workers.runtime.context import open_context
+from hopline.workers.runtime.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("HOPLINE_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()

@@ -14,14 +14,14 @@ from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.propagation import Filter, Normalization, PropagationSpec, SelfLoops
 from hopline.storage.panels import PANEL_WIDTHS
-from hopline.workers.devices import check_device
-from hopline.workers.propagate import direct
-from hopline.workers.propagate.blocks import Block, deal
-from hopline.workers.propagate.formulas import Scaling, filter_steps, keeps_original, result_parts
-from hopline.workers.propagate.layout import cache_share, choose_layout
-from hopline.workers.propagate.operator import CpuOperator, PanelOperator, panels_needed
-from hopline.workers.propagate.packing import PanelSpace, pack, padded_width, unpack
-from hopline.workers.propagate.threads import even_spans, in_threads
+from hopline.workers.runtime.devices import check_device
+from hopline.workers.sparse import direct
+from hopline.workers.sparse.blocks import Block, deal
+from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original, result_parts
+from hopline.workers.sparse.layout import cache_share, choose_layout
+from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
+from hopline.workers.sparse.packing import PanelSpace, pack, padded_width, unpack
+from hopline.workers.sparse.threads import even_spans, in_threads
 
 Features = TypeVar("Features")
 
@@ -125,7 +125,7 @@ class _Smoother:
             layout = choose_layout(self.nodes, matrix.nnz, uses, cache_share())
             self._operator = CpuOperator([block], scaling, layout, threads, threads)
         else:
-            from hopline.workers.propagate.cuda import TorchOperator
+            from hopline.workers.sparse.cuda import TorchOperator
 
             self._operator = TorchOperator([block], scaling, compute.device)
 

@@ -32,11 +32,11 @@ from hopline.storage.garbage import collect
 from hopline.storage.lookups import Lookup
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
-from hopline.workers.memory import Budget
-from hopline.workers.progress import Progress
+from hopline.workers.runtime.memory import Budget
+from hopline.workers.runtime.progress import Progress
 
 if TYPE_CHECKING:
-    from hopline.workers.answers.answers import Answers
+    from hopline.workers.inference.answers import Answers
 
 Result = dict[str, Any]
 Address = str | os.PathLike[str]
@@ -98,7 +98,7 @@ class Session:
         path = None if plot is None else exports.check_target(plot, (".png", ".svg", ".pdf"))
         result = self._execute(AnalyzeRequest, graph, options)
         if path:
-            import_module("hopline.workers.analyze.plot").draw(result, path)
+            import_module("hopline._api.plot").draw(result, path)
             result["plot"] = str(path)
         return result
 
@@ -172,7 +172,7 @@ class Session:
 
     def _answers(self, model: str, version: int | None) -> "Answers":
         """The last version that was asked stays open, with what it has projected."""
-        from hopline.workers.answers.answers import Answers
+        from hopline.workers.inference.answers import Answers
 
         stored, last = self._store.model(model, version), self._last_answers
         if last is None or last.lookup.manifest != stored.manifest:
@@ -186,8 +186,8 @@ class Session:
 
     def _execute(self, kind: type[BaseRequest], name: str, options: dict[str, Any]) -> Result:
         # Dask is loaded only by the methods that compute.
-        from hopline.workers.context import open_context
-        from hopline.workers.pipeline import execute
+        from hopline.workers.commands.pipeline import execute
+        from hopline.workers.runtime.context import open_context
 
         own = {key: options.pop(key) for key in ComputeSpec.model_fields if key in options}
         compute = ComputeSpec.with_environment(self._resources | own)

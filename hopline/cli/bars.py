@@ -7,7 +7,7 @@ from typing import Self
 from rich import progress as rich
 from rich.console import Console
 
-from hopline.workers.progress import Progress
+from hopline.workers.runtime.progress import Progress
 
 
 class Bars(Progress):

@@ -11,9 +11,9 @@ from hopline.specs.requests import RunRequest
 from hopline.storage.lookups import Lookup
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
-from hopline.workers.context import open_context
-from hopline.workers.pipeline import execute
-from hopline.workers.progress import Progress
+from hopline.workers.commands.pipeline import execute
+from hopline.workers.runtime.context import open_context
+from hopline.workers.runtime.progress import Progress
 from tests.samples import write_tables
 from tests.servers import Api, Dask, Process
 

@@ -11,7 +11,7 @@ from hopline.storage.garbage import collect
 from hopline.storage.store import Store
 from tests.cluster.deployment import chances
 from tests.oracle import planted
-from tests.workers.documents.texts import topic_table
+from tests.texts import topic_table
 
 pytestmark = pytest.mark.cluster
 

@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 
 from hopline.errors import DamagedStoreError, InputError, UnavailableError
-from hopline.workers import remote_cluster
-from hopline.workers.cluster import checkpoint
-from hopline.workers.remote_cluster import RemoteCluster
+from hopline.workers.runtime import remote_cluster
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.remote_cluster import RemoteCluster
 from tests.servers import ROOT, Dask, free_ports, program, wait_for
 
 pytestmark = pytest.mark.cluster
@@ -92,7 +92,7 @@ def test_tasks_stop_when_their_client_is_killed(dask, store, tmp_path):
 from functools import partial
 from pathlib import Path
 from hopline.storage.store import Store
-from hopline.workers.remote_cluster import RemoteCluster
+from hopline.workers.runtime.remote_cluster import RemoteCluster
 from tests.cluster.test_remote_cluster import spin
 cluster = RemoteCluster({dask.address!r}, Store({store.files.url("")!r}))
 cluster.run([partial(spin, Path({str(tmp_path)!r}))], 1, int)

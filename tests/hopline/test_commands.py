@@ -149,7 +149,7 @@ def test_every_command_takes_store_and_json(command, capsys):
     [
         ("from hopline.cli.main import build_parser; build_parser()", ["torch", "dask", "numba"]),
         ("import hopline; hopline.Operator", ["torch", "dask", "zarr"]),
-        ("import hopline.workers.propagate.cuda", ["dask", "zarr"]),
+        ("import hopline.workers.sparse.cuda", ["dask", "zarr"]),
     ],
 )
 def test_heavy_libraries_are_loaded_only_where_they_are_used(code, heavy):

@@ -10,7 +10,7 @@ import pytest
 
 from hopline.cli.main import main
 from tests.servers import Api
-from tests.workers.documents.texts import topic_table
+from tests.texts import topic_table
 
 NUMBERS = np.arange(60)
 NEW = {"nodes": [{"id": "new", "x": 2}], "edges": [{"source": "new", "target": "d7"}]}

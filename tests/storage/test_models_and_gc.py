@@ -10,10 +10,10 @@ import hopline
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage import upkeep
 from hopline.storage.store import Store
-from hopline.workers.ingest.derived import rescaled
+from hopline.workers.graphs.edge_list.derived import rescaled
 from hopline.workers.propagate.stage import propagate
 from tests.oracle import planted
-from tests.workers.documents.texts import topic_table
+from tests.texts import topic_table
 
 
 def tables(seed):

@@ -24,10 +24,10 @@ from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.uploads import new_address, upload_key
 from hopline.storage.verification import verify
-from hopline.workers.context import open_context
-from hopline.workers.ingest.stage import ingest
-from hopline.workers.progress import Progress
+from hopline.workers.graphs.edge_list.ingest import ingest
 from hopline.workers.propagate.stage import propagate
+from hopline.workers.runtime.context import open_context
+from hopline.workers.runtime.progress import Progress
 from tests.samples import publish_model, write_tables
 
 KEY = "0" * 32

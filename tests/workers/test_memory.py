@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hopline
-from hopline.workers.memory import _cgroup_room
+from hopline.workers.runtime.memory import _cgroup_room
 from tests import oracle
 
 

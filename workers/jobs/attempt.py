@@ -30,7 +30,7 @@ def warm_up(compute: ComputeSpec) -> None:
     """Start that server now, while no lease is running."""
     # Under a stated budget, torch's memory is planned only for training.
     torch = [] if compute.memory else ["torch"]
-    _processes.set_forkserver_preload(["hopline.workers.pipeline", __name__, *torch])
+    _processes.set_forkserver_preload(["hopline.workers.commands.pipeline", __name__, *torch])
     process = _processes.Process(target=int)
     process.start()
     process.join()

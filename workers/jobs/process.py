@@ -21,10 +21,10 @@ from hopline.specs.request import BaseRequest
 from hopline.specs.requests import Request
 from hopline.storage.jobs import Job, JobError, JobProgress
 from hopline.storage.store import Store
-from hopline.workers.disk import NoRoomError
 from hopline.workers.jobs.inputs import Confinement
 from hopline.workers.jobs.logs import log_as_json
-from hopline.workers.progress import Progress
+from hopline.workers.runtime.disk import NoRoomError
+from hopline.workers.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +59,9 @@ def run_job(assignment: Assignment, pipe: Connection) -> None:
 
 
 def _execute(assignment: Assignment, line: "_Line") -> dict[str, Any]:
-    from hopline.workers.context import open_context
-    from hopline.workers.ingest.sources import readable
-    from hopline.workers.pipeline import execute
+    from hopline.workers.commands.pipeline import execute
+    from hopline.workers.runtime.context import open_context
+    from hopline.workers.tables.sources import readable
 
     job, store = assignment.job, _FencedStore(assignment.store, line)
     try:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.panels import chunk_shape
-from hopline.workers.memory import MIB, Budget
-from hopline.workers.propagate.formulas import filter_steps, result_parts
-from hopline.workers.propagate.layout import Layout, choose_layout
-from hopline.workers.propagate.operator import panels_needed
+from hopline.workers.runtime.memory import MIB, Budget
+from hopline.workers.sparse.formulas import filter_steps, result_parts
+from hopline.workers.sparse.layout import Layout, choose_layout
+from hopline.workers.sparse.operator import panels_needed
 
 NODE_BYTES = 28
 """For each node, whatever the plan: its factors, its rank and where its edges start."""

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
-from hopline.workers.context import Context
-from hopline.workers.disk import require_disk
 from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.smoothing import join, plan_for, smooth
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
 
 _SAME_S = {"normalization", "self_loops", "direction"}
 

@@ -8,13 +8,13 @@ from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import create_panels
-from hopline.workers.context import Context
-from hopline.workers.disk import require_disk
-from hopline.workers.memory import release_memory
 from hopline.workers.propagate import tasks
-from hopline.workers.propagate.formulas import Step, filter_steps, keeps_original, result_parts
-from hopline.workers.propagate.layout import cache_share
 from hopline.workers.propagate.plan import Machine, Plan, Sizes, joining_bytes, plan_propagation
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import release_memory
+from hopline.workers.sparse.formulas import Step, filter_steps, keeps_original, result_parts
+from hopline.workers.sparse.layout import cache_share
 
 
 def plan_for(context: Context, graph: Graph, columns: int, spec: PropagationSpec) -> Plan:

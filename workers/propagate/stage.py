@@ -12,12 +12,12 @@ from hopline.storage.feature_sets import FeatureSet, feature_set_key
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import FeatureSetManifest, GraphManifest
 from hopline.storage.summaries import feature_set_summary
-from hopline.workers.context import Context
-from hopline.workers.disk import require_disk
-from hopline.workers.memory import MIB
-from hopline.workers.propagate.formulas import result_parts
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.sparse.formulas import result_parts
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from hopline.errors import InputError
 from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Adjacency
-from hopline.workers.cluster import checkpoint
-from hopline.workers.propagate.blocks import Block, from_sources, within
-from hopline.workers.propagate.formulas import Scaling, Step
-from hopline.workers.propagate.kernel import ONES, Panel, gather, width_tag
-from hopline.workers.propagate.layout import Layout
-from hopline.workers.propagate.operator import CpuOperator, PanelOperator, panels_needed
-from hopline.workers.propagate.packing import (
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.sparse.blocks import Block, from_sources, within
+from hopline.workers.sparse.formulas import Scaling, Step
+from hopline.workers.sparse.kernel import ONES, Panel, gather, width_tag
+from hopline.workers.sparse.layout import Layout
+from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
+from hopline.workers.sparse.packing import (
     PanelSpace,
     blend,
     pack,
@@ -29,7 +29,7 @@ from hopline.workers.propagate.packing import (
     scale_rows,
     unpack,
 )
-from hopline.workers.propagate.threads import even_spans, in_threads
+from hopline.workers.sparse.threads import even_spans, in_threads
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Prepared:
         recipe, blocks = self.recipe, self.blocks(slice(0, len(self.scaling.left)))
         if recipe.device == "cpu":
             return CpuOperator(blocks, self.scaling, recipe.layout, recipe.threads, recipe.cores)
-        from hopline.workers.propagate.cuda import TorchOperator
+        from hopline.workers.sparse.cuda import TorchOperator
 
         return TorchOperator(blocks, self.scaling, recipe.device)
 

@@ -18,10 +18,10 @@ from hopline.storage.jobs import Reach
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
-from hopline.workers.context import open_context
-from hopline.workers.ingest.stage import ingest
-from hopline.workers.progress import Progress
+from hopline.workers.graphs.edge_list.ingest import ingest
 from hopline.workers.propagate.stage import propagate
+from hopline.workers.runtime.context import open_context
+from hopline.workers.runtime.progress import Progress
 from tests.samples import write_tables
 from tests.servers import Process, program, wait_for
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from hopline import InputError
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.memory import MIB, Budget
-from hopline.workers.propagate.layout import Layout
 from hopline.workers.propagate.plan import Machine, Sizes, plan_propagation
+from hopline.workers.runtime.memory import MIB, Budget
+from hopline.workers.sparse.layout import Layout
 
 SIZES = Sizes(nodes=2_400_000, entries=240_000_000, columns=600, weighted=False)
 

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 import hopline
 from hopline.storage import panels
-from hopline.workers.ingest import adjacency
-from hopline.workers.propagate import ordering, smoothing, stage
-from hopline.workers.propagate.layout import UNTILED, Layout
+from hopline.workers.graphs import adjacency
+from hopline.workers.propagate import smoothing, stage
+from hopline.workers.sparse import ordering
+from hopline.workers.sparse.layout import UNTILED, Layout
 from tests import oracle
 
 options = st.fixed_dictionaries(

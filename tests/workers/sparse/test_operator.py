@@ -1,0 +1,87 @@
+"""Layouts that only large graphs get, and the GPU's operator on the CPU."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import hopline
+from hopline._native import frozen
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.sparse.blocks import Block, within
+from hopline.workers.sparse.cuda import TorchOperator
+from hopline.workers.sparse.formulas import Scaling, filter_steps
+from hopline.workers.sparse.layout import UNTILED, Layout, choose_layout
+from hopline.workers.sparse.ordering import community_rank
+from tests import oracle
+
+MIB = 1 << 20
+
+
+def clustered(nodes, degree, inside):
+    rng = np.random.default_rng(0)
+    sources, targets = (rng.random((2, nodes * degree // 2)) ** 2 * nodes).astype(np.int32)
+    targets = np.where(rng.random(len(sources)) < inside, targets // 8 * 8 + sources % 8, targets)
+    a = sp.csr_array((np.ones(len(sources), np.float32), (sources, targets)), (nodes, nodes))
+    return a + a.T
+
+
+def as_block(a):
+    return Block(0, frozen(a.indptr.astype(np.int64)), frozen(a.indices), frozen(a.data))
+
+
+def test_communities_are_put_side_by_side():
+    rank = community_rank([as_block(clustered(8000, 60, 0.9))], threads=2)
+    assert sorted(rank) == list(range(8000))
+    in_order = np.argsort(rank) % 8
+    assert (in_order[1:] == in_order[:-1]).mean() > 0.8
+
+
+def test_a_graph_without_communities_keeps_its_order():
+    assert community_rank([as_block(clustered(8000, 60, 0))], threads=2) is None
+
+
+def test_the_layout_follows_the_cache_and_the_work():
+    assert choose_layout(10_000, 10**7, 100, 4 * MIB) == Layout()
+    assert choose_layout(250_000, 10**8, 100, 4 * MIB) == Layout(15, reorder=True)
+    assert choose_layout(250_000, 10**8, 4, 8 * MIB) == Layout(16, reorder=False)
+    assert choose_layout(250_000, 10**8, 1, 4 * MIB) == Layout()
+    assert choose_layout(2_500_000, 10**8, 8, 4 * MIB) == Layout(UNTILED, reorder=True)
+
+
+def test_a_graph_large_enough_for_tiles_and_threads_is_exact():
+    a = clustered(80_000, 70, 0.8)
+    x = np.random.default_rng(1).random((80_000, 35), np.float32)
+    x[:, 0] = np.sqrt(a.sum(axis=1) + 1)
+    actual = hopline.Operator(a, self_loops="add", workers=2) @ x
+    oracle.assert_exact(actual, oracle.smoothed(a, x, 1, self_loops="add"))
+    np.testing.assert_allclose(actual[:, 0], x[:, 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("filter", ["power", "ppr", "average", "stack"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_torch_operator_agrees_with_scipy(filter, weighted):
+    a = clustered(800, 40, 0.5).tolil()
+    a[5:9], a[0] = 0, 1
+    a = sp.csr_array(a) if weighted else sp.csr_array(a).sign()
+    block = as_block(a) if weighted else as_block(a)._replace(weights=None)
+    blocks = [*within([block], slice(0, 5)), *within([block], slice(5, 9))]
+    blocks += within([block], slice(9, 800))
+    scaling = Scaling.of(a.sum(axis=1, dtype=float), a.diagonal() > 0, "symmetric", "fill")
+    x = np.random.default_rng(1).random((800, 16), np.float32)
+    steps = filter_steps(PropagationSpec(hops=3, filter=filter))
+    results = TorchOperator(blocks, scaling, "cpu").smooth(
+        [x.copy(), x.copy()], steps, lambda: None
+    )
+    actual = np.hstack([x] * (filter == "stack") + [panel.copy() for panel in results])
+    oracle.assert_exact(actual, oracle.smoothed(a, x, 3, filter))
+
+
+def test_the_torch_operator_is_exact_on_a_hub():
+    leaves = 300_000
+    indptr = np.append(0, np.full(leaves, leaves))
+    block = Block(0, indptr, np.arange(leaves, dtype=np.int32), None)
+    scaling = Scaling.of(np.diff(indptr).astype(float), np.zeros(leaves, bool), "mean", "none")
+    panels = list(np.full((2, leaves, 8), 0.1, np.float32))
+    steps = filter_steps(PropagationSpec(hops=1))
+    [result] = TorchOperator([block], scaling, "cpu").smooth(panels, steps, lambda: None)
+    assert result[0, 0] == pytest.approx(0.1, rel=5e-6)

@@ -1,1 +1,0 @@
-"""`analyze`: why smoothing works on a graph, or doesn't."""

@@ -1,1 +1,0 @@
-"""Scoring a newer graph with a stored model."""

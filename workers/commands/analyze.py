@@ -1,0 +1,58 @@
+"""The analyze stage: homophily, the largest eigenvalues, and SGC's quality at each hop count."""
+
+from dataclasses import replace
+from typing import Any
+
+from hopline.errors import InputError
+from hopline.specs.studies import AnalyzeRequest
+from hopline.storage.graphs import UNLABELLED, Graph
+from hopline.storage.summaries import graph_summary
+from hopline.workers.graphs.homophily import homophily
+from hopline.workers.models.examples import choose_examples
+from hopline.workers.models.kinds import settle
+from hopline.workers.models.stage import admit, validate
+from hopline.workers.propagate.spectrum import largest_eigenvalues
+from hopline.workers.propagate.stage import require_features
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.progress import Prefixed
+
+
+def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
+    graph, propagation, spec = context.store.graph(request.name), request.propagation, request.model
+    require_features(graph.manifest)
+    if propagation.self_loops == "none":
+        raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
+    recipe = settle(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
+    groups, metric, swept = graph.groups(), None, False
+    if ((groups.labels if groups else graph.labels()) != UNLABELLED).any():
+        examples = choose_examples(graph, spec)
+        admit(context, graph, recipe, examples, "analyze this graph")
+        metric = examples.task.metric
+        swept = bool(examples.task.learnable(examples.val.targets).any())
+    # torch is loaded only by the sweep, so that these have the whole budget.
+    (loops, no_loops), converged = largest_eigenvalues(context, graph, propagation.self_loops)
+    alike = homophily(context, graph, spec.task if metric and not groups else None)
+    return {
+        "graph": graph_summary(graph.manifest),
+        **alike,
+        "largest_eigenvalue": {"loops": loops, "no_loops": no_loops},
+        "converged": converged,
+        "metric": metric,
+        "sweep": _sweep(context, graph, request) if swept else [],
+    }
+
+
+def _sweep(context: Context, graph: Graph, request: AnalyzeRequest) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for loops in (request.propagation.self_loops, "none"):
+        for hops in range(request.max_hops + 1):
+            row = {"hops": hops, "self_loops": loops}
+            if rows and not hops:  # X itself, whatever the loops
+                rows.append(rows[0] | row)
+                continue
+            named = Prefixed(context.progress, f"K={hops}, {'no ' * (loops == 'none')}loops")
+            propagation = request.propagation.model_copy(update=row)
+            found = validate(replace(context, progress=named), graph, propagation, request.model)
+            figures = {name: x for name, x in found.items() if isinstance(x, int | float)}
+            rows.append(row | {"metrics": {"val": figures}})
+    return rows

@@ -1,0 +1,81 @@
+"""The compare stage: train each model from X, measure it, keep nothing of it, and judge."""
+
+import statistics
+from datetime import UTC, datetime
+from typing import Any
+
+from hopline.errors import InputError
+from hopline.specs.studies import CompareRequest
+from hopline.storage.comparisons import save_comparison
+from hopline.storage.summaries import graph_summary
+from hopline.workers.models.comparison.entrants import entrants
+from hopline.workers.models.comparison.trials import Trial, run_trial
+from hopline.workers.models.comparison.verdict import judge
+from hopline.workers.models.examples import choose_examples
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import TORCH_BYTES
+
+
+def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
+    graph = context.store.graph(request.name)
+    entered = entrants(request, graph.manifest)
+    task = choose_examples(graph, request.model).task
+    # Unlike in `train`, torch is already loaded while the features are propagated.
+    context = context.holding(TORCH_BYTES)
+    seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
+    trials: dict[str, list[Trial]] = {}
+    refusals = {entrant.type: entrant.refusal for entrant in entered if entrant.refusal}
+    # The networks come last, so that what PyG holds is in no other model's peak.
+    for entrant in sorted(entered, key=lambda entrant: entrant.is_network):
+        if not entrant.refusal:
+            try:
+                trials[entrant.type] = [run_trial(context, graph, entrant, seed) for seed in seeds]
+            except InputError as error:
+                refusals[entrant.type] = str(error)
+    names = [entrant.type for entrant in entered]
+    verdict, gains = judge(task, {name: trials[name] for name in names if name in trials})
+    result = {
+        "graph": graph_summary(graph.manifest),
+        "created": datetime.now(UTC).isoformat(),
+        "task": request.model.task,
+        "metric": task.metric,
+        "repeats": request.repeats,
+        "models": [
+            {"type": name, "skipped": refusals.get(name)}
+            | _figures(trials.get(name))
+            | gains.get(name, {"gain": None, "noise": None})
+            for name in names
+        ],
+        "verdict": verdict,
+    }
+    if trials:
+        save_comparison(context.store, graph, result)
+    return result
+
+
+def _figures(trials: list[Trial] | None) -> dict[str, Any]:
+    if not trials:
+        return dict.fromkeys(["metrics", "spread", "seconds", "peak_mib", "passes", "stopped"])
+    seconds, spread = [trial.seconds for trial in trials], None
+    if len(trials) > 1:
+        spread = _over(trials, statistics.stdev) | {"seconds": statistics.stdev(seconds)}
+    return {
+        "metrics": _over(trials, statistics.mean),
+        "spread": spread,
+        "seconds": statistics.mean(seconds),
+        "peak_mib": max(trial.peak_mib for trial in trials),
+        "passes": statistics.mean(trial.training["passes"] for trial in trials),
+        "stopped": sorted({trial.training["stopped"] for trial in trials}),
+    }
+
+
+def _over(trials: list[Trial], statistic: Any) -> dict[str, Any]:
+    """Of each single number that every trial has, in each split."""
+    return {
+        split: {
+            name: statistic([trial.metrics[split][name] for trial in trials])
+            for name in figures
+            if all(isinstance(t.metrics.get(split, {}).get(name), int | float) for t in trials)
+        }
+        for split, figures in trials[0].metrics.items()
+    }

@@ -1,0 +1,198 @@
+"""Ingest of a table of documents. The edges follow from the words, so only the words are stored."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from hopline.errors import DamagedStoreError, InputError, NotFoundError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs import Graph, GraphDraft, Split
+from hopline.storage.ids import IdIndex
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.store import Store
+from hopline.workers.graphs.documents.corpus import Corpus, load_words
+from hopline.workers.graphs.documents.reading import read_corpus
+from hopline.workers.graphs.edge_list.ingest import graph_digest
+from hopline.workers.graphs.edge_list.plan import ShortOfMemoryError, SurveyBudget, guess_outline
+from hopline.workers.graphs.inputs import Inputs
+from hopline.workers.graphs.label_report import report_labels
+from hopline.workers.graphs.nodes import Nodes, read_nodes
+from hopline.workers.graphs.outline import Admit, Outline, outline_of
+from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.formats.names import find_name, list_names
+from hopline.workers.tables.formats.pieces import Expected
+from hopline.workers.tables.table import open_table
+
+_FOR_TABLES = (
+    "source_column", "target_column", "weight_column", "column", "directed", "duplicates",
+    "unknown_nodes", "scale", "max_width",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Documents:
+    table: NodeTable
+    """Its one feature is the text."""
+    nodes: Nodes
+    corpus: Corpus
+    words: IdIndex
+
+
+def ingest_documents(
+    context: Context,
+    name: str,
+    spec: GraphSpec,
+    *,
+    admit: Admit | None = None,
+    for_model: bool = False,
+) -> Graph:
+    """Publish a new version of the graph `name`. `admit` may refuse it before it is stored.
+
+    Documents that are read `for_model`, to be scored by one, need have no labels and no words.
+    """
+    store, inputs = context.store, _inputs(spec)
+    admit = admit or (lambda outline: None)
+    fingerprint = inputs.fingerprint(context) + "-for-model" * for_model
+    if earlier := _same_inputs(store, name, fingerprint):
+        admit(outline_of(earlier))
+        fields = earlier.manifest.model_dump(exclude={"created", "version"})
+    else:
+        with store.draft() as data, store.scratch() as scratch:
+            found = _survey(context, scratch, inputs, admit, for_model)
+            fields = _save(GraphDraft(store.files, data), found)
+    options = spec.model_dump(mode="json")
+    own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
+    return store.publish_graph(GraphManifest(**fields | own))
+
+
+def preview_documents(context: Context, spec: GraphSpec) -> dict[str, Any]:
+    """How the table would be read. Nothing is stored."""
+    inputs = _inputs(spec)
+    with TemporaryDirectory(prefix="hopline-") as folder:
+        if context.cluster.local:
+            context = replace(context, store=Store(folder))
+        with context.store.scratch() as scratch:
+            found = _survey(context, scratch, inputs, lambda outline: None, False)
+            sizes = {"nodes": len(found.corpus), "features": len(found.words)}
+            return sizes | {"report": _report(found)}
+
+
+def _inputs(spec: GraphSpec) -> Inputs:
+    for option in _FOR_TABLES:
+        if not spec.is_default(option):
+            flag = "--" + option.replace("_", "-")
+            raise InputError(f"--documents makes its own edges and features. Leave {flag} out.")
+    return Inputs.find(spec)
+
+
+def _survey(
+    context: Context, scratch: str, inputs: Inputs, admit: Admit, for_model: bool
+) -> _Documents:
+    spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
+    raised, [sources] = (
+        replace(context, budget=budget),
+        inputs.within_reach(context, scratch).sources,
+    )
+    opened = open_table(
+        raised, f"{scratch}/table", str(spec.documents), sources, Expected(spec, False)
+    )
+    [table] = node_roles([opened], spec, [] if for_model else None)
+    others = [*table.features, *table.extra]
+    if not (text := find_name(others, spec.text_column)):
+        raise InputError(
+            f"{opened.address} has no column {quote(spec.text_column)} of text. Beside the id, "
+            f"label and split it has: {list_names(others) or 'none'}. Name one with --text-column."
+        )
+    table = replace(table, features={text: "text"}, extra=())
+
+    def check(outline: Outline) -> None:
+        admit(outline)
+        context.budget.require(outline.least_bytes, "read these documents")
+
+    try:
+        nodes = read_nodes(raised, f"{scratch}/keys", [table], spec)
+        corpus, words = read_corpus(raised, f"{scratch}/texts", opened, text, spec.null)
+    except ShortOfMemoryError:
+        check(guess_outline([table], spec, max(budget.asked)))
+        raise
+    if not for_model:
+        check_ignored([opened], spec)
+        if nodes.split is None and (spec.val_from or spec.test_from):
+            raise InputError("--val-from and --test-from need a date column as --split-column.")
+        if not len(words):
+            raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
+    labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
+    check(Outline(len(corpus), len(words), *labels, max(budget.asked)))
+    return _Documents(table, nodes, corpus, words)
+
+
+def _save(draft: GraphDraft, found: _Documents) -> dict[str, Any]:
+    """Store every array, and give the manifest's account of them."""
+    nodes, corpus, words = found.nodes, found.corpus, found.words
+    draft.save_ids(nodes.ids)
+    draft.save_labels(nodes.labels, nodes.classes)
+    if nodes.split is not None:
+        draft.save_split(nodes.split)
+    corpus.save(draft.files, draft.data, words)
+    text = xxhash.xxh3_128()
+    for values in (words.offsets, words.text, corpus.starts, corpus.tokens):
+        text.update(values.data)
+    return {
+        "kind": "documents",
+        "data": draft.data,
+        "nodes": len(corpus),
+        "edges": int(corpus.frequencies.sum()),
+        "features": len(words),
+        "directed": False,
+        "weighted": True,
+        "blocks": {},
+        "digest": graph_digest(nodes.ids, "documents", text.hexdigest()),
+        "has_split": nodes.split is not None,
+        "report": _report(found),
+    }
+
+
+def _report(found: _Documents) -> dict[str, Any]:
+    node, split, lengths = found.table, found.nodes.split, np.diff(found.corpus.starts)
+    empty = int((lengths == 0).sum())
+    labels, warnings = report_labels(found.nodes.labels, found.nodes)
+    if empty:
+        first = node.table.where(int(lengths.argmin()))
+        warnings.append(f"Documents with no word all get one prediction. The first is {first}.")
+    text = {"type": "text", "width": len(found.words), "missing": empty}
+    return {
+        "columns": [
+            {"table": "documents", "name": name, "role": node.role(name)}
+            | (text if name in node.features else {"type": None, "width": 0})
+            for name in node.table.names
+        ],
+        **labels,
+        "split": None
+        if split is None
+        else {part.name.lower(): int((split == part).sum()) for part in [*Split][1:]},
+        "documents": {
+            "words": int(lengths.sum()),
+            "distinct_words": len(found.words),
+            "longest": int(lengths.max()),
+            "empty": empty,
+        },
+        **{f"{kind}_lines": node.table.skipped[kind] for kind in ("title", "comment", "empty")},
+        "warnings": warnings,
+    }
+
+
+def _same_inputs(store: Store, name: str, fingerprint: str) -> Graph | None:
+    """The newest version that was made from the same input, if all that it stored is whole."""
+    with suppress(DamagedStoreError, NotFoundError):
+        for manifest in reversed(store.graphs.history(name)):
+            if manifest.inputs == fingerprint:
+                graph = store.graph(name, manifest.version)
+                graph.ids(), outline_of(graph), Corpus.load(graph), load_words(graph)
+                return graph
+    return None

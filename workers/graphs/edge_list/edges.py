@@ -1,0 +1,190 @@
+"""The edge table: ids in, row numbers out."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.graph import Decimal, GraphSpec
+from hopline.storage.graphs import GraphDraft
+from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.adjacency import SPILL_BYTES, SPILL_EDGES, Spill, spill_edges
+from hopline.workers.graphs.roles import EdgeTable
+from hopline.workers.graphs.suspects import float_twin
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.encoders.base import LARGEST
+from hopline.workers.tables.encoders.numbers import parse_numbers
+from hopline.workers.tables.encoders.values import (
+    as_ids,
+    from_numpy,
+    from_texts,
+    holds,
+    is_among,
+    is_text,
+    marked_null,
+    quote,
+    refuse,
+)
+from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
+from hopline.workers.tables.table import TASK_BYTES
+
+MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
+_HELD_BYTES = 8 * MIB
+BYTES_PER_NEW_NODE = 100
+
+
+@dataclass(frozen=True)
+class MappedEdges:
+    spills: list[Spill]
+    unknown: int
+    """The edges that have an end that is no node."""
+    example: tuple[int, str] | None
+    """The first of those: its row, and the id."""
+
+
+def map_edges(
+    context: Context, draft: GraphDraft, prefix: str, edges: EdgeTable, nodes: int, spec: GraphSpec
+) -> MappedEdges:
+    """Spill the edges under `prefix`, as rows of the ids that `draft` holds."""
+    # Each task maps and checks the id index, so a larger index wants longer tasks.
+    runs = edges.table.runs(max(SPILL_EDGES, 2 * nodes))
+    tasks = [
+        partial(_map_run, draft, f"{prefix}/{run.first}", replace(edges, table=run), spec)
+        for run in runs
+    ]
+    at_once = context.budget.tasks_at_once(8 * nodes, MAP_BYTES, "read the edges")
+    mapped = context.run("Reading edges", tasks, at_once)
+    unknown = sum(run.unknown for run in mapped)
+    example = next((run.example for run in mapped if run.example), None)
+    if example and spec.unknown_nodes != "drop":
+        row, node = example
+        more = (
+            f"{unknown - 1:,} more edges have such an end" if unknown > 1 else "It is the only one"
+        )
+        if node in ("", *spec.null):
+            fault, choices = "an end of the edge is missing", "drop"
+        else:
+            fault, choices = _no_such_node(node, draft), "drop or --unknown-nodes add"
+        raise InputError(
+            f"{edges.table.where(row)}: {fault}. {more}. "
+            f"Correct the tables, or give --unknown-nodes {choices}."
+        )
+    return MappedEdges([spill for run in mapped for spill in run.spills], unknown, example)
+
+
+def drop_warnings(mapped: MappedEdges, draft: GraphDraft, edges: EdgeTable) -> list[str]:
+    """Where most edges are dropped, the two tables likely spell their ids in different ways."""
+    if not mapped.example or 2 * mapped.unknown <= edges.table.rows:
+        return []
+    return [f"Most edges were dropped. In the first, {_no_such_node(mapped.example[1], draft)}."]
+
+
+def _no_such_node(node: str, draft: GraphDraft) -> str:
+    twin = float_twin(node, draft.load_ids())
+    return f"no node has the id {quote(node)}" + (f", though one has {quote(twin)}" if twin else "")
+
+
+def find_new_ids(
+    context: Context, prefix: str, known: IdIndex, edges: EdgeTable, spec: GraphSpec
+) -> pa.Array:
+    """The ids that only edges have, sorted so that the order of the edges doesn't matter."""
+    draft = GraphDraft(context.store.files, f"{prefix}/known")
+    draft.save_ids(known)
+    tasks = [
+        partial(_new_in_run, draft, f"{prefix}/{run.first}", replace(edges, table=run))
+        for run in edges.table.runs(max(SPILL_EDGES, 2 * len(known)))
+    ]
+    shared = BYTES_PER_NEW_NODE * len(known)
+    at_once = context.budget.tasks_at_once(shared, TASK_BYTES, "find the nodes")
+    found, more = from_texts([]), []
+    for pieces in context.run("Finding nodes", tasks, at_once):
+        for piece in pieces:
+            more += piece.load()["id"].chunks
+            # Merging only when the new outnumber the old keeps the whole linear.
+            if sum(map(len, more)) > len(found):
+                needed = BYTES_PER_NEW_NODE * (len(found) + sum(map(len, more)))
+                context.budget.require(shared + needed, "find the nodes")
+                found, more = _distinct([found, *more]), []
+    found = _distinct([found, *more])
+    found = found.filter(from_numpy(~is_among(found, ["", *spec.null])))
+    return found.take(pc.sort_indices(found))
+
+
+def _distinct(parts: list[pa.Array]) -> pa.Array:
+    ids = pa.concat_arrays(parts)
+    return ids.filter(from_numpy(IdIndex.build(ids)[1] < 0))
+
+
+def _new_in_run(draft: GraphDraft, prefix: str, edges: EdgeTable) -> list[ScratchPiece]:
+    index, writer = draft.load_ids(), PieceWriter(draft.files, prefix)
+    held = [from_texts([])]
+    for start, batch in edges.table.batches([edges.source, edges.target]):
+        for ids in _ends(edges, start, batch):
+            held.append(ids.filter(from_numpy(index.find(ids) < 0)).cast(pa.large_string()))
+        if sum(ids.nbytes for ids in held) > _HELD_BYTES:
+            writer.add({"id": _distinct(held)})
+            del held[1:]
+    writer.add({"id": _distinct(held)})
+    return writer.finish()
+
+
+def _map_run(draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec) -> MappedEdges:
+    index, table = draft.load_ids(), edges.table
+    room = min(table.rows, SPILL_EDGES)
+    ends, weights = np.empty((2, room), np.int32), np.empty(room if edges.weight else 0, np.float32)
+    spills: list[Spill] = []
+    held, unknown, example = 0, 0, None
+
+    def spill() -> None:
+        if held and (not unknown or spec.unknown_nodes == "drop"):
+            key, carried = f"{prefix}-{len(spills)}", weights[:held] if edges.weight else None
+            sources, targets = ends[:, :held]
+            spills.append(
+                spill_edges(draft.files, key, len(index), spec.directed, sources, targets, carried)
+            )
+
+    for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
+        ids = _ends(edges, start, batch)
+        sources, targets = map(index.find, ids)
+        kept: NDArray[np.bool_] | slice = slice(None)
+        if min(sources.min(), targets.min()) < 0:
+            kept = (sources >= 0) & (targets >= 0)
+            unknown += int((~kept).sum())
+            first = int(kept.argmin())
+            example = example or (start + first, ids[int(sources[first] >= 0)][first].as_py())
+            sources, targets = sources[kept], targets[kept]
+        if held + len(sources) > room:
+            spill()
+            held = 0
+        span = slice(held, held + len(sources))
+        ends[0, span], ends[1, span] = sources, targets
+        if edges.weight:
+            with table.blaming(edges.weight, start):
+                values = marked_null(batch[edges.weight], spec.null)
+                weights[span] = _weights(values, spec.decimal or table.decimal)[kept]
+        held = span.stop
+    spill()
+    return MappedEdges(spills, unknown, example)
+
+
+def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:
+    ends = []
+    for name in (edges.source, edges.target):
+        with edges.table.blaming(name, start):
+            ends.append(as_ids(batch[name]))
+    return ends
+
+
+def _weights(values: pa.Array, decimal: Decimal | None) -> NDArray[np.float64]:
+    numbers, unreadable = parse_numbers(values, decimal or "point")
+    if decimal is None and is_text(values.type):
+        unreadable = unreadable | holds(pc.match_substring(values, ","))
+    refuse(values, unreadable, "is not a number. Correct it, or name its mark with --decimal.")
+    reason = "can't be a weight, which is finite, given, and not negative. Correct the row."
+    refuse(values, ~((numbers >= 0) & (numbers <= LARGEST)), reason)
+    return numbers

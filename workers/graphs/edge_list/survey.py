@@ -1,0 +1,180 @@
+"""All that is learnt before the heavy work: the tables, the nodes and the encoders."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs import GraphDraft, Split
+from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.columns import Fitted, fit_columns
+from hopline.workers.graphs.edge_list.edges import find_new_ids
+from hopline.workers.graphs.edge_list.plan import (
+    ShortOfMemoryError,
+    SurveyBudget,
+    building_bytes,
+    guess_outline,
+)
+from hopline.workers.graphs.inputs import Inputs
+from hopline.workers.graphs.label_report import report_labels
+from hopline.workers.graphs.nodes import Nodes, read_nodes
+from hopline.workers.graphs.outline import Admit, Outline
+from hopline.workers.graphs.roles import EdgeTable, NodeTable, check_ignored, edge_roles, node_roles
+from hopline.workers.graphs.suspects import id_warnings
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.encoders.base import Encoder
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.formats.names import list_names
+from hopline.workers.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Survey:
+    tables: list[NodeTable]
+    edges: EdgeTable
+    nodes: Nodes
+    added: int
+    fitted: Fitted
+
+    def report(self, filled: Counter[str] | None = None) -> dict[str, Any]:
+        """Without `filled`, missing values are counted as they were when fitting."""
+        if filled is None:
+            filled = Counter({one.column: one.missing for one in self.fitted.encoders.columns})
+        groups = self.nodes.groups
+        examples = groups or self.nodes
+        labels, warnings = report_labels(examples.labels, self.nodes)
+        split = examples.split
+        skipped = sum((one.table.skipped for one in self.tables), Counter(self.edges.table.skipped))
+        return {
+            "columns": self._columns(filled),
+            **labels,
+            "groups": groups
+            and {
+                "count": len(groups.ids),
+                "parts": groups.parts,
+                "ungrouped_nodes": int((groups.of_node < 0).sum()),
+            },
+            "split": None
+            if split is None
+            else {part.name.lower(): int((split == part).sum()) for part in [*Split][1:]},
+            "edge_rows": self.edges.table.rows,
+            "added_nodes": self.added,
+            "filled_values": filled.total(),
+            **{f"{kind}_lines": skipped[kind] for kind in ("title", "comment", "empty")},
+            "warnings": [*self._warnings(), *warnings],
+        }
+
+    def _columns(self, filled: Counter[str]) -> list[dict[str, Any]]:
+        def entry(table: str, name: str, role: str, encoder: Encoder | None) -> dict[str, Any]:
+            fields = {"table": table, "name": name, "role": role, "type": None, "width": 0}
+            if encoder is None:
+                return fields
+            found = {
+                "type": encoder.type,
+                "width": encoder.width,
+                "missing": filled[encoder.column],
+            }
+            return fields | found | encoder.details()
+
+        encoders = {encoder.column: encoder for encoder in self.fitted.encoders.columns}
+        columns = [
+            entry(
+                "nodes",
+                name,
+                node.role(name),
+                encoders.get(name) if name in node.features else None,
+            )
+            for node in self.tables
+            for name in node.table.names
+        ]
+        random = (encoder for encoder in encoders.values() if encoder.type == "random")
+        columns += [entry("nodes", "random", "feature", encoder) for encoder in random]
+        edges = self.edges
+        return columns + [
+            entry("edges", name, edges.role(name), None) for name in edges.table.names
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        for name, suspicions in self.fitted.warnings.items():
+            for suspicion in suspicions:
+                yield f"The column {quote(name)} {suspicion}. Leave it out with --ignore-column."
+        if extra := [name for node in self.tables for name in node.extra]:
+            yield f"Ignored, as the model was trained without them: {list_names(extra)}."
+        if self.tables:
+            last = self.nodes.ids.to_arrow()[self.tables[0].table.rows - 1].as_py()
+            if last.casefold() in ("total", "totals", "grand total", "sum"):
+                yield f"The last row, {quote(last)}, is read as a node. Remove it if it is a sum."
+        yield from id_warnings(self.nodes.ids)
+        if not self.edges.table.rows:
+            yield "The edge table has no rows, so each node keeps its own features."
+
+
+def survey(
+    context: Context,
+    draft: GraphDraft,
+    scratch: str,
+    inputs: Inputs,
+    admit: Admit | None = None,
+    given: Encoders | None = None,
+) -> Survey:
+    """Stores the ids in `draft`, and gives them mapped from there.
+
+    A budget that is too small for any step of ingest is refused here, by `admit` if it does so.
+    """
+    spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
+    raised = replace(context, budget=budget)
+    node_tables, open_edges = inputs.open(raised, scratch)
+    known = None if given is None else [one.column for one in given.columns if one.type != "random"]
+    tables = node_roles(node_tables, spec, known)
+
+    def check(outline: Outline) -> None:
+        if admit:
+            admit(outline)
+        context.budget.require(outline.least_bytes, "read this graph")
+
+    try:
+        found = _read(raised, draft, scratch, tables, open_edges, spec, given)
+    except ShortOfMemoryError:
+        if tables:
+            check(guess_outline(tables, spec, max(budget.asked)))
+        context.budget.require(max(budget.asked), "find the nodes in the edges")
+        raise
+    nodes, encoders, edges = found.nodes, found.fitted.encoders, found.edges
+    count, entries = len(nodes.ids), edges.table.rows * (1 if spec.directed else 2)
+    weighted = bool(edges.weight) or spec.duplicates == "sum"
+    later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
+    least = max(*budget.asked, nodes.held_bytes + later)
+    labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
+    check(Outline(count, encoders.width, *labels, least))
+    return found
+
+
+def _read(
+    context: Context,
+    draft: GraphDraft,
+    scratch: str,
+    tables: list[NodeTable],
+    open_edges: Callable[[IdIndex | None], Table],
+    spec: GraphSpec,
+    given: Encoders | None,
+) -> Survey:
+    nodes = read_nodes(context, f"{scratch}/keys", tables, spec)
+    edges = edge_roles(open_edges(nodes.ids if tables else None), spec)
+    if given is None:
+        check_ignored([*(node.table for node in tables), edges.table], spec)
+        if nodes.split is None and (spec.val_from or spec.test_from):
+            raise InputError("--val-from and --test-from need a date column as --split-column.")
+    listed = len(nodes.ids)
+    if spec.unknown_nodes == "add" or not tables:
+        nodes = nodes.with_more(find_new_ids(context, f"{scratch}/new", nodes.ids, edges, spec))
+    if not len(nodes.ids):
+        raise InputError(
+            f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
+        )
+    draft.save_ids(nodes.ids)
+    nodes = replace(nodes, ids=draft.load_ids())
+    fitted = fit_columns(context, tables, nodes, spec, given)
+    return Survey(tables, edges, nodes, len(nodes.ids) - listed, fitted)

@@ -1,0 +1,141 @@
+"""One version of a model, open for scoring new nodes and for explaining known ones."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.answering import ExplainSpec, NewNodes
+from hopline.storage.heads import Head
+from hopline.storage.lookups import Lookup
+from hopline.storage.models import Model
+from hopline.storage.readings import reading_of
+from hopline.workers.inference.documents import DocumentAnswers
+from hopline.workers.inference.groups import GroupAnswers
+from hopline.workers.inference.heads import HeadAnswers
+from hopline.workers.inference.neighbourhood import EdgeAllowance
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.tables.encoders.values import from_numpy, quote
+from hopline.workers.tables.formats.names import list_names
+
+MAX_LISTED = 1_000_000
+LINKED_NODES = 200
+"""An explanation gives the edges among this many of the nodes that it lists."""
+_APPLY = "Add the nodes to the tables, and score those with hopline apply."
+
+
+class _Kind(Protocol):
+    obstacle: str | None
+    """Why its logits can't be explained, if they can't."""
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored: ...
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions: ...
+
+    def links(self, ids: list[str]) -> list[Link]: ...
+
+
+class Answers:
+    """Threads may share one. It reads the model's graph, and writes nothing to the store."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self.lookup, self._reading = lookup, reading_of(lookup.manifest)
+        self._kind = _open(lookup.model)
+
+    def score(self, request: NewNodes, max_edges: int) -> bytes:
+        """As JSON, what the same weights give the new nodes on the grown graph."""
+        if isinstance(self._kind, str):
+            raise self._refusal(f"{self._kind}, so it can't score nodes on their own. {_APPLY}")
+        self.lookup.renderer.check_size(len(request.nodes))
+        with np.errstate(over="ignore", invalid="ignore"):
+            try:
+                scored = self._kind.score(request, EdgeAllowance(max_edges, _APPLY))
+            except UnicodeEncodeError as error:
+                raise InputError(f"{quote(error.object)} is not Unicode. Correct it.") from None
+            logits = scored.logits.astype(np.float32)
+            values = self._reading.activate(logits)
+        if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+            raise InputError("The outputs pass the range of float32. Check the values and weights.")
+        return self.lookup.renderer.render(scored.ids, values, unknown=scored.unknown)
+
+    def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
+        """One of a node's logits, split by node and by feature."""
+        kind = self._kind
+        if isinstance(kind, str) or kind.obstacle:
+            raise self._refusal(
+                f"{kind if isinstance(kind, str) else kind.obstacle}, so its logits aren't sums "
+                "over nodes. For explanations, train a linear model, such as sgc with its defaults."
+            )
+        manifest, [row] = self.lookup.manifest, self.lookup.rows([node])
+        output = self._output(row, spec.label)
+        allowance = EdgeAllowance(spec.max_edges, "Raise it, or train with fewer --hops.")
+        found = kind.contributions(row, output, allowance)
+        nodes, features = (_strongest(one, spec.top) for one in (found.by_node, found.by_feature))
+        ids = found.nodes.take(from_numpy(nodes)).to_pylist()
+        hops = [None] * len(ids) if found.hops is None else found.hops[nodes].tolist()
+        itself = [] if manifest.grouped else [node]
+        linked = [*dict.fromkeys([*itself, *ids[:LINKED_NODES]])]
+        return {
+            "model": manifest.name,
+            "version": manifest.version,
+            "node": node,
+            "label": manifest.classes[output],
+            "logit": found.bias + float(found.by_feature.sum()),
+            "bias": found.bias,
+            "prediction": self.lookup.answer([node])["predictions"][0],
+            "nodes": [
+                {"node": id, "contribution": value, "hop": hop}
+                for id, value, hop in zip(ids, found.by_node[nodes].tolist(), hops, strict=True)
+            ],
+            "features": [
+                {"feature": found.features[place], "contribution": float(found.by_feature[place])}
+                for place in features.tolist()
+            ],
+            "rest": {
+                "nodes": _rest(found.by_node, nodes),
+                "features": _rest(found.by_feature, features),
+            },
+            "directed": manifest.input.directed,
+            "edges": [link._asdict() for link in kind.links(linked)],
+        }
+
+    def _output(self, row: int, label: str | None) -> int:
+        names = self.lookup.manifest.classes
+        if label is None:
+            return self._reading.explained(self.lookup.values([row])[0])
+        if label not in names:
+            raise InputError(f"The model has no label {quote(label)}. It has: {list_names(names)}.")
+        return names.index(label)
+
+    def _refusal(self, reason: str) -> InputError:
+        manifest = self.lookup.manifest
+        return InputError(f"Version {manifest.version} of the model {manifest.name!r} {reason}")
+
+
+def _open(model: Model) -> _Kind | str:
+    """What answers for this kind of model, or else why nothing can."""
+    manifest = model.manifest
+    if manifest.smoothed:
+        return "was corrected and smoothed over the whole graph"
+    if manifest.input.kind == "documents":
+        return DocumentAnswers(model)
+    if head := Head.of(model):
+        return (GroupAnswers if manifest.grouped else HeadAnswers)(model, head)
+    return f"is a graph network ({manifest.type})"
+
+
+def _strongest(values: Floats, top: int) -> NDArray[np.int64]:
+    """The places of the `top` greatest magnitudes, or of all for 0. Ties keep their order."""
+    count = min(top or len(values), len(values))
+    if count > MAX_LISTED:
+        raise InputError(f"That would list {count:,} nodes. Give a top of 1 to {MAX_LISTED:,}.")
+    weakness = -np.abs(values)
+    least = np.partition(weakness, count - 1)[count - 1] if count else 0
+    places = np.flatnonzero(weakness <= least)
+    return places[np.argsort(weakness[places], kind="stable")[:count]]
+
+
+def _rest(values: Floats, listed: NDArray[np.int64]) -> dict[str, Any]:
+    others = np.delete(values, listed)
+    return {"count": len(others), "contribution": float(others.sum())}

@@ -1,0 +1,129 @@
+"""Single rows of a stored adjacency, and of the same with a request's edges added."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen
+from hopline.storage.graphs import Adjacency
+from hopline.workers.inference.kernels import Factors, Numbers, Offsets, Values, copy_spans
+
+
+class Edges(NamedTuple):
+    """The edges of some rows, in CSR form."""
+
+    indptr: Offsets
+    indices: Numbers
+    weights: Factors
+
+
+class StoredEdges:
+    """One direction of a graph. A block is mapped and checked when it is first needed."""
+
+    def __init__(self, adjacency: Adjacency) -> None:
+        self.indptr = adjacency.indptr()
+        self.degrees, self.looped = adjacency.degrees(), adjacency.looped()
+        self.bounds = np.array(adjacency.bounds)
+        self.block = cache(partial(adjacency.block, indptr=self.indptr))
+
+    def __len__(self) -> int:
+        return len(self.degrees)
+
+    def row(self, node: int) -> tuple[Numbers, Factors]:
+        """The sorted nodes that `node` gathers from, and their weights. Nothing is copied."""
+        number = int(self.bounds.searchsorted(node, "right")) - 1
+        indptr, indices, weights = self.block(number)
+        span = slice(*indptr[node - self.bounds[number] :][:2])
+        ones = np.broadcast_to(np.float32(1), indices.shape)
+        return indices[span], (ones if weights is None else weights)[span]
+
+    def weights_to(self, node: int, others: Numbers) -> Values:
+        """The weight with which `node` gathers from each of `others`, or NaN for no edge."""
+        indices, weights = self.row(node)
+        if not len(indices):
+            return np.full(len(others), np.nan)
+        places = np.minimum(indices.searchsorted(others), len(indices) - 1)
+        return np.where(indices[places] == others, weights[places].astype(np.float64), np.nan)
+
+
+@dataclass(frozen=True)
+class GrownEdges:
+    """A + Δ, where A is stored and Δ is a few entries, sorted by row. New nodes follow A's."""
+
+    stored: StoredEdges
+    nodes: int
+    rows: Numbers
+    columns: Numbers
+    weights: Factors
+
+    @classmethod
+    def unchanged(cls, stored: StoredEdges) -> Self:
+        none = np.empty(0, np.int32)
+        return cls(stored, len(stored), none, frozen(none), frozen(np.empty(0, np.float32)))
+
+    @classmethod
+    def merged(
+        cls,
+        stored: StoredEdges,
+        nodes: int,
+        rows: Numbers,
+        columns: Numbers,
+        weights: Factors,
+        adding: bool,
+    ) -> Self:
+        """Entries of one pair are added up if `adding`, and else the heaviest stands."""
+        keys, pairs = np.unique(rows.astype(np.int64) << 32 | columns, return_inverse=True)
+        rows, columns = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+        more = np.zeros(len(keys))
+        (np.add if adding else np.maximum).at(more, pairs, weights)
+        if not adding:
+            for pair in np.flatnonzero(np.maximum(rows, columns) < len(stored)).tolist():
+                [before] = stored.weights_to(rows[pair], columns[pair : pair + 1])
+                more[pair] -= 0 if np.isnan(before) else min(before, more[pair])
+        return cls(stored, nodes, rows, frozen(columns), frozen(more.astype(np.float32)))
+
+    def count(self, nodes: Numbers) -> int:
+        """The edges that `of` would give."""
+        return int(self._stored_spans(nodes)[1].sum() + self._added_spans(nodes)[1].sum())
+
+    def of(self, nodes: Numbers) -> Edges:
+        """A copy of the rows of `nodes`. A pair that both A and Δ have comes twice."""
+        stored = self.stored
+        (starts, lengths), added = self._stored_spans(nodes), self._added_spans(nodes)
+        indptr = np.zeros(len(nodes) + 1, np.int64)
+        np.cumsum(lengths + added[1], out=indptr[1:])
+        into = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+
+        order = np.argsort(nodes)
+        cuts = nodes[order].searchsorted(stored.bounds)
+        starts -= stored.indptr[stored.bounds[stored.bounds.searchsorted(nodes, "right") - 1]]
+        for number, (first, stop) in enumerate(pairwise(cuts.tolist())):
+            if first < stop:
+                _, indices, weights = stored.block(number)
+                copy_spans(order[first:stop], starts, lengths, indptr, indices, weights, *into)
+        after = indptr[:-1] + lengths
+        copy_spans(np.flatnonzero(added[1]), *added, after, self.columns, self.weights, *into)
+        return Edges(indptr, *into)
+
+    def totals(self, nodes: Numbers, numbers: Numbers) -> tuple[Values, NDArray[np.bool_]]:
+        """The row sums of `nodes`, and which have a loop. `numbers` gives their places, plus 1."""
+        degrees = self.stored.degrees.take(nodes, mode="clip")
+        looped = self.stored.looped.take(nodes, mode="clip")
+        new = numbers[len(self.stored) :]
+        degrees[new[new > 0] - 1], looped[new[new > 0] - 1] = 0, False
+        places = numbers[self.rows] - 1
+        np.add.at(degrees, places[places >= 0], self.weights[places >= 0])
+        looped[places[(places >= 0) & (self.rows == self.columns)]] = True
+        return degrees, looped
+
+    def _stored_spans(self, nodes: Numbers) -> tuple[Offsets, Offsets]:
+        starts = self.stored.indptr.take(nodes, mode="clip")
+        return starts, self.stored.indptr.take(nodes + 1, mode="clip") - starts
+
+    def _added_spans(self, nodes: Numbers) -> tuple[Offsets, Offsets]:
+        starts = self.rows.searchsorted(nodes)
+        return starts, self.rows.searchsorted(nodes, "right") - starts

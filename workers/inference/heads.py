@@ -1,0 +1,138 @@
+"""Scores and contributions of a head on propagated features: logits = head(f(S) X)."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache, partial
+from itertools import product
+
+import numpy as np
+
+from hopline.specs.answering import NewNodes
+from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.storage.heads import Head
+from hopline.storage.models import Model
+from hopline.workers.inference.edges import GrownEdges, StoredEdges
+from hopline.workers.inference.kernels import Numbers, Values
+from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
+from hopline.workers.inference.newcomers import NewcomerReader, Newcomers, check_size
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.table import Table
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.encoders.values import from_numpy
+
+_MAPPED_CHUNKS = 4096
+
+
+class HeadAnswers:
+    """The filter's parts lie side by side, so the first weight has a slice W_p for each."""
+
+    def __init__(self, model: Model, head: Head) -> None:
+        self._graph = graph = model.graph()
+        self._head = head
+        self.obstacle = None if head.linear else "has hidden layers"
+        self._spec = spec = PropagationSpec(**model.manifest.propagation)
+        self._directions: list[Direction] = (
+            ["in", "out"] if spec.direction == "both" else [spec.direction]
+        )
+        self._edges = cache(lambda direction: StoredEdges(graph.adjacency(direction)))
+        self._features = self._graph.features()
+        self._chunk = lru_cache(_MAPPED_CHUNKS)(partial(self._features.read_chunk, mapped=True))
+        self._encoders = Encoders.load(model.files, self._graph.manifest.data)
+        weight = head.layers[0][0]
+        self._weights = weight.reshape(-1, self._features.shape[1], weight.shape[1])
+        parts, features, outputs = self._weights.shape
+        self._projects = parts * outputs < features and not head.unit_rows
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        """f_p(S) X W_p is f_p(S) (X W_p), so whichever of X and X W is narrower is smoothed."""
+        new, outputs = self._reader.read(request), self._weights.shape[2]
+        if not self._projects:
+            logits = self._head.logits(self._rows(new, allowance))
+        else:
+            total = np.zeros((len(new.features), outputs))
+            for place, part in enumerate(self._smoothed(new, allowance)):
+                first = place * outputs % part.shape[1]
+                total += part[:, first : first + outputs]
+            logits = self._head.finish(total)
+        return Scored(new.ids, logits[: len(new.ids)], new.unknown)
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
+        """The logit is the bias plus f_p(S)[row, j] X[j, f] W_p[f], summed over p, j and f."""
+        centres, starts = self._centres(row)
+        sides = [
+            Neighbourhood(GrownEdges.unchanged(self._edges(way)), centres, self._spec, allowance)
+            for way in self._directions
+        ]
+        nodes = np.unique(np.concatenate([side.nodes for side in sides]))
+        hops = np.full(len(nodes), self._spec.hops)
+        shares = np.zeros((len(self._weights), len(nodes)))
+        pieces = np.split(shares, len(starts) * len(sides))
+        for own, (start, side) in zip(pieces, product(starts, sides), strict=True):
+            places = nodes.searchsorted(side.nodes)
+            own[:, places] = side.shares(start)
+            hops[places] = np.minimum(hops[places], side.distances())
+        by_node, by_feature = self._split(nodes, shares, self._weights[:, :, output])
+        ids = self._reader.ids.to_arrow().take(from_numpy(nodes))
+        bias = float(self._head.layers[0][1][output])
+        return Contributions(ids, by_node, hops, self._encoders.names, by_feature, bias)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        """The edges among some nodes, without loops, and each undirected pair once."""
+        rows, links = self._reader.ids.find_text(ids), []
+        for target, row in enumerate(rows.tolist()):
+            weights = self._edges("in").weights_to(row, rows)
+            links += [
+                Link(ids[source], ids[target], float(weights[source]))
+                for source in np.flatnonzero(~np.isnan(weights)).tolist()
+                if source < target or (source > target and self._graph.manifest.directed)
+            ]
+        return links
+
+    @cached_property
+    def _reader(self) -> NewcomerReader:
+        return NewcomerReader(self._graph, self._encoders)
+
+    @cached_property
+    def _table(self) -> Table:
+        weight = np.hstack([*self._weights], dtype=np.float32) if self._projects else None
+        return Table(self._features, weight)
+
+    def _centres(self, row: int) -> tuple[Numbers, Values]:
+        """The nodes whose propagated features make an example's row, and each pool's shares."""
+        return np.array([row], np.int32), np.ones((1, 1))
+
+    def _rows(self, new: Newcomers, allowance: EdgeAllowance) -> Values:
+        """The new nodes' propagated features."""
+        check_size(len(new.features), len(self._head.layers[0][0]))
+        return np.hstack([*self._smoothed(new, allowance)])
+
+    def _smoothed(self, new: Newcomers, allowance: EdgeAllowance) -> Iterator[Values]:
+        """The new nodes' rows of each part of the filter, of X or of that direction's X W."""
+        graph = self._graph.manifest
+        nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"
+        centres = np.arange(graph.nodes, nodes, dtype=np.int32)
+        own = self._table.project(new.features)
+        width = own.shape[1] // len(self._directions) if self._projects else own.shape[1]
+        for side, direction in enumerate(self._directions):
+            entries = new.entries(direction, graph.directed)
+            edges = GrownEdges.merged(self._edges(direction), nodes, *entries, adding=adding)
+            around = Neighbourhood(edges, centres, self._spec, allowance)
+            table = self._table.holding(around.nodes[len(centres) :])
+            first = side * width * self._projects
+            yield from around.smooth(own, table, range(first, first + width))
+
+    def _split(self, nodes: Numbers, shares: Values, weights: Floats) -> tuple[Values, Values]:
+        """One pass over the rows of X that the sorted `nodes` have gives both sums."""
+        x = self._features
+        by_node, propagated = np.zeros(len(nodes)), np.zeros(weights.shape)
+        cuts = nodes.searchsorted(np.arange(x.grid[0] + 1) * x.chunks[0])
+        for block in np.flatnonzero(np.diff(cuts)).tolist():
+            own = slice(cuts[block], cuts[block + 1])
+            offsets = nodes[own] - x.span(block).start
+            for panel in range(x.grid[1]):
+                weight = weights[:, x.span(panel, 1)]
+                rows = self._chunk((block, panel)).take(offsets, 0)[:, : weight.shape[1]]
+                rows = rows.astype(np.float64)
+                by_node[own] += (shares[:, own] * (weight @ rows.T)).sum(0)
+                propagated[:, x.span(panel, 1)] += shares[:, own] @ rows
+        length = self._head.lengths(propagated.reshape(1, -1)).item() if self._head.unit_rows else 1
+        return by_node / length, (propagated * weights).sum(0) / length

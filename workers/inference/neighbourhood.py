@@ -1,0 +1,115 @@
+"""The part of a graph within K hops of a few nodes, and the filter's arithmetic on it."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.inference import kernels
+from hopline.workers.inference.edges import Edges, GrownEdges
+from hopline.workers.inference.kernels import Factors, Numbers, Values
+from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original
+
+_STRIP_VALUES = 1 << 21
+"""Columns are smoothed in strips, so that one hop's result holds about this many values."""
+
+
+class EdgeAllowance:
+    """The edges that one request may touch. An edge counts once for each hop that uses it."""
+
+    def __init__(self, limit: int, remedy: str) -> None:
+        self._limit, self._left, self._remedy = limit, limit, remedy
+
+    def spend(self, edges: int) -> None:
+        self._left -= edges
+        if self._left < 0:
+            raise InputError(
+                f"That would touch more than {self._limit:,} edges, the limit that --max-edges "
+                f"sets. {self._remedy}"
+            )
+
+
+class Neighbourhood:
+    """Nodes are numbered by their distance from the centres, which come first."""
+
+    def __init__(
+        self, edges: GrownEdges, centres: Numbers, spec: PropagationSpec, allowance: EdgeAllowance
+    ) -> None:
+        # Only the pages of this array that are written to come to exist.
+        numbers = np.zeros(edges.nodes, np.int32)
+        numbers[centres] = np.arange(1, len(centres) + 1)
+        rings, self._sizes = [centres], [0, len(centres)]
+        self._rings: list[Edges] = []
+        for distance in range(spec.hops):
+            allowance.spend(edges.count(rings[-1]) * (spec.hops - distance))
+            self._rings.append(edges.of(rings[-1]))
+            rings.append(kernels.renumber(self._rings[-1].indices, numbers, self._sizes[-1]))
+            self._sizes.append(self._sizes[-1] + len(rings[-1]))
+        self.nodes: Numbers = np.concatenate(rings)
+        """The graph's row for each."""
+        self._spec = spec
+        self._scaling = Scaling.of(
+            *edges.totals(self.nodes, numbers), spec.normalization, spec.self_loops
+        )
+
+    def distances(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(self._spec.hops + 1), np.diff(self._sizes))
+
+    def smooth(self, centres: Factors, table: Factors, columns: range) -> Values:
+        """The centres' rows of each part of the filter: parts by centres by `columns`.
+
+        What is smoothed is `centres` for the centres, and `table` for the other nodes.
+        """
+        count, inner = len(centres), self._sizes[max(self._spec.hops, 1)]
+        width, strips = max(_STRIP_VALUES // inner, 1), []
+        for first in columns[::width]:
+            strip = slice(first, min(first + width, columns.stop))
+            rows = (centres[:, strip], table[self.nodes[count:inner], strip])
+            original = np.concatenate(rows, dtype=np.float64)
+            hop = self._gatherer(table, first)
+            strips.append([part[:count].copy() for part in self._filter(original, hop)])
+        return np.concatenate(strips, axis=2)
+
+    def shares(self, start: Values) -> Values:
+        """`start` times the centres' rows of each part of the filter: parts by nodes."""
+        original = np.zeros(len(self.nodes))
+        original[: len(start)] = start
+        return np.array([*self._filter(original, self._scatter)])
+
+    def _filter(self, original: Values, hop: Callable[[Values, int], Values]) -> Iterator[Values]:
+        if keeps_original(self._spec):
+            yield original
+        current = original
+        for done, step in enumerate(filter_steps(self._spec)):
+            current = hop(current, done)
+            if step.original or step.smoothed != 1:
+                current = step.smoothed * current + step.original * original[: len(current)]
+            if step.kept:
+                yield current
+
+    def _gatherer(self, table: Factors, column: int) -> Callable[[Values, int], Values]:
+        left, loops, right = self._scaling.left, self._scaling.loops, self._scaling.right
+
+        def gather(held: Values, done: int) -> Values:
+            """S H, for the nodes that the remaining hops will read."""
+            size = self._sizes[self._spec.hops - done]
+            out = held[:size] * (loops[:size] * right[:size])[:, None]
+            for first, ring in zip(
+                self._sizes, self._rings[: self._spec.hops - done], strict=False
+            ):
+                kernels.gather(out[first:], *ring, right, held, table, self.nodes, column)
+            out *= left[:size, None]
+            return out
+
+        return gather
+
+    def _scatter(self, shares: Values, done: int) -> Values:
+        """h S, for a row vector that is zero beyond `done` hops."""
+        shares = shares * self._scaling.left
+        out = shares * self._scaling.loops
+        for first, ring in zip(self._sizes, self._rings[: done + 1], strict=False):
+            kernels.scatter(out, *ring, shares[first:])
+        out *= self._scaling.right
+        return out

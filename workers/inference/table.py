@@ -1,0 +1,47 @@
+"""A graph's features, or their projection, with each node's row in one place."""
+
+import tempfile
+import threading
+import weakref
+
+import numpy as np
+
+from hopline.storage.arrays import Array
+from hopline.workers.inference.kernels import Factors, Numbers
+
+
+class Table:
+    """X W, or X itself where there is no W. A block of rows is made when it is first needed.
+
+    It lies in a temporary file, so that it is the kernel's to page out and ends with the process.
+    """
+
+    def __init__(self, features: Array, weight: Factors | None) -> None:
+        self._features, self._weight = features, weight
+        shape = (features.shape[0], (features if weight is None else weight).shape[1])
+        self._file = tempfile.TemporaryFile(prefix="hopline-")  # noqa: SIM115 - closed with self
+        weakref.finalize(self, self._file.close)
+        self._file.truncate(4 * shape[0] * shape[1])
+        self._values: Factors = np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
+        self._missing = np.ones(features.grid[0], np.bool_)
+        self._lock = threading.Lock()
+
+    def project(self, rows: Factors) -> Factors:
+        return rows if self._weight is None else rows @ self._weight
+
+    def holding(self, nodes: Numbers) -> Factors:
+        """The whole table, in which at least the rows of `nodes` are made."""
+        if self._missing.any():
+            wanted = np.bincount(nodes // self._features.chunks[0], minlength=len(self._missing))
+            for block in np.flatnonzero(self._missing & (wanted > 0)).tolist():
+                self._make(block)
+        return self._values
+
+    def _make(self, block: int) -> None:
+        with self._lock:
+            if self._missing[block]:
+                # Written through the map, a full disk would kill the process.
+                self._file.seek(self._features.span(block).start * self._values.strides[0])
+                self._file.write(self.project(self._features.read_block(block)).data)
+                self._file.flush()
+                self._missing[block] = False

@@ -1,0 +1,126 @@
+"""`--model auto`: the simplest model on precomputed features that no other beats beyond noise."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.models.fitting import Fit
+from hopline.workers.models.kind import Shape
+from hopline.workers.models.kinds import Recipe, settle
+from hopline.workers.models.learning import Learner
+from hopline.workers.models.scenes import Views
+from hopline.workers.models.tasks.base import Marks, Task
+from hopline.workers.sparse.formulas import result_parts
+
+CANDIDATES: list[tuple[str, dict[str, Any]]] = [
+    ("sgc", {"hops": 2}),
+    ("linear", {}),
+    ("sgc", {"hops": 1}),
+    ("sgc", {"hops": 3}),
+    ("ssgc", {}),
+    ("sgc", {"filter": "stack", "hops": 3}),
+    ("mlp", {}),
+    ("sign", {}),
+]
+"""In the order in which they are tried, and preferred: plain SGC, and then from simple to less."""
+RESAMPLES = 100
+
+
+@dataclass(frozen=True)
+class _Trial:
+    recipe: Recipe
+    fit: Fit
+    marks: Marks
+    losses: Marks
+    """Of each validation example, after calibration."""
+    record: dict[str, Any]
+
+
+def choose(learner: Learner, views: Views, asked: Recipe, scratch: str) -> tuple[Recipe, Fit]:
+    """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
+    context, task, manifest = learner.context, learner.examples.task, views.whole.graph.manifest
+    deadline = time.monotonic() + (asked.spec.time_budget or 0)
+    trials: list[_Trial] = []
+    records: list[dict[str, Any]] = []
+    unit = 0.0
+    for model_type, options in CANDIDATES:
+        recipe = _recipe(asked, model_type, options, manifest.grouped)
+        propagation = recipe.propagation
+        record: dict[str, Any] = {"type": model_type}
+        record |= {"filter": propagation.filter, "hops": propagation.hops}
+        records.append(record)
+        columns = manifest.features * result_parts(propagation) * (1 + len(learner.parts))
+        shape = Shape(manifest.nodes, manifest.entries, columns, len(task.outputs))
+        start = time.monotonic()
+        if trials and not len(views.val.val):
+            record["skipped"] = "no validation examples"
+        elif trials and recipe.working_bytes(shape) > context.budget.room:
+            record["skipped"] = "memory"
+        elif trials and start + unit * _cost(propagation) > deadline:
+            record["skipped"] = "time budget"
+        else:
+            trials.append(_try(learner, views, recipe, record, scratch))
+            record["seconds"] = time.monotonic() - start
+            unit = record["seconds"] / _cost(propagation)
+    chosen = _simplest(trials, task, asked.spec.seed)
+    named = {key: chosen.record[key] for key in ("type", "filter", "hops")}
+    training = chosen.fit.training | {"chosen": named, "tried": records}
+    spec = chosen.recipe.spec.model_copy(update={"time_budget": asked.spec.time_budget})
+    return replace(chosen.recipe, spec=spec), replace(chosen.fit, training=training)
+
+
+def _recipe(asked: Recipe, model_type: str, options: dict[str, Any], grouped: bool) -> Recipe:
+    """The user's other options, such as --direction and --l2, hold for every candidate."""
+    given = asked.propagation.model_dump(exclude_unset=True)
+    spec = asked.spec.model_dump(exclude_unset=True, exclude={"time_budget"})
+    model = ModelSpec(**spec | {"type": model_type})
+    return settle(PropagationSpec(**given | options), model, "tables", grouped)
+
+
+def _cost(propagation: PropagationSpec) -> float:
+    """Roughly, a fit costs two hops for each time that it has the columns of X."""
+    return propagation.hops + 2 * result_parts(propagation)
+
+
+def _try(
+    learner: Learner, views: Views, recipe: Recipe, record: dict[str, Any], scratch: str
+) -> _Trial:
+    examples = replace(learner.examples, val=views.val.val)
+    task, sample = examples.task, examples.val.take(examples.calibration_sample)
+    # Arrays that have been mapped mustn't come back under one name with other values.
+    own = f"{scratch}/{'-'.join(map(str, record.values()))}"
+    fit, _ = learner.fit(views, recipe, own)
+    learner.context.store.files.remove(own)
+    assert fit.validation is not None
+    logits, targets = fit.validation, torch.tensor(sample.targets).long()
+    marks, losses = task.marks(logits, targets), task.calibrated_losses(logits, targets).numpy()
+    record["l2"] = fit.training["l2"]
+    if len(sample):
+        record |= {"score": task.score(marks), "loss": float(losses.mean())}
+    return _Trial(recipe, fit, marks, losses, record)
+
+
+def _simplest(trials: list[_Trial], task: Task, seed: int) -> _Trial:
+    """The first that is within one standard error of the best score, and of that model's loss.
+
+    Errors are those of the paired differences. The loss sees gains that a count of hits misses.
+    """
+    if len(trials) == 1:
+        return trials[0]
+    best = max(trials, key=lambda trial: (trial.record["score"], -trial.record["loss"]))
+    count = len(best.losses)
+
+    def is_noise(trial: _Trial) -> bool:
+        rng = np.random.default_rng(seed)
+        draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
+        gaps = [task.score(best.marks[draw]) - task.score(trial.marks[draw]) for draw in draws]
+        worse = trial.losses - best.losses
+        behind = best.record["score"] - trial.record["score"]
+        return bool(behind <= np.std(gaps) and worse.mean() <= worse.std() / np.sqrt(count))
+
+    return next(filter(is_noise, trials))

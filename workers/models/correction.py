@@ -1,0 +1,85 @@
+"""Correct and Smooth (Huang et al., 2021), on stored matrices with a column for each class.
+
+With Z the probabilities and Y the training labels, the errors E = Y - Z of the training nodes are
+spread over the graph, scaled on each node to their mean size, and added to Z. Then the training
+nodes are given Y, and the whole is spread. Each spreading is the ppr filter.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.panels import create_panels
+from hopline.workers.models.examples import Part
+from hopline.workers.models.fitting import Outputs, Scene
+from hopline.workers.models.kind import scoring_bytes
+from hopline.workers.models.scoring import transform
+from hopline.workers.propagate.smoothing import smoothed
+
+Block = NDArray[np.float32]
+
+HOPS, ALPHA = 20, 0.2
+MOST_SCALE = 1000.0
+"""A node that the errors hardly reach is left as it is, and not given scaled-up rounding."""
+LEAST_PROBABILITY = 1e-6
+
+
+def correct_and_smooth(scene: Scene, outputs: Outputs, temperature: float, train: Part) -> Outputs:
+    """`train` has rows of `scene`. The logits that come out are the logs of probabilities."""
+    context, key = scene.context, f"{scene.scratch}/correction"
+    direction = "out" if scene.propagation.direction == "out" else "in"
+    spec = PropagationSpec(
+        hops=HOPS, filter="ppr", alpha=ALPHA, self_loops="none", direction=direction
+    )
+    first, _ = transform(
+        context,
+        outputs.last_input,
+        lambda rows: (outputs.logits(rows) / temperature).softmax(1),
+        scene.outputs,
+        f"{key}/first",
+    )
+    sizes: dict[int, float] = {}
+
+    def errors(block: int, own: Part) -> Block:
+        z = first.read_block(block)
+        result = np.zeros_like(z)
+        result[own.rows] = -z[own.rows]
+        result[own.rows, own.targets] += 1
+        sizes[block] = float(np.abs(result).sum(dtype=np.float64))
+        return result
+
+    def corrected(block: int, own: Part) -> Block:
+        result = spread.read_block(block)
+        reached = np.abs(result).sum(1, keepdims=True)
+        result *= np.divide(size, reached, np.ones_like(reached), where=reached * MOST_SCALE > size)
+        result += first.read_block(block)
+        result[own.rows] = 0
+        result[own.rows, own.targets] = 1
+        return result
+
+    def spread_out(make: Callable[[int, Part], Block], name: str) -> Array:
+        target = create_panels(first.files, f"{key}/{name}", *first.shape)
+        tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
+        each = 2 * scoring_bytes(first.shape[0], scene.outputs, scene.outputs)
+        context.here().run("Correcting", tasks, max(context.budget.room // each, 1))
+        return smoothed(context, scene.graph, target, spec, f"{key}/{name}-spread")
+
+    spread = spread_out(errors, "errors")
+    size = sum(sizes[block] for block in sorted(sizes)) / len(train)
+    return Outputs(spread_out(corrected, "labels"), _log_shares)
+
+
+def _write(make: Callable[[int, Part], Block], train: Part, target: Array, block: int) -> None:
+    span = target.span(block)
+    own = train.within(span)
+    target.write_block(block, make(block, Part(own.rows - np.int32(span.start), own.targets)))
+
+
+def _log_shares(rows: torch.Tensor) -> torch.Tensor:
+    rows = rows.clamp(min=LEAST_PROBABILITY)
+    return (rows / rows.sum(1, keepdim=True)).log_()

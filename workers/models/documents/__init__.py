@@ -1,0 +1,1 @@
+"""Models for a graph of documents and words."""

@@ -1,0 +1,153 @@
+"""Training on documents: choosing the words and the L2, and the logits of every document."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from hopline.errors import InputError
+from hopline.storage.ids import IdIndex
+from hopline.storage.panels import create_panels
+from hopline.workers.graphs.documents.corpus import Corpus, load_words
+from hopline.workers.models.documents.dual import Solution
+from hopline.workers.models.documents.regression import Regression
+from hopline.workers.models.documents.vocabularies import EVERY_WORD, Vocabularies, Vocabulary
+from hopline.workers.models.documents.word_model import WordModel
+from hopline.workers.models.examples import Part
+from hopline.workers.models.fitting import Fit, Outputs, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.kind import scoring_bytes
+from hopline.workers.runtime.memory import release_memory
+from hopline.workers.tables.encoders.values import from_numpy
+
+L2_GRID = [10 ** (power / 2) for power in range(2, -7, -1)]
+"""Over the number of training documents, whose features have a squared length of about 1."""
+LEAST_GAIN = 2e-3
+"""A smaller relative fall of the validation loss doesn't pay for a weaker L2."""
+TOLERANCE, SEARCH_TOLERANCE = 1e-5, 1e-3
+_STEPS = 500
+
+
+@dataclass(frozen=True)
+class _Trial:
+    vocabulary: Vocabulary
+    l2: float
+    solution: Solution | None = None
+    validation: torch.Tensor | None = None
+    loss: float = math.inf
+    """After calibration. It tells models apart on far fewer documents than accuracy does."""
+
+
+def fit(problem: Problem) -> Fit:
+    with torch_threads(1):
+        return _Fitter(problem).fit()
+
+
+def predict(scene: Scene, weights: Weights) -> Outputs:
+    graph, context = scene.graph, scene.context
+    model, words = WordModel.load(weights, scene.propagation.hops)
+    corpus, numbers = Corpus.load(graph), words.find(load_words(graph).to_arrow())
+    logits = create_panels(graph.files, f"{scene.scratch}/logits", len(corpus), scene.outputs)
+
+    def score(block: int) -> None:
+        span = logits.span(block)
+        rows = np.arange(span.start, span.stop, dtype=np.int32)
+        logits.write_block(block, model.logits(corpus, rows, numbers))
+
+    at_once = context.budget.room // (2 * scoring_bytes(len(corpus), scene.outputs, scene.outputs))
+    tasks = [partial(score, block) for block in range(logits.grid[0])]
+    context.here().run("Weighing words", tasks, max(at_once, 1))
+    return Outputs(logits)
+
+
+class _Fitter:
+    def __init__(self, problem: Problem) -> None:
+        self._scene, self._examples = scene, examples = problem.train, problem.examples
+        self._corpus, self._words = Corpus.load(scene.graph), load_words(scene.graph)
+        every = np.arange(len(self._corpus), dtype=np.int32)
+        self._seen = examples.train.rows if scene.spec.inductive else every
+        if not np.diff(self._corpus.starts)[examples.train.rows].any():
+            raise InputError("No training document has a word. Check --text-column.")
+        frequencies = self._corpus.frequencies_in(self._seen)
+        self._vocabularies = Vocabularies(self._words, frequencies, len(self._seen))
+        self._val = examples.val.take(examples.calibration_sample)
+        # Two digits, so that a value that was printed can be given again as --l2.
+        grid = [float(f"{multiple / len(examples.train):.1e}") for multiple in L2_GRID]
+        self._grid = grid if scene.spec.l2 is None else [scene.spec.l2]
+        self._steps = scene.spec.epochs or _STEPS
+        self._best = _Trial(EVERY_WORD, self._grid[len(self._grid) // 3])
+        self._tried: list[dict[str, Any]] = []
+        self._passes = 0
+
+    def fit(self) -> Fit:
+        examples, spec = self._examples, self._scene.spec
+        if len(self._val):
+            self._vocabularies.search(self._try)
+        best, train, start = self._best, examples.train, self._best.solution
+        # The table gave those documents for training. They were only borrowed, to choose on.
+        refit = start is not None and examples.stand_in and not spec.inductive
+        if start and refit:
+            train, start = _joined(train, examples.val, start)
+        regression = self._regression(best.vocabulary, train)
+        minimiser = regression.minimiser(examples.task, start)
+        solution, stopped = minimiser.descend(best.l2, TOLERANCE, self._steps)
+        kept = from_numpy(self._vocabularies.numbers(best.vocabulary) >= 0)
+        words = IdIndex.build(self._words.to_arrow().filter(kept))[0]
+        training = {
+            "optimizer": "lbfgs",
+            "l2": best.l2,
+            "passes": self._passes + regression.passes,
+            "stopped": stopped,
+            **best.vocabulary._asdict(),
+            "words": regression.words,
+            "edges": regression.edges,
+            "refitted": refit,
+            "word_search": self._tried,
+            "l2_search": [
+                {key: row[key] for key in ("l2", "score", "loss")}
+                for row in self._tried
+                if spec.l2 is None and row.items() >= best.vocabulary._asdict().items()
+            ],
+        }
+        weights = regression.model(solution).stored(words)
+        return Fit(weights, training, best.validation if refit else None, refit)
+
+    def _try(self, vocabulary: Vocabulary) -> float:
+        """The least loss of these words, for an L2 that walks downhill from the best so far."""
+        task, targets = self._examples.task, torch.tensor(self._val.targets).long()
+        regression = self._regression(vocabulary, self._examples.train)
+        minimiser = regression.minimiser(task, self._best.solution)
+
+        def attempt(l2: float) -> _Trial:
+            solution, _ = minimiser.descend(l2, SEARCH_TOLERANCE, self._steps)
+            logits = regression.logits(solution, self._val.rows)
+            loss = float(task.calibrated_losses(logits, targets).mean())
+            measures = {"l2": l2, "score": task.quality(logits, targets)[0], "loss": loss}
+            self._tried.append(vocabulary._asdict() | {"words": regression.words} | measures)
+            return _Trial(vocabulary, l2, solution, logits, loss)
+
+        first = self._grid.index(self._best.l2)
+        best = attempt(self._grid[first])
+        for others in (self._grid[first + 1 :], self._grid[:first][::-1]):
+            for l2 in others if best.l2 == self._grid[first] else []:
+                if (trial := attempt(l2)).loss >= best.loss * (1 - LEAST_GAIN):
+                    break
+                best = trial
+        self._passes += regression.passes
+        self._best = min(self._best, best, key=lambda trial: trial.loss)
+        return best.loss
+
+    def _regression(self, vocabulary: Vocabulary, train: Part) -> Regression:
+        release_memory()
+        numbers = self._vocabularies.numbers(vocabulary)
+        return Regression(self._scene, self._corpus, self._seen, numbers, train)
+
+
+def _joined(train: Part, val: Part, solution: Solution) -> tuple[Part, Solution]:
+    """Both as one part, and the same model as shares of that."""
+    rows, targets = np.concatenate([train.rows, val.rows]), np.append(train.targets, val.targets)
+    order = np.argsort(rows)
+    shares = torch.nn.functional.pad(solution.shares, (0, 0, 0, len(val)))
+    return Part(rows[order], targets[order]), Solution(shares[order], solution.mean)

@@ -1,0 +1,111 @@
+"""Which nodes, or groups, a model learns from, is chosen on and is tested on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.storage.graphs import Graph, Split
+from hopline.workers.graphs.outline import Outline, outline_of
+from hopline.workers.models.tasks import TASKS
+from hopline.workers.models.tasks.base import Codes, Task
+
+NODE_BYTES = 48
+"""The most that choosing examples and measuring predictions hold for each node."""
+CALIBRATION_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """The labelled nodes of one split, in row order."""
+
+    rows: NDArray[np.int32]
+    targets: Codes
+    """As the task's methods take them."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: slice | NDArray[np.bool_] | NDArray[np.int64]) -> Self:
+        return type(self)(self.rows[chosen], self.targets[chosen])
+
+    def within(self, span: slice) -> Self:
+        ends = np.array([span.start, span.stop], np.int32)
+        return self.take(slice(*np.searchsorted(self.rows, ends)))
+
+
+@dataclass(frozen=True)
+class Examples:
+    task: Task
+    train: Part
+    val: Part
+    test: Part
+    stand_in: bool
+    """Whether `val` was taken from the table's `train`."""
+
+    @property
+    def calibration_sample(self) -> slice:
+        """As many of `val` as calibration needs."""
+        most = max(CALIBRATION_VALUES // len(self.task.outputs), 256)
+        return slice(None, None, max(-(-len(self.val) // most), 1))
+
+
+def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = None) -> Examples:
+    """For a model that has its `outputs` already, any of the splits may be empty."""
+    outline = outline_of(graph)
+    ids = outline.groups.ids if outline.groups else graph.ids()
+    return divide(outline, ids.hashes, spec, outputs)
+
+
+def divide(
+    outline: Outline,
+    hashes: Callable[[int], NDArray[np.uint64]],
+    spec: ModelSpec,
+    outputs: list[str] | None = None,
+) -> Examples:
+    """`hashes` shuffles the examples by id, so that the order of the rows doesn't matter."""
+    each = outline.groups or outline
+    labels, given = each.labels, each.split
+    task = TASKS[spec.task](outline.classes, outline.decimal, spec)
+    labelled = np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
+    if outputs is None and not labelled.any():
+        raise InputError(
+            "The graph has no labels to train on. Ingest it with --label-column naming the column "
+            "to predict."
+        )
+
+    def places(chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return _place_in_stratum(labels[chosen] * task.stratified, hashes(spec.seed)[chosen])
+
+    stand_in = False
+    if given is None:
+        split = np.zeros(len(labels), np.int8)
+        split[labelled] = Split.TRAIN + np.searchsorted([0.6, 0.8], places(labelled), "right")
+    else:
+        split = given * labelled
+        if stand_in := not (split == Split.VAL).any():
+            train = split == Split.TRAIN
+            split[train] = np.where(places(train) < 0.9, Split.TRAIN, Split.VAL)
+    rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]
+    if outputs is None and not len(rows[0]):
+        raise InputError(
+            "No labelled node is in the train split. Mark some as 'train', or leave the split "
+            "column out for a seeded split."
+        )
+    task.prepare(labels[rows[0]], outputs)
+    train_part, val, test = (Part(part, task.targets(labels[part])) for part in rows)
+    return Examples(task, train_part, val, test, stand_in)
+
+
+def _place_in_stratum(strata: Codes, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """Each example's place in a shuffle of its stratum, from 0 to 1."""
+    order, sizes = np.lexsort((hashes, strata)), np.bincount(strata)
+    places = np.empty(len(strata))
+    places[order] = np.arange(len(strata))
+    places -= (sizes.cumsum() - sizes)[strata]
+    places /= sizes[strata]
+    return places

@@ -1,0 +1,81 @@
+"""What every type of model is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.workers.models.examples import Examples
+from hopline.workers.models.tasks.base import Task
+from hopline.workers.runtime.context import Context
+
+Weights = dict[str, NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A graph, made ready for one model to be fitted to it or to predict on it."""
+
+    context: Context
+    graph: Graph
+    features: Array
+    """The propagated, and perhaps pooled, features. X for a model that propagates for itself, and
+    the tokens for a graph of documents."""
+    propagation: PropagationSpec
+    spec: ModelSpec
+    outputs: int
+    spare_bytes: int
+    """What is left of the budget for holding rows."""
+    scratch: str
+    """A prefix of its own in the store, which is removed afterwards."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    train: Scene
+    val: Scene
+    """The same object as `train`, except under --inductive."""
+    examples: Examples
+    """The rows of `train` and `val` are those of their scenes. `test` is empty."""
+
+    @property
+    def task(self) -> Task:
+        return self.examples.task
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Weights
+    training: dict[str, Any]
+    validation: torch.Tensor | None = None
+    """The logits of the rows `calibration_sample` of the validation examples, if they are at hand.
+    Otherwise `predict` gives them."""
+    refitted: bool = False
+    """Whether the weights were then fitted to the validation examples too. Their metrics are
+    those of `validation`, from before that."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    last_input: Array
+    """A stored matrix, with a row for each node, that `logits` makes the logits from."""
+    logits: Callable[[torch.Tensor], torch.Tensor] = lambda rows: rows
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Leave a Python user's setting as it was."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,30 @@
+"""APPNP (Gasteiger et al., 2019): the ppr filter of relu(X W1 + b1) W2 + b2."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from torch import Tensor
+
+from hopline.workers.models.fitting import Scene
+from hopline.workers.models.networks import whole_graph
+from hopline.workers.models.networks.layers import LinearLayer, PageRankLayer
+from hopline.workers.models.networks.sparse import Features, Sparse
+
+
+class Appnp(whole_graph.WholeNetwork):
+    def __init__(self, scene: Scene) -> None:
+        columns, hidden = scene.features.shape[1], scene.spec.hidden
+        assert hidden
+        super().__init__(scene, [LinearLayer(columns, hidden), LinearLayer(hidden, scene.outputs)])
+        self.spread = PageRankLayer(scene.propagation.hops, scene.propagation.alpha)
+
+    def decayed(self) -> Iterable[Tensor]:
+        return [self.layers[0].weight]
+
+    def forward(self, x: Features, s: Sparse) -> Tensor:
+        first, second = self.layers
+        logits: Tensor = self.spread(second(self.drop(first(self.drop(x)).relu_())), s)
+        return logits
+
+
+fit, predict = partial(whole_graph.fit, Appnp), partial(whole_graph.predict, Appnp)

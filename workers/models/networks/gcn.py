@@ -1,0 +1,32 @@
+"""GCN (Kipf and Welling, 2017): S relu(S X W1 + b1) W2 + b2, with a layer for each hop."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import pairwise
+
+from torch import Tensor
+
+from hopline.workers.models.fitting import Scene
+from hopline.workers.models.networks import whole_graph
+from hopline.workers.models.networks.layers import GcnLayer
+from hopline.workers.models.networks.sparse import Features, Sparse
+
+
+class Gcn(whole_graph.WholeNetwork):
+    def __init__(self, scene: Scene) -> None:
+        assert scene.spec.hidden
+        hidden = [scene.spec.hidden] * (scene.propagation.hops - 1)
+        widths = [scene.features.shape[1], *hidden, scene.outputs]
+        super().__init__(scene, (GcnLayer(*sizes) for sizes in pairwise(widths)))
+
+    def decayed(self) -> Iterable[Tensor]:
+        return list(self.layers[0].parameters())
+
+    def forward(self, x: Features, s: Sparse) -> Tensor:
+        h: Tensor = self.layers[0](self.drop(x), s)
+        for layer in self.layers[1:]:
+            h = layer(self.drop(h.relu_()), s)
+        return h
+
+
+fit, predict = partial(whole_graph.fit, Gcn), partial(whole_graph.predict, Gcn)

@@ -1,0 +1,133 @@
+"""The one loop that trains every graph network: Adam, stopped early on the validation split."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopline.errors import InputError
+from hopline.workers.models.fitting import Fit, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.networks.kinds import PAPER_L2
+from hopline.workers.models.networks.network import Network
+from hopline.workers.models.tasks.base import Task
+from hopline.workers.runtime.devices import device_memory
+
+N = TypeVar("N", bound=Network)
+
+PATIENCE_EPOCHS, PATIENCE_STEPS = 2, 50
+"""Where a model has no patience of its own, both must pass without a gain."""
+LEAST_GAIN = 0.002
+"""A smaller relative fall of the loss counts as none, as does a rise of the score by a quarter."""
+PAPER_EXAMPLES = 140
+"""The papers set their L2 for Cora, which has so many training nodes."""
+
+
+class Batch(NamedTuple):
+    inputs: tuple[Any, ...]
+    """What the network is called with."""
+    targets: Tensor
+    rows: Tensor | slice = slice(None)
+    """The rows of the network's result that the targets are for."""
+
+
+class Feed(Protocol):
+    """The examples, as one kind of network takes them."""
+
+    steps: int
+    """The batches of an epoch."""
+    scale: float
+    """What X has been multiplied by."""
+
+    def training(self, rng: np.random.Generator) -> Iterable[Batch]: ...
+
+    def validation(self) -> Iterable[Batch]:
+        """The same at every call."""
+
+
+def train_network(
+    problem: Problem, make: Callable[[Scene], N], feed: Callable[[Problem, N], Feed]
+) -> Fit:
+    scene = problem.train
+    context = scene.context
+    with torch.random.fork_rng(), torch_threads(context.cores), device_memory(scene.spec.type):
+        torch.manual_seed(scene.spec.seed)
+        network = make(scene).to(context.device)
+        return _descend(problem, network, feed(problem, network))
+
+
+def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
+    spec, task, progress = problem.train.spec, problem.task, problem.train.context.progress
+    assert spec.epochs and spec.learning_rate
+    l2 = spec.l2
+    if l2 is None:  # a prior counts for less in a mean over more examples
+        l2 = PAPER_L2[spec.type] * min(PAPER_EXAMPLES / len(problem.examples.train), 1)
+        l2 = float(f"{l2:.1e}")
+    optimizer = _adam(network, spec.learning_rate, l2)
+    patience = spec.patience or max(PATIENCE_EPOCHS, -(-PATIENCE_STEPS // feed.steps))
+    rng, watch = np.random.default_rng(spec.seed), _Watch()
+    kept: Weights = {}
+    progress.start("Fitting", spec.epochs * feed.steps)
+    for epoch in range(1, spec.epochs + 1):
+        network.train()
+        for inputs, targets, rows in feed.training(rng):
+            optimizer.zero_grad()
+            torch.autograd.backward(task.loss(network(*inputs)[rows], targets))
+            optimizer.step()
+            progress.advance()
+        # With nothing to validate on, each epoch counts as better than the last.
+        score, loss = _quality(network, feed, task) if problem.examples.val else (0, 1 / epoch)
+        if not math.isfinite(loss + sum(float(w.detach().sum()) for w in network.parameters())):
+            raise InputError(
+                "Training diverged. Lower --learning-rate, or ingest with --scale standard."
+            )
+        if watch.is_best(epoch, score, loss):
+            kept = network.weights(feed.scale)
+        if problem.examples.val and epoch - watch.gained >= patience:
+            break
+    training = {"optimizer": "adam", "l2": l2, "learning_rate": spec.learning_rate}
+    stopped = "epochs" if epoch == spec.epochs else "validation"
+    return Fit(kept, training | {"passes": epoch, "kept_epoch": watch.best, "stopped": stopped})
+
+
+def _adam(network: Network, rate: float, l2: float) -> torch.optim.Adam:
+    decayed = set(network.decayed())
+    groups = [
+        {
+            "params": [w for w in network.parameters() if (w in decayed) == own],
+            "weight_decay": l2 * own,
+        }
+        for own in (True, False)
+    ]
+    return torch.optim.Adam(groups, rate, fused=True)
+
+
+@torch.no_grad()
+def _quality(network: Network, feed: Feed, task: Task) -> tuple[float, float]:
+    network.eval()
+    marks, total = [], 0.0
+    for inputs, targets, rows in feed.validation():
+        logits = network(*inputs)[rows]
+        marks.append(task.marks(logits, targets))
+        total += float(task.losses(logits, targets).sum())
+    return task.score(np.concatenate(marks)), total / sum(map(len, marks))
+
+
+class _Watch:
+    """The epoch of least loss, and the last at which the loss or the score gained."""
+
+    def __init__(self) -> None:
+        self.best = self.gained = 0
+        self._least = self._loss_to_beat = math.inf
+        self._score_to_beat = -math.inf
+
+    def is_best(self, epoch: int, score: float, loss: float) -> bool:
+        if loss < self._loss_to_beat:
+            self.gained, self._loss_to_beat = epoch, loss * (1 - LEAST_GAIN)
+        if score > self._score_to_beat:
+            self.gained, self._score_to_beat = epoch, score + LEAST_GAIN / 4
+        if loss < self._least:
+            self.best, self._least = epoch, loss
+        return self.best == epoch

@@ -1,0 +1,96 @@
+"""What the sampled networks share: batches in training, and whole layers in prediction.
+
+The features and the edges lie in memory if they fit, and otherwise in temporary files.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.workers.models.examples import Part
+from hopline.workers.models.fitting import Problem, Scene
+from hopline.workers.models.networks.inputs import beside_pyg, count_scale, hold, targets_of
+from hopline.workers.models.networks.loop import Batch
+from hopline.workers.models.networks.network import Network
+from hopline.workers.models.networks.sampling import Nodes, Sampler
+from hopline.workers.models.scoring import Layer, transform
+from hopline.workers.propagate.smoothing import smoothed
+from hopline.workers.sparse.rows import Room
+
+VALIDATION_FANOUT = 2
+"""Validation draws so many times the neighbours, and the same ones at every epoch."""
+MOST_VALIDATED = 8192
+"""More validation nodes than this would cost time, and not move the epoch that is kept."""
+
+
+class Source:
+    """What the batches of one scene are drawn from."""
+
+    def __init__(
+        self, scene: Scene, features: Array, hop: PropagationSpec, scale: float, room: Room
+    ) -> None:
+        self.sampler = Sampler(scene.graph, hop, room)
+        self.features = hold(scene.context, features, scale, room)
+
+
+class Minibatches(ABC):
+    """A `Feed`."""
+
+    def __init__(self, problem: Problem, network: Network) -> None:
+        scene, examples = problem.train, problem.examples
+        assert scene.spec.batch_size
+        self.spec, self._scene, self._size = scene.spec, scene, scene.spec.batch_size
+        self._train = examples.train
+        self._val = examples.val.take(slice(None, None, len(examples.val) // MOST_VALIDATED + 1))
+        self.steps, self.scale = -(-len(self._train) // self._size), count_scale(scene)
+        # Propagating may use the whole budget, so it comes before anything is held.
+        scenes = [scene] if problem.val is scene else [scene, problem.val]
+        rows, room = [self.rows(each) for each in scenes], Room(scene.spare_bytes)
+        self.sources = [
+            Source(each, features, self.hop(each), self.scale, room)
+            for each, features in zip(scenes, rows, strict=True)
+        ]
+
+    def rows(self, scene: Scene) -> Array:
+        """What the first layer reads."""
+        return scene.features
+
+    def hop(self, scene: Scene) -> PropagationSpec:
+        """How S is made."""
+        return scene.propagation
+
+    @abstractmethod
+    def draw(
+        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+    ) -> tuple[Any, ...]:
+        """What the network is called with, to give the logits of `nodes`."""
+
+    def training(self, rng: np.random.Generator) -> Iterator[Batch]:
+        for batch in np.array_split(rng.permutation(len(self._train)), self.steps):
+            yield self._batch(self._train.take(batch), rng, False)
+
+    def validation(self) -> Iterator[Batch]:
+        rng, size = np.random.default_rng(self.spec.seed), -(-self._size // VALIDATION_FANOUT)
+        for start in range(0, len(self._val), size):
+            yield self._batch(self._val.take(slice(start, start + size)), rng, True)
+
+    def _batch(self, part: Part, rng: np.random.Generator, validating: bool) -> Batch:
+        inputs = self.draw(self.sources[-1 if validating else 0], part.rows, rng, validating)
+        device = self._scene.context.device
+        return Batch(tuple(one.to(device) for one in inputs), targets_of(self._scene, part))
+
+
+def one_hop(scene: Scene, source: Array, hop: PropagationSpec, name: str) -> Array:
+    once = hop.model_copy(update={"hops": 1})
+    return smoothed(beside_pyg(scene), scene.graph, source, once, f"{scene.scratch}/{name}")
+
+
+def projected(scene: Scene, source: Array, layer: Layer, weight: torch.Tensor, name: str) -> Array:
+    """`layer` of `source`, times `weight`. That comes before a hop, as it is the narrower."""
+    key, columns = f"{scene.scratch}/{name}", weight.shape[1]
+    return transform(beside_pyg(scene), source, lambda x: layer(x) @ weight, columns, key)[0]

@@ -1,0 +1,99 @@
+"""GraphSAGE (Hamilton et al., 2017): two layers of M H W + H W_own + b, with a ReLU between.
+
+With the mean aggregator, M takes the mean of a node's neighbours. With gcn the mean takes in the
+node itself, and there is no W_own.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.panels import create_panels
+from hopline.workers.models.fitting import Outputs, Scene, Weights
+from hopline.workers.models.networks.footprints import SAGE_FANOUTS
+from hopline.workers.models.networks.inputs import beside_pyg, gathered, selected
+from hopline.workers.models.networks.layers import SageLayer
+from hopline.workers.models.networks.loop import train_network
+from hopline.workers.models.networks.minibatches import (
+    VALIDATION_FANOUT,
+    Minibatches,
+    Source,
+    one_hop,
+    projected,
+)
+from hopline.workers.models.networks.network import Network
+from hopline.workers.models.networks.sampling import Nodes, narrowed
+from hopline.workers.models.networks.sparse import Features, Sparse
+from hopline.workers.models.scoring import Layer
+from hopline.workers.propagate.smoothing import join
+
+
+class Sage(Network):
+    def __init__(self, scene: Scene) -> None:
+        columns, hidden = scene.features.shape[1], scene.spec.hidden
+        layer = partial(SageLayer, root_weight=scene.spec.aggregator == "mean")
+        super().__init__(scene, [layer(columns, hidden), layer(hidden, scene.outputs)])
+
+    def forward(
+        self, means: Features, outer: Sparse, places: Tensor, own: Features | None = None
+    ) -> Tensor:
+        """`means` is M X and `own` is X, for the nodes reached. The batch's are at `places`."""
+        first, second = self.layers
+        inputs = self.drop(means), None if own is None else self.drop(own)
+        hidden = self.drop(first(inputs, None).relu_())
+        logits: Tensor = second((hidden, hidden.index_select(0, places)), outer)
+        return logits
+
+
+def _mean(scene: Scene) -> PropagationSpec:
+    loops = "none" if scene.spec.aggregator == "mean" else "fill"
+    return scene.propagation.model_copy(update={"self_loops": loops})
+
+
+class _Feed(Minibatches):
+    def hop(self, scene: Scene) -> PropagationSpec:
+        return _mean(scene)
+
+    def draw(
+        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+    ) -> tuple[Any, ...]:
+        times = VALIDATION_FANOUT if validating else 1
+        near, far = (times * (self.spec.fanout or usual) for usual in SAGE_FANOUTS)
+        outer, reached, places = narrowed(source.sampler.sample(nodes, near, rng), nodes)
+        means = gathered(source.sampler.sample(reached, far, rng), source.features)
+        inputs = means, outer, torch.from_numpy(places)
+        if self.spec.aggregator == "gcn":
+            return inputs
+        return *inputs, selected(reached, source.features)
+
+
+fit = partial(train_network, make=Sage, feed=_Feed)
+
+
+def predict(scene: Scene, weights: Weights) -> Outputs:
+    """Nothing is sampled."""
+    w = {name: torch.tensor(array, device=scene.context.device) for name, array in weights.items()}
+
+    def terms(source: Array, before: Layer, name: str) -> Array:
+        """A layer's terms side by side, which `total` adds up."""
+        neighbours = projected(scene, source, before, w[name], name)
+        means = one_hop(scene, neighbours, _mean(scene), f"{name}-means")
+        if f"{name}_own" not in w:
+            return means
+        own = projected(scene, source, before, w[f"{name}_own"], f"{name}-own")
+        key, (nodes, columns) = f"{scene.scratch}/{name}-terms", own.shape
+        both = create_panels(source.files, key, nodes, 2 * columns)
+        join(beside_pyg(scene), [means, own], both)
+        return both
+
+    def total(rows: Tensor, bias: Tensor) -> Tensor:
+        return rows.view(len(rows), rows.shape[1] // len(bias), len(bias)).sum(1).add_(bias)
+
+    hidden = terms(scene.features, lambda x: x, "weight1")
+    logits = terms(hidden, lambda h: total(h, w["bias1"]).relu_(), "weight2")
+    return Outputs(logits, lambda rows: total(rows, w["bias2"]))

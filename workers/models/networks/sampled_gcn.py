@@ -1,0 +1,61 @@
+"""A two-layer GCN, S relu(S X W1 + b1) W2 + b2, trained on minibatches of sampled neighbours.
+
+X has shape (nodes, columns), W1 (columns, hidden) and W2 (hidden, classes).
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopline.workers.models.fitting import Outputs, Scene, Weights
+from hopline.workers.models.networks.inputs import gathered
+from hopline.workers.models.networks.layers import GcnLayer
+from hopline.workers.models.networks.loop import train_network
+from hopline.workers.models.networks.minibatches import (
+    VALIDATION_FANOUT,
+    Minibatches,
+    Source,
+    one_hop,
+    projected,
+)
+from hopline.workers.models.networks.network import Network
+from hopline.workers.models.networks.sampling import Nodes, narrowed
+from hopline.workers.models.networks.sparse import Features, Sparse
+
+
+class SampledGcn(Network):
+    def __init__(self, scene: Scene) -> None:
+        columns, hidden = scene.features.shape[1], scene.spec.hidden
+        assert hidden
+        super().__init__(scene, [GcnLayer(columns, hidden), GcnLayer(hidden, scene.outputs)])
+
+    def forward(self, smoothed: Features, outer: Sparse) -> Tensor:
+        """`smoothed` is S X for the nodes that `outer` gathers from."""
+        first, second = self.layers
+        logits: Tensor = second(self.drop(first(self.drop(smoothed), None).relu_()), outer)
+        return logits
+
+
+class _Feed(Minibatches):
+    def draw(
+        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+    ) -> tuple[Any, ...]:
+        assert self.spec.fanout
+        fanout = self.spec.fanout * (VALIDATION_FANOUT if validating else 1)
+        outer, reached, _ = narrowed(source.sampler.sample(nodes, fanout, rng))
+        return gathered(source.sampler.sample(reached, fanout, rng), source.features), outer
+
+
+fit = partial(train_network, make=SampledGcn, feed=_Feed)
+
+
+def predict(scene: Scene, weights: Weights) -> Outputs:
+    """Nothing is sampled."""
+    w = {name: torch.tensor(array, device=scene.context.device) for name, array in weights.items()}
+    first = projected(scene, scene.features, lambda x: x, w["weight1"], "first")
+    hidden = one_hop(scene, first, scene.propagation, "hidden")
+    second = projected(scene, hidden, lambda h: (h + w["bias1"]).relu_(), w["weight2"], "second")
+    return Outputs(one_hop(scene, second, scene.propagation, "logits"), lambda z: z + w["bias2"])

@@ -1,0 +1,95 @@
+"""Rows of S with their neighbours sampled, such that the expected row is the exact one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import native
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.graphs import Graph
+from hopline.workers.models.networks.sparse import Sparse
+from hopline.workers.sparse.formulas import Scaling
+from hopline.workers.sparse.rows import Room
+
+Nodes = NDArray[np.int32]
+Csr = tuple[NDArray[np.int64], Nodes, NDArray[np.float32]]
+
+
+class Edges(NamedTuple):
+    """S = diag(left) (A + diag(loops)) diag(right). An unweighted A has no `weights`."""
+
+    indptr: NDArray[np.int64]
+    indices: Nodes
+    weights: NDArray[np.float32]
+    left: NDArray[np.float32]
+    loops: NDArray[np.float32]
+    right: NDArray[np.float32]
+
+
+class Sampler:
+    """Degrees are the whole graph's. A node's added loop is always kept, and isn't a draw."""
+
+    def __init__(self, graph: Graph, propagation: PropagationSpec, room: Room) -> None:
+        adjacency = graph.adjacency("out" if propagation.direction == "out" else "in")
+        indptr, self.nodes = adjacency.indptr(), graph.manifest.nodes
+        indices = room.empty((int(indptr[-1]),), np.int32)
+        weights = room.empty((len(indices) if adjacency.weighted else 0,))
+        for block, first in enumerate(adjacency.bounds[:-1]):
+            rows = adjacency.block(block, indptr)
+            span = slice(indptr[first], indptr[first] + len(rows.indices))
+            indices[span] = rows.indices
+            if rows.weights is not None:
+                weights[span] = rows.weights
+        how = propagation.normalization, propagation.self_loops
+        scaling = Scaling.of(adjacency.degrees(), adjacency.looped(), *how)
+        self.edges = Edges(indptr, indices, weights, scaling.left, scaling.loops, scaling.right)
+
+    def sample(self, nodes: Nodes, fanout: int, rng: np.random.Generator) -> Sparse:
+        """A row for each of `nodes`, with up to `fanout` of its neighbours."""
+        luck = rng.random((len(nodes), fanout))
+        return Sparse.of(*_draw(self.edges, nodes, fanout, luck), self.nodes)
+
+    def whole(self) -> Sparse:
+        everyone = np.arange(self.nodes, dtype=np.int32)
+        return Sparse.of(*_draw(self.edges, everyone, self.nodes, np.empty((0, 0))), self.nodes)
+
+
+def narrowed(rows: Sparse, also: Nodes | None = None) -> tuple[Sparse, Nodes, NDArray[Any]]:
+    """`rows` with only the columns that it uses or `also` names; their nodes; where `also` is."""
+    used = rows.columns.numpy()
+    named = used if also is None else np.concatenate([used, also])
+    nodes, places = np.unique(named, return_inverse=True)
+    parts = rows.indptr.numpy(), places[: len(used)], rows.values.numpy()
+    return Sparse.of(*parts, len(nodes)), nodes, places[len(used) :]
+
+
+@native
+def _draw(edges: Edges, nodes: Nodes, fanout: int, luck: NDArray[np.float64]) -> Csr:
+    """`luck` is read only for a node with more than `fanout` neighbours."""
+    indptr, indices, weights, left, loops, right = edges
+    starts, picks = np.zeros(len(nodes) + 1, np.int64), np.empty(luck.shape[1], np.int64)
+    for row, node in enumerate(nodes):
+        count = min(indptr[node + 1] - indptr[node], fanout)
+        starts[row + 1] = starts[row] + count + (loops[node] != 0)
+    sources, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for row, node in enumerate(nodes):
+        degree = indptr[node + 1] - indptr[node]
+        count = min(degree, fanout)
+        for draw in range(count):
+            pick = draw
+            if count < degree:  # Floyd's sampling without replacement
+                top = degree - count + draw
+                pick = int(luck[row, draw] * (top + 1))
+                for earlier in range(draw):
+                    if picks[earlier] == pick:
+                        pick = top
+                picks[draw] = pick
+            edge, at = indptr[node] + pick, starts[row] + draw
+            weight = weights[edge] if len(weights) else 1.0
+            sources[at] = indices[edge]
+            values[at] = left[node] * weight * right[indices[edge]] * degree / count
+        if loops[node]:
+            at = starts[row] + count
+            sources[at], values[at] = node, left[node] * loops[node] * right[node]
+    return starts, sources, values

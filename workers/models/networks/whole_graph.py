@@ -1,0 +1,84 @@
+"""Fitting a network, and predicting with it, with all of X and all of S in memory."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopline.storage.panels import create_panels
+from hopline.workers.models.examples import Part
+from hopline.workers.models.fitting import Fit, Outputs, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
+from hopline.workers.models.networks.loop import Batch, train_network
+from hopline.workers.models.networks.network import Network
+from hopline.workers.models.networks.sampling import Sampler
+from hopline.workers.models.networks.sparse import Features, Sparse
+from hopline.workers.runtime.devices import device_memory
+from hopline.workers.sparse.rows import Room
+
+
+class WholeNetwork(Network):
+    """It is called with X and the edges, and gives a row for each node."""
+
+    def edges(self, s: Sparse, rows: Tensor | slice) -> Any:
+        """S in the form that it takes. Only these `rows` of its result will be read."""
+        return s
+
+
+Make = Callable[[Scene], WholeNetwork]
+
+
+def fit(make: Make, problem: Problem) -> Fit:
+    return train_network(problem, make, _Feed)
+
+
+def predict(make: Make, scene: Scene, weights: Weights) -> Outputs:
+    context = scene.context
+    with torch.random.fork_rng(), torch_threads(context.cores), device_memory(scene.spec.type):
+        network = make(scene).requires_grad_(False).eval()
+        network.load(weights)
+        edges = network.to(context.device).edges(_operator(scene), slice(None))
+        logits = network(_features(scene, 1), edges).cpu().numpy()
+    stored = create_panels(scene.graph.files, f"{scene.scratch}/logits", *logits.shape)
+    for block in range(stored.grid[0]):
+        stored.write_block(block, logits[stored.span(block)])
+    return Outputs(stored)
+
+
+def _features(scene: Scene, scale: float) -> Features:
+    room = Room(scene.features.stored_bytes)
+    return hold(scene.context, scene.features, scale, room).to(scene.context.device)
+
+
+def _operator(scene: Scene) -> Sparse:
+    manifest = scene.graph.manifest
+    sampler = Sampler(scene.graph, scene.propagation, Room(8 * manifest.entries))
+    s = sampler.whole().to(scene.context.device)
+    if not manifest.directed and scene.propagation.normalization != "mean":
+        s.transposed = Sparse(s.indptr, s.columns, s.values, s.width)
+    return s
+
+
+class _Feed:
+    steps = 1
+
+    def __init__(self, problem: Problem, network: WholeNetwork) -> None:
+        def batch(s: Sparse, x: Features, part: Part) -> Batch:
+            rows = torch.tensor(part.rows, dtype=torch.long, device=scene.context.device)
+            return Batch((x, network.edges(s, rows)), targets_of(scene, part), rows)
+
+        scene = problem.train
+        self.scale = count_scale(scene)
+        train = val = _operator(scene), _features(scene, self.scale)
+        if problem.val is not scene:
+            val = _operator(problem.val), _features(problem.val, self.scale)
+        self._train = batch(*train, problem.examples.train)
+        self._val = batch(*val, problem.examples.val)
+
+    def training(self, rng: np.random.Generator) -> Iterable[Batch]:
+        return [self._train]
+
+    def validation(self) -> Iterable[Batch]:
+        return [self._val]

@@ -1,0 +1,85 @@
+"""Making graphs ready for a model: their subgraphs, propagation and pooling."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
+from hopline.workers.models.examples import Examples, Part
+from hopline.workers.models.kinds import Recipe
+from hopline.workers.propagate.pooling import pool
+from hopline.workers.propagate.reuse import smooth_from_stored
+from hopline.workers.propagate.smoothing import smoothed
+from hopline.workers.propagate.stage import effective, stored
+from hopline.workers.runtime.context import Context
+
+
+@dataclass(frozen=True)
+class View:
+    """The graph that a model sees at one stage, and where the examples are in it."""
+
+    graph: Graph
+    train: Part
+    val: Part
+
+
+@dataclass(frozen=True)
+class Views:
+    """One and the same, except under --inductive."""
+
+    train: View
+    val: View
+    whole: View
+
+
+def make_views(
+    context: Context, graph: Graph, examples: Examples, inductive: bool, data: str, scratch: str
+) -> Views:
+    """A graph that is scaled again goes under `data`, to be kept with the model."""
+    train, val = examples.train, examples.val.take(examples.task.learnable(examples.val.targets))
+    # A model of documents makes its own graph, of all of them or of those for training.
+    if not inductive or graph.manifest.kind == "documents":
+        return Views(*[View(graph, train, val)] * 3)
+    groups = graph.groups()
+
+    def nodes(*parts: Part) -> NDArray[np.int32]:
+        rows = np.sort(np.concatenate([part.rows for part in parts]))
+        return np.flatnonzero(np.isin(groups.of_node, rows)).astype(np.int32) if groups else rows
+
+    def view(name: str, rows: NDArray[np.int32], *parts: Part) -> View:
+        # A subgraph keeps the numbers of its groups, and gives its nodes new ones.
+        if not groups:
+            parts = tuple(
+                replace(part, rows=np.searchsorted(rows, part.rows).astype(np.int32))
+                for part in parts
+            )
+        return View(subgraph(context, graph, rows, f"{scratch}/{name}"), *parts)
+
+    graph = rescaled(context, graph, nodes(train), f"{data}/graph")
+    return Views(
+        view("train", nodes(train), train, val.take(slice(0))),
+        view("val", nodes(train, examples.val), train, val),
+        View(graph, train, val),
+    )
+
+
+def features_for(
+    context: Context, graph: Graph, recipe: Recipe, parts: list[str], scratch: str
+) -> Array:
+    """What `recipe`'s model reads. It comes from a stored feature set if there is one."""
+    if graph.manifest.kind == "documents":
+        return graph.tokens()
+    features = graph.features()
+    if recipe.propagates:
+        spec, key = effective(recipe.propagation, graph.manifest), f"{scratch}/features"
+        if found := stored(context, graph, spec):
+            features = found.values()
+        else:
+            features = smoothed(context, graph, features, spec, key, by=smooth_from_stored)
+    if groups := graph.groups():
+        how = recipe.spec.pooling or "mean"
+        return pool(context, features, groups, parts, how, f"{scratch}/pooled")
+    return features

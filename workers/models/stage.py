@@ -1,0 +1,218 @@
+"""The train stage: from a stored graph to a published model with a prediction for every node."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph, Groups
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models import Model, ModelDraft
+from hopline.storage.readings import READINGS
+from hopline.workers.models.examples import NODE_BYTES, Examples, choose_examples
+from hopline.workers.models.kind import Shape
+from hopline.workers.models.kinds import Recipe, kind_of, settle
+from hopline.workers.models.scenes import make_views
+from hopline.workers.models.tasks.base import Calibration, Marks
+from hopline.workers.propagate.pooling import pooling_bytes
+from hopline.workers.propagate.stage import Propagated, effective, propagate
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import TORCH_BYTES
+from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.tables.encoders.fitted import Encoders
+
+if TYPE_CHECKING:
+    from hopline.workers.models.fitting import Outputs, Weights
+    from hopline.workers.models.learning import Learner
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: ModelManifest
+    features: Propagated | None
+    marks: Marks | None = None
+    """Of validation examples, for a model that is not published."""
+
+
+def least_training_bytes(recipe: Recipe, shape: Shape, groups: Groups | None = None) -> int:
+    """What training holds at the very least, torch included. `shape` has the columns of X."""
+    parts = result_parts(recipe.propagation) if recipe.propagates else 1
+    columns = shape.columns * parts
+    seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
+    working = max(
+        recipe.working_bytes(seen),
+        pooling_bytes(len(groups.ids), shape.nodes, columns) if groups else 0,
+    )
+    return TORCH_BYTES + NODE_BYTES * shape.nodes + working
+
+
+def train(
+    context: Context,
+    graph: Graph,
+    propagation: PropagationSpec,
+    spec: ModelSpec,
+    live: bool,
+    publish: bool = True,
+) -> Trained:
+    """Without `publish`, nothing of the model is kept, and its manifest is version 0."""
+    recipe, examples, parts = _prepare(context, graph, propagation, spec)
+    with context.store.scratch() as scratch, context.store.draft() as data:
+        views = make_views(context, graph, examples, spec.inductive, data, scratch)
+        whole, chooses = views.whole.graph, spec.type == "auto"
+        # torch is loaded only after this, so that propagation has the whole budget.
+        features = None if chooses else _feature_set(context, whole, recipe)
+        learner = _learner(context, graph, examples, parts)
+        if chooses:
+            from hopline.workers.models.auto import choose
+
+            recipe, fit = choose(learner, views, recipe, f"{scratch}/auto")
+            features = _feature_set(learner.context, whole, recipe)
+            scene = learner.scene(views.val.graph, recipe, f"{scratch}/fit")
+        else:
+            fit, scene = learner.fit(views, recipe, f"{scratch}/fit")
+        learnt = learner.calibrate(views, recipe, fit, scene)
+        weights, training = learnt.fit.weights, learnt.fit.training
+        outputs = learnt.outputs or learner.predict(
+            learner.scene(whole, recipe, f"{scratch}/whole"), recipe, weights, training
+        )
+        stored = _store(learner, whole, recipe, weights, outputs, learnt.calibration, data)
+        if fit.refitted:
+            stored["metrics"]["val"] = learner.held_out(views, learnt)
+    manifest = ModelManifest(
+        name=spec.name or graph.manifest.name,
+        type=spec.type,
+        task=spec.task,
+        live=live,
+        feature_set=features.feature_set.manifest.key if features else None,
+        parts=learner.parts,
+        propagation=effective(recipe.propagation, graph.manifest).model_dump(),
+        options=recipe.spec.model_dump(exclude_none=True),
+        training=training,
+        **stored,
+    )
+    if publish:
+        return Trained(context.store.publish_model(manifest).manifest, features)
+    graph.files.remove(data)
+    return Trained(manifest, features, examples.task.marks(*learnt.validation))
+
+
+def validate(
+    context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
+) -> dict[str, Any]:
+    """The validation metrics of a head. No other node is scored, and nothing is kept."""
+    recipe, examples, parts = _prepare(context, graph, propagation, spec)
+    learner = _learner(context, graph, examples, parts)
+    with context.store.scratch() as scratch:
+        views = make_views(learner.context, graph, examples, spec.inductive, scratch, scratch)
+        fit, scene = learner.fit(views, recipe, f"{scratch}/fit")
+        return learner.held_out(views, learner.calibrate(views, recipe, fit, scene))
+
+
+def rescore(
+    context: Context, model: Model, graph: Graph, live: bool, outputs: Array | None = None
+) -> Trained:
+    """A new version of `model`, with the same weights and calibration, that predicts on `graph`.
+
+    `outputs` is what the weights give on `graph`, before calibration, if the caller has that.
+    """
+    old, spec = model.manifest, ModelSpec.parse(model.manifest.options)
+    if (graph.manifest.kind, graph.manifest.grouped) != (old.input.kind, old.grouped):
+        raise InputError(
+            f"The model {old.name!r} was trained on another kind of input. Give the same kind of "
+            "tables, with the same --group-column."
+        )
+    recipe = Recipe(kind_of(old.type, old.input.kind), PropagationSpec(**old.propagation), spec)
+    examples = choose_examples(graph, spec, old.classes)
+    admit(context, graph, recipe, examples, "score this graph")
+    features = None if outputs else _feature_set(context, graph, recipe)
+    learner, weights = _learner(context, graph, examples, old.parts), model.weights()
+    from hopline.workers.models.fitting import Outputs
+
+    with context.store.scratch() as scratch, context.store.draft() as data:
+        scene = learner.scene(graph, recipe, scratch, outputs)
+        raw = Outputs(outputs) if outputs else None
+        found = learner.predict(scene, recipe, weights, old.training, raw)
+        calibration = Calibration(old.temperature, old.offsets, old.threshold)
+        stored = _store(learner, graph, recipe, weights, found, calibration, data)
+    manifest = ModelManifest(
+        **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
+        live=live,
+        feature_set=features.feature_set.manifest.key if features else None,
+        training=old.training | {"weights_of": old.training.get("weights_of", old.version)},
+        **stored,
+    )
+    return Trained(context.store.publish_model(manifest).manifest, features)
+
+
+def _prepare(
+    context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
+) -> tuple[Recipe, Examples, list[str]]:
+    """A recipe that fits the budget, its examples, and the parts of a group that are pooled."""
+    recipe = settle(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
+    recipe, examples, groups = _suited(recipe, graph), choose_examples(graph, spec), graph.groups()
+    admit(context, graph, recipe, examples, f"train {spec.type} on this graph")
+    return recipe, examples, groups.parts if groups else []
+
+
+def _suited(recipe: Recipe, graph: Graph) -> Recipe:
+    """Fill in the default that depends on the graph's features."""
+    if recipe.spec.unit_rows is not None or "unit_rows" not in recipe.kind.defaults:
+        return recipe
+    encoders = Encoders.load(graph.files, graph.manifest.data).columns
+    random = all(encoder.type == "random" for encoder in encoders)
+    return replace(recipe, spec=recipe.spec.model_copy(update={"unit_rows": random}))
+
+
+def admit(context: Context, graph: Graph, recipe: Recipe, examples: Examples, work: str) -> None:
+    manifest = graph.manifest
+    shape = Shape(manifest.nodes, manifest.entries, manifest.features, len(examples.task.outputs))
+    context.budget.require(least_training_bytes(recipe, shape, graph.groups()), work)
+    require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
+
+
+def _feature_set(context: Context, graph: Graph, recipe: Recipe) -> Propagated | None:
+    return propagate(context, graph, recipe.propagation) if recipe.propagates else None
+
+
+def _learner(context: Context, graph: Graph, examples: Examples, parts: list[str]) -> "Learner":
+    from hopline.workers.models.learning import Learner
+
+    held = TORCH_BYTES + NODE_BYTES * graph.manifest.nodes
+    return Learner(context.holding(held), examples, parts)
+
+
+def _store(
+    learner: "Learner",
+    graph: Graph,
+    recipe: Recipe,
+    weights: "Weights",
+    outputs: "Outputs",
+    calibration: Calibration,
+    data: str,
+) -> dict[str, Any]:
+    """Store a version's arrays, and give the manifest's account of them."""
+    from hopline.workers.models.scoring import store_predictions
+
+    context, examples, spec = learner.context, learner.examples, recipe.spec
+    draft, names = ModelDraft(graph.files, data), examples.task.outputs
+    reading = READINGS[spec.task](names, calibration.threshold, spec.log_target)
+    metrics = store_predictions(context, outputs, calibration, reading, examples, draft)
+    draft.save_weights(weights)
+    draft.copy_ids(graph)
+    return asdict(calibration) | {
+        "job": context.job,
+        "data": data,
+        "graph": graph.manifest.name,
+        "graph_version": graph.manifest.version,
+        "input": graph.manifest,
+        "nodes": outputs.last_input.shape[0],
+        "grouped": graph.manifest.grouped,
+        "smoothed": spec.correct_and_smooth,
+        "classes": names,
+        "weights": list(weights),
+        "metric": examples.task.metric,
+        "metrics": metrics,
+    }

@@ -1,0 +1,139 @@
+"""One class for each node: a softmax, and the cross-entropy."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.graphs import ITEM_SEPARATOR
+from hopline.storage.readings import LEAST_LOGIT
+from hopline.workers.models import metrics
+from hopline.workers.models.tasks.base import Codes, Evidence, Marks, Task, check_count
+from hopline.workers.tables.encoders.values import from_numpy, from_texts, integers
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MOST_CONFUSED = 200
+"""With more classes, the metrics have no confusion matrix."""
+
+
+class Classification(Task):
+    """The classes are those of the training nodes, so that no other label can change the model.
+
+    A target is a place among them. Classes that training never saw come after those.
+    """
+
+    options = frozenset({"class_weights", "correct_and_smooth"})
+    stratified = True
+
+    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+        labels, spec = self._labels, self._spec
+        self.outputs = outputs or _classes(labels, train)
+        known = pc.index_in(labels, from_texts(self.outputs).cast(labels.type))
+        self._places: Codes = integers(known, -1).astype(np.int32)
+        unseen = self._places < 0
+        self._places[unseen] = len(self.outputs) + np.arange(unseen.sum())
+        self._unseen = labels.filter(from_numpy(unseen))
+        self.metric = "roc_auc" if len(self.outputs) == 2 else "accuracy"
+        self._weights = None
+        if spec.class_weights == "balanced" and outputs is None:
+            self._weights = len(train) / (len(self.outputs) * np.bincount(self.targets(train)))
+
+    def targets(self, labels: Codes) -> Codes:
+        return self._places[labels]
+
+    def learnable(self, targets: Codes) -> NDArray[np.bool_]:
+        return targets < len(self.outputs)
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        losses = -logits.log_softmax(1).gather(1, targets.long()[:, None])[:, 0]
+        return losses if self._weights is None else losses * self._weigh(logits, targets)
+
+    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
+        y = targets[None]
+        logits -= logits.amax(0)
+        chosen = logits.gather(0, y)[0]
+        p = logits.clamp_(min=LEAST_LOGIT).exp_()
+        # The true class's p - 1 is minus the sum of the others, which keeps its digits near p = 1.
+        own = p.gather(0, y)
+        others = p.scatter_(0, y, 0).sum(0, keepdim=True)
+        norm = (own + others)[0]
+        p.scatter_(0, y, -others).div_(norm)
+        losses, second = norm.log_() - chosen, p.abs().addcmul_(p, p, value=-1)
+        if self._weights is not None:
+            weights = self._weigh(p, targets)
+            losses, p, second = losses * weights, p * weights, second * weights
+        return losses.double().sum(), p, second.sum(1)
+
+    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+        logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
+        return np.asarray(logs - logs.mean())
+
+    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+        """With two classes, also what ranks the examples, and the class of each."""
+        classes = targets.cpu().numpy()
+        most = np.ones(len(classes)) if self._weights is None else self._weights[classes]
+        columns = [most * (logits.argmax(1) == targets).cpu().numpy(), most]
+        if len(self.outputs) == 2:
+            columns += [(logits[:, 1] - logits[:, 0]).cpu().numpy(), classes]
+        return np.stack(columns, 1)
+
+    def score(self, marks: Marks) -> float:
+        if len(self.outputs) == 2 and np.ptp(marks[:, 3]):
+            return metrics.ranking(marks[:, 3] == 1, marks[:, 2])["roc_auc"]
+        return super().score(marks)
+
+    def evidence(
+        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
+    ) -> Evidence:
+        found = {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
+        return found | ({"margin": logits[:, 1] - logits[:, 0]} if len(self.outputs) == 2 else {})
+
+    def metrics(self, evidence: Evidence) -> dict[str, Any]:
+        targets, predicted = evidence["targets"], evidence["predicted"]
+        size, right = len(self.outputs) + len(self._unseen), targets == predicted
+        hits, true, claimed = (
+            np.bincount(codes, minlength=size) for codes in (targets[right], targets, predicted)
+        )
+        count = len(self.outputs)
+        found: dict[str, Any] = {
+            "accuracy": float(right.mean()),
+            "macro_f1": metrics.macro_f1(hits, true, claimed),
+        }
+        intervals = {"accuracy": metrics.share_interval(int(right.sum()), len(right))}
+        positive = targets == 1
+        if count == 2 and 0 < positive.sum() < len(positive):
+            found |= metrics.ranking(positive, evidence["margin"])
+            found["positive_class"] = self.outputs[1]
+            intervals["roc_auc"] = metrics.auc_interval(found["roc_auc"], positive)
+        found["intervals"] = intervals
+        found["per_class"] = metrics.per_class(self.outputs, hits, true, claimed)
+        shown = np.flatnonzero((np.arange(size) < count) | (true > 0))
+        if len(shown) <= MOST_CONFUSED:
+            cells = np.searchsorted(shown, targets) * len(shown) + predicted
+            counts = np.bincount(cells, minlength=len(shown) ** 2).reshape(len(shown), -1)
+            names = self.outputs + self._unseen.take(from_numpy(shown[count:] - count)).to_pylist()
+            found["confusion_matrix"] = {"labels": names, "counts": counts.tolist()}
+        return {"score": found.get(self.metric, found["accuracy"])} | found
+
+    def _weigh(self, like: "Tensor", targets: "Tensor") -> "Tensor":
+        return like.new_tensor(self._weights)[targets.long()]
+
+
+def _classes(labels: pa.Array, train: Codes) -> list[str]:
+    seen = labels.take(from_numpy(np.flatnonzero(np.bincount(train))))
+    if pc.any(pc.match_substring(seen, ITEM_SEPARATOR)).as_py():
+        raise InputError(
+            "The labels are lists. Give --task multilabel, or --task regression for vectors."
+        )
+    if len(seen) == 1:
+        raise InputError(
+            "The training nodes all have one label. Label nodes of at least two classes, or check "
+            "--label-column."
+        )
+    check_count(len(seen), "different labels")
+    return list(seen.to_pylist())

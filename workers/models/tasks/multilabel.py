@@ -1,0 +1,117 @@
+"""Any number of labels for each node: a sigmoid for each, and the sum of their cross-entropies."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.readings import LEAST_LOGIT, SeveralLabels
+from hopline.workers.graphs.labels import label_items
+from hopline.workers.models import metrics
+from hopline.workers.models.tasks.base import Calibration, Codes, Evidence, Marks, Task, check_count
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Multilabel(Task):
+    """The outputs are the labels of the training nodes. Any other counts as missed."""
+
+    options = frozenset()
+    metric = "micro_f1"
+
+    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+        import scipy.sparse  # slow to load, and the other tasks do without it
+
+        lists = label_items(self._labels)
+        items, owners = lists.items, lists.rows()
+        self.outputs = outputs or _names(items.filter(np.isin(owners, train)))
+        named = pc.unique(pa.concat_arrays([pa.array(self.outputs, items.type), items]))
+        cells = (owners, pc.index_in(items, named).to_numpy())
+        shape = len(self._labels), len(named)
+        sets = scipy.sparse.csr_array((np.ones(len(owners), np.bool_), cells), shape)
+        self._sizes = np.diff(sets.indptr)
+        self._sets = sets[:, : len(self.outputs)]
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        softplus = logits.logaddexp(logits.new_zeros(()))
+        return (softplus - logits * self._like(logits, targets)).sum(1)
+
+    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
+        """By the logit of being wrong, which keeps its digits where a label is nearly certain."""
+        signs = 1 - 2 * self._like(logits, targets).T
+        logits.mul_(signs).clamp_(min=LEAST_LOGIT)
+        loss = logits.logaddexp(logits.new_zeros(())).sum(0).double().sum()
+        wrong = logits.sigmoid_()
+        return loss, wrong * signs, (wrong * (1 - wrong)).sum(1)
+
+    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+        counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
+        return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
+
+    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+        """Each example is given as many labels as it has, so that no threshold is needed."""
+        truth = self._truth(targets.cpu().numpy())
+        hits = _hits_among_first(logits.cpu().numpy(), truth, truth.sum(1))
+        return np.stack([hits, truth.sum(1)], 1).astype(np.float64)
+
+    def calibrate(self, logits: "Tensor", targets: "Tensor", scale: bool) -> Calibration:
+        """Also the one threshold that gives the best micro-F1."""
+        found, truth = super().calibrate(logits, targets, scale), self._truth(targets.numpy())
+        if not truth.any():
+            return replace(found, threshold=0.5)
+        p = SeveralLabels(self.outputs).activate(logits.numpy() / found.temperature).ravel()
+        order = np.argsort(-p, kind="stable")
+        f1 = np.cumsum(truth.ravel()[order]) / (truth.sum() + np.arange(1, len(p) + 1))
+        ranked, last = np.append(p[order], 0), int(f1.argmax())
+        return replace(found, threshold=float(ranked[last : last + 2].mean()))
+
+    def evidence(
+        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
+    ) -> Evidence:
+        truth, sizes = self._truth(targets), self._sizes[targets]
+        given = SeveralLabels(self.outputs).activate(logits) >= np.float32(threshold)
+        tables = (truth & given, truth, given)
+        by_node = [tables[0].sum(1), sizes, given.sum(1), _hits_among_first(logits, truth, sizes)]
+        return {
+            "by_node": np.stack(by_node, 1).astype(np.int32),
+            "by_label": np.stack([table.sum(0) for table in tables])[None],
+        }
+
+    def metrics(self, evidence: Evidence) -> dict[str, Any]:
+        hits, true, claimed, first = evidence["by_node"].T
+        micro_f1, interval = metrics.ratio(2 * hits, true + claimed)
+        by_label = evidence["by_label"].sum(0)
+        return {
+            "score": micro_f1,
+            "micro_f1": micro_f1,
+            "macro_f1": metrics.macro_f1(*by_label),
+            "micro_f1_top_k": metrics.ratio(first, true)[0],
+            "intervals": {"micro_f1": [max(interval[0], 0.0), min(interval[1], 1.0)]},
+            "per_class": metrics.per_class(self.outputs, *by_label),
+        }
+
+    def _truth(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(self._sets[targets].toarray())
+
+    def _like(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return logits.new_tensor(self._truth(targets.cpu().numpy()))
+
+
+def _hits_among_first(
+    logits: NDArray[np.float32], truth: NDArray[np.bool_], counts: NDArray[Any]
+) -> NDArray[np.int64]:
+    ranked = np.take_along_axis(truth, np.argsort(-logits, 1, kind="stable"), 1)
+    return np.asarray((ranked & (np.arange(truth.shape[1]) < counts[:, None])).sum(1))
+
+
+def _names(items: pa.Array) -> list[str]:
+    names = pc.unique(items)
+    if not len(names):
+        raise InputError("No training node has any label. Check --label-column.")
+    check_count(len(names), "different labels")
+    return sorted(names.to_pylist())

@@ -1,0 +1,96 @@
+"""A number or a vector for each node: half the squared error."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.workers.graphs.labels import label_numbers
+from hopline.workers.models import metrics
+from hopline.workers.models.tasks.base import Calibration, Codes, Evidence, Marks, Task, check_count
+from hopline.workers.tables.encoders.values import BadValueError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Regression(Task):
+    """Models learn the labels less their mean and over their spread, which calibration undoes."""
+
+    options = frozenset({"log_target"})
+    metric = "r2"
+
+    def stated(self) -> NDArray[np.bool_]:
+        try:
+            self._values = label_numbers(self._labels, self._decimal)
+        except BadValueError as error:
+            raise InputError(f"For regression, the label {error.reason}") from None
+        missing = np.isnan(self._values[:, 0])
+        self._values[missing] = 0
+        if self._spec.log_target:
+            if (least := self._values.min(initial=0)) < 0:
+                raise InputError(f"The label {least:g} is negative. Leave --log-target out.")
+            np.log1p(self._values, out=self._values)
+        return np.asarray(~missing)
+
+    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+        width = self._values.shape[1]
+        check_count(width, "numbers in a label")
+        if outputs and len(outputs) != width and self._values.any():
+            raise InputError(
+                f"The labels have {width} numbers, and the model gives {len(outputs)}. Correct "
+                "them, or leave them out with --ignore-column."
+            )
+        names = ["value"] if width == 1 else [f"value_{place}" for place in range(width)]
+        self.outputs = outputs or names
+        shares = np.bincount(train, minlength=len(self._values)) / max(len(train), 1)
+        self._mean = shares @ self._values
+        self._spread = float(np.sqrt(shares @ np.square(self._values - self._mean).mean(1))) or 1.0
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return (logits - self._like(logits, targets)).square().sum(1) / 2
+
+    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
+        logits -= self._like(logits, targets).T
+        loss = logits.square().sum(0).double().sum() / 2
+        return loss, logits, logits.new_full((len(logits),), len(targets))
+
+    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+        return np.zeros(len(self.outputs))
+
+    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+        """The squared error that is saved over predicting the training mean."""
+        most = self._like(logits, targets).square().sum(1)
+        columns = (most - 2 * self.losses(logits, targets), most)
+        return np.stack([column.double().cpu().numpy() for column in columns], 1)
+
+    def calibrated_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return self.losses(logits, targets)
+
+    def calibrate(self, logits: "Tensor", targets: "Tensor", scale: bool) -> Calibration:
+        return Calibration(1 / self._spread, self._mean.tolist())
+
+    def evidence(
+        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
+    ) -> Evidence:
+        errors = logits - self._values[targets]
+        squared, absolute = np.square(errors).sum(1), np.abs(errors).sum(1)
+        return {"targets": targets, "squared": squared, "absolute": absolute}
+
+    def metrics(self, evidence: Evidence) -> dict[str, Any]:
+        """A vector's R² weighs each of its parts by its variance."""
+        targets, squared = evidence["targets"], evidence["squared"]
+        mean = np.bincount(targets, minlength=len(self._values)) @ self._values / len(targets)
+        spread = np.square(self._values - mean).sum(1)[targets]
+        r2, interval = metrics.ratio(spread - squared, spread)
+        return {
+            "score": r2,
+            "r2": r2,
+            "rmse": float(np.sqrt(squared.mean() / len(mean))),
+            "mae": float(evidence["absolute"].mean() / len(mean)),
+            "intervals": {"r2": [interval[0], min(interval[1], 1.0)]},
+        }
+
+    def _like(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return logits.new_tensor((self._values[targets.cpu().numpy()] - self._mean) / self._spread)

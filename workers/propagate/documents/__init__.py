@@ -1,0 +1,1 @@
+"""Propagation over a graph of documents and words."""

@@ -1,0 +1,66 @@
+"""One row for each group: its nodes' rows pooled, and beside that the same for each part."""
+
+from functools import partial
+
+import numpy as np
+
+from hopline.specs.model import Pooling
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Groups
+from hopline.storage.panels import block_rows, create_panels, panel_width
+from hopline.workers.propagate.smoothing import join
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+
+
+def pooling_bytes(groups: int, nodes: int, columns: int) -> int:
+    """One task: a panel of all the groups in float64, and a sorted chunk."""
+    return (8 * groups + 24 * block_rows(nodes, columns)) * (panel_width(columns) + 1)
+
+
+def pool(
+    context: Context, source: Array, groups: Groups, parts: list[str], how: Pooling, key: str
+) -> Array:
+    """A group with no node in one of `parts` has zeros there."""
+    count, columns = len(groups.ids), source.shape[1]
+    places = [None, *(groups.parts.index(p) if p in groups.parts else -2 for p in parts)]
+    pooled = [create_panels(source.files, f"{key}/{n}", count, columns) for n in range(len(places))]
+    tasks = [
+        partial(_pool_panel, source, groups, place, how, target, panel)
+        for place, target in zip(places, pooled, strict=True)
+        for panel in range(source.grid[1])
+    ]
+    each = pooling_bytes(count, *source.shape)
+    context.here().run("Pooling", tasks, context.budget.tasks_at_once(0, each, "pool the groups"))
+    if not parts:
+        return pooled[0]
+    joined = create_panels(source.files, f"{key}/joined", count, columns * len(pooled))
+    join(context, pooled, joined)
+    return joined
+
+
+def _pool_panel(
+    source: Array, groups: Groups, part: int | None, how: Pooling, target: Array, panel: int
+) -> None:
+    combine, start = (np.maximum, -np.inf) if how == "max" else (np.add, 0.0)
+    totals = np.full((target.shape[0], source.chunks[1]), start)
+    sizes = np.zeros(len(totals))
+    for block in range(source.grid[0]):
+        checkpoint()
+        span = source.span(block)
+        owners = groups.of_node[span]
+        wanted = (
+            owners >= 0 if part is None else (owners >= 0) & (groups.part_of_node[span] == part)
+        )
+        rows = np.flatnonzero(wanted)
+        rows = rows[np.argsort(owners[rows], kind="stable")]
+        found, starts, counts = np.unique(owners[rows], return_index=True, return_counts=True)
+        if len(found):
+            values = source.read_chunk((block, panel))[rows].astype(np.float64)
+            totals[found] = combine(totals[found], combine.reduceat(values, starts))
+            sizes[found] += counts
+    totals[sizes == 0] = 0
+    if how == "mean":
+        totals /= np.maximum(sizes, 1)[:, None]
+    for block in range(target.grid[0]):
+        target.write_chunk((block, panel), totals[target.span(block)])

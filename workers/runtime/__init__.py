@@ -1,0 +1,1 @@
+"""Dask, budgets, progress and devices."""

@@ -1,0 +1,65 @@
+"""What every stage is handed: the store, the cluster, the budget and someone to report to."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import dask.system
+
+from hopline.specs.compute import ComputeSpec
+from hopline.storage.store import Store
+from hopline.workers.runtime.cluster import Cluster, EmbeddedCluster
+from hopline.workers.runtime.memory import Budget, free_memory, release_memory
+from hopline.workers.runtime.progress import Progress
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    cluster: Cluster
+    budget: Budget
+    cores: int
+    """The cores that this process may use itself."""
+    device: str = "cpu"
+    progress: Progress = field(default_factory=Progress)
+    job: str | None = None
+    """The id of the job that is being run, if there is one."""
+
+    def here(self) -> "Context":
+        """The same, with tasks run in this process: for those that fill or read its memory."""
+        return replace(self, cluster=EmbeddedCluster(self.cores))
+
+    def holding(self, size: int) -> "Context":
+        """The same, with so many bytes of the budget already taken."""
+        return replace(self, budget=replace(self.budget, reserved=self.budget.reserved + size))
+
+    def run(
+        self, stage: str, tasks: Sequence[Callable[[], T]], at_once: int | None = None
+    ) -> list[T]:
+        """Run one stage's tasks, at most `at_once` in a process. Results are in order."""
+        self.progress.start(stage, len(tasks))
+        try:
+            return self.cluster.run(tasks, at_once or self.cluster.threads, self.progress.advance)
+        finally:
+            release_memory()
+
+
+@contextmanager
+def open_context(
+    store: Store, compute: ComputeSpec, progress: Progress, job: str | None = None
+) -> Iterator[Context]:
+    cores = compute.workers or dask.system.cpu_count()
+    budget = Budget(compute.memory or free_memory() * 4 // 5)
+    with closing(_open_cluster(store, compute.scheduler, cores)) as cluster, store.working():
+        yield Context(store, cluster, budget, cores, compute.device, progress, job)
+
+
+def _open_cluster(store: Store, scheduler: str | None, cores: int) -> Cluster:
+    if scheduler is None:
+        return EmbeddedCluster(cores)
+    from hopline.workers.runtime.remote_cluster import RemoteCluster
+
+    return RemoteCluster(scheduler, store)

@@ -1,0 +1,1 @@
+"""Sparse matrices, and the kernels that multiply by them."""

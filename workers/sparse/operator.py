@@ -1,0 +1,119 @@
+"""S, prepared to take whole panels through their hops on the CPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
+from hopline.workers.sparse.formulas import Scaling, Step
+from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
+from hopline.workers.sparse.layout import UNTILED, Layout, tile_count
+from hopline.workers.sparse.ordering import community_rank
+from hopline.workers.sparse.packing import blend, identity_rank, scale_rows
+from hopline.workers.sparse.threads import even_spans, in_threads
+from hopline.workers.sparse.tiles import Tiles, cut_into_tiles
+
+
+class PanelOperator(Protocol):
+    rank: NDArray[np.int32]
+    """The row of a panel that each node has."""
+
+    def smooth(
+        self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
+    ) -> Iterator[Panel]:
+        """Take X, in panels[0], through `steps`, and give each kept result, valid until the next.
+
+        The other panels, `panels_needed(steps)` in all, are working space.
+        """
+
+
+def panels_needed(steps: Sequence[Step]) -> int:
+    return 2 + any(step.original for step in steps)
+
+
+class _Pass(NamedTuple):
+    """One call of the kernel: some rows gather from the sources that start at `base`."""
+
+    rows: slice
+    base: int
+    keep: Factors
+    factor: Factors
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.integer[Any]]
+    weights: Factors | None
+
+
+class CpuOperator:
+    """A `PanelOperator` that shares each hop between `threads`, by rows with equal edges."""
+
+    def __init__(
+        self, blocks: Sequence[Block], scaling: Scaling, layout: Layout, threads: int, cores: int
+    ) -> None:
+        """`cores` is the number of threads to prepare it with."""
+        nodes = len(scaling.left)
+        rank = community_rank(blocks, cores) if layout.reorder else None
+        self.rank = identity_rank(nodes) if rank is None else rank
+        self._scaling = scaling if rank is None else scaling.renumbered(rank)
+        self._spans = even_spans(nodes, threads)
+        if rank is None and layout.bits == UNTILED:
+            self._shares = [list(map(self._block_pass, share)) for share in deal(blocks, threads)]
+        else:
+            tiles = cut_into_tiles(blocks, self.rank, layout.bits, cores)
+            lengths = np.empty(nodes, np.int64)
+            lengths[self.rank] = row_lengths(blocks)
+            spans = balanced_spans(lengths, threads)
+            self._shares = [self._tile_passes(tiles, rows) for rows in spans]
+
+    def smooth(
+        self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
+    ) -> Iterator[Panel]:
+        current, following, original = panels[0], panels[1], panels[-1]
+        if panels_needed(steps) > 2:
+            original[:] = current
+        for step in steps:
+            in_threads(partial(self._scale, current), self._spans)
+            in_threads(partial(_hop, current, following, checkpoint), self._shares)
+            current, following = following, current
+            if step.original or step.smoothed != 1:
+                in_threads(partial(_blend, current, original, step), self._spans)
+            if step.kept:
+                yield current
+
+    def _scale(self, panel: Panel, rows: slice) -> None:
+        scale_rows(panel[rows], self._scaling.right[rows])
+
+    def _block_pass(self, block: Block) -> _Pass:
+        rows = block.rows
+        return _Pass(rows, 0, self._scaling.loops[rows], self._scaling.left[rows], *block[1:])
+
+    def _tile_passes(self, tiles: Tiles, rows: slice) -> list[_Pass]:
+        """The first tile starts each row from its own loop, and the last one normalises it."""
+        nodes = len(self.rank)
+        count = tile_count(nodes, tiles.bits)
+        return [
+            _Pass(
+                rows,
+                tile << tiles.bits,
+                self._scaling.loops[rows] if tile == 0 else ONES,
+                self._scaling.left[rows] if tile == count - 1 else ONES,
+                tiles.indptr[tile * nodes + rows.start : tile * nodes + rows.stop + 1],
+                tiles.indices,
+                tiles.weights,
+            )
+            for tile in range(count)
+        ]
+
+
+def _hop(source: Panel, out: Panel, checkpoint: Callable[[], None], passes: list[_Pass]) -> None:
+    tag = width_tag(source.shape[1])
+    for rows, base, keep, factor, indptr, indices, weights in passes:
+        checkpoint()
+        carry = source if base == 0 else out
+        gather(tag, out[rows], carry[rows], keep, factor, source[base:], indptr, indices, weights)
+
+
+def _blend(panel: Panel, original: Panel, step: Step, rows: slice) -> None:
+    blend(panel[rows], step.smoothed, original[rows], step.original)

@@ -1,0 +1,152 @@
+"""An order of the nodes that puts neighbours near each other, so that gathers hit the cache.
+
+Label propagation finds communities among the best-connected nodes, whose graph is small and
+dense. Every node then joins the community of most of its neighbours. The order changes how fast a
+hop runs, and never which edges are summed.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen, native
+from hopline.workers.sparse.blocks import Block, deal, row_lengths
+from hopline.workers.sparse.threads import in_threads
+
+HUB_SHARE = 32
+"""One node in so many is a hub."""
+HUB_ROUNDS, HUB_SAMPLE = 10, 48
+ROUNDS, SAMPLE = 2, 24
+COMMUNITIES = 255
+"""So few that a label is one byte, and all the labels stay in the cache."""
+LEAST_GAIN = 0.15
+"""The share of edges that an order must bring close, beyond chance, to be worth a new layout."""
+
+_NO_LABEL = 0
+_SLOT_BITS = 12
+
+
+def community_rank(blocks: Sequence[Block], threads: int) -> NDArray[np.int32] | None:
+    """Each node's place, by community and then by degree. None where there are no communities."""
+    lengths = row_lengths(blocks)
+    labels = _spread(blocks, _hub_labels(blocks, lengths), ROUNDS, SAMPLE, threads)
+    if _modularity(blocks, labels) < LEAST_GAIN:
+        return None
+    # Rows of like length in a run also make the end of the kernel's loop easy to predict.
+    keys = labels.astype(np.uint16) << 8 | (255 - np.minimum(lengths, 255)).astype(np.uint16)
+    rank = np.empty(len(keys), np.int32)
+    rank[np.argsort(keys, kind="stable")] = np.arange(len(keys), dtype=np.int32)
+    return frozen(rank)
+
+
+def _hub_labels(blocks: Sequence[Block], lengths: NDArray[np.int64]) -> NDArray[np.uint8]:
+    count = -(-len(lengths) // HUB_SHARE)
+    # Ties go to the first nodes. argpartition would settle them by the CPU's vector width.
+    least = np.partition(lengths, -count)[-count]
+    is_hub = lengths > least
+    is_hub[np.flatnonzero(lengths == least)[: count - is_hub.sum()]] = True
+    place = is_hub.cumsum(dtype=np.int32) - np.int32(1)
+    among_hubs, first = [], 0
+    for block in blocks:
+        hubs = np.flatnonzero(is_hub[block.rows])
+        indptr, indices = _subgraph(block.indptr, block.indices, hubs, is_hub, HUB_SAMPLE)
+        among_hubs.append(Block(first, frozen(indptr), frozen(place[indices]), None))
+        first += len(hubs)
+    found = _spread(among_hubs, np.arange(1, count + 1, dtype=np.int32), HUB_ROUNDS, HUB_SAMPLE, 1)
+
+    sizes = np.bincount(found)
+    largest = np.argsort(-sizes, kind="stable")[:COMMUNITIES]
+    short = np.full(len(sizes), _NO_LABEL, np.uint8)
+    short[largest] = np.arange(1, len(largest) + 1)
+    labels = np.full(len(lengths), _NO_LABEL, np.uint8)
+    labels[is_hub] = short[found]
+    return labels
+
+
+def _spread(
+    blocks: Sequence[Block], labels: NDArray[Any], rounds: int, sample: int, threads: int
+) -> NDArray[Any]:
+    def vote(before: NDArray[Any], turn: int, share: list[Block]) -> NDArray[Any]:
+        # Each thread sees only its own updates, so that the order doesn't depend on timing.
+        own = before.copy()
+        for block in share:
+            _vote(block.indptr, block.indices, block.first, turn, sample, own)
+        return own[share[0].first : share[-1].rows.stop]
+
+    shares = deal(blocks, threads)
+    for turn in range(rounds):
+        labels = np.concatenate(in_threads(partial(vote, labels, turn), shares))
+    return labels
+
+
+def _modularity(blocks: Sequence[Block], labels: NDArray[np.uint8]) -> float:
+    """The share of a sample of edges that stay inside a community, less that expected by chance."""
+    ends = []
+    for block in blocks:
+        edges = np.arange(block.indptr[0], block.indptr[-1], 1009)
+        rows = block.first + np.searchsorted(block.indptr, edges, "right") - 1
+        ends.append((labels[rows], labels[block.indices[edges]]))
+    targets, sources = map(np.concatenate, zip(*ends, strict=True))
+    size = max(len(targets), 1)
+    chance = np.bincount(targets, minlength=256) @ np.bincount(sources, minlength=256) / size**2
+    return float((targets == sources).sum() / size - chance)
+
+
+@native
+def _subgraph(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    hubs: NDArray[np.int64],
+    is_hub: NDArray[np.bool_],
+    most: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Up to `most` of each hub's edges to other hubs."""
+    starts, kept = np.zeros(len(hubs) + 1, np.int64), np.empty(len(hubs) * most + 1, np.int32)
+    size = 0
+    for hub in range(len(hubs)):
+        start, degree = indptr[hubs[hub]], indptr[hubs[hub] + 1] - indptr[hubs[hub]]
+        # Columns may be sorted, so a stride keeps the sample from favouring the first nodes.
+        at, stride = hub % max(degree, 1), 7919 % max(degree, 1)
+        for _ in range(degree):
+            source = np.uint32(indices[start + at])
+            kept[size] = source
+            size += is_hub[source]
+            if size - starts[hub] == most:
+                break
+            at = at + stride - (degree if at + stride >= degree else 0)
+        starts[hub + 1] = size
+    return starts, kept[:size]
+
+
+@native
+def _vote(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    first: int,
+    turn: int,
+    sample: int,
+    labels: NDArray[Any],
+) -> None:
+    """Give each row the commonest label in a sample of its neighbours. Ties fall at random."""
+    votes, seen = np.zeros(1 << _SLOT_BITS, np.int64), np.empty(sample, np.int64)
+    mask = (1 << _SLOT_BITS) - 1
+    for row in range(len(indptr) - 1):
+        start, degree = indptr[row], indptr[row + 1] - indptr[row]
+        size = min(degree, sample)
+        step = (degree << 16) // max(size, 1)
+        at = (step * (turn * 40503 & 0xFFFF)) >> 16
+        for i in range(size):
+            seen[i] = labels[np.uint32(indices[np.uint64(start + ((at + i * step) >> 16))])]
+        best, salt = int(labels[first + row]), row * 0x85EBCA6B + turn * 7919
+        for i in range(size):
+            label = seen[i]
+            votes[np.uint64(label & mask)] += 1
+            luck = ((label ^ salt) * 0x9E3779B1 >> 12) & 0xFFFFF
+            score = votes[np.uint64(label & mask)] << 52 | luck << 32 | label
+            best = max(best, score if label != _NO_LABEL else 0)
+        for i in range(size):
+            votes[np.uint64(seen[i] & mask)] = 0
+        labels[first + row] = best & 0xFFFFFFFF

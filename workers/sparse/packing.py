@@ -1,0 +1,83 @@
+"""Moving columns into and out of panels, and the row-wise arithmetic between hops."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen, native, prefetch
+from hopline.workers.sparse.kernel import LANES, Factors, Panel
+
+_AHEAD = 8
+
+
+def padded_width(columns: int) -> int:
+    """The width of the panel for so many columns: whole cache lines, or half of one."""
+    return LANES if columns <= LANES else -(-columns // 16) * 16
+
+
+class PanelSpace:
+    """Memory for the panels of one task at a time. Fresh pages cost more than a sparse hop."""
+
+    def __init__(self, nodes: int, width: int, count: int) -> None:
+        self._nodes = nodes
+        self._buffers = [_aligned(nodes * width) for _ in range(count)]
+
+    def panels(self, width: int) -> list[Panel]:
+        return [buffer[: self._nodes * width].reshape(-1, width) for buffer in self._buffers]
+
+
+def _aligned(size: int) -> NDArray[np.float32]:
+    raw = np.empty(size + 16, np.float32)
+    skip = -raw.ctypes.data % 64 // 4
+    return raw[skip : skip + size]
+
+
+def identity_rank(nodes: int) -> NDArray[np.int32]:
+    return frozen(np.arange(nodes, dtype=np.int32))
+
+
+@native
+def pack(panel: Panel, rank: NDArray[np.int32], values: Panel, first: int, columns: int) -> None:
+    """panel[rank] = values[:, first:first + columns], padded with zeros."""
+    width, last = panel.shape[1], len(rank) - 1
+    for row in range(len(rank)):
+        later = min(row + _AHEAD, last)
+        for column in range(0, columns + 15, 16):
+            prefetch(values, later * values.shape[1] + first + min(column, columns - 1))
+        for column in range(0, width, 16):
+            prefetch(panel, rank[later] * width + column)
+        at, into = np.uint64(row), np.uint64(rank[row])
+        for offset in range(np.uint64(columns)):
+            panel[into, offset] = values[at, np.uint64(first) + offset]
+        for offset in range(np.uint64(columns), np.uint64(width)):
+            panel[into, offset] = 0
+
+
+@native
+def unpack(values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[np.int32]) -> None:
+    """values[:, first:first + columns] = panel[rank, :columns]."""
+    width, last = panel.shape[1], len(rank) - 1
+    for row in range(len(rank)):
+        later = min(row + _AHEAD, last)
+        for column in range(0, columns + 15, 16):
+            prefetch(values, later * values.shape[1] + first + min(column, columns - 1))
+        for column in range(0, width, 16):
+            prefetch(panel, rank[later] * width + column)
+        at, source = np.uint64(row), np.uint64(rank[row])
+        for offset in range(np.uint64(columns)):
+            values[at, np.uint64(first) + offset] = panel[source, offset]
+
+
+@native
+def scale_rows(panel: Panel, factors: Factors) -> None:
+    for row in range(len(panel)):
+        factor = factors[row]
+        for column in range(panel.shape[1]):
+            panel[row, column] *= factor
+
+
+@native
+def blend(panel: Panel, share: float, other: Panel, other_share: float) -> None:
+    """panel = share * panel + other_share * other."""
+    ours, theirs = panel.reshape(-1), other.reshape(-1)
+    for item in range(len(ours)):
+        ours[item] = np.float32(share) * ours[item] + np.float32(other_share) * theirs[item]

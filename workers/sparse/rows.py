@@ -1,0 +1,60 @@
+"""Bringing rows of a stored matrix to where a fit can pass over them many times."""
+
+import math
+import mmap
+import os
+import tempfile
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hopline._native import frozen
+from hopline.storage.arrays import Array
+from hopline.storage.folder import Folder
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.sparse.packing import unpack
+
+
+class Room:
+    """Hands out arrays: in memory while the budget lasts, and then in temporary files."""
+
+    def __init__(self, free_bytes: int) -> None:
+        self._free = free_bytes
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size <= max(self._free, 0):
+            self._free -= size
+            return np.empty(shape, dtype)
+        folder = Folder(tempfile.gettempdir())
+        require_disk(folder, size, "hold the training rows", "set TMPDIR to another disk")
+        with tempfile.TemporaryFile() as file:
+            # With the space claimed now, a full disk is an error here and not a SIGBUS later.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, size)
+            file.truncate(size)
+            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+
+
+def gather_rows(
+    context: Context, array: Array, wanted: list[NDArray[np.int32]], room: Room
+) -> list[NDArray[np.float32]]:
+    """For each sorted list of rows, a matrix that holds them. The store is read once."""
+    matrices = [room.empty((len(rows), array.shape[1])) for rows in wanted]
+
+    def gather(block: int) -> None:
+        span, parts = array.span(block), []
+        for rows, matrix in zip(wanted, matrices, strict=True):
+            start, stop = np.searchsorted(rows, np.array([span.start, span.stop], np.int32))
+            if start < stop:
+                parts.append((matrix[start:stop], frozen(rows[start:stop] - np.int32(span.start))))
+        for panel in range(array.grid[1] if parts else 0):
+            chunk, columns = array.read_chunk((block, panel)), array.span(panel, 1)
+            for matrix, offsets in parts:
+                unpack(matrix, columns.start, columns.stop - columns.start, chunk, offsets)
+
+    context.here().run("Reading rows", [partial(gather, block) for block in range(array.grid[0])])
+    return matrices

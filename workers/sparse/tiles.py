@@ -1,0 +1,100 @@
+"""An adjacency laid out for the kernel: renumbered, and its sources cut into tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen, native, prefetch
+from hopline.workers.sparse.blocks import Block, deal, row_lengths
+from hopline.workers.sparse.layout import SHORT_INDEX_BITS, tile_count
+from hopline.workers.sparse.threads import in_threads
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A CSR matrix for each tile of 2**bits sources, with indices counted from the tile's start."""
+
+    bits: int
+    indptr: NDArray[np.int64]
+    """Row r of tile t is row t * nodes + r."""
+    indices: NDArray[np.integer[Any]]
+    weights: NDArray[np.float32] | None
+
+
+def cut_into_tiles(
+    blocks: Sequence[Block], rank: NDArray[np.int32], bits: int, threads: int
+) -> Tiles:
+    """Lay out `blocks` with node i renumbered as rank[i]."""
+    nodes, shares = len(rank), deal(blocks, threads)
+    starts = np.zeros(tile_count(nodes, bits) * nodes + 1, np.int64)
+    counts = starts[1:].reshape(-1, nodes)
+
+    def count(share: list[Block]) -> None:
+        for block in share:
+            _count(block.first, block.indptr, block.indices, rank, bits, counts)
+
+    if len(counts) == 1:
+        counts[0, rank] = row_lengths(blocks)
+    else:
+        in_threads(count, shares)
+    np.cumsum(starts, out=starts)
+
+    weighted = blocks[0].weights is not None
+    indices = np.empty(starts[-1], np.uint16 if bits <= SHORT_INDEX_BITS else np.int32)
+    weights = np.empty(starts[-1] if weighted else 0, np.float32)
+
+    def place(share: list[Block]) -> None:
+        for block in share:
+            _place(*block, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
+
+    in_threads(place, shares)
+    return Tiles(bits, frozen(starts), frozen(indices), frozen(weights) if weighted else None)
+
+
+@native
+def _count(
+    first: int,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    rank: NDArray[np.int32],
+    bits: int,
+    counts: NDArray[np.int64],
+) -> None:
+    own = np.zeros(len(counts), np.int64)
+    for row in range(len(indptr) - 1):
+        # Unsigned indices spare numba its check for negative ones.
+        for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            own[np.uint32(rank[np.uint32(indices[edge])] >> bits)] += 1
+        for tile in range(len(own)):
+            counts[tile, rank[first + row]], own[tile] = own[tile], 0
+
+
+@native
+def _place(
+    first: int,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    rank: NDArray[np.int32],
+    bits: int,
+    starts: NDArray[np.int64],
+    new_indices: NDArray[Any],
+    new_weights: NDArray[np.float32],
+) -> None:
+    cursor, mask, last = np.empty(len(starts), np.uint64), (1 << bits) - 1, len(rank) - 1
+    for row in range(len(indptr) - 1):
+        soon, later = rank[min(first + row + 4, last)], rank[min(first + row + 8, last)]
+        for tile in range(len(cursor)):
+            cursor[tile] = starts[tile, rank[first + row]]
+            prefetch(starts, tile * len(rank) + later)
+            prefetch(new_indices, starts[tile, soon])
+        for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            source = rank[np.uint32(indices[edge])]
+            at = cursor[np.uint32(source >> bits)]
+            cursor[np.uint32(source >> bits)] = at + np.uint64(1)
+            new_indices[at] = source & mask
+            if weights is not None:
+                new_weights[at] = weights[edge]

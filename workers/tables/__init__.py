@@ -1,0 +1,1 @@
+"""File formats, column types and encoders. Nothing here knows of graphs."""

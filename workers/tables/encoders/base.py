@@ -1,0 +1,151 @@
+"""What every type of column has: a way to be fitted, and an encoder that is plain data."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from hopline.specs.graph import DateOrder, Decimal, Scale
+from hopline.workers.tables.encoders.values import BadValueError, Mask
+
+T = TypeVar("T")
+Matrix = NDArray[np.float32]
+
+LARGEST = float(np.finfo(np.float32).max)
+BATCH_VALUES = 1 << 20
+"""Rows are encoded in batches of about this many features."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A whole column, which can be read any number of times, and the options for fitting it."""
+
+    name: str
+    read: Callable[[], Iterator[pa.Array]]
+    rows: int
+    nodes: int
+    """More than `rows` if some nodes aren't in this column's table."""
+    complete: bool = False
+    """Whether it is known, without reading, that no value is null."""
+    scale: Scale = "auto"
+    decimal: Decimal | None = None
+    date_order: DateOrder | None = None
+    max_width: int | None = None
+
+    def map(self, function: Callable[[pa.Array], T]) -> Iterator[T]:
+        """`function` of each batch. A bad value's position is counted from the column's start."""
+        done = 0
+        for values in self.read():
+            try:
+                yield function(values)
+            except BadValueError as error:
+                raise BadValueError(done + error.position, error.reason) from None
+            done += len(values)
+
+    def width_limit(self, least: int, most: int) -> int:
+        """As many features as fill 1 GiB, within bounds, unless the user has chosen."""
+        return self.max_width or min(max((1 << 28) >> self.nodes.bit_length(), least), most)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The sums of each feature's offsets from `origin`, and of their squares."""
+
+    origin: NDArray[np.float64]
+    sums: NDArray[np.float64]
+    squares: NDArray[np.float64]
+    rows: int
+
+    def fields(self, span: slice) -> dict[str, list[float]]:
+        """For the encoder of those features."""
+        means = self.sums[span] / self.rows
+        deviations = np.sqrt(np.maximum(self.squares[span] / self.rows - means**2, 0))
+        deviations[deviations < np.finfo(np.float32).tiny] = 1
+        return {"means": (means + self.origin[span]).tolist(), "deviations": deviations.tolist()}
+
+
+class Encoder(BaseModel):
+    """Turns one column into features. Its fields are part of the store's format."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    type: str
+    column: str
+    missing: int = 0
+    """The nodes that had no value when it was fitted. If any had none, a last feature flags it."""
+    means: list[float] = []
+    deviations: list[float] = []
+    """With `means`, what `--scale standard` found for each feature."""
+
+    @abstractmethod
+    def value_names(self) -> list[str]:
+        """A name for each feature but the flag."""
+
+    @abstractmethod
+    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+        """Set all of `out`, with zeros for the missing values, and say which those are."""
+
+    def details(self) -> dict[str, int]:
+        """Further counts for the report."""
+        return {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.value_names() + [f"{self.column} is missing"] * bool(self.missing)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def encode(self, values: pa.Array, out: Matrix) -> Mask:
+        """Set `out`, and say which values were missing."""
+        return self._finish(self.fill(values, out[:, :-1] if self.missing else out), out)
+
+    def standardise(self, out: Matrix) -> None:
+        if self.means:
+            with np.errstate(over="ignore"):
+                out -= self._moments[0]
+                out /= self._moments[1]
+            out.clip(-LARGEST, LARGEST, out=out)
+
+    def _finish(self, missing: Mask, out: Matrix) -> Mask:
+        if self.missing:
+            out[:, -1] = missing
+        self.standardise(out)
+        return missing
+
+    def standardised(self, column: Column) -> Self:
+        """The same encoder, but each feature has mean 0 and deviation 1 over the nodes."""
+        buffer = np.empty((max(BATCH_VALUES // max(self.width, 1), 1), self.width), np.float32)
+        wide = np.empty(buffer.shape)
+        sums, squares = np.zeros((2, self.width))
+        origin: list[NDArray[np.float64]] = []
+
+        def add(values: pa.Array, times: int = 1) -> None:
+            for start in range(0, len(values), len(buffer)):
+                part = values.slice(start, len(buffer))
+                try:
+                    self.encode(part, buffer[: len(part)])
+                except BadValueError as error:
+                    raise BadValueError(start + error.position, error.reason) from None
+                # Measured from the first row, a constant has no variance at all.
+                origin[:] = origin or [buffer[0].astype(np.float64)]
+                offsets = np.subtract(buffer[: len(part)], origin[0], out=wide[: len(part)])
+                sums[:] += times * offsets.sum(0)
+                squares[:] += times * np.einsum("ij,ij->j", offsets, offsets)
+
+        list(column.map(add))
+        if column.nodes > column.rows:
+            add(pa.nulls(1), column.nodes - column.rows)
+        fitted = Moments(origin[0], sums, squares, column.nodes).fields(slice(None))
+        return type(self)(**self.model_dump() | fitted)
+
+    @cached_property
+    def _moments(self) -> tuple[Matrix, Matrix]:
+        return np.array(self.means, np.float32), np.array(self.deviations, np.float32)

@@ -1,0 +1,106 @@
+"""All of a graph's encoders: fitting one, applying them together, and where they are stored."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import Annotated, Self, get_args
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hopline.specs.graph import ColumnType
+from hopline.storage.arrays import damaged
+from hopline.storage.files import Files
+from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
+from hopline.workers.tables.encoders.dates import DateEncoder
+from hopline.workers.tables.encoders.inference import infer_type
+from hopline.workers.tables.encoders.numbers import NumberEncoder, Numbers, ScalarEncoder
+from hopline.workers.tables.encoders.random import RandomEncoder
+from hopline.workers.tables.encoders.text import TextEncoder
+from hopline.workers.tables.encoders.values import BadValueError
+from hopline.workers.tables.encoders.vectors import VectorEncoder
+
+ColumnEncoder = (
+    NumberEncoder | VectorEncoder | CategoryEncoder | TagsEncoder | TextEncoder | DateEncoder
+)
+_BY_TYPE: dict[str, type[ColumnEncoder]] = {
+    kind.model_fields["type"].default: kind for kind in get_args(ColumnEncoder)
+}
+ENCODERS_FILE = "encoders.json"
+
+
+def fit_encoder(column: Column, kind: ColumnType | None) -> ColumnEncoder:
+    """It never sees a label."""
+    encoder = _BY_TYPE[kind or infer_type(column)].fit(column)
+    return encoder.standardised(column) if column.scale == "standard" else encoder
+
+
+class Encoders(BaseModel):
+    """From a node's raw values to its row of X."""
+
+    model_config = ConfigDict(frozen=True)
+
+    columns: list[Annotated[ColumnEncoder | RandomEncoder, Field(discriminator="type")]]
+    scale_rows: bool = False
+    numbers: list[int] = []
+    """The places of the columns whose numbers are also stored unscaled. Scaling them again to
+    fewer nodes is then exact, where undoing it in float32 could lose every digit."""
+
+    @classmethod
+    def load(cls, files: Files, data: str) -> Self:
+        """Those of the graph whose manifest names the prefix `data`."""
+        try:
+            return cls.model_validate_json(files.read(f"{data}/{ENCODERS_FILE}").tobytes())
+        except (FileNotFoundError, ValidationError):
+            raise damaged(files, f"{data}/{ENCODERS_FILE}", "is missing or unreadable") from None
+
+    def save(self, files: Files, data: str) -> None:
+        files.create(f"{data}/{ENCODERS_FILE}", self.model_dump_json().encode())
+
+    @property
+    def names(self) -> list[str]:
+        """A readable name for each feature."""
+        return [name for encoder in self.columns for name in encoder.names]
+
+    @property
+    def width(self) -> int:
+        return sum(encoder.width for encoder in self.columns)
+
+    def spans(self) -> Iterator[tuple[Encoder, slice]]:
+        """Each column's encoder, and where its features lie."""
+        stops = accumulate(encoder.width for encoder in self.columns)
+        for encoder, stop in zip(self.columns, stops, strict=True):
+            yield encoder, slice(stop - encoder.width, stop)
+
+    def encode(
+        self,
+        values: Mapping[str, pa.Array],
+        out: Matrix,
+        filled: Counter[str] | None = None,
+        numbers: Numbers | None = None,
+    ) -> Matrix:
+        """Set and return `out`, a row for each node. A column that isn't given is missing.
+
+        `filled` counts each column's missing values, and `numbers` takes those that are kept.
+        """
+        kept = {} if numbers is None else dict(zip(self.numbers, numbers.T, strict=True))
+        for place, (encoder, span) in enumerate(self.spans()):
+            given = values[encoder.column] if encoder.column in values else pa.nulls(len(out))
+            try:
+                if isinstance(encoder, ScalarEncoder) and place in kept:
+                    kept[place][:] = encoder.read(given)
+                    missing = encoder.encode_numbers(kept[place], out[:, span])
+                else:
+                    missing = encoder.encode(given, out[:, span])
+            except BadValueError as error:
+                raise BadValueError(error.position, error.reason, encoder.column) from None
+            if filled is not None:
+                filled[encoder.column] += int(np.count_nonzero(missing))
+        if self.scale_rows:
+            sums = out.sum(1, np.float64)
+            # A row whose values cancel has nothing to divide by, and stays as it is.
+            sums[np.abs(sums) <= 1e-7 * np.maximum(out.max(1), -out.min(1))] = 1
+            out /= sums[:, None]
+        return out

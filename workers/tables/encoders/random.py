@@ -1,0 +1,28 @@
+"""Features for a graph that has none."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from hopline.workers.tables.encoders.base import Encoder, Matrix
+from hopline.workers.tables.encoders.counting import hash_text
+from hopline.workers.tables.encoders.values import Mask, as_text, nulls
+
+
+class RandomEncoder(Encoder):
+    """Signs that follow from the node's id alone, so a node has the same ones in every graph."""
+
+    type: Literal["random"] = "random"
+    length: int
+
+    def value_names(self) -> list[str]:
+        return [f"random[{place}]" for place in range(self.length)]
+
+    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+        ids = as_text(values)
+        words = np.stack([hash_text(ids, seed) for seed in range(-(-self.length // 64))], axis=1)
+        out[:] = np.unpackbits(words.view(np.uint8), axis=1, count=self.length)
+        out *= 2
+        out -= 1
+        return nulls(ids)

@@ -1,0 +1,58 @@
+"""Column names, which match whatever their case and the spaces around them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.workers.tables.encoders.values import quote
+
+MAX_COLUMNS = 1 << 14
+_SOURCES = {"source", "src", "from", "start", "origin"}
+_TARGETS = {"target", "dst", "dest", "to", "end", "destination", "tgt"}
+_UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+
+
+def fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def find_name(names: Sequence[str], wanted: str) -> str | None:
+    if wanted in names:
+        return wanted
+    return next((name for name in names if fold(name) == fold(wanted)), None)
+
+
+def is_unnamed(name: str) -> bool:
+    """An empty header cell, or the row numbers that pandas saves."""
+    return bool(_UNNAMED.fullmatch(name))
+
+
+def check_names(names: Sequence[str], address: str) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"{address} has {len(names):,} columns, past the limit of {MAX_COLUMNS:,}. "
+            "Put the numbers in one vector column."
+        )
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{address} has {count} columns named {quote(name)}. Rename one.")
+
+
+def list_names(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:20])) + (", ..." if len(names) > 20 else "")
+
+
+def find_ends(names: Sequence[str], spec: GraphSpec) -> tuple[str | None, str | None]:
+    """The source and target columns, as far as their names tell: `src_id` and `toNode` do."""
+
+    def find(option: str, words: set[str]) -> str | None:
+        found = find_name(names, getattr(spec, option))
+        if found or not spec.is_default(option):
+            return found
+        pattern = rf":?({'|'.join(sorted(words))})[ _-]?(node)?[ _-]?(id)?"
+        similar = [name for name in names if re.fullmatch(pattern, fold(name))]
+        return similar[0] if len(similar) == 1 else None
+
+    return find("source_column", _SOURCES), find("target_column", _TARGETS)

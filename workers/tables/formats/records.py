@@ -1,0 +1,181 @@
+"""JSON: one record to a line, a list of records, or one object from id to value."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.workers.tables.formats.cells import json_column
+from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
+from hopline.workers.tables.formats.names import check_names, find_ends, find_name
+from hopline.workers.tables.formats.pieces import Expected, Parser, Part, PieceWriter
+from hopline.workers.tables.sources import Source
+
+MAX_DEPTH = 8
+_BATCH_CHARACTERS = 1 << 20
+_BATCH_CELLS = 1 << 20
+_SPACE = re.compile(r"\s*")
+
+Record = dict[str, Any]
+
+
+class _Values:
+    """Gives the values inside a large JSON text one by one. `json` parses each."""
+
+    def __init__(self, lines: Lines) -> None:
+        self.lines, self.row, self.consumed = lines, 1, 0
+        self._text, self._at = "", 0
+        self._decode = json.JSONDecoder().raw_decode
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._refill():
+                return self._text[self._at : self._at + 1]
+
+    def expect(self, choices: str) -> str:
+        found = self.peek()
+        if not found or found not in choices:
+            raise self.fault(f"the JSON is broken: {' or '.join(choices)} should come next")
+        self._at += 1
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, stop = self._decode(self._text, self._at)
+                # A number at the very end of the text may go on in the next chunk.
+                if stop + 32 < len(self._text) or not self._refill():
+                    self.consumed += stop - self._at
+                    self._at = stop
+                    return value
+            except RecursionError:
+                raise self.too_deep() from None
+            except UnicodeError:
+                raise
+            except ValueError as error:
+                if not self._refill():
+                    raise self.fault(
+                        f"the JSON is broken: {getattr(error, 'msg', error)}"
+                    ) from None
+
+    def fault(self, reason: str) -> InputError:
+        return InputError(f"{self.lines.address}, row {self.row}: {reason}. Correct the record.")
+
+    def too_deep(self) -> InputError:
+        return self.fault(f"it is nested past the limit of {MAX_DEPTH} objects and one list")
+
+    def _refill(self) -> bool:
+        if len(self._text) - self._at > MAX_LINE:
+            raise self.fault(f"it is broken, or past the limit of {MAX_LINE:,} characters")
+        if more := self.lines.read(CHUNK):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+
+def plan_json(source: Source, expected: Expected) -> Parser:
+    return partial(_parse, source, expected.spec, expected.edges)
+
+
+def _parse(source: Source, spec: GraphSpec, edges: bool, writer: PieceWriter) -> Part:
+    stem = source.name.rpartition("/")[2].partition(".")[0] if not edges else ""
+    mapping = _is_mapping(source, spec, edges)
+    names: dict[str, None] = {}
+    with open_lines(source, spec.encoding) as lines:
+        values = _Values(lines)
+        records = _entries(values, spec, stem, edges) if mapping else _records(values)
+        batch: list[Record] = []
+        numbers: list[int] = []
+
+        def flush() -> None:
+            columns = {name: json_column([row.get(name) for row in batch]) for name in names}
+            writer.add(columns, np.array(numbers, np.int64))
+            batch.clear()
+            numbers.clear()
+            values.consumed = 0
+
+        for record in records:
+            batch.append(flat := _flatten(record, values))
+            numbers.append(values.row)
+            if not flat.keys() <= names.keys():
+                names |= dict.fromkeys(flat)
+                check_names([*names], source.address)
+            if values.consumed > _BATCH_CHARACTERS or len(batch) * len(names) > _BATCH_CELLS:
+                flush()
+        flush()
+    return Part([*names], [*writer.finish()], sparse=True)
+
+
+def _is_mapping(source: Source, spec: GraphSpec, edges: bool) -> bool:
+    """One object is a record if more follow it, or if it names the id or both ends."""
+    with open_lines(source, spec.encoding) as lines:
+        head = lines.read(MAX_LINE).lstrip()
+    if not head.startswith("{") or re.search(r"\.(jsonl|ndjson)", source.name.lower()):
+        return False
+    try:
+        first, stop = json.JSONDecoder().raw_decode(head)
+    except (ValueError, RecursionError):
+        return True
+    named = all(find_ends([*first], spec)) if edges else find_name([*first], spec.id_column)
+    return not head[stop:].strip() and not named
+
+
+def _records(values: _Values) -> Iterator[Any]:
+    if values.peek() == "[":
+        yield from (values.value() for _ in _members(values, "[", "]"))
+        return
+    while values.peek():
+        yield values.value()
+        values.row += 1
+
+
+def _entries(values: _Values, spec: GraphSpec, stem: str, edges: bool) -> Iterator[Record]:
+    """For nodes, a value is a column named after the file. For edges, it lists the targets."""
+    for _ in _members(values, "{", "}"):
+        key = values.value()
+        values.expect(":")
+        value = values.value()
+        if edges:
+            for target in value if isinstance(value, list) else [value]:
+                yield {spec.source_column: key, spec.target_column: target}
+        else:
+            name = stem if stem not in ("", spec.id_column) else "value"
+            yield (value if isinstance(value, dict) else {name: value}) | {spec.id_column: key}
+
+
+def _members(values: _Values, opening: str, closing: str) -> Iterator[None]:
+    """Stops before each member of the outermost list or object."""
+    values.expect(opening)
+    if values.peek() == closing:
+        values.expect(closing)
+    else:
+        yield
+        while values.expect("," + closing) == ",":
+            values.row += 1
+            yield
+    if values.peek():
+        raise values.fault("more text follows the end of the JSON")
+
+
+def _flatten(record: Any, values: _Values, prefix: str = "", depth: int = 1) -> Record:
+    """An object inside a record gives columns such as `address.city`."""
+    if not isinstance(record, dict):
+        raise values.fault('it is not an object such as {"id": "a"}')
+    if depth > MAX_DEPTH:
+        raise values.too_deep()
+    flat: Record = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, values, f"{prefix}{key}.", depth + 1)
+        elif isinstance(value, list) and not {list, dict}.isdisjoint(map(type, value)):
+            raise values.too_deep()
+        else:
+            flat[prefix + key or "Unnamed: 0"] = value
+    return flat

@@ -1,0 +1,162 @@
+"""A table: the pieces of all its files, read as one in batches of named columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from hopline.errors import InputError
+from hopline.specs.graph import Decimal
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.encoders.values import BadValueError, from_texts, plain, quote
+from hopline.workers.tables.formats.detect import plan_file
+from hopline.workers.tables.formats.names import fold, list_names
+from hopline.workers.tables.formats.pieces import Batch, Expected, Part, Piece, PieceWriter
+from hopline.workers.tables.sources import Source
+
+BATCH_ROWS = 1 << 16
+TASK_BYTES = 80 * MIB
+"""The most that a task holds while it parses a file, or reads and converts batches."""
+
+
+@dataclass(frozen=True)
+class _Span:
+    address: str
+    piece: Piece
+    names: dict[str, str]
+    """The file's own name for each column of the table."""
+    constants: dict[str, str]
+    """The columns that its path gives, as in `split=train/part-0.parquet`."""
+
+
+@dataclass(frozen=True)
+class Table:
+    address: str
+    names: list[str]
+    spans: list[_Span]
+    headerless: bool = False
+    complete: frozenset[str] = frozenset()
+    decimal: Decimal | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+    first: int = 0
+    """Where this run of pieces starts in the whole table."""
+
+    @classmethod
+    def from_parts(cls, address: str, parts: Sequence[tuple[Source, Part]]) -> Self:
+        names: dict[str, None] = {}
+        spans, own_names = [], []
+        for source, part in parts:
+            constants = _partition(source, part)
+            spelled = {fold(name): name for name in names}
+            own = {
+                name if name in names else spelled.get(fold(name), name.strip()): name
+                for name in [*part.names, *constants]
+            }
+            if len(own) < len(part.names) + len(constants):
+                raise InputError(f"{source.address} has two columns of one name. Rename one.")
+            names |= dict.fromkeys(own)
+            own_names.append(own)
+            spans += [_Span(source.address, piece, own, constants) for piece in part.pieces]
+        for (source, part), own in zip(parts, own_names, strict=True):
+            if not part.sparse and len(own) < len(names):
+                lacking = list_names([name for name in names if name not in own])
+                raise InputError(
+                    f"{source.address} lacks the columns {lacking}, which other files of {address} "
+                    "have. Give every part the same header, or choose the parts with a glob."
+                )
+        filled = [part for _, part in parts if part.pieces]
+        decimals = {part.decimal for part in filled if part.decimal}
+        return cls(
+            address,
+            [*names],
+            spans,
+            any(part.headerless for part in filled),
+            frozenset(name for name in names if all(name in part.complete for part in filled)),
+            decimals.pop() if len(decimals) == 1 else None,
+            sum((part.skipped for _, part in parts), Counter()),
+        )
+
+    @property
+    def rows(self) -> int:
+        return sum(span.piece.rows for span in self.spans)
+
+    def runs(self, rows: int) -> list[Self]:
+        """The table in runs of at most `rows` rows, or of one piece that can't be cut."""
+        runs: list[Self] = []
+        start = stop = self.first
+        for span in self.spans:
+            for piece in span.piece.cut(range(-stop % rows, span.piece.rows, rows)):
+                if not runs or stop - start + piece.rows > rows:
+                    runs.append(replace(self, spans=[], first=(start := stop)))
+                runs[-1].spans.append(replace(span, piece=piece))
+                stop += piece.rows
+        return runs
+
+    def batches(self, names: list[str], most_rows: int = BATCH_ROWS) -> Iterator[tuple[int, Batch]]:
+        """Each batch's first row in the whole table, and its columns. `names` can't be empty."""
+        start = self.first
+        for span in self.spans:
+            own = {name: span.names.get(name, "") for name in names}
+            for size, found in span.piece.read([*own.values()], most_rows):
+                checkpoint()
+                for name, value in span.constants.items():
+                    found[name] = pa.repeat(from_texts([value])[0], size)
+                yield (
+                    start,
+                    {
+                        name: plain(found[key]) if key in found else pa.nulls(size)
+                        for name, key in own.items()
+                    },
+                )
+                start += size
+
+    def where(self, row: int) -> str:
+        """The file and the row in it, as a message starts."""
+        row -= self.first
+        for span in self.spans:
+            if 0 <= row < span.piece.rows:
+                return f"{span.address}, row {span.piece.row_number(row)}"
+            row -= span.piece.rows
+        return self.address
+
+    @contextmanager
+    def blaming(self, column: str, start: int = 0) -> Iterator[None]:
+        """Say where a bad value lies, in a batch of `column` that starts at row `start`."""
+        try:
+            yield
+        except BadValueError as error:
+            place = self.where(start + error.position)
+            raise InputError(f"{place}, column {quote(column)}: {error.reason}") from None
+
+
+def open_table(
+    context: Context, prefix: str, address: str, sources: list[Source], expected: Expected
+) -> Table:
+    """Parse the files of one table, with `prefix` in the store's scratch for their pieces."""
+    files = context.store.files
+    tasks = [
+        partial(plan_file(source, expected), PieceWriter(files, f"{prefix}/{number}"))
+        for number, source in enumerate(sources)
+    ]
+    stage = "Opening edges" if expected.edges else "Opening nodes"
+    shared = 64 * len(expected.ids or ())
+    parts = context.run(
+        stage, tasks, context.budget.tasks_at_once(shared, TASK_BYTES, "read files")
+    )
+    return Table.from_parts(address, list(zip(sources, parts, strict=True)))
+
+
+def _partition(source: Source, part: Part) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in source.name.split("/")[:-1])
+    return {
+        unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, equals, value in pairs
+        if name and equals and unquote(name) not in part.names
+    }
