@@ -94,7 +94,7 @@ def load(context, write):
         return str(table if hasattr(table, "exists") else write(table))
 
     def load_graph(nodes=(), edges="source,target\n", context=context, **options):
-        hooks = {name: options.pop(name, None) for name in ("admit", "encoders")}
+        hooks = {name: options.pop(name, None) for name in ("check_budget", "encoders")}
         if "dataset" in options:
             options["dataset"] = str(options["dataset"])
         else:

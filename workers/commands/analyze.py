@@ -9,8 +9,8 @@ from hopline.storage.graphs import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.graphs.homophily import homophily
 from hopline.workers.models.examples import choose_examples
-from hopline.workers.models.kinds import settle
-from hopline.workers.models.stage import admit, validate
+from hopline.workers.models.kinds import with_defaults
+from hopline.workers.models.stage import check_budget, validate
 from hopline.workers.propagate.spectrum import largest_eigenvalues
 from hopline.workers.propagate.stage import require_features
 from hopline.workers.runtime.context import Context
@@ -22,11 +22,11 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     require_features(graph.manifest)
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
-    recipe = settle(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
+    config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
     groups, metric, swept = graph.groups(), None, False
     if ((groups.labels if groups else graph.labels()) != UNLABELLED).any():
         examples = choose_examples(graph, spec)
-        admit(context, graph, recipe, examples, "analyze this graph")
+        check_budget(context, graph, config, examples, "analyze this graph")
         metric = examples.task.metric
         swept = bool(examples.task.learnable(examples.val.targets).any())
     # torch is loaded only by the sweep, so that these have the whole budget.

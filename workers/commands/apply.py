@@ -18,7 +18,7 @@ from hopline.workers.graphs.edge_list.ingest import ingest
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.inference.projection import linear_outputs
 from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import Recipe, kind_of
+from hopline.workers.models.kinds import TrainingConfig, kind_of
 from hopline.workers.models.stage import Trained, least_training_bytes, rescore
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -62,8 +62,10 @@ def reading_options(model: ModelManifest, given: GraphSpec) -> GraphSpec:
 def _apply_documents(
     context: Context, model: Model, spec: GraphSpec, live: bool
 ) -> tuple[Graph, Trained]:
-    admit = partial(_admit, context, model.manifest)
-    graph = ingest_documents(context, model.manifest.graph, spec, admit=admit, for_model=True)
+    check_budget = partial(_check_budget, context, model.manifest)
+    graph = ingest_documents(
+        context, model.manifest.graph, spec, check_budget=check_budget, for_model=True
+    )
     return graph, rescore(context, model, graph, live)
 
 
@@ -72,8 +74,8 @@ def _apply_tables(
 ) -> tuple[Graph, Trained]:
     manifest = model.manifest
     encoders = Encoders.load(model.files, manifest.input.data)
-    admit = partial(_admit, context, manifest)
-    graph = ingest(context, manifest.graph, spec, admit=admit, encoders=encoders)
+    check_budget = partial(_check_budget, context, manifest)
+    graph = ingest(context, manifest.graph, spec, check_budget=check_budget, encoders=encoders)
     head = None if manifest.grouped else Head.of(model)
     if not head or not head.linear or head.unit_rows or len(manifest.classes) > encoders.width:
         return graph, rescore(context, model, graph, live)
@@ -84,10 +86,10 @@ def _apply_tables(
         return graph, rescore(context, model, graph, live, outputs)
 
 
-def _admit(context: Context, model: ModelManifest, outline: Outline) -> None:
+def _check_budget(context: Context, model: ModelManifest, outline: Outline) -> None:
     """Refuse, before the graph is stored, a budget that scoring would."""
     options = PropagationSpec(**model.propagation), ModelSpec.parse(model.options)
-    recipe = Recipe(kind_of(model.type, model.input.kind), *options)
+    config = TrainingConfig(kind_of(model.type, model.input.kind), *options)
     shape = Shape(outline.nodes, 0, outline.features, len(model.classes))
-    needed = least_training_bytes(recipe, shape, outline.groups)
+    needed = least_training_bytes(config, shape, outline.groups)
     context.budget.require(max(needed, outline.least_bytes), "apply this model")

@@ -8,7 +8,7 @@ from hopline.errors import InputError
 from hopline.specs.studies import CompareRequest
 from hopline.storage.comparisons import save_comparison
 from hopline.storage.summaries import graph_summary
-from hopline.workers.models.comparison.entrants import entrants
+from hopline.workers.models.comparison.candidates import candidates
 from hopline.workers.models.comparison.trials import Trial, run_trial
 from hopline.workers.models.comparison.verdict import judge
 from hopline.workers.models.examples import choose_examples
@@ -18,21 +18,23 @@ from hopline.workers.runtime.memory import TORCH_BYTES
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     graph = context.store.graph(request.name)
-    entered = entrants(request, graph.manifest)
+    entered = candidates(request, graph.manifest)
     task = choose_examples(graph, request.model).task
     # Unlike in `train`, torch is already loaded while the features are propagated.
     context = context.holding(TORCH_BYTES)
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
     trials: dict[str, list[Trial]] = {}
-    refusals = {entrant.type: entrant.refusal for entrant in entered if entrant.refusal}
+    refusals = {candidate.type: candidate.refusal for candidate in entered if candidate.refusal}
     # The networks come last, so that what PyG holds is in no other model's peak.
-    for entrant in sorted(entered, key=lambda entrant: entrant.is_network):
-        if not entrant.refusal:
+    for candidate in sorted(entered, key=lambda candidate: candidate.is_network):
+        if not candidate.refusal:
             try:
-                trials[entrant.type] = [run_trial(context, graph, entrant, seed) for seed in seeds]
+                trials[candidate.type] = [
+                    run_trial(context, graph, candidate, seed) for seed in seeds
+                ]
             except InputError as error:
-                refusals[entrant.type] = str(error)
-    names = [entrant.type for entrant in entered]
+                refusals[candidate.type] = str(error)
+    names = [candidate.type for candidate in entered]
     verdict, gains = judge(task, {name: trials[name] for name in names if name in trials})
     result = {
         "graph": graph_summary(graph.manifest),

@@ -19,10 +19,10 @@ from hopline.specs.requests import (
 from hopline.storage.graphs import Graph
 from hopline.storage.summaries import graph_summary, model_summary
 from hopline.workers.graphs.edge_list.ingest import ingest, preview
-from hopline.workers.graphs.outline import Admit, Outline
+from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.models.examples import divide
 from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import Recipe, settle
+from hopline.workers.models.kinds import TrainingConfig, with_defaults
 from hopline.workers.models.stage import least_training_bytes, train
 from hopline.workers.propagate.plan import Sizes, least_bytes
 from hopline.workers.propagate.stage import estimate, propagate
@@ -38,9 +38,11 @@ def _documents() -> Any:
     return import_module("hopline.workers.graphs.documents.ingest")
 
 
-def _read(context: Context, name: str, spec: GraphSpec, admit: Admit | None = None) -> Graph:
+def _read(
+    context: Context, name: str, spec: GraphSpec, check_budget: BudgetCheck | None = None
+) -> Graph:
     read = _documents().ingest_documents if spec.documents else ingest
-    return read(context, name, spec, admit=admit)
+    return read(context, name, spec, check_budget=check_budget)
 
 
 def _ingest(request: IngestRequest, context: Context) -> Result:
@@ -67,33 +69,35 @@ def _train(request: TrainRequest, context: Context) -> Result:
 def _run(request: RunRequest, context: Context) -> Result:
     spec = request.graph
     graph_kind = "documents" if spec.documents else "tables"
-    recipe = settle(request.propagation, request.model, graph_kind, bool(spec.group_column))
-    admit = partial(_admit_run, recipe, not spec.documents, context)
-    return _train_on(_read(context, request.name, spec, admit), request, context)
+    config = with_defaults(request.propagation, request.model, graph_kind, bool(spec.group_column))
+    check_budget = partial(_check_run_budget, config, not spec.documents, context)
+    return _train_on(_read(context, request.name, spec, check_budget), request, context)
 
 
-def _admit_run(recipe: Recipe, stores_features: bool, context: Context, outline: Outline) -> None:
+def _check_run_budget(
+    config: TrainingConfig, stores_features: bool, context: Context, outline: Outline
+) -> None:
     """Refuse, before the graph is stored, what a later stage would."""
     sizes, work = Sizes(outline.nodes, 1 << 30, outline.features, True), "run on this graph"
 
     def require(outputs: int) -> None:
         shape = Shape(outline.nodes, 0, outline.features, outputs)
-        training = least_training_bytes(recipe, shape, outline.groups)
+        training = least_training_bytes(config, shape, outline.groups)
         hop = (
-            least_bytes(sizes, recipe.propagation if recipe.propagates else None) * stores_features
+            least_bytes(sizes, config.propagation if config.propagates else None) * stores_features
         )
         context.budget.require(max(training, hop, outline.least_bytes), work)
 
     def outputs() -> int:
         # Any order will do here: how the examples are shuffled hardly changes what is learnable.
         order = np.arange(len((outline.groups or outline).labels), dtype=np.uint64)
-        return len(divide(outline, lambda seed: order, recipe.spec).task.outputs)
+        return len(divide(outline, lambda seed: order, config.spec).task.outputs)
 
     # Where ingest itself doesn't fit, the labels may be those of the first rows alone.
-    if outline.least_bytes > context.budget.room:
+    if outline.least_bytes > context.budget.available_bytes:
         require(min(max(len(outline.classes), 2), 256))
     require(outputs())
-    parts = result_parts(recipe.propagation) * recipe.propagates
+    parts = result_parts(config.propagation) * config.propagates
     require_disk(context.store.files, sizes.stored_bytes * (1 + parts) * stores_features, work)
 
 

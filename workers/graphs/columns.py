@@ -15,12 +15,13 @@ from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.graphs.suspects import SAMPLE_ROWS, find_suspicions
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.dates import DateEncoder, find_order
 from hopline.workers.tables.encoders.fitted import ColumnEncoder, Encoders, fit_encoder
 from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder, find_decimal
 from hopline.workers.tables.encoders.random import RandomEncoder
-from hopline.workers.tables.encoders.values import BadValueError, as_ids, marked_null, quote
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import TASK_BYTES, Table

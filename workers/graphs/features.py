@@ -16,10 +16,11 @@ from hopline.workers.graphs.joins import Joined, join_table
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import Numbers
-from hopline.workers.tables.encoders.values import BadValueError, marked_null
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import BATCH_ROWS, TASK_BYTES, Table
 

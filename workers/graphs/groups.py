@@ -10,8 +10,8 @@ from hopline.errors import InputError
 from hopline.specs.graph import MAX_PARTS
 from hopline.storage.graphs import UNLABELLED, Groups, Split
 from hopline.storage.ids import IdIndex
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.coding import Coded
-from hopline.workers.tables.encoders.values import quote
 from hopline.workers.tables.formats.names import list_names
 
 

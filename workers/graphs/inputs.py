@@ -12,8 +12,8 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.datasets.convert import find_dataset, open_dataset
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.values import from_texts
 from hopline.workers.tables.formats.pieces import Expected
 from hopline.workers.tables.sources import Source, find_sources
 from hopline.workers.tables.table import Table, open_table

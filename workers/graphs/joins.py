@@ -11,7 +11,8 @@ from hopline.storage.graphs import GraphDraft
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.tables.encoders.values import as_ids, as_text, from_numpy, to_numpy
+from hopline.workers.tables.arrow import from_numpy, to_numpy
+from hopline.workers.tables.as_text import as_ids, as_text
 from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
 from hopline.workers.tables.table import TASK_BYTES
 

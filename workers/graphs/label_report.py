@@ -12,8 +12,9 @@ from hopline.storage.graphs import UNLABELLED
 from hopline.workers.graphs.labels import label_items, label_numbers
 from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.suspects import class_warnings
+from hopline.workers.tables.arrow import from_numpy, to_numpy
+from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.numbers import Numbers
-from hopline.workers.tables.encoders.values import BadValueError, from_numpy, to_numpy
 
 _COUNTED_CLASSES = 1000
 _FEW_CLASSES = 20

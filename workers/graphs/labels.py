@@ -9,23 +9,20 @@ import pyarrow.compute as pc
 
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs import ITEM_SEPARATOR
-from hopline.workers.tables.encoders.base import Column
-from hopline.workers.tables.encoders.lists import Lists, as_lists
-from hopline.workers.tables.encoders.numbers import Numbers, as_numbers, find_decimal
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    as_names,
-    as_text,
+from hopline.workers.tables.arrow import (
     from_numpy,
     from_texts,
     holds,
     is_list,
-    matches,
     nulls,
-    quote,
     text_buffers,
     without,
 )
+from hopline.workers.tables.as_text import as_names, as_text, matches
+from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.encoders.base import Column
+from hopline.workers.tables.encoders.lists import Lists, as_lists
+from hopline.workers.tables.encoders.numbers import Numbers, as_numbers, find_decimal
 
 _RUN_BYTES = 1 << 20
 _SPACED = r"^\S*\.\S*( +\S+)+$|^\S+( +\S+)* +[+-]?\d*\.\S*( +\S+)*$"

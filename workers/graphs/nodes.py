@@ -19,17 +19,10 @@ from hopline.workers.graphs.labels import label_text
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.graphs.splits import read_split
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy, from_texts, to_numpy
+from hopline.workers.tables.as_text import as_ids, as_text, marked_null
+from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.coding import Coded, CodedRun, Coder, merge_runs
-from hopline.workers.tables.encoders.values import (
-    as_ids,
-    as_text,
-    from_numpy,
-    from_texts,
-    marked_null,
-    quote,
-    refuse,
-    to_numpy,
-)
 from hopline.workers.tables.formats.pieces import PieceWriter
 from hopline.workers.tables.table import TASK_BYTES
 

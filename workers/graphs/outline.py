@@ -29,7 +29,7 @@ class Outline:
     labels may be those of the first rows alone."""
 
 
-Admit = Callable[[Outline], None]
+BudgetCheck = Callable[[Outline], None]
 
 
 def outline_of(graph: Graph) -> Outline:

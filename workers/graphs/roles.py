@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hopline.errors import InputError
 from hopline.specs.graph import ColumnType, GraphSpec
-from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_ends, find_name, fold, is_unnamed, list_names
 from hopline.workers.tables.table import Table
 

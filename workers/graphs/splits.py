@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Split
+from hopline.workers.tables.arrow import Mask, nulls
+from hopline.workers.tables.as_text import is_among, matches
+from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.dates import DATE_LIKE, as_days, find_order
 from hopline.workers.tables.encoders.numbers import present_text
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    Mask,
-    is_among,
-    matches,
-    nulls,
-    refuse,
-)
 from hopline.workers.tables.table import BATCH_ROWS
 
 SPELLINGS = {

@@ -11,16 +11,11 @@ from numpy.typing import NDArray
 
 from hopline.storage.graphs import UNLABELLED
 from hopline.storage.ids import IdIndex
+from hopline.workers.tables.arrow import from_numpy, holds, integers, nulls
+from hopline.workers.tables.as_text import as_text
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.numbers import MISSING_WORDS, NumberEncoder, as_numbers
-from hopline.workers.tables.encoders.values import (
-    as_text,
-    from_numpy,
-    holds,
-    integers,
-    nulls,
-    quote,
-)
 
 SAMPLE_ROWS = 1 << 15
 _LEAST_ROWS = 20

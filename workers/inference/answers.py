@@ -16,7 +16,8 @@ from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
-from hopline.workers.tables.encoders.values import from_numpy, quote
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
 
 MAX_LISTED = 1_000_000
@@ -26,7 +27,7 @@ _APPLY = "Add the nodes to the tables, and score those with hopline apply."
 
 
 class _Kind(Protocol):
-    obstacle: str | None
+    why_not_explainable: str | None
     """Why its logits can't be explained, if they can't."""
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored: ...
@@ -62,10 +63,11 @@ class Answers:
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
         """One of a node's logits, split by node and by feature."""
         kind = self._kind
-        if isinstance(kind, str) or kind.obstacle:
+        if isinstance(kind, str) or kind.why_not_explainable:
+            reason = kind if isinstance(kind, str) else kind.why_not_explainable
             raise self._refusal(
-                f"{kind if isinstance(kind, str) else kind.obstacle}, so its logits aren't sums "
-                "over nodes. For explanations, train a linear model, such as sgc with its defaults."
+                f"{reason}, so its logits aren't sums over nodes. For explanations, train a "
+                "linear model, such as sgc with its defaults."
             )
         manifest, [row] = self.lookup.manifest, self.lookup.rows([node])
         output = self._output(row, spec.label)

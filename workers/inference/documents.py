@@ -10,15 +10,17 @@ from hopline.storage.models import Model
 from hopline.workers.graphs.documents.corpus import Corpus, Numbers, load_words
 from hopline.workers.graphs.documents.words import corpus_of
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.newcomers import Roles, unused_ids
+from hopline.workers.inference.new_nodes import Roles, unused_ids
 from hopline.workers.inference.results import Contributions, Link, Scored
 from hopline.workers.models.documents.word_model import WordModel
-from hopline.workers.tables.encoders.values import BadValueError, from_numpy, marked_null, quote
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.cells import json_column
 
 
 class DocumentAnswers:
-    obstacle: str | None = None
+    why_not_explainable: str | None = None
 
     def __init__(self, model: Model) -> None:
         self._manifest, self._graph = manifest, graph = model.manifest, model.graph()

@@ -13,7 +13,7 @@ from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Scored
-from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.bad_values import quote
 
 _POOLS: dict[str, Callable[..., Values]] = {"mean": np.mean, "sum": np.sum, "max": np.max}
 
@@ -29,7 +29,7 @@ class GroupAnswers(HeadAnswers):
         self._pooling = model.manifest.options.get("pooling", "mean")
         self._projects = False  # the greatest of X W is not the greatest of X, times W
         if self._pooling == "max":
-            self.obstacle = "pools by the maximum"
+            self.why_not_explainable = "pools by the maximum"
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """A prediction for each group that the nodes name. Nodes of no group are neighbours."""

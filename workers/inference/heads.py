@@ -13,11 +13,11 @@ from hopline.storage.models import Model
 from hopline.workers.inference.edges import GrownEdges, StoredEdges
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
-from hopline.workers.inference.newcomers import NewcomerReader, Newcomers, check_size
+from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader, check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 from hopline.workers.inference.table import Table
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.values import from_numpy
 
 _MAPPED_CHUNKS = 4096
 
@@ -28,7 +28,7 @@ class HeadAnswers:
     def __init__(self, model: Model, head: Head) -> None:
         self._graph = graph = model.graph()
         self._head = head
-        self.obstacle = None if head.linear else "has hidden layers"
+        self.why_not_explainable = None if head.linear else "has hidden layers"
         self._spec = spec = PropagationSpec(**model.manifest.propagation)
         self._directions: list[Direction] = (
             ["in", "out"] if spec.direction == "both" else [spec.direction]
@@ -88,8 +88,8 @@ class HeadAnswers:
         return links
 
     @cached_property
-    def _reader(self) -> NewcomerReader:
-        return NewcomerReader(self._graph, self._encoders)
+    def _reader(self) -> NewNodeReader:
+        return NewNodeReader(self._graph, self._encoders)
 
     @cached_property
     def _table(self) -> Table:
@@ -100,12 +100,12 @@ class HeadAnswers:
         """The nodes whose propagated features make an example's row, and each pool's shares."""
         return np.array([row], np.int32), np.ones((1, 1))
 
-    def _rows(self, new: Newcomers, allowance: EdgeAllowance) -> Values:
+    def _rows(self, new: EncodedNodes, allowance: EdgeAllowance) -> Values:
         """The new nodes' propagated features."""
         check_size(len(new.features), len(self._head.layers[0][0]))
         return np.hstack([*self._smoothed(new, allowance)])
 
-    def _smoothed(self, new: Newcomers, allowance: EdgeAllowance) -> Iterator[Values]:
+    def _smoothed(self, new: EncodedNodes, allowance: EdgeAllowance) -> Iterator[Values]:
         """The new nodes' rows of each part of the filter, of X or of that direction's X W."""
         graph = self._graph.manifest
         nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"

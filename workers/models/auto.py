@@ -10,10 +10,10 @@ import torch
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.fitting import Fit
+from hopline.workers.models.inputs import Views
 from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import Recipe, settle
+from hopline.workers.models.kinds import TrainingConfig, with_defaults
 from hopline.workers.models.learning import Learner
-from hopline.workers.models.scenes import Views
 from hopline.workers.models.tasks.base import Marks, Task
 from hopline.workers.sparse.formulas import result_parts
 
@@ -33,7 +33,7 @@ RESAMPLES = 100
 
 @dataclass(frozen=True)
 class _Trial:
-    recipe: Recipe
+    config: TrainingConfig
     fit: Fit
     marks: Marks
     losses: Marks
@@ -41,7 +41,9 @@ class _Trial:
     record: dict[str, Any]
 
 
-def choose(learner: Learner, views: Views, asked: Recipe, scratch: str) -> tuple[Recipe, Fit]:
+def choose(
+    learner: Learner, views: Views, asked: TrainingConfig, scratch: str
+) -> tuple[TrainingConfig, Fit]:
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
     context, task, manifest = learner.context, learner.examples.task, views.whole.graph.manifest
     deadline = time.monotonic() + (asked.spec.time_budget or 0)
@@ -49,8 +51,8 @@ def choose(learner: Learner, views: Views, asked: Recipe, scratch: str) -> tuple
     records: list[dict[str, Any]] = []
     unit = 0.0
     for model_type, options in CANDIDATES:
-        recipe = _recipe(asked, model_type, options, manifest.grouped)
-        propagation = recipe.propagation
+        config = _recipe(asked, model_type, options, manifest.grouped)
+        propagation = config.propagation
         record: dict[str, Any] = {"type": model_type}
         record |= {"filter": propagation.filter, "hops": propagation.hops}
         records.append(record)
@@ -59,27 +61,29 @@ def choose(learner: Learner, views: Views, asked: Recipe, scratch: str) -> tuple
         start = time.monotonic()
         if trials and not len(views.val.val):
             record["skipped"] = "no validation examples"
-        elif trials and recipe.working_bytes(shape) > context.budget.room:
+        elif trials and config.working_bytes(shape) > context.budget.available_bytes:
             record["skipped"] = "memory"
         elif trials and start + unit * _cost(propagation) > deadline:
             record["skipped"] = "time budget"
         else:
-            trials.append(_try(learner, views, recipe, record, scratch))
+            trials.append(_try(learner, views, config, record, scratch))
             record["seconds"] = time.monotonic() - start
             unit = record["seconds"] / _cost(propagation)
     chosen = _simplest(trials, task, asked.spec.seed)
     named = {key: chosen.record[key] for key in ("type", "filter", "hops")}
     training = chosen.fit.training | {"chosen": named, "tried": records}
-    spec = chosen.recipe.spec.model_copy(update={"time_budget": asked.spec.time_budget})
-    return replace(chosen.recipe, spec=spec), replace(chosen.fit, training=training)
+    spec = chosen.config.spec.model_copy(update={"time_budget": asked.spec.time_budget})
+    return replace(chosen.config, spec=spec), replace(chosen.fit, training=training)
 
 
-def _recipe(asked: Recipe, model_type: str, options: dict[str, Any], grouped: bool) -> Recipe:
+def _recipe(
+    asked: TrainingConfig, model_type: str, options: dict[str, Any], grouped: bool
+) -> TrainingConfig:
     """The user's other options, such as --direction and --l2, hold for every candidate."""
     given = asked.propagation.model_dump(exclude_unset=True)
     spec = asked.spec.model_dump(exclude_unset=True, exclude={"time_budget"})
     model = ModelSpec(**spec | {"type": model_type})
-    return settle(PropagationSpec(**given | options), model, "tables", grouped)
+    return with_defaults(PropagationSpec(**given | options), model, "tables", grouped)
 
 
 def _cost(propagation: PropagationSpec) -> float:
@@ -88,13 +92,13 @@ def _cost(propagation: PropagationSpec) -> float:
 
 
 def _try(
-    learner: Learner, views: Views, recipe: Recipe, record: dict[str, Any], scratch: str
+    learner: Learner, views: Views, config: TrainingConfig, record: dict[str, Any], scratch: str
 ) -> _Trial:
     examples = replace(learner.examples, val=views.val.val)
     task, sample = examples.task, examples.val.take(examples.calibration_sample)
     # Arrays that have been mapped mustn't come back under one name with other values.
     own = f"{scratch}/{'-'.join(map(str, record.values()))}"
-    fit, _ = learner.fit(views, recipe, own)
+    fit, _ = learner.fit(views, config, own)
     learner.context.store.files.remove(own)
     assert fit.validation is not None
     logits, targets = fit.validation, torch.tensor(sample.targets).long()
@@ -102,7 +106,7 @@ def _try(
     record["l2"] = fit.training["l2"]
     if len(sample):
         record |= {"score": task.score(marks), "loss": float(losses.mean())}
-    return _Trial(recipe, fit, marks, losses, record)
+    return _Trial(config, fit, marks, losses, record)
 
 
 def _simplest(trials: list[_Trial], task: Task, seed: int) -> _Trial:

@@ -16,7 +16,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Outputs, Scene
+from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.kind import scoring_bytes
 from hopline.workers.models.scoring import transform
 from hopline.workers.propagate.smoothing import smoothed
@@ -29,10 +29,12 @@ MOST_SCALE = 1000.0
 LEAST_PROBABILITY = 1e-6
 
 
-def correct_and_smooth(scene: Scene, outputs: Outputs, temperature: float, train: Part) -> Outputs:
-    """`train` has rows of `scene`. The logits that come out are the logs of probabilities."""
-    context, key = scene.context, f"{scene.scratch}/correction"
-    direction = "out" if scene.propagation.direction == "out" else "in"
+def correct_and_smooth(
+    model_input: ModelInput, outputs: Outputs, temperature: float, train: Part
+) -> Outputs:
+    """`train` has rows of `model_input`. The logits that come out are the logs of probabilities."""
+    context, key = model_input.context, f"{model_input.scratch}/correction"
+    direction = "out" if model_input.propagation.direction == "out" else "in"
     spec = PropagationSpec(
         hops=HOPS, filter="ppr", alpha=ALPHA, self_loops="none", direction=direction
     )
@@ -40,7 +42,7 @@ def correct_and_smooth(scene: Scene, outputs: Outputs, temperature: float, train
         context,
         outputs.last_input,
         lambda rows: (outputs.logits(rows) / temperature).softmax(1),
-        scene.outputs,
+        model_input.outputs,
         f"{key}/first",
     )
     sizes: dict[int, float] = {}
@@ -65,9 +67,9 @@ def correct_and_smooth(scene: Scene, outputs: Outputs, temperature: float, train
     def spread_out(make: Callable[[int, Part], Block], name: str) -> Array:
         target = create_panels(first.files, f"{key}/{name}", *first.shape)
         tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
-        each = 2 * scoring_bytes(first.shape[0], scene.outputs, scene.outputs)
-        context.here().run("Correcting", tasks, max(context.budget.room // each, 1))
-        return smoothed(context, scene.graph, target, spec, f"{key}/{name}-spread")
+        each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
+        context.here().run("Correcting", tasks, max(context.budget.available_bytes // each, 1))
+        return smoothed(context, model_input.graph, target, spec, f"{key}/{name}-spread")
 
     spread = spread_out(errors, "errors")
     size = sum(sizes[block] for block in sorted(sizes)) / len(train)

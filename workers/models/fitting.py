@@ -21,7 +21,7 @@ Weights = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
-class Scene:
+class ModelInput:
     """A graph, made ready for one model to be fitted to it or to predict on it."""
 
     context: Context
@@ -40,8 +40,8 @@ class Scene:
 
 @dataclass(frozen=True)
 class Problem:
-    train: Scene
-    val: Scene
+    train: ModelInput
+    val: ModelInput
     """The same object as `train`, except under --inductive."""
     examples: Examples
     """The rows of `train` and `val` are those of their scenes. `test` is empty."""

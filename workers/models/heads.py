@@ -4,20 +4,20 @@ import torch
 from torch.nn.functional import normalize
 
 from hopline.storage.heads import LEAST_LENGTH, layers_of
-from hopline.workers.models.fitting import Outputs, Problem, Scene, Weights
+from hopline.workers.models.fitting import ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.objective import Rows
-from hopline.workers.sparse.rows import Room, gather_rows
+from hopline.workers.sparse.rows import Allocator, gather_rows
 
 
 def training_rows(problem: Problem) -> tuple[Rows, Rows]:
     """Those of the training and the validation examples."""
-    context, room = problem.train.context, Room(problem.train.spare_bytes)
+    context, allocator = problem.train.context, Allocator(problem.train.spare_bytes)
     train, val = problem.examples.train, problem.examples.val
     if problem.val is problem.train:
-        matrices = gather_rows(context, problem.train.features, [train.rows, val.rows], room)
+        matrices = gather_rows(context, problem.train.features, [train.rows, val.rows], allocator)
     else:
-        matrices = gather_rows(context, problem.train.features, [train.rows], room)
-        matrices += gather_rows(context, problem.val.features, [val.rows], room)
+        matrices = gather_rows(context, problem.train.features, [train.rows], allocator)
+        matrices += gather_rows(context, problem.val.features, [val.rows], allocator)
     task = problem.task
     both = Rows.of(matrices[0], train, task, context), Rows.of(matrices[1], val, task, context)
     for rows in both if problem.train.spec.unit_rows else ():
@@ -25,14 +25,14 @@ def training_rows(problem: Problem) -> tuple[Rows, Rows]:
     return both
 
 
-def predict(scene: Scene, weights: Weights) -> Outputs:
-    device = scene.context.device
+def predict(model_input: ModelInput, weights: Weights) -> Outputs:
+    device = model_input.context.device
     layers = layers_of({name: torch.tensor(w, device=device) for name, w in weights.items()})
 
     def logits(rows: torch.Tensor) -> torch.Tensor:
-        rows = normalize(rows, eps=LEAST_LENGTH) if scene.spec.unit_rows else rows
+        rows = normalize(rows, eps=LEAST_LENGTH) if model_input.spec.unit_rows else rows
         for place, (weight, bias) in enumerate(layers):
             rows = torch.addmm(bias, rows.relu_() if place else rows, weight)
         return rows
 
-    return Outputs(scene.features, logits)
+    return Outputs(model_input.features, logits)

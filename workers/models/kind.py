@@ -21,7 +21,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ModelType:
     module: str
     """Under `hopline.workers`. It has `fit(problem) -> Fit` and `predict(scene, weights)`."""
     precomputed: bool

@@ -9,7 +9,7 @@ from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.models.kind import Kind, Shape, scoring_bytes
+from hopline.workers.models.kind import ModelType, Shape, scoring_bytes
 from hopline.workers.models.networks.kinds import KINDS as NETWORKS
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.propagate.plan import Sizes, least_bytes
@@ -58,7 +58,7 @@ def _check_auto(propagation: PropagationSpec, spec: ModelSpec) -> None:
         raise InputError(f"auto chooses --{option}. Leave it out, or name another --model.")
 
 
-_LINEAR = Kind(
+_LINEAR = ModelType(
     "models.linear",
     True,
     {"optimizer": "lbfgs", "l2": None, "learning_rate": None, "epochs": None, "unit_rows": None},
@@ -66,7 +66,7 @@ _LINEAR = Kind(
     _linear_bytes,
     _check_linear,
 )
-_MLP = Kind(
+_MLP = ModelType(
     "models.mlp",
     True,
     {"optimizer": "adam", "l2": 5e-4, "learning_rate": 0.01, "epochs": 200, "patience": None}
@@ -76,13 +76,13 @@ _MLP = Kind(
     _check_mlp,
 )
 
-KINDS: dict[str, Kind] = {
+KINDS: dict[str, ModelType] = {
     "sgc": _LINEAR,
     "ssgc": replace(_LINEAR, propagation_defaults={"filter": "average", "hops": 16, "alpha": 0.05}),
     "sign": replace(_MLP, propagation_defaults={"filter": "stack", "hops": 3}),
     "linear": replace(_LINEAR, propagation_defaults={"hops": 0}),
     "mlp": _MLP,
-    "auto": Kind(
+    "auto": ModelType(
         "models.linear",
         True,
         {"time_budget": 600, "l2": None, "unit_rows": None},
@@ -97,10 +97,10 @@ _PER_TASK = {name for task in TASKS.values() for name in task.options}
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     """A type of model, with every default filled in."""
 
-    kind: Kind
+    kind: ModelType
     propagation: PropagationSpec
     spec: ModelSpec
 
@@ -117,7 +117,9 @@ class Recipe:
         return max(own, (self.kind.library_bytes + hop) * self.spec.correct_and_smooth)
 
 
-def settle(propagation: PropagationSpec, spec: ModelSpec, graph_kind: str, grouped: bool) -> Recipe:
+def with_defaults(
+    propagation: PropagationSpec, spec: ModelSpec, graph_kind: str, grouped: bool
+) -> TrainingConfig:
     """Fill in the model's defaults, and refuse options that it would ignore in silence."""
     kind, given = kind_of(spec.type, graph_kind), spec.model_dump(exclude_defaults=True).keys()
     for option in sorted(given & _PER_KIND - kind.defaults.keys()):
@@ -131,10 +133,10 @@ def settle(propagation: PropagationSpec, spec: ModelSpec, graph_kind: str, group
     propagation = _filled(propagation, defaults, propagation.model_fields_set)
     spec = _filled(spec, kind.defaults, set(given))
     kind.check(propagation, spec)
-    return Recipe(kind, propagation, spec)
+    return TrainingConfig(kind, propagation, spec)
 
 
-def kind_of(model_type: str, graph_kind: str) -> Kind:
+def kind_of(model_type: str, graph_kind: str) -> ModelType:
     kinds = KINDS
     if graph_kind == "documents":
         kinds = import_module("hopline.workers.models.documents.kinds").KINDS
@@ -145,7 +147,7 @@ def kind_of(model_type: str, graph_kind: str) -> Kind:
     return kinds[model_type]
 
 
-def _check_groups(kind: Kind, spec: ModelSpec, grouped: bool) -> None:
+def _check_groups(kind: ModelType, spec: ModelSpec, grouped: bool) -> None:
     if spec.pooling and not grouped:
         raise InputError("--pooling needs groups. Ingest with --group-column, or leave it out.")
     if grouped and spec.correct_and_smooth:

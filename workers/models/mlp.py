@@ -23,16 +23,16 @@ AVERAGED_STEPS = 50
 
 
 def fit(problem: Problem) -> Fit:
-    scene = problem.train
+    model_input = problem.train
     train, val = training_rows(problem)
     with torch.random.fork_rng(), torch_threads(1):
-        torch.manual_seed(scene.spec.seed)
+        torch.manual_seed(model_input.spec.seed)
         means = column_means(train)
         centre(val, means)
-        scales = _scales(centre(train, means), result_parts(scene.propagation))
+        scales = _scales(centre(train, means), result_parts(model_input.propagation))
         for rows in (train, val):
             rows.features.mul_(scales)
-        with torch_threads(scene.context.cores):
+        with torch_threads(model_input.context.cores):
             return _descend(problem, train, val, means, scales)
 
 

@@ -104,7 +104,7 @@ def each_block(
         save(block, result.numpy())
 
     each = scoring_bytes(source.shape[0], source.shape[1], target.shape[1])
-    at_once = max(context.budget.room // (2 * each), 1)
+    at_once = max(context.budget.available_bytes // (2 * each), 1)
     with torch_threads(1):
         context.here().run(
             stage, [partial(task, block) for block in range(target.grid[0])], at_once

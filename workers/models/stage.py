@@ -12,9 +12,9 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
 from hopline.storage.readings import READINGS
 from hopline.workers.models.examples import NODE_BYTES, Examples, choose_examples
+from hopline.workers.models.inputs import make_views
 from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import Recipe, kind_of, settle
-from hopline.workers.models.scenes import make_views
+from hopline.workers.models.kinds import TrainingConfig, kind_of, with_defaults
 from hopline.workers.models.tasks.base import Calibration, Marks
 from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
@@ -37,13 +37,13 @@ class Trained:
     """Of validation examples, for a model that is not published."""
 
 
-def least_training_bytes(recipe: Recipe, shape: Shape, groups: Groups | None = None) -> int:
+def least_training_bytes(config: TrainingConfig, shape: Shape, groups: Groups | None = None) -> int:
     """What training holds at the very least, torch included. `shape` has the columns of X."""
-    parts = result_parts(recipe.propagation) if recipe.propagates else 1
+    parts = result_parts(config.propagation) if config.propagates else 1
     columns = shape.columns * parts
     seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
     working = max(
-        recipe.working_bytes(seen),
+        config.working_bytes(seen),
         pooling_bytes(len(groups.ids), shape.nodes, columns) if groups else 0,
     )
     return TORCH_BYTES + NODE_BYTES * shape.nodes + working
@@ -58,29 +58,29 @@ def train(
     publish: bool = True,
 ) -> Trained:
     """Without `publish`, nothing of the model is kept, and its manifest is version 0."""
-    recipe, examples, parts = _prepare(context, graph, propagation, spec)
+    config, examples, parts = _prepare(context, graph, propagation, spec)
     with context.store.scratch() as scratch, context.store.draft() as data:
         views = make_views(context, graph, examples, spec.inductive, data, scratch)
         whole, chooses = views.whole.graph, spec.type == "auto"
         # torch is loaded only after this, so that propagation has the whole budget.
-        features = None if chooses else _feature_set(context, whole, recipe)
+        features = None if chooses else _feature_set(context, whole, config)
         learner = _learner(context, graph, examples, parts)
         if chooses:
             from hopline.workers.models.auto import choose
 
-            recipe, fit = choose(learner, views, recipe, f"{scratch}/auto")
-            features = _feature_set(learner.context, whole, recipe)
-            scene = learner.scene(views.val.graph, recipe, f"{scratch}/fit")
+            config, fit = choose(learner, views, config, f"{scratch}/auto")
+            features = _feature_set(learner.context, whole, config)
+            model_input = learner.model_input(views.val.graph, config, f"{scratch}/fit")
         else:
-            fit, scene = learner.fit(views, recipe, f"{scratch}/fit")
-        learnt = learner.calibrate(views, recipe, fit, scene)
-        weights, training = learnt.fit.weights, learnt.fit.training
-        outputs = learnt.outputs or learner.predict(
-            learner.scene(whole, recipe, f"{scratch}/whole"), recipe, weights, training
+            fit, model_input = learner.fit(views, config, f"{scratch}/fit")
+        fitted_model = learner.calibrate(views, config, fit, model_input)
+        weights, training = fitted_model.fit.weights, fitted_model.fit.training
+        outputs = fitted_model.outputs or learner.predict(
+            learner.model_input(whole, config, f"{scratch}/whole"), config, weights, training
         )
-        stored = _store(learner, whole, recipe, weights, outputs, learnt.calibration, data)
+        stored = _store(learner, whole, config, weights, outputs, fitted_model.calibration, data)
         if fit.refitted:
-            stored["metrics"]["val"] = learner.held_out(views, learnt)
+            stored["metrics"]["val"] = learner.held_out(views, fitted_model)
     manifest = ModelManifest(
         name=spec.name or graph.manifest.name,
         type=spec.type,
@@ -88,27 +88,27 @@ def train(
         live=live,
         feature_set=features.feature_set.manifest.key if features else None,
         parts=learner.parts,
-        propagation=effective(recipe.propagation, graph.manifest).model_dump(),
-        options=recipe.spec.model_dump(exclude_none=True),
+        propagation=effective(config.propagation, graph.manifest).model_dump(),
+        options=config.spec.model_dump(exclude_none=True),
         training=training,
         **stored,
     )
     if publish:
         return Trained(context.store.publish_model(manifest).manifest, features)
     graph.files.remove(data)
-    return Trained(manifest, features, examples.task.marks(*learnt.validation))
+    return Trained(manifest, features, examples.task.marks(*fitted_model.validation))
 
 
 def validate(
     context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
 ) -> dict[str, Any]:
     """The validation metrics of a head. No other node is scored, and nothing is kept."""
-    recipe, examples, parts = _prepare(context, graph, propagation, spec)
+    config, examples, parts = _prepare(context, graph, propagation, spec)
     learner = _learner(context, graph, examples, parts)
     with context.store.scratch() as scratch:
         views = make_views(learner.context, graph, examples, spec.inductive, scratch, scratch)
-        fit, scene = learner.fit(views, recipe, f"{scratch}/fit")
-        return learner.held_out(views, learner.calibrate(views, recipe, fit, scene))
+        fit, model_input = learner.fit(views, config, f"{scratch}/fit")
+        return learner.held_out(views, learner.calibrate(views, config, fit, model_input))
 
 
 def rescore(
@@ -124,19 +124,21 @@ def rescore(
             f"The model {old.name!r} was trained on another kind of input. Give the same kind of "
             "tables, with the same --group-column."
         )
-    recipe = Recipe(kind_of(old.type, old.input.kind), PropagationSpec(**old.propagation), spec)
+    config = TrainingConfig(
+        kind_of(old.type, old.input.kind), PropagationSpec(**old.propagation), spec
+    )
     examples = choose_examples(graph, spec, old.classes)
-    admit(context, graph, recipe, examples, "score this graph")
-    features = None if outputs else _feature_set(context, graph, recipe)
+    check_budget(context, graph, config, examples, "score this graph")
+    features = None if outputs else _feature_set(context, graph, config)
     learner, weights = _learner(context, graph, examples, old.parts), model.weights()
     from hopline.workers.models.fitting import Outputs
 
     with context.store.scratch() as scratch, context.store.draft() as data:
-        scene = learner.scene(graph, recipe, scratch, outputs)
+        model_input = learner.model_input(graph, config, scratch, outputs)
         raw = Outputs(outputs) if outputs else None
-        found = learner.predict(scene, recipe, weights, old.training, raw)
+        found = learner.predict(model_input, config, weights, old.training, raw)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
-        stored = _store(learner, graph, recipe, weights, found, calibration, data)
+        stored = _store(learner, graph, config, weights, found, calibration, data)
     manifest = ModelManifest(
         **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
         live=live,
@@ -149,32 +151,34 @@ def rescore(
 
 def _prepare(
     context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
-) -> tuple[Recipe, Examples, list[str]]:
+) -> tuple[TrainingConfig, Examples, list[str]]:
     """A recipe that fits the budget, its examples, and the parts of a group that are pooled."""
-    recipe = settle(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
-    recipe, examples, groups = _suited(recipe, graph), choose_examples(graph, spec), graph.groups()
-    admit(context, graph, recipe, examples, f"train {spec.type} on this graph")
-    return recipe, examples, groups.parts if groups else []
+    config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
+    config, examples, groups = _suited(config, graph), choose_examples(graph, spec), graph.groups()
+    check_budget(context, graph, config, examples, f"train {spec.type} on this graph")
+    return config, examples, groups.parts if groups else []
 
 
-def _suited(recipe: Recipe, graph: Graph) -> Recipe:
+def _suited(config: TrainingConfig, graph: Graph) -> TrainingConfig:
     """Fill in the default that depends on the graph's features."""
-    if recipe.spec.unit_rows is not None or "unit_rows" not in recipe.kind.defaults:
-        return recipe
+    if config.spec.unit_rows is not None or "unit_rows" not in config.kind.defaults:
+        return config
     encoders = Encoders.load(graph.files, graph.manifest.data).columns
     random = all(encoder.type == "random" for encoder in encoders)
-    return replace(recipe, spec=recipe.spec.model_copy(update={"unit_rows": random}))
+    return replace(config, spec=config.spec.model_copy(update={"unit_rows": random}))
 
 
-def admit(context: Context, graph: Graph, recipe: Recipe, examples: Examples, work: str) -> None:
+def check_budget(
+    context: Context, graph: Graph, config: TrainingConfig, examples: Examples, work: str
+) -> None:
     manifest = graph.manifest
     shape = Shape(manifest.nodes, manifest.entries, manifest.features, len(examples.task.outputs))
-    context.budget.require(least_training_bytes(recipe, shape, graph.groups()), work)
+    context.budget.require(least_training_bytes(config, shape, graph.groups()), work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 
-def _feature_set(context: Context, graph: Graph, recipe: Recipe) -> Propagated | None:
-    return propagate(context, graph, recipe.propagation) if recipe.propagates else None
+def _feature_set(context: Context, graph: Graph, config: TrainingConfig) -> Propagated | None:
+    return propagate(context, graph, config.propagation) if config.propagates else None
 
 
 def _learner(context: Context, graph: Graph, examples: Examples, parts: list[str]) -> "Learner":
@@ -187,7 +191,7 @@ def _learner(context: Context, graph: Graph, examples: Examples, parts: list[str
 def _store(
     learner: "Learner",
     graph: Graph,
-    recipe: Recipe,
+    config: TrainingConfig,
     weights: "Weights",
     outputs: "Outputs",
     calibration: Calibration,
@@ -196,7 +200,7 @@ def _store(
     """Store a version's arrays, and give the manifest's account of them."""
     from hopline.workers.models.scoring import store_predictions
 
-    context, examples, spec = learner.context, learner.examples, recipe.spec
+    context, examples, spec = learner.context, learner.examples, config.spec
     draft, names = ModelDraft(graph.files, data), examples.task.outputs
     reading = READINGS[spec.task](names, calibration.threshold, spec.log_target)
     metrics = store_predictions(context, outputs, calibration, reading, examples, draft)

@@ -131,7 +131,7 @@ def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Plan
             threads = machine.cores // at_once
             working = _whole_bytes(sizes, panels, at_once, threads)
             peak = shared + max(working, PREPARING_NODE_BYTES * sizes.nodes)
-            if peak <= machine.budget.room:
+            if peak <= machine.budget.available_bytes:
                 return Plan(at_once, threads, layout, None, peak)
     return None
 
@@ -142,9 +142,9 @@ def _slab_bytes(sizes: Sizes, blocks: int) -> int:
 
 def _slabs(sizes: Sizes, machine: Machine) -> Plan:
     shared = NODE_BYTES * sizes.nodes
-    room = machine.budget.room - shared
-    at_once = max(min(machine.cores, room // _slab_bytes(sizes, 1)), 1)
-    fitting = (room // at_once - _slab_bytes(sizes, 0)) // (2 * sizes.chunk_bytes)
+    available = machine.budget.available_bytes - shared
+    at_once = max(min(machine.cores, available // _slab_bytes(sizes, 1)), 1)
+    fitting = (available // at_once - _slab_bytes(sizes, 0)) // (2 * sizes.chunk_bytes)
     spread = -(-sizes.blocks * sizes.panels // (at_once * machine.count))
     blocks = max(min(fitting, spread, sizes.blocks), 1)
     return Plan(at_once, 1, Layout(), blocks, shared + at_once * _slab_bytes(sizes, blocks))

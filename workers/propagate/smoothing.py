@@ -44,7 +44,7 @@ def smooth(
             target if direct and step.kept else replace(source, key=f"{work}/{direction}-{hop}")
             for hop, step in enumerate(steps, 1)
         ]
-        recipe = tasks.Recipe(
+        inputs = tasks.TaskInputs(
             graph.adjacency(direction),
             spec.normalization,
             spec.self_loops,
@@ -55,7 +55,7 @@ def smooth(
         )
         try:
             (_by_blocks if plan.slab_blocks else _by_panels)(
-                context, recipe, source, steps, hops, plan
+                context, inputs, source, steps, hops, plan
             )
         finally:
             context.cluster.tidy(tasks.forget_operator)
@@ -93,7 +93,7 @@ def _cores(context: Context) -> int:
 
 def _by_panels(
     context: Context,
-    recipe: tasks.Recipe,
+    inputs: tasks.TaskInputs,
     source: Array,
     steps: Sequence[Step],
     hops: Sequence[Array],
@@ -103,7 +103,7 @@ def _by_panels(
     work = [
         partial(
             tasks.unless_written,
-            partial(tasks.smooth_panel, recipe, source, steps, targets, panel),
+            partial(tasks.smooth_panel, inputs, source, steps, targets, panel),
             targets,
             range(source.grid[0]),
             range(panel, panel + 1),
@@ -115,7 +115,7 @@ def _by_panels(
 
 def _by_blocks(
     context: Context,
-    recipe: tasks.Recipe,
+    inputs: tasks.TaskInputs,
     source: Array,
     steps: Sequence[Step],
     hops: Sequence[Array],
@@ -128,7 +128,7 @@ def _by_blocks(
     passed = [hop for hop, mark in enumerate(marks) if files.exists(mark) and not steps[hop].kept]
     for hop in range(max(passed, default=-1) + 1, len(steps)):
         before, target = hops[hop - 1] if hop else source, hops[hop]
-        task = partial(tasks.hop_blocks, recipe, source, before, steps[hop], target, size)
+        task = partial(tasks.hop_blocks, inputs, source, before, steps[hop], target, size)
         work = [
             partial(
                 tasks.unless_written,
@@ -160,4 +160,4 @@ def join(context: Context, parts: Sequence[tasks.HasRows], target: Array) -> Non
         for block in range(target.grid[0])
     ]
     each = joining_bytes(*target.shape)
-    context.run("Joining hops", work, max(context.budget.room // each, 1))
+    context.run("Joining hops", work, max(context.budget.available_bytes // each, 1))

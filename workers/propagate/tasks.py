@@ -33,7 +33,7 @@ from hopline.workers.sparse.threads import even_spans, in_threads
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TaskInputs:
     """All that a process needs to make S from the store."""
 
     adjacency: Adjacency
@@ -49,17 +49,17 @@ class Recipe:
 class _Prepared:
     """S and spare panels, made by the first task in a process and shared with the others."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        adjacency = recipe.adjacency
+    def __init__(self, inputs: TaskInputs) -> None:
+        self.inputs = inputs
+        adjacency = inputs.adjacency
         self.scaling = Scaling.of(
-            adjacency.degrees(), adjacency.looped(), recipe.normalization, recipe.self_loops
+            adjacency.degrees(), adjacency.looped(), inputs.normalization, inputs.self_loops
         )
         self._indptr = adjacency.indptr()
         self._spare: dict[tuple[int, int], list[PanelSpace]] = {}
 
     def blocks(self, rows: slice) -> list[Block]:
-        bounds = self.recipe.adjacency.bounds
+        bounds = self.inputs.adjacency.bounds
         numbers = range(
             int(np.searchsorted(bounds, rows.start, "right")) - 1,
             int(np.searchsorted(bounds, rows.stop)),
@@ -68,12 +68,12 @@ class _Prepared:
 
     @cached_property
     def operator(self) -> PanelOperator:
-        recipe, blocks = self.recipe, self.blocks(slice(0, len(self.scaling.left)))
-        if recipe.device == "cpu":
-            return CpuOperator(blocks, self.scaling, recipe.layout, recipe.threads, recipe.cores)
+        inputs, blocks = self.inputs, self.blocks(slice(0, len(self.scaling.left)))
+        if inputs.device == "cpu":
+            return CpuOperator(blocks, self.scaling, inputs.layout, inputs.threads, inputs.cores)
         from hopline.workers.sparse.cuda import TorchOperator
 
-        return TorchOperator(blocks, self.scaling, recipe.device)
+        return TorchOperator(blocks, self.scaling, inputs.device)
 
     @contextmanager
     def space(self, width: int, count: int) -> Iterator[PanelSpace]:
@@ -85,21 +85,21 @@ class _Prepared:
 
     def _block(self, number: int) -> Block:
         checkpoint()
-        indptr, indices, weights = self.recipe.adjacency.block(number, self._indptr)
-        return Block(self.recipe.adjacency.bounds[number], frozen(indptr), indices, weights)
+        indptr, indices, weights = self.inputs.adjacency.block(number, self._indptr)
+        return Block(self.inputs.adjacency.bounds[number], frozen(indptr), indices, weights)
 
 
 _lock = threading.Lock()
 _latest: dict[object, _Prepared] = {}
 
 
-def _prepare(recipe: Recipe) -> _Prepared:
-    adjacency = recipe.adjacency
-    key = (adjacency.files.url(adjacency.key), *list(vars(recipe).values())[1:])
+def _prepare(inputs: TaskInputs) -> _Prepared:
+    adjacency = inputs.adjacency
+    key = (adjacency.files.url(adjacency.key), *list(vars(inputs).values())[1:])
     with _lock:
         if key not in _latest:
             _latest.clear()
-            _latest[key] = _Prepared(recipe)
+            _latest[key] = _Prepared(inputs)
         return _latest[key]
 
 
@@ -109,14 +109,14 @@ def forget_operator() -> None:
 
 
 def smooth_panel(
-    recipe: Recipe, source: Array, steps: Sequence[Step], targets: Sequence[Array], panel: int
+    inputs: TaskInputs, source: Array, steps: Sequence[Step], targets: Sequence[Array], panel: int
 ) -> None:
     """Take one panel of `source` through all the steps, and write each kept one to its target."""
-    prepared = _prepare(recipe)
+    prepared = _prepare(inputs)
     with _lock:
         operator = prepared.operator
     columns = len(range(source.shape[1])[source.span(panel, 1)])
-    shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], recipe.threads)]
+    shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], inputs.threads)]
 
     def load(into: Panel, blocks: range) -> None:
         for block in blocks:
@@ -140,7 +140,7 @@ def smooth_panel(
 
 
 def hop_blocks(
-    recipe: Recipe,
+    inputs: TaskInputs,
     original: Array,
     source: Array,
     step: Step,
@@ -150,7 +150,7 @@ def hop_blocks(
     panel: int,
 ) -> None:
     """One step for some row blocks of a panel, with `source` read `slab_blocks` at a time."""
-    prepared, width = _prepare(recipe), padded_width(source.chunks[1])
+    prepared, width = _prepare(inputs), padded_width(source.chunks[1])
     scaling, rows = prepared.scaling, _rows_of(source, blocks)
     out, slab = PanelSpace(slab_blocks * source.chunks[0], width, 2).panels(width)
     read = partial(_read_blocks, panel=panel)

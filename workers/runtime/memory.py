@@ -30,13 +30,13 @@ class Budget:
     reserved: int = PROCESS_BYTES
 
     @property
-    def room(self) -> int:
+    def available_bytes(self) -> int:
         """What is left for data."""
         return self.total - self.reserved
 
     def require(self, needed: int, work: str) -> None:
         """Refuse `work` if the `needed` bytes of data don't fit."""
-        if needed > self.room:
+        if needed > self.available_bytes:
             least = math.ceil((self.reserved + needed) / MIB)
             raise InputError(
                 f"A budget of {self.total // MIB} MiB is too small to {work}. "
@@ -46,7 +46,7 @@ class Budget:
     def tasks_at_once(self, shared: int, each: int, work: str) -> int:
         """How many tasks of `each` bytes fit beside `shared` bytes. Refuses if none does."""
         self.require(shared + each, work)
-        return (self.room - shared) // max(each, 1)
+        return (self.available_bytes - shared) // max(each, 1)
 
 
 def free_memory() -> int:

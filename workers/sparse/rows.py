@@ -18,7 +18,7 @@ from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.packing import unpack
 
 
-class Room:
+class Allocator:
     """Hands out arrays: in memory while the budget lasts, and then in temporary files."""
 
     def __init__(self, free_bytes: int) -> None:
@@ -40,10 +40,10 @@ class Room:
 
 
 def gather_rows(
-    context: Context, array: Array, wanted: list[NDArray[np.int32]], room: Room
+    context: Context, array: Array, wanted: list[NDArray[np.int32]], allocator: Allocator
 ) -> list[NDArray[np.float32]]:
     """For each sorted list of rows, a matrix that holds them. The store is read once."""
-    matrices = [room.empty((len(rows), array.shape[1])) for rows in wanted]
+    matrices = [allocator.empty((len(rows), array.shape[1])) for rows in wanted]
 
     def gather(block: int) -> None:
         span, parts = array.span(block), []

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.storage.ids import IdIndex
-from hopline.workers.tables.encoders.values import from_numpy, from_texts, integers, to_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
 _HELD_BYTES = 1 << 14

@@ -15,7 +15,8 @@ from hopline.specs.graph import Decimal
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.tables.encoders.values import BadValueError, from_texts, plain, quote
+from hopline.workers.tables.arrow import from_texts, plain
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.names import fold, list_names
 from hopline.workers.tables.formats.pieces import Batch, Expected, Part, Piece, PieceWriter

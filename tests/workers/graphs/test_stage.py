@@ -120,12 +120,12 @@ def test_equal_input_shares_its_arrays_unless_they_are_damaged(load, write, stor
 
 
 def test_admit_can_refuse_before_the_edges_are_read(context, write, stored):
-    def admit(outline):
+    def check_budget(outline):
         raise InputError(f"{outline.nodes} by {outline.features}")
 
     spec = GraphSpec(nodes=[str(write(NODES))], edges=str(write("source,target\na,nobody\n")))
     with pytest.raises(InputError, match="4 by 1"):
-        ingest(context, "g", spec, admit=admit)
+        ingest(context, "g", spec, check_budget=check_budget)
     assert not stored()
 
 

@@ -27,8 +27,8 @@ def test_no_options_are_needed(session, data, name, edges, least):
     [("cora", 100, 1.3027e-5, 0.810), ("citeseer", 150, 2.3546e-5, 0.719)],
 )
 def test_the_papers_recipe_gives_the_papers_figure(session, data, name, epochs, l2, paper):
-    recipe = {"scale": "rows", "self_loops": "add", "optimizer": "adam", "learning_rate": 0.2}
-    result = session.run(name, **tables(data, name), **recipe, epochs=epochs, l2=l2)
+    config = {"scale": "rows", "self_loops": "add", "optimizer": "adam", "learning_rate": 0.2}
+    result = session.run(name, **tables(data, name), **config, epochs=epochs, l2=l2)
     print(name, accuracy(result))
     assert accuracy(result) == pytest.approx(paper, abs=0.00301)
 

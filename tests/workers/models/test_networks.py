@@ -127,8 +127,12 @@ def test_gat_leaves_out_only_edges_that_have_no_bearing_on_the_examples():
     _, a, x = oracle.planted()
     a = sp.csr_array(a, dtype=np.float32)
     spec = ModelSpec(type="gat", hidden=4, heads=2, dropout=0.5)
-    scene = SimpleNamespace(spec=spec, propagation=PropagationSpec(), features=x, outputs=3)
-    network, s, rows = Gat(scene).eval(), Sparse.of(a.indptr, a.indices, a.data, 300), [3, 200]
+    model_input = SimpleNamespace(spec=spec, propagation=PropagationSpec(), features=x, outputs=3)
+    network, s, rows = (
+        Gat(model_input).eval(),
+        Sparse.of(a.indptr, a.indices, a.data, 300),
+        [3, 200],
+    )
     few, every = network.edges(s, torch.tensor(rows)), network.edges(s, slice(None))
     assert few[0].shape[1] < every[0].shape[1] / 4
     ours, theirs = (network(torch.tensor(x), edges)[rows] for edges in (few, every))
@@ -213,8 +217,8 @@ def test_correct_and_smooth_leaves_room_for_pyg(session, monkeypatch):
     session.ingest("g", **oracle.planted()[0])
     rooms = []
 
-    def correct(scene, outputs, *_):
-        rooms.append(scene.context.budget.room)
+    def correct(model_input, outputs, *_):
+        rooms.append(model_input.context.budget.available_bytes)
         return outputs
 
     monkeypatch.setattr(learning, "correct_and_smooth", correct)

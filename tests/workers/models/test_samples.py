@@ -9,7 +9,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.networks.importance import LayerSampler
 from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.networks.sparse import Dropout, Sparse
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 from tests import oracle
 
 FAN = {"source": [0] * 7 + [1, 2], "target": [*range(7), 2, 5]}
@@ -17,7 +17,7 @@ FAN["weight"] = [2, 1, 0.5, 3, 1, 1, 4, 2, 1]
 
 
 def sampler(store, **options):
-    return Sampler(store.graph("g"), PropagationSpec(**options), Room(1 << 20))
+    return Sampler(store.graph("g"), PropagationSpec(**options), Allocator(1 << 20))
 
 
 def dense(matrix):

@@ -112,8 +112,8 @@ def test_a_large_fit_stops_on_validation_unless_epochs_are_given(session, monkey
 @pytest.mark.parametrize("options", [{}, {"model": "sampled-gcn", "epochs": 3}])
 def test_rows_in_a_temporary_file_give_the_same_model(session, monkeypatch, options):
     session.run("g", **oracle.planted()[0], **options)
-    before, start = probabilities(session), rows.Room.__init__
-    monkeypatch.setattr(rows.Room, "__init__", lambda room, free: start(room, 0))
+    before, start = probabilities(session), rows.Allocator.__init__
+    monkeypatch.setattr(rows.Allocator, "__init__", lambda allocator, free: start(allocator, 0))
     session.train("g", **options)
     np.testing.assert_allclose(probabilities(session), before, atol=1e-4)
 

@@ -20,7 +20,7 @@ from hopline.workers.propagate.documents.matrices import Matrix, count_matrices
 from hopline.workers.propagate.documents.pmi import word_pairs
 from hopline.workers.propagate.documents.word_graph import TfIdf, WordGraph
 from hopline.workers.sparse.formulas import filter_steps
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 from tests import texts
 
 WORDS = 30
@@ -49,7 +49,7 @@ def logits_by_words(features, corpus, hops):
 @given(st.lists(st.lists(st.integers(0, WORDS - 1), max_size=70), min_size=1, max_size=6))
 @pytest.mark.parametrize("free_bytes", [0, 1 << 20])
 def test_words_are_linked_by_their_positive_pmi_in_windows_of_20(context, free_bytes, documents):
-    indptr, indices, weights = word_pairs(context, corpus_of(documents), Room(free_bytes))
+    indptr, indices, weights = word_pairs(context, corpus_of(documents), Allocator(free_bytes))
     found = sparse.csr_array((weights, indices, indptr), (WORDS, WORDS)).toarray()
     np.testing.assert_allclose(found, texts.pmi(documents, WORDS), atol=1e-6)
 
@@ -65,11 +65,11 @@ def test_words_are_linked_by_their_positive_pmi_in_windows_of_20(context, free_b
     ],
 )
 def test_the_features_are_the_standardised_rows_of_the_filtered_s(context, options, powers):
-    corpus, room = corpus_of(DOCUMENTS), Room(1 << 20)
-    pairs = Matrix(word_pairs(context, corpus, room), 2)
+    corpus, allocator = corpus_of(DOCUMENTS), Allocator(1 << 20)
+    pairs = Matrix(word_pairs(context, corpus, allocator), 2)
     hashes = np.random.default_rng(1).integers(2**64, size=len(corpus), dtype=np.uint64)
     steps = filter_steps(PropagationSpec(**options))
-    graph = WordGraph(*count_matrices(corpus, room, 2), pairs, steps, hashes)
+    graph = WordGraph(*count_matrices(corpus, allocator, 2), pairs, steps, hashes)
 
     s = texts.normalised(DOCUMENTS, WORDS)
     beyond_loops = (
@@ -87,7 +87,7 @@ def test_the_features_are_the_standardised_rows_of_the_filtered_s(context, optio
 def test_without_hops_the_features_are_tf_idf_of_length_1():
     corpus, rows = corpus_of(DOCUMENTS), texts.tf_idf(DOCUMENTS, WORDS)
     rows[1:] /= np.linalg.norm(rows[1:], axis=1, keepdims=True)
-    features = TfIdf(*count_matrices(corpus, Room(1 << 20), 2))
+    features = TfIdf(*count_matrices(corpus, Allocator(1 << 20), 2))
     assert_close(features.similarities(SHARES), rows @ rows.T @ SHARES)
     assert_close(logits_by_words(features, corpus, 0), rows @ rows.T @ SHARES)
 

@@ -55,4 +55,4 @@ def test_a_plan_fits_or_names_the_least_budget_that_would(sizes, mib, cores, fil
         found = plan(sizes, mib, cores, filter=filter)
         with pytest.raises(InputError):
             plan(sizes, mib - 1, cores, filter=filter)
-    assert found.data_bytes <= Budget(mib * MIB).room
+    assert found.data_bytes <= Budget(mib * MIB).available_bytes

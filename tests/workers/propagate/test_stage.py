@@ -102,9 +102,9 @@ def test_hops_that_are_stored_are_not_computed_again(
         session.propagate("g", **options)
     smooth_panel, hops = tasks.smooth_panel, []
 
-    def counted(recipe, source, steps, *rest):
+    def counted(inputs, source, steps, *rest):
         hops.extend(steps)
-        smooth_panel(recipe, source, steps, *rest)
+        smooth_panel(inputs, source, steps, *rest)
 
     monkeypatch.setattr(tasks, "smooth_panel", counted)
     values = oracle.read_features(session.propagate("g", **wanted))[1]

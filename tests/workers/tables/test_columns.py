@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from sklearn.preprocessing import StandardScaler
 
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.encoders import counting
-from hopline.workers.tables.encoders.values import from_texts
 
 
 def table(**columns):

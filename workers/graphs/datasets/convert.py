@@ -16,7 +16,7 @@ from hopline.workers.graphs.datasets.layout import STEP, Layout, label_column, s
 from hopline.workers.graphs.datasets.ogb import Ogb
 from hopline.workers.graphs.datasets.planetoid import Planetoid
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.encoders.values import from_numpy, from_texts
+from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.formats.pieces import Part, PieceWriter
 from hopline.workers.tables.sources import Source, find_sources

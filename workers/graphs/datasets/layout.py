@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs import Split
-from hopline.workers.tables.encoders.values import from_numpy
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.sources import Source
 
 Values = NDArray[Any]

@@ -8,7 +8,7 @@ import pyarrow.csv
 
 from hopline.workers.graphs.datasets.layout import Edges, Layout, Values
 from hopline.workers.graphs.datasets.npy import Stored, members
-from hopline.workers.tables.encoders.values import nulls, to_numpy
+from hopline.workers.tables.arrow import nulls, to_numpy
 from hopline.workers.tables.formats.lines import open_lines
 
 

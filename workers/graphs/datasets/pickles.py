@@ -12,7 +12,7 @@ import numpy as np
 
 from hopline.errors import InputError
 from hopline.workers.graphs.datasets.layout import Values
-from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.sources import Source
 
 

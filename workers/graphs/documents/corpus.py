@@ -13,7 +13,7 @@ from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
 
 if TYPE_CHECKING:
-    from hopline.workers.sparse.rows import Room
+    from hopline.workers.sparse.rows import Allocator
 
 Numbers = NDArray[np.int32]
 Starts = NDArray[np.int64]
@@ -55,9 +55,9 @@ class Corpus:
     def frequencies_in(self, rows: Numbers) -> Numbers:
         return _frequencies(self.tokens, self.starts, frozen(rows), len(self.frequencies))
 
-    def only(self, rows: Numbers, numbers: Numbers, room: "Room") -> Self:
+    def only(self, rows: Numbers, numbers: Numbers, allocator: "Allocator") -> Self:
         """Some documents, with each word under its new number. One that has -1 is left out."""
-        tokens = room.empty((int(np.diff(self.starts)[rows].sum()),), np.int32)
+        tokens = allocator.empty((int(np.diff(self.starts)[rows].sum()),), np.int32)
         starts = _renumber(self.tokens, self.starts, frozen(rows), frozen(numbers), tokens)
         return self.of(tokens[: starts[-1]], starts, int(numbers.max(initial=-1)) + 1)
 

@@ -21,10 +21,10 @@ from hopline.workers.graphs.edge_list.plan import ShortOfMemoryError, SurveyBudg
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_labels
 from hopline.workers.graphs.nodes import Nodes, read_nodes
-from hopline.workers.graphs.outline import Admit, Outline, outline_of
+from hopline.workers.graphs.outline import BudgetCheck, Outline, outline_of
 from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name, list_names
 from hopline.workers.tables.formats.pieces import Expected
 from hopline.workers.tables.table import open_table
@@ -49,22 +49,22 @@ def ingest_documents(
     name: str,
     spec: GraphSpec,
     *,
-    admit: Admit | None = None,
+    check_budget: BudgetCheck | None = None,
     for_model: bool = False,
 ) -> Graph:
-    """Publish a new version of the graph `name`. `admit` may refuse it before it is stored.
+    """Publish a new version of the graph `name`. `check_budget` may refuse it before it is stored.
 
     Documents that are read `for_model`, to be scored by one, need have no labels and no words.
     """
     store, inputs = context.store, _inputs(spec)
-    admit = admit or (lambda outline: None)
+    check_budget = check_budget or (lambda outline: None)
     fingerprint = inputs.fingerprint(context) + "-for-model" * for_model
     if earlier := _same_inputs(store, name, fingerprint):
-        admit(outline_of(earlier))
+        check_budget(outline_of(earlier))
         fields = earlier.manifest.model_dump(exclude={"created", "version"})
     else:
         with store.draft() as data, store.scratch() as scratch:
-            found = _survey(context, scratch, inputs, admit, for_model)
+            found = _survey(context, scratch, inputs, check_budget, for_model)
             fields = _save(GraphDraft(store.files, data), found)
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
@@ -92,7 +92,7 @@ def _inputs(spec: GraphSpec) -> Inputs:
 
 
 def _survey(
-    context: Context, scratch: str, inputs: Inputs, admit: Admit, for_model: bool
+    context: Context, scratch: str, inputs: Inputs, check_budget: BudgetCheck, for_model: bool
 ) -> _Documents:
     spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
     raised, [sources] = (
@@ -112,7 +112,7 @@ def _survey(
     table = replace(table, features={text: "text"}, extra=())
 
     def check(outline: Outline) -> None:
-        admit(outline)
+        check_budget(outline)
         context.budget.require(outline.least_bytes, "read these documents")
 
     try:

@@ -18,16 +18,10 @@ from hopline.workers.graphs.documents.corpus import Corpus, Numbers, Starts
 from hopline.workers.graphs.documents.words import corpus_of
 from hopline.workers.graphs.nodes import BYTES_PER_NODE
 from hopline.workers.runtime.context import Context
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
+from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
+from hopline.workers.tables.as_text import as_text, marked_null
 from hopline.workers.tables.coding import merging_bytes
-from hopline.workers.tables.encoders.values import (
-    as_text,
-    from_numpy,
-    from_texts,
-    marked_null,
-    text_buffers,
-    to_numpy,
-)
 from hopline.workers.tables.table import TASK_BYTES, Table
 
 _RUN_ROWS = 1 << 12
@@ -65,7 +59,7 @@ def read_corpus(
 
     held += merging_bytes(len(words), len(words.text)) + TASK_BYTES
     firsts = np.cumsum([0, *(one.tokens for one in slices)])
-    tokens = Room(context.budget.room - held).empty((int(firsts[-1]),), np.int32)
+    tokens = Allocator(context.budget.available_bytes - held).empty((int(firsts[-1]),), np.int32)
 
     def renumber(one: _Slice, first: int) -> Starts:
         tokens[first : first + one.tokens] = words.find(one.load_words())[one.load("tokens")]
@@ -111,7 +105,7 @@ def _merge_words(context: Context, slices: list[_Slice], held: int) -> IdIndex:
         if count < max(2 * len(words), _LEAST_MERGE) and done < len(slices):
             continue
         letters = words.nbytes + sum(part.letters for part in waiting)
-        if held + (needed := merging_bytes(count, letters)) > context.budget.room:
+        if held + (needed := merging_bytes(count, letters)) > context.budget.available_bytes:
             needed = needed * len(slices) // done  # at worst, new words keep coming at this rate
         context.budget.require(held + needed, "list the distinct words")
         words = pa.concat_arrays([words, *(part.load_words() for part in waiting)])

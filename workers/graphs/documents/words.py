@@ -6,8 +6,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.workers.graphs.documents.corpus import Corpus
+from hopline.workers.tables.arrow import integers, to_numpy
+from hopline.workers.tables.as_text import as_text
+from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.text import _words as split_words
-from hopline.workers.tables.encoders.values import BadValueError, as_text, integers, to_numpy
 
 MAX_TEXT_BYTES = 4 << 20
 

@@ -27,8 +27,8 @@ from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
 from hopline.workers.graphs.nodes import BYTES_PER_NODE
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
-from hopline.workers.tables.encoders.values import from_numpy
 
 Rows = NDArray[np.integer[Any]]
 

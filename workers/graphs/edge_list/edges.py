@@ -17,19 +17,11 @@ from hopline.workers.graphs.roles import EdgeTable
 from hopline.workers.graphs.suspects import float_twin
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.arrow import from_numpy, from_texts, holds, is_text
+from hopline.workers.tables.as_text import as_ids, is_among, marked_null
+from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.base import LARGEST
 from hopline.workers.tables.encoders.numbers import parse_numbers
-from hopline.workers.tables.encoders.values import (
-    as_ids,
-    from_numpy,
-    from_texts,
-    holds,
-    is_among,
-    is_text,
-    marked_null,
-    quote,
-    refuse,
-)
 from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
 from hopline.workers.tables.table import TASK_BYTES
 

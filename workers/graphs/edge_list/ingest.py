@@ -21,7 +21,7 @@ from hopline.workers.graphs.edge_list.edges import drop_warnings, map_edges
 from hopline.workers.graphs.edge_list.survey import survey
 from hopline.workers.graphs.features import write_features
 from hopline.workers.graphs.inputs import Inputs
-from hopline.workers.graphs.outline import Admit, outline_of
+from hopline.workers.graphs.outline import BudgetCheck, outline_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -31,25 +31,25 @@ def ingest(
     name: str,
     spec: GraphSpec,
     *,
-    admit: Admit | None = None,
+    check_budget: BudgetCheck | None = None,
     encoders: Encoders | None = None,
 ) -> Graph:
     """Publish a new version of the graph `name`.
 
-    `admit` is given an outline before the heavy work, and may refuse it. `encoders`, those of an
-    earlier graph, are used in place of fitting new ones.
+    `check_budget` is given an outline before the heavy work, and may refuse it. `encoders`, those
+    of an earlier graph, are used in place of fitting new ones.
     """
     store, inputs = context.store, Inputs.find(spec)
-    admit = admit or (lambda outline: None)
+    check_budget = check_budget or (lambda outline: None)
     fingerprint = inputs.fingerprint(context, encoders)
     if earlier := _same_inputs(context, name, fingerprint):
-        admit(outline_of(Graph(store.files, earlier)))
+        check_budget(outline_of(Graph(store.files, earlier)))
         fields = earlier.model_dump(exclude={"created", "version"})
     else:
         with store.draft() as data, store.scratch() as scratch:
             inputs = inputs.within_reach(context, scratch)
             fields = _build(
-                context, GraphDraft(store.files, data), scratch, inputs, admit, encoders
+                context, GraphDraft(store.files, data), scratch, inputs, check_budget, encoders
             )
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
@@ -81,11 +81,11 @@ def _build(
     draft: GraphDraft,
     scratch: str,
     inputs: Inputs,
-    admit: Admit,
+    check_budget: BudgetCheck,
     given: Encoders | None,
 ) -> dict[str, Any]:
     """Store every array, and give the manifest's account of them."""
-    spec, found = inputs.spec, survey(context, draft, scratch, inputs, admit, given)
+    spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given)
     nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
     context = context.holding(nodes.held_bytes)
     draft.save_labels(nodes.labels, nodes.classes)

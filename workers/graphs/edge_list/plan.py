@@ -18,11 +18,12 @@ from hopline.workers.graphs.nodes import bytes_per_node
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.runtime.memory import Budget
+from hopline.workers.tables.arrow import from_texts
+from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.coding import merging_bytes
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import fit_encoder
-from hopline.workers.tables.encoders.values import as_ids, from_texts, marked_null
 from hopline.workers.tables.table import TASK_BYTES
 
 _SAMPLE_ROWS = 1 << 13

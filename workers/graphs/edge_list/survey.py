@@ -20,13 +20,13 @@ from hopline.workers.graphs.edge_list.plan import (
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_labels
 from hopline.workers.graphs.nodes import Nodes, read_nodes
-from hopline.workers.graphs.outline import Admit, Outline
+from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.graphs.roles import EdgeTable, NodeTable, check_ignored, edge_roles, node_roles
 from hopline.workers.graphs.suspects import id_warnings
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.values import quote
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.table import Table
 
@@ -117,12 +117,13 @@ def survey(
     draft: GraphDraft,
     scratch: str,
     inputs: Inputs,
-    admit: Admit | None = None,
+    check_budget: BudgetCheck | None = None,
     given: Encoders | None = None,
 ) -> Survey:
     """Stores the ids in `draft`, and gives them mapped from there.
 
-    A budget that is too small for any step of ingest is refused here, by `admit` if it does so.
+    A budget that is too small for any step of ingest is refused here. `check_budget` gets the
+    first chance, since it knows what the later stages need too.
     """
     spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
     raised = replace(context, budget=budget)
@@ -131,8 +132,8 @@ def survey(
     tables = node_roles(node_tables, spec, known)
 
     def check(outline: Outline) -> None:
-        if admit:
-            admit(outline)
+        if check_budget:
+            check_budget(outline)
         context.budget.require(outline.least_bytes, "read this graph")
 
     try:

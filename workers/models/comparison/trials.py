@@ -16,7 +16,7 @@ import psutil
 from hopline._native import frozen
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import PANEL_WIDTHS
-from hopline.workers.models.comparison.entrants import Entrant
+from hopline.workers.models.comparison.candidates import Candidate
 from hopline.workers.models.kinds import kind_of
 from hopline.workers.models.stage import train
 from hopline.workers.models.tasks.base import Marks
@@ -41,19 +41,19 @@ class Trial:
     peak_mib: int
 
 
-def run_trial(context: Context, graph: Graph, entrant: Entrant, seed: int) -> Trial:
+def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -> Trial:
     # Under a digest of its own, the graph has no stored hops to flatter a model's time.
     unseen = Graph(graph.files, graph.manifest.model_copy(update={"digest": uuid.uuid4().hex}))
-    spec = entrant.spec.model_copy(update={"seed": seed})
-    context = replace(context, progress=Prefixed(context.progress, entrant.type))
+    spec = candidate.spec.model_copy(update={"seed": seed})
+    context = replace(context, progress=Prefixed(context.progress, candidate.type))
     context.progress.start("Loading", 0)
-    _load_libraries(entrant, graph.manifest.kind)
+    _load_libraries(candidate, graph.manifest.kind)
     release_memory()
     made: set[str | None] = set()
     try:
         with _watching_memory() as peak:
             start = time.perf_counter()
-            trained = train(context, unseen, entrant.propagation, spec, live=False, publish=False)
+            trained = train(context, unseen, candidate.propagation, spec, live=False, publish=False)
             seconds = time.perf_counter() - start
         made.add(trained.manifest.feature_set)  # under --inductive, of yet another digest
     finally:
@@ -66,12 +66,12 @@ def run_trial(context: Context, graph: Graph, entrant: Entrant, seed: int) -> Tr
     return Trial(model.metrics, model.training, trained.marks, seconds, peak_mib)
 
 
-def _load_libraries(entrant: Entrant, graph_kind: str) -> None:
+def _load_libraries(candidate: Candidate, graph_kind: str) -> None:
     """A process pays for them once, and that would be charged to whichever model came first."""
-    kind = kind_of(entrant.type, graph_kind)
+    kind = kind_of(candidate.type, graph_kind)
     for module in ("models.learning", "models.auto", kind.module):
         import_module(f"hopline.workers.{module}")
-    if (entrant.spec.optimizer or kind.defaults.get("optimizer")) == "adam":
+    if (candidate.spec.optimizer or kind.defaults.get("optimizer")) == "adam":
         import_module("torch._dynamo")
     # numba sets itself up at its first call, here on one node with no edge.
     scaling = Scaling.of(np.zeros(1), np.zeros(1, np.bool_), "symmetric", "fill")

@@ -17,10 +17,10 @@ from hopline.workers.models.documents.regression import Regression
 from hopline.workers.models.documents.vocabularies import EVERY_WORD, Vocabularies, Vocabulary
 from hopline.workers.models.documents.word_model import WordModel
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Fit, Outputs, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, torch_threads
 from hopline.workers.models.kind import scoring_bytes
 from hopline.workers.runtime.memory import release_memory
-from hopline.workers.tables.encoders.values import from_numpy
+from hopline.workers.tables.arrow import from_numpy
 
 L2_GRID = [10 ** (power / 2) for power in range(2, -7, -1)]
 """Over the number of training documents, whose features have a squared length of about 1."""
@@ -45,18 +45,22 @@ def fit(problem: Problem) -> Fit:
         return _Fitter(problem).fit()
 
 
-def predict(scene: Scene, weights: Weights) -> Outputs:
-    graph, context = scene.graph, scene.context
-    model, words = WordModel.load(weights, scene.propagation.hops)
+def predict(model_input: ModelInput, weights: Weights) -> Outputs:
+    graph, context = model_input.graph, model_input.context
+    model, words = WordModel.load(weights, model_input.propagation.hops)
     corpus, numbers = Corpus.load(graph), words.find(load_words(graph).to_arrow())
-    logits = create_panels(graph.files, f"{scene.scratch}/logits", len(corpus), scene.outputs)
+    logits = create_panels(
+        graph.files, f"{model_input.scratch}/logits", len(corpus), model_input.outputs
+    )
 
     def score(block: int) -> None:
         span = logits.span(block)
         rows = np.arange(span.start, span.stop, dtype=np.int32)
         logits.write_block(block, model.logits(corpus, rows, numbers))
 
-    at_once = context.budget.room // (2 * scoring_bytes(len(corpus), scene.outputs, scene.outputs))
+    at_once = context.budget.available_bytes // (
+        2 * scoring_bytes(len(corpus), model_input.outputs, model_input.outputs)
+    )
     tasks = [partial(score, block) for block in range(logits.grid[0])]
     context.here().run("Weighing words", tasks, max(at_once, 1))
     return Outputs(logits)
@@ -64,10 +68,10 @@ def predict(scene: Scene, weights: Weights) -> Outputs:
 
 class _Fitter:
     def __init__(self, problem: Problem) -> None:
-        self._scene, self._examples = scene, examples = problem.train, problem.examples
-        self._corpus, self._words = Corpus.load(scene.graph), load_words(scene.graph)
+        self._scene, self._examples = model_input, examples = problem.train, problem.examples
+        self._corpus, self._words = Corpus.load(model_input.graph), load_words(model_input.graph)
         every = np.arange(len(self._corpus), dtype=np.int32)
-        self._seen = examples.train.rows if scene.spec.inductive else every
+        self._seen = examples.train.rows if model_input.spec.inductive else every
         if not np.diff(self._corpus.starts)[examples.train.rows].any():
             raise InputError("No training document has a word. Check --text-column.")
         frequencies = self._corpus.frequencies_in(self._seen)
@@ -75,8 +79,8 @@ class _Fitter:
         self._val = examples.val.take(examples.calibration_sample)
         # Two digits, so that a value that was printed can be given again as --l2.
         grid = [float(f"{multiple / len(examples.train):.1e}") for multiple in L2_GRID]
-        self._grid = grid if scene.spec.l2 is None else [scene.spec.l2]
-        self._steps = scene.spec.epochs or _STEPS
+        self._grid = grid if model_input.spec.l2 is None else [model_input.spec.l2]
+        self._steps = model_input.spec.epochs or _STEPS
         self._best = _Trial(EVERY_WORD, self._grid[len(self._grid) // 3])
         self._tried: list[dict[str, Any]] = []
         self._passes = 0

@@ -3,7 +3,7 @@
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.models.kind import Kind, Shape, scoring_bytes
+from hopline.workers.models.kind import ModelType, Shape, scoring_bytes
 from hopline.workers.models.kinds import KINDS as TABLE_KINDS
 from hopline.workers.runtime.memory import MIB
 
@@ -35,8 +35,8 @@ def _check(propagation: PropagationSpec, spec: ModelSpec) -> None:
 
 _DEFAULTS = {"optimizer": "lbfgs", "l2": None, "epochs": None}
 
-KINDS: dict[str, Kind] = {
-    name: Kind(
+KINDS: dict[str, ModelType] = {
+    name: ModelType(
         "models.documents.fitting",
         False,
         _DEFAULTS,

@@ -10,7 +10,7 @@ from hopline.workers.graphs.documents.corpus import Corpus, Numbers
 from hopline.workers.models.documents.dual import DualMinimiser, Solution
 from hopline.workers.models.documents.word_model import WordModel
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.propagate.documents.matrices import Matrix, count_matrices, empty_panel
 from hopline.workers.propagate.documents.pmi import word_pairs
@@ -19,29 +19,37 @@ from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import filter_steps
 from hopline.workers.sparse.kernel import Panel
 from hopline.workers.sparse.packing import padded_width
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 
 
 class Regression:
     """`seen` are the documents in the graph, and `train` is among them."""
 
     def __init__(
-        self, scene: Scene, corpus: Corpus, seen: Numbers, numbers: Numbers, train: Part
+        self, model_input: ModelInput, corpus: Corpus, seen: Numbers, numbers: Numbers, train: Part
     ) -> None:
-        context, room, self._hops = scene.context, Room(scene.spare_bytes), scene.propagation.hops
-        own = corpus.only(seen, numbers, room)
-        counts = count_matrices(own, room, context.cores)
+        context, allocator, self._hops = (
+            model_input.context,
+            Allocator(model_input.spare_bytes),
+            model_input.propagation.hops,
+        )
+        own = corpus.only(seen, numbers, allocator)
+        counts = count_matrices(own, allocator, context.cores)
         self._features: Features
         if self._hops:
-            pairs = Matrix(word_pairs(context, own, room), context.cores)
-            hashes = scene.graph.ids().hashes(scene.spec.seed)[seen]
-            self._features = WordGraph(*counts, pairs, filter_steps(scene.propagation), hashes)
+            pairs = Matrix(word_pairs(context, own, allocator), context.cores)
+            hashes = model_input.graph.ids().hashes(model_input.spec.seed)[seen]
+            self._features = WordGraph(
+                *counts, pairs, filter_steps(model_input.propagation), hashes
+            )
         else:
             self._features = TfIdf(*counts)
         self._corpus, self._numbers, self._train, self._idf = corpus, numbers, train, own.idf()
         self._places, self._documents = np.searchsorted(seen, train.rows), len(seen)
-        self._weight = room.empty((self._hops or 1, len(self._idf), scene.outputs))
-        self._panels = [slice(at, at + PANEL_WIDTH) for at in range(0, scene.outputs, PANEL_WIDTH)]
+        self._weight = allocator.empty((self._hops or 1, len(self._idf), model_input.outputs))
+        self._panels = [
+            slice(at, at + PANEL_WIDTH) for at in range(0, model_input.outputs, PANEL_WIDTH)
+        ]
         self._progress = context.progress
         self.words, self.edges, self.passes = len(self._idf), self._features.edges, 0
 

@@ -5,18 +5,20 @@ from functools import partial
 
 from torch import Tensor
 
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks import whole_graph
 from hopline.workers.models.networks.layers import LinearLayer, PageRankLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
 class Appnp(whole_graph.WholeNetwork):
-    def __init__(self, scene: Scene) -> None:
-        columns, hidden = scene.features.shape[1], scene.spec.hidden
+    def __init__(self, model_input: ModelInput) -> None:
+        columns, hidden = model_input.features.shape[1], model_input.spec.hidden
         assert hidden
-        super().__init__(scene, [LinearLayer(columns, hidden), LinearLayer(hidden, scene.outputs)])
-        self.spread = PageRankLayer(scene.propagation.hops, scene.propagation.alpha)
+        super().__init__(
+            model_input, [LinearLayer(columns, hidden), LinearLayer(hidden, model_input.outputs)]
+        )
+        self.spread = PageRankLayer(model_input.propagation.hops, model_input.propagation.alpha)
 
     def decayed(self) -> Iterable[Tensor]:
         return [self.layers[0].weight]

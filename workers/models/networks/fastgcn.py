@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hopline.storage.arrays import Array
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.footprints import FASTGCN_VALIDATION_FANOUT
 from hopline.workers.models.networks.importance import LayerSampler
 from hopline.workers.models.networks.inputs import selected
@@ -22,8 +22,8 @@ __all__ = ["fit", "predict"]
 
 
 class _Feed(Minibatches):
-    def rows(self, scene: Scene) -> Array:
-        return one_hop(scene, scene.features, scene.propagation, "smoothed")
+    def rows(self, model_input: ModelInput) -> Array:
+        return one_hop(model_input, model_input.features, model_input.propagation, "smoothed")
 
     def draw(
         self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool

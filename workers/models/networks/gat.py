@@ -9,20 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks import whole_graph
 from hopline.workers.models.networks.layers import AttentionLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
 class Gat(whole_graph.WholeNetwork):
-    def __init__(self, scene: Scene) -> None:
-        spec, inner = scene.spec, scene.propagation.hops - 1
+    def __init__(self, model_input: ModelInput) -> None:
+        spec, inner = model_input.spec, model_input.propagation.hops - 1
         assert spec.hidden and spec.heads and spec.dropout is not None
-        inputs = [scene.features.shape[1], *[spec.hidden * spec.heads] * inner]
+        inputs = [model_input.features.shape[1], *[spec.hidden * spec.heads] * inner]
         layers = [AttentionLayer(n, spec.hidden, spec.heads, spec.dropout) for n in inputs[:-1]]
         super().__init__(
-            scene, [*layers, AttentionLayer(inputs[-1], scene.outputs, 1, spec.dropout)]
+            model_input, [*layers, AttentionLayer(inputs[-1], model_input.outputs, 1, spec.dropout)]
         )
 
     def edges(self, s: Sparse, rows: Tensor | slice) -> list[Tensor]:

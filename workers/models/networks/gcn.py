@@ -6,18 +6,18 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks import whole_graph
 from hopline.workers.models.networks.layers import GcnLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
 class Gcn(whole_graph.WholeNetwork):
-    def __init__(self, scene: Scene) -> None:
-        assert scene.spec.hidden
-        hidden = [scene.spec.hidden] * (scene.propagation.hops - 1)
-        widths = [scene.features.shape[1], *hidden, scene.outputs]
-        super().__init__(scene, (GcnLayer(*sizes) for sizes in pairwise(widths)))
+    def __init__(self, model_input: ModelInput) -> None:
+        assert model_input.spec.hidden
+        hidden = [model_input.spec.hidden] * (model_input.propagation.hops - 1)
+        widths = [model_input.features.shape[1], *hidden, model_input.outputs]
+        super().__init__(model_input, (GcnLayer(*sizes) for sizes in pairwise(widths)))
 
     def decayed(self) -> Iterable[Tensor]:
         return list(self.layers[0].parameters())

@@ -11,43 +11,43 @@ from torch import Tensor
 
 from hopline.storage.arrays import Array
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.footprints import LIBRARY_BYTES
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.runtime.context import Context
-from hopline.workers.sparse.rows import Room, gather_rows
+from hopline.workers.sparse.rows import Allocator, gather_rows
 
 SPARSE_SHARE = 0.1
 """With at most this share of values that aren't zero, X is faster as a sparse matrix."""
 
 
-def beside_pyg(scene: Scene) -> Context:
-    """The scene's context, with what PyG holds taken off its budget."""
-    return scene.context.holding(LIBRARY_BYTES)
+def beside_pyg(model_input: ModelInput) -> Context:
+    """The input's context, with what PyG holds taken off its budget."""
+    return model_input.context.holding(LIBRARY_BYTES)
 
 
-def count_scale(scene: Scene) -> float:
+def count_scale(model_input: ModelInput) -> float:
     """For counts and flags, what makes the mean row sum to 1, as the papers' L2 expects."""
-    if scene.graph.manifest.options.get("scale") != "auto":
+    if model_input.graph.manifest.options.get("scale") != "auto":
         return 1.0
     total = 0.0
-    for chunk in map(scene.features.read_chunk, scene.features.indices()):
+    for chunk in map(model_input.features.read_chunk, model_input.features.indices()):
         if chunk.min() < 0:
             return 1.0
         total += float(chunk.sum(dtype=np.float64))
-    return scene.features.shape[0] / total if total else 1.0
+    return model_input.features.shape[0] / total if total else 1.0
 
 
-def hold(context: Context, values: Array, scale: float, room: Room) -> Features:
+def hold(context: Context, values: Array, scale: float, allocator: Allocator) -> Features:
     """All of `values`, times `scale`. The form follows from the values alone, not the budget."""
     (nodes, width), filled = values.shape, 0
     for chunk in map(values.read_chunk, values.indices()):
         filled += int(np.count_nonzero(chunk))
         if filled > min(SPARSE_SHARE * nodes * width, np.iinfo(np.int32).max):
-            [matrix] = gather_rows(context, values, [np.arange(nodes, dtype=np.int32)], room)
+            [matrix] = gather_rows(context, values, [np.arange(nodes, dtype=np.int32)], allocator)
             return torch.from_numpy(matrix) if scale == 1 else torch.from_numpy(matrix).mul_(scale)
     indptr = np.zeros(nodes + 1, np.int32)
-    columns, numbers = room.empty((filled,), np.int32), room.empty((filled,))
+    columns, numbers = allocator.empty((filled,), np.int32), allocator.empty((filled,))
     for block in range(values.grid[0]):
         rows, part = values.span(block), scipy.sparse.csr_array(values.read_block(block))
         indptr[rows.start : rows.stop + 1] = indptr[rows.start] + part.indptr
@@ -74,5 +74,5 @@ def _smaller(rows: Any) -> Features:
     return Sparse.of(rows.indptr, rows.indices, rows.data, rows.shape[1])
 
 
-def targets_of(scene: Scene, part: Part) -> Tensor:
-    return torch.tensor(part.targets, dtype=torch.long, device=scene.context.device)
+def targets_of(model_input: ModelInput, part: Part) -> Tensor:
+    return torch.tensor(part.targets, dtype=torch.long, device=model_input.context.device)

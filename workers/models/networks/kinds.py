@@ -7,7 +7,7 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.models.kind import Kind, Shape
+from hopline.workers.models.kind import ModelType, Shape
 from hopline.workers.models.networks import footprints
 
 _SHARED = {"optimizer": "adam", "l2": None, "learning_rate": 0.01, "dropout": 0.5}
@@ -39,13 +39,15 @@ def _network(
     defaults: dict[str, Any],
     fixed: tuple[str, ...] = ("filter", "alpha"),
     **propagation: Any,
-) -> Kind:
+) -> ModelType:
     check, module = partial(_check, set(fixed)), f"models.networks.{module}"
     options = _SHARED | defaults
-    return Kind(module, False, options, propagation, working_bytes, check, footprints.LIBRARY_BYTES)
+    return ModelType(
+        module, False, options, propagation, working_bytes, check, footprints.LIBRARY_BYTES
+    )
 
 
-KINDS: dict[str, Kind] = {
+KINDS: dict[str, ModelType] = {
     "gcn": _network("gcn", footprints.gcn_bytes, {"hidden": 16, "epochs": 1000, "patience": 30}),
     "gat": _network(
         "gat",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hopline.errors import InputError
-from hopline.workers.models.fitting import Fit, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights, torch_threads
 from hopline.workers.models.networks.kinds import PAPER_L2
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
@@ -48,13 +48,17 @@ class Feed(Protocol):
 
 
 def train_network(
-    problem: Problem, make: Callable[[Scene], N], feed: Callable[[Problem, N], Feed]
+    problem: Problem, make: Callable[[ModelInput], N], feed: Callable[[Problem, N], Feed]
 ) -> Fit:
-    scene = problem.train
-    context = scene.context
-    with torch.random.fork_rng(), torch_threads(context.cores), device_memory(scene.spec.type):
-        torch.manual_seed(scene.spec.seed)
-        network = make(scene).to(context.device)
+    model_input = problem.train
+    context = model_input.context
+    with (
+        torch.random.fork_rng(),
+        torch_threads(context.cores),
+        device_memory(model_input.spec.type),
+    ):
+        torch.manual_seed(model_input.spec.seed)
+        network = make(model_input).to(context.device)
         return _descend(problem, network, feed(problem, network))
 
 

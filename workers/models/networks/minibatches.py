@@ -13,14 +13,14 @@ import torch
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Problem, Scene
+from hopline.workers.models.fitting import ModelInput, Problem
 from hopline.workers.models.networks.inputs import beside_pyg, count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, Sampler
 from hopline.workers.models.scoring import Layer, transform
 from hopline.workers.propagate.smoothing import smoothed
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 
 VALIDATION_FANOUT = 2
 """Validation draws so many times the neighbours, and the same ones at every epoch."""
@@ -29,40 +29,52 @@ MOST_VALIDATED = 8192
 
 
 class Source:
-    """What the batches of one scene are drawn from."""
+    """What the batches of one graph are drawn from."""
 
     def __init__(
-        self, scene: Scene, features: Array, hop: PropagationSpec, scale: float, room: Room
+        self,
+        model_input: ModelInput,
+        features: Array,
+        hop: PropagationSpec,
+        scale: float,
+        allocator: Allocator,
     ) -> None:
-        self.sampler = Sampler(scene.graph, hop, room)
-        self.features = hold(scene.context, features, scale, room)
+        self.sampler = Sampler(model_input.graph, hop, allocator)
+        self.features = hold(model_input.context, features, scale, allocator)
 
 
 class Minibatches(ABC):
     """A `Feed`."""
 
     def __init__(self, problem: Problem, network: Network) -> None:
-        scene, examples = problem.train, problem.examples
-        assert scene.spec.batch_size
-        self.spec, self._scene, self._size = scene.spec, scene, scene.spec.batch_size
+        model_input, examples = problem.train, problem.examples
+        assert model_input.spec.batch_size
+        self.spec, self._scene, self._size = (
+            model_input.spec,
+            model_input,
+            model_input.spec.batch_size,
+        )
         self._train = examples.train
         self._val = examples.val.take(slice(None, None, len(examples.val) // MOST_VALIDATED + 1))
-        self.steps, self.scale = -(-len(self._train) // self._size), count_scale(scene)
+        self.steps, self.scale = -(-len(self._train) // self._size), count_scale(model_input)
         # Propagating may use the whole budget, so it comes before anything is held.
-        scenes = [scene] if problem.val is scene else [scene, problem.val]
-        rows, room = [self.rows(each) for each in scenes], Room(scene.spare_bytes)
+        model_inputs = [model_input] if problem.val is model_input else [model_input, problem.val]
+        rows, allocator = (
+            [self.rows(each) for each in model_inputs],
+            Allocator(model_input.spare_bytes),
+        )
         self.sources = [
-            Source(each, features, self.hop(each), self.scale, room)
-            for each, features in zip(scenes, rows, strict=True)
+            Source(each, features, self.hop(each), self.scale, allocator)
+            for each, features in zip(model_inputs, rows, strict=True)
         ]
 
-    def rows(self, scene: Scene) -> Array:
+    def rows(self, model_input: ModelInput) -> Array:
         """What the first layer reads."""
-        return scene.features
+        return model_input.features
 
-    def hop(self, scene: Scene) -> PropagationSpec:
+    def hop(self, model_input: ModelInput) -> PropagationSpec:
         """How S is made."""
-        return scene.propagation
+        return model_input.propagation
 
     @abstractmethod
     def draw(
@@ -85,12 +97,16 @@ class Minibatches(ABC):
         return Batch(tuple(one.to(device) for one in inputs), targets_of(self._scene, part))
 
 
-def one_hop(scene: Scene, source: Array, hop: PropagationSpec, name: str) -> Array:
+def one_hop(model_input: ModelInput, source: Array, hop: PropagationSpec, name: str) -> Array:
     once = hop.model_copy(update={"hops": 1})
-    return smoothed(beside_pyg(scene), scene.graph, source, once, f"{scene.scratch}/{name}")
+    return smoothed(
+        beside_pyg(model_input), model_input.graph, source, once, f"{model_input.scratch}/{name}"
+    )
 
 
-def projected(scene: Scene, source: Array, layer: Layer, weight: torch.Tensor, name: str) -> Array:
+def projected(
+    model_input: ModelInput, source: Array, layer: Layer, weight: torch.Tensor, name: str
+) -> Array:
     """`layer` of `source`, times `weight`. That comes before a hop, as it is the narrower."""
-    key, columns = f"{scene.scratch}/{name}", weight.shape[1]
-    return transform(beside_pyg(scene), source, lambda x: layer(x) @ weight, columns, key)[0]
+    key, columns = f"{model_input.scratch}/{name}", weight.shape[1]
+    return transform(beside_pyg(model_input), source, lambda x: layer(x) @ weight, columns, key)[0]

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hopline.workers.models.fitting import Scene
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks import whole_graph
 from hopline.workers.models.networks.layers import MixHopLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
@@ -28,12 +28,12 @@ class _MeanOfParts(torch.nn.Module):
 
 
 class MixHop(whole_graph.WholeNetwork):
-    def __init__(self, scene: Scene) -> None:
-        each, hops = scene.spec.hidden, scene.propagation.hops
+    def __init__(self, model_input: ModelInput) -> None:
+        each, hops = model_input.spec.hidden, model_input.propagation.hops
         assert each
-        first = MixHopLayer(scene.features.shape[1], each, hops)
-        second = MixHopLayer(each * (hops + 1), scene.outputs, hops)
-        super().__init__(scene, [first, second, _MeanOfParts(hops + 1)])
+        first = MixHopLayer(model_input.features.shape[1], each, hops)
+        second = MixHopLayer(each * (hops + 1), model_input.outputs, hops)
+        super().__init__(model_input, [first, second, _MeanOfParts(hops + 1)])
 
     def forward(self, x: Features, s: Sparse) -> Tensor:
         first, second, mean = self.layers

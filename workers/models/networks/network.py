@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hopline.workers.models.fitting import Scene, Weights
+from hopline.workers.models.fitting import ModelInput, Weights
 from hopline.workers.models.networks.sparse import Dropout
 
 
 class Network(torch.nn.Module):
-    def __init__(self, scene: Scene, layers: Iterable[torch.nn.Module]) -> None:
+    def __init__(self, model_input: ModelInput, layers: Iterable[torch.nn.Module]) -> None:
         super().__init__()
         self.layers: Any = torch.nn.ModuleList(layers)
-        self.drop = Dropout(scene.spec.dropout or 0)
+        self.drop = Dropout(model_input.spec.dropout or 0)
 
     def decayed(self) -> Iterable[Tensor]:
         """The parameters that L2 applies to."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
-from hopline.workers.models.fitting import Outputs, Scene, Weights
+from hopline.workers.models.fitting import ModelInput, Outputs, Weights
 from hopline.workers.models.networks.footprints import SAGE_FANOUTS
 from hopline.workers.models.networks.inputs import beside_pyg, gathered, selected
 from hopline.workers.models.networks.layers import SageLayer
@@ -34,10 +34,10 @@ from hopline.workers.propagate.smoothing import join
 
 
 class Sage(Network):
-    def __init__(self, scene: Scene) -> None:
-        columns, hidden = scene.features.shape[1], scene.spec.hidden
-        layer = partial(SageLayer, root_weight=scene.spec.aggregator == "mean")
-        super().__init__(scene, [layer(columns, hidden), layer(hidden, scene.outputs)])
+    def __init__(self, model_input: ModelInput) -> None:
+        columns, hidden = model_input.features.shape[1], model_input.spec.hidden
+        layer = partial(SageLayer, root_weight=model_input.spec.aggregator == "mean")
+        super().__init__(model_input, [layer(columns, hidden), layer(hidden, model_input.outputs)])
 
     def forward(
         self, means: Features, outer: Sparse, places: Tensor, own: Features | None = None
@@ -50,14 +50,14 @@ class Sage(Network):
         return logits
 
 
-def _mean(scene: Scene) -> PropagationSpec:
-    loops = "none" if scene.spec.aggregator == "mean" else "fill"
-    return scene.propagation.model_copy(update={"self_loops": loops})
+def _mean(model_input: ModelInput) -> PropagationSpec:
+    loops = "none" if model_input.spec.aggregator == "mean" else "fill"
+    return model_input.propagation.model_copy(update={"self_loops": loops})
 
 
 class _Feed(Minibatches):
-    def hop(self, scene: Scene) -> PropagationSpec:
-        return _mean(scene)
+    def hop(self, model_input: ModelInput) -> PropagationSpec:
+        return _mean(model_input)
 
     def draw(
         self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
@@ -75,25 +75,28 @@ class _Feed(Minibatches):
 fit = partial(train_network, make=Sage, feed=_Feed)
 
 
-def predict(scene: Scene, weights: Weights) -> Outputs:
+def predict(model_input: ModelInput, weights: Weights) -> Outputs:
     """Nothing is sampled."""
-    w = {name: torch.tensor(array, device=scene.context.device) for name, array in weights.items()}
+    w = {
+        name: torch.tensor(array, device=model_input.context.device)
+        for name, array in weights.items()
+    }
 
     def terms(source: Array, before: Layer, name: str) -> Array:
         """A layer's terms side by side, which `total` adds up."""
-        neighbours = projected(scene, source, before, w[name], name)
-        means = one_hop(scene, neighbours, _mean(scene), f"{name}-means")
+        neighbours = projected(model_input, source, before, w[name], name)
+        means = one_hop(model_input, neighbours, _mean(model_input), f"{name}-means")
         if f"{name}_own" not in w:
             return means
-        own = projected(scene, source, before, w[f"{name}_own"], f"{name}-own")
-        key, (nodes, columns) = f"{scene.scratch}/{name}-terms", own.shape
+        own = projected(model_input, source, before, w[f"{name}_own"], f"{name}-own")
+        key, (nodes, columns) = f"{model_input.scratch}/{name}-terms", own.shape
         both = create_panels(source.files, key, nodes, 2 * columns)
-        join(beside_pyg(scene), [means, own], both)
+        join(beside_pyg(model_input), [means, own], both)
         return both
 
     def total(rows: Tensor, bias: Tensor) -> Tensor:
         return rows.view(len(rows), rows.shape[1] // len(bias), len(bias)).sum(1).add_(bias)
 
-    hidden = terms(scene.features, lambda x: x, "weight1")
+    hidden = terms(model_input.features, lambda x: x, "weight1")
     logits = terms(hidden, lambda h: total(h, w["bias1"]).relu_(), "weight2")
     return Outputs(logits, lambda rows: total(rows, w["bias2"]))

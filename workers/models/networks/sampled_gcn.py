@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopline.workers.models.fitting import Outputs, Scene, Weights
+from hopline.workers.models.fitting import ModelInput, Outputs, Weights
 from hopline.workers.models.networks.inputs import gathered
 from hopline.workers.models.networks.layers import GcnLayer
 from hopline.workers.models.networks.loop import train_network
@@ -27,10 +27,12 @@ from hopline.workers.models.networks.sparse import Features, Sparse
 
 
 class SampledGcn(Network):
-    def __init__(self, scene: Scene) -> None:
-        columns, hidden = scene.features.shape[1], scene.spec.hidden
+    def __init__(self, model_input: ModelInput) -> None:
+        columns, hidden = model_input.features.shape[1], model_input.spec.hidden
         assert hidden
-        super().__init__(scene, [GcnLayer(columns, hidden), GcnLayer(hidden, scene.outputs)])
+        super().__init__(
+            model_input, [GcnLayer(columns, hidden), GcnLayer(hidden, model_input.outputs)]
+        )
 
     def forward(self, smoothed: Features, outer: Sparse) -> Tensor:
         """`smoothed` is S X for the nodes that `outer` gathers from."""
@@ -52,10 +54,17 @@ class _Feed(Minibatches):
 fit = partial(train_network, make=SampledGcn, feed=_Feed)
 
 
-def predict(scene: Scene, weights: Weights) -> Outputs:
+def predict(model_input: ModelInput, weights: Weights) -> Outputs:
     """Nothing is sampled."""
-    w = {name: torch.tensor(array, device=scene.context.device) for name, array in weights.items()}
-    first = projected(scene, scene.features, lambda x: x, w["weight1"], "first")
-    hidden = one_hop(scene, first, scene.propagation, "hidden")
-    second = projected(scene, hidden, lambda h: (h + w["bias1"]).relu_(), w["weight2"], "second")
-    return Outputs(one_hop(scene, second, scene.propagation, "logits"), lambda z: z + w["bias2"])
+    w = {
+        name: torch.tensor(array, device=model_input.context.device)
+        for name, array in weights.items()
+    }
+    first = projected(model_input, model_input.features, lambda x: x, w["weight1"], "first")
+    hidden = one_hop(model_input, first, model_input.propagation, "hidden")
+    second = projected(
+        model_input, hidden, lambda h: (h + w["bias1"]).relu_(), w["weight2"], "second"
+    )
+    return Outputs(
+        one_hop(model_input, second, model_input.propagation, "logits"), lambda z: z + w["bias2"]
+    )

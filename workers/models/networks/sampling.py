@@ -10,7 +10,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs import Graph
 from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.sparse.formulas import Scaling
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 
 Nodes = NDArray[np.int32]
 Csr = tuple[NDArray[np.int64], Nodes, NDArray[np.float32]]
@@ -30,11 +30,11 @@ class Edges(NamedTuple):
 class Sampler:
     """Degrees are the whole graph's. A node's added loop is always kept, and isn't a draw."""
 
-    def __init__(self, graph: Graph, propagation: PropagationSpec, room: Room) -> None:
+    def __init__(self, graph: Graph, propagation: PropagationSpec, allocator: Allocator) -> None:
         adjacency = graph.adjacency("out" if propagation.direction == "out" else "in")
         indptr, self.nodes = adjacency.indptr(), graph.manifest.nodes
-        indices = room.empty((int(indptr[-1]),), np.int32)
-        weights = room.empty((len(indices) if adjacency.weighted else 0,))
+        indices = allocator.empty((int(indptr[-1]),), np.int32)
+        weights = allocator.empty((len(indices) if adjacency.weighted else 0,))
         for block, first in enumerate(adjacency.bounds[:-1]):
             rows = adjacency.block(block, indptr)
             span = slice(indptr[first], indptr[first] + len(rows.indices))

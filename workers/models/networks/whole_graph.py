@@ -9,14 +9,14 @@ from torch import Tensor
 
 from hopline.storage.panels import create_panels
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Fit, Outputs, Problem, Scene, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, torch_threads
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch, train_network
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.runtime.devices import device_memory
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 
 
 class WholeNetwork(Network):
@@ -27,36 +27,42 @@ class WholeNetwork(Network):
         return s
 
 
-Make = Callable[[Scene], WholeNetwork]
+Make = Callable[[ModelInput], WholeNetwork]
 
 
 def fit(make: Make, problem: Problem) -> Fit:
     return train_network(problem, make, _Feed)
 
 
-def predict(make: Make, scene: Scene, weights: Weights) -> Outputs:
-    context = scene.context
-    with torch.random.fork_rng(), torch_threads(context.cores), device_memory(scene.spec.type):
-        network = make(scene).requires_grad_(False).eval()
+def predict(make: Make, model_input: ModelInput, weights: Weights) -> Outputs:
+    context = model_input.context
+    with (
+        torch.random.fork_rng(),
+        torch_threads(context.cores),
+        device_memory(model_input.spec.type),
+    ):
+        network = make(model_input).requires_grad_(False).eval()
         network.load(weights)
-        edges = network.to(context.device).edges(_operator(scene), slice(None))
-        logits = network(_features(scene, 1), edges).cpu().numpy()
-    stored = create_panels(scene.graph.files, f"{scene.scratch}/logits", *logits.shape)
+        edges = network.to(context.device).edges(_operator(model_input), slice(None))
+        logits = network(_features(model_input, 1), edges).cpu().numpy()
+    stored = create_panels(model_input.graph.files, f"{model_input.scratch}/logits", *logits.shape)
     for block in range(stored.grid[0]):
         stored.write_block(block, logits[stored.span(block)])
     return Outputs(stored)
 
 
-def _features(scene: Scene, scale: float) -> Features:
-    room = Room(scene.features.stored_bytes)
-    return hold(scene.context, scene.features, scale, room).to(scene.context.device)
+def _features(model_input: ModelInput, scale: float) -> Features:
+    allocator = Allocator(model_input.features.stored_bytes)
+    return hold(model_input.context, model_input.features, scale, allocator).to(
+        model_input.context.device
+    )
 
 
-def _operator(scene: Scene) -> Sparse:
-    manifest = scene.graph.manifest
-    sampler = Sampler(scene.graph, scene.propagation, Room(8 * manifest.entries))
-    s = sampler.whole().to(scene.context.device)
-    if not manifest.directed and scene.propagation.normalization != "mean":
+def _operator(model_input: ModelInput) -> Sparse:
+    manifest = model_input.graph.manifest
+    sampler = Sampler(model_input.graph, model_input.propagation, Allocator(8 * manifest.entries))
+    s = sampler.whole().to(model_input.context.device)
+    if not manifest.directed and model_input.propagation.normalization != "mean":
         s.transposed = Sparse(s.indptr, s.columns, s.values, s.width)
     return s
 
@@ -66,13 +72,13 @@ class _Feed:
 
     def __init__(self, problem: Problem, network: WholeNetwork) -> None:
         def batch(s: Sparse, x: Features, part: Part) -> Batch:
-            rows = torch.tensor(part.rows, dtype=torch.long, device=scene.context.device)
-            return Batch((x, network.edges(s, rows)), targets_of(scene, part), rows)
+            rows = torch.tensor(part.rows, dtype=torch.long, device=model_input.context.device)
+            return Batch((x, network.edges(s, rows)), targets_of(model_input, part), rows)
 
-        scene = problem.train
-        self.scale = count_scale(scene)
-        train = val = _operator(scene), _features(scene, self.scale)
-        if problem.val is not scene:
+        model_input = problem.train
+        self.scale = count_scale(model_input)
+        train = val = _operator(model_input), _features(model_input, self.scale)
+        if problem.val is not model_input:
             val = _operator(problem.val), _features(problem.val, self.scale)
         self._train = batch(*train, problem.examples.train)
         self._val = batch(*val, problem.examples.val)

@@ -12,7 +12,7 @@ from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.storage.readings import LEAST_LOGIT
 from hopline.workers.models import metrics
 from hopline.workers.models.tasks.base import Codes, Evidence, Marks, Task, check_count
-from hopline.workers.tables.encoders.values import from_numpy, from_texts, integers
+from hopline.workers.tables.arrow import from_numpy, from_texts, integers
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -9,7 +9,7 @@ from hopline.errors import InputError
 from hopline.workers.graphs.labels import label_numbers
 from hopline.workers.models import metrics
 from hopline.workers.models.tasks.base import Calibration, Codes, Evidence, Marks, Task, check_count
-from hopline.workers.tables.encoders.values import BadValueError
+from hopline.workers.tables.bad_values import BadValueError
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -12,7 +12,7 @@ from hopline.workers.graphs.documents.corpus import Corpus, Numbers, Starts
 from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
 from hopline.workers.sparse.packing import PanelSpace
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 from hopline.workers.sparse.threads import in_threads
 
 _THREAD_EDGES = 1 << 16
@@ -63,12 +63,12 @@ def empty_panel(rows: int, width: int) -> Panel:
     return PanelSpace(rows, width, 1).panels(width)[0]
 
 
-def count_matrices(corpus: Corpus, room: Room, threads: int) -> tuple[Matrix, Matrix]:
+def count_matrices(corpus: Corpus, allocator: Allocator, threads: int) -> tuple[Matrix, Matrix]:
     """(1 + log count) idf: with a row for each document, and then with a row for each word."""
     firsts = np.concatenate([[0], np.cumsum(corpus.frequencies, dtype=np.int64)])
     size = (int(firsts[-1]),)
     by_document, by_word = (
-        Rows(indptr, room.empty(size, np.int32), room.empty(size))
+        Rows(indptr, allocator.empty(size, np.int32), allocator.empty(size))
         for indptr in (np.zeros(len(corpus) + 1, np.int64), firsts)
     )
     arrays: list[Any] = [*by_document, *by_word]

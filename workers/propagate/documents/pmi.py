@@ -19,7 +19,7 @@ from hopline.storage.graphs import Rows
 from hopline.workers.graphs.documents.corpus import Corpus
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.blocks import balanced_spans
-from hopline.workers.sparse.rows import Room
+from hopline.workers.sparse.rows import Allocator
 
 WINDOW = 20
 TASKS_AT_ONCE = 32
@@ -42,10 +42,13 @@ class _Windows(NamedTuple):
     """W."""
 
 
-def word_pairs(context: Context, corpus: Corpus, room: Room) -> Rows:
+def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Rows:
     """Each pair is two entries. A row's columns are in no order."""
     tokens, words = corpus.tokens, len(corpus.frequencies)
-    ranges, places = room.empty((len(tokens), 2), np.int8), room.empty((len(tokens),), np.int64)
+    ranges, places = (
+        allocator.empty((len(tokens), 2), np.int8),
+        allocator.empty((len(tokens),), np.int64),
+    )
     windows = _Windows(
         tokens, ranges, places, *_index(tokens, corpus.starts, words, ranges, places)
     )
@@ -53,7 +56,7 @@ def word_pairs(context: Context, corpus: Corpus, room: Room) -> Rows:
     indptr = np.zeros(words + 1, np.int64)
 
     def run(stage: str, entries: int) -> Rows:
-        rows = Rows(indptr, room.empty((entries,), np.int32), room.empty((entries,)))
+        rows = Rows(indptr, allocator.empty((entries,), np.int32), allocator.empty((entries,)))
         arrays: list[Any] = [*windows, *rows]
         link: Callable[[int, int], None] = partial(_link, *arrays)
         tasks = [partial(link, span.start, span.stop) for span in spans]

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from hopline.specs.graph import DateOrder, Decimal, Scale
-from hopline.workers.tables.encoders.values import BadValueError, Mask
+from hopline.workers.tables.arrow import Mask
+from hopline.workers.tables.bad_values import BadValueError
 
 T = TypeVar("T")
 Matrix = NDArray[np.float32]

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline.workers.tables.arrow import Mask, from_texts, integers, nulls
+from hopline.workers.tables.as_text import as_names
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.lists import Lists, as_lists
-from hopline.workers.tables.encoders.values import Mask, as_names, from_texts, integers, nulls
 
 FEW = 32
 """A column with more distinct values than this pools those that occur only once."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.storage import id_table
-from hopline.workers.tables.encoders.values import from_numpy, from_texts, text_buffers, to_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
 
 _EXACT_BYTES = 8 << 20
 _BUCKETS = 1 << 21

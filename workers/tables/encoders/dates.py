@@ -7,19 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hopline.specs.graph import DateOrder
+from hopline.workers.tables.arrow import from_texts, integers, nulls, to_numpy, without
+from hopline.workers.tables.as_text import as_text, is_among
+from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder, present_text
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    as_text,
-    from_texts,
-    integers,
-    is_among,
-    nulls,
-    refuse,
-    to_numpy,
-    without,
-)
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from hopline.specs.graph import ColumnType
 from hopline.storage.arrays import damaged
 from hopline.storage.files import Files
+from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder
@@ -19,7 +20,6 @@ from hopline.workers.tables.encoders.inference import infer_type
 from hopline.workers.tables.encoders.numbers import NumberEncoder, Numbers, ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.encoders.text import TextEncoder
-from hopline.workers.tables.encoders.values import BadValueError
 from hopline.workers.tables.encoders.vectors import VectorEncoder
 
 ColumnEncoder = (

@@ -9,6 +9,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.specs.graph import ColumnType
+from hopline.workers.tables.arrow import (
+    Mask,
+    from_numpy,
+    holds,
+    integers,
+    is_list,
+    is_text,
+    nulls,
+    to_numpy,
+)
+from hopline.workers.tables.as_text import as_text, is_among, matches
+from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.dates import DATE_LIKE, is_dated
@@ -20,20 +32,6 @@ from hopline.workers.tables.encoders.numbers import (
     parse_numbers,
     plain_numbers,
     present_text,
-)
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    Mask,
-    as_text,
-    from_numpy,
-    holds,
-    integers,
-    is_among,
-    is_list,
-    is_text,
-    matches,
-    nulls,
-    to_numpy,
 )
 from hopline.workers.tables.encoders.vectors import as_vectors
 

@@ -8,17 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.specs.graph import MAX_FEATURES
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    Mask,
-    as_text,
-    integers,
-    is_list,
-    matches,
-    nulls,
-    plain,
-    without,
-)
+from hopline.workers.tables.arrow import Mask, integers, is_list, nulls, plain, without
+from hopline.workers.tables.as_text import as_text, matches
+from hopline.workers.tables.bad_values import BadValueError
 
 BRACKETED = r"(?s)^\[.*\]$"
 

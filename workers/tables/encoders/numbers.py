@@ -10,20 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.specs.graph import Decimal
+from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
+from hopline.workers.tables.as_text import as_text, is_among, matches
+from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder, Matrix
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    Mask,
-    as_text,
-    holds,
-    is_among,
-    is_text,
-    matches,
-    nulls,
-    refuse,
-    to_numpy,
-    without,
-)
 
 Numbers = NDArray[np.float64]
 

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from hopline.workers.tables.arrow import Mask, nulls
+from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.encoders.base import Encoder, Matrix
 from hopline.workers.tables.encoders.counting import hash_text
-from hopline.workers.tables.encoders.values import Mask, as_text, nulls
 
 
 class RandomEncoder(Encoder):

@@ -9,15 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline._native import native
+from hopline.workers.tables.arrow import Mask, from_numpy, nulls, text_buffers
+from hopline.workers.tables.as_text import as_names
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.counting import hash_text
-from hopline.workers.tables.encoders.values import (
-    Mask,
-    as_names,
-    from_numpy,
-    nulls,
-    text_buffers,
-)
 
 _NAMING_ROWS = 2000
 

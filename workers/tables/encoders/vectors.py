@@ -5,16 +5,11 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from hopline.workers.tables.arrow import Mask, is_list, to_numpy
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.lists import Lists, as_lists
 from hopline.workers.tables.encoders.numbers import parse_numbers, present_text
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    Mask,
-    is_list,
-    quote,
-    to_numpy,
-)
 
 
 def as_vectors(values: pa.Array) -> Lists:

@@ -11,7 +11,8 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.workers.tables.encoders.values import from_numpy, from_texts, holds, quote, to_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.dialect import SPACES, Dialect, find_dialect
 from hopline.workers.tables.formats.lines import MAX_LINE, Lines, open_lines
 from hopline.workers.tables.formats.pieces import Expected, Parser, Part, PieceWriter

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.workers.tables.encoders.values import quote
+from hopline.workers.tables.bad_values import quote
 
 MAX_COLUMNS = 1 << 14
 _SOURCES = {"source", "src", "from", "start", "origin"}

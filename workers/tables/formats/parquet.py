@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES
-from hopline.workers.tables.encoders.values import is_list, quote
+from hopline.workers.tables.arrow import is_list
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import check_names
 from hopline.workers.tables.formats.pieces import BATCH_BYTES, Batch, Part, Piece, PieceWriter
 from hopline.workers.tables.sources import Source

@@ -14,7 +14,7 @@ from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.files import Files
 from hopline.storage.ids import IdIndex
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.tables.encoders.values import from_numpy
+from hopline.workers.tables.arrow import from_numpy
 
 Batch = dict[str, pa.Array]
 

@@ -9,7 +9,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, Part
-from hopline.workers.models.kinds import Recipe
+from hopline.workers.models.kinds import TrainingConfig
 from hopline.workers.propagate.pooling import pool
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import smoothed
@@ -67,19 +67,19 @@ def make_views(
 
 
 def features_for(
-    context: Context, graph: Graph, recipe: Recipe, parts: list[str], scratch: str
+    context: Context, graph: Graph, config: TrainingConfig, parts: list[str], scratch: str
 ) -> Array:
-    """What `recipe`'s model reads. It comes from a stored feature set if there is one."""
+    """What `config`'s model reads. It comes from a stored feature set if there is one."""
     if graph.manifest.kind == "documents":
         return graph.tokens()
     features = graph.features()
-    if recipe.propagates:
-        spec, key = effective(recipe.propagation, graph.manifest), f"{scratch}/features"
+    if config.propagates:
+        spec, key = effective(config.propagation, graph.manifest), f"{scratch}/features"
         if found := stored(context, graph, spec):
             features = found.values()
         else:
             features = smoothed(context, graph, features, spec, key, by=smooth_from_stored)
     if groups := graph.groups():
-        how = recipe.spec.pooling or "mean"
+        how = config.spec.pooling or "mean"
         return pool(context, features, groups, parts, how, f"{scratch}/pooled")
     return features

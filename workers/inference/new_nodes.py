@@ -14,15 +14,11 @@ from hopline.specs.propagation import Direction
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
 from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.workers.tables.arrow import from_texts
+from hopline.workers.tables.as_text import as_text, marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import LARGEST
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.values import (
-    BadValueError,
-    as_text,
-    from_texts,
-    marked_null,
-    quote,
-)
 from hopline.workers.tables.formats.cells import json_column
 from hopline.workers.tables.formats.names import fold, list_names
 
@@ -36,7 +32,7 @@ _MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
-class Newcomers:
+class EncodedNodes:
     ids: list[str]
     """Those that were asked about. Any that `--unknown-nodes add` made follow in `features`."""
     features: Factors
@@ -61,7 +57,7 @@ class Newcomers:
         )
 
 
-class NewcomerReader:
+class NewNodeReader:
     def __init__(self, graph: Graph, encoders: Encoders) -> None:
         self.ids, self._options = graph.ids(), graph.manifest.options
         self._encoders, self._width = encoders, encoders.width
@@ -71,7 +67,7 @@ class NewcomerReader:
         self._node_roles = Roles(graph, "nodes", roles, [*self._columns])
         self._edge_roles = Roles(graph, "edges", ["source", "target", "weight"], [])
 
-    def read(self, request: NewNodes) -> Newcomers:
+    def read(self, request: NewNodes) -> EncodedNodes:
         nodes = [self._node_roles.sort(node) for node in request.nodes]
         edges = [self._edge_roles.sort(edge) for edge in request.edges]
         ids = unused_ids(self.ids, nodes)
@@ -86,7 +82,7 @@ class NewcomerReader:
         added = unknown if kept.all() else []
         features = self._encode([*ids, *added], nodes + [{}] * len(added))
         grouping = (self._names(role, nodes) for role in ("group", "part"))
-        return Newcomers(
+        return EncodedNodes(
             ids, features, pairs[kept, 0], pairs[kept, 1], weights[kept], unknown, *grouping
         )
 

@@ -7,7 +7,7 @@ from hopline.specs.model import ModelSpec, ModelType
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.studies import CompareRequest
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.models.kinds import KINDS, kind_of, settle
+from hopline.workers.models.kinds import KINDS, kind_of, with_defaults
 from hopline.workers.models.networks.kinds import KINDS as NETWORKS
 
 USUAL: list[ModelType] = ["linear", "mlp", "sgc", "ssgc", "sign", "gcn", "sampled-gcn"]
@@ -19,7 +19,7 @@ _PER_KIND = {option for kind in KINDS.values() for option in kind.defaults}
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     propagation: PropagationSpec
     spec: ModelSpec
     refusal: str | None = None
@@ -34,19 +34,19 @@ class Entrant:
         return self.type in NETWORKS
 
 
-def entrants(request: CompareRequest, graph: GraphManifest) -> list[Entrant]:
+def candidates(request: CompareRequest, graph: GraphManifest) -> list[Candidate]:
     """An option goes to each model that has a use for it. One that none has is refused."""
     usual = USUAL_FOR_DOCUMENTS if graph.kind == "documents" else USUAL
     usual = [name for name in usual if not (graph.grouped and name in NETWORKS)]
     found = [_entrant(request, name, graph) for name in request.models or usual]
-    if all(entrant.refusal for entrant in found):
+    if all(candidate.refusal for candidate in found):
         raise InputError(str(found[0].refusal))
     unused = {
         *request.model.model_dump(exclude_defaults=True),
         *request.propagation.model_dump(exclude_defaults=True),
     }
-    for entrant in found:
-        unused -= entrant.spec.model_fields_set | entrant.propagation.model_fields_set
+    for candidate in found:
+        unused -= candidate.spec.model_fields_set | candidate.propagation.model_fields_set
     for option in sorted(unused):
         raise InputError(
             f"None of the models has a use for --{option.replace('_', '-')}. Leave it out, or "
@@ -55,7 +55,7 @@ def entrants(request: CompareRequest, graph: GraphManifest) -> list[Entrant]:
     return found
 
 
-def _entrant(request: CompareRequest, name: ModelType, graph: GraphManifest) -> Entrant:
+def _entrant(request: CompareRequest, name: ModelType, graph: GraphManifest) -> Candidate:
     shared = request.propagation.model_dump(
         exclude_defaults=True, exclude=None if name == "sgc" else _FILTER
     )
@@ -63,7 +63,7 @@ def _entrant(request: CompareRequest, name: ModelType, graph: GraphManifest) -> 
     try:
         defaults = kind_of(name, graph.kind).defaults
     except InputError as error:
-        return Entrant(propagation, ModelSpec(type=name), str(error))
+        return Candidate(propagation, ModelSpec(type=name), str(error))
     others = _PER_KIND - defaults.keys()
     if defaults.get("optimizer") == "adam":
         others.add("optimizer")
@@ -71,7 +71,7 @@ def _entrant(request: CompareRequest, name: ModelType, graph: GraphManifest) -> 
         others.add("learning_rate")
     spec = ModelSpec(type=name, **request.model.model_dump(exclude_defaults=True, exclude=others))
     try:
-        settle(propagation, spec, graph.kind, graph.grouped)
+        with_defaults(propagation, spec, graph.kind, graph.grouped)
     except InputError as error:
-        return Entrant(propagation, spec, str(error))
-    return Entrant(propagation, spec)
+        return Candidate(propagation, spec, str(error))
+    return Candidate(propagation, spec)

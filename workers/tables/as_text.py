@@ -1,0 +1,78 @@
+"""Values of any type as text: ids, the names of classes and categories, and tests on text."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopline.workers.tables.arrow import (
+    Mask,
+    from_numpy,
+    from_texts,
+    holds,
+    is_list,
+    is_text,
+    nulls,
+    to_numpy,
+    without,
+)
+from hopline.workers.tables.bad_values import BadValueError, refuse
+
+
+def matches(text: pa.Array, pattern: str) -> Mask:
+    return holds(pc.match_substring_regex(text, pattern, ignore_case=True))
+
+
+def is_among(text: pa.Array, choices: list[str]) -> Mask:
+    return holds(pc.is_in(text, value_set=from_texts(choices).cast(text.type)))
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Large strings, null where a value is missing or empty. 1.0 is "1", and a list is "a|b"."""
+    if pa.types.is_floating(values.type):
+        return _floats_as_text(values)
+    if pa.types.is_decimal(values.type) and values.type.scale > 0:
+        values = pc.replace_substring_regex(values.cast(pa.string()), r"\.?0*$", "")
+    try:
+        if is_list(values.type):
+            values = pc.binary_join(
+                values.cast(pa.large_list(pa.large_string())), from_texts(["|"])[0]
+            )
+        text = values.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise BadValueError(0, f"values of type {values.type} can't be read as text.") from None
+    return without(text, to_numpy(pc.binary_length(text)) == 0)
+
+
+def as_names(values: pa.Array) -> pa.Array:
+    """As `as_text`, but trimmed, and with one spelling for each accented letter."""
+    text = pc.utf8_trim_whitespace(as_text(values))
+    foreign = pc.invert(pc.string_is_ascii(text))
+    if foreign.true_count:
+        text = pc.replace_with_mask(text, foreign, pc.utf8_normalize(text.filter(foreign), "NFC"))
+    return as_text(text)
+
+
+def as_ids(values: pa.Array) -> pa.Array:
+    """Text without nulls. A missing id is empty, which no node's is."""
+    if pa.types.is_floating(values.type):
+        numbers = to_numpy(values)
+        inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        reason = "is a float too large to be an exact id. Export ids as integers or text."
+        refuse(values, inexact & ~nulls(values), reason)
+    text = values if is_text(values.type) else as_text(values)
+    return text.fill_null("") if text.null_count else text
+
+
+def _floats_as_text(values: pa.Array) -> pa.Array:
+    numbers = to_numpy(values)
+    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < np.float64(2**63))
+    digits = from_numpy(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.large_string())
+    text = pc.if_else(from_numpy(whole), digits, values.cast(pa.large_string()))
+    return without(text, nulls(values) | np.isnan(numbers))
+
+
+def marked_null(values: pa.Array, marks: list[str]) -> pa.Array:
+    """With nulls in place of the values that `--null` names."""
+    if not marks or pa.types.is_nested(values.type):
+        return values
+    return without(values, is_among(as_text(values), marks))
