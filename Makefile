@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-browser test-cluster test-examples servers examples lint bench \
-	docs screenshots constraints
+.PHONY: install demo test test-slow test-browser test-cluster test-examples servers examples \
+	lint bench docs screenshots constraints
 
 install: $(INSTALLED)
 
@@ -20,6 +20,9 @@ demo: $(INSTALLED)
 # wait would take the other process's core.
 test: $(INSTALLED)
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: $(INSTALLED)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 # Needs Chromium: on PATH, or named by CHROMIUM.
 test-browser: $(INSTALLED)
