@@ -18,7 +18,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet
 from hopline.storage.graphs import Graph
 from hopline.storage.lookups import Lookup
-from hopline.storage.readings import reading_of
+from hopline.storage.readings import decoder_of
 
 PREDICTION_FORMATS = (".parquet", ".csv")
 FEATURE_FORMATS = (".parquet",)
@@ -54,11 +54,11 @@ def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[s
 
 def export_predictions(lookup: Lookup, nodes: list[str] | None, path: Path) -> dict[str, Any]:
     """The predictions for `nodes`, which must all be known, or else for every node."""
-    stored, reading = lookup.model.predictions(), reading_of(lookup.manifest)
+    stored, decoder = lookup.model.predictions(), decoder_of(lookup.manifest)
     ids, height = lookup.ids.to_arrow(), stored.chunks[0]
 
     def table(ids: pa.Array, values: NDArray[np.float32]) -> pa.Table:
-        return pa.table({"id": ids.cast(pa.string())} | reading.columns(values))
+        return pa.table({"id": ids.cast(pa.string())} | decoder.columns(values))
 
     if nodes is None:
         blocks = range(stored.grid[0])

@@ -18,7 +18,7 @@ LEAST_LOGIT = -60.0
 
 
 @dataclass(frozen=True)
-class Reading(ABC):
+class OutputDecoder(ABC):
     field: ClassVar[str]
     """What a prediction calls its verdict."""
     probabilistic: ClassVar[bool] = True
@@ -33,7 +33,7 @@ class Reading(ABC):
         """The values that are stored and served."""
 
     @abstractmethod
-    def verdicts(self, values: Values) -> list[Any]:
+    def predicted(self, values: Values) -> list[Any]:
         """Each row's `field`."""
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Reading(ABC):
         return {f"probability_{name}": pa.array(column) for name, column in each}
 
 
-class OneClass(Reading):
+class ClassDecoder(OutputDecoder):
     field = "label"
 
     def activate(self, logits: Values) -> Values:
@@ -58,7 +58,7 @@ class OneClass(Reading):
         values /= values.sum(1, keepdims=True)
         return values
 
-    def verdicts(self, values: Values) -> list[Any]:
+    def predicted(self, values: Values) -> list[Any]:
         return [self.names[best] for best in values.argmax(1).tolist()]
 
     def columns(self, values: Values) -> dict[str, pa.Array]:
@@ -67,14 +67,14 @@ class OneClass(Reading):
         return best | self._probability_columns(values)
 
 
-class SeveralLabels(Reading):
+class MultilabelDecoder(OutputDecoder):
     field = "labels"
 
     def activate(self, logits: Values) -> Values:
         values: Values = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return values
 
-    def verdicts(self, values: Values) -> list[Any]:
+    def predicted(self, values: Values) -> list[Any]:
         return list(self._labels(values).to_pylist())
 
     def columns(self, values: Values) -> dict[str, pa.Array]:
@@ -89,14 +89,14 @@ class SeveralLabels(Reading):
         return pa.ListArray.from_arrays(starts, pa.array(self.names).take(places[order]))
 
 
-class Numbers(Reading):
+class RegressionDecoder(OutputDecoder):
     field = "value"
     probabilistic = False
 
     def activate(self, logits: Values) -> Values:
         return np.expm1(logits) if self.log_target else logits
 
-    def verdicts(self, values: Values) -> list[Any]:
+    def predicted(self, values: Values) -> list[Any]:
         return list(self.columns(values)["value"].to_pylist())
 
     def columns(self, values: Values) -> dict[str, pa.Array]:
@@ -107,13 +107,13 @@ class Numbers(Reading):
         return 0
 
 
-READINGS: dict[str, type[Reading]] = {
-    "classification": OneClass,
-    "multilabel": SeveralLabels,
-    "regression": Numbers,
+DECODERS: dict[str, type[OutputDecoder]] = {
+    "classification": ClassDecoder,
+    "multilabel": MultilabelDecoder,
+    "regression": RegressionDecoder,
 }
 
 
-def reading_of(manifest: ModelManifest) -> Reading:
+def decoder_of(manifest: ModelManifest) -> OutputDecoder:
     log_target = manifest.options.get("log_target", False)
-    return READINGS[manifest.task](manifest.classes, manifest.threshold, log_target)
+    return DECODERS[manifest.task](manifest.classes, manifest.threshold, log_target)

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from hopline._native import inlined, instruction, native
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.readings import reading_of
+from hopline.storage.readings import decoder_of
 
 Text = NDArray[np.uint8]
 Values = NDArray[np.float32]
@@ -33,11 +33,11 @@ class Renderer:
     """Writes the answers of one version of a model."""
 
     def __init__(self, manifest: ModelManifest) -> None:
-        self._reading, self._outputs = reading_of(manifest), len(manifest.classes)
+        self._decoder, self._outputs = decoder_of(manifest), len(manifest.classes)
         head = to_json({"model": manifest.name, "version": manifest.version})
         self._head = head[:-1] + b',"predictions":['
         first, *others = (to_json(name) + b":" for name in manifest.classes)
-        keys = [b'{"node":', b',"%s":' % self._reading.field.encode(), b',"probability":']
+        keys = [b'{"node":', b',"%s":' % self._decoder.field.encode(), b',"probability":']
         keys += [b',"probabilities":{' + first, *(b"," + key for key in others), b"}},"]
         self._keys = np.frombuffer(b"".join(key + bytes(-len(key) % 8) for key in keys), np.int64)
         self._sizes = np.array([*map(len, keys)], np.int64)
@@ -51,14 +51,14 @@ class Renderer:
 
     def render(self, nodes: list[str], values: Values, **more: Any) -> bytes:
         """`{"model", "version", "predictions"}` and `more`, which must not be empty."""
-        verdicts = self._reading.verdicts(values)
+        verdicts = self._decoder.predicted(values)
         records: Any
-        if self._reading.probabilistic:
+        if self._decoder.probabilistic:
             texts = to_json(nodes), to_json(verdicts)
             records = _records(*texts, values, values.max(1), self._keys, self._sizes)
         else:
             pairs = zip(nodes, verdicts, strict=True)
-            listed = [{"node": node, self._reading.field: one} for node, one in pairs]
+            listed = [{"node": node, self._decoder.field: one} for node, one in pairs]
             records = to_json(listed, inf_nan_mode="null")[1:-1]
         return b"".join((self._head, records, b"],", to_json(more)[1:]))
 

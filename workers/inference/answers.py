@@ -10,7 +10,7 @@ from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.heads import Head
 from hopline.storage.lookups import Lookup
 from hopline.storage.models import Model
-from hopline.storage.readings import reading_of
+from hopline.storage.readings import decoder_of
 from hopline.workers.inference.documents import DocumentAnswers
 from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
@@ -41,7 +41,7 @@ class Answers:
     """Threads may share one. It reads the model's graph, and writes nothing to the store."""
 
     def __init__(self, lookup: Lookup) -> None:
-        self.lookup, self._reading = lookup, reading_of(lookup.manifest)
+        self.lookup, self._decoder = lookup, decoder_of(lookup.manifest)
         self._kind = _open(lookup.model)
 
     def score(self, request: NewNodes, max_edges: int) -> bytes:
@@ -55,7 +55,7 @@ class Answers:
             except UnicodeEncodeError as error:
                 raise InputError(f"{quote(error.object)} is not Unicode. Correct it.") from None
             logits = scored.logits.astype(np.float32)
-            values = self._reading.activate(logits)
+            values = self._decoder.activate(logits)
         if not (np.isfinite(logits).all() and np.isfinite(values).all()):
             raise InputError("The outputs pass the range of float32. Check the values and weights.")
         return self.lookup.renderer.render(scored.ids, values, unknown=scored.unknown)
@@ -105,7 +105,7 @@ class Answers:
     def _output(self, row: int, label: str | None) -> int:
         names = self.lookup.manifest.classes
         if label is None:
-            return self._reading.explained(self.lookup.values([row])[0])
+            return self._decoder.explained(self.lookup.values([row])[0])
         if label not in names:
             raise InputError(f"The model has no label {quote(label)}. It has: {list_names(names)}.")
         return names.index(label)

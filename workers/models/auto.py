@@ -14,7 +14,7 @@ from hopline.workers.models.inputs import Views
 from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig, with_defaults
 from hopline.workers.models.learning import Learner
-from hopline.workers.models.tasks.base import Marks, Task
+from hopline.workers.models.tasks.base import Metrics, Task
 from hopline.workers.sparse.formulas import result_parts
 
 CANDIDATES: list[tuple[str, dict[str, Any]]] = [
@@ -35,8 +35,8 @@ RESAMPLES = 100
 class _Trial:
     config: TrainingConfig
     fit: Fit
-    marks: Marks
-    losses: Marks
+    example_metrics: Metrics
+    losses: Metrics
     """Of each validation example, after calibration."""
     record: dict[str, Any]
 
@@ -102,11 +102,14 @@ def _try(
     learner.context.store.files.remove(own)
     assert fit.validation is not None
     logits, targets = fit.validation, torch.tensor(sample.targets).long()
-    marks, losses = task.marks(logits, targets), task.calibrated_losses(logits, targets).numpy()
+    example_metrics, losses = (
+        task.example_metrics(logits, targets),
+        task.calibrated_losses(logits, targets).numpy(),
+    )
     record["l2"] = fit.training["l2"]
     if len(sample):
-        record |= {"score": task.score(marks), "loss": float(losses.mean())}
-    return _Trial(config, fit, marks, losses, record)
+        record |= {"score": task.score(example_metrics), "loss": float(losses.mean())}
+    return _Trial(config, fit, example_metrics, losses, record)
 
 
 def _simplest(trials: list[_Trial], task: Task, seed: int) -> _Trial:
@@ -122,7 +125,10 @@ def _simplest(trials: list[_Trial], task: Task, seed: int) -> _Trial:
     def is_noise(trial: _Trial) -> bool:
         rng = np.random.default_rng(seed)
         draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
-        gaps = [task.score(best.marks[draw]) - task.score(trial.marks[draw]) for draw in draws]
+        gaps = [
+            task.score(best.example_metrics[draw]) - task.score(trial.example_metrics[draw])
+            for draw in draws
+        ]
         worse = trial.losses - best.losses
         behind = best.record["score"] - trial.record["score"]
         return bool(behind <= np.std(gaps) and worse.mean() <= worse.std() / np.sqrt(count))

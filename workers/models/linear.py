@@ -152,7 +152,7 @@ def _search(
         result, parameters = attempt(l2)
         logits = val.logits(parameters)
         loss = float(val.task.calibrated_losses(logits, val.targets).mean())
-        score = val.task.score(val.task.marks(logits, val.targets))
+        score = val.task.score(val.task.example_metrics(logits, val.targets))
         tried.append({"l2": l2, "score": score, "loss": loss})
         idle = 0 if best is None or loss < (1 - LEAST_GAIN) * best[0] else idle + 1
         if best is None or loss < best[0]:

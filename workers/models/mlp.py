@@ -98,9 +98,9 @@ def _descend(
 
 
 def _quality(network: torch.nn.Module, val: Rows) -> tuple[float, float]:
-    marks, total = [], 0.0
+    example_metrics, total = [], 0.0
     for batch in (batch for share in val.shares() for batch in share):
         logits, y = network(val.features[batch].to(val.device)), val.targets[batch].to(val.device)
-        marks.append(val.task.marks(logits, y))
+        example_metrics.append(val.task.example_metrics(logits, y))
         total += float(val.task.losses(logits, y).sum())
-    return val.task.score(np.concatenate(marks)), total / len(val)
+    return val.task.score(np.concatenate(example_metrics)), total / len(val)

@@ -13,7 +13,7 @@ from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
-from hopline.storage.readings import Reading
+from hopline.storage.readings import OutputDecoder
 from hopline.workers.models.examples import Examples
 from hopline.workers.models.fitting import Outputs, torch_threads
 from hopline.workers.models.kind import scoring_bytes
@@ -38,12 +38,12 @@ def store_predictions(
     context: Context,
     outputs: Outputs,
     calibration: Calibration,
-    reading: Reading,
+    decoder: OutputDecoder,
     examples: Examples,
     draft: ModelDraft,
 ) -> dict[str, dict[str, Any]]:
     """Store every node's values, and give the metrics of each split that has examples."""
-    (nodes, columns), width, task = outputs.last_input.shape, len(reading.names), examples.task
+    (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
     parts = {"train": examples.train, "val": examples.val, "test": examples.test}
     evidence: dict[str, dict[int, Evidence]] = {name: {} for name in parts}
@@ -51,7 +51,7 @@ def store_predictions(
     def save(block: int, logits: NDArray[np.float32]) -> None:
         span = target.span(block)
         with np.errstate(all="ignore"):
-            values = reading.activate(calibration.apply(logits))
+            values = decoder.activate(calibration.apply(logits))
         if not np.isfinite(values).all():
             raise InputError(
                 "The model's outputs pass the range of float32. Ingest with --scale standard, "

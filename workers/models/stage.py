@@ -10,12 +10,12 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph, Groups
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
-from hopline.storage.readings import READINGS
+from hopline.storage.readings import DECODERS
 from hopline.workers.models.examples import NODE_BYTES, Examples, choose_examples
 from hopline.workers.models.inputs import make_views
 from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig, kind_of, with_defaults
-from hopline.workers.models.tasks.base import Calibration, Marks
+from hopline.workers.models.tasks.base import Calibration, Metrics
 from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 class Trained:
     manifest: ModelManifest
     features: Propagated | None
-    marks: Marks | None = None
+    example_metrics: Metrics | None = None
     """Of validation examples, for a model that is not published."""
 
 
@@ -96,7 +96,7 @@ def train(
     if publish:
         return Trained(context.store.publish_model(manifest).manifest, features)
     graph.files.remove(data)
-    return Trained(manifest, features, examples.task.marks(*fitted_model.validation))
+    return Trained(manifest, features, examples.task.example_metrics(*fitted_model.validation))
 
 
 def validate(
@@ -202,8 +202,8 @@ def _store(
 
     context, examples, spec = learner.context, learner.examples, config.spec
     draft, names = ModelDraft(graph.files, data), examples.task.outputs
-    reading = READINGS[spec.task](names, calibration.threshold, spec.log_target)
-    metrics = store_predictions(context, outputs, calibration, reading, examples, draft)
+    decoder = DECODERS[spec.task](names, calibration.threshold, spec.log_target)
+    metrics = store_predictions(context, outputs, calibration, decoder, examples, draft)
     draft.save_weights(weights)
     draft.copy_ids(graph)
     return asdict(calibration) | {

@@ -19,7 +19,7 @@ from hopline.storage.panels import PANEL_WIDTHS
 from hopline.workers.models.comparison.candidates import Candidate
 from hopline.workers.models.kinds import kind_of
 from hopline.workers.models.stage import train
-from hopline.workers.models.tasks.base import Marks
+from hopline.workers.models.tasks.base import Metrics
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, release_memory
 from hopline.workers.runtime.progress import Prefixed
@@ -35,7 +35,7 @@ POLL_SECONDS = 0.02
 class Trial:
     metrics: dict[str, dict[str, Any]]
     training: dict[str, Any]
-    marks: Marks
+    example_metrics: Metrics
     """Of the validation examples. Trials with one seed have the same ones."""
     seconds: float
     peak_mib: int
@@ -61,9 +61,9 @@ def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -
         for key in filter(None, made):
             graph.files.remove(f"features/{key}/manifest.json")  # first, so none finds half of it
             graph.files.remove(f"features/{key}")
-    assert trained.marks is not None
+    assert trained.example_metrics is not None
     model, peak_mib = trained.manifest, math.ceil(peak[0] / MIB)
-    return Trial(model.metrics, model.training, trained.marks, seconds, peak_mib)
+    return Trial(model.metrics, model.training, trained.example_metrics, seconds, peak_mib)
 
 
 def _load_libraries(candidate: Candidate, graph_kind: str) -> None:

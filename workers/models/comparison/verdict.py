@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hopline.workers.models.comparison.trials import Trial
-from hopline.workers.models.tasks.base import Marks, Task
+from hopline.workers.models.tasks.base import Metrics, Task
 
 RESAMPLES = 200
 FALSE_ALARMS = 0.025
@@ -31,7 +31,7 @@ def judge(task: Task, trials: dict[str, list[Trial]]) -> tuple[dict[str, Any], G
         text = "No model could be trained."
     elif not rivals:
         text = f"Only {baseline} was trained, so there is nothing to set it against."
-    elif len(trials[baseline][0].marks) < FEWEST_EXAMPLES:
+    elif len(trials[baseline][0].example_metrics) < FEWEST_EXAMPLES:
         text = f"It takes {FEWEST_EXAMPLES} validation examples to tell a gain from noise."
     else:
         errors = statistics.NormalDist().inv_cdf(1 - FALSE_ALARMS / len(rivals))
@@ -44,7 +44,10 @@ def judge(task: Task, trials: dict[str, list[Trial]]) -> tuple[dict[str, Any], G
 
 def _gain(task: Task, rival: list[Trial], baseline: list[Trial], errors: float) -> dict[str, float]:
     """More seeds shrink their own noise, but not that of having only these validation examples."""
-    pairs = [(one.marks, other.marks) for one, other in zip(rival, baseline, strict=True)]
+    pairs = [
+        (one.example_metrics, other.example_metrics)
+        for one, other in zip(rival, baseline, strict=True)
+    ]
     gaps = [task.score(ours) - task.score(theirs) for ours, theirs in pairs]
     variance = statistics.mean(_resampled_variance(task, *pair) for pair in pairs)
     if len(gaps) > 1:
@@ -52,7 +55,7 @@ def _gain(task: Task, rival: list[Trial], baseline: list[Trial], errors: float) 
     return {"gain": statistics.mean(gaps), "noise": errors * math.sqrt(variance)}
 
 
-def _resampled_variance(task: Task, ours: Marks, theirs: Marks) -> float:
+def _resampled_variance(task: Task, ours: Metrics, theirs: Metrics) -> float:
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(ours), size=len(ours)) for _ in range(RESAMPLES))
     return float(np.var([task.score(ours[draw]) - task.score(theirs[draw]) for draw in draws]))

@@ -111,12 +111,12 @@ def _adam(network: Network, rate: float, l2: float) -> torch.optim.Adam:
 @torch.no_grad()
 def _quality(network: Network, feed: Feed, task: Task) -> tuple[float, float]:
     network.eval()
-    marks, total = [], 0.0
+    example_metrics, total = [], 0.0
     for inputs, targets, rows in feed.validation():
         logits = network(*inputs)[rows]
-        marks.append(task.marks(logits, targets))
+        example_metrics.append(task.example_metrics(logits, targets))
         total += float(task.losses(logits, targets).sum())
-    return task.score(np.concatenate(marks)), total / sum(map(len, marks))
+    return task.score(np.concatenate(example_metrics)), total / sum(map(len, example_metrics))
 
 
 class _Watch:

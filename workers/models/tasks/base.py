@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 Codes = NDArray[np.int32]
 """One for each example, standing for its label."""
-Marks = NDArray[np.float64]
+Metrics = NDArray[np.float64]
+"""A row for each example, with what `Task.score` needs of it."""
 Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
@@ -87,12 +88,12 @@ class Task(ABC):
         """The best logits for a model that sees no features."""
 
     @abstractmethod
-    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
         """For each example, the points that it earns and the most that it could."""
 
-    def score(self, marks: Marks) -> float:
+    def score(self, example_metrics: Metrics) -> float:
         """What a choice on the validation split makes as high as it can."""
-        return float(marks[:, 0].sum() / (marks[:, 1].sum() or 1))
+        return float(example_metrics[:, 0].sum() / (example_metrics[:, 1].sum() or 1))
 
     @abstractmethod
     def evidence(
@@ -109,7 +110,7 @@ class Task(ABC):
     def quality(self, logits: "Tensor", targets: "Tensor") -> tuple[float, float]:
         """The score, and the mean loss."""
         logits = logits.detach()
-        return self.score(self.marks(logits, targets)), float(self.loss(logits, targets))
+        return self.score(self.example_metrics(logits, targets)), float(self.loss(logits, targets))
 
     def calibrated_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         """What is fair to compare between models whose L2 differs."""

@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.storage.readings import LEAST_LOGIT
 from hopline.workers.models import metrics
-from hopline.workers.models.tasks.base import Codes, Evidence, Marks, Task, check_count
+from hopline.workers.models.tasks.base import Codes, Evidence, Metrics, Task, check_count
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Classification(Task):
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
 
-    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
         """With two classes, also what ranks the examples, and the class of each."""
         classes = targets.cpu().numpy()
         most = np.ones(len(classes)) if self._weights is None else self._weights[classes]
@@ -82,10 +82,10 @@ class Classification(Task):
             columns += [(logits[:, 1] - logits[:, 0]).cpu().numpy(), classes]
         return np.stack(columns, 1)
 
-    def score(self, marks: Marks) -> float:
-        if len(self.outputs) == 2 and np.ptp(marks[:, 3]):
-            return metrics.ranking(marks[:, 3] == 1, marks[:, 2])["roc_auc"]
-        return super().score(marks)
+    def score(self, example_metrics: Metrics) -> float:
+        if len(self.outputs) == 2 and np.ptp(example_metrics[:, 3]):
+            return metrics.ranking(example_metrics[:, 3] == 1, example_metrics[:, 2])["roc_auc"]
+        return super().score(example_metrics)
 
     def evidence(
         self, logits: NDArray[np.float32], targets: Codes, threshold: float | None

@@ -9,10 +9,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.readings import LEAST_LOGIT, SeveralLabels
+from hopline.storage.readings import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.graphs.labels import label_items
 from hopline.workers.models import metrics
-from hopline.workers.models.tasks.base import Calibration, Codes, Evidence, Marks, Task, check_count
+from hopline.workers.models.tasks.base import (
+    Calibration,
+    Codes,
+    Evidence,
+    Metrics,
+    Task,
+    check_count,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,7 +60,7 @@ class Multilabel(Task):
         counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
         return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
 
-    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
         """Each example is given as many labels as it has, so that no threshold is needed."""
         truth = self._truth(targets.cpu().numpy())
         hits = _hits_among_first(logits.cpu().numpy(), truth, truth.sum(1))
@@ -64,7 +71,7 @@ class Multilabel(Task):
         found, truth = super().calibrate(logits, targets, scale), self._truth(targets.numpy())
         if not truth.any():
             return replace(found, threshold=0.5)
-        p = SeveralLabels(self.outputs).activate(logits.numpy() / found.temperature).ravel()
+        p = MultilabelDecoder(self.outputs).activate(logits.numpy() / found.temperature).ravel()
         order = np.argsort(-p, kind="stable")
         f1 = np.cumsum(truth.ravel()[order]) / (truth.sum() + np.arange(1, len(p) + 1))
         ranked, last = np.append(p[order], 0), int(f1.argmax())
@@ -74,7 +81,7 @@ class Multilabel(Task):
         self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
     ) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
-        given = SeveralLabels(self.outputs).activate(logits) >= np.float32(threshold)
+        given = MultilabelDecoder(self.outputs).activate(logits) >= np.float32(threshold)
         tables = (truth & given, truth, given)
         by_node = [tables[0].sum(1), sizes, given.sum(1), _hits_among_first(logits, truth, sizes)]
         return {

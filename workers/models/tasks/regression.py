@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.workers.graphs.labels import label_numbers
 from hopline.workers.models import metrics
-from hopline.workers.models.tasks.base import Calibration, Codes, Evidence, Marks, Task, check_count
+from hopline.workers.models.tasks.base import (
+    Calibration,
+    Codes,
+    Evidence,
+    Metrics,
+    Task,
+    check_count,
+)
 from hopline.workers.tables.bad_values import BadValueError
 
 if TYPE_CHECKING:
@@ -59,7 +66,7 @@ class Regression(Task):
     def first_bias(self, targets: Codes) -> NDArray[np.float64]:
         return np.zeros(len(self.outputs))
 
-    def marks(self, logits: "Tensor", targets: "Tensor") -> Marks:
+    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
         """The squared error that is saved over predicting the training mean."""
         most = self._like(logits, targets).square().sum(1)
         columns = (most - 2 * self.losses(logits, targets), most)
