@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
-from hopline.storage.lookups import Lookup
 from hopline.workers.inference.answers import Answers
+from hopline.workers.inference.lookups import Lookup
 
 _THREADS = 4
 """With `--max-edges`, this bounds the memory that requests can take."""

@@ -10,8 +10,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from hopline.errors import InputError
-from hopline.storage.lookups import Lookup
 from hopline.storage.store import Store
+from hopline.workers.inference.lookups import Lookup
 
 log = logging.getLogger(__name__)
 

@@ -26,12 +26,13 @@ from hopline.specs.requests import (
 )
 from hopline.specs.service import GcSpec
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
-from hopline.storage import exports, upkeep
+from hopline.storage import upkeep
 from hopline.storage.arrays import Array
 from hopline.storage.garbage import collect
-from hopline.storage.lookups import Lookup
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
+from hopline.workers.inference import exports
+from hopline.workers.inference.lookups import Lookup
 from hopline.workers.runtime.memory import Budget
 from hopline.workers.runtime.progress import Progress
 

@@ -9,7 +9,6 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs import Graph
-from hopline.storage.heads import Head, layers_of
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.storage.summaries import graph_summary, model_summary
@@ -20,6 +19,7 @@ from hopline.workers.inference.projection import linear_outputs
 from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig, kind_of
 from hopline.workers.models.stage import Trained, least_training_bytes, rescore
+from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
 

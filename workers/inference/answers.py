@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
-from hopline.storage.heads import Head
-from hopline.storage.lookups import Lookup
 from hopline.storage.models import Model
-from hopline.storage.readings import decoder_of
 from hopline.workers.inference.documents import DocumentAnswers
 from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
+from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.models.decoders import decoder_of
+from hopline.workers.models.stored_head import Head
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names

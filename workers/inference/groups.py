@@ -7,12 +7,12 @@ import numpy as np
 
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
-from hopline.storage.heads import Head
 from hopline.storage.models import Model
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Scored
+from hopline.workers.models.stored_head import Head
 from hopline.workers.tables.bad_values import quote
 
 _POOLS: dict[str, Callable[..., Values]] = {"mean": np.mean, "sum": np.sum, "max": np.max}

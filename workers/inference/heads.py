@@ -8,7 +8,6 @@ import numpy as np
 
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction, PropagationSpec
-from hopline.storage.heads import Head
 from hopline.storage.models import Model
 from hopline.workers.inference.edges import GrownEdges, StoredEdges
 from hopline.workers.inference.kernels import Numbers, Values
@@ -16,6 +15,7 @@ from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
 from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader, check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 from hopline.workers.inference.table import Table
+from hopline.workers.models.stored_head import Head
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import Encoders
 

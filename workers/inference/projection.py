@@ -10,8 +10,8 @@ import numpy as np
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
-from hopline.storage.heads import Floats
 from hopline.storage.panels import chunk_shape, create_panels
+from hopline.workers.models.stored_head import Floats
 from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context

@@ -3,9 +3,9 @@
 import torch
 from torch.nn.functional import normalize
 
-from hopline.storage.heads import LEAST_LENGTH, layers_of
 from hopline.workers.models.fitting import ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.objective import Rows
+from hopline.workers.models.stored_head import LEAST_LENGTH, layers_of
 from hopline.workers.sparse.rows import Allocator, gather_rows
 
 

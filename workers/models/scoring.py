@@ -13,7 +13,7 @@ from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
-from hopline.storage.readings import OutputDecoder
+from hopline.workers.models.decoders import OutputDecoder
 from hopline.workers.models.examples import Examples
 from hopline.workers.models.fitting import Outputs, torch_threads
 from hopline.workers.models.kind import scoring_bytes

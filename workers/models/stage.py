@@ -10,7 +10,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph, Groups
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
-from hopline.storage.readings import DECODERS
+from hopline.workers.models.decoders import DECODERS
 from hopline.workers.models.examples import NODE_BYTES, Examples, choose_examples
 from hopline.workers.models.inputs import make_views
 from hopline.workers.models.kind import Shape

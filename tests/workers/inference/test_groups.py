@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 import hopline
-from hopline.storage.heads import Head
+from hopline.workers.models.stored_head import Head
 from tests.oracle import merged_adjacency, smoothed
 
 WORDS, KNOWN = 4, 40

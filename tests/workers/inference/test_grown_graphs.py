@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.special import softmax
 
 import hopline
-from hopline.storage.heads import Head
 from hopline.storage.store import Store
+from hopline.workers.models.stored_head import Head
 from tests.oracle import merged_adjacency, smoothed, vectors
 
 KNOWN, NEW = 24, 3

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import hopline
-from hopline.storage.heads import Head
+from hopline.workers.models.stored_head import Head
 from tests import oracle
 from tests.training import column, probabilities, with_column
 

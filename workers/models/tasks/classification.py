@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs import ITEM_SEPARATOR
-from hopline.storage.readings import LEAST_LOGIT
 from hopline.workers.models import metrics
+from hopline.workers.models.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.base import Codes, Evidence, Metrics, Task, check_count
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers
 

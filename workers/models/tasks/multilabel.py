@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.readings import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.graphs.labels import label_items
 from hopline.workers.models import metrics
+from hopline.workers.models.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,

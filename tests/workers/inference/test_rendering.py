@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hopline.errors import InputError
-from hopline.storage.rendering import Renderer
+from hopline.workers.inference.rendering import Renderer
 from tests.samples import publish_model
 
 ODD = ['"}', "\\", '\\"},{"node":', "é\n😀", "}", "],["]

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.storage.models import Model
-from hopline.storage.rendering import Renderer
+from hopline.workers.inference.rendering import Renderer
 
 _FEW_A_CHUNK = 8
 """With fewer rows than this for each chunk, they are fastest taken one by one."""

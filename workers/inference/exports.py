@@ -17,8 +17,8 @@ from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet
 from hopline.storage.graphs import Graph
-from hopline.storage.lookups import Lookup
-from hopline.storage.readings import decoder_of
+from hopline.workers.inference.lookups import Lookup
+from hopline.workers.models.decoders import decoder_of
 
 PREDICTION_FORMATS = (".parquet", ".csv")
 FEATURE_FORMATS = (".parquet",)
