@@ -1,6 +1,5 @@
 """Hopline: a prediction for every node of a large graph."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hopline.errors import (
@@ -29,19 +28,22 @@ __all__ = [
     "propagate",
 ]
 
-# Loaded on first use, so that `import hopline` and `hopline --help` are quick.
-_MODULES = {
-    "Client": "client",
-    "Operator": "in_memory",
-    "propagate": "in_memory",
-    "open": "session",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'hopline' has no attribute {name!r}")
-    return getattr(import_module(f"hopline._api.{_MODULES[name]}"), name)
+    """Load the API on first use, so that `import hopline` and `hopline --help` are quick."""
+    if name == "Client":
+        from hopline._api.client import Client
+
+        return Client
+    if name == "open":
+        from hopline._api.session import open
+
+        return open
+    if name in ("Operator", "propagate"):
+        from hopline._api import in_memory
+
+        return getattr(in_memory, name)
+    raise AttributeError(f"module 'hopline' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

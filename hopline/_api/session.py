@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -99,7 +98,9 @@ class Session:
         path = None if plot is None else exports.check_target(plot, (".png", ".svg", ".pdf"))
         result = self._execute(AnalyzeRequest, graph, options)
         if path:
-            import_module("hopline._api.plot").draw(result, path)
+            from hopline._api.plot import draw
+
+            draw(result, path)
             result["plot"] = str(path)
         return result
 

@@ -1,4 +1,4 @@
-"""The analyze stage: homophily, the largest eigenvalues, and SGC's quality at each hop count."""
+"""`hopline analyze`: homophily, the largest eigenvalues, and SGC's quality at each hop count."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,13 +11,15 @@ from hopline.workers.graphs.homophily import homophily
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.models.kinds import with_defaults
 from hopline.workers.models.stage import check_budget, validate
-from hopline.workers.propagate.spectrum import largest_eigenvalues
 from hopline.workers.propagate.stage import require_features
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.progress import Prefixed
 
 
 def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
+    # SciPy's eigensolver is slow to load, and no other command needs it.
+    from hopline.workers.propagate.spectrum import largest_eigenvalues
+
     graph, propagation, spec = context.store.graph(request.name), request.propagation, request.model
     require_features(graph.manifest)
     if propagation.self_loops == "none":

@@ -1,4 +1,4 @@
-"""The apply stage: a newer graph, read and scored as a stored model's own graph was."""
+"""`hopline apply`: a newer graph, read and scored as a stored model's own graph was."""
 
 from functools import partial
 from typing import Any

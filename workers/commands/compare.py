@@ -1,4 +1,4 @@
-"""The compare stage: train each model from X, measure it, keep nothing of it, and judge."""
+"""`hopline compare`: train each model from X, measure it, keep nothing of it, and judge."""
 
 import statistics
 from datetime import UTC, datetime
