@@ -45,7 +45,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Access:
+class AccessMiddleware:
     """Middleware, so that a new route is closed until it is listed here."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens) -> None:

@@ -7,20 +7,20 @@ from fastapi import FastAPI
 
 import hopline
 from hopline.errors import InputError
-from hopline.service.access import Access, Tokens
+from hopline.service.access import AccessMiddleware, Tokens
+from hopline.service.backend import Backend
 from hopline.service.console import add_console
-from hopline.service.metrics import Measured, Metrics
-from hopline.service.parts import Parts
-from hopline.service.problems import MEDIA_TYPE, Problem, answer_failures
+from hopline.service.metrics import Metrics, MetricsMiddleware
+from hopline.service.problems import MEDIA_TYPE, Problem, add_error_handlers
 from hopline.service.routes import answers, graphs, jobs, models, predictions, probes, uploads
 from hopline.service.served import ServedModels
 from hopline.service.shortcut import LookupShortcut
 from hopline.specs.service import ServeSpec
-from hopline.storage.jobs import Reach
+from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
 from hopline.storage.s3 import S3Files
 from hopline.storage.store import Store
-from hopline.workers.jobs.inputs import Confinement
+from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
@@ -43,12 +43,12 @@ class _Api(FastAPI):
         return document
 
 
-def reach_of(spec: ServeSpec) -> Reach:
+def input_roots_of(spec: ServeSpec) -> InputRoots:
     try:
         prefixes = [S3Files.at(prefix.strip()).url("") for prefix in spec.s3_prefix]
     except InputError as error:
         raise InputError(f"Option s3_prefix: {error}") from None
-    return Reach(data_root=real_folder(spec.data_root), s3_prefixes=prefixes)
+    return InputRoots(data_root=real_folder(spec.data_root), s3_prefixes=prefixes)
 
 
 def create_app(
@@ -64,14 +64,14 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    confinement = Confinement(reach_of(spec), store.files)
-    app.state.parts = Parts(spec, store, queue, confinement, ServedModels(store), stopping)
+    sandbox = InputSandbox(input_roots_of(spec), store.files)
+    app.state.backend = Backend(spec, store, queue, sandbox, ServedModels(store), stopping)
     app.state.metrics = Metrics()
     for module in _ROUTES:
         app.include_router(module.router)
     add_console(app)
-    answer_failures(app)
-    app.add_middleware(LookupShortcut, app.state.parts, predictions.router.routes[0])
-    app.add_middleware(Access, tokens)
-    app.add_middleware(Measured, app.state.metrics)
+    add_error_handlers(app)
+    app.add_middleware(LookupShortcut, app.state.backend, predictions.router.routes[0])
+    app.add_middleware(AccessMiddleware, tokens)
+    app.add_middleware(MetricsMiddleware, app.state.metrics)
     return app

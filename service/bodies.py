@@ -7,12 +7,12 @@ from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
-from hopline.service.parts import parts_of
+from hopline.service.backend import backend_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
-async def bounded(request: Request, limit: int, option: str) -> AsyncIterator[bytes]:
+async def limited_body(request: Request, limit: int, option: str) -> AsyncIterator[bytes]:
     """The body in pieces. Starlette's own limit answers in plain text, not with a problem."""
     size = int(request.headers.get("content-length", 0))
     if size <= limit:
@@ -36,7 +36,7 @@ class _JsonRequest(Request):
         if not hasattr(self, "_body"):
             if not self.headers.get("content-type", "").lower().startswith("application/json"):
                 raise HTTPException(415, "Send the body as application/json, as curl --json does.")
-            pieces = bounded(self, parts_of(self).spec.max_body, "--max-body")
+            pieces = limited_body(self, backend_of(self).spec.max_body, "--max-body")
             self._body = b"".join([piece async for piece in pieces])
         return self._body
 

@@ -42,7 +42,7 @@ class Metrics:
         return generate_latest(self._registry)
 
 
-class Measured:
+class MetricsMiddleware:
     """Middleware. Labels are route templates, so that no client can add a series."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:

@@ -47,7 +47,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
 
-def answer_failures(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     kinds = (HoplineError, HTTPException, RequestValidationError, OSError, ClientDisconnect)
     for kind in (*kinds, Exception):
         app.add_exception_handler(kind, _answer)

@@ -10,7 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from hopline.errors import HoplineError, InputError
 from hopline.service.access import Tokens, is_loopback
-from hopline.service.app import create_app, reach_of
+from hopline.service.app import create_app, input_roots_of
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
 from hopline.storage.queue import Queue
@@ -64,7 +64,7 @@ def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
             f"Without a token, anyone who reaches {spec.host or 'this machine'} could run jobs. "
             "Set HOPLINE_TOKEN or HOPLINE_READ_TOKEN, or leave out --host."
         )
-    reach_of(spec)  # refuse bad options before anything is written
+    input_roots_of(spec)  # refuse bad options before anything is written
     with _listen(spec) as listener, closing(Queue(store.files, spec.database)) as queue:
         log_as_json()
         stop_on_signals(stopping)

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hopline.errors import HoplineError
-from hopline.service.parts import Parts
+from hopline.service.backend import Backend
 
 _PATH = re.compile(r"/v1/models/([^/]+)/predictions")
 _QUERY = re.compile(rb"node=([^&]*(?:&node=[^&]*)*)(?:&version=([0-9]{1,9}))?")
@@ -18,8 +18,8 @@ _JSON = (b"content-type", b"application/json")
 class LookupShortcut:
     """Middleware. All else goes on to `route`, which gives the same answers, and the refusals."""
 
-    def __init__(self, app: ASGIApp, parts: Parts, route: BaseRoute) -> None:
-        self._app, self._parts, self._route = app, parts, route
+    def __init__(self, app: ASGIApp, backend: Backend, route: BaseRoute) -> None:
+        self._app, self._backend, self._route = app, backend, route
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "GET" or (body := await self._answer(scope)) is None:
@@ -34,7 +34,9 @@ class LookupShortcut:
         if path and query:
             nodes = [*map(unquote_plus, query[1].decode("latin-1").split("&node="))]
             with suppress(HoplineError, OSError):
-                self._parts.check_batch(len(nodes))
-                lookup = await self._parts.served.get(path[1], int(query[2]) if query[2] else None)
+                self._backend.check_batch(len(nodes))
+                lookup = await self._backend.served.get(
+                    path[1], int(query[2]) if query[2] else None
+                )
                 return lookup.as_json(nodes)
         return None

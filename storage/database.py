@@ -109,13 +109,13 @@ class Database:
                 raise
             connection.exec_driver_sql("COMMIT")
 
-    def reserve_room(self) -> None:
+    def reserve_disk_space(self) -> None:
         """SQLite shares the store's disk, and must be able to record that a job has filled it."""
         if self._file and not (reserve := Path(f"{self._file}-reserve")).exists():
             with suppress(OSError):
                 reserve.write_bytes(os.urandom(_RESERVE_BYTES))
 
-    def release_room(self) -> None:
+    def release_disk_space(self) -> None:
         if self._file:
             Path(f"{self._file}-reserve").unlink(missing_ok=True)
 

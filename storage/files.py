@@ -37,11 +37,11 @@ class Files(Protocol):
     def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
         """Bytes `start` to `stop` of the file, read-only."""
 
-    def create(self, key: str, *parts: Bytes) -> bool:
-        """Write the parts end to end, unless `key` exists. True if this call wrote it."""
+    def create(self, key: str, *buffers: Bytes) -> bool:
+        """Write the buffers end to end, unless `key` exists. True if this call wrote it."""
 
-    def replace(self, key: str, *parts: Bytes) -> None:
-        """Write the parts end to end, in place of whatever `key` held."""
+    def replace(self, key: str, *buffers: Bytes) -> None:
+        """Write the buffers end to end, in place of whatever `key` held."""
 
     def writer(self, key: str) -> AbstractContextManager[IO[bytes]]:
         """As `replace`, for a file of any size. It appears when the block ends without error."""
@@ -67,4 +67,4 @@ class Files(Protocol):
         """A value that changes with the files directly under `prefix`, where one is free to get."""
 
     def free_bytes(self) -> int | None:
-        """The room that is left, where that can be known."""
+        """The space that is left, where that can be known."""

@@ -44,8 +44,8 @@ class Folder:
     def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
         return self.map(key)[start:stop]
 
-    def create(self, key: str, *parts: Bytes) -> bool:
-        with self._draft(key, parts) as draft:
+    def create(self, key: str, *buffers: Bytes) -> bool:
+        with self._draft(key, buffers) as draft:
             try:
                 os.link(draft, self.root / key)
             except FileExistsError:
@@ -54,9 +54,11 @@ class Folder:
             _flusher.submit(_flush, self.root / key)
         return True
 
-    def replace(self, key: str, *parts: Bytes) -> None:
+    def replace(self, key: str, *buffers: Bytes) -> None:
         with self.writer(key) as file:
-            file.writelines(part if isinstance(part, bytes) else part.data for part in parts)
+            file.writelines(
+                buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers
+            )
 
     @contextmanager
     def writer(self, key: str) -> Iterator[IO[bytes]]:
@@ -112,14 +114,14 @@ class Folder:
         ).free
 
     @contextmanager
-    def _draft(self, key: str, parts: tuple[Bytes, ...]) -> Iterator[Path]:
+    def _draft(self, key: str, buffers: tuple[Bytes, ...]) -> Iterator[Path]:
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.draft")
         try:
             with draft.open("wb") as file:
-                for part in parts:
-                    file.write(part if isinstance(part, bytes) else part.data)
+                for buffer in buffers:
+                    file.write(buffer if isinstance(buffer, bytes) else buffer.data)
                 if path.suffix == ".json":
                     # A manifest must never be found empty after a loss of power.
                     file.flush()

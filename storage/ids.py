@@ -15,7 +15,7 @@ from hopline.storage.parquet import save_table
 
 IDS_FILE = "ids.parquet"
 MAX_NODES = 2**31 - 2
-_PARTS = ("text", "offsets", "slots")
+_ARRAYS = ("text", "offsets", "slots")
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class IdIndex:
 
     @classmethod
     def load(cls, files: Files, prefix: str) -> Self:
-        return cls(*(arrays.load(files, f"{prefix}/ids/{part}") for part in _PARTS))
+        return cls(*(arrays.load(files, f"{prefix}/ids/{name}") for name in _ARRAYS))
 
     def save(self, files: Files, prefix: str) -> None:
-        for part in _PARTS:
-            arrays.save(files, f"{prefix}/ids/{part}", getattr(self, part))
+        for name in _ARRAYS:
+            arrays.save(files, f"{prefix}/ids/{name}", getattr(self, name))
         save_table(files, f"{prefix}/{IDS_FILE}", pa.table({"id": self.to_arrow()}))
 
     def __len__(self) -> int:

@@ -42,12 +42,12 @@ class JobError(_Record):
     detail: str
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether another attempt could fare better."""
         return self.cause in ("unavailable", "crash")
 
 
-class Reach(_Record):
+class InputRoots(_Record):
     """Where the server that accepted a job lets it read, besides uploads."""
 
     data_root: str
@@ -73,4 +73,4 @@ class Job(_Record):
 
     number: int = Field(exclude=True)
     failures: int = Field(exclude=True)
-    reach: Reach = Field(exclude=True)
+    reach: InputRoots = Field(exclude=True)

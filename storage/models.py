@@ -15,14 +15,15 @@ from hopline.storage.manifests import ModelManifest
 
 @dataclass(frozen=True)
 class ModelDraft:
-    """Writes the parts of a model under the prefix `data`, before its manifest exists."""
+    """Writes the files of a model under the prefix `data`, before its manifest exists."""
 
     files: Files
     data: str
 
     def copy_ids(self, graph: Graph) -> None:
         """Those of its groups, if it has any."""
-        copy_ids(self.files, graph.manifest.data + "/groups" * graph.manifest.grouped, self.data)
+        data = graph.manifest.data
+        copy_ids(self.files, f"{data}/groups" if graph.manifest.grouped else data, self.data)
 
     def save_weights(self, weights: dict[str, NDArray[np.float32]]) -> None:
         for name, values in weights.items():

@@ -13,10 +13,10 @@ from hopline.storage.jobs import (
     TRANSITIONS,
     UNFINISHED,
     Event,
+    InputRoots,
     Job,
     JobError,
     JobProgress,
-    Reach,
     State,
 )
 
@@ -36,10 +36,10 @@ class Queue:
         self._now = self._database.now
 
     def submit(
-        self, request: dict[str, Any], reach: Reach, max_queued: int, key: str | None = None
+        self, request: dict[str, Any], roots: InputRoots, max_queued: int, key: str | None = None
     ) -> Job:
         """Add a job, unless one was added with this idempotency key."""
-        self._database.reserve_room()
+        self._database.reserve_disk_space()
         with self._database.exclusive() as connection:
             if earlier := _replay(connection, request, key):
                 return earlier
@@ -54,7 +54,7 @@ class Queue:
                 kind=request["kind"],
                 name=request["name"],
                 request=request,
-                reach=reach.model_dump(),
+                reach=roots.model_dump(),
                 state="queued",
                 due=self._now,
                 created=self._now,
@@ -128,7 +128,7 @@ class Queue:
     def fail(self, job: Job, error: JobError, max_attempts: int) -> Job | None:
         """Give the job up, or queue it for a later attempt if the cause may pass."""
         if error.cause == "disk_full":
-            self._database.release_room()
+            self._database.release_disk_space()
         return self._fail(job, error, max_attempts, min(2**job.failures, _LONGEST_BACKOFF))
 
     def hand_back(self, job: Job) -> Job | None:
@@ -151,7 +151,7 @@ class Queue:
     ) -> Job | None:
         failures = job.failures + 1
         return self._move(
-            "requeue" if error.may_pass and failures < max_attempts else "fail",
+            "requeue" if error.is_transient and failures < max_attempts else "fail",
             sa.and_(_same_attempt(job), *also),
             failures=failures,
             error=error.model_dump(),

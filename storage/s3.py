@@ -23,9 +23,9 @@ from hopline.storage.files import Bytes, FileInfo
 from hopline.storage.folder import map_file
 
 _ADDRESS = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/(?!\.\.?(?:/|$))[\w.=+@ -]+)*)/?", re.ASCII)
-_PATIENCE = timedelta(seconds=30)
-_PART = 16 << 20
-_LARGE = 2 * _PART
+_RETRY_TIMEOUT = timedelta(seconds=30)
+_UPLOAD_PART_BYTES = 16 << 20
+_LARGE = 2 * _UPLOAD_PART_BYTES
 _FULL = re.compile(r"\b507\b.Insufficient|StorageFull|QuotaExceeded")
 
 
@@ -39,12 +39,12 @@ class S3Files:
 
     @classmethod
     def at(cls, address: str) -> "S3Files":
-        if not (parts := _ADDRESS.fullmatch(address)):
+        if not (match := _ADDRESS.fullmatch(address)):
             raise InputError(
                 "An S3 address is s3://BUCKET/PREFIX, of letters, digits and '._-=+@'. Keys go in "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        return cls(parts[1], f"{parts[2]}/".lstrip("/"))
+        return cls(match[1], f"{match[2]}/".lstrip("/"))
 
     def url(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
@@ -68,10 +68,10 @@ class S3Files:
             found = obstore.get_range(client, self.prefix + key, start=int(start), end=int(stop))
             return np.frombuffer(memoryview(found), np.uint8)
 
-    def create(self, key: str, *parts: Bytes) -> bool:
-        if sum(map(len, parts)) > _LARGE:
-            return self._create_large(key, parts)
-        body = _joined(parts)
+    def create(self, key: str, *buffers: Bytes) -> bool:
+        if sum(map(len, buffers)) > _LARGE:
+            return self._create_large(key, buffers)
+        body = _joined(buffers)
         with self._client(key) as client:
             # S3 also answers with a conflict while a rival write is under way, which may yet fail.
             while True:
@@ -83,9 +83,9 @@ class S3Files:
                 else:
                     return True
 
-    def replace(self, key: str, *parts: Bytes) -> None:
+    def replace(self, key: str, *buffers: Bytes) -> None:
         with self._client(key) as client:
-            obstore.put(client, self.prefix + key, _joined(parts))
+            obstore.put(client, self.prefix + key, _joined(buffers))
 
     @contextmanager
     def writer(self, key: str) -> Iterator[IO[bytes]]:
@@ -93,7 +93,13 @@ class S3Files:
             yield file
             file.seek(0)
             with self._client(key) as client:
-                obstore.put(client, self.prefix + key, file, chunk_size=_PART, max_concurrency=2)
+                obstore.put(
+                    client,
+                    self.prefix + key,
+                    file,
+                    chunk_size=_UPLOAD_PART_BYTES,
+                    max_concurrency=2,
+                )
 
     def copy(self, source: str, target: str) -> None:
         if not self.exists(target):
@@ -133,12 +139,14 @@ class S3Files:
     def free_bytes(self) -> None:
         """A bucket doesn't say."""
 
-    def _create_large(self, key: str, parts: tuple[Bytes, ...]) -> bool:
+    def _create_large(self, key: str, buffers: tuple[Bytes, ...]) -> bool:
         """In pieces, to spare memory, and so not on a condition. Rivals write the same chunk."""
         if self.exists(key):
             return False
         with self.writer(key) as file:
-            file.writelines(part if isinstance(part, bytes) else part.data for part in parts)
+            file.writelines(
+                buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers
+            )
         return True
 
     @contextmanager
@@ -165,7 +173,7 @@ def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> S3Store:
         client_options={"allow_http": True, "timeout": "1h", "read_timeout": "5m"},
         retry_config={
             "max_retries": 100,
-            "retry_timeout": _PATIENCE,
+            "retry_timeout": _RETRY_TIMEOUT,
             "backoff": {
                 "init_backoff": timedelta(seconds=0.1),
                 "max_backoff": timedelta(seconds=2),
@@ -175,8 +183,8 @@ def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> S3Store:
     )
 
 
-def _joined(parts: tuple[Bytes, ...]) -> bytes:
-    return b"".join(part if isinstance(part, bytes) else part.data for part in parts)
+def _joined(buffers: tuple[Bytes, ...]) -> bytes:
+    return b"".join(buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers)
 
 
 def _translated(error: Exception, url: str) -> Exception:

@@ -19,6 +19,6 @@ def new_address(filename: str) -> str:
 
 
 def upload_key(address: str) -> str:
-    if not (parts := _ADDRESS.fullmatch(address)) or len(address) > 300:
+    if not (match := _ADDRESS.fullmatch(address)) or len(address) > 300:
         raise InputError(f"{address[:200]!r} is not an address that POST /v1/uploads gave.")
-    return f"{UPLOADS}/{parts[1]}"
+    return f"{UPLOADS}/{match[1]}"

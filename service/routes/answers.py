@@ -6,8 +6,8 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.openapi.models import Example
 from pydantic_core import to_json
 
+from hopline.service.backend import backend_of
 from hopline.service.bodies import JsonResponse, JsonRoute
-from hopline.service.parts import parts_of
 from hopline.specs.answering import ExplainSpec, NewNodes
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
@@ -30,10 +30,10 @@ async def score(
     version: int | None = None,
 ) -> Response:
     """Predictions for nodes that aren't in the graph, as if they and their edges had been added."""
-    parts = parts_of(request)
-    parts.check_batch(len(new.nodes))
-    lookup, limit = await parts.served.get(name, version), parts.spec.max_edges
-    return JsonResponse(await parts.answering.ask(lookup, lambda model: model.score(new, limit)))
+    backend = backend_of(request)
+    backend.check_batch(len(new.nodes))
+    lookup, limit = await backend.served.get(name, version), backend.spec.max_edges
+    return JsonResponse(await backend.inference.run(lookup, lambda model: model.score(new, limit)))
 
 
 @router.get("/{name}/explanation")
@@ -46,9 +46,9 @@ async def explain(
     version: int | None = None,
 ) -> Response:
     """A logit of a linear model, split by the nodes within K hops, and by feature."""
-    parts = parts_of(request)
-    spec = ExplainSpec(top=top, label=label, max_edges=parts.spec.max_edges)
-    lookup = await parts.served.get(name, version)
+    backend = backend_of(request)
+    spec = ExplainSpec(top=top, label=label, max_edges=backend.spec.max_edges)
+    lookup = await backend.served.get(name, version)
     return JsonResponse(
-        await parts.answering.ask(lookup, lambda model: to_json(model.explain(node, spec)))
+        await backend.inference.run(lookup, lambda model: to_json(model.explain(node, spec)))
     )

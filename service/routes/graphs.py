@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
 from hopline.errors import InputError, NotFoundError
+from hopline.service.backend import WithBackend
 from hopline.service.bodies import JsonResponse
-from hopline.service.parts import WithParts
 from hopline.storage import upkeep
 from hopline.storage.comparisons import load_comparison
 from hopline.storage.ids import IdIndex
@@ -22,15 +22,15 @@ _load_ids = lru_cache(4)(IdIndex.load)
 
 
 @router.get("")
-def list_graphs(parts: WithParts) -> dict[str, Any]:
+def list_graphs(backend: WithBackend) -> dict[str, Any]:
     """The newest version of each graph."""
-    return {"graphs": upkeep.list_graphs(parts.store)}
+    return {"graphs": upkeep.list_graphs(backend.store)}
 
 
 @router.get("/{name}")
-def get_graph(name: str, parts: WithParts, version: int | None = None) -> dict[str, Any]:
+def get_graph(name: str, backend: WithBackend, version: int | None = None) -> dict[str, Any]:
     """One version, by default the newest, with its report and its feature sets."""
-    store = parts.store
+    store = backend.store
     graph = store.graph(name, version)
     return graph_summary(graph.manifest) | {
         "versions": store.graphs.numbers(name),
@@ -39,23 +39,23 @@ def get_graph(name: str, parts: WithParts, version: int | None = None) -> dict[s
 
 
 @router.get("/{name}/comparison")
-def get_comparison(name: str, parts: WithParts) -> dict[str, Any]:
+def get_comparison(name: str, backend: WithBackend) -> dict[str, Any]:
     """The newest result of `compare` on this graph."""
-    return load_comparison(parts.store, name)
+    return load_comparison(backend.store, name)
 
 
 @router.get("/{name}/features")
 def get_features(
     name: str,
     node: Annotated[list[str], Query()],
-    parts: WithParts,
+    backend: WithBackend,
     key: str | None = None,
     version: int | None = None,
 ) -> Response:
     """Propagated features of some nodes, from the newest feature set or from that of `key`."""
-    parts.check_batch(len(node))
-    graph = parts.store.graph(name, version)
-    sets = parts.store.feature_sets.of_graph(graph)
+    backend.check_batch(len(node))
+    graph = backend.store.graph(name, version)
+    sets = backend.store.feature_sets.of_graph(graph)
     if not (sets := [found for found in sets if key in (None, found.manifest.key)]):
         raise NotFoundError(
             f"Version {graph.manifest.version} of the graph {name!r} has no "

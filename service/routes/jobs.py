@@ -14,8 +14,8 @@ from fastapi.sse import EventSourceResponse
 from pydantic import BaseModel
 
 from hopline.errors import NotFoundError, UnavailableError
+from hopline.service.backend import Backend, WithBackend
 from hopline.service.bodies import JsonRoute
-from hopline.service.parts import Parts, WithParts
 from hopline.specs.base import Name
 from hopline.specs.requests import Request
 from hopline.storage.jobs import UNFINISHED, Job, State
@@ -40,7 +40,7 @@ class JobPage(BaseModel):
 @router.post("", status_code=202)
 async def submit_job(
     request: Annotated[Request, Body(openapi_examples=_EXAMPLES)],
-    parts: WithParts,
+    backend: WithBackend,
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern="^[ -~]{1,255}$")] = None,
 ) -> Job:
@@ -49,21 +49,21 @@ async def submit_job(
     body = request.model_dump(mode="json", exclude_unset=True)
 
     def submit() -> Job:
-        if earlier := parts.queue.replay(body, idempotency_key):
+        if earlier := backend.queue.replay(body, idempotency_key):
             return earlier
-        parts.confinement.resolve(request)
-        reach, room = parts.confinement.reach, parts.spec.max_queued
-        return parts.queue.submit(body, reach, room, idempotency_key)
+        backend.sandbox.resolve(request)
+        roots, max_queued = backend.sandbox.roots, backend.spec.max_queued
+        return backend.queue.submit(body, roots, max_queued, idempotency_key)
 
     job = await run_in_threadpool(submit)
     log.info("Accepted %s %s", job.kind, job.name, extra={"job": job.id})
     response.headers["Location"] = f"/v1/jobs/{job.id}"
-    return _shown(job, parts)
+    return _shown(job, backend)
 
 
 @router.get("")
 async def list_jobs(
-    parts: WithParts,
+    backend: WithBackend,
     state: State | None = None,
     kind: Name | None = None,
     name: Name | None = None,
@@ -73,22 +73,22 @@ async def list_jobs(
     """Jobs, newest first. For the page after, give `next` as the `cursor`."""
     before = None if cursor is None else int(cursor)
     found = await run_in_threadpool(
-        parts.queue.page, limit + 1, before, state=state, kind=kind, name=name
+        backend.queue.page, limit + 1, before, state=state, kind=kind, name=name
     )
-    jobs = [_shown(job, parts) for job in found[:limit]]
+    jobs = [_shown(job, backend) for job in found[:limit]]
     return JobPage(jobs=jobs, next=str(jobs[-1].number) if len(found) > limit else None)
 
 
 @router.get("/{id}")
-async def get_job(id: str, parts: WithParts) -> Job:
+async def get_job(id: str, backend: WithBackend) -> Job:
     """A job's state and progress, and once it has ended, its result or error."""
-    return _shown(await run_in_threadpool(parts.queue.get, id), parts)
+    return _shown(await run_in_threadpool(backend.queue.get, id), backend)
 
 
 @router.post("/{id}/cancel")
-async def cancel_job(id: str, parts: WithParts) -> Job:
+async def cancel_job(id: str, backend: WithBackend) -> Job:
     """Stop a job. What it has already published stays."""
-    job = _shown(await run_in_threadpool(parts.queue.cancel, id), parts)
+    job = _shown(await run_in_threadpool(backend.queue.cancel, id), backend)
     if job.state != "cancelled":
         raise HTTPException(409, f"The job has already {job.state}, so it can't be cancelled.")
     log.info("Cancelled", extra={"job": job.id})
@@ -98,29 +98,29 @@ async def cancel_job(id: str, parts: WithParts) -> Job:
 @router.get(
     "/{id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
 )
-async def follow_job(id: str, parts: WithParts) -> Response:
+async def follow_job(id: str, backend: WithBackend) -> Response:
     """Server-sent events: the job as JSON, now and at each change, until it ends."""
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(_events(await get_job(id, parts), parts), headers=headers)
+    return EventSourceResponse(_events(await get_job(id, backend), backend), headers=headers)
 
 
-async def _events(job: Job, parts: Parts) -> AsyncIterator[str]:
+async def _events(job: Job, backend: Backend) -> AsyncIterator[str]:
     sent, sent_at = None, 0.0
     while True:
         if job != sent or time.monotonic() > sent_at + _KEEP_ALIVE:
             yield f"data: {job.model_dump_json()}\n\n" if job != sent else ": waiting\n\n"
             sent, sent_at = job, time.monotonic()
         # An open stream would hold up the server's shutdown.
-        if job.state not in UNFINISHED or parts.stopping.is_set():
+        if job.state not in UNFINISHED or backend.stopping.is_set():
             return
         await asyncio.sleep(_POLL)
         with suppress(UnavailableError):
             try:
-                job = await get_job(job.id, parts)
+                job = await get_job(job.id, backend)
             except NotFoundError:
                 return
 
 
-def _shown(job: Job, parts: Parts) -> Job:
-    parts.served.note_result(job.result)
+def _shown(job: Job, backend: Backend) -> Job:
+    backend.served.note_result(job.result)
     return job

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
+from hopline.service.backend import WithBackend
 from hopline.service.bodies import JsonRoute
-from hopline.service.parts import WithParts
 from hopline.specs.base import Spec
 from hopline.storage import upkeep
 from hopline.storage.summaries import model_summary
@@ -20,15 +20,15 @@ class LiveVersion(Spec):
 
 
 @router.get("")
-def list_models(parts: WithParts) -> dict[str, Any]:
+def list_models(backend: WithBackend) -> dict[str, Any]:
     """The live version of each model."""
-    return {"models": upkeep.list_models(parts.store)}
+    return {"models": upkeep.list_models(backend.store)}
 
 
 @router.get("/{name}")
-def get_model(name: str, parts: WithParts, version: int | None = None) -> dict[str, Any]:
+def get_model(name: str, backend: WithBackend, version: int | None = None) -> dict[str, Any]:
     """One version, by default the live one, and under `versions` all of them."""
-    store = parts.store
+    store = backend.store
     live = store.live_version(name)
     versions = [*map(model_summary, store.models.history(name))]
     shown = store.models.get(name, live if version is None else version)
@@ -36,8 +36,8 @@ def get_model(name: str, parts: WithParts, version: int | None = None) -> dict[s
 
 
 @router.put("/{name}/live")
-async def choose_live(name: str, body: LiveVersion, parts: WithParts) -> dict[str, Any]:
+async def choose_live(name: str, body: LiveVersion, backend: WithBackend) -> dict[str, Any]:
     """Serve this version, until another is chosen or a newer one is published as live."""
-    answer = await run_in_threadpool(upkeep.choose_live, parts.store, name, body.version)
-    parts.served.changed(name)
+    answer = await run_in_threadpool(upkeep.choose_live, backend.store, name, body.version)
+    backend.served.changed(name)
     return answer

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, StrictInt, StrictStr
 
+from hopline.service.backend import backend_of
 from hopline.service.bodies import JsonResponse, JsonRoute
-from hopline.service.parts import parts_of
 from hopline.specs.base import Spec
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
@@ -21,9 +21,9 @@ async def look_up(
     request: Request, name: str, node: Annotated[list[str], Query()], version: int | None = None
 ) -> Response:
     """The prediction for each `node`, by default from the live version. An unknown id is a 404."""
-    parts = parts_of(request)
-    parts.check_batch(len(node))
-    return JsonResponse((await parts.served.get(name, version)).as_json(node))
+    backend = backend_of(request)
+    backend.check_batch(len(node))
+    return JsonResponse((await backend.served.get(name, version)).as_json(node))
 
 
 @router.post("/{name}/predictions")
@@ -31,7 +31,7 @@ async def look_up_batch(
     request: Request, name: str, batch: Batch, version: int | None = None
 ) -> Response:
     """The prediction for each of `nodes`. Unknown ids are listed in `missing`."""
-    parts = parts_of(request)
-    parts.check_batch(len(batch.nodes))
-    lookup = await parts.served.get(name, version)
+    backend = backend_of(request)
+    backend.check_batch(len(batch.nodes))
+    lookup = await backend.served.get(name, version)
     return JsonResponse(lookup.known_as_json([*map(str, batch.nodes)]))

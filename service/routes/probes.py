@@ -10,12 +10,12 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from hopline.errors import HoplineError
-from hopline.service.parts import WithParts
+from hopline.service.backend import WithBackend
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
 
-_PATIENCE = 3
+_TIMEOUT = 3
 
 
 @router.get("/healthz", openapi_extra={"security": []})
@@ -25,24 +25,24 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/readyz", openapi_extra={"security": []})
-async def readiness(parts: WithParts) -> dict[str, str]:
+async def readiness(backend: WithBackend) -> dict[str, str]:
     """Whether the queue and the store answer too."""
     checks: dict[str, Callable[[], object]] = {
-        "job database": lambda: parts.queue.page(0),
-        "store": lambda: parts.store.files.children("pins"),
+        "job database": lambda: backend.queue.page(0),
+        "store": lambda: backend.store.files.children("pins"),
     }
-    for part, check in checks.items():
+    for component, check in checks.items():
         try:
-            await asyncio.wait_for(asyncio.to_thread(check), _PATIENCE)
+            await asyncio.wait_for(asyncio.to_thread(check), _TIMEOUT)
         except (HoplineError, OSError) as error:
             # Anyone may ask, so the particulars go only to the log.
-            log.warning("The %s isn't ready: %s", part, str(error) or "it is slow to answer")
-            raise HTTPException(503, f"The {part} doesn't answer.") from None
+            log.warning("The %s isn't ready: %s", component, str(error) or "it is slow to answer")
+            raise HTTPException(503, f"The {component} doesn't answer.") from None
     return {"status": "ready"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request, parts: WithParts) -> Response:
+async def metrics(request: Request, backend: WithBackend) -> Response:
     """Requests, jobs and the process, in Prometheus's text format."""
-    text = await run_in_threadpool(request.app.state.metrics.render, parts.queue)
+    text = await run_in_threadpool(request.app.state.metrics.render, backend.queue)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -8,8 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from hopline.service.bodies import bounded
-from hopline.service.parts import WithParts
+from hopline.service.backend import WithBackend
+from hopline.service.bodies import limited_body
 from hopline.storage.uploads import new_address, upload_key
 
 router = APIRouter(prefix="/v1/uploads", tags=["jobs"])
@@ -28,15 +28,15 @@ class Upload(BaseModel):
 async def upload(
     filename: Annotated[str, Query(min_length=1, max_length=200)],
     request: Request,
-    parts: WithParts,
+    backend: WithBackend,
 ) -> Upload:
     """Store the body as a file. A job names it by its `address`."""
     address, size = new_address(filename), 0
-    files, key = parts.store.files, upload_key(address)
+    files, key = backend.store.files, upload_key(address)
     try:
         with ExitStack() as stack:
             file = stack.enter_context(files.writer(key))
-            async for piece in bounded(request, parts.spec.max_upload, "--max-upload"):
+            async for piece in limited_body(request, backend.spec.max_upload, "--max-upload"):
                 size += await run_in_threadpool(file.write, piece)
             await run_in_threadpool(stack.pop_all().close)
     except (HTTPException, ClientDisconnect, OSError):

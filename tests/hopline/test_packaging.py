@@ -18,8 +18,10 @@ pytestmark = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git 
 
 
 def wheel(folder):
-    """Built from the sdist, so that both are checked."""
-    subprocess.run(["git", "clone", "--quiet", ROOT, folder / "clone"], check=True)
+    """Built from the sdist, so that both are checked, in a checkout whose links are text files."""
+    clone = ["git", "clone", "--quiet", "--config", "core.symlinks=false", ROOT, folder / "clone"]
+    subprocess.run(clone, check=True)
+    assert not (folder / "clone/hopline/service").is_dir()
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, folder / "clone"]
     subprocess.run(build, check=True, capture_output=True)
     return next(folder.glob("*.whl"))

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from hopline.errors import InputError, NotFoundError, UnavailableError
 from hopline.storage.database import Database
-from hopline.storage.jobs import JobError, JobProgress, Reach
+from hopline.storage.jobs import InputRoots, JobError, JobProgress
 from hopline.storage.queue import Queue, QueueFullError
 from tests.servers import free_ports, wait_for
 
-REACH = Reach(data_root="/data")
+ROOTS = InputRoots(data_root="/data")
 PROGRESS = JobProgress(stage="Propagating", done=1, total=2)
 
 
@@ -23,7 +23,7 @@ def queue(store, any_database):
 
 
 def submit(queue, name="a", kind="train", key=None, room=1000):
-    return queue.submit({"kind": kind, "name": name}, REACH, room, key)
+    return queue.submit({"kind": kind, "name": name}, ROOTS, room, key)
 
 
 def test_jobs_run_oldest_first_and_keep_their_result(queue):

@@ -19,7 +19,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.specs.service import GcSpec
 from hopline.storage import pins, upkeep
 from hopline.storage.garbage import collect
-from hopline.storage.jobs import Reach
+from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.uploads import new_address, upload_key
@@ -182,8 +182,8 @@ def test_keep_drops_old_uploads_and_jobs_but_not_a_waiting_jobs(store):
     store.files.create(f"features/{KEY}/values/c.0.0", b"half")
     with closing(Queue(store.files)) as queue:
         request = {"kind": "run", "name": "g", "graph": {"edges": needed}}
-        queue.cancel(queue.submit(request, Reach(data_root="/"), 9).id)
-        queue.submit(request, Reach(data_root="/"), 9)
+        queue.cancel(queue.submit(request, InputRoots(data_root="/"), 9).id)
+        queue.submit(request, InputRoots(data_root="/"), 9)
         queue.hand_back(queue.claim(60, 5))
     assert gc(store)["removed"] == []
     assert gc(store, keep=1)["removed"] == [upload_key(old).removesuffix("/a.csv")]

@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.request import BaseRequest
 from hopline.storage.files import Files
-from hopline.storage.jobs import Reach
+from hopline.storage.jobs import InputRoots
 from hopline.storage.uploads import SCHEME, UPLOADS, upload_key
 
 R = TypeVar("R", bound=BaseRequest)
@@ -26,8 +26,8 @@ class ForbiddenError(InputError):
 
 
 @dataclass(frozen=True)
-class Confinement:
-    reach: Reach
+class InputSandbox:
+    roots: InputRoots
     files: Files
     """The store, which holds the uploads."""
 
@@ -42,14 +42,14 @@ class Confinement:
         """Raise unless a job may read at this full address."""
         uploads = self.files.url(UPLOADS)
         if address.startswith("s3://"):
-            prefixes = (prefix.rstrip("/") + "/" for prefix in (*self.reach.s3_prefixes, uploads))
+            prefixes = (prefix.rstrip("/") + "/" for prefix in (*self.roots.s3_prefixes, uploads))
             if ".." in address.split("/") or not f"{address}/".startswith(tuple(prefixes)):
                 raise ForbiddenError(
                     f"A job may not read {address}. The server's --s3-prefix must list it."
                 )
             return
         real = Path(os.path.realpath(address))
-        if not any(real.is_relative_to(root) for root in (self.reach.data_root, uploads)):
+        if not any(real.is_relative_to(root) for root in (self.roots.data_root, uploads)):
             raise ForbiddenError(
                 f"A job may not read {address}: with links followed, it lies outside the server's "
                 "--data-root. Move it there, or send it to POST /v1/uploads."
@@ -67,7 +67,7 @@ class Confinement:
             return address
         if "://" in address:
             raise ForbiddenError("A job reads only paths, uploads and s3:// addresses.")
-        path = str(Path(self.reach.data_root, address))
+        path = str(Path(self.roots.data_root, address))
         self.check(path)
         if _WILDCARD.search(address):
             # Even the search of a glob must stay inside.

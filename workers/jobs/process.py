@@ -21,7 +21,7 @@ from hopline.specs.request import BaseRequest
 from hopline.specs.requests import Request
 from hopline.storage.jobs import Job, JobError, JobProgress
 from hopline.storage.store import Store
-from hopline.workers.jobs.inputs import Confinement
+from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.logs import log_as_json
 from hopline.workers.runtime.disk import NoRoomError
 from hopline.workers.runtime.progress import Progress
@@ -45,33 +45,33 @@ def run_job(assignment: Assignment, pipe: Connection) -> None:
     """Send the worker JobProgress and MAY_I_PUBLISH, and last the result or a JobError."""
     job = assignment.job
     log_as_json(job=job.id, attempt=job.attempt)
-    line = _Line(pipe)
+    worker = _WorkerPipe(pipe)
     outcome: dict[str, Any] | JobError
     try:
         try:
-            outcome = from_json(to_json(_execute(assignment, line), inf_nan_mode="null"))
+            outcome = from_json(to_json(_execute(assignment, worker), inf_nan_mode="null"))
         except Exception as error:
             outcome = _explain(error)
-        line.send(line.progress)
-        line.send(outcome)
+        worker.send(worker.progress)
+        worker.send(outcome)
     finally:
         os._exit(0)  # no thread of a library may keep the process alive
 
 
-def _execute(assignment: Assignment, line: "_Line") -> dict[str, Any]:
+def _execute(assignment: Assignment, worker: "_WorkerPipe") -> dict[str, Any]:
     from hopline.workers.commands.pipeline import execute
     from hopline.workers.runtime.context import open_context
     from hopline.workers.tables.sources import readable
 
-    job, store = assignment.job, _FencedStore(assignment.store, line)
+    job, store = assignment.job, _FencedStore(assignment.store, worker)
     try:
         request: BaseRequest = TypeAdapter(Request).validate_python(job.request)
     except ValidationError as error:
         raise InputError(" ".join(map(describe_fault, error.errors()))) from None
-    confinement = Confinement(job.reach, store.files)
-    readable.set(confinement.check)
-    request = confinement.resolve(request)
-    with open_context(store, assignment.compute, line, job=job.id) as context:
+    sandbox = InputSandbox(job.reach, store.files)
+    readable.set(sandbox.check)
+    request = sandbox.resolve(request)
+    with open_context(store, assignment.compute, worker, job=job.id) as context:
         return execute(request, context)
 
 
@@ -92,7 +92,7 @@ def _explain(error: Exception) -> JobError:
     return JobError(cause="crash", detail=f"{type(error).__name__}: {detail}")
 
 
-class _Line(Progress):
+class _WorkerPipe(Progress):
     """The job's end of the pipe."""
 
     def __init__(self, pipe: Connection) -> None:
@@ -105,7 +105,7 @@ class _Line(Progress):
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         signal.signal(signal.SIGUSR1, signal.default_int_handler)
-        threading.Thread(target=self._listen, name="hopline-line", daemon=True).start()
+        threading.Thread(target=self._listen, name="hopline-pipe", daemon=True).start()
 
     def start(self, stage: str, steps: int) -> None:
         with self._lock:
@@ -147,10 +147,10 @@ class _Line(Progress):
 class _FencedStore(Store):
     """Publishes only once the queue has confirmed that this attempt still counts."""
 
-    def __init__(self, address: str, line: _Line) -> None:
+    def __init__(self, address: str, worker: _WorkerPipe) -> None:
         super().__init__(address)
-        self._line = line
+        self._worker = worker
 
     def before_publishing(self) -> None:
-        self._line.await_permit()
+        self._worker.await_permit()
         super().before_publishing()

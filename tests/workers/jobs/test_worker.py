@@ -14,7 +14,7 @@ from hopline.specs.compute import ComputeSpec
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
-from hopline.storage.jobs import Reach
+from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
@@ -57,7 +57,7 @@ def worker(store, queue, tmp_path):
 
 
 def submit(queue, body=SLOW, root="/"):
-    return queue.submit(body, Reach(data_root=str(root)), 9).id
+    return queue.submit(body, InputRoots(data_root=str(root)), 9).id
 
 
 def chunks(store):
@@ -131,7 +131,7 @@ FILL_THE_DISK = """
 import json, os, subprocess, sys, threading, time
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
-from hopline.storage.jobs import Reach
+from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
@@ -143,7 +143,7 @@ subprocess.run(["cp", "-r", prepared, disk], check=True)
 store = Store(disk + "/store")
 queue = Queue(store.files)
 worker = Worker(store, queue, WorkerSpec(), ComputeSpec(workers=1))
-id = queue.submit(json.loads(body), Reach(data_root="/"), 9).id
+id = queue.submit(json.loads(body), InputRoots(data_root="/"), 9).id
 threading.Thread(target=worker.run).start()
 while not (queue.get(id).finished or any("/c." in f.key for f in store.files.walk("features"))):
     time.sleep(0.02)
@@ -151,7 +151,7 @@ subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_out
 while not (job := queue.get(id)).finished:
     time.sleep(0.05)
 os.truncate(f"{disk}/filler", os.path.getsize(f"{disk}/filler") - (1 << 20))
-id = queue.submit(json.loads(body), Reach(data_root="/"), 9).id
+id = queue.submit(json.loads(body), InputRoots(data_root="/"), 9).id
 while not (later := queue.get(id)).finished:
     time.sleep(0.05)
 worker.stopping.set()

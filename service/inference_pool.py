@@ -13,12 +13,12 @@ _THREADS = 4
 _MAX_OPEN = 8
 
 
-class Answering:
+class InferencePool:
     def __init__(self) -> None:
         self._open = lru_cache(_MAX_OPEN)(Answers)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hopline-answer")
 
-    async def ask(self, lookup: Lookup, question: Callable[[Answers], bytes]) -> bytes:
+    async def run(self, lookup: Lookup, question: Callable[[Answers], bytes]) -> bytes:
         """`question` of the version that `lookup` is, whichever is live by the time it runs."""
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, lambda: question(self._open(lookup)))

@@ -7,23 +7,23 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hopline.errors import InputError
-from hopline.service.answering import Answering
+from hopline.service.inference_pool import InferencePool
 from hopline.service.served import ServedModels
 from hopline.specs.service import ServeSpec
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
-from hopline.workers.jobs.inputs import Confinement
+from hopline.workers.jobs.inputs import InputSandbox
 
 
 @dataclass(frozen=True)
-class Parts:
+class Backend:
     spec: ServeSpec
     store: Store
     queue: Queue
-    confinement: Confinement
+    sandbox: InputSandbox
     served: ServedModels
     stopping: threading.Event
-    answering: Answering = field(default_factory=Answering)
+    inference: InferencePool = field(default_factory=InferencePool)
 
     def check_batch(self, nodes: int) -> None:
         if nodes > self.spec.max_batch:
@@ -33,14 +33,14 @@ class Parts:
             )
 
 
-def parts_of(request: Request) -> Parts:
-    parts: Parts = request.app.state.parts
-    return parts
+def backend_of(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
 
 
-async def _provide(request: Request) -> Parts:
+async def _provide(request: Request) -> Backend:
     """FastAPI would send a plain function to a thread."""
-    return parts_of(request)
+    return backend_of(request)
 
 
-WithParts = Annotated[Parts, Depends(_provide)]
+WithBackend = Annotated[Backend, Depends(_provide)]
