@@ -19,13 +19,13 @@ _POOLS: dict[str, Callable[..., Values]] = {"mean": np.mean, "sum": np.sum, "max
 
 
 class GroupAnswers(HeadAnswers):
-    """A group's row is all its nodes pooled, and beside that the same for each part."""
+    """A group's row is all its nodes pooled, and beside that the same for each subgroup."""
 
     def __init__(self, model: Model, head: Head) -> None:
         super().__init__(model, head)
         groups = self._graph.groups()
         assert groups is not None
-        self._groups, self._parts = groups, model.manifest.parts
+        self._groups, self._subgroups = groups, model.manifest.parts
         self._pooling = model.manifest.options.get("pooling", "mean")
         self._projects = False  # the greatest of X W is not the greatest of X, times W
         if self._pooling == "max":
@@ -39,10 +39,10 @@ class GroupAnswers(HeadAnswers):
             if group is not None:
                 members.setdefault(group, []).append(place)
         ids = self._new_groups([*members])
-        rows, pools = self._rows(new, allowance), [None, *self._parts]
+        rows, pools = self._rows(new, allowance), [None, *self._subgroups]
         pooled = np.zeros((len(ids) * len(pools), rows.shape[1]))
-        for row, (places, part) in zip(pooled, product(members.values(), pools), strict=True):
-            if own := [place for place in places if part in (None, new.parts[place])]:
+        for row, (places, subgroup) in zip(pooled, product(members.values(), pools), strict=True):
+            if own := [place for place in places if subgroup in (None, new.subgroups[place])]:
                 row[:] = _POOLS[self._pooling](rows[own], 0)
         return Scored(ids, self._head.logits(pooled.reshape(len(ids), -1)), new.unknown)
 
@@ -50,7 +50,9 @@ class GroupAnswers(HeadAnswers):
         groups = self._groups
         nodes = np.flatnonzero(groups.of_node == row).astype(np.int32)
         names = np.array([*groups.parts, ""], object)[groups.part_of_node[nodes]]
-        starts = np.array([np.ones(len(nodes)), *(names == part for part in self._parts)])
+        starts = np.array(
+            [np.ones(len(nodes)), *(names == subgroup for subgroup in self._subgroups)]
+        )
         if self._pooling == "mean":
             starts /= np.maximum(starts.sum(1, keepdims=True), 1)
         return nodes, starts

@@ -23,7 +23,7 @@ _MAPPED_CHUNKS = 4096
 
 
 class HeadAnswers:
-    """The filter's parts lie side by side, so the first weight has a slice W_p for each."""
+    """The filter's sections lie side by side, so the first weight has a slice W_p for each."""
 
     def __init__(self, model: Model, head: Head) -> None:
         self._graph = graph = model.graph()
@@ -39,8 +39,8 @@ class HeadAnswers:
         self._encoders = Encoders.load(model.files, self._graph.manifest.data)
         weight = head.layers[0][0]
         self._weights = weight.reshape(-1, self._features.shape[1], weight.shape[1])
-        parts, features, outputs = self._weights.shape
-        self._projects = parts * outputs < features and not head.unit_rows
+        sections, features, outputs = self._weights.shape
+        self._projects = sections * outputs < features and not head.unit_rows
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """f_p(S) X W_p is f_p(S) (X W_p), so whichever of X and X W is narrower is smoothed."""
@@ -49,9 +49,9 @@ class HeadAnswers:
             logits = self._head.logits(self._rows(new, allowance))
         else:
             total = np.zeros((len(new.features), outputs))
-            for place, part in enumerate(self._smoothed(new, allowance)):
-                first = place * outputs % part.shape[1]
-                total += part[:, first : first + outputs]
+            for place, section in enumerate(self._smoothed(new, allowance)):
+                first = place * outputs % section.shape[1]
+                total += section[:, first : first + outputs]
             logits = self._head.finish(total)
         return Scored(new.ids, logits[: len(new.ids)], new.unknown)
 
@@ -106,7 +106,7 @@ class HeadAnswers:
         return np.hstack([*self._smoothed(new, allowance)])
 
     def _smoothed(self, new: EncodedNodes, allowance: EdgeAllowance) -> Iterator[Values]:
-        """The new nodes' rows of each part of the filter, of X or of that direction's X W."""
+        """The new nodes' rows of each section of the filter, of X or of that direction's X W."""
         graph = self._graph.manifest
         nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"
         centres = np.arange(graph.nodes, nodes, dtype=np.int32)

@@ -1,4 +1,4 @@
-"""The part of a graph within K hops of a few nodes, and the filter's arithmetic on it."""
+"""The subgraph within K hops of a few nodes, and the filter's arithmetic on it."""
 
 from collections.abc import Callable, Iterator
 
@@ -58,7 +58,7 @@ class Neighbourhood:
         return np.repeat(np.arange(self._spec.hops + 1), np.diff(self._sizes))
 
     def smooth(self, centres: Factors, table: Factors, columns: range) -> Values:
-        """The centres' rows of each part of the filter: parts by centres by `columns`.
+        """The centres' rows of each section of the filter: sections by centres by `columns`.
 
         What is smoothed is `centres` for the centres, and `table` for the other nodes.
         """
@@ -69,11 +69,11 @@ class Neighbourhood:
             rows = (centres[:, strip], table[self.nodes[count:inner], strip])
             original = np.concatenate(rows, dtype=np.float64)
             hop = self._gatherer(table, first)
-            strips.append([part[:count].copy() for part in self._filter(original, hop)])
+            strips.append([section[:count].copy() for section in self._filter(original, hop)])
         return np.concatenate(strips, axis=2)
 
     def shares(self, start: Values) -> Values:
-        """`start` times the centres' rows of each part of the filter: parts by nodes."""
+        """`start` times the centres' rows of each section of the filter: sections by nodes."""
         original = np.zeros(len(self.nodes))
         original[: len(start)] = start
         return np.array([*self._filter(original, self._scatter)])

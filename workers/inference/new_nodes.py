@@ -43,7 +43,7 @@ class EncodedNodes:
     unknown: list[str]
     """The ends of edges that were no node."""
     groups: list[str | None]
-    parts: list[str | None]
+    subgroups: list[str | None]
     """For each of `ids`, if the graph has groups."""
 
     def entries(self, direction: Direction, directed: bool) -> tuple[Numbers, Numbers, Factors]:

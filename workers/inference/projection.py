@@ -24,7 +24,7 @@ _ARRAYS_AT_ONCE = 5
 def linear_outputs(
     context: Context, graph: Graph, spec: PropagationSpec, weight: Floats, bias: Floats, prefix: str
 ) -> Array:
-    """f(S) X W + b, stored under `prefix`. W has a slice for each part of the filter."""
+    """f(S) X W + b, stored under `prefix`. W has a slice for each section of the filter."""
     nodes, outputs = graph.manifest.nodes, len(bias)
     require_disk(graph.files, _ARRAYS_AT_ONCE * 4 * nodes * outputs, "apply this model")
     work = _Work(context, graph, outputs, prefix)
@@ -36,8 +36,8 @@ def linear_outputs(
         if spec.filter == "stack":
             # X W_0 + S (X W_1 + S (...)) takes one narrow matrix through each hop.
             hop = side.model_copy(update={"filter": "power", "hops": 1})
-            for part in reversed(earlier):
-                total = work.add([work.smooth(total, hop)], part)
+            for section in reversed(earlier):
+                total = work.add([work.smooth(total, hop)], section)
         elif spec.hops:
             total = work.smooth(total, side)
         sides.append(total)
@@ -93,10 +93,10 @@ def _add_block(
     with np.errstate(over="ignore", invalid="ignore"):
         for term in terms:
             total += term.read_block(block)
-        for part in range(rows.start // height, -(-rows.stop // height)):
+        for source in range(rows.start // height, -(-rows.stop // height)):
             if weight is not None:
                 checkpoint()
-                first = max(rows.start, part * height)
-                values = x.read_block(part)[first - part * height : rows.stop - part * height]
+                first = max(rows.start, source * height)
+                values = x.read_block(source)[first - source * height : rows.stop - source * height]
                 total[first - rows.start :][: len(values)] += values @ weight
     target.write_block(block, total)
