@@ -6,19 +6,16 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.graph import GraphSpec
-from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.storage.summaries import graph_summary, model_summary
+from hopline.workers.commands.budget import check_apply
 from hopline.workers.graphs.documents.ingest import ingest_documents
 from hopline.workers.graphs.edge_list.ingest import ingest
-from hopline.workers.graphs.outline import Outline
 from hopline.workers.inference.projection import linear_outputs
-from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import TrainingConfig, kind_of
-from hopline.workers.models.stage import Trained, least_training_bytes, rescore
+from hopline.workers.models.stage import Trained, rescore
 from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -62,7 +59,7 @@ def reading_options(model: ModelManifest, given: GraphSpec) -> GraphSpec:
 def _apply_documents(
     context: Context, model: Model, spec: GraphSpec, live: bool
 ) -> tuple[Graph, Trained]:
-    check_budget = partial(_check_budget, context, model.manifest)
+    check_budget = partial(check_apply, context, model.manifest)
     graph = ingest_documents(
         context, model.manifest.graph, spec, check_budget=check_budget, for_model=True
     )
@@ -74,7 +71,7 @@ def _apply_tables(
 ) -> tuple[Graph, Trained]:
     manifest = model.manifest
     encoders = Encoders.load(model.files, manifest.input.data)
-    check_budget = partial(_check_budget, context, manifest)
+    check_budget = partial(check_apply, context, manifest)
     graph = ingest(context, manifest.graph, spec, check_budget=check_budget, encoders=encoders)
     head = None if manifest.grouped else Head.of(model)
     if not head or not head.linear or head.unit_rows or len(manifest.classes) > encoders.width:
@@ -84,12 +81,3 @@ def _apply_tables(
     with context.store.scratch() as scratch:
         outputs = linear_outputs(context, graph, propagation, weight, bias, scratch)
         return graph, rescore(context, model, graph, live, outputs)
-
-
-def _check_budget(context: Context, model: ModelManifest, outline: Outline) -> None:
-    """Refuse, before the graph is stored, a budget that scoring would."""
-    options = PropagationSpec(**model.propagation), ModelSpec.parse(model.options)
-    config = TrainingConfig(kind_of(model.type, model.input.kind), *options)
-    shape = Shape(outline.nodes, 0, outline.features, len(model.classes))
-    needed = least_training_bytes(config, shape, outline.groups)
-    context.budget.require(max(needed, outline.least_bytes), "apply this model")

@@ -1,0 +1,61 @@
+"""Adding up the memory of a command's stages, so that it is refused before the heavy work.
+
+Each stage works out the least that it needs beside its own code. Stages run one after another and
+free what they held, so a command needs as much as its hungriest stage.
+"""
+
+import numpy as np
+
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.manifests import ModelManifest
+from hopline.workers.graphs.outline import Outline
+from hopline.workers.models.examples import divide
+from hopline.workers.models.kind import Shape
+from hopline.workers.models.kinds import TrainingConfig, kind_of
+from hopline.workers.models.stage import least_training_bytes
+from hopline.workers.propagate.plan import Sizes, least_bytes
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.sparse.formulas import result_parts
+
+_MANY_ENTRIES = 1 << 30
+"""Stands for the adjacency's entries, which aren't counted yet."""
+
+
+def check_run(
+    context: Context, config: TrainingConfig, stores_features: bool, outline: Outline
+) -> None:
+    """Refuse a graph that ingest, propagation or training has too little memory or disk for."""
+    sizes, work = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, True), "run on this graph"
+    propagation = config.propagation if config.propagates else None
+
+    def require(outputs: int) -> None:
+        shape = Shape(outline.nodes, 0, outline.features, outputs)
+        stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
+        if stores_features:
+            stages.append(least_bytes(sizes, propagation))
+        context.budget.require(max(stages), work)
+
+    # Where ingest itself doesn't fit, the labels may be those of the first rows alone.
+    if outline.least_bytes > context.budget.available_bytes:
+        require(min(max(len(outline.classes), 2), 256))
+    require(_count_outputs(outline, config.spec))
+    if stores_features:
+        copies = 1 + result_parts(propagation) if propagation else 1
+        require_disk(context.store.files, copies * sizes.stored_bytes, work)
+
+
+def check_apply(context: Context, model: ModelManifest, outline: Outline) -> None:
+    """Refuse a graph that ingest or scoring has too little memory for."""
+    options = PropagationSpec(**model.propagation), ModelSpec.parse(model.options)
+    config = TrainingConfig(kind_of(model.type, model.input.kind), *options)
+    shape = Shape(outline.nodes, 0, outline.features, len(model.classes))
+    stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
+    context.budget.require(max(stages), "apply this model")
+
+
+def _count_outputs(outline: Outline, spec: ModelSpec) -> int:
+    # Any order will do here: how the examples are shuffled hardly changes what is learnable.
+    order = np.arange(len((outline.groups or outline).labels), dtype=np.uint64)
+    return len(divide(outline, lambda seed: order, spec).task.outputs)
