@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hopline
-from hopline.workers.runtime.memory import _cgroup_room
+from hopline.workers.runtime.memory import _cgroup_free_bytes
 from tests import oracle
 
 
@@ -22,7 +22,7 @@ def test_a_limit_on_a_parent_control_group_counts(tmp_path):
         "sys/fs/cgroup/pod/memory.stat": "anon 300\nfile 600\n",
     }
     lay_out(tmp_path, files)
-    assert _cgroup_room(tmp_path) == [700]
+    assert _cgroup_free_bytes(tmp_path) == [700]
 
 
 def test_a_limit_of_the_first_version_of_control_groups_counts(tmp_path):
@@ -32,7 +32,7 @@ def test_a_limit_of_the_first_version_of_control_groups_counts(tmp_path):
         "sys/fs/cgroup/memory/memory.stat": "cache 900\ntotal_rss 500\n",
     }
     lay_out(tmp_path, files)
-    assert _cgroup_room(tmp_path) == [1500]
+    assert _cgroup_free_bytes(tmp_path) == [1500]
 
 
 @pytest.mark.parametrize("memory", ["1MiB", "270MiB"])

@@ -1,7 +1,7 @@
 """Edges as row numbers in, a stored adjacency out, by a distribution sort.
 
 Each run of edges is spilled in the order of narrow buckets of rows. The buckets' totals then give
-blocks of about equal size, and one task for each block gathers its part of every spill, sorts it
+blocks of about equal size, and one task for each block gathers its share of every spill, sorts it
 and merges the duplicates.
 """
 
@@ -115,7 +115,7 @@ def build_adjacency(
                 _merge_block,
                 adjacency,
                 block,
-                _parts(spills, direction, *span),
+                _ranges(spills, direction, *span),
                 weighted,
                 duplicates,
             )
@@ -159,7 +159,7 @@ def _cut(starts: NDArray[np.int64]) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _SpillRange:
     """Entries `start` to `stop` of a spill that has `entries` in all."""
 
     key: str
@@ -168,24 +168,30 @@ class _Part:
     entries: int
 
 
-def _parts(spills: list[Spill], direction: Direction, first: int, last: int) -> list[_Part]:
-    parts = (
-        _Part(f"{spill.key}.{direction}", *spill.starts[direction][[first, last, -1]].tolist())
+def _ranges(spills: list[Spill], direction: Direction, first: int, last: int) -> list[_SpillRange]:
+    ranges = (
+        _SpillRange(
+            f"{spill.key}.{direction}", *spill.starts[direction][[first, last, -1]].tolist()
+        )
         for spill in spills
     )
-    return [part for part in parts if part.stop > part.start]
+    return [one for one in ranges if one.stop > one.start]
 
 
 def _merge_block(
-    adjacency: Adjacency, block: int, parts: list[_Part], weighted: bool, duplicates: Duplicates
+    adjacency: Adjacency,
+    block: int,
+    ranges: list[_SpillRange],
+    weighted: bool,
+    duplicates: Duplicates,
 ) -> _Block:
     first, stop = adjacency.bounds[block : block + 2]
     keys, weights = np.empty(0, np.uint64), np.empty(0, np.float64)
-    for group in _groups(parts):
+    for group in _groups(ranges):
         checkpoint()
-        keys = np.concatenate([keys, *(_read_keys(adjacency.files, part) for part in group)])
+        keys = np.concatenate([keys, *(_read_keys(adjacency.files, one) for one in group)])
         if adjacency.weighted:
-            more = [_read_weights(adjacency.files, part, weighted) for part in group]
+            more = [_read_weights(adjacency.files, one, weighted) for one in group]
             order = np.argsort(keys)
             keys, weights = keys[order], np.concatenate([weights, *more])[order]
         else:
@@ -206,12 +212,12 @@ def _merge_block(
     return _Block(counts, degrees, looped, digest.digest())
 
 
-def _groups(parts: list[_Part]) -> Iterator[list[_Part]]:
+def _groups(ranges: list[_SpillRange]) -> Iterator[list[_SpillRange]]:
     """Usually one group. A table that repeats a few pairs without end needs more."""
     group, size = [], 0
-    for part in parts:
-        group.append(part)
-        size += part.stop - part.start
+    for one in ranges:
+        group.append(one)
+        size += one.stop - one.start
         if size > 2 * BLOCK_ENTRIES:
             yield group
             group, size = [], 0
@@ -219,15 +225,15 @@ def _groups(parts: list[_Part]) -> Iterator[list[_Part]]:
         yield group
 
 
-def _read_keys(files: Files, part: _Part) -> Keys:
-    return files.read_range(part.key, 8 * part.start, 8 * part.stop).view(np.uint64)
+def _read_keys(files: Files, span: _SpillRange) -> Keys:
+    return files.read_range(span.key, 8 * span.start, 8 * span.stop).view(np.uint64)
 
 
-def _read_weights(files: Files, part: _Part, weighted: bool) -> Weights:
+def _read_weights(files: Files, span: _SpillRange, weighted: bool) -> Weights:
     if not weighted:
-        return np.ones(part.stop - part.start, np.float32)
-    start, stop = (8 * part.entries + 4 * entry for entry in (part.start, part.stop))
-    return files.read_range(part.key, start, stop).view(np.float32)
+        return np.ones(span.stop - span.start, np.float32)
+    start, stop = (8 * span.entries + 4 * entry for entry in (span.start, span.stop))
+    return files.read_range(span.key, start, stop).view(np.float32)
 
 
 @native

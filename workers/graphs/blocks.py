@@ -45,17 +45,17 @@ class BlockWriter:
         array, panels, rows, height = self._array, self._panels, self._rows, self._array.chunks[0]
         while len(matrix):
             block, offset = divmod(start, height)
-            part, matrix = matrix[: height - offset], matrix[height - offset :]
+            taken, matrix = matrix[: height - offset], matrix[height - offset :]
             for number, panel in enumerate(panels):
-                values = part[:, array.span(number, 1)]
-                panel[offset : offset + len(part), : values.shape[1]] = values
-            start += len(part)
+                values = taken[:, array.span(number, 1)]
+                panel[offset : offset + len(taken), : values.shape[1]] = values
+            start += len(taken)
             span = array.span(block)
             if start == span.stop and rows.start <= span.start:
-                panels[:, offset + len(part) :] = 0
+                panels[:, offset + len(taken) :] = 0
                 self.written.digests[block] = _store(array, block, panels)
             elif start in (span.stop, rows.stop):
-                held = slice(max(rows.start - span.start, 0), offset + len(part))
+                held = slice(max(rows.start - span.start, 0), offset + len(taken))
                 key = f"{self._prefix}/{start}"
                 array.files.create(
                     key, *(panel[held].reshape(-1).view(np.uint8) for panel in panels)
@@ -70,16 +70,16 @@ def write_block(array: Array, block: int, matrix: Values) -> Written:
     return writer.written
 
 
-def finish_blocks(context: Context, array: Array, parts: Iterable[Written], at_once: int) -> str:
+def finish_blocks(context: Context, array: Array, results: Iterable[Written], at_once: int) -> str:
     """Store the blocks that tasks shared, and give the digest of the whole matrix."""
     digests: dict[int, bytes] = {}
     fragments = defaultdict(list)
-    for written in parts:
+    for written in results:
         digests |= written.digests
         for fragment in written.fragments:
             fragments[fragment.block].append(fragment)
     if fragments:
-        last = [partial(_assemble, array, parts) for parts in fragments.values()]
+        last = [partial(_assemble, array, own) for own in fragments.values()]
         digests |= zip(fragments, context.run("Storing features", last, at_once), strict=True)
     shape = f"{array.shape[0]}x{array.shape[1]}".encode()
     return xxhash.xxh3_128_hexdigest(shape + b"".join(digests[at] for at in range(array.grid[0])))

@@ -29,14 +29,14 @@ class Joined:
 
     def gather(self, start: int, stop: int) -> Batch:
         """The values of nodes `start` to `stop`, null for those that the table lacks."""
-        parts = []
+        slices = []
         for rows, batch in self._loaded:
             first, last = np.searchsorted(rows, [start, stop])
             if last > first:
-                parts.append(batch[first:last])
-        if not parts:
+                slices.append(batch[first:last])
+        if not slices:
             return {}
-        found = _concat(parts)
+        found = _concat(slices)
         places = np.full(stop - start, -1)
         places[to_numpy(found.column("")) - start] = np.arange(len(found))
         found = found.take(from_numpy(places, places < 0))
@@ -85,7 +85,7 @@ def _sort_run(draft: GraphDraft, prefix: str, node: NodeTable) -> list[ScratchPi
 
 
 def _concat(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """Parts of one table may give a column different types. Text can hold any of them."""
+    """The files of one table may give a column different types. Text can hold any of them."""
     tables = [pa.Table.from_batches([batch]) for batch in batches]
     try:
         table = pa.concat_tables(tables, promote_options="permissive")

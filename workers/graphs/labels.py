@@ -98,7 +98,7 @@ def label_numbers(classes: pa.Array, decimal: Decimal | None) -> Numbers:
 
 
 def _number_items(run: pa.Array) -> Lists:
-    """Spaces part a vector only if it has points, since `1 250` is one number."""
+    """Spaces divide a vector only if it has points, since `1 250` is one number."""
     lists = label_items(run)
     if lists.lengths.max(initial=0) == 1 and matches(lists.items, _SPACED).any():
         return as_lists(run, spaced=True)

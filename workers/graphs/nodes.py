@@ -123,7 +123,7 @@ def read_nodes(context: Context, prefix: str, tables: list[NodeTable], spec: Gra
 
 
 def bytes_per_node(spec: GraphSpec) -> int:
-    return BYTES_PER_NODE + _GROUP_BYTES_PER_NODE * bool(spec.group_column)
+    return BYTES_PER_NODE + _GROUP_BYTES_PER_NODE if spec.group_column else BYTES_PER_NODE
 
 
 def _with_keys(nodes: Nodes, columns: dict[str, _KeyColumn], spec: GraphSpec) -> Nodes:

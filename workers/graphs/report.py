@@ -17,7 +17,7 @@ _CHANGES = {
 
 
 def describe_report(report: dict[str, Any]) -> Iterable[str]:
-    """Serves for the report of a dry run too, which has fewer parts."""
+    """Serves for the report of a dry run too, which has fewer fields."""
     yield from _columns(report["columns"])
     if groups := report.get("groups"):
         parts = f", with the parts {', '.join(groups['parts'])}" if groups["parts"] else ""
@@ -62,7 +62,8 @@ def _columns(columns: list[dict[str, Any]]) -> Iterable[str]:
         if id(column) not in hidden:
             notes = (f"{column[key]:,} {key}" for key in ("missing", "pooled") if column.get(key))
             cells = column["table"], column["name"][:40], column["role"], column["type"] or ""
-            rows.append((*cells, f"{column['width']:,}" * bool(column["type"]), ", ".join(notes)))
+            width = f"{column['width']:,}" if column["type"] else ""
+            rows.append((*cells, width, ", ".join(notes)))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()

@@ -51,23 +51,23 @@ class Budget:
 
 def free_memory() -> int:
     """The bytes that this process could take, within the limits of its container."""
-    return min([psutil.virtual_memory().available, *_cgroup_room(Path("/"))])
+    return min([psutil.virtual_memory().available, *_cgroup_free_bytes(Path("/"))])
 
 
-def _cgroup_room(root: Path) -> list[int]:
-    """The room under each limit on this process's control group or on a group above it."""
+def _cgroup_free_bytes(root: Path) -> list[int]:
+    """What is free under each limit on this process's control group or on a group above it."""
     membership = root / "proc/self/cgroup"
     lines = membership.read_text().splitlines() if membership.exists() else []
     groups = dict(line.split(":", 2)[1:] for line in lines)
-    rooms = []
+    free = []
     for mount, controller, limit_file, used_field in _CGROUPS:
         group = Path(groups.get(controller, "/").lstrip("/"))
-        for folder in (root / mount.lstrip("/") / part for part in (group, *group.parents)):
+        for folder in (root / mount.lstrip("/") / level for level in (group, *group.parents)):
             limit = folder / limit_file
             if limit.exists() and limit.read_text().strip().isdigit():
                 usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                rooms.append(int(limit.read_text()) - int(usage[used_field]))
-    return rooms
+                free.append(int(limit.read_text()) - int(usage[used_field]))
+    return free
 
 
 def release_memory() -> None:

@@ -65,8 +65,8 @@ class RemoteCluster:
         gate = _Gate(at_once)
         try:
             while len(results) < len(tasks):
-                room = sum(min(threads, at_once) for threads in self._threads)
-                while waiting and len(running) < room and self._client.status == "running":
+                places = sum(min(threads, at_once) for threads in self._threads)
+                while waiting and len(running) < places and self._client.status == "running":
                     number, key = waiting.popleft(), f"hopline-{uuid.uuid4().hex}"
                     future = self._client.submit(_Task(tasks[number], key, gate), key=key)
                     future.add_done_callback(ended.put)

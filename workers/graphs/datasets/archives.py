@@ -30,15 +30,15 @@ class Npz(Layout):
         return len(self._masks("train")) if self._has("train_masks") else 0
 
     def split(self, index: int) -> Sequence[Values]:
-        return [self._masks(part)[index] != 0 for part in ("train", "val", "test")]
+        return [self._masks(name)[index] != 0 for name in ("train", "val", "test")]
 
     def edges(self) -> Edges:
         if self._has("edges"):
             return self._array("edges").pairs(1)
         return sparse_edges(self.file(".npz"), "adj_")
 
-    def _masks(self, part: str) -> Values:
-        return np.atleast_2d(self._array(f"{part}_masks").whole())
+    def _masks(self, name: str) -> Values:
+        return np.atleast_2d(self._array(f"{name}_masks").whole())
 
     def _has(self, name: str) -> bool:
         return name in members(self.file(".npz"))
@@ -63,7 +63,7 @@ class Reddit(Layout):
 
     def split(self, index: int) -> Sequence[Values]:
         types = self._array("node_types").whole()
-        return [types == part for part in (1, 2, 3)]
+        return [types == code for code in (1, 2, 3)]
 
     def edges(self) -> Edges:
         looped = self.files.get("reddit_self_loop_graph.npz")
@@ -96,7 +96,7 @@ class GraphSaint(Layout):
 
     def split(self, index: int) -> Sequence[Values]:
         roles = self._json("role.json")
-        return [np.array(roles[part], np.int64) for part in ("tr", "va", "te")]
+        return [np.array(roles[name], np.int64) for name in ("tr", "va", "te")]
 
     def edges(self) -> Edges:
         return sparse_edges(self.file("adj_full.npz"))

@@ -1,4 +1,4 @@
-"""What a dataset's layout gives, and the parts that layouts share."""
+"""What a dataset's layout gives, and the code that layouts share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -72,12 +72,12 @@ def label_column(labels: Values) -> pa.Array:
     return from_numpy(labels, ~(labels >= 0))
 
 
-def split_column(parts: Sequence[Values], nodes: int) -> NDArray[np.int8]:
+def split_column(splits: Sequence[Values], nodes: int) -> NDArray[np.int8]:
     split = np.zeros(nodes, np.int8)
-    for part, members in zip((Split.TRAIN, Split.VAL, Split.TEST), parts, strict=True):
+    for code, members in zip((Split.TRAIN, Split.VAL, Split.TEST), splits, strict=True):
         if members.dtype != bool:
             members = members.astype(np.int64)
         if members.min(initial=0) < 0 or split[members].any():
             raise ValueError("the parts of its split overlap, or name no node")
-        split[members] = part
+        split[members] = code
     return split

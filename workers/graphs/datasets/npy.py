@@ -1,4 +1,4 @@
-"""numpy's .npy and .npz files, read a part at a time and never unpickled."""
+"""numpy's .npy and .npz files, read a batch at a time and never unpickled."""
 
 import math
 import zipfile
@@ -47,7 +47,7 @@ class Stored:
             step = _row_step(width)
         if not by_column:
             yield from (
-                part.reshape(-1, width) for part in self.flat(0, rows * width, step * width)
+                batch.reshape(-1, width) for batch in self.flat(0, rows * width, step * width)
             )
             return
         # Stored by column, it is read again for each run of rows that is turned round.
@@ -68,10 +68,10 @@ class Stored:
                 raise ValueError(f"its edges have the shape {shape}")
         edges = shape[1 - axis]
         if bool(axis) != by_column:
-            return ((part[::2], part[1::2]) for part in self.flat(0, 2 * edges, 2 * STEP))
+            return ((batch[::2], batch[1::2]) for batch in self.flat(0, 2 * edges, 2 * STEP))
         return zip(self.flat(0, edges, STEP), self.flat(edges, 2 * edges, STEP), strict=True)
 
-    def parts(self) -> Iterator[Values]:
+    def batches(self) -> Iterator[Values]:
         return self.flat(0, math.prod(self.shape), STEP)
 
     @contextmanager
@@ -98,11 +98,13 @@ def sparse_edges(source: Source, prefix: str = "") -> Edges:
     """Where a matrix has entries. It is in COO or CSR form, or CSC as `save_npz` marks it."""
     names = members(source)
     if f"{prefix}indptr" not in names:
-        yield from zip(Stored(source, "row").parts(), Stored(source, "col").parts(), strict=True)
+        yield from zip(
+            Stored(source, "row").batches(), Stored(source, "col").batches(), strict=True
+        )
         return
     turned = "format" in names and Stored(source, "format").whole().item() == b"csc"
     indptr, done = _indptr(source, prefix), 0
-    for columns in Stored(source, f"{prefix}indices").parts():
+    for columns in Stored(source, f"{prefix}indices").batches():
         rows = np.searchsorted(indptr, np.arange(done, done + len(columns)), "right") - 1
         yield (columns, rows) if turned else (rows, columns)
         done += len(columns)
@@ -112,14 +114,14 @@ def sparse_rows(source: Source, prefix: str) -> Iterator[Values]:
     """A CSR matrix as dense rows."""
     indptr = _indptr(source, prefix)
     width = int(Stored(source, f"{prefix}shape").whole()[1])
-    streams = (Stored(source, prefix + name).parts() for name in ("indices", "data"))
+    streams = (Stored(source, prefix + name).batches() for name in ("indices", "data"))
     return dense_rows(indptr, width, zip(*streams, strict=True))
 
 
 def dense_rows(
     indptr: Values, width: int, entries: Iterator[tuple[Values, Values]]
 ) -> Iterator[Values]:
-    """`entries` gives the columns and the values, in parts of any size."""
+    """`entries` gives the columns and the values, in batches of any size."""
     step = _row_step(width)
     columns, values = np.empty(0, np.int64), np.empty(0, np.float32)
     for first in range(0, len(indptr) - 1, step):

@@ -36,10 +36,10 @@ class Ogb(Layout):
 
     def split(self, index: int) -> Sequence[Values]:
         folder = f"split/{self._split_names()[index]}"
-        parts = (
-            self._rows(f"{folder}/{part}.csv.gz", pa.int64()) for part in ("train", "valid", "test")
+        splits = (
+            self._rows(f"{folder}/{name}.csv.gz", pa.int64()) for name in ("train", "valid", "test")
         )
-        return [np.concatenate([np.empty((0, 1), np.int64), *rows]).ravel() for rows in parts]
+        return [np.concatenate([np.empty((0, 1), np.int64), *rows]).ravel() for rows in splits]
 
     def edges(self) -> Edges:
         if binary := self.files.get("raw/data.npz"):

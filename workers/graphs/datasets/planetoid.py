@@ -30,14 +30,14 @@ class Planetoid(Layout):
     def features(self) -> Iterator[Values]:
         from scipy import sparse
 
-        parts = []
+        matrices = []
         for name in ("allx", "tx"):
             state = load_pickle(self.file(name)).state
             arrays = tuple(as_array(state[key]).copy() for key in ("data", "indices", "indptr"))
-            parts.append(sparse.csr_array(arrays, shape=state["_shape"]))
-            parts[-1].check_format()
-        width = parts[0].shape[1]
-        rows = sparse.vstack([*parts, sparse.csr_array((1, width))], "csr")[self._places()]
+            matrices.append(sparse.csr_array(arrays, shape=state["_shape"]))
+            matrices[-1].check_format()
+        width = matrices[0].shape[1]
+        rows = sparse.vstack([*matrices, sparse.csr_array((1, width))], "csr")[self._places()]
         return dense_rows(rows.indptr, width, iter([(rows.indices, rows.data)]))
 
     def splits(self) -> int:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Numbers = NDArray[np.int32]
 Starts = NDArray[np.int64]
 
-_PARTS = ("tokens", "starts", "frequencies")
+_ARRAYS = ("tokens", "starts", "frequencies")
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ class Corpus:
     @classmethod
     def load(cls, graph: Graph) -> Self:
         prefix = f"{graph.manifest.data}/corpus"
-        return cls(*(arrays.load(graph.files, f"{prefix}/{part}") for part in _PARTS))
+        return cls(*(arrays.load(graph.files, f"{prefix}/{name}") for name in _ARRAYS))
 
     def save(self, files: Files, data: str, words: IdIndex) -> None:
         words.save(files, f"{data}/words")
-        for part in _PARTS:
-            arrays.save(files, f"{data}/corpus/{part}", getattr(self, part))
+        for name in _ARRAYS:
+            arrays.save(files, f"{data}/corpus/{name}", getattr(self, name))
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -39,11 +39,11 @@ class _Slice:
     words: int
     letters: int
 
-    def load(self, part: str) -> Numbers:
-        return arrays.load(self.files, f"{self.key}/{part}")
+    def load(self, name: str) -> Numbers:
+        return arrays.load(self.files, f"{self.key}/{name}")
 
     def load_words(self) -> pa.Array:
-        buffers = (pa.py_buffer(self.load(part)) for part in ("offsets", "text"))
+        buffers = (pa.py_buffer(self.load(name)) for name in ("offsets", "text"))
         return pa.LargeStringArray.from_buffers(self.words, *buffers)
 
 
@@ -76,8 +76,8 @@ def _cut(files: Files, prefix: str, run: Table, column: str, null: list[str]) ->
         with run.blaming(column, start):
             corpus, words = corpus_of(text)
         letters, offsets = text_buffers(words)
-        parts: dict[str, Any] = {**vars(corpus), "text": letters, "offsets": offsets}
-        for name, values in parts.items():
+        stored: dict[str, Any] = {**vars(corpus), "text": letters, "offsets": offsets}
+        for name, values in stored.items():
             arrays.save(files, f"{prefix}/{start}/{name}", values)
         sizes = len(corpus.tokens), len(words), int(offsets[-1])
         slices.append(_Slice(files, f"{prefix}/{start}", *sizes))
@@ -101,15 +101,15 @@ def _merge_words(context: Context, slices: list[_Slice], held: int) -> IdIndex:
     waiting: list[_Slice] = []
     for done, one in enumerate(slices, 1):
         waiting.append(one)
-        count = len(words) + sum(part.words for part in waiting)
+        count = len(words) + sum(each.words for each in waiting)
         if count < max(2 * len(words), _LEAST_MERGE) and done < len(slices):
             continue
-        letters = words.nbytes + sum(part.letters for part in waiting)
+        letters = words.nbytes + sum(each.letters for each in waiting)
         if held + (needed := merging_bytes(count, letters)) > context.budget.available_bytes:
             needed = needed * len(slices) // done  # at worst, new words keep coming at this rate
         context.budget.require(held + needed, "list the distinct words")
-        words = pa.concat_arrays([words, *(part.load_words() for part in waiting)])
-        counts = np.concatenate([frequencies, *(part.load("frequencies") for part in waiting)])
+        words = pa.concat_arrays([words, *(each.load_words() for each in waiting)])
+        counts = np.concatenate([frequencies, *(each.load("frequencies") for each in waiting)])
         earlier = IdIndex.build(words)[1]
         first = earlier < 0
         frequencies = np.bincount(np.where(first, np.arange(count), earlier), counts, count)[first]

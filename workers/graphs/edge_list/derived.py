@@ -82,9 +82,9 @@ def rescaled(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
         return graph
     manifest, files, encoders = graph.manifest, graph.files, rescaling.new
     for file in files.walk(manifest.data):
-        part = file.key.removeprefix(f"{manifest.data}/")
-        if not part.startswith(("features/", ENCODERS_FILE)):
-            files.copy(file.key, f"{data}/{part}")
+        name = file.key.removeprefix(f"{manifest.data}/")
+        if not name.startswith(("features/", ENCODERS_FILE)):
+            files.copy(file.key, f"{data}/{name}")
     encoders.save(files, data)
     target = GraphDraft(files, data).create_features(manifest.nodes, encoders.width)
     tasks = [partial(_rescale_block, rescaling, target, block) for block in range(target.grid[0])]

@@ -86,7 +86,7 @@ def guess_outline(tables: list[NodeTable], spec: GraphSpec, asked: int) -> Outli
     least = max(
         asked,
         bytes_per_node(spec) * indexed + max(text + merging, TASK_BYTES),
-        (BYTES_PER_NEW_NODE * nodes + TASK_BYTES) * (spec.unknown_nodes == "add"),
+        BYTES_PER_NEW_NODE * nodes + TASK_BYTES if spec.unknown_nodes == "add" else 0,
         8 * nodes + fitting_bytes(nodes),
         merging // 3 + building_bytes(nodes, width, numbers, 1 << 30, True),
     )

@@ -59,7 +59,7 @@ class Survey:
             },
             "split": None
             if split is None
-            else {part.name.lower(): int((split == part).sum()) for part in [*Split][1:]},
+            else {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]},
             "edge_rows": self.edges.table.rows,
             "added_nodes": self.added,
             "filled_values": filled.total(),
