@@ -1,14 +1,10 @@
-"""Files under a prefix of an S3 bucket. The AWS_* variables give the endpoint and the keys."""
+"""Files under a prefix of an S3 bucket."""
 
-import errno
-import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -17,16 +13,14 @@ from numpy.typing import NDArray
 from obstore import exceptions
 from obstore.store import S3Store
 
-from hopline._secrets import redact
-from hopline.errors import HoplineError, InputError, UnavailableError
+from hopline.errors import InputError
 from hopline.storage.files import Bytes, FileInfo
 from hopline.storage.folder import map_file
+from hopline.storage.s3_client import s3_client
 
 _ADDRESS = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/(?!\.\.?(?:/|$))[\w.=+@ -]+)*)/?", re.ASCII)
-_RETRY_TIMEOUT = timedelta(seconds=30)
 _UPLOAD_PART_BYTES = 16 << 20
 _LARGE = 2 * _UPLOAD_PART_BYTES
-_FULL = re.compile(r"\b507\b.Insufficient|StorageFull|QuotaExceeded")
 
 
 @dataclass(frozen=True)
@@ -149,51 +143,9 @@ class S3Files:
             )
         return True
 
-    @contextmanager
-    def _client(self, key: str) -> Iterator[S3Store]:
-        settings = frozenset((name, os.environ[name]) for name in os.environ if name[:4] == "AWS_")
-        try:
-            yield _connect(self.bucket, settings)
-        except FileNotFoundError as error:
-            if "NoSuchBucket" in str(error):
-                raise HoplineError(
-                    f"There is no bucket {self.bucket!r}. Create it first."
-                ) from None
-            raise FileNotFoundError(errno.ENOENT, "No such object", self.url(key)) from None
-        except exceptions.BaseError as error:
-            raise _translated(error, self.url(key)) from None
-
-
-@lru_cache(16)
-def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> S3Store:
-    """obstore reads the variables itself. `settings` only makes a change of them count."""
-    return S3Store(
-        bucket,
-        # HTTP is used only where the endpoint says so. A large file may be slow, if it moves.
-        client_options={"allow_http": True, "timeout": "1h", "read_timeout": "5m"},
-        retry_config={
-            "max_retries": 100,
-            "retry_timeout": _RETRY_TIMEOUT,
-            "backoff": {
-                "init_backoff": timedelta(seconds=0.1),
-                "max_backoff": timedelta(seconds=2),
-                "base": 2,
-            },
-        },
-    )
+    def _client(self, key: str) -> AbstractContextManager[S3Store]:
+        return s3_client(self.bucket, self.url(key))
 
 
 def _joined(buffers: tuple[Bytes, ...]) -> bytes:
     return b"".join(buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers)
-
-
-def _translated(error: Exception, url: str) -> Exception:
-    if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
-        # The server's own words quote the key and the signature.
-        return HoplineError(
-            f"S3 refused access to {url}. Check the AWS_* variables and the policy."
-        )
-    cause = redact(str(error).partition("\n")[0])
-    if _FULL.search(str(error)):
-        return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), url)
-    return UnavailableError(f"Can't reach {url}: {cause}")

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -15,19 +15,14 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from hopline.errors import InputError, UnavailableError
+from hopline.errors import InputError
 from hopline.storage.files import Files
+from hopline.workers.tables import s3_sources
 
 readable: ContextVar[Callable[[str], None]] = ContextVar("readable", default=lambda address: None)
 """Called on an address before it is listed, and on each file before it is opened. May raise."""
 
 _S3 = "s3://"
-_S3_RETRIES = 10
-"""The waits double from 25 ms, so they last about as long as the store's."""
-_S3_AWAY = re.compile(
-    r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN"
-    r"|THROTTLING|UNKNOWN \(HTTP status (5|429))"
-)
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -42,18 +37,11 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
-        try:
-            if self.staged:
-                files, key = self.staged
-                file = pa.BufferReader(files.map(key))
-            elif self.address.startswith(_S3):
-                with _s3_failures(self.address):
-                    file = _s3().open_input_file(self.address.removeprefix(_S3))
-            else:
-                file = pa.OSFile(self.address)
-        except (FileNotFoundError, PermissionError) as error:
-            raise InputError(f"Can't open {self.address}: {error}") from None
-        with file, _s3_failures(self.address):
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(self._opened())
+            except (FileNotFoundError, PermissionError) as error:
+                raise InputError(f"Can't open {self.address}: {error}") from None
             yield file
 
     @contextmanager
@@ -77,9 +65,9 @@ class Source:
 
     def digest(self) -> str:
         """Changes whenever the content does."""
+        if self.address.startswith(_S3) and (tag := s3_sources.entity_tag(self.address)):
+            return repr(tag.encode())
         with self.open() as file:
-            if tag := self.address.startswith(_S3) and file.metadata().get("ETag"):
-                return repr(tag)
             digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 20))
             while size := file.readinto(buffer):
                 digest.update(buffer[:size])
@@ -93,6 +81,14 @@ class Source:
             content = mapped.read_buffer() if file.size() else b""
             files.create(key, np.frombuffer(content, np.uint8))
         return replace(self, staged=(files, key))
+
+    def _opened(self) -> AbstractContextManager[Any]:
+        if self.staged:
+            files, key = self.staged
+            return closing(pa.BufferReader(files.map(key)))
+        if self.address.startswith(_S3):
+            return s3_sources.open_object(self.address)
+        return closing(pa.OSFile(self.address))
 
 
 def source_files(address: str) -> list[str]:
@@ -110,7 +106,7 @@ def find_sources(address: str) -> list[Source]:
     sources = []
     for path in sorted(paths):
         name = path.removeprefix(root).lstrip("/") or path.rpartition("/")[2]
-        if path == root or not any(_is_hidden(part) for part in name.split("/")):
+        if path == root or not any(_is_hidden(step) for step in name.split("/")):
             readable.get()(path)
             sources.append(Source(path, name))
     if not sources:
@@ -118,8 +114,8 @@ def find_sources(address: str) -> list[Source]:
     return sources
 
 
-def _is_hidden(part: str) -> bool:
-    return part.startswith((".", "_")) and "=" not in part and part != ".."
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_")) and "=" not in name and name != ".."
 
 
 def _glob_root(pattern: str) -> str:
@@ -150,59 +146,22 @@ def _walk(folder: str) -> Iterator[tuple[str, str]]:
 
 
 def _list_s3(address: str) -> tuple[str, list[str]]:
-    from pyarrow import fs
-
     readable.get()(address)
-    path, s3 = address.removeprefix(_S3).rstrip("/"), _s3()
-    root = _glob_root(path) if _WILDCARD.search(path) else path
-    try:
-        with _s3_failures(address):
-            if root == path and s3.get_file_info(path).is_file:
-                return _S3 + path, [_S3 + path]
-            found = s3.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=True))
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(
-            f"Can't list {address}: {error}. Check the address and the AWS_ variables."
-        ) from None
-    pattern = path.split("/")
-    matches = (file.path for file in found if file.is_file)
-    return _S3 + root, [_S3 + key for key in matches if _matches(key.split("/"), pattern)]
+    address = address.rstrip("/")
+    root = _glob_root(address) if _WILDCARD.search(address) else address
+    if root == address and s3_sources.is_object(address):
+        return address, [address]
+    pattern = address.split("/")
+    found = s3_sources.list_objects(root)
+    return root, [path for path in found if _matches(path.split("/"), pattern)]
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
+def _matches(steps: list[str], pattern: list[str]) -> bool:
     """Whether a glob matches a path, or a folder above it."""
     reached = {0}
     for step in pattern:
         if step == "**":
-            reached = set(range(min(reached, default=len(parts)), len(parts)))
+            reached = set(range(min(reached, default=len(steps)), len(steps)))
         else:
-            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], step)}
+            reached = {at + 1 for at in reached if at < len(steps) and fnmatchcase(steps[at], step)}
     return bool(reached)
-
-
-@contextmanager
-def _s3_failures(address: str) -> Iterator[None]:
-    """Name a failed request as the cause, even where a reader took it for a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        cause: BaseException | None = error
-        while cause and not (isinstance(cause, OSError) and "AWS Error" in str(cause)):
-            cause = cause.__context__
-        if cause is None:
-            raise
-        if _S3_AWAY.search(str(cause)):
-            raise UnavailableError(f"Can't reach {address}: {cause}") from None
-        raise InputError(
-            f"Can't read {address}: {cause}. Check the address and the AWS_ variables."
-        ) from None
-
-
-def _s3() -> Any:
-    from pyarrow import fs
-
-    return fs.S3FileSystem(
-        region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "us-east-1"),
-        endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(_S3_RETRIES),
-    )

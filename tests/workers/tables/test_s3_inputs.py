@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import hopline
-from hopline.workers.tables import sources
+from hopline.storage import s3_client
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -74,7 +74,7 @@ def ingest(s3, name, fault=None, failing=()):
     ],
 )
 def test_an_outage_at_any_request_is_not_blamed_on_the_file(s3, monkeypatch, name, fault):
-    monkeypatch.setattr(sources, "_S3_RETRIES", 0)
+    monkeypatch.setattr(s3_client, "_RETRIES", 0)
     for first in range(min(ingest(s3, name), 20)):
         with pytest.raises(hopline.UnavailableError, match=f"Can't reach s3://bucket/{name}"):
             ingest(s3, name, fault, range(first, 10_000))
