@@ -7,13 +7,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from hopline.specs.base import Spec
+from hopline.specs.columns import MAX_FEATURES, ColumnType, DateOrder, Decimal, Scale
 
-ColumnType = Literal["number", "vector", "category", "tags", "text", "date"]
-Scale = Literal["auto", "none", "rows", "standard"]
-Decimal = Literal["point", "comma"]
-DateOrder = Literal["day-first", "month-first"]
+__all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
-MAX_FEATURES = 1 << 16
 MAX_PARTS = 8
 
 

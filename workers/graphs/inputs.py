@@ -14,7 +14,7 @@ from hopline.workers.graphs.datasets.convert import find_dataset, open_dataset
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.formats.pieces import Expected
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.sources import Source, find_sources
 from hopline.workers.tables.table import Table, open_table
 
@@ -73,8 +73,9 @@ class Inputs:
         if spec.dataset:
             only, edges = open_dataset(context, scratch, self.sources[0], spec)
             return [only], lambda ids: edges
+        of_nodes = Expected(spec, False, title="nodes")
         nodes = [
-            open_table(context, f"{scratch}/nodes-{at}", address, sources, Expected(spec, False))
+            open_table(context, f"{scratch}/nodes-{at}", address, sources, of_nodes)
             for at, (address, sources) in enumerate(zip(spec.nodes, self.sources, strict=False))
         ]
         return nodes, lambda ids: open_table(
@@ -82,7 +83,7 @@ class Inputs:
             f"{scratch}/edges",
             str(spec.edges),
             self.sources[-1],
-            Expected(spec, True, ids),
+            Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
         )
 
 

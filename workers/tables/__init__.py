@@ -1,1 +1,1 @@
-"""File formats, column types and encoders. Nothing here knows of graphs."""
+"""File formats, column types and encoders."""

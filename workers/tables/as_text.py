@@ -53,7 +53,7 @@ def as_names(values: pa.Array) -> pa.Array:
 
 
 def as_ids(values: pa.Array) -> pa.Array:
-    """Text without nulls. A missing id is empty, which no node's is."""
+    """Text without nulls. A missing id is empty, which no row's own may be."""
     if pa.types.is_floating(values.type):
         numbers = to_numpy(values)
         inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)

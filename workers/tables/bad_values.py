@@ -7,7 +7,7 @@ from hopline.workers.tables.arrow import Mask
 
 
 class BadValueError(InputError):
-    """Whoever knows where the array came from adds the file, the row and the node."""
+    """Whoever knows where the array came from adds the file, the row and the id."""
 
     def __init__(self, position: int, reason: str, column: str | None = None) -> None:
         super().__init__(position, reason, column)

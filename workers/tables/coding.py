@@ -72,16 +72,16 @@ def merging_bytes(values: int, text: int) -> int:
 
 def merge_runs(runs: list[CodedRun]) -> Coded:
     """The values are in the order in which they first appear."""
-    parts = [
+    by_run = [
         [*(chunk for piece in run.pieces for chunk in piece.load()["value"].chunks), run.held]
         for run in runs
     ]
-    values = pa.concat_arrays([chunk for chunks in parts for chunk in chunks])
+    values = pa.concat_arrays([chunk for chunks in by_run for chunk in chunks])
     earlier = IdIndex.build(values)[1]
     places = np.cumsum(earlier < 0, dtype=np.int32) - 1
     places[earlier >= 0] = places[earlier[earlier >= 0]]
     codes, start = [], 0
-    for run, chunks in zip(runs, parts, strict=True):
+    for run, chunks in zip(runs, by_run, strict=True):
         stop = start + sum(map(len, chunks))
         codes.append(np.append(places[start:stop], np.int32(-1))[run.codes])
         start = stop

@@ -11,15 +11,16 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from hopline.errors import InputError
-from hopline.specs.graph import Decimal
+from hopline.specs.columns import Decimal
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.detect import plan_file
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import fold, list_names
-from hopline.workers.tables.formats.pieces import Batch, Expected, Part, Piece, PieceWriter
+from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
 BATCH_ROWS = 1 << 16
@@ -50,38 +51,38 @@ class Table:
     """Where this run of pieces starts in the whole table."""
 
     @classmethod
-    def from_parts(cls, address: str, parts: Sequence[tuple[Source, Part]]) -> Self:
+    def from_files(cls, address: str, parsed: Sequence[tuple[Source, ParsedFile]]) -> Self:
         names: dict[str, None] = {}
         spans, own_names = [], []
-        for source, part in parts:
-            constants = _partition(source, part)
+        for source, file in parsed:
+            constants = _partition(source, file)
             spelled = {fold(name): name for name in names}
             own = {
                 name if name in names else spelled.get(fold(name), name.strip()): name
-                for name in [*part.names, *constants]
+                for name in [*file.names, *constants]
             }
-            if len(own) < len(part.names) + len(constants):
+            if len(own) < len(file.names) + len(constants):
                 raise InputError(f"{source.address} has two columns of one name. Rename one.")
             names |= dict.fromkeys(own)
             own_names.append(own)
-            spans += [_Span(source.address, piece, own, constants) for piece in part.pieces]
-        for (source, part), own in zip(parts, own_names, strict=True):
-            if not part.sparse and len(own) < len(names):
+            spans += [_Span(source.address, piece, own, constants) for piece in file.pieces]
+        for (source, file), own in zip(parsed, own_names, strict=True):
+            if not file.sparse and len(own) < len(names):
                 lacking = list_names([name for name in names if name not in own])
                 raise InputError(
                     f"{source.address} lacks the columns {lacking}, which other files of {address} "
-                    "have. Give every part the same header, or choose the parts with a glob."
+                    "have. Give every file the same header, or choose the files with a glob."
                 )
-        filled = [part for _, part in parts if part.pieces]
-        decimals = {part.decimal for part in filled if part.decimal}
+        filled = [file for _, file in parsed if file.pieces]
+        decimals = {file.decimal for file in filled if file.decimal}
         return cls(
             address,
             [*names],
             spans,
-            any(part.headerless for part in filled),
-            frozenset(name for name in names if all(name in part.complete for part in filled)),
+            any(file.headerless for file in filled),
+            frozenset(name for name in names if all(name in file.complete for file in filled)),
             decimals.pop() if len(decimals) == 1 else None,
-            sum((part.skipped for _, part in parts), Counter()),
+            sum((file.skipped for _, file in parsed), Counter()),
         )
 
     @property
@@ -146,18 +147,18 @@ def open_table(
         partial(plan_file(source, expected), PieceWriter(files, f"{prefix}/{number}"))
         for number, source in enumerate(sources)
     ]
-    stage = "Opening edges" if expected.edges else "Opening nodes"
+    stage = f"Opening {expected.title}"
     shared = 64 * len(expected.ids or ())
-    parts = context.run(
+    parsed = context.run(
         stage, tasks, context.budget.tasks_at_once(shared, TASK_BYTES, "read files")
     )
-    return Table.from_parts(address, list(zip(sources, parts, strict=True)))
+    return Table.from_files(address, list(zip(sources, parsed, strict=True)))
 
 
-def _partition(source: Source, part: Part) -> dict[str, str]:
+def _partition(source: Source, file: ParsedFile) -> dict[str, str]:
     pairs = (folder.partition("=") for folder in source.name.split("/")[:-1])
     return {
         unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for name, equals, value in pairs
-        if name and equals and unquote(name) not in part.names
+        if name and equals and unquote(name) not in file.names
     }

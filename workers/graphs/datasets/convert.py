@@ -18,7 +18,7 @@ from hopline.workers.graphs.datasets.planetoid import Planetoid
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.formats.names import list_names
-from hopline.workers.tables.formats.pieces import Part, PieceWriter
+from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.sources import Source, find_sources
 from hopline.workers.tables.table import TASK_BYTES, Table
 
@@ -47,8 +47,8 @@ def open_dataset(
     ]
     at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read the dataset")
     nodes, edges = (
-        Table.from_parts(address, [(Source(address, ""), part)])
-        for part in context.run("Opening the dataset", tasks, at_once)
+        Table.from_files(address, [(Source(address, ""), parsed)])
+        for parsed in context.run("Opening the dataset", tasks, at_once)
     )
     return nodes, edges
 
@@ -73,11 +73,11 @@ def _layout(address: str, sources: list[Source]) -> Layout:
 
 
 def _guarded(
-    write: Callable[[Layout, GraphSpec, PieceWriter], Part],
+    write: Callable[[Layout, GraphSpec, PieceWriter], ParsedFile],
     layout: Layout,
     spec: GraphSpec,
     writer: PieceWriter,
-) -> Part:
+) -> ParsedFile:
     try:
         return write(layout, spec, writer)
     except InputError:
@@ -86,7 +86,7 @@ def _guarded(
         raise Source(str(spec.dataset), "").damaged(f"a dataset ({layout.TITLE})", error) from None
 
 
-def _write_nodes(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> Part:
+def _write_nodes(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> ParsedFile:
     labels, splits = label_column(layout.labels()), layout.splits()
     if spec.split_index >= max(splits, 1):
         raise InputError(
@@ -114,12 +114,12 @@ def _write_nodes(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> Part:
         start = stop
     if start < nodes:
         raise ValueError(f"it has {nodes:,} labels, and {start:,} rows of features")
-    return Part([*batch], [*writer.finish()], complete=frozenset(["features"]))
+    return ParsedFile([*batch], [*writer.finish()], complete=frozenset(["features"]))
 
 
-def _write_edges(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> Part:
+def _write_edges(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> ParsedFile:
     names = [spec.source_column, spec.target_column]
     for ends in layout.edges():
         native = (from_numpy(end.astype(end.dtype.newbyteorder("="), copy=False)) for end in ends)
         writer.add(dict(zip(names, native, strict=True)))
-    return Part(names, [*writer.finish()])
+    return ParsedFile(names, [*writer.finish()])

@@ -25,8 +25,8 @@ from hopline.workers.graphs.outline import BudgetCheck, Outline, outline_of
 from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, list_names
-from hopline.workers.tables.formats.pieces import Expected
 from hopline.workers.tables.table import open_table
 
 _FOR_TABLES = (

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from hopline.specs.graph import DateOrder, Decimal, Scale
+from hopline.specs.columns import DateOrder, Decimal, Scale
 from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import BadValueError
 
@@ -30,8 +30,8 @@ class Column:
     name: str
     read: Callable[[], Iterator[pa.Array]]
     rows: int
-    nodes: int
-    """More than `rows` if some nodes aren't in this column's table."""
+    examples: int
+    """How many rows get its features: more than `rows` if some aren't in this column's table."""
     complete: bool = False
     """Whether it is known, without reading, that no value is null."""
     scale: Scale = "auto"
@@ -51,7 +51,7 @@ class Column:
 
     def width_limit(self, least: int, most: int) -> int:
         """As many features as fill 1 GiB, within bounds, unless the user has chosen."""
-        return self.max_width or min(max((1 << 28) >> self.nodes.bit_length(), least), most)
+        return self.max_width or min(max((1 << 28) >> self.examples.bit_length(), least), most)
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,14 @@ class Moments:
 
 
 class Encoder(BaseModel):
-    """Turns one column into features. Its fields are part of the store's format."""
+    """Turns one column into features. Its fields are batch of the store's format."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     type: str
     column: str
     missing: int = 0
-    """The nodes that had no value when it was fitted. If any had none, a last feature flags it."""
+    """The rows that had no value when it was fitted. If any had none, a last feature flags it."""
     means: list[float] = []
     deviations: list[float] = []
     """With `means`, what `--scale standard` found for each feature."""
@@ -98,7 +98,8 @@ class Encoder(BaseModel):
 
     @cached_property
     def names(self) -> list[str]:
-        return self.value_names() + [f"{self.column} is missing"] * bool(self.missing)
+        names = self.value_names()
+        return [*names, f"{self.column} is missing"] if self.missing else names
 
     @property
     def width(self) -> int:
@@ -122,7 +123,7 @@ class Encoder(BaseModel):
         return missing
 
     def standardised(self, column: Column) -> Self:
-        """The same encoder, but each feature has mean 0 and deviation 1 over the nodes."""
+        """The same encoder, but each feature has mean 0 and deviation 1 over the examples."""
         buffer = np.empty((max(BATCH_VALUES // max(self.width, 1), 1), self.width), np.float32)
         wide = np.empty(buffer.shape)
         sums, squares = np.zeros((2, self.width))
@@ -130,21 +131,21 @@ class Encoder(BaseModel):
 
         def add(values: pa.Array, times: int = 1) -> None:
             for start in range(0, len(values), len(buffer)):
-                part = values.slice(start, len(buffer))
+                batch = values.slice(start, len(buffer))
                 try:
-                    self.encode(part, buffer[: len(part)])
+                    self.encode(batch, buffer[: len(batch)])
                 except BadValueError as error:
                     raise BadValueError(start + error.position, error.reason) from None
                 # Measured from the first row, a constant has no variance at all.
                 origin[:] = origin or [buffer[0].astype(np.float64)]
-                offsets = np.subtract(buffer[: len(part)], origin[0], out=wide[: len(part)])
+                offsets = np.subtract(buffer[: len(batch)], origin[0], out=wide[: len(batch)])
                 sums[:] += times * offsets.sum(0)
                 squares[:] += times * np.einsum("ij,ij->j", offsets, offsets)
 
         list(column.map(add))
-        if column.nodes > column.rows:
-            add(pa.nulls(1), column.nodes - column.rows)
-        fitted = Moments(origin[0], sums, squares, column.nodes).fields(slice(None))
+        if column.examples > column.rows:
+            add(pa.nulls(1), column.examples - column.rows)
+        fitted = Moments(origin[0], sums, squares, column.examples).fields(slice(None))
         return type(self)(**self.model_dump() | fitted)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Columns of names: one for each node (a category), or any number (tags)."""
+"""Columns of names: one for each row (a category), or any number (tags)."""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -44,12 +44,12 @@ class _NamesEncoder(Encoder):
             column=column.name,
             values=sorted(kept.to_pylist()),
             pooled=counted.distinct - len(kept),
-            missing=column.nodes - column.rows + absent,
+            missing=column.examples - column.rows + absent,
         )
 
     def value_names(self) -> list[str]:
         names = [f"{self.column}={value}" for value in self.values]
-        return names + [f"{self.column} is rare"] * bool(self.pooled)
+        return [*names, f"{self.column} is rare"] if self.pooled else names
 
     def details(self) -> dict[str, int]:
         return {"pooled": self.pooled}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline.specs.graph import DateOrder
+from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import from_texts, integers, nulls, to_numpy, without
 from hopline.workers.tables.as_text import as_text, is_among
 from hopline.workers.tables.bad_values import BadValueError, refuse
@@ -50,8 +50,8 @@ def as_days(values: pa.Array, order: DateOrder | None) -> Numbers:
         coded = pc.dictionary_encode(present_text(text))
     distinct = np.full(len(coded.dictionary) + 1, np.nan)
     for pattern in [*_PLAIN, *([_ORDERED[order]] if order else [])]:
-        parts = pc.extract_regex(coded.dictionary, f"^{pattern}{_TIME}$")
-        distinct[:-1][~nulls(parts)] = _from_parts(parts.drop_null())
+        fields = pc.extract_regex(coded.dictionary, f"^{pattern}{_TIME}$")
+        distinct[:-1][~nulls(fields)] = _from_fields(fields.drop_null())
     days: Numbers = distinct[integers(coded.indices, -1)]
     reason = f"is not a {order + ' ' if order else ''}date. Correct it, or name it with --null."
     refuse(values, np.isnan(days) & ~nulls(coded), reason)
@@ -107,20 +107,20 @@ def _days(values: pa.Array) -> Numbers:
     )
 
 
-def _from_parts(parts: pa.StructArray) -> Numbers:
+def _from_fields(fields: pa.StructArray) -> Numbers:
     """NaN where there is no such day or time."""
 
     def number(name: str) -> Numbers:
-        text = as_text(parts.field(name))
+        text = as_text(fields.field(name))
         text = without(text, is_among(text, _MONTHS)).cast(pa.float64())
         return np.where(nulls(text), 0, to_numpy(text))
 
-    named = pc.index_in(as_text(parts.field("month")), value_set=from_texts(_MONTHS))
+    named = pc.index_in(as_text(fields.field("month")), value_set=from_texts(_MONTHS))
     year, month, day = number("year"), number("month") + integers(named, -1) + 1, number("day")
     year += np.select([year < 69, year < 100], [2000, 1900])
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
-    hour, minute, half = number("hour"), number("minute"), parts.field("half")
+    hour, minute, half = number("hour"), number("minute"), fields.field("half")
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     valid &= (hour <= 24) & (minute < 60)
     hour = np.where(is_among(half, [""]), hour, hour % 12 + 12 * is_among(half, ["pm"]))

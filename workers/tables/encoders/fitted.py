@@ -1,4 +1,4 @@
-"""All of a graph's encoders: fitting one, applying them together, and where they are stored."""
+"""All the encoders of a table: fitting one, applying them together, and where they are stored."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hopline.specs.graph import ColumnType
+from hopline.specs.columns import ColumnType
 from hopline.storage.arrays import damaged
 from hopline.storage.files import Files
 from hopline.workers.tables.bad_values import BadValueError
@@ -38,7 +38,7 @@ def fit_encoder(column: Column, kind: ColumnType | None) -> ColumnEncoder:
 
 
 class Encoders(BaseModel):
-    """From a node's raw values to its row of X."""
+    """From a row's raw values to its features."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -46,11 +46,11 @@ class Encoders(BaseModel):
     scale_rows: bool = False
     numbers: list[int] = []
     """The places of the columns whose numbers are also stored unscaled. Scaling them again to
-    fewer nodes is then exact, where undoing it in float32 could lose every digit."""
+    fewer rows is then exact, where undoing it in float32 could lose every digit."""
 
     @classmethod
     def load(cls, files: Files, data: str) -> Self:
-        """Those of the graph whose manifest names the prefix `data`."""
+        """Those that were saved under the prefix `data`."""
         try:
             return cls.model_validate_json(files.read(f"{data}/{ENCODERS_FILE}").tobytes())
         except (FileNotFoundError, ValidationError):
@@ -81,7 +81,7 @@ class Encoders(BaseModel):
         filled: Counter[str] | None = None,
         numbers: Numbers | None = None,
     ) -> Matrix:
-        """Set and return `out`, a row for each node. A column that isn't given is missing.
+        """Set and return `out`, a row for each of theirs. A column that isn't given is missing.
 
         `filled` counts each column's missing values, and `numbers` takes those that are kept.
         """

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.specs.graph import ColumnType
+from hopline.specs.columns import ColumnType
 from hopline.workers.tables.arrow import (
     Mask,
     from_numpy,
@@ -158,5 +158,5 @@ def _looks_numeric(text: pa.Array) -> Mask:
     return likely
 
 
-def _has(text: pa.Array, part: str) -> Mask:
-    return holds(pc.match_substring(text, part))
+def _has(text: pa.Array, substring: str) -> Mask:
+    return holds(pc.match_substring(text, substring))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.specs.graph import MAX_FEATURES
+from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import Mask, integers, is_list, nulls, plain, without
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import BadValueError

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.specs.graph import Decimal
+from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
 from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
@@ -118,7 +118,7 @@ class ScalarEncoder(Encoder):
 
     @property
     def scales(self) -> bool:
-        """Whether a node's feature depends on the values of other nodes."""
+        """Whether a row's feature depends on the values of other rows."""
         return bool(self.means or self.center or self.tail)
 
     @abstractmethod
@@ -146,7 +146,7 @@ class ScalarEncoder(Encoder):
             numbers[count : count + len(present)] = present
             count += len(present)
         numbers = numbers[:count]
-        fields: dict[str, Any] = {"column": column.name, "missing": column.nodes - count}
+        fields: dict[str, Any] = {"column": column.name, "missing": column.examples - count}
         binary = ((numbers == 0) | (numbers == 1)).all()
         if not count or column.scale in ("none", "rows") or (binary and column.scale == "auto"):
             return fields

@@ -1,4 +1,4 @@
-"""Features for a graph that has none."""
+"""Features for rows that have none."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ from hopline.workers.tables.encoders.counting import hash_text
 
 
 class RandomEncoder(Encoder):
-    """Signs that follow from the node's id alone, so a node has the same ones in every graph."""
+    """Signs that follow from a row's id alone, so it has the same ones in every table."""
 
     type: Literal["random"] = "random"
     length: int

@@ -35,7 +35,7 @@ class TextEncoder(Encoder):
             if len(first):
                 break
         absent = sum(column.map(lambda values: int(as_names(values).null_count)))
-        missing = column.nodes - column.rows + absent
+        missing = column.examples - column.rows + absent
         return cls(column=column.name, examples=examples, missing=missing)
 
     def value_names(self) -> list[str]:
@@ -60,7 +60,7 @@ def _words(text: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
         spaced = pc.replace_substring_regex(spaced, r"[\p{Han}\p{Hiragana}\p{Katakana}]", r" \0 ")
         text = pc.replace_with_mask(text, foreign, spaced)
     letters, offsets, rows = _cut(*text_buffers(text), nulls(text))
-    buffers = (from_numpy(part).buffers()[1] for part in (offsets, letters))
+    buffers = (from_numpy(array).buffers()[1] for array in (offsets, letters))
     return pa.LargeStringArray.from_buffers(len(rows), *buffers), rows
 
 

@@ -31,7 +31,7 @@ class VectorEncoder(Encoder):
             if length and column.complete:
                 present = column.rows
                 break
-        return cls(column=column.name, length=length, missing=column.nodes - present)
+        return cls(column=column.name, length=length, missing=column.examples - present)
 
     def value_names(self) -> list[str]:
         return [f"{self.column}[{place}]" for place in range(self.length)]

@@ -1,4 +1,4 @@
-"""JSON values as a column. A request to score new nodes is read as a file of them is."""
+"""JSON values as a column. Rows in a request are read as those in a file are."""
 
 from typing import Any
 

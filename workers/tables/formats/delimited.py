@@ -1,4 +1,4 @@
-"""CSV, TSV and edge lists. Every field is read as text, and gets its type from the whole column."""
+"""CSV, TSV and the like. Every field is read as text, and gets its type from the whole column."""
 
 from collections import Counter
 from functools import partial
@@ -14,8 +14,9 @@ from hopline.errors import InputError
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.dialect import SPACES, Dialect, find_dialect
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import MAX_LINE, Lines, open_lines
-from hopline.workers.tables.formats.pieces import Expected, Parser, Part, PieceWriter
+from hopline.workers.tables.formats.pieces import ParsedFile, Parser, PieceWriter
 from hopline.workers.tables.sources import Source
 
 _HEAD = 1 << 17
@@ -35,14 +36,14 @@ def plan_delimited(source: Source, expected: Expected) -> Parser:
                 f"{source.address} starts with over {_HEAD:,} characters of comments or empty "
                 "lines. Remove them."
             )
-    return partial(_parse, source, expected.spec.encoding, dialect, expected.edges)
+    return partial(_parse, source, expected.spec.encoding, dialect, expected.pairs)
 
 
 def _parse(
-    source: Source, encoding: str, dialect: Dialect | None, edges: bool, writer: PieceWriter
-) -> Part:
+    source: Source, encoding: str, dialect: Dialect | None, pairs: bool, writer: PieceWriter
+) -> ParsedFile:
     if dialect is None:
-        return Part([], [], sparse=True)
+        return ParsedFile([], [], sparse=True)
     skipped = Counter(title=dialect.titles)
     cut = _cut_at_spaces if dialect.separator == SPACES else _cut_at_separator
     with open_lines(source, encoding) as lines:
@@ -54,14 +55,14 @@ def _parse(
             for column in columns:
                 if empty.any():
                     empty &= to_numpy(pc.binary_length(column)) == 0
-            comments = holds(pc.starts_with(columns[0], "# ")) & edges
+            comments = holds(pc.starts_with(columns[0], "# ")) & pairs
             skipped.update(empty=int(empty.sum()), comment=int(comments.sum()))
             if not (kept := ~empty & ~comments).all():
                 mask = from_numpy(kept)
                 columns, numbers = [column.filter(mask) for column in columns], numbers[kept]
             writer.add(dict(zip(dialect.names, columns, strict=True)), numbers)
             text = lines.chunk()
-    return Part(
+    return ParsedFile(
         dialect.names,
         [*writer.finish()],
         dialect.headerless,

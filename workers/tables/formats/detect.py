@@ -1,4 +1,4 @@
-"""Which format a file has. Its first bytes say more than its name: `nodes.parquet.gzip`."""
+"""Which format a file has. Its first bytes say more than its name: `users.parquet.gzip`."""
 
 import re
 from collections.abc import Callable
@@ -6,8 +6,9 @@ from functools import partial
 
 from hopline.errors import InputError
 from hopline.workers.tables.formats.delimited import plan_delimited
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.parquet import parse_parquet
-from hopline.workers.tables.formats.pieces import Expected, Parser
+from hopline.workers.tables.formats.pieces import Parser
 from hopline.workers.tables.formats.records import plan_json
 from hopline.workers.tables.sources import Source
 

@@ -11,10 +11,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hopline.errors import InputError
-from hopline.specs.graph import Decimal
+from hopline.specs.columns import Decimal
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import MAX_LINE
 from hopline.workers.tables.formats.names import check_names, find_ends, find_name, list_names
-from hopline.workers.tables.formats.pieces import Expected
 
 SPACES = " "
 """As a separator: any run of spaces and tabs."""
@@ -116,7 +116,7 @@ def find_dialect(head: str, address: str, expected: Expected) -> Dialect | None:
     full = [row for row in reading.body if len(row.fields) == reading.width]
     first = next((row for row in full if all(row.fields[-2:])), reading.body[0])
     above = (row.fields for row in reading.body if row.start < first.start)
-    if not expected.edges or (
+    if not expected.pairs or (
         not any(_starts_as_data(fields, expected) for fields in above)
         and _is_header(first, reading, address, expected)
     ):
@@ -126,34 +126,34 @@ def find_dialect(head: str, address: str, expected: Expected) -> Dialect | None:
 
 def _names_roles(fields: list[str], expected: Expected) -> bool:
     spec = expected.spec
-    if not expected.edges:
+    if not expected.pairs:
         return bool(find_name(fields, spec.id_column))
     if find_name(fields, spec.source_column) and find_name(fields, spec.target_column):
         return True
-    # Other names, such as `start` and `end`, might be those of nodes.
-    return all(find_ends(fields, spec)) and not spec.no_header and not _are_nodes(fields, expected)
+    # Other names, such as `start` and `end`, might be ids.
+    return all(find_ends(fields, spec)) and not spec.no_header and not _are_ids(fields, expected)
 
 
-def _are_nodes(fields: list[str], expected: Expected) -> bool:
+def _are_ids(fields: list[str], expected: Expected) -> bool:
     return expected.ids is not None and bool((expected.ids.find_text(fields[:2]) >= 0).all())
 
 
 def _starts_as_data(fields: list[str], expected: Expected) -> bool:
-    return bool(_NUMBER.fullmatch(fields[0])) or _are_nodes(fields[:1], expected)
+    return bool(_NUMBER.fullmatch(fields[0])) or _are_ids(fields[:1], expected)
 
 
 def _is_header(row: _Row, reading: _Reading, address: str, expected: Expected) -> bool:
-    """Whether the first row of an edge table holds names of columns, though not the usual ones."""
+    """Whether the first row of a table of pairs names its columns, though by unusual names."""
     ends = row.fields[:2] if all(row.fields[:2]) else row.fields[-2:]
     below = {end for other in reading.body if other.start > row.start for end in other.fields[:2]}
     if any(end in below or _starts_as_data([end], expected) for end in ends):
         return False
-    listed = expected.ids is not None and expected.spec.unknown_nodes != "add"
+    listed = expected.ids is not None and not expected.more_ids
     if listed or (below and all(map(_NUMBER.fullmatch, below))):
         return True
     raise InputError(
-        f"{address} starts with {list_names(row.fields)}, which may be a header or an edge. Give "
-        "--no-header if it is an edge, or else --source-column and --target-column."
+        f"{address} starts with {list_names(row.fields)}, which may be a header or data. Give "
+        "--no-header if it is data, or else --source-column and --target-column."
     )
 
 
@@ -166,7 +166,7 @@ def _dialect(reading: _Reading, header: _Row | None, address: str) -> Dialect:
         skip, titles = reading.body[0].start, reading.rows.index(reading.body[0])
     check_names(names, address)
     fields = [field for row in reading.body if row.start >= skip for field in row.fields]
-    # Where semicolons part the fields, a comma is a decimal mark even before three digits.
+    # Where semicolons separate the fields, a comma is a decimal mark even before three digits.
     decimals = r"\d+" if reading.separator == ";" else r"(\d\d?|\d{4,})"
     commas = any(re.fullmatch(rf"[+-]?(\d[\d.]*,{decimals}|0,\d+)", field) for field in fields)
     points = any(re.fullmatch(r"[+-]?([\d,]*\.(\d\d?|\d{4,})|0\.\d+)", field) for field in fields)

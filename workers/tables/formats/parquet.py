@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hopline.errors import InputError
-from hopline.specs.graph import MAX_FEATURES
+from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import is_list
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import check_names
-from hopline.workers.tables.formats.pieces import BATCH_BYTES, Batch, Part, Piece, PieceWriter
+from hopline.workers.tables.formats.pieces import BATCH_BYTES, Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
 _PIECE_ROWS = 1 << 18
@@ -52,7 +52,7 @@ class RowGroups:
         return [self]
 
 
-def parse_parquet(source: Source, writer: PieceWriter) -> Part:
+def parse_parquet(source: Source, writer: PieceWriter) -> ParsedFile:
     """Only the footer is read."""
     with _opened(source) as file:
         schema, metadata = file.schema_arrow, file.metadata
@@ -78,7 +78,7 @@ def parse_parquet(source: Source, writer: PieceWriter) -> Part:
             pieces.append(RowGroups(source, groups, first, rows, dict(sizes), lengths))
             sizes, values = Counter(), Counter()
             start, first, rows = number + 1, first + rows, 0
-    return Part(schema.names, pieces, complete=frozenset(complete))
+    return ParsedFile(schema.names, pieces, complete=frozenset(complete))
 
 
 @contextmanager

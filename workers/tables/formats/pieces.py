@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline.specs.graph import Decimal, GraphSpec
+from hopline.specs.columns import Decimal
 from hopline.storage.files import Files
-from hopline.storage.ids import IdIndex
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 
@@ -39,7 +38,7 @@ class Piece(Protocol):
 
 
 @dataclass(frozen=True)
-class Part:
+class ParsedFile:
     """One file of a table."""
 
     names: list[str]
@@ -52,15 +51,6 @@ class Part:
     decimal: Decimal | None = None
     skipped: Counter[str] = field(default_factory=Counter)
     """The lines that held no row: `title`, `comment` and `empty`."""
-
-
-@dataclass(frozen=True)
-class Expected:
-    """What a table is for, which helps to find its header."""
-
-    spec: GraphSpec
-    edges: bool
-    ids: IdIndex | None = None
 
 
 @dataclass(frozen=True)
@@ -136,5 +126,5 @@ class PieceWriter:
         self._held, self._bytes = [], 0
 
 
-Parser = Callable[[PieceWriter], Part]
+Parser = Callable[[PieceWriter], ParsedFile]
 """A task that reads one file."""

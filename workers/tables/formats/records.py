@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
 from hopline.workers.tables.formats.cells import json_column
+from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
 from hopline.workers.tables.formats.names import check_names, find_ends, find_name
-from hopline.workers.tables.formats.pieces import Expected, Parser, Part, PieceWriter
+from hopline.workers.tables.formats.pieces import ParsedFile, Parser, PieceWriter
 from hopline.workers.tables.sources import Source
 
 MAX_DEPTH = 8
@@ -81,16 +81,16 @@ class _Values:
 
 
 def plan_json(source: Source, expected: Expected) -> Parser:
-    return partial(_parse, source, expected.spec, expected.edges)
+    return partial(_parse, source, expected.spec, expected.pairs)
 
 
-def _parse(source: Source, spec: GraphSpec, edges: bool, writer: PieceWriter) -> Part:
-    stem = source.name.rpartition("/")[2].partition(".")[0] if not edges else ""
-    mapping = _is_mapping(source, spec, edges)
+def _parse(source: Source, spec: ReadOptions, pairs: bool, writer: PieceWriter) -> ParsedFile:
+    stem = source.name.rpartition("/")[2].partition(".")[0] if not pairs else ""
+    mapping = _is_mapping(source, spec, pairs)
     names: dict[str, None] = {}
     with open_lines(source, spec.encoding) as lines:
         values = _Values(lines)
-        records = _entries(values, spec, stem, edges) if mapping else _records(values)
+        records = _entries(values, spec, stem, pairs) if mapping else _records(values)
         batch: list[Record] = []
         numbers: list[int] = []
 
@@ -110,10 +110,10 @@ def _parse(source: Source, spec: GraphSpec, edges: bool, writer: PieceWriter) ->
             if values.consumed > _BATCH_CHARACTERS or len(batch) * len(names) > _BATCH_CELLS:
                 flush()
         flush()
-    return Part([*names], [*writer.finish()], sparse=True)
+    return ParsedFile([*names], [*writer.finish()], sparse=True)
 
 
-def _is_mapping(source: Source, spec: GraphSpec, edges: bool) -> bool:
+def _is_mapping(source: Source, spec: ReadOptions, pairs: bool) -> bool:
     """One object is a record if more follow it, or if it names the id or both ends."""
     with open_lines(source, spec.encoding) as lines:
         head = lines.read(MAX_LINE).lstrip()
@@ -123,7 +123,7 @@ def _is_mapping(source: Source, spec: GraphSpec, edges: bool) -> bool:
         first, stop = json.JSONDecoder().raw_decode(head)
     except (ValueError, RecursionError):
         return True
-    named = all(find_ends([*first], spec)) if edges else find_name([*first], spec.id_column)
+    named = all(find_ends([*first], spec)) if pairs else find_name([*first], spec.id_column)
     return not head[stop:].strip() and not named
 
 
@@ -136,13 +136,13 @@ def _records(values: _Values) -> Iterator[Any]:
         values.row += 1
 
 
-def _entries(values: _Values, spec: GraphSpec, stem: str, edges: bool) -> Iterator[Record]:
-    """For nodes, a value is a column named after the file. For edges, it lists the targets."""
+def _entries(values: _Values, spec: ReadOptions, stem: str, pairs: bool) -> Iterator[Record]:
+    """A value is a column named after the file or, in a table of pairs, lists the targets."""
     for _ in _members(values, "{", "}"):
         key = values.value()
         values.expect(":")
         value = values.value()
-        if edges:
+        if pairs:
             for target in value if isinstance(value, list) else [value]:
                 yield {spec.source_column: key, spec.target_column: target}
         else:

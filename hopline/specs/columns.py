@@ -1,0 +1,10 @@
+"""The choices and limits that apply to the columns of any table."""
+
+from typing import Literal
+
+ColumnType = Literal["number", "vector", "category", "tags", "text", "date"]
+Scale = Literal["auto", "none", "rows", "standard"]
+Decimal = Literal["point", "comma"]
+DateOrder = Literal["day-first", "month-first"]
+
+MAX_FEATURES = 1 << 16
