@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: install demo test test-slow test-browser test-cluster test-examples servers examples \
-	lint bench docs screenshots constraints
+	lint bench docs screenshots constraints pin-release
 
 install: $(INSTALLED)
 
@@ -67,3 +67,7 @@ screenshots: $(INSTALLED)
 # Pin what is in .venv now. torch loses its build tag, so that any platform's wheel matches.
 constraints:
 	$(BIN)/pip freeze --exclude-editable | sed -E 's/^(torch==[^+]*)\+.*/\1/' > constraints.txt
+
+# Keep what this version stores and answers in tests/releases, for every later one to be held to.
+pin-release: $(INSTALLED)
+	$(BIN)/python -m tests.releases.pin
