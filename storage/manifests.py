@@ -29,6 +29,10 @@ class VersionManifest(Manifest):
         """The folders under `data/` that it needs."""
         return {self.data}
 
+    def format(self) -> int:
+        """The oldest format whose readers understand it. Publishing it raises the store to that."""
+        return 1
+
 
 class GraphManifest(VersionManifest):
     kind: str = "tables"
@@ -58,6 +62,12 @@ class GraphManifest(VersionManifest):
     @property
     def grouped(self) -> bool:
         return bool(self.options.get("group_column"))
+
+    def format(self) -> int:
+        new_in_2 = [
+            self.kind not in ("tables", "documents"),
+        ]
+        return 2 if any(new_in_2) else 1
 
 
 class FeatureSetManifest(Manifest):
@@ -105,6 +115,16 @@ class ModelManifest(VersionManifest):
     def prefixes(self) -> set[str]:
         # A graph that was scaled again for a model lies inside that model's data.
         return {self.data, "/".join(self.input.data.split("/")[:2])}
+
+    def format(self) -> int:
+        new_in_2 = [
+            self.input.format() == 2,
+            self.type == "trees" or self.training.get("chosen") == "trees",
+            self.propagation.get("filter") == "statistics",
+            self.options.get("label_features"),
+            self.threshold is not None and self.task != "multilabel",
+        ]
+        return 2 if any(new_in_2) else 1
 
 
 class LiveChoice(Manifest):

@@ -18,7 +18,8 @@ from hopline.storage.models import Model
 from hopline.storage.pins import Pin
 from hopline.storage.versions import Versions, encode_manifest, read_manifest
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this Hopline reads. A store states the oldest that describes it."""
 _MARKER = "hopline.json"
 
 
@@ -78,12 +79,13 @@ class Store:
         self.hold(manifest.data, manifest.digest)
         if borrowed and not any(self.files.walk(manifest.data)):
             raise UnavailableError("The version to be reused was just deleted. Run this again.")
-        self.files.create(_MARKER, json.dumps({"format": FORMAT}).encode())
         self.before_publishing()
+        self._raise_format(manifest.format())
         return Graph(self.files, self.graphs.publish(manifest))
 
     def publish_model(self, manifest: ModelManifest) -> Model:
         self.before_publishing()
+        self._raise_format(manifest.format())
         return Model(self.files, self.models.publish(manifest))
 
     def before_publishing(self) -> None:
@@ -165,11 +167,19 @@ class Store:
     def _choice_key(self, name: str) -> str:
         return f"{self.models.folder(name)}/live.json"
 
-    def _check_format(self) -> None:
+    def _raise_format(self, needed: int) -> None:
+        """Do this before publishing, so that an older Hopline never opens what it would misread."""
+        marker = json.dumps({"format": needed}).encode()
+        if not self.files.create(_MARKER, marker) and self._check_format() < needed:
+            self.files.replace(_MARKER, marker)
+            self.files.sync(_MARKER)
+
+    def _check_format(self) -> int:
+        """The format that the store states, or 0 if it is empty."""
         try:
             found = int(json.loads(self.files.read(_MARKER).tobytes())["format"])
         except FileNotFoundError:
-            return
+            return 0
         except (ValueError, KeyError, TypeError):
             raise damaged(self.files, _MARKER, "states no format version") from None
         if found > FORMAT:
@@ -177,3 +187,4 @@ class Store:
                 f"The store at {self.files.url('')} has format {found}, and this Hopline reads "
                 f"up to format {FORMAT}. Upgrade Hopline."
             )
+        return found
