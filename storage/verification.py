@@ -9,12 +9,12 @@ from typing import Any
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.storage.arrays import Array, damaged
 from hopline.storage.files import Files
+from hopline.storage.graph_files import ID_FILES, graph_files
 from hopline.storage.ids import IDS_FILE
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.parquet import load_table
 from hopline.storage.store import Store
 
-_IDS = (IDS_FILE, "ids/text", "ids/offsets", "ids/slots")
 _OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
 
 
@@ -34,26 +34,8 @@ def verify(store: Store) -> dict[str, Any]:
     return {"ok": not check.damage, "files": check.files, "damage": check.damage}
 
 
-def _graph_parts(graph: GraphManifest) -> list[str]:
-    labels = [*_IDS, "labels", *(["split"] if graph.has_split else [])]
-    parts = [*labels, "classes.parquet"]
-    if graph.kind == "documents":
-        corpus = [f"corpus/{name}" for name in ("tokens", "starts", "frequencies")]
-        return [*parts, *corpus, *(f"words/{name}" for name in _IDS)]
-    if graph.grouped:
-        parts += [
-            f"groups/{name}" for name in (*labels, "of_node", "part_of_node", "parts.parquet")
-        ]
-    for direction, bounds in graph.blocks.items():
-        names = ["indptr", "degrees", "looped"]
-        for block in range(len(bounds) - 1):
-            names += [f"indices/{block}", *([f"weights/{block}"] if graph.weighted else [])]
-        parts += [f"adjacency/{direction}/{name}" for name in names]
-    return [*parts, "features", "encoders.json"]
-
-
-def _model_parts(model: ModelManifest) -> list[str]:
-    return [*_IDS, "predictions", *(f"weights/{name}" for name in model.weights)]
+def _model_files(model: ModelManifest) -> list[str]:
+    return [*ID_FILES, "predictions", *(f"weights/{name}" for name in model.weights)]
 
 
 def _load_json(files: Files, key: str) -> Any:
@@ -79,15 +61,15 @@ class _Check:
                 self.damage.append({"owner": owner, "detail": str(error)})
 
     def graph(self, owner: str, graph: GraphManifest) -> None:
-        parts = _graph_parts(graph)
+        required = graph_files(graph)
         with suppress(DamagedStoreError):  # it is named below, or there are no encoders
             if _load_json(self._files, f"{graph.data}/encoders.json").get("numbers"):
-                parts.append("numbers")
-        self.prefix(owner, graph.data, parts)
+                required.append("numbers")
+        self.prefix(owner, graph.data, required)
 
     def model(self, owner: str, model: ModelManifest) -> None:
         """With what it scores and explains from, which no version of a graph may own."""
-        self.prefix(owner, model.data, _model_parts(model))
+        self.prefix(owner, model.data, _model_files(model))
         self.graph(owner, model.input)
         if model.feature_set and not self._feature_sets.find(model.feature_set):
             raise damaged(self._files, f"features/{model.feature_set}/manifest.json", "is missing")
@@ -102,7 +84,7 @@ class _Check:
                     del self.damage[before:]  # it was deleted meanwhile
 
     def prefix(self, owner: str, prefix: str, required: list[str]) -> None:
-        """Check the parts that must be there, and any other array or table that is."""
+        """Check the files that must be there, and any other array or table that is."""
         if prefix in self._seen:
             return
         self._seen.add(prefix)
@@ -113,7 +95,7 @@ class _Check:
             # A model's own graph is checked as a graph.
             and not file.key.startswith((f"{prefix}/work/", f"{prefix}/graph/"))
         )
-        for key in sorted({*present, *(f"{prefix}/{part}" for part in required)}):
+        for key in sorted({*present, *(f"{prefix}/{name}" for name in required)}):
             self.files += 1
             with self.noting(owner):
                 if key.endswith((".parquet", ".json")):

@@ -9,22 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hopline.errors import InputError
+from hopline.specs.graph import change_addresses
 
 _ROW_GROUP_BYTES = 32 << 20
 
 
 def as_addresses(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`options`, with each table that is in memory written into `folder`."""
-    result = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
-    for option in ("edges", "documents"):
-        if options.get(option) is not None:
-            result[option] = _address(options[option], folder / f"{option}.parquet")
-    if (nodes := options.get("nodes")) is not None:
-        result["nodes"] = [
-            _address(table, folder / f"nodes-{number}.parquet")
-            for number, table in enumerate(nodes if isinstance(nodes, list | tuple) else [nodes], 1)
-        ]
-    return result
+    plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
+    return change_addresses(plain, lambda name, table: _address(table, folder / f"{name}.parquet"))
 
 
 def as_arrow(table: Any, what: str) -> pa.Table:

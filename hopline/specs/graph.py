@@ -1,6 +1,7 @@
 """How tables become a graph."""
 
 import io
+from collections.abc import Callable
 from datetime import date
 from typing import Any, Literal, Self
 
@@ -12,6 +13,14 @@ from hopline.specs.columns import MAX_FEATURES, ColumnType, DateOrder, Decimal, 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
 MAX_PARTS = 8
+
+KIND_OF_INPUT = {
+    "edges": "tables",
+    "nodes": "tables",
+    "dataset": "tables",
+    "documents": "documents",
+}
+"""The options that name input files, each with the kind of graph that it makes."""
 
 
 class GraphSpec(Spec):
@@ -127,6 +136,36 @@ class GraphSpec(Spec):
             raise ValueError("--val-from is later than --test-from. Swap them.")
         return self
 
+    @property
+    def kind(self) -> str:
+        """The kind of graph that it makes, as a manifest names it."""
+        return next(kind for option, kind in KIND_OF_INPUT.items() if getattr(self, option))
+
+    def with_addresses(self, change: Callable[[str], str]) -> Self:
+        """The same, with the address of each input file changed."""
+        given = {option: value for option in KIND_OF_INPUT if (value := getattr(self, option))}
+        return self.model_copy(update=change_addresses(given, lambda _, address: change(address)))
+
+    def without_addresses(self) -> dict[str, Any]:
+        """As JSON, the options that stay the same wherever the files lie."""
+        return self.model_dump(mode="json", exclude={*KIND_OF_INPUT})
+
     def is_default(self, option: str) -> bool:
         """A column that has its default name may be absent. One that the user named may not."""
         return bool(getattr(self, option) == type(self).model_fields[option].default)
+
+
+def change_addresses(options: dict[str, Any], change: Callable[[str, Any], str]) -> dict[str, Any]:
+    """`options`, with `change(name, input)` in place of each input.
+
+    An input is an address or, in Python, a table in memory. Its name is the option's, with a
+    number where the option repeats.
+    """
+    changed = dict(options)
+    for option in KIND_OF_INPUT:
+        value = options.get(option)
+        if isinstance(value, list | tuple):
+            changed[option] = [change(f"{option}-{at}", one) for at, one in enumerate(value, 1)]
+        elif value is not None:
+            changed[option] = change(option, value)
+    return changed

@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph
 from hopline.storage.pins import PINS
-from hopline.workers.graphs.edge_list.ingest import ingest
+from hopline.workers.graphs.ingest import ingest
 from hopline.workers.tables.encoders.fitted import Encoders
 
 
@@ -94,7 +94,7 @@ def load(context, write):
         return str(table if hasattr(table, "exists") else write(table))
 
     def load_graph(nodes=(), edges="source,target\n", context=context, **options):
-        hooks = {name: options.pop(name, None) for name in ("check_budget", "encoders")}
+        hooks = {name: options.pop(name, None) for name in ("check_budget", "like")}
         if "dataset" in options:
             options["dataset"] = str(options["dataset"])
         else:

@@ -11,7 +11,7 @@ from hopline.workers.graphs.homophily import homophily
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.models.kinds import with_defaults
 from hopline.workers.models.stage import check_budget, validate
-from hopline.workers.propagate.stage import require_features
+from hopline.workers.propagate.stage import feature_count
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.progress import Prefixed
 
@@ -21,7 +21,7 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     from hopline.workers.propagate.spectrum import largest_eigenvalues
 
     graph, propagation, spec = context.store.graph(request.name), request.propagation, request.model
-    require_features(graph.manifest)
+    feature_count(graph, propagation)  # refuses a kind of graph that has no feature sets
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
     config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)

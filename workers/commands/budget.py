@@ -14,36 +14,26 @@ from hopline.workers.models.examples import divide
 from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig, kind_of
 from hopline.workers.models.stage import least_training_bytes
-from hopline.workers.propagate.plan import Sizes, least_bytes
+from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.sparse.formulas import result_parts
-
-_MANY_ENTRIES = 1 << 30
-"""Stands for the adjacency's entries, which aren't counted yet."""
 
 
-def check_run(
-    context: Context, config: TrainingConfig, stores_features: bool, outline: Outline
-) -> None:
+def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline: Outline) -> None:
     """Refuse a graph that ingest, propagation or training has too little memory or disk for."""
-    sizes, work = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, True), "run on this graph"
-    propagation = config.propagation if config.propagates else None
+    propagation, work = config.propagation if config.propagates else None, "run on this graph"
+    features = PROPAGATORS[graph_kind].least_needs(outline, propagation)
 
     def require(outputs: int) -> None:
         shape = Shape(outline.nodes, 0, outline.features, outputs)
-        stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
-        if stores_features:
-            stages.append(least_bytes(sizes, propagation))
-        context.budget.require(max(stages), work)
+        training = least_training_bytes(config, shape, outline.groups)
+        context.budget.require(max(outline.least_bytes, features.memory_bytes, training), work)
 
     # Where ingest itself doesn't fit, the labels may be those of the first rows alone.
     if outline.least_bytes > context.budget.available_bytes:
         require(min(max(len(outline.classes), 2), 256))
     require(_count_outputs(outline, config.spec))
-    if stores_features:
-        copies = 1 + result_parts(propagation) if propagation else 1
-        require_disk(context.store.files, copies * sizes.stored_bytes, work)
+    require_disk(context.store.files, features.disk_bytes, work)
 
 
 def check_apply(context: Context, model: ModelManifest, outline: Outline) -> None:

@@ -1,7 +1,6 @@
-"""The files that a spec names: their fingerprint, and the tables that they hold."""
+"""The files that a spec names: their fingerprint, and copies that every worker can read."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,30 +9,18 @@ import xxhash
 import hopline
 from hopline.specs.graph import GraphSpec
 from hopline.storage.ids import IdIndex
-from hopline.workers.graphs.datasets.convert import find_dataset, open_dataset
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
-from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.sources import Source, find_sources
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.sources import Source
 
 
 @dataclass(frozen=True)
 class Inputs:
     spec: GraphSpec
     sources: list[list[Source]]
-    """The files of each node table and then those of the edge table, or those of the dataset."""
+    """The files of each table, in the order that the kind of graph gave them."""
 
-    @classmethod
-    def find(cls, spec: GraphSpec) -> Self:
-        if spec.documents:
-            return cls(spec, [find_sources(spec.documents)])
-        if spec.dataset:
-            return cls(spec, [find_dataset(spec.dataset)])
-        return cls(spec, [find_sources(address) for address in [*spec.nodes, str(spec.edges)]])
-
-    def fingerprint(self, context: Context, encoders: Encoders | None = None) -> str:
+    def fingerprint(self, context: Context, learnt: str | None = None) -> str:
         """Equal for equal content and options, wherever the files lie."""
         every = [source for sources in self.sources for source in sources]
         if context.cluster.local:
@@ -41,13 +28,10 @@ class Inputs:
             digests = context.run("Checking inputs", tasks)[1:]
         else:
             digests = [source.digest() for source in every]
-        options = self.spec.model_dump(
-            mode="json", exclude={"edges", "nodes", "dataset", "documents"}
-        )
+        options = self.spec.without_addresses()
         names = [[source.name for source in sources] for sources in self.sources]
-        given = encoders and encoders.model_dump_json()
         described = json.dumps(
-            [hopline.__version__, options, names, digests, given], sort_keys=True
+            [hopline.__version__, options, names, digests, learnt], sort_keys=True
         )
         return xxhash.xxh3_128_hexdigest(described.encode())
 
@@ -64,27 +48,6 @@ class Inputs:
             for table, sources in enumerate(self.sources)
         ]
         return replace(self, sources=staged)
-
-    def open(
-        self, context: Context, scratch: str
-    ) -> tuple[list[Table], Callable[[IdIndex | None], Table]]:
-        """The node tables, and a way to open the edges once the ids can tell a header from data."""
-        spec = self.spec
-        if spec.dataset:
-            only, edges = open_dataset(context, scratch, self.sources[0], spec)
-            return [only], lambda ids: edges
-        of_nodes = Expected(spec, False, title="nodes")
-        nodes = [
-            open_table(context, f"{scratch}/nodes-{at}", address, sources, of_nodes)
-            for at, (address, sources) in enumerate(zip(spec.nodes, self.sources, strict=False))
-        ]
-        return nodes, lambda ids: open_table(
-            context,
-            f"{scratch}/edges",
-            str(spec.edges),
-            self.sources[-1],
-            Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
-        )
 
 
 def _start_numba() -> str:

@@ -1,6 +1,6 @@
 """A graph's report as lines of text. The command line imports this, so it loads nothing heavy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 _SHOWN_COLUMNS = 30
@@ -19,15 +19,10 @@ _CHANGES = {
 def describe_report(report: dict[str, Any]) -> Iterable[str]:
     """Serves for the report of a dry run too, which has fewer fields."""
     yield from _columns(report["columns"])
-    if groups := report.get("groups"):
-        parts = f", with the parts {', '.join(groups['parts'])}" if groups["parts"] else ""
-        yield f"{groups['count']:,} groups{parts}; {groups['ungrouped_nodes']:,} nodes in none"
-    if texts := report.get("documents"):
-        yield (
-            f"{texts['words']:,} words, {texts['distinct_words']:,} distinct; the longest "
-            f"document has {texts['longest']:,}, and {texts['empty']:,} have none"
-        )
-    yield _labels(report, "groups" if groups else "nodes")
+    for key, describe in _SECTIONS.items():
+        if report.get(key):
+            yield from describe(report[key])
+    yield _labels(report, "groups" if report.get("groups") else "nodes")
     if report["split"]:
         yield "Split: " + ", ".join(f"{name} {count:,}" for name, count in report["split"].items())
     if degrees := report.get("degrees"):
@@ -38,6 +33,22 @@ def describe_report(report: dict[str, Any]) -> Iterable[str]:
         )
     yield from (text.format(report[key]) for key, text in _CHANGES.items() if report.get(key))
     yield from (f"Warning: {warning}" for warning in report["warnings"])
+
+
+def _groups(groups: dict[str, Any]) -> Iterable[str]:
+    parts = f", with the parts {', '.join(groups['parts'])}" if groups["parts"] else ""
+    yield f"{groups['count']:,} groups{parts}; {groups['ungrouped_nodes']:,} nodes in none"
+
+
+def _documents(texts: dict[str, Any]) -> Iterable[str]:
+    yield (
+        f"{texts['words']:,} words, {texts['distinct_words']:,} distinct; the longest "
+        f"document has {texts['longest']:,}, and {texts['empty']:,} have none"
+    )
+
+
+_SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {"groups": _groups, "documents": _documents}
+"""The entries of a report that only some graphs have."""
 
 
 def _labels(report: dict[str, Any], examples: str) -> str:

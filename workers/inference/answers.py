@@ -1,6 +1,6 @@
 """One version of a model, open for scoring new nodes and for explaining known ones."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models import Model
-from hopline.workers.inference.documents import DocumentAnswers
-from hopline.workers.inference.groups import GroupAnswers
-from hopline.workers.inference.heads import HeadAnswers
+from hopline.workers.inference.kind import Answerer
+from hopline.workers.inference.kinds import ANSWERERS
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.results import Floats
 from hopline.workers.models.decoders import decoder_of
-from hopline.workers.models.stored_head import Head
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
@@ -26,32 +24,21 @@ LINKED_NODES = 200
 _APPLY = "Add the nodes to the tables, and score those with hopline apply."
 
 
-class _Kind(Protocol):
-    why_not_explainable: str | None
-    """Why its logits can't be explained, if they can't."""
-
-    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored: ...
-
-    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions: ...
-
-    def links(self, ids: list[str]) -> list[Link]: ...
-
-
 class Answers:
     """Threads may share one. It reads the model's graph, and writes nothing to the store."""
 
     def __init__(self, lookup: Lookup) -> None:
         self.lookup, self._decoder = lookup, decoder_of(lookup.manifest)
-        self._kind = _open(lookup.model)
+        self._answerer = _open(lookup.model)
 
     def score(self, request: NewNodes, max_edges: int) -> bytes:
         """As JSON, what the same weights give the new nodes on the grown graph."""
-        if isinstance(self._kind, str):
-            raise self._refusal(f"{self._kind}, so it can't score nodes on their own. {_APPLY}")
+        if isinstance(self._answerer, str):
+            raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
         self.lookup.renderer.check_size(len(request.nodes))
         with np.errstate(over="ignore", invalid="ignore"):
             try:
-                scored = self._kind.score(request, EdgeAllowance(max_edges, _APPLY))
+                scored = self._answerer.score(request, EdgeAllowance(max_edges, _APPLY))
             except UnicodeEncodeError as error:
                 raise InputError(f"{quote(error.object)} is not Unicode. Correct it.") from None
             logits = scored.logits.astype(np.float32)
@@ -62,9 +49,9 @@ class Answers:
 
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
         """One of a node's logits, split by node and by feature."""
-        kind = self._kind
-        if isinstance(kind, str) or kind.why_not_explainable:
-            reason = kind if isinstance(kind, str) else kind.why_not_explainable
+        answerer = self._answerer
+        if isinstance(answerer, str) or answerer.why_not_explainable:
+            reason = answerer if isinstance(answerer, str) else answerer.why_not_explainable
             raise self._refusal(
                 f"{reason}, so its logits aren't sums over nodes. For explanations, train a "
                 "linear model, such as sgc with its defaults."
@@ -72,7 +59,7 @@ class Answers:
         manifest, [row] = self.lookup.manifest, self.lookup.rows([node])
         output = self._output(row, spec.label)
         allowance = EdgeAllowance(spec.max_edges, "Raise it, or train with fewer --hops.")
-        found = kind.contributions(row, output, allowance)
+        found = answerer.contributions(row, output, allowance)
         nodes, features = (_strongest(one, spec.top) for one in (found.by_node, found.by_feature))
         ids = found.nodes.take(from_numpy(nodes)).to_pylist()
         hops = [None] * len(ids) if found.hops is None else found.hops[nodes].tolist()
@@ -99,7 +86,7 @@ class Answers:
                 "features": _rest(found.by_feature, features),
             },
             "directed": manifest.input.directed,
-            "edges": [link._asdict() for link in kind.links(linked)],
+            "edges": [link._asdict() for link in answerer.links(linked)],
         }
 
     def _output(self, row: int, label: str | None) -> int:
@@ -115,16 +102,11 @@ class Answers:
         return InputError(f"Version {manifest.version} of the model {manifest.name!r} {reason}")
 
 
-def _open(model: Model) -> _Kind | str:
-    """What answers for this kind of model, or else why nothing can."""
-    manifest = model.manifest
-    if manifest.smoothed:
+def _open(model: Model) -> Answerer | str:
+    """What answers for this model, or else why nothing can."""
+    if model.manifest.smoothed:
         return "was corrected and smoothed over the whole graph"
-    if manifest.input.kind == "documents":
-        return DocumentAnswers(model)
-    if head := Head.of(model):
-        return (GroupAnswers if manifest.grouped else HeadAnswers)(model, head)
-    return f"is a graph network ({manifest.type})"
+    return ANSWERERS[model.manifest.input.kind](model)
 
 
 def _strongest(values: Floats, top: int) -> NDArray[np.int64]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +15,6 @@ from hopline.storage.uploads import SCHEME, UPLOADS, upload_key
 
 R = TypeVar("R", bound=BaseRequest)
 
-ADDRESS_FIELDS = ("edges", "nodes", "dataset", "documents")
-"""The options of a graph that name input files."""
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -35,7 +32,7 @@ class InputSandbox:
         """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
         groups = {key: value for key, value in request if isinstance(value, GraphSpec)}
         return request.model_copy(
-            update={key: _with_addresses(spec, self._locate) for key, spec in groups.items()}
+            update={key: spec.with_addresses(self._locate) for key, spec in groups.items()}
         )
 
     def check(self, address: str) -> None:
@@ -78,12 +75,3 @@ class InputSandbox:
                 f"There is no file at {address}. A job's paths start at the server's --data-root."
             )
         return path
-
-
-def _with_addresses(spec: GraphSpec, change: Callable[[str], str]) -> GraphSpec:
-    changed = {
-        field: change(value) if isinstance(value, str) else [*map(change, value)]
-        for field, value in spec
-        if field in ADDRESS_FIELDS and value is not None
-    }
-    return spec.model_copy(update=changed)

@@ -1,23 +1,19 @@
 """The propagate stage: from a stored graph to a feature set, planned, resumable and reused."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hopline.errors import DamagedStoreError, InputError
+from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet, feature_set_key
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import FeatureSetManifest, GraphManifest
 from hopline.storage.summaries import feature_set_summary
-from hopline.workers.propagate.reuse import smooth_from_stored
-from hopline.workers.propagate.smoothing import plan_for
+from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import result_parts
 
 
 @dataclass(frozen=True)
@@ -32,23 +28,15 @@ class Propagated:
 def propagate(context: Context, graph: Graph, spec: PropagationSpec) -> Propagated:
     """The feature set that `spec` gives on `graph`, computed unless the store has it."""
     manifest, feature_sets = graph.manifest, context.store.feature_sets
-    require_features(manifest)
     spec = effective(spec, manifest)
     key = feature_set_key(manifest.digest, spec.model_dump())
     if found := feature_sets.find(key):
         _check_whole(context, found.values())
         return Propagated(found, reused=True)
 
-    plan = plan_for(context, graph, manifest.features, spec)
-    prefix, columns = f"features/{key}", manifest.features * result_parts(spec)
-    written = sum(file.size for file in graph.files.walk(prefix))
-    require_disk(graph.files, plan.disk_bytes - written, "propagate this graph")
-    target = feature_sets.create_values(key, manifest.nodes, columns)
+    columns = feature_count(graph, spec)
     try:
-        smooth_from_stored(context, graph, graph.features(), target, spec, plan, f"{prefix}/work")
-    except InputError:
-        graph.files.remove(prefix)
-        raise
+        PROPAGATORS[manifest.kind].write(context, graph, spec, key)
     except (DamagedStoreError, FileNotFoundError):
         # Another run of the same work may have finished first, and cleared the hops they shared.
         if not feature_sets.find(key):
@@ -61,7 +49,7 @@ def propagate(context: Context, graph: Graph, spec: PropagationSpec) -> Propagat
         propagation=spec.model_dump(),
     )
     published = feature_sets.publish(described, graph)
-    graph.files.remove(f"{prefix}/work")
+    graph.files.remove(f"features/{key}/work")
     return Propagated(published, reused=False)
 
 
@@ -73,30 +61,19 @@ def stored(context: Context, graph: Graph, spec: PropagationSpec) -> FeatureSet 
 
 
 def estimate(context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
-    require_features(graph.manifest)
-    plan = plan_for(context, graph, graph.manifest.features, effective(spec, graph.manifest))
-    return {
-        "memory_mib": math.ceil((context.budget.reserved + plan.data_bytes) / MIB),
-        "disk_mib": math.ceil(plan.disk_bytes / MIB),
-        "tasks": plan.tasks,
-        "budget_mib": context.budget.total // MIB,
-    }
+    propagator = PROPAGATORS[graph.manifest.kind]
+    projected = propagator.estimate(context, graph, effective(spec, graph.manifest))
+    return projected | {"budget_mib": context.budget.total // MIB}
 
 
-def require_features(graph: GraphManifest) -> None:
-    if graph.kind != "tables":
-        raise InputError(
-            f"The graph {graph.name!r} is of {graph.kind}, so X is the identity and S^K X is never "
-            "stored. Use train or compare on it."
-        )
+def feature_count(graph: Graph, spec: PropagationSpec) -> int:
+    """The columns of the feature set. A kind of graph that has no feature sets is refused."""
+    return PROPAGATORS[graph.manifest.kind].feature_count(graph, spec)
 
 
 def effective(spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
     """`spec` with the options that change nothing at their defaults, so that results are shared."""
-    idle = set() if graph.directed else {"direction"}
-    if spec.filter in ("power", "stack"):
-        idle.add("alpha")
-    return PropagationSpec(**spec.model_dump(exclude=idle))
+    return PROPAGATORS[graph.kind].effective(spec, graph)
 
 
 def _check_whole(context: Context, values: Array) -> None:

@@ -18,7 +18,7 @@ def test_given_encoders_are_used_and_saved_whatever_the_new_file_spells(load):
         "ID;City ;extra;joined;AGE\nb;Lima;1;02/03/2024;40\na;Oslo;2;2024-01-25;20,5\nc;Pune;3;;\n"
     )
     new = load(
-        text, "source,target\na,b\n", encoders=old.encoders, ignore_column=["gone"], **options
+        text, "source,target\na,b\n", like=old.graph.manifest, ignore_column=["gone"], **options
     )
     assert new.encoders.model_dump() == old.encoders.model_dump()
     np.testing.assert_array_equal(new.x, [*old.x[::-1], np.zeros(4)])
@@ -27,18 +27,18 @@ def test_given_encoders_are_used_and_saved_whatever_the_new_file_spells(load):
 
 
 def test_a_column_that_given_encoders_need_is_asked_for_by_name(load, refusal):
-    encoders = load(OLD, label_column="kind").encoders
-    assert "trained on: 'age', 'joined'" in refusal("id,city\na,Oslo\n", encoders=encoders)
+    like = load(OLD, label_column="kind").graph.manifest
+    assert "trained on: 'age', 'joined'" in refusal("id,city\na,Oslo\n", like=like)
 
 
 def test_the_same_files_with_other_encoders_are_not_taken_for_the_same_graph(load, write):
     path, earlier = write("id,x\na,1\nb,5\n"), load("id,x\na,10\nb,50\n")
-    assert load(path).digest != load(path, encoders=earlier.encoders).digest
+    assert load(path).digest != load(path, like=earlier.graph.manifest).digest
 
 
 def test_random_features_of_given_encoders_follow_the_ids(load):
     old = load(edges="source,target\na,b\n", max_width=16)
-    new = load("id,x\nb,1\na,2\n", encoders=old.encoders)
+    new = load("id,x\nb,1\na,2\n", like=old.graph.manifest)
     np.testing.assert_array_equal(new.x, old.x[::-1])
 
 

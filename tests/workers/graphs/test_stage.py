@@ -9,7 +9,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage import panels
 from hopline.workers.graphs.edge_list import edges as edges_module
-from hopline.workers.graphs.edge_list.ingest import ingest, preview
+from hopline.workers.graphs.ingest import ingest, preview
 from hopline.workers.graphs.report import describe_report
 from hopline.workers.runtime.cluster import EmbeddedCluster
 from hopline.workers.runtime.memory import MIB, Budget

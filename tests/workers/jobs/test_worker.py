@@ -18,7 +18,7 @@ from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.storage.verification import verify
-from hopline.workers.graphs.edge_list.ingest import ingest
+from hopline.workers.graphs.ingest import ingest
 from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress

@@ -1,32 +1,31 @@
 """Ingest of a table of documents. The edges follow from the words, so only the words are stored."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from hopline.errors import DamagedStoreError, InputError, NotFoundError
+from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
+from hopline.storage.files import Files
 from hopline.storage.graphs import Graph, GraphDraft, Split
 from hopline.storage.ids import IdIndex
 from hopline.storage.manifests import GraphManifest
-from hopline.storage.store import Store
+from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.documents.corpus import Corpus, load_words
 from hopline.workers.graphs.documents.reading import read_corpus
-from hopline.workers.graphs.edge_list.ingest import graph_digest
 from hopline.workers.graphs.edge_list.plan import ShortOfMemoryError, SurveyBudget, guess_outline
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_labels
 from hopline.workers.graphs.nodes import Nodes, read_nodes
-from hopline.workers.graphs.outline import BudgetCheck, Outline, outline_of
+from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, list_names
+from hopline.workers.tables.sources import find_sources
 from hopline.workers.tables.table import open_table
 
 _FOR_TABLES = (
@@ -36,7 +35,7 @@ _FOR_TABLES = (
 
 
 @dataclass(frozen=True)
-class _Documents:
+class _Survey:
     table: NodeTable
     """Its one feature is the text."""
     nodes: Nodes
@@ -44,61 +43,48 @@ class _Documents:
     words: IdIndex
 
 
-def ingest_documents(
-    context: Context,
-    name: str,
-    spec: GraphSpec,
-    *,
-    check_budget: BudgetCheck | None = None,
-    for_model: bool = False,
-) -> Graph:
-    """Publish a new version of the graph `name`. `check_budget` may refuse it before it is stored.
+class Documents:
+    """A table of texts. Those that a model is to score need have no labels and no words."""
 
-    Documents that are read `for_model`, to be scored by one, need have no labels and no words.
-    """
-    store, inputs = context.store, _inputs(spec)
-    check_budget = check_budget or (lambda outline: None)
-    fingerprint = inputs.fingerprint(context) + "-for-model" * for_model
-    if earlier := _same_inputs(store, name, fingerprint):
-        check_budget(outline_of(earlier))
-        fields = earlier.manifest.model_dump(exclude={"created", "version"})
-    else:
-        with store.draft() as data, store.scratch() as scratch:
-            found = _survey(context, scratch, inputs, check_budget, for_model)
-            fields = _save(GraphDraft(store.files, data), found)
-    options = spec.model_dump(mode="json")
-    own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
-    return store.publish_graph(GraphManifest(**fields | own))
+    input_flags = "--documents"
 
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        for option in _FOR_TABLES:
+            if not spec.is_default(option):
+                flag = "--" + option.replace("_", "-")
+                raise InputError(f"--documents makes its own edges and features. Leave {flag} out.")
+        return Inputs(spec, [find_sources(str(spec.documents))])
 
-def preview_documents(context: Context, spec: GraphSpec) -> dict[str, Any]:
-    """How the table would be read. Nothing is stored."""
-    inputs = _inputs(spec)
-    with TemporaryDirectory(prefix="hopline-") as folder:
-        if context.cluster.local:
-            context = replace(context, store=Store(folder))
-        with context.store.scratch() as scratch:
-            found = _survey(context, scratch, inputs, lambda outline: None, False)
-            sizes = {"nodes": len(found.corpus), "features": len(found.words)}
-            return sizes | {"report": _report(found)}
+    def learnt(self, files: Files, like: GraphManifest) -> str:
+        """The words are matched to the model's only when they are scored."""
+        return "for a model"
 
+    def preview(
+        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
+    ) -> dict[str, Any]:
+        found = _survey(context, scratch, inputs, lambda outline: None, for_model=False)
+        return {"nodes": len(found.corpus), "features": len(found.words), "report": _report(found)}
 
-def _inputs(spec: GraphSpec) -> Inputs:
-    for option in _FOR_TABLES:
-        if not spec.is_default(option):
-            flag = "--" + option.replace("_", "-")
-            raise InputError(f"--documents makes its own edges and features. Leave {flag} out.")
-    return Inputs.find(spec)
+    def build(
+        self,
+        context: Context,
+        draft: GraphDraft,
+        scratch: str,
+        inputs: Inputs,
+        check_budget: BudgetCheck,
+        like: GraphManifest | None,
+    ) -> dict[str, Any]:
+        return _save(draft, _survey(context, scratch, inputs, check_budget, like is not None))
+
+    def check_whole(self, context: Context, graph: Graph) -> None:
+        Corpus.load(graph), load_words(graph)
 
 
 def _survey(
     context: Context, scratch: str, inputs: Inputs, check_budget: BudgetCheck, for_model: bool
-) -> _Documents:
+) -> _Survey:
     spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
-    raised, [sources] = (
-        replace(context, budget=budget),
-        inputs.within_reach(context, scratch).sources,
-    )
+    raised, [sources] = replace(context, budget=budget), inputs.sources
     opened = open_table(
         raised, f"{scratch}/table", str(spec.documents), sources, Expected(spec, False)
     )
@@ -129,10 +115,10 @@ def _survey(
             raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
     labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
     check(Outline(len(corpus), len(words), *labels, max(budget.asked)))
-    return _Documents(table, nodes, corpus, words)
+    return _Survey(table, nodes, corpus, words)
 
 
-def _save(draft: GraphDraft, found: _Documents) -> dict[str, Any]:
+def _save(draft: GraphDraft, found: _Survey) -> dict[str, Any]:
     """Store every array, and give the manifest's account of them."""
     nodes, corpus, words = found.nodes, found.corpus, found.words
     draft.save_ids(nodes.ids)
@@ -144,8 +130,6 @@ def _save(draft: GraphDraft, found: _Documents) -> dict[str, Any]:
     for values in (words.offsets, words.text, corpus.starts, corpus.tokens):
         text.update(values.data)
     return {
-        "kind": "documents",
-        "data": draft.data,
         "nodes": len(corpus),
         "edges": int(corpus.frequencies.sum()),
         "features": len(words),
@@ -158,7 +142,7 @@ def _save(draft: GraphDraft, found: _Documents) -> dict[str, Any]:
     }
 
 
-def _report(found: _Documents) -> dict[str, Any]:
+def _report(found: _Survey) -> dict[str, Any]:
     node, split, lengths = found.table, found.nodes.split, np.diff(found.corpus.starts)
     empty = int((lengths == 0).sum())
     labels, warnings = report_labels(found.nodes.labels, found.nodes)
@@ -185,14 +169,3 @@ def _report(found: _Documents) -> dict[str, Any]:
         **{f"{kind}_lines": node.table.skipped[kind] for kind in ("title", "comment", "empty")},
         "warnings": warnings,
     }
-
-
-def _same_inputs(store: Store, name: str, fingerprint: str) -> Graph | None:
-    """The newest version that was made from the same input, if all that it stored is whole."""
-    with suppress(DamagedStoreError, NotFoundError):
-        for manifest in reversed(store.graphs.history(name)):
-            if manifest.inputs == fingerprint:
-                graph = store.graph(name, manifest.version)
-                graph.ids(), outline_of(graph), Corpus.load(graph), load_words(graph)
-                return graph
-    return None

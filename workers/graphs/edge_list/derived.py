@@ -22,7 +22,7 @@ from hopline.workers.graphs.adjacency import (
     spill_edges,
 )
 from hopline.workers.graphs.blocks import Written, finish_blocks, write_block
-from hopline.workers.graphs.edge_list.ingest import graph_digest
+from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
 from hopline.workers.graphs.nodes import BYTES_PER_NODE
 from hopline.workers.runtime.cluster import checkpoint

@@ -1,79 +1,67 @@
-"""Ingest from end to end."""
+"""Ingest of an edge list: the survey, then the adjacency, and then the features."""
 
-from dataclasses import replace
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays import Array
+from hopline.storage.files import Files
 from hopline.storage.graphs import Adjacency, Graph, GraphDraft
-from hopline.storage.ids import IDS_FILE, IdIndex
 from hopline.storage.manifests import GraphManifest
-from hopline.storage.parquet import load_table
-from hopline.storage.store import Store
 from hopline.workers.graphs.adjacency import MergedEdges, build_adjacency
+from hopline.workers.graphs.datasets.convert import find_dataset
+from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.edge_list.edges import drop_warnings, map_edges
 from hopline.workers.graphs.edge_list.survey import survey
 from hopline.workers.graphs.features import write_features
 from hopline.workers.graphs.inputs import Inputs
-from hopline.workers.graphs.outline import BudgetCheck, outline_of
+from hopline.workers.graphs.outline import BudgetCheck
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.sources import find_sources
 
 
-def ingest(
-    context: Context,
-    name: str,
-    spec: GraphSpec,
-    *,
-    check_budget: BudgetCheck | None = None,
-    encoders: Encoders | None = None,
-) -> Graph:
-    """Publish a new version of the graph `name`.
+class EdgeList:
+    """A table of edges with any tables of nodes, or a benchmark's download."""
 
-    `check_budget` is given an outline before the heavy work, and may refuse it. `encoders`, those
-    of an earlier graph, are used in place of fitting new ones.
-    """
-    store, inputs = context.store, Inputs.find(spec)
-    check_budget = check_budget or (lambda outline: None)
-    fingerprint = inputs.fingerprint(context, encoders)
-    if earlier := _same_inputs(context, name, fingerprint):
-        check_budget(outline_of(Graph(store.files, earlier)))
-        fields = earlier.model_dump(exclude={"created", "version"})
-    else:
-        with store.draft() as data, store.scratch() as scratch:
-            inputs = inputs.within_reach(context, scratch)
-            fields = _build(
-                context, GraphDraft(store.files, data), scratch, inputs, check_budget, encoders
-            )
-    options = spec.model_dump(mode="json")
-    own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
-    return store.publish_graph(GraphManifest(**fields | own))
+    input_flags = "--edges and --nodes"
 
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        """The files of each node table and then those of the edges, or those of the dataset."""
+        if spec.dataset:
+            return Inputs(spec, [find_dataset(spec.dataset)])
+        return Inputs(spec, [find_sources(address) for address in [*spec.nodes, str(spec.edges)]])
 
-def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:
-    """How the columns would be read. Nothing is stored."""
-    inputs = Inputs.find(spec)
-    with TemporaryDirectory(prefix="hopline-") as folder:
-        if context.cluster.local:
-            context = replace(context, store=Store(folder))
-        with context.store.scratch() as scratch:
-            draft = GraphDraft(context.store.files, f"{scratch}/draft")
-            found = survey(context, draft, scratch, inputs.within_reach(context, scratch))
-            sizes = {"nodes": len(found.nodes.ids), "features": found.fitted.encoders.width}
-            return sizes | {"report": found.report()}
+    def learnt(self, files: Files, like: GraphManifest) -> str:
+        return Encoders.load(files, like.data).model_dump_json()
 
+    def preview(
+        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
+    ) -> dict[str, Any]:
+        found = survey(context, draft, scratch, inputs)
+        sizes = {"nodes": len(found.nodes.ids), "features": found.fitted.encoders.width}
+        return sizes | {"report": found.report()}
 
-def graph_digest(ids: IdIndex, edges: str, features: str) -> str:
-    digest = xxhash.xxh3_128(f"{edges} {features}".encode())
-    digest.update(ids.offsets.data)
-    digest.update(ids.text.data)
-    return digest.hexdigest()
+    def build(
+        self,
+        context: Context,
+        draft: GraphDraft,
+        scratch: str,
+        inputs: Inputs,
+        check_budget: BudgetCheck,
+        like: GraphManifest | None,
+    ) -> dict[str, Any]:
+        encoders = Encoders.load(draft.files, like.data) if like else None
+        return _build(context, draft, scratch, inputs, check_budget, encoders)
+
+    def check_whole(self, context: Context, graph: Graph) -> None:
+        scaled = Encoders.load(graph.files, graph.manifest.data).numbers
+        matrices = [graph.features(), *([graph.numbers()] if scaled else [])]
+        tasks = [partial(_check_features, one, at) for one in matrices for at in range(one.grid[0])]
+        tasks += [partial(_check_adjacency, graph.adjacency(way)) for way in graph.manifest.blocks]
+        context.run("Checking the stored graph", tasks)
 
 
 def _build(
@@ -116,7 +104,6 @@ def _build(
         "degrees": _degrees(draft, merged),
     }
     return {
-        "data": draft.data,
         "nodes": count,
         "edges": merged.edges,
         "features": encoders.width,
@@ -143,27 +130,6 @@ def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:
         "isolated": int(((degrees == 0) & (counts.get("out", degrees) == 0)).sum()),
         "median": float(np.median(degrees, overwrite_input=True)),
     }
-
-
-def _same_inputs(context: Context, name: str, fingerprint: str) -> GraphManifest | None:
-    """The newest version that was made from the same input, if all that it stored is whole."""
-    files = context.store.files
-    try:
-        history = reversed(context.store.graphs.history(name))
-        earlier = next((manifest for manifest in history if manifest.inputs == fingerprint), None)
-        if earlier is None:
-            return None
-        graph = context.store.graph(name, earlier.version)
-        graph.ids(), graph.labels(), graph.class_array(), graph.split(), graph.groups()
-        load_table(files, f"{earlier.data}/{IDS_FILE}")
-        scaled = Encoders.load(files, earlier.data).numbers
-        matrices = [graph.features(), *([graph.numbers()] if scaled else [])]
-        tasks = [partial(_check_features, one, at) for one in matrices for at in range(one.grid[0])]
-        tasks += [partial(_check_adjacency, graph.adjacency(way)) for way in earlier.blocks]
-        context.run("Checking the stored graph", tasks)
-    except (DamagedStoreError, NotFoundError):
-        return None
-    return earlier
 
 
 def _check_features(features: Array, block: int) -> None:

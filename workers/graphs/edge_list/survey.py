@@ -10,6 +10,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import GraphDraft, Split
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.columns import Fitted, fit_columns
+from hopline.workers.graphs.datasets.convert import open_dataset
 from hopline.workers.graphs.edge_list.edges import find_new_ids
 from hopline.workers.graphs.edge_list.plan import (
     ShortOfMemoryError,
@@ -27,8 +28,9 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import list_names
-from hopline.workers.tables.table import Table
+from hopline.workers.tables.table import Table, open_table
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ def survey(
     """
     spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
     raised = replace(context, budget=budget)
-    node_tables, open_edges = inputs.open(raised, scratch)
+    node_tables, open_edges = _open_tables(raised, scratch, inputs)
     known = None if given is None else [one.column for one in given.columns if one.type != "random"]
     tables = node_roles(node_tables, spec, known)
 
@@ -151,6 +153,28 @@ def survey(
     labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
     check(Outline(count, encoders.width, *labels, least))
     return found
+
+
+def _open_tables(
+    context: Context, scratch: str, inputs: Inputs
+) -> tuple[list[Table], Callable[[IdIndex | None], Table]]:
+    """The node tables, and a way to open the edges once the ids can tell a header from data."""
+    spec, sources = inputs.spec, inputs.sources
+    if spec.dataset:
+        only, edges = open_dataset(context, scratch, sources[0], spec)
+        return [only], lambda ids: edges
+    of_nodes = Expected(spec, False, title="nodes")
+    nodes = [
+        open_table(context, f"{scratch}/nodes-{at}", address, sources[at], of_nodes)
+        for at, address in enumerate(spec.nodes)
+    ]
+    return nodes, lambda ids: open_table(
+        context,
+        f"{scratch}/edges",
+        str(spec.edges),
+        sources[-1],
+        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
+    )
 
 
 def _read(

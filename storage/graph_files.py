@@ -1,0 +1,40 @@
+"""The arrays and tables that a stored graph of each kind must have, under its `data`."""
+
+from collections.abc import Callable
+
+from hopline.storage.ids import IDS_FILE
+from hopline.storage.manifests import GraphManifest
+
+ID_FILES = (IDS_FILE, "ids/text", "ids/offsets", "ids/slots")
+
+
+def graph_files(graph: GraphManifest) -> list[str]:
+    return [*_example_files(graph), "classes.parquet", *_FILES_OF_KIND[graph.kind](graph)]
+
+
+def _example_files(graph: GraphManifest) -> list[str]:
+    return [*ID_FILES, "labels", *(["split"] if graph.has_split else [])]
+
+
+def _edge_list_files(graph: GraphManifest) -> list[str]:
+    found = ["features", "encoders.json"]
+    if graph.grouped:
+        names = [*_example_files(graph), "of_node", "part_of_node", "parts.parquet"]
+        found += [f"groups/{name}" for name in names]
+    for direction, bounds in graph.blocks.items():
+        names = ["indptr", "degrees", "looped"]
+        for block in range(len(bounds) - 1):
+            names += [f"indices/{block}", *([f"weights/{block}"] if graph.weighted else [])]
+        found += [f"adjacency/{direction}/{name}" for name in names]
+    return found
+
+
+def _document_files(graph: GraphManifest) -> list[str]:
+    corpus = [f"corpus/{name}" for name in ("tokens", "starts", "frequencies")]
+    return [*corpus, *(f"words/{name}" for name in ID_FILES)]
+
+
+_FILES_OF_KIND: dict[str, Callable[[GraphManifest], list[str]]] = {
+    "tables": _edge_list_files,
+    "documents": _document_files,
+}

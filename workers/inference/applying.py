@@ -1,0 +1,38 @@
+"""Scoring a newer graph with a stored model's weights."""
+
+from collections.abc import Callable
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.storage.models import Model
+from hopline.workers.inference.projection import linear_outputs
+from hopline.workers.models.stage import Trained, rescore
+from hopline.workers.models.stored_head import Head, layers_of
+from hopline.workers.runtime.context import Context
+
+
+def apply_model(context: Context, model: Model, graph: Graph, live: bool) -> Trained:
+    """Publish a new version of `model`, which predicts on `graph`."""
+    shortcut = _SHORTCUTS.get(graph.manifest.kind)
+    with context.store.scratch() as scratch:
+        outputs = shortcut(context, model, graph, scratch) if shortcut else None
+        return rescore(context, model, graph, live, outputs)
+
+
+def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -> Array | None:
+    """A linear head's outputs, where they are fewer to propagate than the features."""
+    manifest = model.manifest
+    head = None if manifest.grouped else Head.of(model)
+    narrower = len(manifest.classes) <= graph.manifest.features
+    if not (head and head.linear and narrower) or head.unit_rows:
+        return None
+    [(weight, bias)] = layers_of(model.weights())
+    propagation = PropagationSpec(**manifest.propagation)
+    return linear_outputs(context, graph, propagation, weight, bias, scratch)
+
+
+_SHORTCUTS: dict[str, Callable[[Context, Model, Graph, str], Array | None]] = {
+    "tables": _project_first,
+}
+"""The kinds of graph on which a model's outputs can sometimes be had without a feature set."""

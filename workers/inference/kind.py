@@ -1,0 +1,20 @@
+"""What scoring and explaining need from a kind of graph. The kinds are listed in `kinds.py`."""
+
+from typing import Protocol
+
+from hopline.specs.answering import NewNodes
+from hopline.workers.inference.neighbourhood import EdgeAllowance
+from hopline.workers.inference.results import Contributions, Link, Scored
+
+
+class Answerer(Protocol):
+    """One version of a model, with what it needs of its graph."""
+
+    why_not_explainable: str | None
+    """Why its logits can't be explained, if they can't."""
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored: ...
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions: ...
+
+    def links(self, ids: list[str]) -> list[Link]: ...

@@ -1,0 +1,23 @@
+"""What scores and explains for the models of each kind of graph."""
+
+from collections.abc import Callable
+
+from hopline.storage.models import Model
+from hopline.workers.inference.documents import DocumentAnswers
+from hopline.workers.inference.groups import GroupAnswers
+from hopline.workers.inference.heads import HeadAnswers
+from hopline.workers.inference.kind import Answerer
+from hopline.workers.models.stored_head import Head
+
+
+def _edge_list_answerer(model: Model) -> Answerer | str:
+    if head := Head.of(model):
+        return (GroupAnswers if model.manifest.grouped else HeadAnswers)(model, head)
+    return f"is a graph network ({model.manifest.type})"
+
+
+ANSWERERS: dict[str, Callable[[Model], Answerer | str]] = {
+    "tables": _edge_list_answerer,
+    "documents": DocumentAnswers,
+}
+"""Each gives what answers for a model, or else the reason why nothing can."""

@@ -1,0 +1,33 @@
+"""What the propagate stage needs from a kind of graph. The kinds are listed in `kinds.py`."""
+
+from typing import Any, NamedTuple, Protocol
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.graphs import Graph
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.graphs.outline import Outline
+from hopline.workers.runtime.context import Context
+
+
+class Needs(NamedTuple):
+    memory_bytes: int
+    disk_bytes: int
+
+
+class Propagator(Protocol):
+    """How one kind of graph gets its feature sets."""
+
+    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        """`spec` with the options that change nothing at their defaults, to share results."""
+
+    def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
+        """The columns of the feature set."""
+
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
+        """For a graph that is not stored yet. `spec` is None if no feature set will be made."""
+
+    def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
+        """At least the projected `memory_mib`, `disk_mib` and `tasks`."""
+
+    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
+        """Fill the values of the feature set `key`. Other files go under `features/KEY/work`."""
