@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from hopline.specs.propagation import Direction
 from hopline.storage import arrays
 from hopline.storage.arrays import Array
+from hopline.storage.csr import Csr
 from hopline.storage.files import Files
 from hopline.storage.ids import IdIndex
 from hopline.storage.manifests import GraphManifest
@@ -27,14 +27,6 @@ class Split(IntEnum):
     TRAIN = 1
     VAL = 2
     TEST = 3
-
-
-class Rows(NamedTuple):
-    """Consecutive rows of an adjacency in CSR form. A row lists the nodes that it gathers from."""
-
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    weights: NDArray[np.float32] | None
 
 
 @dataclass(frozen=True)
@@ -58,14 +50,14 @@ class Adjacency:
         """Whether the input gave each node a loop."""
         return arrays.load(self.files, f"{self.key}/looped")
 
-    def block(self, block: int, indptr: NDArray[np.int64]) -> Rows:
+    def block(self, block: int, indptr: NDArray[np.int64]) -> Csr:
         """One block, mapped from its files. `indptr` is that of the whole adjacency."""
         starts = indptr[self.bounds[block] : self.bounds[block + 1] + 1]
         indices = arrays.load(self.files, f"{self.key}/indices/{block}")
         weights = arrays.load(self.files, f"{self.key}/weights/{block}") if self.weighted else None
-        return Rows(starts - starts[0], indices, weights)
+        return Csr(starts - starts[0], indices, weights)
 
-    def save_block(self, block: int, rows: Rows) -> None:
+    def save_block(self, block: int, rows: Csr) -> None:
         arrays.save(self.files, f"{self.key}/indices/{block}", rows.indices)
         if rows.weights is not None:
             arrays.save(self.files, f"{self.key}/weights/{block}", rows.weights)

@@ -13,11 +13,12 @@ from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.propagation import Filter, Normalization, PropagationSpec, SelfLoops
+from hopline.storage.csr import Csr
 from hopline.storage.panels import PANEL_WIDTHS
 from hopline.workers.runtime.devices import check_device
 from hopline.workers.sparse import direct
 from hopline.workers.sparse.blocks import Block, deal
-from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original, result_parts
+from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original, sections
 from hopline.workers.sparse.layout import cache_share, choose_layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import PanelSpace, pack, padded_width, unpack
@@ -136,7 +137,7 @@ class _Smoother:
                 "Give one row for each node."
             )
         spec, total = self._spec, values.shape[1]
-        result = np.empty((self.nodes, total * result_parts(spec)), np.float32)
+        result = np.empty((self.nodes, total * sections(spec)), np.float32)
         if keeps_original(spec):
             result[:, :total] = values
         steps = filter_steps(spec)
@@ -160,8 +161,8 @@ class _Smoother:
             panels = space.panels(padded_width(columns))
             in_threads(partial(load, panels[0], first, columns), spans)
             smoothed = operator.smooth(panels, steps, lambda: None)
-            for part, panel in enumerate(smoothed, keeps_original(spec)):
-                in_threads(partial(save, panel, part * total + first, columns), spans)
+            for section, panel in enumerate(smoothed, 1 if keeps_original(spec) else 0):
+                in_threads(partial(save, panel, section * total + first, columns), spans)
         return result
 
 
@@ -174,11 +175,11 @@ def _measure(matrix: sp.csr_array, spec: PropagationSpec, threads: int) -> tuple
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"The adjacency holds {matrix.dtype}. Weights must be real numbers.")
     kinds = ((matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32))
-    block = Block(0, *(frozen(np.ascontiguousarray(*kind)) for kind in kinds))
+    block = Block(0, Csr(*(frozen(np.ascontiguousarray(*kind)) for kind in kinds)))
     degrees, looped = np.empty(matrix.shape[0]), np.zeros(matrix.shape[0], np.bool_)
 
     def scan(share: list[Block]) -> tuple[int, bool]:
-        return _scan(*share[0], degrees, looped)
+        return _scan(share[0].first, *share[0].csr, degrees, looped)
 
     faults, plain = zip(*in_threads(scan, deal([block], threads)), strict=True)
     if rows := [row for row in faults if row >= 0]:
@@ -187,7 +188,7 @@ def _measure(matrix: sp.csr_array, spec: PropagationSpec, threads: int) -> tuple
             "node that doesn't exist. Correct it or leave it out."
         )
     scaling = Scaling.of(degrees, looped, spec.normalization, spec.self_loops)
-    return block._replace(weights=None) if all(plain) else block, scaling
+    return Block(0, block.csr._replace(weights=None)) if all(plain) else block, scaling
 
 
 @native

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
+from hopline.storage.csr import Csr
 from hopline.storage.files import Files
-from hopline.storage.graphs import Adjacency, GraphDraft, Rows
+from hopline.storage.graphs import Adjacency, GraphDraft
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 
@@ -205,7 +206,7 @@ def _merge_block(
     narrow = weights.astype(np.float32)
     counts, indices, degrees, looped = _to_rows(keys, narrow, first, stop - first)
     indptr = np.concatenate([[0], counts]).cumsum()
-    adjacency.save_block(block, Rows(indptr, indices, narrow if adjacency.weighted else None))
+    adjacency.save_block(block, Csr(indptr, indices, narrow if adjacency.weighted else None))
     digest = xxhash.xxh3_128()
     for values in (counts, indices, narrow):
         digest.update(values.data)

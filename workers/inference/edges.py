@@ -3,22 +3,15 @@
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen
+from hopline.storage.csr import Csr
 from hopline.storage.graphs import Adjacency
 from hopline.workers.inference.kernels import Factors, Numbers, Offsets, Values, copy_spans
-
-
-class Edges(NamedTuple):
-    """The edges of some rows, in CSR form."""
-
-    indptr: Offsets
-    indices: Numbers
-    weights: Factors
 
 
 class StoredEdges:
@@ -90,7 +83,7 @@ class GrownEdges:
         """The edges that `of` would give."""
         return int(self._stored_spans(nodes)[1].sum() + self._added_spans(nodes)[1].sum())
 
-    def of(self, nodes: Numbers) -> Edges:
+    def of(self, nodes: Numbers) -> Csr:
         """A copy of the rows of `nodes`. A pair that both A and Δ have comes twice."""
         stored = self.stored
         (starts, lengths), added = self._stored_spans(nodes), self._added_spans(nodes)
@@ -107,7 +100,7 @@ class GrownEdges:
                 copy_spans(order[first:stop], starts, lengths, indptr, indices, weights, *into)
         after = indptr[:-1] + lengths
         copy_spans(np.flatnonzero(added[1]), *added, after, self.columns, self.weights, *into)
-        return Edges(indptr, *into)
+        return Csr(indptr, *into)
 
     def totals(self, nodes: Numbers, numbers: Numbers) -> tuple[Values, NDArray[np.bool_]]:
         """The row sums of `nodes`, and which have a loop. `numbers` gives their places, plus 1."""

@@ -57,7 +57,7 @@ def gather(
     out: Values,
     indptr: Offsets,
     indices: Numbers,
-    weights: Factors,
+    weights: Factors | None,
     right: Factors,
     held: Values,
     table: Factors,
@@ -70,7 +70,7 @@ def gather(
         total = out[row]
         for edge in range(indptr[row], indptr[row + 1]):
             source = indices[edge]
-            factor = np.float64(weights[edge]) * right[source]
+            factor = np.float64(1 if weights is None else weights[edge]) * right[source]
             if source < len(held):
                 near = held[source]
                 for at in range(width):
@@ -86,9 +86,9 @@ def gather(
 
 @native
 def scatter(
-    out: Values, indptr: Offsets, indices: Numbers, weights: Factors, shares: Values
+    out: Values, indptr: Offsets, indices: Numbers, weights: Factors | None, shares: Values
 ) -> None:
     """out += shares A, for a row vector."""
     for row in range(len(indptr) - 1):
         for edge in range(indptr[row], indptr[row + 1]):
-            out[indices[edge]] += shares[row] * weights[edge]
+            out[indices[edge]] += shares[row] * (1 if weights is None else weights[edge])

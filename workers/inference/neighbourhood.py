@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.csr import Csr
 from hopline.workers.inference import kernels
-from hopline.workers.inference.edges import Edges, GrownEdges
+from hopline.workers.inference.edges import GrownEdges
 from hopline.workers.inference.kernels import Factors, Numbers, Values
 from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original
 
@@ -41,7 +42,7 @@ class Neighbourhood:
         numbers = np.zeros(edges.nodes, np.int32)
         numbers[centres] = np.arange(1, len(centres) + 1)
         rings, self._sizes = [centres], [0, len(centres)]
-        self._rings: list[Edges] = []
+        self._rings: list[Csr] = []
         for distance in range(spec.hops):
             allowance.spend(edges.count(rings[-1]) * (spec.hops - distance))
             self._rings.append(edges.of(rings[-1]))

@@ -16,7 +16,7 @@ from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.sparse.formulas import sections
 
 _ARRAYS_AT_ONCE = 5
 
@@ -29,7 +29,7 @@ def linear_outputs(
     require_disk(graph.files, _ARRAYS_AT_ONCE * 4 * nodes * outputs, "apply this model")
     work = _Work(context, graph, outputs, prefix)
     directions: list[Direction] = ["in", "out"] if spec.direction == "both" else [spec.direction]
-    slices = weight.reshape(len(directions), result_parts(spec) // len(directions), -1, outputs)
+    slices = weight.reshape(len(directions), sections(spec) // len(directions), -1, outputs)
     sides = []
     for direction, (*earlier, last) in zip(directions, slices, strict=True):
         side, total = spec.model_copy(update={"direction": direction}), work.add([], last)

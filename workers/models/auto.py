@@ -15,7 +15,7 @@ from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig, with_defaults
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.tasks.base import Metrics, Task
-from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.sparse.formulas import sections
 
 CANDIDATES: list[tuple[str, dict[str, Any]]] = [
     ("sgc", {"hops": 2}),
@@ -56,7 +56,7 @@ def choose(
         record: dict[str, Any] = {"type": model_type}
         record |= {"filter": propagation.filter, "hops": propagation.hops}
         records.append(record)
-        columns = manifest.features * result_parts(propagation) * (1 + len(learner.parts))
+        columns = manifest.features * sections(propagation) * (1 + len(learner.parts))
         shape = Shape(manifest.nodes, manifest.entries, columns, len(task.outputs))
         start = time.monotonic()
         if trials and not len(views.val.val):
@@ -88,7 +88,7 @@ def _recipe(
 
 def _cost(propagation: PropagationSpec) -> float:
     """Roughly, a fit costs two hops for each time that it has the columns of X."""
-    return propagation.hops + 2 * result_parts(propagation)
+    return propagation.hops + 2 * sections(propagation)
 
 
 def _try(

@@ -11,7 +11,7 @@ from hopline.workers.models.curvature import centre, column_means
 from hopline.workers.models.fitting import Fit, Problem, torch_threads
 from hopline.workers.models.heads import predict, training_rows
 from hopline.workers.models.objective import Rows
-from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.sparse.formulas import sections
 
 __all__ = ["fit", "predict"]
 
@@ -29,7 +29,7 @@ def fit(problem: Problem) -> Fit:
         torch.manual_seed(model_input.spec.seed)
         means = column_means(train)
         centre(val, means)
-        scales = _scales(centre(train, means), result_parts(model_input.propagation))
+        scales = _scales(centre(train, means), sections(model_input.propagation))
         for rows in (train, val):
             rows.features.mul_(scales)
         with torch_threads(model_input.context.cores):

@@ -21,7 +21,7 @@ from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import TORCH_BYTES
-from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.sparse.formulas import sections
 from hopline.workers.tables.encoders.fitted import Encoders
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Trained:
 
 def least_training_bytes(config: TrainingConfig, shape: Shape, groups: Groups | None = None) -> int:
     """What training holds at the very least, torch included. `shape` has the columns of X."""
-    parts = result_parts(config.propagation) if config.propagates else 1
+    parts = sections(config.propagation) if config.propagates else 1
     columns = shape.columns * parts
     seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
     working = max(

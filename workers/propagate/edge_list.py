@@ -15,7 +15,7 @@ from hopline.workers.propagate.smoothing import plan_for
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import result_parts
+from hopline.workers.sparse.formulas import POLYNOMIALS, sections
 
 _MANY_ENTRIES = 1 << 30
 """Stands for the size of an adjacency that has not been built yet."""
@@ -24,16 +24,16 @@ _MANY_ENTRIES = 1 << 30
 class EdgeListPropagator:
     def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
         idle = set() if graph.directed else {"direction"}
-        if spec.filter in ("power", "stack"):
+        if not POLYNOMIALS[spec.filter].uses_alpha:
             idle.add("alpha")
         return PropagationSpec(**spec.model_dump(exclude=idle))
 
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
-        return graph.manifest.features * result_parts(spec)
+        return graph.manifest.features * sections(spec)
 
     def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
         sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
-        copies_of_x = 1 + result_parts(spec) if spec else 1
+        copies_of_x = 1 + sections(spec) if spec else 1
         return Needs(least_bytes(sizes, spec), sizes.stored_bytes * copies_of_x)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:

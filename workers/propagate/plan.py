@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.panels import chunk_shape
 from hopline.workers.runtime.memory import MIB, Budget
-from hopline.workers.sparse.formulas import filter_steps, result_parts
+from hopline.workers.sparse.formulas import directions, filter_steps, sections
 from hopline.workers.sparse.layout import Layout, choose_layout
 from hopline.workers.sparse.operator import panels_needed
 
@@ -78,13 +78,12 @@ class Plan:
 
 def least_bytes(sizes: Sizes, spec: PropagationSpec | None = None) -> int:
     """The data that a propagation holds at the very least. Without `spec`, it is a single hop."""
-    joined = sizes.columns * result_parts(spec) if spec and _joins(spec) else 0
     hopping = NODE_BYTES * sizes.nodes + _slab_bytes(sizes, 1)
-    return max(hopping, joining_bytes(sizes.nodes, joined))
+    return max(hopping, _join_peak(sizes, spec) if spec else 0)
 
 
 def joining_bytes(nodes: int, columns: int) -> int:
-    """One task that sets hops side by side: a row block in parts, and whole."""
+    """One task that sets sections side by side: a row block of each, and of the whole."""
     return 10 * chunk_shape(nodes, columns)[0] * columns
 
 
@@ -95,23 +94,29 @@ def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> P
     whole = None if too_few_panels else _whole_panels(sizes, spec, machine)
     plan = whole or _slabs(sizes, machine)
 
-    directions = 1 + (spec.direction == "both")
-    result = replace(sizes, columns=sizes.columns * result_parts(spec))
-    tasks, temporary = sizes.panels * directions * (spec.hops > 0), 0
+    result = replace(sizes, columns=sizes.columns * sections(spec))
+    kept = sum(step.kept for step in filter_steps(spec))
+    tasks, temporary = sizes.panels * len(directions(spec)) if spec.hops else 0, 0
     if plan.slab_blocks:
         tasks *= spec.hops * -(-sizes.blocks // plan.slab_blocks)
-        temporary = 0 if spec.filter == "stack" else min(max(spec.hops - 1, 0), 2)
+        temporary = min(spec.hops - kept, 2)
     if _joins(spec):
-        joining = joining_bytes(result.nodes, result.columns)
-        plan = replace(plan, data_bytes=max(plan.data_bytes, joining))
         tasks += result.blocks
-        temporary += directions * (spec.hops if spec.filter == "stack" else spec.hops > 0)
-    disk = result.stored_bytes + temporary * sizes.stored_bytes
-    return replace(plan, tasks=tasks, disk_bytes=disk)
+        temporary += len(directions(spec)) * kept
+    return replace(
+        plan,
+        data_bytes=max(plan.data_bytes, _join_peak(sizes, spec)),
+        tasks=tasks,
+        disk_bytes=result.stored_bytes + temporary * sizes.stored_bytes,
+    )
 
 
 def _joins(spec: PropagationSpec) -> bool:
-    return result_parts(spec) > 1 or spec.hops == 0
+    return sections(spec) > 1 or spec.hops == 0
+
+
+def _join_peak(sizes: Sizes, spec: PropagationSpec) -> int:
+    return joining_bytes(sizes.nodes, sizes.columns * sections(spec)) if _joins(spec) else 0
 
 
 def _whole_bytes(sizes: Sizes, panels: int, at_once: int, threads: int) -> int:

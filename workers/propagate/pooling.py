@@ -1,4 +1,4 @@
-"""One row for each group: its nodes' rows pooled, and beside that the same for each part."""
+"""One row for each group: its nodes' rows pooled, and beside that the same for each subgroup."""
 
 from functools import partial
 
@@ -19,11 +19,11 @@ def pooling_bytes(groups: int, nodes: int, columns: int) -> int:
 
 
 def pool(
-    context: Context, source: Array, groups: Groups, parts: list[str], how: Pooling, key: str
+    context: Context, source: Array, groups: Groups, subgroups: list[str], how: Pooling, key: str
 ) -> Array:
-    """A group with no node in one of `parts` has zeros there."""
+    """A group with no node in one of `subgroups` has zeros there."""
     count, columns = len(groups.ids), source.shape[1]
-    places = [None, *(groups.parts.index(p) if p in groups.parts else -2 for p in parts)]
+    places = [None, *(groups.parts.index(p) if p in groups.parts else -2 for p in subgroups)]
     pooled = [create_panels(source.files, f"{key}/{n}", count, columns) for n in range(len(places))]
     tasks = [
         partial(_pool_panel, source, groups, place, how, target, panel)
@@ -32,7 +32,7 @@ def pool(
     ]
     each = pooling_bytes(count, *source.shape)
     context.here().run("Pooling", tasks, context.budget.tasks_at_once(0, each, "pool the groups"))
-    if not parts:
+    if not subgroups:
         return pooled[0]
     joined = create_panels(source.files, f"{key}/joined", count, columns * len(pooled))
     join(context, pooled, joined)
@@ -40,7 +40,7 @@ def pool(
 
 
 def _pool_panel(
-    source: Array, groups: Groups, part: int | None, how: Pooling, target: Array, panel: int
+    source: Array, groups: Groups, subgroup: int | None, how: Pooling, target: Array, panel: int
 ) -> None:
     combine, start = (np.maximum, -np.inf) if how == "max" else (np.add, 0.0)
     totals = np.full((target.shape[0], source.chunks[1]), start)
@@ -50,7 +50,9 @@ def _pool_panel(
         span = source.span(block)
         owners = groups.of_node[span]
         wanted = (
-            owners >= 0 if part is None else (owners >= 0) & (groups.part_of_node[span] == part)
+            owners >= 0
+            if subgroup is None
+            else (owners >= 0) & (groups.part_of_node[span] == subgroup)
         )
         rows = np.flatnonzero(wanted)
         rows = rows[np.argsort(owners[rows], kind="stable")]

@@ -13,6 +13,7 @@ from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.smoothing import join, plan_for, smooth
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.sparse.formulas import kept_hops
 
 _SAME_S = {"normalization", "self_loops", "direction"}
 
@@ -41,7 +42,7 @@ def smooth_from_stored(
         smooth(context, graph, x, target, spec, plan, work)
         return
     known[0] = x
-    wanted = range(0 if spec.filter == "stack" else spec.hops, spec.hops + 1)
+    wanted = kept_hops(spec)
     for hop in (hop for hop in wanted if hop not in known):
         start = max(earlier for earlier in known if earlier < hop)
         source = known[start]

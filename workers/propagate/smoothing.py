@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import create_panels
@@ -13,7 +13,7 @@ from hopline.workers.propagate.plan import Machine, Plan, Sizes, joining_bytes, 
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import release_memory
-from hopline.workers.sparse.formulas import Step, filter_steps, keeps_original, result_parts
+from hopline.workers.sparse.formulas import Step, directions, filter_steps, kept_hops, sections
 from hopline.workers.sparse.layout import cache_share
 
 
@@ -36,10 +36,9 @@ def smooth(
 ) -> None:
     """Fill `target` with `spec`'s filter of `source`. The caller removes the prefix `work`."""
     steps = filter_steps(spec)
-    direct = result_parts(spec) == 1 and bool(steps) and target.chunks == source.chunks
-    directions: list[Direction] = ["in", "out"] if spec.direction == "both" else [spec.direction]
-    parts = []
-    for direction in directions:
+    direct = sections(spec) == 1 and bool(steps) and target.chunks == source.chunks
+    results = []
+    for direction in directions(spec):
         hops = [
             target if direct and step.kept else replace(source, key=f"{work}/{direction}-{hop}")
             for hop, step in enumerate(steps, 1)
@@ -60,10 +59,9 @@ def smooth(
         finally:
             context.cluster.tidy(tasks.forget_operator)
             release_memory()
-        kept = [array for array, step in zip(hops, steps, strict=True) if step.kept]
-        parts += [source] * keeps_original(spec) + kept
+        results += [[source, *hops][hop] for hop in kept_hops(spec)]
     if not direct:
-        join(context, parts, target)
+        join(context, results, target)
 
 
 def smoothed(
@@ -80,7 +78,7 @@ def smoothed(
     nodes, columns = source.shape
     plan = plan_for(context, graph, columns, spec)
     require_disk(graph.files, plan.disk_bytes, "propagate this graph")
-    target = create_panels(graph.files, f"{key}/values", nodes, columns * result_parts(spec))
+    target = create_panels(graph.files, f"{key}/values", nodes, columns * sections(spec))
     by(context, graph, source, target, spec, plan, f"{key}/work")
     graph.files.remove(f"{key}/work")
     return target
@@ -148,11 +146,11 @@ def _by_blocks(
                 files.remove(before.key)
 
 
-def join(context: Context, parts: Sequence[tasks.HasRows], target: Array) -> None:
+def join(context: Context, matrices: Sequence[tasks.HasRows], target: Array) -> None:
     work = [
         partial(
             tasks.unless_written,
-            partial(tasks.join_block, parts, target, block),
+            partial(tasks.join_block, matrices, target, block),
             [target],
             range(block, block + 1),
             range(target.grid[1]),

@@ -8,11 +8,10 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from hopline._native import frozen
 from hopline.specs.propagation import Direction, SelfLoops
 from hopline.storage.graphs import Adjacency, Graph
 from hopline.workers.runtime.context import Context
-from hopline.workers.sparse.blocks import Block, deal
+from hopline.workers.sparse.blocks import Block, deal, stored_block
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.kernel import LANES, ONES, gather, width_tag
 from hopline.workers.sparse.packing import PanelSpace
@@ -88,10 +87,9 @@ class _Smoother:
     def _gather(self, blocks: list[Block]) -> None:
         for block in blocks:
             sums = self._sums[block.rows]
-            gather(width_tag(LANES), sums, sums, ONES, ONES, self._sources, *block[1:])
+            gather(width_tag(LANES), sums, sums, ONES, ONES, self._sources, *block.csr)
 
 
 def _blocks(adjacency: Adjacency) -> list[Block]:
-    indptr, firsts = adjacency.indptr(), adjacency.bounds[:-1]
-    rows = (adjacency.block(block, indptr) for block in range(len(firsts)))
-    return [Block(at, frozen(one.indptr), *one[1:]) for at, one in zip(firsts, rows, strict=True)]
+    indptr = adjacency.indptr()
+    return [stored_block(adjacency, number, indptr) for number in range(len(adjacency.bounds) - 1)]

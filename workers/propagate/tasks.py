@@ -16,7 +16,7 @@ from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Adjacency
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.sparse.blocks import Block, from_sources, within
+from hopline.workers.sparse.blocks import Block, from_sources, stored_block, within
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, Panel, gather, width_tag
 from hopline.workers.sparse.layout import Layout
@@ -85,8 +85,7 @@ class _Prepared:
 
     def _block(self, number: int) -> Block:
         checkpoint()
-        indptr, indices, weights = self.inputs.adjacency.block(number, self._indptr)
-        return Block(self.inputs.adjacency.bounds[number], frozen(indptr), indices, weights)
+        return stored_block(self.inputs.adjacency, number, self._indptr)
 
 
 _lock = threading.Lock()
@@ -161,28 +160,28 @@ def hop_blocks(
         span = range(first, min(first + slab_blocks, source.grid[0]))
         sources = _rows_of(source, span)
         scale_rows(read(source, span, slab), scaling.right[sources])
-        for part in edges:
+        for block in edges:
             checkpoint()
-            sums = out[part.first - rows.start : part.rows.stop - rows.start]
-            gather(tag, sums, sums, ONES, ONES, slab, *from_sources(part, sources)[1:])
+            sums = out[block.first - rows.start : block.rows.stop - rows.start]
+            gather(tag, sums, sums, ONES, ONES, slab, *from_sources(block.csr, sources))
     scale_rows(out, scaling.left[rows])
     if step.original or step.smoothed != 1:
         blend(out, step.smoothed, read(original, blocks, slab), step.original)
-    for block in blocks:
-        own = target.span(block)
+    for number in blocks:
+        own = target.span(number)
         values = out[own.start - rows.start : own.stop - rows.start, : target.chunks[1]]
-        _write(target, (block, panel), values)
+        _write(target, (number, panel), values)
 
 
 class HasRows(Protocol):
     def read_rows(self, rows: NDArray[np.integer[Any]]) -> NDArray[Any]: ...
 
 
-def join_block(parts: Sequence[HasRows], target: Array, block: int) -> None:
+def join_block(matrices: Sequence[HasRows], target: Array, block: int) -> None:
     """Set matrices side by side, for one row block of `target`."""
     rows = target.span(block)
     wanted = np.arange(rows.start, rows.stop)
-    target.write_block(block, np.hstack([part.read_rows(wanted) for part in parts]))
+    target.write_block(block, np.hstack([matrix.read_rows(wanted) for matrix in matrices]))
 
 
 def unless_written(

@@ -8,45 +8,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native
+from hopline.storage.csr import Csr
+from hopline.storage.graphs import Adjacency
 
 ROW_COST = 4
 """Starting and finishing a row takes about as long as gathering along this many edges."""
 
 
 class Block(NamedTuple):
-    """Rows from `first` on, in CSR form. `indptr` needn't start at 0."""
+    """The rows of an adjacency from `first` on."""
 
     first: int
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    weights: NDArray[np.float32] | None
+    csr: Csr
 
     @property
     def rows(self) -> slice:
-        return slice(self.first, self.first + len(self.indptr) - 1)
+        return slice(self.first, self.first + self.csr.height)
+
+
+def stored_block(adjacency: Adjacency, number: int, indptr: NDArray[np.int64]) -> Block:
+    """Mapped from its files. `indptr` is that of the whole adjacency."""
+    csr = adjacency.block(number, indptr)
+    return Block(adjacency.bounds[number], csr._replace(indptr=frozen(csr.indptr)))
 
 
 def row_lengths(blocks: Sequence[Block]) -> NDArray[np.int64]:
-    return np.concatenate([np.diff(block.indptr) for block in blocks])
+    return np.concatenate([np.diff(block.csr.indptr) for block in blocks])
 
 
 def within(blocks: Sequence[Block], rows: slice) -> list[Block]:
-    """The parts of `blocks` that lie in `rows`, without a copy."""
-    parts = []
-    for block in blocks:
-        start, stop = max(block.first, rows.start), min(block.rows.stop, rows.stop)
+    """What `blocks` hold of `rows`, without a copy."""
+    found = []
+    for first, csr in blocks:
+        start, stop = max(first, rows.start), min(first + csr.height, rows.stop)
         if start < stop:
-            indptr = block.indptr[start - block.first : stop - block.first + 1]
-            parts.append(block._replace(first=start, indptr=indptr))
-    return parts
+            found.append(Block(start, csr.rows(start - first, stop - first)))
+    return found
 
 
-def balanced_spans(lengths: NDArray[np.int64], parts: int) -> list[slice]:
-    """Up to `parts` runs of rows with about equal work."""
-    if parts == 1:
+def balanced_spans(lengths: NDArray[np.int64], count: int) -> list[slice]:
+    """Up to `count` runs of rows with about equal work."""
+    if count == 1:
         return [slice(0, len(lengths))]
     work = np.cumsum(lengths + ROW_COST)
-    cuts = np.searchsorted(work, work[-1] * np.arange(1, parts) // parts) + 1
+    cuts = np.searchsorted(work, work[-1] * np.arange(1, count) // count) + 1
     return [slice(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), len(lengths)}))]
 
 
@@ -55,11 +60,10 @@ def deal(blocks: Sequence[Block], threads: int) -> list[list[Block]]:
     return [within(blocks, span) for span in balanced_spans(row_lengths(blocks), threads)]
 
 
-def from_sources(block: Block, sources: slice) -> Block:
+def from_sources(csr: Csr, sources: slice) -> Csr:
     """The edges that come from `sources`, numbered from its start. Columns must be sorted."""
-    indptr, indices, weights = _restrict(*block[1:], sources.start, sources.stop)
-    kept = None if block.weights is None else frozen(weights)
-    return Block(block.first, frozen(indptr), frozen(indices), kept)
+    indptr, indices, weights = _restrict(*csr, sources.start, sources.stop)
+    return Csr(frozen(indptr), frozen(indices), None if csr.weights is None else frozen(weights))
 
 
 @native

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hopline.storage.csr import Csr
 from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.blocks import Block
 from hopline.workers.sparse.formulas import Scaling, Step
@@ -29,7 +30,7 @@ class TorchOperator:
                 torch.tensor(values, device=device)[:, None]
                 for values in (scaling.left, scaling.loops, scaling.right)
             )
-            self._blocks = [(block.rows, *self._products(block)) for block in blocks]
+            self._blocks = [(block.rows, *self._products(block.csr)) for block in blocks]
 
     def smooth(
         self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
@@ -47,16 +48,14 @@ class TorchOperator:
                     torch.from_numpy(panels[1]).copy_(current)
                     yield panels[1]
 
-    def _products(self, block: Block) -> tuple[torch.Tensor, torch.Tensor]:
-        edges = slice(block.indptr[0], block.indptr[-1])
-        indptr, indices = block.indptr - edges.start, block.indices[edges]
+    def _products(self, csr: Csr) -> tuple[torch.Tensor, torch.Tensor]:
+        edges = slice(csr.indptr[0], csr.indptr[-1])
+        indptr, indices = csr.indptr - edges.start, csr.indices[edges]
         counts = -(-np.diff(indptr) // RUN)
         firsts = np.concatenate([[0], counts.cumsum()])
         numbers = np.arange(firsts[-1])
         starts = np.repeat(indptr[:-1] - firsts[:-1] * RUN, counts) + numbers * RUN
-        weights = (
-            np.ones(len(indices), np.float32) if block.weights is None else block.weights[edges]
-        )
+        weights = np.ones(len(indices), np.float32) if csr.weights is None else csr.weights[edges]
         return (
             self._csr(np.append(starts, len(indices)), indices, weights, len(self.rank)),
             self._csr(firsts, numbers, np.ones(len(numbers)), len(numbers)),
@@ -69,7 +68,7 @@ class TorchOperator:
         values: NDArray[np.floating],
         columns: int,
     ) -> torch.Tensor:
-        rows, sources = (torch.tensor(part, dtype=torch.int32) for part in (indptr, indices))
+        rows, sources = (torch.tensor(array, dtype=torch.int32) for array in (indptr, indices))
         with warnings.catch_warnings(action="ignore"):  # torch calls its CSR layout a beta
             return torch.sparse_csr_tensor(
                 rows,

@@ -34,7 +34,8 @@ def smooth_directly(
         source: tuple[Matrix, int], out: tuple[Matrix, int], step: Step, share: list[Block]
     ) -> None:
         blend = np.float32(step.smoothed), np.float32(step.original)
-        _hop(*share[0], *factors, frozen(source[0]), source[1], *out, x, *blend)
+        [(first, csr)] = share
+        _hop(first, *csr, *factors, frozen(source[0]), source[1], *out, x, *blend)
 
     first = result.shape[1] - x.shape[1] * sum(step.kept for step in steps)
     # Steps that aren't kept take turns with the result, so that the last one ends there.
@@ -42,7 +43,9 @@ def smooth_directly(
     for number, step in enumerate(steps, 1):
         out = (spare, 0) if not step.kept and (len(steps) - number) % 2 else (result, first)
         in_threads(partial(hop, source, out, step), shares)
-        source, first = out, first + x.shape[1] * step.kept
+        source = out
+        if step.kept:
+            first += x.shape[1]
 
 
 @native

@@ -1,5 +1,6 @@
 """The arithmetic of the propagation spec: normalisations as factors, and filters as steps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen
-from hopline.specs.propagation import Normalization, PropagationSpec, SelfLoops
+from hopline.specs.propagation import Direction, Normalization, PropagationSpec, SelfLoops
 
 
 @dataclass(frozen=True)
@@ -49,32 +50,68 @@ class Scaling:
 
 
 class Step(NamedTuple):
-    """H becomes smoothed * S H + original * X, from H = X. `kept` makes it part of the result."""
+    """H becomes smoothed * S H + original * X, from H = X. `kept` puts it in the result."""
 
     smoothed: float = 1.0
     original: float = 0.0
     kept: bool = False
 
 
+class Polynomial(NamedTuple):
+    """A linear filter: a polynomial in S, as the steps that work it out."""
+
+    early: Callable[[PropagationSpec], Step]
+    """The step of every hop but the last."""
+    last: Callable[[PropagationSpec], Step]
+    stacks: bool = False
+    """Whether X and every hop are kept, side by side."""
+    uses_alpha: bool = False
+
+
+def _plain(spec: PropagationSpec) -> Step:
+    return Step()
+
+
+def _restarting(spec: PropagationSpec) -> Step:
+    return Step(1 - spec.alpha, spec.alpha)
+
+
+POLYNOMIALS = {
+    "power": Polynomial(_plain, _plain),
+    "stack": Polynomial(_plain, _plain, stacks=True),
+    "ppr": Polynomial(_restarting, _restarting, uses_alpha=True),
+    # The mean of hops 1 to K is taken by Horner's rule.
+    "average": Polynomial(
+        lambda _: Step(1, 1),
+        lambda spec: Step((1 - spec.alpha) / spec.hops, spec.alpha),
+        uses_alpha=True,
+    ),
+}
+
+
 def filter_steps(spec: PropagationSpec) -> list[Step]:
-    """A step for each hop. The mean of hops 1 to K is taken by Horner's rule."""
+    """A step for each hop."""
     if spec.hops == 0:
         return []
-    ppr = Step(1 - spec.alpha, spec.alpha)
-    early, last = {
-        "power": (Step(), Step()),
-        "stack": (Step(kept=True), Step()),
-        "ppr": (ppr, ppr),
-        "average": (Step(1, 1), Step((1 - spec.alpha) / spec.hops, spec.alpha)),
-    }[spec.filter]
-    return [early] * (spec.hops - 1) + [last._replace(kept=True)]
+    polynomial = POLYNOMIALS[spec.filter]
+    early = polynomial.early(spec)._replace(kept=polynomial.stacks)
+    return [early] * (spec.hops - 1) + [polynomial.last(spec)._replace(kept=True)]
+
+
+def kept_hops(spec: PropagationSpec) -> range:
+    """The hops that the result holds for each direction. Hop 0 is X itself."""
+    return range(0 if POLYNOMIALS[spec.filter].stacks else spec.hops, spec.hops + 1)
 
 
 def keeps_original(spec: PropagationSpec) -> bool:
     """Whether the result starts with X itself."""
-    return spec.filter == "stack" or spec.hops == 0
+    return 0 in kept_hops(spec)
 
 
-def result_parts(spec: PropagationSpec) -> int:
-    """The width of the result, in multiples of X's."""
-    return (spec.hops + 1 if spec.filter == "stack" else 1) * (1 + (spec.direction == "both"))
+def directions(spec: PropagationSpec) -> list[Direction]:
+    return ["in", "out"] if spec.direction == "both" else [spec.direction]
+
+
+def sections(spec: PropagationSpec) -> int:
+    """The result has a section as wide as X for each kept hop of each direction."""
+    return len(kept_hops(spec)) * len(directions(spec))

@@ -26,7 +26,7 @@ class Layout:
         """The memory that this layout takes, beyond the adjacency that it is made from."""
         if self == Layout():
             return 0
-        each = (2 if self.bits <= SHORT_INDEX_BITS else 4) + 4 * weighted
+        each = (2 if self.bits <= SHORT_INDEX_BITS else 4) + (4 if weighted else 0)
         return entries * each + nodes * (4 + 8 * tile_count(nodes, self.bits))
 
 

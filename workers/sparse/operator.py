@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.storage.csr import Csr
 from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
@@ -31,7 +32,7 @@ class PanelOperator(Protocol):
 
 
 def panels_needed(steps: Sequence[Step]) -> int:
-    return 2 + any(step.original for step in steps)
+    return 3 if any(step.original for step in steps) else 2
 
 
 class _Pass(NamedTuple):
@@ -41,9 +42,7 @@ class _Pass(NamedTuple):
     base: int
     keep: Factors
     factor: Factors
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.integer[Any]]
-    weights: Factors | None
+    csr: Csr
 
 
 class CpuOperator:
@@ -87,7 +86,7 @@ class CpuOperator:
 
     def _block_pass(self, block: Block) -> _Pass:
         rows = block.rows
-        return _Pass(rows, 0, self._scaling.loops[rows], self._scaling.left[rows], *block[1:])
+        return _Pass(rows, 0, self._scaling.loops[rows], self._scaling.left[rows], block.csr)
 
     def _tile_passes(self, tiles: Tiles, rows: slice) -> list[_Pass]:
         """The first tile starts each row from its own loop, and the last one normalises it."""
@@ -99,9 +98,7 @@ class CpuOperator:
                 tile << tiles.bits,
                 self._scaling.loops[rows] if tile == 0 else ONES,
                 self._scaling.left[rows] if tile == count - 1 else ONES,
-                tiles.indptr[tile * nodes + rows.start : tile * nodes + rows.stop + 1],
-                tiles.indices,
-                tiles.weights,
+                tiles.csr.rows(tile * nodes + rows.start, tile * nodes + rows.stop),
             )
             for tile in range(count)
         ]
@@ -109,10 +106,10 @@ class CpuOperator:
 
 def _hop(source: Panel, out: Panel, checkpoint: Callable[[], None], passes: list[_Pass]) -> None:
     tag = width_tag(source.shape[1])
-    for rows, base, keep, factor, indptr, indices, weights in passes:
+    for rows, base, keep, factor, csr in passes:
         checkpoint()
         carry = source if base == 0 else out
-        gather(tag, out[rows], carry[rows], keep, factor, source[base:], indptr, indices, weights)
+        gather(tag, out[rows], carry[rows], keep, factor, source[base:], *csr)
 
 
 def _blend(panel: Panel, original: Panel, step: Step, rows: slice) -> None:

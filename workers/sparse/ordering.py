@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native
+from hopline.storage.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
 from hopline.workers.sparse.threads import in_threads
 
@@ -52,8 +53,8 @@ def _hub_labels(blocks: Sequence[Block], lengths: NDArray[np.int64]) -> NDArray[
     among_hubs, first = [], 0
     for block in blocks:
         hubs = np.flatnonzero(is_hub[block.rows])
-        indptr, indices = _subgraph(block.indptr, block.indices, hubs, is_hub, HUB_SAMPLE)
-        among_hubs.append(Block(first, frozen(indptr), frozen(place[indices]), None))
+        indptr, indices = _subgraph(block.csr.indptr, block.csr.indices, hubs, is_hub, HUB_SAMPLE)
+        among_hubs.append(Block(first, Csr(frozen(indptr), frozen(place[indices]), None)))
         first += len(hubs)
     found = _spread(among_hubs, np.arange(1, count + 1, dtype=np.int32), HUB_ROUNDS, HUB_SAMPLE, 1)
 
@@ -73,7 +74,7 @@ def _spread(
         # Each thread sees only its own updates, so that the order doesn't depend on timing.
         own = before.copy()
         for block in share:
-            _vote(block.indptr, block.indices, block.first, turn, sample, own)
+            _vote(block.csr.indptr, block.csr.indices, block.first, turn, sample, own)
         return own[share[0].first : share[-1].rows.stop]
 
     shares = deal(blocks, threads)
@@ -86,9 +87,9 @@ def _modularity(blocks: Sequence[Block], labels: NDArray[np.uint8]) -> float:
     """The share of a sample of edges that stay inside a community, less that expected by chance."""
     ends = []
     for block in blocks:
-        edges = np.arange(block.indptr[0], block.indptr[-1], 1009)
-        rows = block.first + np.searchsorted(block.indptr, edges, "right") - 1
-        ends.append((labels[rows], labels[block.indices[edges]]))
+        edges = np.arange(block.csr.indptr[0], block.csr.indptr[-1], 1009)
+        rows = block.first + np.searchsorted(block.csr.indptr, edges, "right") - 1
+        ends.append((labels[rows], labels[block.csr.indices[edges]]))
     targets, sources = map(np.concatenate, zip(*ends, strict=True))
     size = max(len(targets), 1)
     chance = np.bincount(targets, minlength=256) @ np.bincount(sources, minlength=256) / size**2

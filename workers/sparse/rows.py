@@ -46,14 +46,14 @@ def gather_rows(
     matrices = [allocator.empty((len(rows), array.shape[1])) for rows in wanted]
 
     def gather(block: int) -> None:
-        span, parts = array.span(block), []
+        span, copies = array.span(block), []
         for rows, matrix in zip(wanted, matrices, strict=True):
             start, stop = np.searchsorted(rows, np.array([span.start, span.stop], np.int32))
             if start < stop:
-                parts.append((matrix[start:stop], frozen(rows[start:stop] - np.int32(span.start))))
-        for panel in range(array.grid[1] if parts else 0):
+                copies.append((matrix[start:stop], frozen(rows[start:stop] - np.int32(span.start))))
+        for panel in range(array.grid[1] if copies else 0):
             chunk, columns = array.read_chunk((block, panel)), array.span(panel, 1)
-            for matrix, offsets in parts:
+            for matrix, offsets in copies:
                 unpack(matrix, columns.start, columns.stop - columns.start, chunk, offsets)
 
     context.here().run("Reading rows", [partial(gather, block) for block in range(array.grid[0])])

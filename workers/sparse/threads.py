@@ -19,6 +19,6 @@ def in_threads(work: Callable[[S], T], shares: Sequence[S]) -> list[T]:
         return [work(shares[0]), *(future.result() for future in others)]
 
 
-def even_spans(items: int, parts: int) -> list[slice]:
-    cuts = sorted({items * part // parts for part in range(parts + 1)})
+def even_spans(items: int, count: int) -> list[slice]:
+    cuts = sorted({items * number // count for number in range(count + 1)})
     return [slice(*ends) for ends in pairwise(cuts)]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native, prefetch
+from hopline.storage.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
 from hopline.workers.sparse.layout import SHORT_INDEX_BITS, tile_count
 from hopline.workers.sparse.threads import in_threads
@@ -18,10 +19,8 @@ class Tiles:
     """A CSR matrix for each tile of 2**bits sources, with indices counted from the tile's start."""
 
     bits: int
-    indptr: NDArray[np.int64]
-    """Row r of tile t is row t * nodes + r."""
-    indices: NDArray[np.integer[Any]]
-    weights: NDArray[np.float32] | None
+    csr: Csr
+    """Row r of tile t is row t * nodes + r. The indices have 16 bits where that is enough."""
 
 
 def cut_into_tiles(
@@ -34,7 +33,7 @@ def cut_into_tiles(
 
     def count(share: list[Block]) -> None:
         for block in share:
-            _count(block.first, block.indptr, block.indices, rank, bits, counts)
+            _count(block.first, block.csr.indptr, block.csr.indices, rank, bits, counts)
 
     if len(counts) == 1:
         counts[0, rank] = row_lengths(blocks)
@@ -42,16 +41,16 @@ def cut_into_tiles(
         in_threads(count, shares)
     np.cumsum(starts, out=starts)
 
-    weighted = blocks[0].weights is not None
+    weighted = blocks[0].csr.weights is not None
     indices = np.empty(starts[-1], np.uint16 if bits <= SHORT_INDEX_BITS else np.int32)
     weights = np.empty(starts[-1] if weighted else 0, np.float32)
 
     def place(share: list[Block]) -> None:
-        for block in share:
-            _place(*block, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
+        for first, csr in share:
+            _place(first, *csr, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
 
     in_threads(place, shares)
-    return Tiles(bits, frozen(starts), frozen(indices), frozen(weights) if weighted else None)
+    return Tiles(bits, Csr(frozen(starts), frozen(indices), frozen(weights) if weighted else None))
 
 
 @native

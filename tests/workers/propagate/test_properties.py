@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import hopline
 from hopline.storage import panels
 from hopline.workers.graphs import adjacency
-from hopline.workers.propagate import smoothing, stage
+from hopline.workers.propagate import edge_list, smoothing
 from hopline.workers.sparse import ordering
 from hopline.workers.sparse.layout import UNTILED, Layout
 from tests import oracle
@@ -60,7 +60,7 @@ def test_a_stored_propagation_agrees_with_scipy(graph, spec, plan, directed, dup
         patch.setattr(panels, "PANEL_WIDTHS", data.draw(st.sampled_from([(8, 16, 32), (16,)])))
         patch.setattr(adjacency, "BLOCK_ENTRIES", data.draw(st.sampled_from([1 << 21, 150])))
         patch.setattr(ordering, "LEAST_GAIN", -1)
-        patch.setattr(stage, "plan_for", lambda *given: replace(plan_for(*given), **plan))
+        patch.setattr(edge_list, "plan_for", lambda *given: replace(plan_for(*given), **plan))
         session = hopline.open(folder, workers=data.draw(st.integers(1, 3)))
         nodes = pa.table({"id": np.arange(len(x)), "x": oracle.vectors(x)})
         reading = {"directed": directed, "duplicates": duplicates, "scale": "none"}

@@ -11,7 +11,7 @@ import hopline
 from hopline.storage import panels
 from hopline.storage.arrays import Array
 from hopline.storage.folder import Folder
-from hopline.workers.propagate import smoothing, stage, tasks
+from hopline.workers.propagate import edge_list, smoothing, tasks
 from tests import oracle
 
 
@@ -66,7 +66,7 @@ def test_an_interrupted_run_keeps_its_whole_chunks(
         write(array, index, values)
 
     monkeypatch.setattr(
-        stage, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=slab_blocks)
+        edge_list, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=slab_blocks)
     )
     monkeypatch.setattr(Array, "write_chunk", fail_once)
     with pytest.raises(OSError, match="power"):

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import hopline
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.csr import Csr
 from hopline.workers.sparse.blocks import Block, within
 from hopline.workers.sparse.cuda import TorchOperator
 from hopline.workers.sparse.formulas import Scaling, filter_steps
@@ -26,7 +27,7 @@ def clustered(nodes, degree, inside):
 
 
 def as_block(a):
-    return Block(0, frozen(a.indptr.astype(np.int64)), frozen(a.indices), frozen(a.data))
+    return Block(0, Csr(frozen(a.indptr.astype(np.int64)), frozen(a.indices), frozen(a.data)))
 
 
 def test_communities_are_put_side_by_side():
@@ -63,7 +64,7 @@ def test_the_torch_operator_agrees_with_scipy(filter, weighted):
     a = clustered(800, 40, 0.5).tolil()
     a[5:9], a[0] = 0, 1
     a = sp.csr_array(a) if weighted else sp.csr_array(a).sign()
-    block = as_block(a) if weighted else as_block(a)._replace(weights=None)
+    block = as_block(a) if weighted else Block(0, as_block(a).csr._replace(weights=None))
     blocks = [*within([block], slice(0, 5)), *within([block], slice(5, 9))]
     blocks += within([block], slice(9, 800))
     scaling = Scaling.of(a.sum(axis=1, dtype=float), a.diagonal() > 0, "symmetric", "fill")
@@ -79,7 +80,7 @@ def test_the_torch_operator_agrees_with_scipy(filter, weighted):
 def test_the_torch_operator_is_exact_on_a_hub():
     leaves = 300_000
     indptr = np.append(0, np.full(leaves, leaves))
-    block = Block(0, indptr, np.arange(leaves, dtype=np.int32), None)
+    block = Block(0, Csr(indptr, np.arange(leaves, dtype=np.int32), None))
     scaling = Scaling.of(np.diff(indptr).astype(float), np.zeros(leaves, bool), "mean", "none")
     panels = list(np.full((2, leaves, 8), 0.1, np.float32))
     steps = filter_steps(PropagationSpec(hops=1))

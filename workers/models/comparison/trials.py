@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from hopline._native import frozen
+from hopline.storage.csr import Csr
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import PANEL_WIDTHS
 from hopline.workers.models.comparison.candidates import Candidate
@@ -75,7 +76,7 @@ def _load_libraries(candidate: Candidate, graph_kind: str) -> None:
         import_module("torch._dynamo")
     # numba sets itself up at its first call, here on one node with no edge.
     scaling = Scaling.of(np.zeros(1), np.zeros(1, np.bool_), "symmetric", "fill")
-    block = Block(0, frozen(np.zeros(2, np.int64)), frozen(np.zeros(0, np.int32)), None)
+    block = Block(0, Csr(frozen(np.zeros(2, np.int64)), frozen(np.zeros(0, np.int32)), None))
     panels = list(np.zeros((2, 1, PANEL_WIDTHS[-1]), np.float32))
     list(CpuOperator([block], scaling, Layout(), 1, 1).smooth(panels, [Step()], lambda: None))
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import inlined, native
-from hopline.workers.models.networks.sampling import Csr, Edges, Nodes, Sampler
+from hopline.workers.models.networks.sampling import Edges, Entries, Nodes, Sampler
 from hopline.workers.models.networks.sparse import Sparse
 
 
@@ -42,9 +42,10 @@ def _chances(importance: NDArray[np.float64], size: int) -> NDArray[np.float64]:
 def _entry(edges: Edges, node: int, edge: int) -> tuple[int, float]:
     """The column and value of an entry in the node's row. The one past its edges is its loop."""
     source, weight = node, edges.loops[node]
-    if edge < edges.indptr[node + 1]:
-        source = edges.indices[edge]
-        weight = edges.weights[edge] if len(edges.weights) else np.float32(1)
+    if edge < edges.adjacency.indptr[node + 1]:
+        source = edges.adjacency.indices[edge]
+        weights = edges.adjacency.weights
+        weight = weights[edge] if weights is not None and len(weights) else np.float32(1)
     return source, edges.left[node] * weight * edges.right[source]
 
 
@@ -52,7 +53,7 @@ def _entry(edges: Edges, node: int, edge: int) -> tuple[int, float]:
 def _column_squares(edges: Edges) -> NDArray[np.float64]:
     squares = np.zeros(len(edges.left))
     for node in range(len(squares)):
-        for edge in range(edges.indptr[node], edges.indptr[node + 1] + 1):
+        for edge in range(edges.adjacency.indptr[node], edges.adjacency.indptr[node + 1] + 1):
             source, value = _entry(edges, node, edge)
             squares[source] += np.float64(value) ** 2
     return squares
@@ -61,7 +62,7 @@ def _column_squares(edges: Edges) -> NDArray[np.float64]:
 @native
 def _sources(edges: Edges, nodes: Nodes, places: Nodes) -> Nodes:
     """Each node that `nodes` gather from, once. `places` is all -1, before and after."""
-    indptr, indices, most = edges.indptr, edges.indices, 0
+    indptr, indices, most = edges.adjacency.indptr, edges.adjacency.indices, 0
     for node in nodes:
         most += indptr[node + 1] - indptr[node] + 1
     found, count = np.empty(min(most, len(places)), np.int32), 0
@@ -78,8 +79,8 @@ def _sources(edges: Edges, nodes: Nodes, places: Nodes) -> Nodes:
 @native
 def _restrict(
     edges: Edges, nodes: Nodes, sources: Nodes, factors: NDArray[np.float64], places: Nodes
-) -> Csr:
-    indptr, indices, most = edges.indptr, edges.indices, 0
+) -> Entries:
+    indptr, indices, most = edges.adjacency.indptr, edges.adjacency.indices, 0
     places[sources] = np.arange(len(sources)).astype(np.int32)
     for node in nodes:
         most += min(indptr[node + 1] - indptr[node], len(sources)) + 1

@@ -7,21 +7,22 @@ from numpy.typing import NDArray
 
 from hopline._native import native
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.csr import Csr
 from hopline.storage.graphs import Graph
 from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.rows import Allocator
 
 Nodes = NDArray[np.int32]
-Csr = tuple[NDArray[np.int64], Nodes, NDArray[np.float32]]
+Entries = tuple[NDArray[np.int64], Nodes, NDArray[np.float32]]
+"""The arguments of `Sparse.of`, as compiled code returns them."""
 
 
 class Edges(NamedTuple):
-    """S = diag(left) (A + diag(loops)) diag(right). An unweighted A has no `weights`."""
+    """S = diag(left) (A + diag(loops)) diag(right)."""
 
-    indptr: NDArray[np.int64]
-    indices: Nodes
-    weights: NDArray[np.float32]
+    adjacency: Csr
+    """A. If it is unweighted, its weights are empty."""
     left: NDArray[np.float32]
     loops: NDArray[np.float32]
     right: NDArray[np.float32]
@@ -43,7 +44,9 @@ class Sampler:
                 weights[span] = rows.weights
         how = propagation.normalization, propagation.self_loops
         scaling = Scaling.of(adjacency.degrees(), adjacency.looped(), *how)
-        self.edges = Edges(indptr, indices, weights, scaling.left, scaling.loops, scaling.right)
+        self.edges = Edges(
+            Csr(indptr, indices, weights), scaling.left, scaling.loops, scaling.right
+        )
 
     def sample(self, nodes: Nodes, fanout: int, rng: np.random.Generator) -> Sparse:
         """A row for each of `nodes`, with up to `fanout` of its neighbours."""
@@ -65,9 +68,9 @@ def narrowed(rows: Sparse, also: Nodes | None = None) -> tuple[Sparse, Nodes, ND
 
 
 @native
-def _draw(edges: Edges, nodes: Nodes, fanout: int, luck: NDArray[np.float64]) -> Csr:
+def _draw(edges: Edges, nodes: Nodes, fanout: int, luck: NDArray[np.float64]) -> Entries:
     """`luck` is read only for a node with more than `fanout` neighbours."""
-    indptr, indices, weights, left, loops, right = edges
+    (indptr, indices, weights), left, loops, right = edges
     starts, picks = np.zeros(len(nodes) + 1, np.int64), np.empty(luck.shape[1], np.int64)
     for row, node in enumerate(nodes):
         count = min(indptr[node + 1] - indptr[node], fanout)
@@ -86,7 +89,7 @@ def _draw(edges: Edges, nodes: Nodes, fanout: int, luck: NDArray[np.float64]) ->
                         pick = top
                 picks[draw] = pick
             edge, at = indptr[node] + pick, starts[row] + draw
-            weight = weights[edge] if len(weights) else 1.0
+            weight = weights[edge] if weights is not None and len(weights) else 1.0
             sources[at] = indices[edge]
             values[at] = left[node] * weight * right[indices[edge]] * degree / count
         if loops[node]:

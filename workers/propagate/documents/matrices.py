@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native
-from hopline.storage.graphs import Rows
+from hopline.storage.csr import Csr
 from hopline.workers.graphs.documents.corpus import Corpus, Numbers, Starts
 from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
@@ -20,13 +20,13 @@ _THREAD_EDGES = 1 << 16
 
 
 class Matrix:
-    """In CSR form, with its rows dealt to threads."""
+    """A `Csr` with weights, whose rows are dealt to threads."""
 
-    def __init__(self, rows: Rows, threads: int) -> None:
+    def __init__(self, rows: Csr, threads: int) -> None:
         assert rows.weights is not None
         self._weights, self.entries = rows.weights, len(rows.indices)
         self._indptr, self._indices = frozen(rows.indptr), frozen(rows.indices)
-        whole = Block(0, self._indptr, self._indices, frozen(rows.weights))
+        whole = Block(0, Csr(self._indptr, self._indices, frozen(rows.weights)))
         self._shares = deal([whole], min(threads, 1 + self.entries // _THREAD_EDGES))
 
     def row_sums(self, power: int = 1) -> NDArray[np.float64]:
@@ -54,7 +54,7 @@ class Matrix:
         def work(blocks: list[Block]) -> None:
             for block in blocks:
                 rows = block.rows
-                kernel(out[rows], carry[rows], keep[rows], ONES, panel, *block[1:])
+                kernel(out[rows], carry[rows], keep[rows], ONES, panel, *block.csr)
 
         in_threads(work, self._shares)
 
@@ -68,7 +68,7 @@ def count_matrices(corpus: Corpus, allocator: Allocator, threads: int) -> tuple[
     firsts = np.concatenate([[0], np.cumsum(corpus.frequencies, dtype=np.int64)])
     size = (int(firsts[-1]),)
     by_document, by_word = (
-        Rows(indptr, allocator.empty(size, np.int32), allocator.empty(size))
+        Csr(indptr, allocator.empty(size, np.int32), allocator.empty(size))
         for indptr in (np.zeros(len(corpus) + 1, np.int64), firsts)
     )
     arrays: list[Any] = [*by_document, *by_word]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import native
-from hopline.storage.graphs import Rows
+from hopline.storage.csr import Csr
 from hopline.workers.graphs.documents.corpus import Corpus
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.blocks import balanced_spans
@@ -42,7 +42,7 @@ class _Windows(NamedTuple):
     """W."""
 
 
-def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Rows:
+def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Csr:
     """Each pair is two entries. A row's columns are in no order."""
     tokens, words = corpus.tokens, len(corpus.frequencies)
     ranges, places = (
@@ -55,8 +55,8 @@ def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Rows:
     spans = balanced_spans(np.diff(windows.firsts), max(len(tokens) // _TASK_TOKENS, 1))
     indptr = np.zeros(words + 1, np.int64)
 
-    def run(stage: str, entries: int) -> Rows:
-        rows = Rows(indptr, allocator.empty((entries,), np.int32), allocator.empty((entries,)))
+    def run(stage: str, entries: int) -> Csr:
+        rows = Csr(indptr, allocator.empty((entries,), np.int32), allocator.empty((entries,)))
         arrays: list[Any] = [*windows, *rows]
         link: Callable[[int, int], None] = partial(_link, *arrays)
         tasks = [partial(link, span.start, span.stop) for span in spans]
