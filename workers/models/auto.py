@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
@@ -36,7 +36,7 @@ class _Trial:
     config: TrainingConfig
     fit: Fit
     example_metrics: Metrics
-    losses: Metrics
+    losses: NDArray[np.float32]
     """Of each validation example, after calibration."""
     record: dict[str, Any]
 
@@ -101,10 +101,10 @@ def _try(
     fit, _ = learner.fit(views, config, own)
     learner.context.store.files.remove(own)
     assert fit.validation is not None
-    logits, targets = fit.validation, torch.tensor(sample.targets).long()
+    logits, targets = fit.validation, sample.targets
     example_metrics, losses = (
         task.example_metrics(logits, targets),
-        task.calibrated_losses(logits, targets).numpy(),
+        task.calibrated_losses(logits, targets),
     )
     record["l2"] = fit.training["l2"]
     if len(sample):

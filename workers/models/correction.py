@@ -9,12 +9,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
+from hopline.workers.models.decoders import ClassDecoder
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.kind import scoring_bytes
@@ -41,7 +41,7 @@ def correct_and_smooth(
     first, _ = transform(
         context,
         outputs.last_input,
-        lambda rows: (outputs.logits(rows) / temperature).softmax(1),
+        lambda rows: ClassDecoder([]).activate(outputs.logits(rows) / temperature),
         model_input.outputs,
         f"{key}/first",
     )
@@ -82,6 +82,6 @@ def _write(make: Callable[[int, Part], Block], train: Part, target: Array, block
     target.write_block(block, make(block, Part(own.rows - np.int32(span.start), own.targets)))
 
 
-def _log_shares(rows: torch.Tensor) -> torch.Tensor:
-    rows = rows.clamp(min=LEAST_PROBABILITY)
-    return (rows / rows.sum(1, keepdim=True)).log_()
+def _log_shares(rows: Block) -> Block:
+    rows = rows.clip(min=LEAST_PROBABILITY)
+    return np.asarray(np.log(rows / rows.sum(1, keepdims=True)))

@@ -7,10 +7,11 @@ path to the minimum, and not the minimum.
 
 from dataclasses import dataclass
 
-import torch
-from torch.nn.functional import normalize
+import numpy as np
+from numpy.typing import NDArray
 
 from hopline.workers.models.kinds import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
+from hopline.workers.models.lbfgs import Vector
 from hopline.workers.models.objective import Rows
 from hopline.workers.sparse.threads import even_spans, in_threads
 
@@ -18,37 +19,45 @@ ROWS_A_COLUMN = 16
 _SAMPLE_BATCH = 1024
 
 
-def column_means(rows: Rows) -> torch.Tensor:
-    def total(batches: list[slice]) -> torch.Tensor:
-        sums = torch.zeros(rows.features.shape[1], dtype=torch.float64)
+def column_means(rows: Rows) -> NDArray[np.float32]:
+    def total(batches: list[slice]) -> Vector:
+        sums = np.zeros(rows.features.shape[1])
         for batch in batches:
-            sums += rows.features[batch].sum(0)
+            sums += _column_sums(rows.features[batch])
         return sums
 
-    return (torch.stack(in_threads(total, rows.shares())).sum(0) / len(rows)).float()
+    return np.asarray(np.sum(in_threads(total, rows.shares()), 0) / len(rows), np.float32)
 
 
-def centre(rows: Rows, means: torch.Tensor) -> torch.Tensor:
+def centre(rows: Rows, means: Vector) -> Vector:
     """Subtract `means` in place, and give each column's mean square."""
 
-    def total(batches: list[slice]) -> torch.Tensor:
-        squares = torch.zeros(len(means), dtype=torch.float64)
+    def total(batches: list[slice]) -> Vector:
+        squares = np.zeros(len(means))
         for batch in batches:
-            squares += rows.features[batch].sub_(means).square().sum(0)
+            values = rows.features[batch]
+            values -= means
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the total
+                squares += _column_sums(values * values)
         return squares
 
     sums = in_threads(total, rows.shares())
-    return sum(sums, torch.zeros(len(means), dtype=torch.float64)) / max(len(rows), 1)
+    return sum(sums, np.zeros(len(means))) / max(len(rows), 1)
+
+
+def _column_sums(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A product is faster than `sum(0)` on narrow rows, and rounds less."""
+    return np.ones(len(values), np.float32) @ values
 
 
 @dataclass(frozen=True)
 class Covariance:
-    values: torch.Tensor
-    vectors: torch.Tensor | None = None
+    values: Vector
+    vectors: Vector | None = None
     """None stands for the identity. Directions that they leave out get the least of `values`."""
 
     @classmethod
-    def of(cls, rows: Rows, variances: torch.Tensor, stops_early: bool) -> "Covariance":
+    def of(cls, rows: Rows, variances: Vector, stops_early: bool) -> "Covariance":
         """From a sample of centred rows, shrunk towards the variances.
 
         For a fit that stops early it is shrunk far, which has the strong directions fitted first
@@ -60,19 +69,19 @@ class Covariance:
             return cls._strongest(rows) if enough else cls(variances)
         sample = rows.features[:: max(len(rows) // (ROWS_A_COLUMN * max(columns, 256)), 1)]
 
-        def total(span: slice) -> torch.Tensor:
-            product = torch.zeros(columns, columns)
-            for batch in torch.split(sample[span], _SAMPLE_BATCH):
-                product.addmm_(batch.T, batch)
+        def total(span: slice) -> Vector:
+            product, own = np.zeros((columns, columns), np.float32), sample[span]
+            for start in range(0, len(own), _SAMPLE_BATCH):
+                batch = np.ascontiguousarray(own[start : start + _SAMPLE_BATCH])
+                product += batch.T @ batch
             return product
 
         spans = even_spans(len(sample), min(rows.threads, 2))
-        matrix = torch.stack(in_threads(total, spans)).sum(0).double() / len(sample)
+        matrix = sum(in_threads(total, spans), np.zeros((columns, columns))) / len(sample)
         # A rare column may be missing from the sample, and would then seem to be flat.
-        diagonal = matrix.diagonal()
-        diagonal += (variances - diagonal).clamp(min=0) + shrinkage * variances
-        values, vectors = torch.linalg.eigh(matrix)
-        return cls(values.clamp(min=0), vectors)
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), variances) + shrinkage * variances)
+        values, vectors = np.linalg.eigh(matrix)
+        return cls(values.clip(min=0), vectors)
 
     @classmethod
     def _strongest(cls, rows: Rows) -> "Covariance":
@@ -80,12 +89,13 @@ class Covariance:
         sample = rows.features[:: max(len(rows) // (ROWS_A_COLUMN * STRONG_DIRECTIONS), 1)]
         basis = sample[:: len(sample) // STRONG_DIRECTIONS][:STRONG_DIRECTIONS].T
         for _ in range(2):
-            basis = torch.linalg.qr(sample.T @ (sample @ normalize(basis, dim=0))).Q
-        projected = (sample @ basis).double()
-        values, vectors = torch.linalg.eigh(projected.T @ projected / len(sample))
-        return cls(values.clamp(min=0), basis.double() @ vectors)
+            unit = basis / np.linalg.norm(basis, axis=0).clip(min=1e-12)
+            basis = np.linalg.qr(sample.T @ (sample @ unit)).Q
+        projected = (sample @ basis).astype(np.float64)
+        values, vectors = np.linalg.eigh(projected.T @ projected / len(sample))
+        return cls(values.clip(min=0), basis @ vectors)
 
-    def solve(self, gradient: torch.Tensor, curvature: torch.Tensor, l2: float) -> torch.Tensor:
+    def solve(self, gradient: Vector, curvature: Vector, l2: float) -> Vector:
         """The model's inverse times `gradient`."""
         curvature = curvature[:, None] + 1e-2 * curvature.mean() + 1e-12
         weights = gradient[:, :-1] if self.vectors is None else gradient[:, :-1] @ self.vectors
@@ -99,4 +109,4 @@ class Covariance:
             # The vectors are orthogonal only to float32, which bounds how far factors may differ.
             rest = 1 / (curvature * (self.values[0] + 1e-5 * self.values[-1] + floor) + l2)
             weights = (weights * (factors - rest)) @ self.vectors.T + gradient[:, :-1] * rest
-        return torch.cat([weights, gradient[:, -1:] / curvature], 1)
+        return np.concatenate([weights, gradient[:, -1:] / curvature], 1)

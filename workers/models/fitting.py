@@ -1,12 +1,10 @@
 """What every type of model is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hopline.specs.model import ModelSpec
@@ -14,7 +12,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.workers.models.examples import Examples
-from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.tasks.base import Logits, Task
 from hopline.workers.runtime.context import Context
 
 Weights = dict[str, NDArray[np.float32]]
@@ -55,7 +53,7 @@ class Problem:
 class Fit:
     weights: Weights
     training: dict[str, Any]
-    validation: torch.Tensor | None = None
+    validation: Logits | None = None
     """The logits of the rows `calibration_sample` of the validation examples, if they are at hand.
     Otherwise `predict` gives them."""
     refitted: bool = False
@@ -67,15 +65,4 @@ class Fit:
 class Outputs:
     last_input: Array
     """A stored matrix, with a row for each node, that `logits` makes the logits from."""
-    logits: Callable[[torch.Tensor], torch.Tensor] = lambda rows: rows
-
-
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """Leave a Python user's setting as it was."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    logits: Callable[[NDArray[np.float32]], Logits] = lambda rows: rows

@@ -1,109 +1,106 @@
-"""L-BFGS for a linear head, started at each step from a model of its Hessian.
+"""L-BFGS for a loss with an L2 penalty. A subclass says how its weights are held and moved.
 
-torch's own takes no preconditioner, and importing its optimisers takes as long as a small fit.
+torch's own takes no preconditioner, and importing it takes longer than a small fit.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from hopline.workers.models.curvature import Covariance
-from hopline.workers.models.objective import Evaluation, Rows
+Vector = NDArray[np.floating[Any]]
 
 HISTORY = 10
-_BACKTRACKS = 30
-_NOISE = 1e-7
-"""A loss is the float32 log of 1 or more, so a smaller change means nothing, even near 0."""
 
 
-class Point(NamedTuple):
-    parameters: torch.Tensor
-    evaluation: Evaluation
+class Point(Protocol):
+    @property
+    def parameters(self) -> Vector: ...
 
-    def objective(self, l2: float) -> float:
-        return self.evaluation.loss + l2 / 2 * float(self.parameters[:, :-1].square().sum())
-
-    def gradient(self, l2: float) -> torch.Tensor:
-        gradient = self.evaluation.gradient.clone()
-        gradient[:, :-1] += l2 * self.parameters[:, :-1]
-        return gradient
+    @property
+    def loss_gradient(self) -> Vector:
+        """Without the penalty's share, so that it holds for any L2."""
 
 
-class Minimiser:
-    """Keeps what it has learnt of the curvature from one L2 to the next. Bias has no penalty."""
+P = TypeVar("P", bound=Point)
 
-    def __init__(self, rows: Rows, covariance: Covariance, on_pass: Callable[[], None]) -> None:
-        self._rows, self._covariance, self._on_pass = rows, covariance, on_pass
-        self._history: deque[tuple[torch.Tensor, torch.Tensor]] = deque(maxlen=HISTORY)
-        self.passes = 0
 
-    def start(self) -> Point:
-        """No weights, and the best bias for that."""
-        rows = self._rows
-        parameters = torch.zeros(rows.outputs, rows.features.shape[1] + 1, dtype=torch.float64)
-        parameters[:, -1] = torch.from_numpy(rows.task.first_bias(rows.targets.int().numpy()))
-        return self._at(parameters)
+class Step(NamedTuple, Generic[P]):
+    point: P
+    gain: float
+    """As a share of the objective."""
 
-    def descend(self, point: Point, l2: float, tolerance: float) -> Iterator[Point]:
-        """Each step's point, until two in a row promise less than `tolerance` of the objective."""
-        small = 0
-        while True:
-            objective, gradient = point.objective(l2), point.gradient(l2)
-            direction = -self._newton_step(gradient, point.evaluation.curvature, l2)
-            slope = _dot(gradient, direction)
-            small = small + 1 if -slope <= tolerance * max(objective, 1e-3) else 0
-            if small == 2 or slope >= 0:
+
+class Minimiser(ABC, Generic[P]):
+    """Keeps what it has learnt of the curvature from one L2 to the next."""
+
+    def __init__(self) -> None:
+        self._history: deque[tuple[Vector, Vector]] = deque(maxlen=HISTORY)
+
+    def descend(self, point: P, l2: float, tolerance: float) -> Iterator[P]:
+        """Each step's point, until two steps in a row gain less than `tolerance`."""
+        small_steps = 0
+        while small_steps < 2:
+            gradient = point.loss_gradient + l2 * self._penalised(point.parameters)
+            direction = -self._newton_step(point, gradient, l2)
+            slope = self._dot(gradient, direction)
+            least_gain = tolerance if small_steps else 0.0
+            step = self._step(point, direction, slope, l2, least_gain) if slope < 0 else None
+            if step is None:
                 return
-            following = self._line_search(point, direction, objective, slope, l2)
-            if following is None:
-                return
-            change = following.evaluation.gradient - point.evaluation.gradient
-            self._history.append((following.parameters - point.parameters, change))
-            point = following
+            small_steps = small_steps + 1 if step.gain <= tolerance else 0
+            if small_steps < 2:
+                change = step.point.loss_gradient - point.loss_gradient
+                self._history.append((step.point.parameters - point.parameters, change))
+            point = step.point
             yield point
 
-    def _at(self, parameters: torch.Tensor) -> Point:
-        self.passes += 1
-        self._on_pass()
-        return Point(parameters, self._rows.evaluate(parameters))
-
-    def _line_search(
-        self, point: Point, direction: torch.Tensor, objective: float, slope: float, l2: float
-    ) -> Point | None:
-        length = 1.0
-        for _ in range(_BACKTRACKS):
-            trial = self._at(point.parameters + length * direction)
-            rise = trial.objective(l2) - objective
-            if rise <= 1e-4 * length * slope + _NOISE * max(objective, 1):
-                return trial
-            parabola = -slope * length / (2 * (rise - slope * length))
-            length *= min(parabola, 0.5) if parabola > 0.1 else 0.1
-        return None
-
-    def _newton_step(
-        self, gradient: torch.Tensor, curvature: torch.Tensor, l2: float
-    ) -> torch.Tensor:
-        """The two-loop recursion."""
+    def _newton_step(self, point: P, gradient: Vector, l2: float) -> Vector:
+        """The inverse Hessian times `gradient`, by the two-loop recursion."""
         pairs = []
-        for step, change in self._history:
-            penalised = change + l2 * step
-            penalised[:, -1] = change[:, -1]
-            if (product := _dot(step, penalised)) > 0:
-                pairs.append((step, penalised, product))
-        result, shares = gradient.clone(), []
+        for step, loss_change in self._history:
+            change = loss_change + l2 * self._penalised(step)
+            if (product := self._dot(step, change)) > 0:
+                pairs.append((step, change, product))
+        result, shares = gradient.copy(), []
         for step, change, product in reversed(pairs):
-            shares.append(_dot(step, result) / product)
-            result.sub_(change, alpha=shares[-1])
-        result = self._covariance.solve(result, curvature, l2)
+            shares.append(self._dot(step, result) / product)
+            result -= shares[-1] * change
+        result = self._precondition(point, result, l2)
         if pairs:
             _, change, product = pairs[-1]
-            result *= product / _dot(change, self._covariance.solve(change, curvature, l2))
+            size = self._dot(change, self._precondition(point, change, l2))
+            result *= product / max(size, 1e-12 * product)
         for (step, change, product), share in zip(pairs, reversed(shares), strict=True):
-            result.add_(step, alpha=share - _dot(change, result) / product)
+            result += (share - self._dot(change, result) / product) * step
         return result
 
+    @abstractmethod
+    def _step(
+        self, point: P, direction: Vector, slope: float, l2: float, least_gain: float
+    ) -> Step[P] | None:
+        """A line search. None if nothing is lower, or if it is dear and promises `least_gain` at
+        most."""
 
-def _dot(a: torch.Tensor, b: torch.Tensor) -> float:
-    return float(torch.dot(a.reshape(-1), b.reshape(-1)))
+    @abstractmethod
+    def _penalised(self, vector: Vector) -> Vector:
+        """A copy whose bias is 0, since the bias has no penalty."""
+
+    @abstractmethod
+    def _dot(self, a: Vector, b: Vector) -> float: ...
+
+    def _precondition(self, point: P, vector: Vector, l2: float) -> Vector:
+        """A first guess at the inverse Hessian, times `vector`."""
+        return vector
+
+
+def follow(start: P, path: Iterator[P], steps: int) -> tuple[P, str]:
+    """The end of a descent of at most `steps` steps, and why it ended."""
+    point = start
+    for step, point in enumerate(path, 1):
+        if step == steps:
+            return point, "epochs"
+    return point, "converged"

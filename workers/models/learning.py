@@ -1,10 +1,8 @@
-"""Fitting a model, calibrating it and predicting with it. This is where torch is loaded."""
+"""Fitting a model, calibrating it and predicting with it."""
 
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
-
-import torch
 
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
@@ -16,7 +14,7 @@ from hopline.workers.models.inputs import Views, features_for
 from hopline.workers.models.kind import Shape
 from hopline.workers.models.kinds import TrainingConfig
 from hopline.workers.models.scoring import logits_of
-from hopline.workers.models.tasks.base import Calibration
+from hopline.workers.models.tasks.base import Calibration, Codes, Logits
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import release_memory
 
@@ -27,7 +25,7 @@ class FittedModel:
     calibration: Calibration
     outputs: Outputs | None
     """On the whole graph, if calibration has needed them already."""
-    validation: tuple[torch.Tensor, torch.Tensor]
+    validation: tuple[Logits, Codes]
     """The logits that it was calibrated on, and their targets."""
 
 
@@ -68,7 +66,7 @@ class Learner:
         """`model_input` is that of `views.val`."""
         task, spec = self.examples.task, config.spec
         sample = views.val.val.take(replace(self.examples, val=views.val.val).calibration_sample)
-        targets = torch.tensor(sample.targets).long()
+        targets = sample.targets
         outputs: Outputs = _module(config).predict(model_input, fit.weights)
         logits = fit.validation
         if logits is None:
@@ -90,7 +88,7 @@ class Learner:
         task, calibration = self.examples.task, fitted_model.calibration
         sample = views.val.val.take(replace(self.examples, val=views.val.val).calibration_sample)
         assert fitted_model.fit.validation is not None
-        logits = calibration.apply(fitted_model.fit.validation.numpy().copy())
+        logits = calibration.apply(fitted_model.fit.validation.copy())
         evidence = task.evidence(logits, sample.targets, calibration.threshold)
         return {"nodes": len(sample)} | task.metrics(evidence)
 

@@ -1,28 +1,32 @@
 """SGC's head: the logits are H W + b, for the propagated features H, of shape (nodes, columns)."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import torch
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
 from hopline.workers.models.curvature import Covariance, centre, column_means
-from hopline.workers.models.fitting import Fit, Problem, torch_threads
+from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.heads import predict, training_rows
-from hopline.workers.models.lbfgs import Minimiser, Point
+from hopline.workers.models.l2_search import L2Search, l2_grid
+from hopline.workers.models.lbfgs import Vector, follow
 from hopline.workers.models.objective import Rows
+from hopline.workers.models.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.row_space import RowSpace
+from hopline.workers.models.tasks.base import Logits
 
 T = TypeVar("T")
-Fitted = tuple[torch.Tensor, torch.Tensor, dict[str, Any]]
+Fitted = tuple[Vector, Vector, dict[str, Any]]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
 
 __all__ = ["fit", "predict"]
 
-L2_GRID = [10 ** (power / 2) for power in range(3, -10, -1)]
-"""Multiples of the features' total variance over the number of rows, so units don't matter."""
+L2_RANGE = 3, -9
+"""In half powers of ten, times the features' total variance over the number of rows, so that
+units don't matter."""
 PATIENCE = 2
 """The search ends after so many values in a row that don't lower the validation loss."""
 LEAST_GAIN = 1e-3
@@ -39,13 +43,13 @@ EARLY_PATIENCE = 5
 def fit(problem: Problem) -> Fit:
     train, val = training_rows(problem)
     # Each thread takes its own rows, which is faster than sharing a product as narrow as this.
-    with torch_threads(1):
+    with threadpool_limits(1, "blas"):
         method = _by_adam if problem.train.spec.optimizer == "adam" else _by_lbfgs
         parameters, means, training = method(problem, train, val)
-    weight = parameters[:, :-1].T.float().contiguous()
-    validation = _sample(problem, val).logits(parameters)
-    bias = (parameters[:, -1] - parameters[:, :-1] @ means.double()).float()
-    return Fit({"weight": weight.numpy(), "bias": bias.numpy()}, training, validation)
+        validation = val.take(problem.examples.calibration_sample).logits(parameters)
+    weight = np.ascontiguousarray(parameters[:, :-1].T, np.float32)
+    bias = (parameters[:, -1] - parameters[:, :-1] @ means).astype(np.float32)
+    return Fit({"weight": weight, "bias": bias}, training, validation)
 
 
 def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
@@ -55,40 +59,43 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
     centre(val, means)
     variances = centre(train, means)
     unit, steps = _l2_unit(variances, len(train)), spec.epochs or 500
-    large = train.features.numel() * train.outputs >= LARGE_FIT
+    large = train.features.size * train.outputs >= LARGE_FIT
     early = large and spec.l2 is not None and spec.epochs is None and len(val) > 0
     space = None if large else RowSpace.of(train)
-    lift = space.lift if space else torch.clone
+    lift: Callable[[Vector], Vector] = space.lift if space else np.copy
     if space:
-        train, covariance = space.rows, Covariance(space.rows.features.double().square().mean(0))
+        train = space.rows
+        covariance = Covariance(np.square(train.features, dtype=np.float64).mean(0))
     else:
         covariance = Covariance.of(train, variances, stops_early=early)
-    minimiser = Minimiser(train, covariance, progress.advance)
-    wide = train.features.numel() >= WIDE_FIT
+    minimiser = HeadMinimiser(train, covariance, progress.advance)
+    wide = train.features.size >= WIDE_FIT
     tolerance = LARGE_TOLERANCE if large else WIDE_TOLERANCE if wide else TOLERANCE
     point, l2 = minimiser.start(), spec.l2
     tried: list[dict[str, float]] = []
     if l2 is None:
-        latest = point
+        latest, sample = point, val.take(problem.examples.calibration_sample)
 
-        def attempt(l2: float) -> tuple[Point, torch.Tensor]:
+        def attempt(l2: float) -> tuple[HeadPoint, Logits]:
             nonlocal latest
             path = minimiser.descend(latest, l2, LARGE_TOLERANCE if large else SEARCH_TOLERANCE)
-            latest, _ = _follow(latest, path, steps, None)
-            return latest, lift(latest.parameters)
+            latest, _ = follow(latest, path, steps)
+            return latest, sample.logits(lift(latest.parameters))
 
-        l2, point, tried = _search(attempt, unit, _sample(problem, val))
+        l2, point, tried = _search(attempt, unit, sample)
     path = minimiser.descend(point, l2, tolerance)
-    point, stopped = _follow(point, path, steps, val if early else None)
+    point, stopped = _stop_early(point, path, steps, val) if early else follow(point, path, steps)
     training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes, "stopped": stopped}
     return lift(point.parameters), means, training | {"l2_search": tried}
 
 
-def _follow(point: Point, path: Iterator[Point], steps: int, val: Rows | None) -> tuple[Point, str]:
-    """The point to keep, and why the descent ended. With `val`, that of least validation loss."""
+def _stop_early(
+    point: HeadPoint, path: Iterator[HeadPoint], steps: int, val: Rows
+) -> tuple[HeadPoint, str]:
+    """The point of least validation loss, and why the descent ended."""
     least, idle = math.inf, 0
     for step, reached in enumerate(path, 1):
-        loss = -math.inf if val is None else val.loss(reached.parameters)
+        loss = val.loss(reached.parameters)
         idle = 0 if loss <= least * (1 - LEAST_GAIN) else idle + 1
         if loss <= least:
             point, least = reached, loss
@@ -100,33 +107,34 @@ def _follow(point: Point, path: Iterator[Point], steps: int, val: Rows | None) -
 
 
 def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
-    """The paper's recipe: full batches, torch's first weights, and decay on the bias too."""
+    """The paper's method: full batches, torch's first weights, and decay on the bias too."""
+    import torch
+
     spec, progress = problem.train.spec, problem.train.context.progress
     epochs, rate, columns = spec.epochs or 100, spec.learning_rate or 0.2, train.features.shape[1]
+    sample, means = val.take(problem.examples.calibration_sample), np.zeros(columns, np.float32)
 
-    def attempt(l2: float) -> tuple[torch.Tensor, torch.Tensor]:
+    def attempt(l2: float) -> tuple[Vector, Logits]:
         generator, bound = torch.Generator().manual_seed(spec.seed), 1 / math.sqrt(columns)
-        parameters = torch.empty(train.outputs, columns + 1, dtype=torch.float64)
-        parameters.uniform_(-bound, bound, generator=generator)
-        optimizer = torch.optim.Adam([parameters], lr=rate, weight_decay=l2)
+        tensor = torch.empty(train.outputs, columns + 1, dtype=torch.float64)
+        parameters = tensor.uniform_(-bound, bound, generator=generator).numpy()
+        optimizer = torch.optim.Adam([tensor], lr=rate, weight_decay=l2)
         for _ in range(epochs):
-            parameters.grad = train.evaluate(parameters).gradient.contiguous()
+            tensor.grad = torch.from_numpy(train.evaluate(parameters).gradient)
             optimizer.step()
             progress.advance()
-        return parameters, parameters
+        return parameters, sample.logits(parameters)
 
-    progress.start("Fitting", epochs * (len(L2_GRID) if spec.l2 is None else 1))
+    progress.start("Fitting", epochs * (len(l2_grid(1, *L2_RANGE)) if spec.l2 is None else 1))
     if spec.l2 is None:
-        squares = centre(train, torch.zeros(columns))
-        unit = _l2_unit(squares, len(train))
-        l2, parameters, tried = _search(attempt, unit, _sample(problem, val))
+        l2, parameters, tried = _search(attempt, _l2_unit(centre(train, means), len(train)), sample)
     else:
         l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
     training = {"optimizer": "adam", "l2": l2, "passes": epochs, "stopped": "epochs"}
-    return parameters, torch.zeros(columns), training | {"learning_rate": rate, "l2_search": tried}
+    return parameters, means, training | {"learning_rate": rate, "l2_search": tried}
 
 
-def _l2_unit(variances: torch.Tensor, rows: int) -> float:
+def _l2_unit(variances: Vector, rows: int) -> float:
     total = float(variances.sum())
     if not math.isfinite(total):
         raise InputError(
@@ -137,37 +145,12 @@ def _l2_unit(variances: torch.Tensor, rows: int) -> float:
 
 
 def _search(
-    attempt: Callable[[float], tuple[T, torch.Tensor]], unit: float, val: Rows
+    attempt: Callable[[float], tuple[T, Logits]], unit: float, val: Rows
 ) -> tuple[float, T, list[dict[str, float]]]:
-    """From strong to weak, the L2 whose validation loss is least after calibration.
-
-    That has far less noise than a count of hits. Without the calibration, a strong L2 would lose
-    for being cautious where it is right.
-    """
+    """From strong to weak: the best L2, its model, and all that were tried."""
     if len(val) == 0:
         return unit, attempt(unit)[0], []
-    tried: list[dict[str, float]] = []
-    best, idle = None, 0
-    for l2 in _grid(unit):
-        result, parameters = attempt(l2)
-        logits = val.logits(parameters)
-        loss = float(val.task.calibrated_losses(logits, val.targets).mean())
-        score = val.task.score(val.task.example_metrics(logits, val.targets))
-        tried.append({"l2": l2, "score": score, "loss": loss})
-        idle = 0 if best is None or loss < (1 - LEAST_GAIN) * best[0] else idle + 1
-        if best is None or loss < best[0]:
-            best = loss, l2, result
-        if idle == PATIENCE:
-            break
-    assert best is not None
-    return best[1], best[2], tried
-
-
-def _sample(problem: Problem, val: Rows) -> Rows:
-    chosen = problem.examples.calibration_sample
-    return replace(val, features=val.features[chosen], targets=val.targets[chosen])
-
-
-def _grid(unit: float) -> Iterable[float]:
-    """Two digits, so that a value that was printed can be given again as --l2."""
-    return (float(f"{unit * multiple:.1e}") for multiple in L2_GRID)
+    search = L2Search(val.task, val.targets, attempt, PATIENCE, LEAST_GAIN)
+    strongest, *weaker = l2_grid(unit, *L2_RANGE)
+    best = search.walk(search.attempt(strongest), weaker)
+    return best.l2, best.result, search.tried

@@ -3,14 +3,15 @@
 import copy
 import math
 
-import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
 from hopline.workers.models.curvature import centre, column_means
-from hopline.workers.models.fitting import Fit, Problem, torch_threads
+from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.heads import predict, training_rows
 from hopline.workers.models.objective import Rows
+from hopline.workers.models.tensors import quality, torch_threads
 from hopline.workers.sparse.formulas import sections
 
 __all__ = ["fit", "predict"]
@@ -25,15 +26,16 @@ AVERAGED_STEPS = 50
 def fit(problem: Problem) -> Fit:
     model_input = problem.train
     train, val = training_rows(problem)
-    with torch.random.fork_rng(), torch_threads(1):
-        torch.manual_seed(model_input.spec.seed)
+    with threadpool_limits(1, "blas"):
         means = column_means(train)
         centre(val, means)
-        scales = _scales(centre(train, means), sections(model_input.propagation))
+        variances = torch.from_numpy(centre(train, means))
+    with torch.random.fork_rng(), torch_threads(model_input.context.cores):
+        torch.manual_seed(model_input.spec.seed)
+        scales = _scales(variances, sections(model_input.propagation))
         for rows in (train, val):
-            rows.features.mul_(scales)
-        with torch_threads(model_input.context.cores):
-            return _descend(problem, train, val, means, scales)
+            torch.from_numpy(rows.features).mul_(scales)
+        return _descend(problem, train, val, torch.from_numpy(means), scales)
 
 
 def _scales(variances: torch.Tensor, parts: int) -> torch.Tensor:
@@ -63,12 +65,13 @@ def _descend(
     patience = spec.patience or max(PATIENCE_EPOCHS, -(-PATIENCE_STEPS // steps))
     mean = copy.deepcopy(network).eval().requires_grad_(False)
     best, top, least, kept, gained, taken = mean, (-math.inf, -math.inf), math.inf, 0, 0, 0
+    features, targets = torch.from_numpy(train.features), torch.tensor(train.targets)
     context.progress.start("Fitting", spec.epochs * steps)
     for epoch in range(1, spec.epochs + 1):
         for batch in torch.randperm(len(train)).tensor_split(steps):
             optimizer.zero_grad()
-            x, y = train.features[batch].to(context.device), train.targets[batch].to(context.device)
-            torch.autograd.backward(task.loss(network(x), y))
+            x, y = features[batch].to(context.device), targets[batch].to(context.device)
+            torch.autograd.backward(task.tensor_losses(network(x), y).mean())
             optimizer.step()
             taken += 1
             for kept_weight, weight in zip(mean.parameters(), network.parameters(), strict=True):
@@ -93,14 +96,15 @@ def _descend(
     return Fit(
         {name: weight.contiguous().numpy() for name, weight in weights.items()},
         training | {"passes": epoch, "kept_epoch": kept, "stopped": stopped},
-        best(val.features[problem.examples.calibration_sample]),
+        best(torch.from_numpy(val.features[problem.examples.calibration_sample])).numpy(),
     )
 
 
 def _quality(network: torch.nn.Module, val: Rows) -> tuple[float, float]:
-    example_metrics, total = [], 0.0
-    for batch in (batch for share in val.shares() for batch in share):
-        logits, y = network(val.features[batch].to(val.device)), val.targets[batch].to(val.device)
-        example_metrics.append(val.task.example_metrics(logits, y))
-        total += float(val.task.losses(logits, y).sum())
-    return val.task.score(np.concatenate(example_metrics)), total / len(val)
+    features, targets = torch.from_numpy(val.features), torch.tensor(val.targets)
+    batches = (
+        (network(features[batch].to(val.device)), targets[batch].to(val.device))
+        for share in val.shares()
+        for batch in share
+    )
+    return quality(val.task, batches)

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
@@ -15,12 +15,12 @@ from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
 from hopline.workers.models.decoders import OutputDecoder
 from hopline.workers.models.examples import Examples
-from hopline.workers.models.fitting import Outputs, torch_threads
+from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.kind import scoring_bytes
-from hopline.workers.models.tasks.base import Calibration, Evidence
+from hopline.workers.models.tasks.base import Calibration, Evidence, Logits
 from hopline.workers.runtime.context import Context
 
-Layer = Callable[[torch.Tensor], torch.Tensor]
+Layer = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 _BATCH_VALUES = 1 << 18
 
@@ -72,12 +72,11 @@ def store_predictions(
     return metrics
 
 
-def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> torch.Tensor:
+def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Logits:
     """Those of some sorted rows, with one block of their inputs in memory at a time."""
     source = outputs.last_input
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // source.chunks[0])) + 1)
-    inputs = (torch.from_numpy(source.read_rows(block)).to(context.device) for block in blocks)
-    return torch.cat([outputs.logits(block).cpu() for block in inputs])
+    return np.concatenate([outputs.logits(source.read_rows(block)) for block in blocks])
 
 
 def each_block(
@@ -93,19 +92,20 @@ def each_block(
 
     def task(block: int) -> None:
         rows = target.span(block)
-        result = torch.empty(rows.stop - rows.start, target.shape[1])
+        result = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
         for part in range(rows.start // height, (rows.stop - 1) // height + 1):
             first = max(rows.start, part * height)
             values = source.read_block(part)[first - part * height : rows.stop - part * height]
             for start in range(0, len(values), batch):
-                inputs = torch.from_numpy(values[start : start + batch]).to(context.device)
+                inputs = values[start : start + batch]
                 at = first - rows.start + start
-                result[at : at + len(inputs)] = layer(inputs)
-        save(block, result.numpy())
+                with np.errstate(all="ignore"):  # what is stored is checked
+                    result[at : at + len(inputs)] = layer(inputs)
+        save(block, result)
 
     each = scoring_bytes(source.shape[0], source.shape[1], target.shape[1])
     at_once = max(context.budget.available_bytes // (2 * each), 1)
-    with torch_threads(1):
+    with threadpool_limits(1, "blas"):
         context.here().run(
             stage, [partial(task, block) for block in range(target.grid[0])], at_once
         )

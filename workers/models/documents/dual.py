@@ -5,29 +5,39 @@ as its shares, beside the logits F W that it gives. That makes it as small as th
 takes one product with F F^T, and the line search takes none.
 """
 
-from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.lbfgs import Minimiser, Step, Vector, follow
+from hopline.workers.models.tasks.base import Codes, Logits, Task
 
-HISTORY = 10
 _BIAS_SCALE = 0.3
 """The size of the constant feature, whose weight has no penalty. It only affects the speed."""
 
 
 class Solution(NamedTuple):
-    shares: Tensor
+    shares: Vector
     """A row for each training example. Each column sums to 0."""
-    mean: Tensor
+    mean: Vector
     """The mean of the training examples' logits."""
 
 
-class DualMinimiser:
-    """Goes on from where it stopped, with what it has learnt of the curvature.
+class _DualPoint:
+    """Its gradient costs a product, which the last point of a descent doesn't need."""
+
+    def __init__(self, parameters: Vector, gradient: Callable[[Vector], Vector]) -> None:
+        self.parameters, self._gradient = parameters, gradient
+
+    @cached_property
+    def loss_gradient(self) -> Vector:
+        return self._gradient(self.parameters)
+
+
+class DualMinimiser(Minimiser[_DualPoint]):
+    """Goes on from where it stopped.
 
     For n examples, the rows of a vector are: n shares, the bias, and the n logits without the
     bias. The inner product pairs the shares with their logits.
@@ -35,96 +45,76 @@ class DualMinimiser:
 
     def __init__(
         self,
-        similarities: Callable[[Tensor], Tensor],
+        similarities: Callable[[Vector], Vector],
         task: Task,
-        targets: Tensor,
+        targets: Codes,
         start: Solution | None = None,
     ) -> None:
         """`similarities` gives F F^T shares. `start` may come from other features."""
+        super().__init__()
         self._similarities, self._task, self._targets = similarities, task, targets
-        self._n, self._l2 = len(targets), 0.0
-        self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY)
+        self._n = len(targets)
         if start:
-            self._point = self._vector(start.shares, start.mean / _BIAS_SCALE)
+            parameters = self._vector(start.shares, start.mean / _BIAS_SCALE)
         else:
-            self._point = torch.zeros(2 * self._n + 1, len(task.outputs))
-            self._point[self._n] = torch.tensor(task.first_bias(targets.numpy())) / _BIAS_SCALE
+            parameters = np.zeros((2 * self._n + 1, len(task.outputs)), np.float32)
+            parameters[self._n] = task.first_bias(targets) / _BIAS_SCALE
+        self._point = _DualPoint(parameters, self._loss_gradient)
 
-    def descend(self, l2: float, tolerance: float, steps: int) -> tuple[Solution, str]:
-        """Until two steps running gain under `tolerance` of the objective. Says why it ended."""
-        for step, change in self._history:
-            change.add_(self._penalised(step), alpha=l2 - self._l2)
-        self._l2 = l2
-        gradient, small = self._gradient(), 0
-        for _ in range(steps):
-            step, gain = self._line_search(self._direction(gradient), gradient)
-            self._point += step
-            small = small + 1 if gain <= tolerance else 0
-            if small == 2 or not gain:
-                return self._solution(), "converged"
-            following = self._gradient()
-            self._history.append((step, following - gradient))
-            gradient = following
-        return self._solution(), "epochs"
+    def solve(self, l2: float, tolerance: float, steps: int) -> tuple[Solution, str]:
+        """Also says why the descent ended."""
+        self._point, stopped = follow(self._point, self.descend(self._point, l2, tolerance), steps)
+        shares, bias = self._point.parameters[: self._n], self._point.parameters[self._n]
+        return Solution(_centred(shares), _BIAS_SCALE * bias), stopped
 
-    def _solution(self) -> Solution:
-        shares = self._point[: self._n]
-        return Solution(shares - shares.mean(0), _BIAS_SCALE * self._point[self._n])
+    def _loss_gradient(self, parameters: Vector) -> Vector:
+        logits = np.ascontiguousarray(self._logits(parameters).T)
+        errors = self._task.derivatives(logits, self._targets).residuals / self._n
+        return self._vector(errors.T, _BIAS_SCALE * errors.sum(1))
 
-    def _gradient(self) -> Tensor:
-        errors = self._task.derivatives(self._logits(self._point).T, self._targets)[1].T / self._n
-        return self._vector(errors + self._l2 * self._point[: self._n], _BIAS_SCALE * errors.sum(0))
-
-    def _vector(self, shares: Tensor, bias: Tensor) -> Tensor:
+    def _vector(self, shares: Vector, bias: Vector) -> Vector:
         # Centring both sides is centring the features, which takes away their strongest direction.
-        shares = shares - shares.mean(0)
-        logits = self._similarities(shares)
-        return torch.cat([shares, bias[None], logits - logits.mean(0)])
+        shares = _centred(shares)
+        return np.concatenate([shares, bias[None], _centred(self._similarities(shares))])
 
-    def _direction(self, gradient: Tensor) -> Tensor:
-        """The two-loop recursion."""
-        curved = [(*pair, product) for pair in self._history if (product := self._dot(*pair)) > 0]
-        result, parts = -gradient, []
-        for step, change, product in reversed(curved):
-            parts.append(self._dot(step, result) / product)
-            result.sub_(change, alpha=parts[-1])
-        if curved:
-            _, change, product = curved[-1]
-            result *= product / max(self._dot(change, change), 1e-12 * product)
-        for (step, change, product), part in zip(curved, reversed(parts), strict=True):
-            result.add_(step, alpha=part - self._dot(change, result) / product)
-        return result
-
-    def _line_search(self, direction: Tensor, gradient: Tensor) -> tuple[Tensor, float]:
-        """A step to near the least objective on the line, and the share of it that this gains."""
-        point, along = self._penalised(self._point), self._penalised(direction)
-        squares = self._dot(along, along), 2 * self._dot(point, along), self._dot(point, point)
-        logits, change = self._logits(self._point), self._logits(direction)
+    def _step(
+        self, point: _DualPoint, direction: Vector, slope: float, l2: float, least_gain: float
+    ) -> Step[_DualPoint] | None:
+        """To near the least objective on the line, which takes no product to find."""
+        here, along = self._penalised(point.parameters), self._penalised(direction)
+        squares = self._dot(along, along), 2 * self._dot(here, along), self._dot(here, here)
+        logits, change = self._logits(point.parameters), self._logits(direction)
 
         def objective(length: float) -> float:
             losses = self._task.losses(logits + length * change, self._targets)
             penalty = (squares[0] * length + squares[1]) * length + squares[2]
-            return float(losses.double().mean()) + self._l2 / 2 * penalty
+            return float(losses.mean(dtype=np.float64)) + l2 / 2 * penalty
 
-        start, slope = objective(0), self._dot(gradient, direction)
+        start = objective(0)
         tried, length = [(start, 0.0)], 1.0
-        while slope < 0 and length > 1e-12 and (len(tried) < 4 or min(tried)[1] == 0):
+        while length > 1e-12 and (len(tried) < 4 or min(tried)[1] == 0):
             tried.append((objective(length), length))
             bend = tried[-1][0] - start - slope * length
             factor = min(max(-slope * length / (2 * bend), 0.1), 10) if bend > 0 else 10
             length *= factor if tried[-1][0] < start else min(factor, 0.5)
         least, length = min(tried)
-        return length * direction, (start - least) / max(start, 1e-6)
+        if least == start:
+            return None
+        reached = _DualPoint(point.parameters + length * direction, self._loss_gradient)
+        return Step(reached, (start - least) / max(start, 1e-6))
 
-    def _logits(self, vector: Tensor) -> Tensor:
-        return vector[self._n + 1 :] + _BIAS_SCALE * vector[self._n]
+    def _logits(self, vector: Vector) -> Logits:
+        return np.asarray(vector[self._n + 1 :] + _BIAS_SCALE * vector[self._n])
 
-    def _penalised(self, vector: Tensor) -> Tensor:
-        weights = vector.clone()
+    def _penalised(self, vector: Vector) -> Vector:
+        weights = vector.copy()
         weights[self._n] = 0
         return weights
 
-    def _dot(self, a: Tensor, b: Tensor) -> float:
+    def _dot(self, a: Vector, b: Vector) -> float:
         n = self._n
-        shares = torch.dot(a[:n].flatten(), b[n + 1 :].flatten())
-        return float(shares + torch.dot(a[n], b[n]))
+        return float(np.vdot(a[:n], b[n + 1 :]) + np.vdot(a[n], b[n]))
+
+
+def _centred(values: Vector) -> Vector:
+    return np.asarray(values - values.mean(0, np.float64).astype(np.float32))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
+from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
 from hopline.storage.ids import IdIndex
@@ -17,13 +17,16 @@ from hopline.workers.models.documents.regression import Regression
 from hopline.workers.models.documents.vocabularies import EVERY_WORD, Vocabularies, Vocabulary
 from hopline.workers.models.documents.word_model import WordModel
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.kind import scoring_bytes
+from hopline.workers.models.l2_search import L2Search, l2_grid
+from hopline.workers.models.tasks.base import Logits
 from hopline.workers.runtime.memory import release_memory
 from hopline.workers.tables.arrow import from_numpy
 
-L2_GRID = [10 ** (power / 2) for power in range(2, -7, -1)]
-"""Over the number of training documents, whose features have a squared length of about 1."""
+L2_RANGE = 2, -6
+"""In half powers of ten, over the number of training documents, whose features have a squared
+length of about 1."""
 LEAST_GAIN = 2e-3
 """A smaller relative fall of the validation loss doesn't pay for a weaker L2."""
 TOLERANCE, SEARCH_TOLERANCE = 1e-5, 1e-3
@@ -35,13 +38,13 @@ class _Trial:
     vocabulary: Vocabulary
     l2: float
     solution: Solution | None = None
-    validation: torch.Tensor | None = None
+    validation: Logits | None = None
     loss: float = math.inf
     """After calibration. It tells models apart on far fewer documents than accuracy does."""
 
 
 def fit(problem: Problem) -> Fit:
-    with torch_threads(1):
+    with threadpool_limits(1, "blas"):
         return _Fitter(problem).fit()
 
 
@@ -68,7 +71,7 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
 
 class _Fitter:
     def __init__(self, problem: Problem) -> None:
-        self._scene, self._examples = model_input, examples = problem.train, problem.examples
+        self._input, self._examples = model_input, examples = problem.train, problem.examples
         self._corpus, self._words = Corpus.load(model_input.graph), load_words(model_input.graph)
         every = np.arange(len(self._corpus), dtype=np.int32)
         self._seen = examples.train.rows if model_input.spec.inductive else every
@@ -77,8 +80,7 @@ class _Fitter:
         frequencies = self._corpus.frequencies_in(self._seen)
         self._vocabularies = Vocabularies(self._words, frequencies, len(self._seen))
         self._val = examples.val.take(examples.calibration_sample)
-        # Two digits, so that a value that was printed can be given again as --l2.
-        grid = [float(f"{multiple / len(examples.train):.1e}") for multiple in L2_GRID]
+        grid = l2_grid(1 / len(examples.train), *L2_RANGE)
         self._grid = grid if model_input.spec.l2 is None else [model_input.spec.l2]
         self._steps = model_input.spec.epochs or _STEPS
         self._best = _Trial(EVERY_WORD, self._grid[len(self._grid) // 3])
@@ -86,7 +88,7 @@ class _Fitter:
         self._passes = 0
 
     def fit(self) -> Fit:
-        examples, spec = self._examples, self._scene.spec
+        examples, spec = self._examples, self._input.spec
         if len(self._val):
             self._vocabularies.search(self._try)
         best, train, start = self._best, examples.train, self._best.solution
@@ -96,7 +98,7 @@ class _Fitter:
             train, start = _joined(train, examples.val, start)
         regression = self._regression(best.vocabulary, train)
         minimiser = regression.minimiser(examples.task, start)
-        solution, stopped = minimiser.descend(best.l2, TOLERANCE, self._steps)
+        solution, stopped = minimiser.solve(best.l2, TOLERANCE, self._steps)
         kept = from_numpy(self._vocabularies.numbers(best.vocabulary) >= 0)
         words = IdIndex.build(self._words.to_arrow().filter(kept))[0]
         training = {
@@ -120,38 +122,36 @@ class _Fitter:
 
     def _try(self, vocabulary: Vocabulary) -> float:
         """The least loss of these words, for an L2 that walks downhill from the best so far."""
-        task, targets = self._examples.task, torch.tensor(self._val.targets).long()
+        task = self._examples.task
         regression = self._regression(vocabulary, self._examples.train)
         minimiser = regression.minimiser(task, self._best.solution)
 
-        def attempt(l2: float) -> _Trial:
-            solution, _ = minimiser.descend(l2, SEARCH_TOLERANCE, self._steps)
-            logits = regression.logits(solution, self._val.rows)
-            loss = float(task.calibrated_losses(logits, targets).mean())
-            measures = {"l2": l2, "score": task.quality(logits, targets)[0], "loss": loss}
-            self._tried.append(vocabulary._asdict() | {"words": regression.words} | measures)
-            return _Trial(vocabulary, l2, solution, logits, loss)
+        def fit_with(l2: float) -> tuple[Solution, Logits]:
+            solution, _ = minimiser.solve(l2, SEARCH_TOLERANCE, self._steps)
+            return solution, regression.logits(solution, self._val.rows)
 
-        first = self._grid.index(self._best.l2)
-        best = attempt(self._grid[first])
-        for others in (self._grid[first + 1 :], self._grid[:first][::-1]):
-            for l2 in others if best.l2 == self._grid[first] else []:
-                if (trial := attempt(l2)).loss >= best.loss * (1 - LEAST_GAIN):
-                    break
-                best = trial
+        search = L2Search(task, self._val.targets, fit_with, 1, LEAST_GAIN, margin=LEAST_GAIN)
+        place = self._grid.index(self._best.l2)
+        first = search.attempt(self._grid[place])
+        best = search.walk(first, self._grid[place + 1 :])
+        if best is first:
+            best = search.walk(first, reversed(self._grid[:place]))
+        words = vocabulary._asdict() | {"words": regression.words}
+        self._tried += [words | measures for measures in search.tried]
         self._passes += regression.passes
-        self._best = min(self._best, best, key=lambda trial: trial.loss)
+        if best.loss < self._best.loss:
+            self._best = _Trial(vocabulary, best.l2, best.result, best.logits, best.loss)
         return best.loss
 
     def _regression(self, vocabulary: Vocabulary, train: Part) -> Regression:
         release_memory()
         numbers = self._vocabularies.numbers(vocabulary)
-        return Regression(self._scene, self._corpus, self._seen, numbers, train)
+        return Regression(self._input, self._corpus, self._seen, numbers, train)
 
 
 def _joined(train: Part, val: Part, solution: Solution) -> tuple[Part, Solution]:
     """Both as one part, and the same model as shares of that."""
     rows, targets = np.concatenate([train.rows, val.rows]), np.append(train.targets, val.targets)
     order = np.argsort(rows)
-    shares = torch.nn.functional.pad(solution.shares, (0, 0, 0, len(val)))
+    shares = np.pad(solution.shares, ((0, len(val)), (0, 0)))
     return Part(rows[order], targets[order]), Solution(shares[order], solution.mean)

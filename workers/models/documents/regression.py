@@ -3,15 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hopline.workers.graphs.documents.corpus import Corpus, Numbers
 from hopline.workers.models.documents.dual import DualMinimiser, Solution
 from hopline.workers.models.documents.word_model import WordModel
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import ModelInput
-from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.lbfgs import Vector
+from hopline.workers.models.tasks.base import Logits, Task
 from hopline.workers.propagate.documents.matrices import Matrix, count_matrices, empty_panel
 from hopline.workers.propagate.documents.pmi import word_pairs
 from hopline.workers.propagate.documents.word_graph import PANEL_WIDTH, Features, TfIdf, WordGraph
@@ -55,9 +54,7 @@ class Regression:
 
     def minimiser(self, task: Task, start: Solution | None) -> DualMinimiser:
         self._progress.start("Fitting", 0)
-        return DualMinimiser(
-            self._similarities, task, torch.tensor(self._train.targets).long(), start
-        )
+        return DualMinimiser(self._similarities, task, self._train.targets, start)
 
     def model(self, solution: Solution) -> WordModel:
         """Its weights are overwritten by the next call."""
@@ -67,24 +64,24 @@ class Regression:
                 self._weight[hop, :, columns] = panel[:, : shares.shape[1]]
         model = WordModel(self._idf, self._weight, np.zeros(1, np.float32), self._hops)
         mean = model.logits(self._corpus, self._train.rows, self._numbers).mean(0, np.float64)
-        return replace(model, bias=(solution.mean.numpy() - mean).astype(np.float32))
+        return replace(model, bias=(solution.mean - mean).astype(np.float32))
 
-    def logits(self, solution: Solution, rows: Numbers) -> Tensor:
-        return torch.from_numpy(self.model(solution).logits(self._corpus, rows, self._numbers))
+    def logits(self, solution: Solution, rows: Numbers) -> Logits:
+        return self.model(solution).logits(self._corpus, rows, self._numbers)
 
-    def _similarities(self, shares: Tensor) -> Tensor:
+    def _similarities(self, shares: Vector) -> Vector:
         result = np.empty(shares.shape, np.float32)
         for columns in self._panels:
             checkpoint()
-            part = shares[:, columns]
-            product = self._features.similarities(self._panel(part))
-            result[:, columns] = product[self._places, : part.shape[1]]
+            own = shares[:, columns]
+            product = self._features.similarities(self._panel(own))
+            result[:, columns] = product[self._places, : own.shape[1]]
         self.passes += 1
         self._progress.advance()
-        return torch.from_numpy(result)
+        return result
 
-    def _panel(self, shares: Tensor) -> Panel:
+    def _panel(self, shares: Vector) -> Panel:
         panel = empty_panel(self._documents, padded_width(shares.shape[1]))
         panel[:] = 0
-        panel[self._places, : shares.shape[1]] = shares.numpy()
+        panel[self._places, : shares.shape[1]] = shares
         return panel

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from hopline.errors import InputError
-from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
 from hopline.workers.models.networks.kinds import PAPER_L2
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.tensors import quality, torch_threads
 from hopline.workers.runtime.devices import device_memory
 
 N = TypeVar("N", bound=Network)
@@ -78,7 +79,7 @@ def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
         network.train()
         for inputs, targets, rows in feed.training(rng):
             optimizer.zero_grad()
-            torch.autograd.backward(task.loss(network(*inputs)[rows], targets))
+            torch.autograd.backward(task.tensor_losses(network(*inputs)[rows], targets).mean())
             optimizer.step()
             progress.advance()
         # With nothing to validate on, each epoch counts as better than the last.
@@ -111,12 +112,8 @@ def _adam(network: Network, rate: float, l2: float) -> torch.optim.Adam:
 @torch.no_grad()
 def _quality(network: Network, feed: Feed, task: Task) -> tuple[float, float]:
     network.eval()
-    example_metrics, total = [], 0.0
-    for inputs, targets, rows in feed.validation():
-        logits = network(*inputs)[rows]
-        example_metrics.append(task.example_metrics(logits, targets))
-        total += float(task.losses(logits, targets).sum())
-    return task.score(np.concatenate(example_metrics)), total / sum(map(len, example_metrics))
+    batches = ((network(*inputs)[rows], targets) for inputs, targets, rows in feed.validation())
+    return quality(task, batches)
 
 
 class _Watch:

@@ -18,7 +18,8 @@ from hopline.workers.models.networks.inputs import beside_pyg, count_scale, hold
 from hopline.workers.models.networks.loop import Batch
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, Sampler
-from hopline.workers.models.scoring import Layer, transform
+from hopline.workers.models.scoring import transform
+from hopline.workers.models.tensors import TensorLayer, on_arrays, torch_threads
 from hopline.workers.propagate.smoothing import smoothed
 from hopline.workers.sparse.rows import Allocator
 
@@ -105,8 +106,10 @@ def one_hop(model_input: ModelInput, source: Array, hop: PropagationSpec, name: 
 
 
 def projected(
-    model_input: ModelInput, source: Array, layer: Layer, weight: torch.Tensor, name: str
+    model_input: ModelInput, source: Array, layer: TensorLayer, weight: torch.Tensor, name: str
 ) -> Array:
     """`layer` of `source`, times `weight`. That comes before a hop, as it is the narrower."""
     key, columns = f"{model_input.scratch}/{name}", weight.shape[1]
-    return transform(beside_pyg(model_input), source, lambda x: layer(x) @ weight, columns, key)[0]
+    product = on_arrays(lambda x: layer(x) @ weight, model_input.context.device)
+    with torch_threads(1):  # each block has a thread of its own
+        return transform(beside_pyg(model_input), source, product, columns, key)[0]

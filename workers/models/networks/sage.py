@@ -29,7 +29,7 @@ from hopline.workers.models.networks.minibatches import (
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
-from hopline.workers.models.scoring import Layer
+from hopline.workers.models.tensors import TensorLayer, on_arrays
 from hopline.workers.propagate.smoothing import join
 
 
@@ -82,7 +82,7 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
         for name, array in weights.items()
     }
 
-    def terms(source: Array, before: Layer, name: str) -> Array:
+    def terms(source: Array, before: TensorLayer, name: str) -> Array:
         """A layer's terms side by side, which `total` adds up."""
         neighbours = projected(model_input, source, before, w[name], name)
         means = one_hop(model_input, neighbours, _mean(model_input), f"{name}-means")
@@ -99,4 +99,4 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
 
     hidden = terms(model_input.features, lambda x: x, "weight1")
     logits = terms(hidden, lambda h: total(h, w["bias1"]).relu_(), "weight2")
-    return Outputs(logits, lambda rows: total(rows, w["bias2"]))
+    return Outputs(logits, on_arrays(lambda z: total(z, w["bias2"]), model_input.context.device))

@@ -65,6 +65,5 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
     second = projected(
         model_input, hidden, lambda h: (h + w["bias1"]).relu_(), w["weight2"], "second"
     )
-    return Outputs(
-        one_hop(model_input, second, model_input.propagation, "logits"), lambda z: z + w["bias2"]
-    )
+    logits = one_hop(model_input, second, model_input.propagation, "logits")
+    return Outputs(logits, lambda z: z + weights["bias2"])

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from hopline.storage.panels import create_panels
 from hopline.workers.models.examples import Part
-from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, torch_threads
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch, train_network
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.networks.sparse import Features, Sparse
+from hopline.workers.models.tensors import torch_threads
 from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.rows import Allocator
 

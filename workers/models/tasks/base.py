@@ -1,13 +1,14 @@
 """What a task tells a model: its outputs, its loss, and how predictions are measured.
 
-Tasks use only the methods of the tensors that they are given, so they load no torch.
+Tasks work in NumPy. For autograd they use only the methods of the tensors that they are given, so
+they load no torch.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 Codes = NDArray[np.int32]
 """One for each example, standing for its label."""
+Logits = NDArray[np.float32]
 Metrics = NDArray[np.float64]
 """A row for each example, with what `Task.score` needs of it."""
 Evidence = dict[str, NDArray[Any]]
@@ -37,12 +39,21 @@ class Calibration:
     offsets: list[float] = field(default_factory=list)
     threshold: float | None = None
 
-    def apply(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    def apply(self, logits: Logits) -> NDArray[np.float32]:
         """In place."""
         logits /= self.temperature
         if self.offsets:
             logits += np.array(self.offsets, np.float32)
         return logits
+
+
+class Derivatives(NamedTuple):
+    loss: float
+    """Summed over the examples."""
+    residuals: Logits
+    """The loss's derivative by each logit."""
+    second: NDArray[np.float32]
+    """For each output, the sum of its second derivatives."""
 
 
 class Task(ABC):
@@ -75,20 +86,23 @@ class Task(ABC):
         return np.ones(len(targets), np.bool_)
 
     @abstractmethod
-    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         """One for each row of `logits`."""
 
     @abstractmethod
-    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
-        """From logits with a column for each example, which it may overwrite: the summed loss, its
-        derivative by each logit, and for each output the sum of its second derivatives."""
+    def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """The same losses, for autograd."""
+
+    @abstractmethod
+    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+        """From logits with a column for each example, which it may overwrite."""
 
     @abstractmethod
     def first_bias(self, targets: Codes) -> NDArray[np.float64]:
         """The best logits for a model that sees no features."""
 
     @abstractmethod
-    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
         """For each example, the points that it earns and the most that it could."""
 
     def score(self, example_metrics: Metrics) -> float:
@@ -96,34 +110,31 @@ class Task(ABC):
         return float(example_metrics[:, 0].sum() / (example_metrics[:, 1].sum() or 1))
 
     @abstractmethod
-    def evidence(
-        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
-    ) -> Evidence:
+    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
         """What `metrics` needs of some calibrated logits. Blocks are joined along axis 0."""
 
     @abstractmethod
     def metrics(self, evidence: Evidence) -> dict[str, Any]: ...
 
-    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        return self.losses(logits, targets).mean()
+    def loss(self, logits: Logits, targets: Codes) -> float:
+        return float(self.losses(logits, targets).mean())
 
-    def quality(self, logits: "Tensor", targets: "Tensor") -> tuple[float, float]:
+    def quality(self, logits: Logits, targets: Codes) -> tuple[float, float]:
         """The score, and the mean loss."""
-        logits = logits.detach()
-        return self.score(self.example_metrics(logits, targets)), float(self.loss(logits, targets))
+        return self.score(self.example_metrics(logits, targets)), self.loss(logits, targets)
 
-    def calibrated_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def calibrated_losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         """What is fair to compare between models whose L2 differs."""
         return self.losses(logits / self.calibrate(logits, targets, True).temperature, targets)
 
-    def calibrate(self, logits: "Tensor", targets: "Tensor", scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
         """From validation examples, of which there may be none."""
         if not scale or not len(targets):
             return Calibration()
 
         def cost(log: float) -> float:
             # Without the prior, a few examples that are all right would call for certainty.
-            return float(self.loss(logits / math.exp(log), targets)) + log**2 / (2 * len(targets))
+            return self.loss(logits / math.exp(log), targets) + log**2 / (2 * len(targets))
 
         return Calibration(math.exp(_least(cost, -7, 7)))
 

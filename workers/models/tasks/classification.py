@@ -11,7 +11,15 @@ from hopline.errors import InputError
 from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.workers.models import metrics
 from hopline.workers.models.decoders import LEAST_LOGIT
-from hopline.workers.models.tasks.base import Codes, Evidence, Metrics, Task, check_count
+from hopline.workers.models.tasks.base import (
+    Codes,
+    Derivatives,
+    Evidence,
+    Logits,
+    Metrics,
+    Task,
+    check_count,
+)
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers
 
 if TYPE_CHECKING:
@@ -49,37 +57,47 @@ class Classification(Task):
     def learnable(self, targets: Codes) -> NDArray[np.bool_]:
         return targets < len(self.outputs)
 
-    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        losses = -logits.log_softmax(1).gather(1, targets.long()[:, None])[:, 0]
-        return losses if self._weights is None else losses * self._weigh(logits, targets)
+    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+        shifted = np.array(logits.T, order="C")
+        shifted -= shifted.max(0)
+        chosen = shifted[targets, np.arange(len(targets))]
+        np.exp(np.maximum(shifted, LEAST_LOGIT, out=shifted), out=shifted)
+        losses: NDArray[np.float32] = np.log(shifted.sum(0)) - chosen
+        return losses if self._weights is None else losses * self._weigh(targets)
 
-    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
-        y = targets[None]
-        logits -= logits.amax(0)
-        chosen = logits.gather(0, y)[0]
-        p = logits.clamp_(min=LEAST_LOGIT).exp_()
+    def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        losses = -logits.log_softmax(1).gather(1, targets.long()[:, None])[:, 0]
+        if self._weights is None:
+            return losses
+        return losses * logits.new_tensor(self._weights)[targets.long()]
+
+    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+        true = targets, np.arange(len(targets))
+        logits -= logits.max(0)
+        chosen = logits[true]
+        p = np.exp(np.maximum(logits, LEAST_LOGIT, out=logits), out=logits)
         # The true class's p - 1 is minus the sum of the others, which keeps its digits near p = 1.
-        own = p.gather(0, y)
-        others = p.scatter_(0, y, 0).sum(0, keepdim=True)
-        norm = (own + others)[0]
-        p.scatter_(0, y, -others).div_(norm)
-        losses, second = norm.log_() - chosen, p.abs().addcmul_(p, p, value=-1)
+        own = p[true]
+        p[true] = 0
+        others = p.sum(0)
+        p[true] = -others
+        p /= own + others
+        losses, second = np.log(own + others) - chosen, np.abs(p) - p * p
         if self._weights is not None:
-            weights = self._weigh(p, targets)
+            weights = self._weigh(targets)
             losses, p, second = losses * weights, p * weights, second * weights
-        return losses.double().sum(), p, second.sum(1)
+        return Derivatives(float(losses.sum(dtype=np.float64)), p, second.sum(1))
 
     def first_bias(self, targets: Codes) -> NDArray[np.float64]:
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
 
-    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
         """With two classes, also what ranks the examples, and the class of each."""
-        classes = targets.cpu().numpy()
-        most = np.ones(len(classes)) if self._weights is None else self._weights[classes]
-        columns = [most * (logits.argmax(1) == targets).cpu().numpy(), most]
+        most = np.ones(len(targets)) if self._weights is None else self._weights[targets]
+        columns = [most * (logits.argmax(1) == targets), most]
         if len(self.outputs) == 2:
-            columns += [(logits[:, 1] - logits[:, 0]).cpu().numpy(), classes]
+            columns += [logits[:, 1] - logits[:, 0], targets]
         return np.stack(columns, 1)
 
     def score(self, example_metrics: Metrics) -> float:
@@ -87,9 +105,7 @@ class Classification(Task):
             return metrics.ranking(example_metrics[:, 3] == 1, example_metrics[:, 2])["roc_auc"]
         return super().score(example_metrics)
 
-    def evidence(
-        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
-    ) -> Evidence:
+    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
         found = {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
         return found | ({"margin": logits[:, 1] - logits[:, 0]} if len(self.outputs) == 2 else {})
 
@@ -120,8 +136,8 @@ class Classification(Task):
             found["confusion_matrix"] = {"labels": names, "counts": counts.tolist()}
         return {"score": found.get(self.metric, found["accuracy"])} | found
 
-    def _weigh(self, like: "Tensor", targets: "Tensor") -> "Tensor":
-        return like.new_tensor(self._weights)[targets.long()]
+    def _weigh(self, targets: Codes) -> NDArray[np.float32]:
+        return np.asarray(self._weights, np.float32)[targets]
 
 
 def _classes(labels: pa.Array, train: Codes) -> list[str]:

@@ -15,7 +15,9 @@ from hopline.workers.models.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,
+    Derivatives,
     Evidence,
+    Logits,
     Metrics,
     Task,
     check_count,
@@ -44,42 +46,43 @@ class Multilabel(Task):
         self._sizes = np.diff(sets.indptr)
         self._sets = sets[:, : len(self.outputs)]
 
-    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        softplus = logits.logaddexp(logits.new_zeros(()))
-        return (softplus - logits * self._like(logits, targets)).sum(1)
+    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+        return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))
 
-    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
+    def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        truth = logits.new_tensor(self._truth(targets.cpu().numpy()))
+        return (logits.logaddexp(logits.new_zeros(())) - logits * truth).sum(1)
+
+    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
         """By the logit of being wrong, which keeps its digits where a label is nearly certain."""
-        signs = 1 - 2 * self._like(logits, targets).T
-        logits.mul_(signs).clamp_(min=LEAST_LOGIT)
-        loss = logits.logaddexp(logits.new_zeros(())).sum(0).double().sum()
-        wrong = logits.sigmoid_()
-        return loss, wrong * signs, (wrong * (1 - wrong)).sum(1)
+        signs = np.where(self._truth(targets).T, np.float32(-1), np.float32(1))
+        logits *= signs
+        loss = _softplus(logits).sum(0).sum(dtype=np.float64)
+        wrong = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
+        return Derivatives(float(loss), wrong * signs, (wrong * (1 - wrong)).sum(1))
 
     def first_bias(self, targets: Codes) -> NDArray[np.float64]:
         counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
         return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
 
-    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
         """Each example is given as many labels as it has, so that no threshold is needed."""
-        truth = self._truth(targets.cpu().numpy())
-        hits = _hits_among_first(logits.cpu().numpy(), truth, truth.sum(1))
+        truth = self._truth(targets)
+        hits = _hits_among_first(logits, truth, truth.sum(1))
         return np.stack([hits, truth.sum(1)], 1).astype(np.float64)
 
-    def calibrate(self, logits: "Tensor", targets: "Tensor", scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
         """Also the one threshold that gives the best micro-F1."""
-        found, truth = super().calibrate(logits, targets, scale), self._truth(targets.numpy())
+        found, truth = super().calibrate(logits, targets, scale), self._truth(targets)
         if not truth.any():
             return replace(found, threshold=0.5)
-        p = MultilabelDecoder(self.outputs).activate(logits.numpy() / found.temperature).ravel()
+        p = MultilabelDecoder(self.outputs).activate(logits / found.temperature).ravel()
         order = np.argsort(-p, kind="stable")
         f1 = np.cumsum(truth.ravel()[order]) / (truth.sum() + np.arange(1, len(p) + 1))
         ranked, last = np.append(p[order], 0), int(f1.argmax())
         return replace(found, threshold=float(ranked[last : last + 2].mean()))
 
-    def evidence(
-        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
-    ) -> Evidence:
+    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
         given = MultilabelDecoder(self.outputs).activate(logits) >= np.float32(threshold)
         tables = (truth & given, truth, given)
@@ -105,12 +108,14 @@ class Multilabel(Task):
     def _truth(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(self._sets[targets].toarray())
 
-    def _like(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        return logits.new_tensor(self._truth(targets.cpu().numpy()))
+
+def _softplus(logits: Logits) -> NDArray[np.float32]:
+    small = np.exp(np.maximum(-np.abs(logits), LEAST_LOGIT))
+    return np.asarray(np.maximum(logits, 0) + np.log1p(small))
 
 
 def _hits_among_first(
-    logits: NDArray[np.float32], truth: NDArray[np.bool_], counts: NDArray[Any]
+    logits: Logits, truth: NDArray[np.bool_], counts: NDArray[Any]
 ) -> NDArray[np.int64]:
     ranked = np.take_along_axis(truth, np.argsort(-logits, 1, kind="stable"), 1)
     return np.asarray((ranked & (np.arange(truth.shape[1]) < counts[:, None])).sum(1))

@@ -11,7 +11,9 @@ from hopline.workers.models import metrics
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,
+    Derivatives,
     Evidence,
+    Logits,
     Metrics,
     Task,
     check_count,
@@ -55,32 +57,33 @@ class Regression(Task):
         self._mean = shares @ self._values
         self._spread = float(np.sqrt(shares @ np.square(self._values - self._mean).mean(1))) or 1.0
 
-    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        return (logits - self._like(logits, targets)).square().sum(1) / 2
+    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+        return np.asarray(np.square(logits - self._scaled(targets)).sum(1) / 2)
 
-    def derivatives(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", ...]:
-        logits -= self._like(logits, targets).T
-        loss = logits.square().sum(0).double().sum() / 2
-        return loss, logits, logits.new_full((len(logits),), len(targets))
+    def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        return (logits - logits.new_tensor(self._scaled(targets.cpu().numpy()))).square().sum(1) / 2
+
+    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+        logits -= self._scaled(targets).T
+        loss = np.square(logits).sum(0).sum(dtype=np.float64) / 2
+        return Derivatives(float(loss), logits, np.full(len(logits), len(targets), np.float32))
 
     def first_bias(self, targets: Codes) -> NDArray[np.float64]:
         return np.zeros(len(self.outputs))
 
-    def example_metrics(self, logits: "Tensor", targets: "Tensor") -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
         """The squared error that is saved over predicting the training mean."""
-        most = self._like(logits, targets).square().sum(1)
+        most = np.square(self._scaled(targets)).sum(1)
         columns = (most - 2 * self.losses(logits, targets), most)
-        return np.stack([column.double().cpu().numpy() for column in columns], 1)
+        return np.stack(columns, 1, dtype=np.float64)
 
-    def calibrated_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def calibrated_losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         return self.losses(logits, targets)
 
-    def calibrate(self, logits: "Tensor", targets: "Tensor", scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
         return Calibration(1 / self._spread, self._mean.tolist())
 
-    def evidence(
-        self, logits: NDArray[np.float32], targets: Codes, threshold: float | None
-    ) -> Evidence:
+    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
         errors = logits - self._values[targets]
         squared, absolute = np.square(errors).sum(1), np.abs(errors).sum(1)
         return {"targets": targets, "squared": squared, "absolute": absolute}
@@ -99,5 +102,5 @@ class Regression(Task):
             "intervals": {"r2": [interval[0], min(interval[1], 1.0)]},
         }
 
-    def _like(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        return logits.new_tensor((self._values[targets.cpu().numpy()] - self._mean) / self._spread)
+    def _scaled(self, targets: Codes) -> NDArray[np.float32]:
+        return np.asarray((self._values[targets] - self._mean) / self._spread, np.float32)

@@ -1,0 +1,64 @@
+"""Choosing L2 by the validation loss after calibration.
+
+That has far less noise than a count of hits. Without the calibration, a strong L2 would lose for
+being cautious where it is right.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from hopline.workers.models.tasks.base import Codes, Logits, Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Trial(Generic[T]):
+    l2: float
+    result: T
+    logits: Logits
+    """Of the validation examples."""
+    loss: float
+
+
+@dataclass(frozen=True)
+class L2Search(Generic[T]):
+    task: Task
+    targets: Codes
+    """Of the validation examples."""
+    fit: Callable[[float], tuple[T, Logits]]
+    """Gives the model of an L2, and its logits for the validation examples."""
+    patience: int
+    """A walk ends after so many values in a row that gain less than `least_gain`."""
+    least_gain: float
+    """As a share of the validation loss."""
+    margin: float = 0.0
+    """What a later value must gain to replace the best."""
+    tried: list[dict[str, float]] = field(default_factory=list)
+
+    def attempt(self, l2: float) -> Trial[T]:
+        result, logits = self.fit(l2)
+        loss = float(self.task.calibrated_losses(logits, self.targets).mean())
+        score = self.task.quality(logits, self.targets)[0]
+        self.tried.append({"l2": l2, "score": score, "loss": loss})
+        return Trial(l2, result, logits, loss)
+
+    def walk(self, best: Trial[T], values: Iterable[float]) -> Trial[T]:
+        """Try `values` in turn while they improve on `best`."""
+        idle = 0
+        for trial in map(self.attempt, values):
+            idle = 0 if trial.loss < (1 - self.least_gain) * best.loss else idle + 1
+            if trial.loss < (1 - self.margin) * best.loss:
+                best = trial
+            if idle == self.patience:
+                break
+        return best
+
+
+def l2_grid(unit: float, strongest: int, weakest: int) -> list[float]:
+    """`unit` times half powers of ten, from 10^(strongest / 2) down to 10^(weakest / 2).
+
+    Each has two digits, so that a value that was printed can be given again as --l2.
+    """
+    return [float(f"{unit * 10 ** (half / 2):.1e}") for half in range(strongest, weakest - 1, -1)]

@@ -1,0 +1,52 @@
+"""Where the models that use torch meet the rest of training, which works in NumPy."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hopline.workers.models.objective import Batch
+from hopline.workers.models.tasks.base import Logits, Task
+
+TensorLayer = Callable[[torch.Tensor], torch.Tensor]
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Leave a Python user's setting as it was."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Logits]:
+    return lambda rows: layer(torch.from_numpy(rows).to(device)).cpu().numpy()
+
+
+def quality(
+    task: Task, batches: Iterable[tuple[torch.Tensor, torch.Tensor]]
+) -> tuple[float, float]:
+    """The score and the mean loss, over batches of logits and targets."""
+    metrics, total = [], 0.0
+    for logits, targets in batches:
+        metrics.append(task.example_metrics(logits.cpu().numpy(), targets.cpu().numpy()))
+        total += float(task.tensor_losses(logits, targets).sum())
+    return task.score(np.concatenate(metrics)), total / sum(map(len, metrics))
+
+
+class DeviceBatch(Batch):
+    """The rows go to the GPU once, for both products."""
+
+    def __init__(self, features: NDArray[np.float32], device: str) -> None:
+        self._tensor, self._device = torch.from_numpy(features).to(device), device
+
+    def times(self, weights: NDArray[np.float32]) -> Logits:
+        return on_arrays(lambda w: w @ self._tensor.T, self._device)(weights)
+
+    def weighed(self, residuals: Logits) -> NDArray[np.float32]:
+        return on_arrays(lambda r: r @ self._tensor, self._device)(residuals)
