@@ -8,8 +8,8 @@ from hopline.specs.studies import AnalyzeRequest
 from hopline.storage.graphs import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.graphs.homophily import homophily
+from hopline.workers.models.config import with_defaults
 from hopline.workers.models.examples import choose_examples
-from hopline.workers.models.kinds import with_defaults
 from hopline.workers.models.stage import check_budget, validate
 from hopline.workers.propagate.stage import feature_count
 from hopline.workers.runtime.context import Context

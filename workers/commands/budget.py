@@ -7,12 +7,11 @@ free what they held, so a command needs as much as its hungriest stage.
 import numpy as np
 
 from hopline.specs.model import ModelSpec
-from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.models.examples import divide
-from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import TrainingConfig, kind_of
+from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import least_training_bytes
 from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.runtime.context import Context
@@ -38,8 +37,7 @@ def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline
 
 def check_apply(context: Context, model: ModelManifest, outline: Outline) -> None:
     """Refuse a graph that ingest or scoring has too little memory for."""
-    options = PropagationSpec(**model.propagation), ModelSpec.parse(model.options)
-    config = TrainingConfig(kind_of(model.type, model.input.kind), *options)
+    config = stored_config(model)
     shape = Shape(outline.nodes, 0, outline.features, len(model.classes))
     stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
     context.budget.require(max(stages), "apply this model")

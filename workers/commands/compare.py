@@ -13,7 +13,7 @@ from hopline.workers.models.comparison.trials import Trial, run_trial
 from hopline.workers.models.comparison.verdict import judge
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import TORCH_BYTES
+from hopline.workers.runtime.libraries import TORCH
 
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     entered = candidates(request, graph.manifest)
     task = choose_examples(graph, request.model).task
     # Unlike in `train`, torch is already loaded while the features are propagated.
-    context = context.holding(TORCH_BYTES)
+    context = context.holding(TORCH.loaded_bytes)
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
     trials: dict[str, list[Trial]] = {}
     refusals = {candidate.type: candidate.refusal for candidate in entered if candidate.refusal}

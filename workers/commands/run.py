@@ -7,7 +7,7 @@ from hopline.specs.requests import RunRequest
 from hopline.workers.commands.budget import check_run
 from hopline.workers.commands.train import train_on
 from hopline.workers.graphs.ingest import ingest
-from hopline.workers.models.kinds import with_defaults
+from hopline.workers.models.config import with_defaults
 from hopline.workers.runtime.context import Context
 
 

@@ -7,8 +7,9 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.models import Model
 from hopline.workers.inference.projection import linear_outputs
+from hopline.workers.models.registry import head_of
 from hopline.workers.models.stage import Trained, rescore
-from hopline.workers.models.stored_head import Head, layers_of
+from hopline.workers.models.stored_head import layers_of
 from hopline.workers.runtime.context import Context
 
 
@@ -23,7 +24,7 @@ def apply_model(context: Context, model: Model, graph: Graph, live: bool) -> Tra
 def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -> Array | None:
     """A linear head's outputs, where they are fewer to propagate than the features."""
     manifest = model.manifest
-    head = None if manifest.grouped else Head.of(model)
+    head = None if manifest.grouped else head_of(model)
     narrower = len(manifest.classes) <= graph.manifest.features
     if not (head and head.linear and narrower) or head.unit_rows:
         return None

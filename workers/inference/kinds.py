@@ -7,11 +7,11 @@ from hopline.workers.inference.documents import DocumentAnswers
 from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.models.stored_head import Head
+from hopline.workers.models.registry import head_of
 
 
 def _edge_list_answerer(model: Model) -> Answerer | str:
-    if head := Head.of(model):
+    if head := head_of(model):
         return (GroupAnswers if model.manifest.grouped else HeadAnswers)(model, head)
     return f"is a graph network ({model.manifest.type})"
 

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
+from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
-from hopline.workers.models.inputs import Views
-from hopline.workers.models.kind import Shape
-from hopline.workers.models.kinds import TrainingConfig, with_defaults
 from hopline.workers.models.learning import Learner
+from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.tasks.base import Metrics, Task
 from hopline.workers.sparse.formulas import sections
 
@@ -41,17 +40,15 @@ class _Trial:
     record: dict[str, Any]
 
 
-def choose(
-    learner: Learner, views: Views, asked: TrainingConfig, scratch: str
-) -> tuple[TrainingConfig, Fit]:
+def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit]:
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
-    context, task, manifest = learner.context, learner.examples.task, views.whole.graph.manifest
+    context, task, manifest = learner.context, learner.examples.task, learner.whole.graph.manifest
     deadline = time.monotonic() + (asked.spec.time_budget or 0)
     trials: list[_Trial] = []
     records: list[dict[str, Any]] = []
     unit = 0.0
     for model_type, options in CANDIDATES:
-        config = _recipe(asked, model_type, options, manifest.grouped)
+        config = _config(asked, model_type, options, manifest.grouped)
         propagation = config.propagation
         record: dict[str, Any] = {"type": model_type}
         record |= {"filter": propagation.filter, "hops": propagation.hops}
@@ -59,14 +56,17 @@ def choose(
         columns = manifest.features * sections(propagation) * (1 + len(learner.parts))
         shape = Shape(manifest.nodes, manifest.entries, columns, len(task.outputs))
         start = time.monotonic()
-        if trials and not len(views.val.val):
+        if trials and not len(learner.sample):
             record["skipped"] = "no validation examples"
-        elif trials and config.working_bytes(shape) > context.budget.available_bytes:
+        elif (
+            trials
+            and config.library_bytes + config.working_bytes(shape) > context.budget.available_bytes
+        ):
             record["skipped"] = "memory"
         elif trials and start + unit * _cost(propagation) > deadline:
             record["skipped"] = "time budget"
         else:
-            trials.append(_try(learner, views, config, record, scratch))
+            trials.append(_try(learner, config, record))
             record["seconds"] = time.monotonic() - start
             unit = record["seconds"] / _cost(propagation)
     chosen = _simplest(trials, task, asked.spec.seed)
@@ -76,7 +76,7 @@ def choose(
     return replace(chosen.config, spec=spec), replace(chosen.fit, training=training)
 
 
-def _recipe(
+def _config(
     asked: TrainingConfig, model_type: str, options: dict[str, Any], grouped: bool
 ) -> TrainingConfig:
     """The user's other options, such as --direction and --l2, hold for every candidate."""
@@ -91,15 +91,12 @@ def _cost(propagation: PropagationSpec) -> float:
     return propagation.hops + 2 * sections(propagation)
 
 
-def _try(
-    learner: Learner, views: Views, config: TrainingConfig, record: dict[str, Any], scratch: str
-) -> _Trial:
-    examples = replace(learner.examples, val=views.val.val)
-    task, sample = examples.task, examples.val.take(examples.calibration_sample)
+def _try(learner: Learner, config: TrainingConfig, record: dict[str, Any]) -> _Trial:
+    task, sample = learner.examples.task, learner.sample
     # Arrays that have been mapped mustn't come back under one name with other values.
-    own = f"{scratch}/{'-'.join(map(str, record.values()))}"
-    fit, _ = learner.fit(views, config, own)
-    learner.context.store.files.remove(own)
+    own = f"auto/{'-'.join(map(str, record.values()))}"
+    fit, _ = learner.fit(config, own)
+    learner.context.store.files.remove(f"{learner.scratch}/{own}")
     assert fit.validation is not None
     logits, targets = fit.validation, sample.targets
     example_metrics, losses = (

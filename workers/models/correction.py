@@ -17,8 +17,9 @@ from hopline.storage.panels import create_panels
 from hopline.workers.models.decoders import ClassDecoder
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import ModelInput, Outputs
-from hopline.workers.models.kind import scoring_bytes
+from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.models.scoring import transform
+from hopline.workers.propagate.plan import Sizes, least_bytes
 from hopline.workers.propagate.smoothing import smoothed
 
 Block = NDArray[np.float32]
@@ -27,6 +28,10 @@ HOPS, ALPHA = 20, 0.2
 MOST_SCALE = 1000.0
 """A node that the errors hardly reach is left as it is, and not given scaled-up rounding."""
 LEAST_PROBABILITY = 1e-6
+
+
+def correction_bytes(shape: Shape) -> int:
+    return least_bytes(Sizes(shape.nodes, 1 << 30, shape.outputs, True))
 
 
 def correct_and_smooth(

@@ -1,8 +1,10 @@
 """What every type of model is given, and what it gives back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,11 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
-from hopline.workers.models.examples import Examples
-from hopline.workers.models.tasks.base import Logits, Task
-from hopline.workers.runtime.context import Context
+from hopline.workers.models.tasks.base import Calibration, Logits, Task
+
+if TYPE_CHECKING:  # the API process imports this module, and must not load Dask
+    from hopline.workers.models.examples import Examples
+    from hopline.workers.runtime.context import Context
 
 Weights = dict[str, NDArray[np.float32]]
 
@@ -42,7 +46,7 @@ class Problem:
     val: ModelInput
     """The same object as `train`, except under --inductive."""
     examples: Examples
-    """The rows of `train` and `val` are those of their scenes. `test` is empty."""
+    """The rows of `train` and `val` are those of the two inputs. `test` is empty."""
 
     @property
     def task(self) -> Task:
@@ -59,6 +63,8 @@ class Fit:
     refitted: bool = False
     """Whether the weights were then fitted to the validation examples too. Their metrics are
     those of `validation`, from before that."""
+    calibration: Calibration = field(default_factory=Calibration)
+    """Filled in by the learner."""
 
 
 @dataclass(frozen=True)

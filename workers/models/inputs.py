@@ -9,7 +9,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, Part
-from hopline.workers.models.kinds import TrainingConfig
+from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.pooling import pool
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import smoothed
@@ -26,23 +26,17 @@ class View:
     val: Part
 
 
-@dataclass(frozen=True)
-class Views:
-    """One and the same, except under --inductive."""
-
-    train: View
-    val: View
-    whole: View
-
-
 def make_views(
     context: Context, graph: Graph, examples: Examples, inductive: bool, data: str, scratch: str
-) -> Views:
-    """A graph that is scaled again goes under `data`, to be kept with the model."""
+) -> tuple[View, View, View]:
+    """What a model sees in training, in validation and in the end.
+
+    A graph that is scaled again goes under `data`, to be kept with the model.
+    """
     train, val = examples.train, examples.val.take(examples.task.learnable(examples.val.targets))
-    # A model of documents makes its own graph, of all of them or of those for training.
-    if not inductive or graph.manifest.kind == "documents":
-        return Views(*[View(graph, train, val)] * 3)
+    if not inductive:
+        whole = View(graph, train, val)
+        return whole, whole, whole
     groups = graph.groups()
 
     def nodes(*parts: Part) -> NDArray[np.int32]:
@@ -59,7 +53,7 @@ def make_views(
         return View(subgraph(context, graph, rows, f"{scratch}/{name}"), *parts)
 
     graph = rescaled(context, graph, nodes(train), f"{data}/graph")
-    return Views(
+    return (
         view("train", nodes(train), train, val.take(slice(0))),
         view("val", nodes(train, examples.val), train, val),
         View(graph, train, val),
@@ -70,9 +64,7 @@ def features_for(
     context: Context, graph: Graph, config: TrainingConfig, parts: list[str], scratch: str
 ) -> Array:
     """What `config`'s model reads. It comes from a stored feature set if there is one."""
-    if graph.manifest.kind == "documents":
-        return graph.tokens()
-    features = graph.features()
+    features = config.model_type.raw_input(graph)
     if config.propagates:
         spec, key = effective(config.propagation, graph.manifest), f"{scratch}/features"
         if found := stored(context, graph, spec):

@@ -16,7 +16,7 @@ from hopline.storage.panels import block_rows, create_panels
 from hopline.workers.models.decoders import OutputDecoder
 from hopline.workers.models.examples import Examples
 from hopline.workers.models.fitting import Outputs
-from hopline.workers.models.kind import scoring_bytes
+from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Calibration, Evidence, Logits
 from hopline.workers.runtime.context import Context
 

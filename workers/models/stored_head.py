@@ -13,7 +13,6 @@ from hopline.storage.models import Model
 T = TypeVar("T")
 Floats = NDArray[np.floating[Any]]
 
-HEAD_TYPES = frozenset({"sgc", "ssgc", "sign", "linear", "mlp", "auto"})
 LEAST_LENGTH = 1e-12
 """A shorter row is divided by this, so that one of zeros stays as it is."""
 
@@ -33,11 +32,8 @@ class Head:
     """Whether a row is first divided by its length. It then can't be projected before the hops."""
 
     @classmethod
-    def of(cls, model: Model) -> Self | None:
-        """None for a graph network, and for a model of documents."""
+    def of(cls, model: Model) -> Self:
         manifest = model.manifest
-        if manifest.type not in HEAD_TYPES or manifest.input.kind != "tables":
-            return None
         *first, (weight, bias) = layers_of(model.weights())
         bias = bias / manifest.temperature + np.array(manifest.offsets or 0, np.float32)
         unit_rows = manifest.options.get("unit_rows", False)

@@ -13,8 +13,6 @@ from hopline.errors import InputError
 MIB = 1 << 20
 PROCESS_BYTES = 128 * MIB
 """Python with numpy, Arrow, numba and Dask loaded, before any data."""
-TORCH_BYTES = 136 * MIB
-"""What loading torch adds to that."""
 
 _CGROUPS = (
     ("/sys/fs/cgroup", "", "memory.max", "anon"),

@@ -7,15 +7,11 @@ from hopline.specs.model import ModelSpec, ModelType
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.studies import CompareRequest
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.models.kinds import KINDS, kind_of, with_defaults
-from hopline.workers.models.networks.kinds import KINDS as NETWORKS
-
-USUAL: list[ModelType] = ["linear", "mlp", "sgc", "ssgc", "sign", "gcn", "sampled-gcn"]
-USUAL_FOR_DOCUMENTS: list[ModelType] = ["linear", "sgc"]
+from hopline.workers.models.config import with_defaults
+from hopline.workers.models.registry import KIND_MODELS, MODEL_TYPES, get_model_type, type_options
 
 _FILTER = {"hops", "filter", "alpha"}
 """These are what tells sgc from linear, ssgc and the rest, so only sgc is given them."""
-_PER_KIND = {option for kind in KINDS.values() for option in kind.defaults}
 
 
 @dataclass(frozen=True)
@@ -31,14 +27,14 @@ class Candidate:
 
     @property
     def is_network(self) -> bool:
-        return self.type in NETWORKS
+        return not MODEL_TYPES[self.type].precomputed
 
 
 def candidates(request: CompareRequest, graph: GraphManifest) -> list[Candidate]:
     """An option goes to each model that has a use for it. One that none has is refused."""
-    usual = USUAL_FOR_DOCUMENTS if graph.kind == "documents" else USUAL
-    usual = [name for name in usual if not (graph.grouped and name in NETWORKS)]
-    found = [_entrant(request, name, graph) for name in request.models or usual]
+    usual = KIND_MODELS[graph.kind].compared
+    usual = [name for name in usual if MODEL_TYPES[name].precomputed or not graph.grouped]
+    found = [_candidate(request, name, graph) for name in request.models or usual]
     if all(candidate.refusal for candidate in found):
         raise InputError(str(found[0].refusal))
     unused = {
@@ -55,16 +51,16 @@ def candidates(request: CompareRequest, graph: GraphManifest) -> list[Candidate]
     return found
 
 
-def _entrant(request: CompareRequest, name: ModelType, graph: GraphManifest) -> Candidate:
+def _candidate(request: CompareRequest, name: ModelType, graph: GraphManifest) -> Candidate:
     shared = request.propagation.model_dump(
         exclude_defaults=True, exclude=None if name == "sgc" else _FILTER
     )
     propagation = PropagationSpec(**shared)
     try:
-        defaults = kind_of(name, graph.kind).defaults
+        defaults = get_model_type(name, graph.kind).defaults
     except InputError as error:
         return Candidate(propagation, ModelSpec(type=name), str(error))
-    others = _PER_KIND - defaults.keys()
+    others = type_options() - defaults.keys()
     if defaults.get("optimizer") == "adam":
         others.add("optimizer")
     elif request.model.optimizer != "adam":

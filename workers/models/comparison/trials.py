@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from hopline.storage.csr import Csr
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import PANEL_WIDTHS
 from hopline.workers.models.comparison.candidates import Candidate
-from hopline.workers.models.kinds import kind_of
+from hopline.workers.models.config import with_defaults
 from hopline.workers.models.stage import train
 from hopline.workers.models.tasks.base import Metrics
 from hopline.workers.runtime.context import Context
@@ -48,7 +47,7 @@ def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -
     spec = candidate.spec.model_copy(update={"seed": seed})
     context = replace(context, progress=Prefixed(context.progress, candidate.type))
     context.progress.start("Loading", 0)
-    _load_libraries(candidate, graph.manifest.kind)
+    _load_libraries(candidate, graph)
     release_memory()
     made: set[str | None] = set()
     try:
@@ -67,13 +66,11 @@ def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -
     return Trial(model.metrics, model.training, trained.example_metrics, seconds, peak_mib)
 
 
-def _load_libraries(candidate: Candidate, graph_kind: str) -> None:
+def _load_libraries(candidate: Candidate, graph: Graph) -> None:
     """A process pays for them once, and that would be charged to whichever model came first."""
-    kind = kind_of(candidate.type, graph_kind)
-    for module in ("models.learning", "models.auto", kind.module):
-        import_module(f"hopline.workers.{module}")
-    if (candidate.spec.optimizer or kind.defaults.get("optimizer")) == "adam":
-        import_module("torch._dynamo")
+    kind, grouped = graph.manifest.kind, graph.manifest.grouped
+    for library in with_defaults(candidate.propagation, candidate.spec, kind, grouped).libraries:
+        library.load()
     # numba sets itself up at its first call, here on one node with no edge.
     scaling = Scaling.of(np.zeros(1), np.zeros(1, np.bool_), "symmetric", "fill")
     block = Block(0, Csr(frozen(np.zeros(2, np.int64)), frozen(np.zeros(0, np.int32)), None))

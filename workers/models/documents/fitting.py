@@ -18,8 +18,8 @@ from hopline.workers.models.documents.vocabularies import EVERY_WORD, Vocabulari
 from hopline.workers.models.documents.word_model import WordModel
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.kind import scoring_bytes
 from hopline.workers.models.l2_search import L2Search, l2_grid
+from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Logits
 from hopline.workers.runtime.memory import release_memory
 from hopline.workers.tables.arrow import from_numpy

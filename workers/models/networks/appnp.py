@@ -1,7 +1,6 @@
 """APPNP (Gasteiger et al., 2019): the ppr filter of relu(X W1 + b1) W2 + b2."""
 
 from collections.abc import Iterable
-from functools import partial
 
 from torch import Tensor
 
@@ -11,7 +10,9 @@ from hopline.workers.models.networks.layers import LinearLayer, PageRankLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
-class Appnp(whole_graph.WholeNetwork):
+class AppnpNetwork(whole_graph.WholeNetwork):
+    paper_l2 = 5e-3
+
     def __init__(self, model_input: ModelInput) -> None:
         columns, hidden = model_input.features.shape[1], model_input.spec.hidden
         assert hidden
@@ -27,6 +28,3 @@ class Appnp(whole_graph.WholeNetwork):
         first, second = self.layers
         logits: Tensor = self.spread(second(self.drop(first(self.drop(x)).relu_())), s)
         return logits
-
-
-fit, predict = partial(whole_graph.fit, Appnp), partial(whole_graph.predict, Appnp)

@@ -3,8 +3,6 @@
 It learns its own weight for each entry of S, so the edges' weights play no part.
 """
 
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,7 +13,7 @@ from hopline.workers.models.networks.layers import AttentionLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
-class Gat(whole_graph.WholeNetwork):
+class GatNetwork(whole_graph.WholeNetwork):
     def __init__(self, model_input: ModelInput) -> None:
         spec, inner = model_input.spec, model_input.propagation.hops - 1
         assert spec.hidden and spec.heads and spec.dropout is not None
@@ -41,6 +39,3 @@ class Gat(whole_graph.WholeNetwork):
         for layer, edge_index in zip(self.layers[1:], edges[1:], strict=True):
             h = layer(self.drop(functional.elu(h)), edge_index)
         return h
-
-
-fit, predict = partial(whole_graph.fit, Gat), partial(whole_graph.predict, Gat)

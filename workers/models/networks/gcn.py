@@ -1,7 +1,6 @@
 """GCN (Kipf and Welling, 2017): S relu(S X W1 + b1) W2 + b2, with a layer for each hop."""
 
 from collections.abc import Iterable
-from functools import partial
 from itertools import pairwise
 
 from torch import Tensor
@@ -12,7 +11,7 @@ from hopline.workers.models.networks.layers import GcnLayer
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
-class Gcn(whole_graph.WholeNetwork):
+class GcnNetwork(whole_graph.WholeNetwork):
     def __init__(self, model_input: ModelInput) -> None:
         assert model_input.spec.hidden
         hidden = [model_input.spec.hidden] * (model_input.propagation.hops - 1)
@@ -27,6 +26,3 @@ class Gcn(whole_graph.WholeNetwork):
         for layer in self.layers[1:]:
             h = layer(self.drop(h.relu_()), s)
         return h
-
-
-fit, predict = partial(whole_graph.fit, Gcn), partial(whole_graph.predict, Gcn)

@@ -12,18 +12,12 @@ from torch import Tensor
 from hopline.storage.arrays import Array
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import ModelInput
-from hopline.workers.models.networks.footprints import LIBRARY_BYTES
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.rows import Allocator, gather_rows
 
 SPARSE_SHARE = 0.1
 """With at most this share of values that aren't zero, X is faster as a sparse matrix."""
-
-
-def beside_pyg(model_input: ModelInput) -> Context:
-    """The input's context, with what PyG holds taken off its budget."""
-    return model_input.context.holding(LIBRARY_BYTES)
 
 
 def count_scale(model_input: ModelInput) -> float:
@@ -49,10 +43,10 @@ def hold(context: Context, values: Array, scale: float, allocator: Allocator) ->
     indptr = np.zeros(nodes + 1, np.int32)
     columns, numbers = allocator.empty((filled,), np.int32), allocator.empty((filled,))
     for block in range(values.grid[0]):
-        rows, part = values.span(block), scipy.sparse.csr_array(values.read_block(block))
-        indptr[rows.start : rows.stop + 1] = indptr[rows.start] + part.indptr
+        rows, csr = values.span(block), scipy.sparse.csr_array(values.read_block(block))
+        indptr[rows.start : rows.stop + 1] = indptr[rows.start] + csr.indptr
         span = slice(indptr[rows.start], indptr[rows.stop])
-        columns[span], numbers[span] = part.indices, part.data * np.float32(scale)
+        columns[span], numbers[span] = csr.indices, csr.data * np.float32(scale)
     return Sparse.of(indptr, columns, numbers, width)
 
 

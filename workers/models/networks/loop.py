@@ -10,7 +10,6 @@ from torch import Tensor
 
 from hopline.errors import InputError
 from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
-from hopline.workers.models.networks.kinds import PAPER_L2
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tensors import quality, torch_threads
@@ -68,7 +67,7 @@ def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
     assert spec.epochs and spec.learning_rate
     l2 = spec.l2
     if l2 is None:  # a prior counts for less in a mean over more examples
-        l2 = PAPER_L2[spec.type] * min(PAPER_EXAMPLES / len(problem.examples.train), 1)
+        l2 = network.paper_l2 * min(PAPER_EXAMPLES / len(problem.examples.train), 1)
         l2 = float(f"{l2:.1e}")
     optimizer = _adam(network, spec.learning_rate, l2)
     patience = spec.patience or max(PATIENCE_EPOCHS, -(-PATIENCE_STEPS // feed.steps))
@@ -100,11 +99,8 @@ def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
 def _adam(network: Network, rate: float, l2: float) -> torch.optim.Adam:
     decayed = set(network.decayed())
     groups = [
-        {
-            "params": [w for w in network.parameters() if (w in decayed) == own],
-            "weight_decay": l2 * own,
-        }
-        for own in (True, False)
+        {"params": [w for w in network.parameters() if w in decayed], "weight_decay": l2},
+        {"params": [w for w in network.parameters() if w not in decayed], "weight_decay": 0.0},
     ]
     return torch.optim.Adam(groups, rate, fused=True)
 

@@ -14,7 +14,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import ModelInput, Problem
-from hopline.workers.models.networks.inputs import beside_pyg, count_scale, hold, targets_of
+from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, Sampler
@@ -50,7 +50,7 @@ class Minibatches(ABC):
     def __init__(self, problem: Problem, network: Network) -> None:
         model_input, examples = problem.train, problem.examples
         assert model_input.spec.batch_size
-        self.spec, self._scene, self._size = (
+        self.spec, self._input, self._size = (
             model_input.spec,
             model_input,
             model_input.spec.batch_size,
@@ -94,14 +94,14 @@ class Minibatches(ABC):
 
     def _batch(self, part: Part, rng: np.random.Generator, validating: bool) -> Batch:
         inputs = self.draw(self.sources[-1 if validating else 0], part.rows, rng, validating)
-        device = self._scene.context.device
-        return Batch(tuple(one.to(device) for one in inputs), targets_of(self._scene, part))
+        device = self._input.context.device
+        return Batch(tuple(one.to(device) for one in inputs), targets_of(self._input, part))
 
 
 def one_hop(model_input: ModelInput, source: Array, hop: PropagationSpec, name: str) -> Array:
     once = hop.model_copy(update={"hops": 1})
     return smoothed(
-        beside_pyg(model_input), model_input.graph, source, once, f"{model_input.scratch}/{name}"
+        model_input.context, model_input.graph, source, once, f"{model_input.scratch}/{name}"
     )
 
 
@@ -112,4 +112,4 @@ def projected(
     key, columns = f"{model_input.scratch}/{name}", weight.shape[1]
     product = on_arrays(lambda x: layer(x) @ weight, model_input.context.device)
     with torch_threads(1):  # each block has a thread of its own
-        return transform(beside_pyg(model_input), source, product, columns, key)[0]
+        return transform(model_input.context, source, product, columns, key)[0]

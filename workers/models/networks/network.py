@@ -11,6 +11,9 @@ from hopline.workers.models.networks.sparse import Dropout
 
 
 class Network(torch.nn.Module):
+    paper_l2 = 5e-4
+    """For Cora. Unless --l2 is given, it falls as the training nodes grow in number."""
+
     def __init__(self, model_input: ModelInput, layers: Iterable[torch.nn.Module]) -> None:
         super().__init__()
         self.layers: Any = torch.nn.ModuleList(layers)

@@ -15,8 +15,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
 from hopline.workers.models.fitting import ModelInput, Outputs, Weights
-from hopline.workers.models.networks.footprints import SAGE_FANOUTS
-from hopline.workers.models.networks.inputs import beside_pyg, gathered, selected
+from hopline.workers.models.networks.inputs import gathered, selected
 from hopline.workers.models.networks.layers import SageLayer
 from hopline.workers.models.networks.loop import train_network
 from hopline.workers.models.networks.minibatches import (
@@ -30,10 +29,11 @@ from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.models.tensors import TensorLayer, on_arrays
+from hopline.workers.models.types.sage import FANOUTS
 from hopline.workers.propagate.smoothing import join
 
 
-class Sage(Network):
+class SageNetwork(Network):
     def __init__(self, model_input: ModelInput) -> None:
         columns, hidden = model_input.features.shape[1], model_input.spec.hidden
         layer = partial(SageLayer, root_weight=model_input.spec.aggregator == "mean")
@@ -63,7 +63,7 @@ class _Feed(Minibatches):
         self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         times = VALIDATION_FANOUT if validating else 1
-        near, far = (times * (self.spec.fanout or usual) for usual in SAGE_FANOUTS)
+        near, far = (times * (self.spec.fanout or usual) for usual in FANOUTS)
         outer, reached, places = narrowed(source.sampler.sample(nodes, near, rng), nodes)
         means = gathered(source.sampler.sample(reached, far, rng), source.features)
         inputs = means, outer, torch.from_numpy(places)
@@ -72,7 +72,7 @@ class _Feed(Minibatches):
         return *inputs, selected(reached, source.features)
 
 
-fit = partial(train_network, make=Sage, feed=_Feed)
+fit = partial(train_network, make=SageNetwork, feed=_Feed)
 
 
 def predict(model_input: ModelInput, weights: Weights) -> Outputs:
@@ -91,7 +91,7 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
         own = projected(model_input, source, before, w[f"{name}_own"], f"{name}-own")
         key, (nodes, columns) = f"{model_input.scratch}/{name}-terms", own.shape
         both = create_panels(source.files, key, nodes, 2 * columns)
-        join(beside_pyg(model_input), [means, own], both)
+        join(model_input.context, [means, own], both)
         return both
 
     def total(rows: Tensor, bias: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from hopline.workers.models.networks.sampling import Nodes, narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
-class SampledGcn(Network):
+class SampledGcnNetwork(Network):
     def __init__(self, model_input: ModelInput) -> None:
         columns, hidden = model_input.features.shape[1], model_input.spec.hidden
         assert hidden
@@ -51,7 +51,7 @@ class _Feed(Minibatches):
         return gathered(source.sampler.sample(reached, fanout, rng), source.features), outer
 
 
-fit = partial(train_network, make=SampledGcn, feed=_Feed)
+fit = partial(train_network, make=SampledGcnNetwork, feed=_Feed)
 
 
 def predict(model_input: ModelInput, weights: Weights) -> Outputs:

@@ -1,0 +1,60 @@
+"""The options that a model ends up with: those given, over the defaults of its type."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from hopline.errors import InputError
+from hopline.specs.base import Spec
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.models.model_type import ModelType, TrainingConfig
+from hopline.workers.models.registry import get_model_type, type_options
+from hopline.workers.models.tasks import TASKS
+
+S = TypeVar("S", bound=Spec)
+
+_TASK_OPTIONS = {name for task in TASKS.values() for name in task.options}
+
+
+def with_defaults(
+    propagation: PropagationSpec, spec: ModelSpec, graph_kind: str, grouped: bool
+) -> TrainingConfig:
+    """Fill in the model's defaults, and refuse options that it would ignore in silence."""
+    model_type = get_model_type(spec.type, graph_kind)
+    given = spec.model_dump(exclude_defaults=True).keys()
+    for option in sorted(given & type_options() - model_type.defaults.keys()):
+        raise _unused(spec.type, option, "--model")
+    for option in sorted(given & _TASK_OPTIONS - TASKS[spec.task].options):
+        raise _unused(spec.task, option, "--task")
+    _check_groups(model_type, spec, grouped)
+    defaults = dict(model_type.propagation_defaults)
+    if defaults.get("hops") == 0 and "filter" in propagation.model_fields_set:
+        del defaults["hops"]  # a filter of no hops would be no filter
+    config = TrainingConfig(
+        model_type,
+        _filled(propagation, defaults, propagation.model_fields_set),
+        _filled(spec, model_type.defaults, set(given)),
+    )
+    model_type.check(config)
+    return config
+
+
+def _check_groups(model_type: ModelType, spec: ModelSpec, grouped: bool) -> None:
+    if spec.pooling and not grouped:
+        raise InputError("--pooling needs groups. Ingest with --group-column, or leave it out.")
+    if grouped and spec.correct_and_smooth:
+        raise InputError("Groups have no edges to smooth over. Leave --correct-and-smooth out.")
+    if grouped and not model_type.precomputed:
+        raise InputError(
+            f"{spec.type} can't pool groups. Use a model on propagated features, such as sgc."
+        )
+
+
+def _filled(spec: S, defaults: Mapping[str, Any], given: set[str]) -> S:
+    values = dict(spec) | {name: value for name, value in defaults.items() if name not in given}
+    return cast(S, type(spec).model_construct(set(given), **values))
+
+
+def _unused(user: str, option: str, choice: str) -> InputError:
+    flag = "--" + option.replace("_", "-")
+    return InputError(f"{user} has no use for {flag}. Leave it out, or change {choice}.")

@@ -1,0 +1,113 @@
+"""What every type of model provides. A type is a class in `types/` and a line in `registry.py`.
+
+The API process imports every type, to learn whether a model can score. So a type imports torch,
+Dask and the code that fits it only inside the methods that need them.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.storage.models import Model
+from hopline.storage.panels import block_rows
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.stored_head import Head
+from hopline.workers.runtime.libraries import Library
+
+if TYPE_CHECKING:
+    from hopline.workers.models.learning import Learner
+
+
+@dataclass(frozen=True)
+class Shape:
+    nodes: int
+    edges: int
+    """Entries of the adjacency: an undirected edge is two. 0 until the edges have been read."""
+    columns: int
+    outputs: int
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    """A type of model, with every default filled in."""
+
+    model_type: ModelType
+    propagation: PropagationSpec
+    spec: ModelSpec
+
+    @property
+    def propagates(self) -> bool:
+        """Whether it needs a feature set."""
+        default_hops = self.model_type.propagation_defaults.get("hops")
+        ignores_graph = self.propagation.hops == default_hops == 0
+        return self.model_type.precomputed and not ignores_graph
+
+    @property
+    def libraries(self) -> frozenset[Library]:
+        return frozenset(self.model_type.libraries(self.spec))
+
+    @property
+    def library_bytes(self) -> int:
+        return sum(library.loaded_bytes for library in self.libraries)
+
+    def working_bytes(self, shape: Shape) -> int:
+        return self.model_type.working_bytes(shape, self)
+
+
+class ModelType(ABC):
+    defaults: Mapping[str, Any] = {}
+    """Each optional field of ModelSpec that it uses, with its default. Others are refused."""
+    propagation_defaults: Mapping[str, Any] = {}
+    precomputed = True
+    """Whether it is fitted to a feature set. If not, it is given X and reads the graph itself."""
+    needs_subgraphs = True
+    """Whether, under --inductive, it must be given the subgraph of the training nodes."""
+
+    def __init__(self, **propagation_defaults: Any) -> None:
+        """One class can serve several names, which differ in how they propagate by default."""
+        self.propagation_defaults = {**self.propagation_defaults, **propagation_defaults}
+
+    def check(self, config: TrainingConfig) -> None:  # noqa: B027 - most types refuse nothing
+        """Raise InputError for options that it can't honour. Defaults count as unset."""
+
+    def libraries(self, spec: ModelSpec) -> list[Library]:
+        """Those that `fit` and `predict` load. The budget that they are given has them off."""
+        return []
+
+    @abstractmethod
+    def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
+        """The most that `fit` or `predict` holds, besides rows that can lie in a file."""
+
+    def raw_input(self, graph: Graph) -> Array:
+        """What it reads where it has no feature set."""
+        return graph.features()
+
+    def input_shape(self, graph: Graph, features: Array, outputs: int) -> Shape:
+        return Shape(features.shape[0], graph.manifest.entries, features.shape[1], outputs)
+
+    def choose(self, learner: Learner, config: TrainingConfig) -> tuple[TrainingConfig, Fit | None]:
+        """The config to train. A type that tries several also gives the fit that it keeps."""
+        return config, None
+
+    @abstractmethod
+    def fit(self, problem: Problem) -> Fit: ...
+
+    @abstractmethod
+    def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
+        """The logits of every node, before calibration."""
+
+    def head(self, model: Model) -> Head | None:
+        """What maps one row of features to its logits. `score` and `explain` need that."""
+        return None
+
+
+def scoring_bytes(nodes: int, columns: int, outputs: int) -> int:
+    """One task: a block of inputs, and one of outputs with its padded copy."""
+    return 4 * (block_rows(nodes, columns) * columns + 2 * block_rows(nodes, outputs) * outputs)

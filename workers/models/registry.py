@@ -1,0 +1,93 @@
+"""Every type of model, and those that each kind of graph can train."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.specs.model import ModelType as ModelName
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models import Model
+from hopline.workers.models.model_type import ModelType, TrainingConfig
+from hopline.workers.models.stored_head import Head
+from hopline.workers.models.types.appnp import Appnp
+from hopline.workers.models.types.auto import Auto
+from hopline.workers.models.types.documents import WordRegression
+from hopline.workers.models.types.fastgcn import FastGcn
+from hopline.workers.models.types.gat import Gat
+from hopline.workers.models.types.gcn import Gcn
+from hopline.workers.models.types.linear import Linear
+from hopline.workers.models.types.mixhop import MixHop
+from hopline.workers.models.types.mlp import Mlp
+from hopline.workers.models.types.sage import Sage
+from hopline.workers.models.types.sampled_gcn import SampledGcn
+
+_SSGC = {"filter": "average", "hops": 16, "alpha": 0.05}
+
+MODEL_TYPES: dict[str, ModelType] = {
+    "sgc": Linear(),
+    "ssgc": Linear(**_SSGC),
+    "sign": Mlp(filter="stack", hops=3),
+    "linear": Linear(hops=0),
+    "mlp": Mlp(hops=0),
+    "auto": Auto(),
+    "gcn": Gcn(),
+    "gat": Gat(),
+    "appnp": Appnp(),
+    "mixhop": MixHop(),
+    "sampled-gcn": SampledGcn(),
+    "sage": Sage(),
+    "fastgcn": FastGcn(),
+}
+"""Its names are those of `ModelType` in `specs/model.py`."""
+
+
+@dataclass(frozen=True)
+class KindModels:
+    """The models of one kind of graph."""
+
+    types: Mapping[str, ModelType]
+    compared: list[ModelName]
+    """Those that `compare` trains unless it is given --models."""
+
+
+KIND_MODELS: dict[str, KindModels] = {
+    "tables": KindModels(
+        MODEL_TYPES, compared=["linear", "mlp", "sgc", "ssgc", "sign", "gcn", "sampled-gcn"]
+    ),
+    "documents": KindModels(
+        {
+            "sgc": WordRegression(),
+            "ssgc": WordRegression(**_SSGC),
+            "linear": WordRegression(hops=0),
+        },
+        compared=["linear", "sgc"],
+    ),
+}
+
+
+def get_model_type(name: str, graph_kind: str) -> ModelType:
+    types = KIND_MODELS[graph_kind].types
+    if name not in types:
+        raise InputError(
+            f"{name} can't be trained on {graph_kind}. Use --model {' or '.join(types)}."
+        )
+    return types[name]
+
+
+def type_options() -> set[str]:
+    """The fields of ModelSpec that only some types use."""
+    return {option for model_type in MODEL_TYPES.values() for option in model_type.defaults}
+
+
+def stored_config(model: ModelManifest) -> TrainingConfig:
+    """That of a stored version. For `auto` it is the config that was chosen."""
+    spec = ModelSpec.parse(model.options)
+    model_type = get_model_type(spec.type, model.input.kind)
+    return TrainingConfig(model_type, PropagationSpec(**model.propagation), spec)
+
+
+def head_of(model: Model) -> Head | None:
+    """None for a model that can't score a row of features on its own."""
+    return stored_config(model.manifest).model_type.head(model)

@@ -1,0 +1,55 @@
+"""A linear head on propagated features. That is SGC, and with other filters ssgc and linear."""
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.storage.models import Model
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
+from hopline.workers.models.stored_head import Head
+from hopline.workers.runtime.libraries import TORCH, TORCH_OPTIMIZERS, Library
+from hopline.workers.runtime.memory import MIB
+
+MOST_COVARIANCE_COLUMNS = 1536
+STRONG_DIRECTIONS = 256
+"""For more columns, the L-BFGS preconditioner has only so many eigenvectors."""
+MOST_SPANNING_ROWS = 768
+"""So many training rows or fewer, if they are wide, are fitted in the space that they span."""
+
+
+class Linear(ModelType):
+    defaults = {
+        "optimizer": "lbfgs",
+        "l2": None,
+        "learning_rate": None,
+        "epochs": None,
+        "unit_rows": None,
+    }
+
+    def check(self, config: TrainingConfig) -> None:
+        if config.spec.learning_rate is not None and config.spec.optimizer != "adam":
+            raise InputError("L-BFGS has no learning rate. Add --optimizer adam, or leave it out.")
+
+    def libraries(self, spec: ModelSpec) -> list[Library]:
+        return [TORCH, TORCH_OPTIMIZERS] if spec.optimizer == "adam" else []
+
+    def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
+        wide = shape.columns > MOST_COVARIANCE_COLUMNS
+        covariance = 40 * (min(MOST_SPANNING_ROWS, shape.nodes) if wide else shape.columns) ** 2
+        if shape.nodes >= 2 * STRONG_DIRECTIONS:
+            covariance += 24 * STRONG_DIRECTIONS * shape.columns
+        history = 8 * 42 * shape.outputs * (shape.columns + 1)
+        scoring = scoring_bytes(shape.nodes, shape.columns, shape.outputs)
+        return max(covariance + history + 16 * MIB, scoring)
+
+    def fit(self, problem: Problem) -> Fit:
+        from hopline.workers.models import linear
+
+        return linear.fit(problem)
+
+    def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
+        from hopline.workers.models import heads
+
+        return heads.predict(model_input, weights)
+
+    def head(self, model: Model) -> Head:
+        return Head.of(model)

@@ -1,0 +1,28 @@
+"""The large libraries that only some work loads, and the memory that each then keeps."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hopline.workers.runtime.memory import MIB
+
+
+class Library(NamedTuple):
+    loaded_bytes: int
+    load: Callable[[], None]
+
+
+def _load_torch() -> None:
+    import torch  # noqa: F401
+
+
+def _load_torch_optimizers() -> None:
+    import torch._dynamo  # noqa: F401 - torch.optim loads this compiler at its first use
+
+
+def _load_pyg() -> None:
+    import torch_geometric.nn  # noqa: F401
+
+
+TORCH = Library(136 * MIB, _load_torch)
+TORCH_OPTIMIZERS = Library(80 * MIB, _load_torch_optimizers)
+PYG = Library(96 * MIB, _load_pyg)
