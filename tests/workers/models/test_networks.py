@@ -16,10 +16,10 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.store import Store
 from hopline.workers.models import learning
-from hopline.workers.models.networks.footprints import LIBRARY_BYTES
-from hopline.workers.models.networks.gat import Gat
+from hopline.workers.models.networks.gat import GatNetwork
 from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.models.stage import rescore, train
+from hopline.workers.runtime.libraries import PYG, TORCH, TORCH_OPTIMIZERS
 from tests import oracle
 
 NETWORKS = ["gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn"]
@@ -129,7 +129,7 @@ def test_gat_leaves_out_only_edges_that_have_no_bearing_on_the_examples():
     spec = ModelSpec(type="gat", hidden=4, heads=2, dropout=0.5)
     model_input = SimpleNamespace(spec=spec, propagation=PropagationSpec(), features=x, outputs=3)
     network, s, rows = (
-        Gat(model_input).eval(),
+        GatNetwork(model_input).eval(),
         Sparse.of(a.indptr, a.indices, a.data, 300),
         [3, 200],
     )
@@ -224,7 +224,7 @@ def test_correct_and_smooth_leaves_room_for_pyg(session, monkeypatch):
     monkeypatch.setattr(learning, "correct_and_smooth", correct)
     for name in ("sgc", "gcn"):
         session.train("g", model=name, epochs=1, correct_and_smooth=True, memory="1GiB")
-    assert rooms[0] - rooms[1] == LIBRARY_BYTES
+    assert rooms[0] - rooms[1] == sum(one.loaded_bytes for one in (TORCH, TORCH_OPTIMIZERS, PYG))
 
 
 def test_training_stops_early_and_keeps_its_best_epoch(session, store):
