@@ -7,7 +7,7 @@ error where Zarr would give zeros.
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -152,6 +152,22 @@ def save(files: Files, key: str, values: NDArray[Any]) -> None:
     array = Array.create(files, key, values.shape, chunks, values.dtype)
     if values.size:
         array.write_chunk((0,) * values.ndim, values)
+
+
+def save_stream(
+    files: Files, key: str, shape: tuple[int, ...], dtype: DTypeLike, pieces: Iterable[NDArray[Any]]
+) -> None:
+    """As `save`, of an array that comes in consecutive pieces and is never whole in memory."""
+    array = Array.create(files, key, shape, tuple(max(size, 1) for size in shape), dtype)
+    if 0 in shape:
+        return
+    checksum = 0
+    with files.writer(array.chunk_key((0,) * len(shape))) as file:
+        for piece in pieces:
+            raw = np.ascontiguousarray(piece, dtype).reshape(-1).view(np.uint8)
+            checksum = google_crc32c.extend(checksum, raw)
+            file.write(raw.data)
+        file.write(checksum.to_bytes(4, "little"))
 
 
 def load(files: Files, key: str) -> NDArray[Any]:

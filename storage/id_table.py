@@ -21,6 +21,8 @@ Slots = NDArray[np.uint64]
 
 INLINE_BYTES = 11
 LONG = np.uint64(0xFF000000)
+BUCKETS = 1 << 10
+"""Equal ranges of the hash, by which a large table is built in partitions."""
 BATCH = 64  # ids whose slots are prefetched together
 
 
@@ -54,6 +56,11 @@ def _mix(word: Any) -> Any:
     return word ^ (word >> np.uint64(31))
 
 
+@inlined
+def _hash(word: Any, tail: Any) -> Any:
+    return _mix(word ^ (tail * np.uint64(0x9E3779B97F4A7C15)))
+
+
 @native
 def _keys(text: Text, offsets: Offsets, first: int, count: int, keys: Slots) -> None:
     """Each id's first word, the upper half of its second, and its hash."""
@@ -67,7 +74,7 @@ def _keys(text: Text, offsets: Offsets, first: int, count: int, keys: Slots) -> 
             for at in range(start, stop, 8):
                 word = _mix(word ^ _word(text, at, stop))
         keys[i, 0], keys[i, 1] = word, tail
-        keys[i, 2] = _mix(word ^ (tail * np.uint64(0x9E3779B97F4A7C15)))
+        keys[i, 2] = _hash(word, tail)
 
 
 @inlined
@@ -134,3 +141,59 @@ def hashes(text: Text, offsets: Offsets, seed: int) -> NDArray[np.uint64]:
         _keys(text, offsets, row, 1, keys)
         result[row] = _mix(keys[0, 2] + _mix(np.uint64(seed + 1)))
     return result
+
+
+@native
+def entries_by_bucket(text: Text, offsets: Offsets, first_row: int) -> tuple[Slots, Offsets]:
+    """The slot that each id will fill, in the order of the buckets, and where each one starts."""
+    keys = np.empty((len(offsets) - 1, 3), np.uint64)
+    _keys(text, offsets, 0, len(keys), keys)
+    starts = np.zeros(BUCKETS + 1, np.int64)
+    for row in range(len(keys)):
+        starts[_home(keys[row, 2], BUCKETS) + 1] += 1
+    starts = starts.cumsum()
+    entries, cursor = np.empty((len(keys), 2), np.uint64), starts.copy()
+    for row in range(len(keys)):
+        bucket = _home(keys[row, 2], BUCKETS)
+        entries[cursor[bucket], 0] = keys[row, 0]
+        entries[cursor[bucket], 1] = keys[row, 1] << np.uint64(32) | np.uint64(first_row + row + 1)
+        cursor[bucket] += 1
+    return entries, starts
+
+
+@native
+def fill(
+    slots: Slots,
+    size: int,
+    first_slot: int,
+    entries: Slots,
+    text: Text,
+    offsets: Offsets,
+    repeats: NDArray[np.int64],
+) -> int:
+    """Add entries to the `slots` from `first_slot` on of a table of `size`, without wrapping round.
+
+    `repeats` gathers how many repeat an id, the least such row, and the row that it repeats. Only
+    long ids with equal hashes need `text`. Given none, this stops there. Gives how many were done.
+    """
+    low, half = np.uint64(0xFFFFFFFF), np.uint64(32)
+    for at in range(len(entries)):
+        word, tail = entries[at, 0], entries[at, 1] >> half
+        row, slot = np.int64(entries[at, 1] & low) - 1, _home(_hash(word, tail), size) - first_slot
+        while True:
+            earlier = np.int64(slots[slot, 1] & low) - 1
+            if earlier < 0:
+                slots[slot, 0], slots[slot, 1] = word, entries[at, 1]
+                break
+            if slots[slot, 0] == word and slots[slot, 1] >> half == tail:
+                if tail == LONG and len(offsets) == 0:
+                    return at
+                if tail != LONG or _same(
+                    text, offsets, int(earlier), text, offsets[row], offsets[row + 1]
+                ):
+                    if repeats[0] == 0 or row < repeats[1]:
+                        repeats[1], repeats[2] = row, earlier
+                    repeats[0] += 1
+                    break
+            slot += 1
+    return len(entries)

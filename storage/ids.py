@@ -23,6 +23,8 @@ class IdIndex:
     text: NDArray[np.uint8]
     offsets: NDArray[np.int64]
     slots: NDArray[np.uint64]
+    stored_at: tuple[Files, str] | None = None
+    """The store and the prefix that it was loaded from."""
 
     @classmethod
     def build(cls, ids: pa.Array) -> tuple[Self, NDArray[np.int32]]:
@@ -36,11 +38,15 @@ class IdIndex:
 
     @classmethod
     def load(cls, files: Files, prefix: str) -> Self:
-        return cls(*(arrays.load(files, f"{prefix}/ids/{name}") for name in _ARRAYS))
+        text, offsets, slots = (arrays.load(files, f"{prefix}/ids/{name}") for name in _ARRAYS)
+        return cls(text, offsets, slots, (files, prefix))
 
     def save(self, files: Files, prefix: str) -> None:
-        for name in _ARRAYS:
-            arrays.save(files, f"{prefix}/ids/{name}", getattr(self, name))
+        if self.stored_at and self.stored_at[0] == files:
+            _copy_index(files, self.stored_at[1], prefix)
+        else:
+            for name in _ARRAYS:
+                arrays.save(files, f"{prefix}/ids/{name}", getattr(self, name))
         save_table(files, f"{prefix}/{IDS_FILE}", pa.table({"id": self.to_arrow()}))
 
     def __len__(self) -> int:
@@ -73,8 +79,13 @@ class IdIndex:
 
 def copy_ids(files: Files, source: str, target: str) -> None:
     """Copy the ids and their index from one result's prefix to another's."""
-    for key in (f"{source}/{IDS_FILE}", *(file.key for file in files.walk(f"{source}/ids"))):
-        files.copy(key, target + key.removeprefix(source))
+    files.copy(f"{source}/{IDS_FILE}", f"{target}/{IDS_FILE}")
+    _copy_index(files, source, target)
+
+
+def _copy_index(files: Files, source: str, target: str) -> None:
+    for file in files.walk(f"{source}/ids"):
+        files.copy(file.key, target + file.key.removeprefix(source))
 
 
 def _buffers(ids: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:

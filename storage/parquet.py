@@ -1,4 +1,7 @@
-"""Small Parquet files that belong to a stored result, such as its ids."""
+"""Parquet files that belong to a stored result, such as its ids."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -6,17 +9,32 @@ import pyarrow.parquet as pq
 from hopline.storage.arrays import damaged
 from hopline.storage.files import Files
 
+_CHECKED_ROWS = 1 << 12
+
 
 def save_table(files: Files, key: str, table: pa.Table) -> None:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=False, write_page_checksum=True)
-    files.create(key, sink.getvalue().to_pybytes())
+    """The file is written a page at a time, so `table` may be mapped and larger than memory."""
+    with files.writer(key) as file:
+        pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
 
 
 def load_table(files: Files, key: str) -> pa.Table:
+    with _opened(files, key) as file:
+        return file.read()
+
+
+def check_table(files: Files, key: str) -> None:
+    """Raise if `load_table` would, holding only a batch of rows."""
+    with _opened(files, key) as file:
+        for _ in file.iter_batches(_CHECKED_ROWS, use_threads=False):
+            pass
+
+
+@contextmanager
+def _opened(files: Files, key: str) -> Iterator[pq.ParquetFile]:
     try:
-        source = pa.BufferReader(files.read(key))
-        return pq.ParquetFile(source, page_checksum_verification=True).read()
+        source = pa.BufferReader(files.map(key))
+        yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
     except FileNotFoundError:
         raise damaged(files, key, "is missing") from None
     except (pa.ArrowInvalid, OSError) as error:

@@ -4,12 +4,10 @@ Each stage works out the least that it needs beside its own code. Stages run one
 free what they held, so a command needs as much as its hungriest stage.
 """
 
-import numpy as np
-
-from hopline.specs.model import ModelSpec
+from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.graphs.outline import Outline
-from hopline.workers.models.examples import divide
+from hopline.workers.models.examples import training_task
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import least_training_bytes
@@ -23,27 +21,25 @@ def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline
     propagation, work = config.propagation if config.propagates else None, "run on this graph"
     features = PROPAGATORS[graph_kind].least_needs(outline, propagation)
 
-    def require(outputs: int) -> None:
-        shape = Shape(outline.nodes, 0, outline.features, outputs)
-        training = least_training_bytes(config, shape, outline.groups)
-        context.budget.require(max(outline.least_bytes, features.memory_bytes, training), work)
-
-    # Where ingest itself doesn't fit, the labels may be those of the first rows alone.
-    if outline.least_bytes > context.budget.available_bytes:
-        require(min(max(len(outline.classes), 2), 256))
-    require(_count_outputs(outline, config.spec))
+    shape = Shape(outline.nodes, outline.entries, outline.features, _count_outputs(outline, config))
+    training = least_training_bytes(config, shape, outline.groups)
+    context.budget.require(max(outline.least_bytes, features.memory_bytes, training), work)
     require_disk(context.store.files, features.disk_bytes, work)
 
 
 def check_apply(context: Context, model: ModelManifest, outline: Outline) -> None:
     """Refuse a graph that ingest or scoring has too little memory for."""
     config = stored_config(model)
-    shape = Shape(outline.nodes, 0, outline.features, len(model.classes))
+    shape = Shape(outline.nodes, outline.entries, outline.features, len(model.classes))
     stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
     context.budget.require(max(stages), "apply this model")
 
 
-def _count_outputs(outline: Outline, spec: ModelSpec) -> int:
-    # Any order will do here: how the examples are shuffled hardly changes what is learnable.
-    order = np.arange(len((outline.groups or outline).labels), dtype=np.uint64)
-    return len(divide(outline, lambda seed: order, spec).task.outputs)
+def _count_outputs(outline: Outline, config: TrainingConfig) -> int:
+    try:
+        return len(training_task(outline, config.spec).outputs)
+    except InputError:
+        # A fault of the labels is reported once there is the memory to read them all.
+        if outline.guessed:
+            return 2
+        raise

@@ -9,7 +9,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph, GraphDraft
 from hopline.storage.ids import IDS_FILE
 from hopline.storage.manifests import GraphManifest
-from hopline.storage.parquet import load_table
+from hopline.storage.parquet import check_table
 from hopline.storage.store import Store
 from hopline.workers.graphs.kinds import GRAPH_KINDS
 from hopline.workers.graphs.outline import BudgetCheck, outline_of
@@ -66,7 +66,7 @@ def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
         if earlier is None:
             return None
         graph = context.store.graph(name, earlier.version)
-        graph.ids(), outline_of(graph), load_table(graph.files, f"{earlier.data}/{IDS_FILE}")
+        graph.ids(), outline_of(graph), check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
         GRAPH_KINDS[earlier.kind].check_whole(context, graph)
     except (DamagedStoreError, NotFoundError):
         return None

@@ -25,8 +25,11 @@ class Outline:
     decimal: Decimal | None = None
     """The decimal mark of the labels' file, where that is known."""
     least_bytes: int = 0
-    """What ingest itself needs. Check memory before labels: if this doesn't fit the budget, the
-    labels may be those of the first rows alone."""
+    """What ingest itself needs."""
+    entries: int = 0
+    """The most that the adjacency can have: an undirected edge is two."""
+    guessed: bool = False
+    """The budget was too small to hold the nodes, so each distinct label stands for one."""
 
 
 BudgetCheck = Callable[[Outline], None]
@@ -42,4 +45,5 @@ def outline_of(graph: Graph) -> Outline:
         graph.split(),
         graph.groups(),
         manifest.report.get("label_decimal"),
+        entries=manifest.entries,
     )

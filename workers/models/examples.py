@@ -17,6 +17,7 @@ from hopline.workers.models.tasks.base import Codes, Task
 NODE_BYTES = 48
 """The most that choosing examples and measuring predictions hold for each node."""
 CALIBRATION_VALUES = 1 << 20
+_BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = N
     return divide(outline, ids.hashes, spec, outputs)
 
 
+def training_task(outline: Outline, spec: ModelSpec) -> Task:
+    """The task of a graph whose ids are not stored yet. The shuffle hardly changes its outputs."""
+    count = len((outline.groups or outline).labels)
+    shuffle = np.random.default_rng(0).bit_generator.random_raw
+    return divide(outline, lambda seed: shuffle(count), spec).task
+
+
 def divide(
     outline: Outline,
     hashes: Callable[[int], NDArray[np.uint64]],
@@ -78,18 +86,18 @@ def divide(
             "to predict."
         )
 
-    def places(chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-        return _place_in_stratum(labels[chosen] * task.stratified, hashes(spec.seed)[chosen])
+    def deal(chosen: NDArray[np.bool_], shares: list[float]) -> NDArray[np.int8]:
+        strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))
+        return _deal(chosen, strata, hashes(spec.seed), shares)
 
     stand_in = False
     if given is None:
-        split = np.zeros(len(labels), np.int8)
-        split[labelled] = Split.TRAIN + np.searchsorted([0.6, 0.8], places(labelled), "right")
+        split = deal(labelled, [0.6, 0.8])
     else:
         split = given * labelled
         if stand_in := not (split == Split.VAL).any():
             train = split == Split.TRAIN
-            split[train] = np.where(places(train) < 0.9, Split.TRAIN, Split.VAL)
+            split[train] = deal(train, [0.9])[train]
     rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]
     if outputs is None and not len(rows[0]):
         raise InputError(
@@ -101,11 +109,27 @@ def divide(
     return Examples(task, train_part, val, test, stand_in)
 
 
-def _place_in_stratum(strata: Codes, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
-    """Each example's place in a shuffle of its stratum, from 0 to 1."""
-    order, sizes = np.lexsort((hashes, strata)), np.bincount(strata)
-    places = np.empty(len(strata))
-    places[order] = np.arange(len(strata))
-    places -= (sizes.cumsum() - sizes)[strata]
-    places /= sizes[strata]
-    return places
+def _deal(
+    chosen: NDArray[np.bool_], strata: Codes, hashes: NDArray[np.uint64], shares: list[float]
+) -> NDArray[np.int8]:
+    """The `Split` of each chosen example: each stratum, in the order of its hashes, is cut at
+    the `shares`. The hashes are overwritten."""
+    sizes = np.zeros(max(int(strata.max(initial=0)), 0) + 1, np.int64)
+    bits = len(sizes).bit_length()
+    batches = [slice(start, start + _BATCH_ROWS) for start in range(0, len(strata), _BATCH_ROWS)]
+    # With the stratum in the upper bits of a key, one plain sort orders by both.
+    keys = np.right_shift(hashes, bits, out=hashes)
+    for batch in batches:
+        keys[batch] |= strata[batch].astype(np.uint64) << (64 - bits)
+        counts = np.bincount(strata[batch][chosen[batch]])
+        sizes[: len(counts)] += counts
+    ordered, split = keys[chosen], chosen * np.int8(Split.TRAIN)
+    ordered.sort()
+    for share in shares:
+        ranks = (share * sizes).astype(np.int64)
+        ranks += ranks / np.maximum(sizes, 1) < share
+        cuts, has_cut = np.full(len(sizes), 2**64 - 1, np.uint64), ranks < sizes
+        cuts[has_cut] = ordered[(sizes.cumsum() - sizes + ranks)[has_cut]]
+        for batch in batches:
+            split[batch] += chosen[batch] & (keys[batch] >= cuts[strata[batch]])
+    return split

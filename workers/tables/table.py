@@ -148,10 +148,7 @@ def open_table(
         for number, source in enumerate(sources)
     ]
     stage = f"Opening {expected.title}"
-    shared = 64 * len(expected.ids or ())
-    parsed = context.run(
-        stage, tasks, context.budget.tasks_at_once(shared, TASK_BYTES, "read files")
-    )
+    parsed = context.run(stage, tasks, context.budget.tasks_at_once(0, TASK_BYTES, "read files"))
     return Table.from_files(address, list(zip(sources, parsed, strict=True)))
 
 

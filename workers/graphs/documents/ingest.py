@@ -18,7 +18,8 @@ from hopline.workers.graphs.documents.reading import read_corpus
 from hopline.workers.graphs.edge_list.plan import ShortOfMemoryError, SurveyBudget, guess_outline
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_labels
-from hopline.workers.graphs.nodes import Nodes, read_nodes
+from hopline.workers.graphs.node_keys import read_keys
+from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.runtime.context import Context
@@ -101,11 +102,12 @@ def _survey(
         check_budget(outline)
         context.budget.require(outline.least_bytes, "read these documents")
 
+    keys = read_keys(raised, f"{scratch}/keys", [table], spec.null)
     try:
-        nodes = read_nodes(raised, f"{scratch}/keys", [table], spec)
+        nodes = decode_keys(raised, keys, spec)
         corpus, words = read_corpus(raised, f"{scratch}/texts", opened, text, spec.null)
     except ShortOfMemoryError:
-        check(guess_outline([table], spec, max(budget.asked)))
+        check(guess_outline([table], keys, spec, max(budget.asked)))
         raise
     if not for_model:
         check_ignored([opened], spec)

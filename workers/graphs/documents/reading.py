@@ -16,7 +16,6 @@ from hopline.storage.files import Files
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.documents.corpus import Corpus, Numbers, Starts
 from hopline.workers.graphs.documents.words import corpus_of
-from hopline.workers.graphs.nodes import BYTES_PER_NODE
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.rows import Allocator
 from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
@@ -24,6 +23,8 @@ from hopline.workers.tables.as_text import as_text, marked_null
 from hopline.workers.tables.coding import merging_bytes
 from hopline.workers.tables.table import TASK_BYTES, Table
 
+_BYTES_PER_DOCUMENT = 48
+"""Its label and split, and where its words start, in slices and joined."""
 _RUN_ROWS = 1 << 12
 _SLICE_BYTES = 1 << 20
 _LEAST_MERGE = 1 << 18
@@ -51,7 +52,7 @@ def read_corpus(
     context: Context, prefix: str, table: Table, column: str, null: list[str]
 ) -> tuple[Corpus, IdIndex]:
     """The words are numbered by falling frequency, so those that are gathered most lie together."""
-    files, held = context.store.files, BYTES_PER_NODE * table.rows
+    files, held = context.store.files, _BYTES_PER_DOCUMENT * table.rows
     tasks = [partial(_cut, files, prefix, run, column, null) for run in table.runs(_RUN_ROWS)]
     at_once = context.budget.tasks_at_once(held, TASK_BYTES, "read the texts")
     slices = [one for run in context.run("Reading texts", tasks, at_once) for one in run]

@@ -24,11 +24,12 @@ from hopline.workers.graphs.adjacency import (
 from hopline.workers.graphs.blocks import Written, finish_blocks, write_block
 from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
-from hopline.workers.graphs.nodes import BYTES_PER_NODE
+from hopline.workers.graphs.id_index import index_ids
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
+from hopline.workers.tables.formats.pieces import BATCH_BYTES, PieceWriter
 
 Rows = NDArray[np.integer[Any]]
 
@@ -41,11 +42,7 @@ def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
     Classes and groups keep their numbers. The digest is that of the same graph when ingested.
     """
     manifest, draft = graph.manifest, GraphDraft(graph.files, data)
-    ids = graph.ids()
-    text = int((ids.offsets[rows + 1] - ids.offsets[rows]).sum())
-    shared = 4 * manifest.nodes + BYTES_PER_NODE * len(rows) + 2 * text
-    context.budget.require(shared, "take the training nodes apart")
-    draft.save_ids(IdIndex.build(ids.to_arrow().take(from_numpy(rows)))[0])
+    _save_ids(context, graph.ids(), rows, draft)
     draft.save_labels(graph.labels()[rows], graph.class_array())
     if (split := graph.split()) is not None:
         draft.save_split(split[rows])
@@ -152,3 +149,12 @@ def _copy_rows(source: Array, rows: Rows, target: Array, block: int) -> Written:
 def _rescale_block(rescaling: Rescaling, target: Array, block: int) -> Written:
     span = target.span(block)
     return write_block(target, block, rescaling.read(np.arange(span.start, span.stop)))
+
+
+def _save_ids(context: Context, ids: IdIndex, rows: Rows, draft: GraphDraft) -> None:
+    prefix, text = f"{draft.data}/indexing", ids.to_arrow()
+    writer, step = PieceWriter(draft.files, prefix), max(BATCH_BYTES * len(ids) // text.nbytes, 1)
+    for start in range(0, len(rows), step):
+        writer.add({"id": text.take(from_numpy(rows[start : start + step]))})
+    draft.save_ids(index_ids(context, prefix, writer.finish())[0])
+    draft.files.remove(prefix)

@@ -11,23 +11,19 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.graphs import GraphDraft
-from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.adjacency import SPILL_BYTES, SPILL_EDGES, Spill, spill_edges
 from hopline.workers.graphs.roles import EdgeTable
 from hopline.workers.graphs.suspects import float_twin
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.tables.arrow import from_numpy, from_texts, holds, is_text
-from hopline.workers.tables.as_text import as_ids, is_among, marked_null
+from hopline.workers.tables.arrow import holds, is_text
+from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.base import LARGEST
 from hopline.workers.tables.encoders.numbers import parse_numbers
-from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
-from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.tables.formats.pieces import Batch
 
 MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
-_HELD_BYTES = 8 * MIB
-BYTES_PER_NEW_NODE = 100
 
 
 @dataclass(frozen=True)
@@ -79,50 +75,6 @@ def drop_warnings(mapped: MappedEdges, draft: GraphDraft, edges: EdgeTable) -> l
 def _no_such_node(node: str, draft: GraphDraft) -> str:
     twin = float_twin(node, draft.load_ids())
     return f"no node has the id {quote(node)}" + (f", though one has {quote(twin)}" if twin else "")
-
-
-def find_new_ids(
-    context: Context, prefix: str, known: IdIndex, edges: EdgeTable, spec: GraphSpec
-) -> pa.Array:
-    """The ids that only edges have, sorted so that the order of the edges doesn't matter."""
-    draft = GraphDraft(context.store.files, f"{prefix}/known")
-    draft.save_ids(known)
-    tasks = [
-        partial(_new_in_run, draft, f"{prefix}/{run.first}", replace(edges, table=run))
-        for run in edges.table.runs(max(SPILL_EDGES, 2 * len(known)))
-    ]
-    shared = BYTES_PER_NEW_NODE * len(known)
-    at_once = context.budget.tasks_at_once(shared, TASK_BYTES, "find the nodes")
-    found, more = from_texts([]), []
-    for pieces in context.run("Finding nodes", tasks, at_once):
-        for piece in pieces:
-            more += piece.load()["id"].chunks
-            # Merging only when the new outnumber the old keeps the whole linear.
-            if sum(map(len, more)) > len(found):
-                needed = BYTES_PER_NEW_NODE * (len(found) + sum(map(len, more)))
-                context.budget.require(shared + needed, "find the nodes")
-                found, more = _distinct([found, *more]), []
-    found = _distinct([found, *more])
-    found = found.filter(from_numpy(~is_among(found, ["", *spec.null])))
-    return found.take(pc.sort_indices(found))
-
-
-def _distinct(parts: list[pa.Array]) -> pa.Array:
-    ids = pa.concat_arrays(parts)
-    return ids.filter(from_numpy(IdIndex.build(ids)[1] < 0))
-
-
-def _new_in_run(draft: GraphDraft, prefix: str, edges: EdgeTable) -> list[ScratchPiece]:
-    index, writer = draft.load_ids(), PieceWriter(draft.files, prefix)
-    held = [from_texts([])]
-    for start, batch in edges.table.batches([edges.source, edges.target]):
-        for ids in _ends(edges, start, batch):
-            held.append(ids.filter(from_numpy(index.find(ids) < 0)).cast(pa.large_string()))
-        if sum(ids.nbytes for ids in held) > _HELD_BYTES:
-            writer.add({"id": _distinct(held)})
-            del held[1:]
-    writer.add({"id": _distinct(held)})
-    return writer.finish()
 
 
 def _map_run(draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec) -> MappedEdges:

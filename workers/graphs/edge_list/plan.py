@@ -9,28 +9,26 @@ import pyarrow as pa
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs import Split
 from hopline.workers.graphs.adjacency import SORTING_BYTES_PER_NODE, sorting_bytes
 from hopline.workers.graphs.columns import fitting_bytes, random_encoder
-from hopline.workers.graphs.edge_list.edges import BYTES_PER_NEW_NODE, MAP_BYTES
+from hopline.workers.graphs.edge_list.edges import MAP_BYTES
 from hopline.workers.graphs.features import encoding_bytes
 from hopline.workers.graphs.labels import label_text
-from hopline.workers.graphs.nodes import bytes_per_node
+from hopline.workers.graphs.node_keys import NodeKeys
+from hopline.workers.graphs.nodes import decoding_bytes
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.runtime.memory import Budget
 from hopline.workers.tables.arrow import from_texts
-from hopline.workers.tables.as_text import as_ids, marked_null
-from hopline.workers.tables.coding import merging_bytes
+from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.coding import merge_values
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import fit_encoder
 from hopline.workers.tables.table import TASK_BYTES
 
 _SAMPLE_ROWS = 1 << 13
-_MARGIN = 1.25
-"""On sizes that are judged from the first rows."""
-_LONGER_IDS = 8
-"""Ids that count upwards are shortest in the first rows."""
 
 
 class ShortOfMemoryError(InputError):
@@ -63,43 +61,45 @@ def building_bytes(nodes: int, width: int, numbers: int, entries: int, weighted:
     )
 
 
-def guess_outline(tables: list[NodeTable], spec: GraphSpec, asked: int) -> Outline:
-    """For nodes that are too many to survey: sizes that err upwards, from their first rows."""
-    nodes = max(node.table.rows for node in tables)
-    text = merging = width = numbers = 0
-    classes = from_texts([])
+def guess_outline(
+    tables: list[NodeTable],
+    keys: NodeKeys,
+    spec: GraphSpec,
+    asked: int,
+    entries: int = 0,
+    weighted: bool = False,
+) -> Outline:
+    """For nodes that are too many to survey. Their number and the bytes of their labels are
+    measured. The columns' widths err upwards, from the first rows."""
+    nodes, width, numbers = len(keys.ids), 0, 0
     for node in tables:
-        text += round(_MARGIN * _scaled(as_ids(_head(node, node.id, spec)), node))
-        text += _LONGER_IDS * node.table.rows
-        for role, name in node.keys.items():
-            head = label_text(_head(node, name, spec))
-            distinct = head.drop_null().unique()
-            classes = distinct if role == "label" else classes
-            share = node.table.rows / len(head)
-            merging += round(_MARGIN * share * merging_bytes(len(distinct), distinct.nbytes))
         for name in node.features:
             features, scaled = _guess_width(node, name, nodes, spec)
             width, numbers = width + features, numbers + scaled
     width = width or random_encoder(nodes, spec).width
-    # Later tables are indexed beside the nodes that came before them.
-    indexed = nodes * min(len(tables), 2)
     least = max(
         asked,
-        bytes_per_node(spec) * indexed + max(text + merging, TASK_BYTES),
-        BYTES_PER_NEW_NODE * nodes + TASK_BYTES if spec.unknown_nodes == "add" else 0,
+        decoding_bytes(keys, spec),
         8 * nodes + fitting_bytes(nodes),
-        merging // 3 + building_bytes(nodes, width, numbers, 1 << 30, True),
+        keys.merging_bytes + building_bytes(nodes, width, numbers, entries, weighted),
     )
+    classes = _guess_classes(keys, spec)
     labels = np.arange(len(classes), dtype=np.int32)
-    return Outline(nodes, width, labels, classes, None, least_bytes=least)
+    split = np.full(len(classes), Split.TRAIN, np.int8)
+    return Outline(nodes, width, labels, classes, split, None, None, least, entries, guessed=True)
+
+
+def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> pa.Array:
+    """All the distinct labels if they are few, and else those of the first rows."""
+    if not (column := keys.columns.get("label")):
+        return from_texts([])
+    if sum(run.merging_bytes for run in column.runs) <= TASK_BYTES:
+        return merge_values(column.runs, sort=True).values
+    return label_text(_head(column.node, column.node.keys["label"], spec)).drop_null().unique()
 
 
 def _head(node: NodeTable, name: str, spec: GraphSpec) -> pa.Array:
     return marked_null(next(node.table.batches([name], _SAMPLE_ROWS))[1][name], spec.null)
-
-
-def _scaled(head: pa.Array, node: NodeTable) -> float:
-    return float(head.cast(pa.large_string()).nbytes * node.table.rows / len(head))
 
 
 def _guess_width(node: NodeTable, name: str, nodes: int, spec: GraphSpec) -> tuple[int, bool]:

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import GraphDraft, Split
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.columns import Fitted, fit_columns
 from hopline.workers.graphs.datasets.convert import open_dataset
-from hopline.workers.graphs.edge_list.edges import find_new_ids
+from hopline.workers.graphs.edge_list.new_ids import find_new_ids
 from hopline.workers.graphs.edge_list.plan import (
     ShortOfMemoryError,
     SurveyBudget,
@@ -20,7 +19,8 @@ from hopline.workers.graphs.edge_list.plan import (
 )
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_labels
-from hopline.workers.graphs.nodes import Nodes, read_nodes
+from hopline.workers.graphs.node_keys import read_keys
+from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.graphs.roles import EdgeTable, NodeTable, check_ignored, edge_roles, node_roles
 from hopline.workers.graphs.suspects import id_warnings
@@ -138,21 +138,34 @@ def survey(
             check_budget(outline)
         context.budget.require(outline.least_bytes, "read this graph")
 
-    try:
-        found = _read(raised, draft, scratch, tables, open_edges, spec, given)
-    except ShortOfMemoryError:
-        if tables:
-            check(guess_outline(tables, spec, max(budget.asked)))
-        context.budget.require(max(budget.asked), "find the nodes in the edges")
-        raise
-    nodes, encoders, edges = found.nodes, found.fitted.encoders, found.edges
-    count, entries = len(nodes.ids), edges.table.rows * (1 if spec.directed else 2)
+    keys = read_keys(raised, f"{scratch}/keys", tables, spec.null)
+    edges, listed = edge_roles(open_edges(keys.ids if tables else None), spec), len(keys.ids)
+    if given is None:
+        check_ignored([*(node.table for node in tables), edges.table], spec)
+    if spec.unknown_nodes == "add" or not tables:
+        keys = keys.with_more(raised, find_new_ids(raised, f"{keys.prefix}/new", keys, edges, spec))
+    if not len(keys.ids):
+        raise InputError(
+            f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
+        )
+    count, entries = len(keys.ids), edges.table.rows * (1 if spec.directed else 2)
     weighted = bool(edges.weight) or spec.duplicates == "sum"
+    try:
+        nodes = decode_keys(raised, keys, spec)
+        if given is None and nodes.split is None and (spec.val_from or spec.test_from):
+            raise InputError("--val-from and --test-from need a date column as --split-column.")
+        fitted = fit_columns(raised, tables, nodes, spec, given)
+    except ShortOfMemoryError:
+        check(guess_outline(tables, keys, spec, max(budget.asked), entries, weighted))
+        raise
+    encoders = fitted.encoders
     later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
     least = max(*budget.asked, nodes.held_bytes + later)
     labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
-    check(Outline(count, encoders.width, *labels, least))
-    return found
+    check(Outline(count, encoders.width, *labels, least, entries))
+    draft.save_ids(keys.ids)
+    draft.files.remove(keys.prefix)
+    return Survey(tables, edges, replace(nodes, ids=draft.load_ids()), count - listed, fitted)
 
 
 def _open_tables(
@@ -175,31 +188,3 @@ def _open_tables(
         sources[-1],
         Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
     )
-
-
-def _read(
-    context: Context,
-    draft: GraphDraft,
-    scratch: str,
-    tables: list[NodeTable],
-    open_edges: Callable[[IdIndex | None], Table],
-    spec: GraphSpec,
-    given: Encoders | None,
-) -> Survey:
-    nodes = read_nodes(context, f"{scratch}/keys", tables, spec)
-    edges = edge_roles(open_edges(nodes.ids if tables else None), spec)
-    if given is None:
-        check_ignored([*(node.table for node in tables), edges.table], spec)
-        if nodes.split is None and (spec.val_from or spec.test_from):
-            raise InputError("--val-from and --test-from need a date column as --split-column.")
-    listed = len(nodes.ids)
-    if spec.unknown_nodes == "add" or not tables:
-        nodes = nodes.with_more(find_new_ids(context, f"{scratch}/new", nodes.ids, edges, spec))
-    if not len(nodes.ids):
-        raise InputError(
-            f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
-        )
-    draft.save_ids(nodes.ids)
-    nodes = replace(nodes, ids=draft.load_ids())
-    fitted = fit_columns(context, tables, nodes, spec, given)
-    return Survey(tables, edges, nodes, len(nodes.ids) - listed, fitted)
