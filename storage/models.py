@@ -1,8 +1,8 @@
 """A stored model: its weights, and its prediction for every node."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage import arrays
@@ -25,7 +25,7 @@ class ModelDraft:
         data = graph.manifest.data
         copy_ids(self.files, f"{data}/groups" if graph.manifest.grouped else data, self.data)
 
-    def save_weights(self, weights: dict[str, NDArray[np.float32]]) -> None:
+    def save_weights(self, weights: dict[str, NDArray[Any]]) -> None:
         for name, values in weights.items():
             arrays.save(self.files, f"{self.data}/weights/{name}", values)
 
@@ -53,6 +53,6 @@ class Model:
         """Each node's value for each of the manifest's classes."""
         return Array.open(self.files, f"{self.manifest.data}/predictions")
 
-    def weights(self) -> dict[str, NDArray[np.float32]]:
+    def weights(self) -> dict[str, NDArray[Any]]:
         prefix = f"{self.manifest.data}/weights"
         return {name: arrays.load(self.files, f"{prefix}/{name}") for name in self.manifest.weights}

@@ -7,7 +7,7 @@ from pydantic import Field
 from hopline.specs.base import Name, Spec
 
 ModelType = Literal[
-    "sgc", "ssgc", "sign", "linear", "mlp", "auto",
+    "sgc", "ssgc", "sign", "linear", "mlp", "trees", "auto",
     "gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn",
 ]  # fmt: skip
 TaskName = Literal["classification", "multilabel", "regression"]
@@ -18,8 +18,8 @@ class ModelSpec(Spec):
     """The model. An option with no default here takes the one of the model's type."""
 
     type: ModelType = Field(default="sgc", json_schema_extra={"flag": "model"})
-    """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. auto
-    chooses among those five. The others are graph networks."""
+    """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. trees
+    are gradient-boosted. auto chooses among those six. The others are graph networks."""
     name: Name | None = None
     """The model's name. Default: the graph's."""
     task: TaskName = "classification"
@@ -30,9 +30,9 @@ class ModelSpec(Spec):
     """The loss is the mean cross-entropy plus l2/2 times the squared weights. A linear head
     chooses it on the validation split unless it is given."""
     learning_rate: float | None = Field(default=None, gt=0, le=100)
-    """Adam's step size."""
+    """Adam's step size, or the shrinkage of trees."""
     epochs: int | None = Field(default=None, ge=1, le=100_000)
-    """The most passes over the training nodes, or iterations of lbfgs."""
+    """The most passes over the training nodes, iterations of lbfgs, or rounds of trees."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the first weights, the sampling, and the split where the table gives none."""
     inductive: bool = False
@@ -58,7 +58,7 @@ class ModelSpec(Spec):
     dropout: float | None = Field(default=None, ge=0, lt=1)
     """The share of a layer's inputs that is dropped in training."""
     patience: int | None = Field(default=None, ge=1, le=100_000)
-    """The epochs without a gain on the validation split after which Adam stops."""
+    """The epochs without a gain on the validation split after which Adam, or boosting, stops."""
     batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
     """The training nodes in one minibatch."""
     fanout: int | None = Field(default=None, ge=1, le=1000)

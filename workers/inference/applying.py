@@ -9,7 +9,7 @@ from hopline.storage.models import Model
 from hopline.workers.inference.projection import linear_outputs
 from hopline.workers.models.registry import head_of
 from hopline.workers.models.stage import Trained, rescore
-from hopline.workers.models.stored_head import layers_of
+from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
 
 
@@ -26,7 +26,7 @@ def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -
     manifest = model.manifest
     head = None if manifest.grouped else head_of(model)
     narrower = len(manifest.classes) <= graph.manifest.features
-    if not (head and head.linear and narrower) or head.unit_rows:
+    if not (isinstance(head, Head) and head.linear and narrower) or head.unit_rows:
         return None
     [(weight, bias)] = layers_of(model.weights())
     propagation = PropagationSpec(**manifest.propagation)

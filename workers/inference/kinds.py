@@ -8,10 +8,13 @@ from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.models.registry import head_of
+from hopline.workers.models.stored_head import Head
 
 
 def _edge_list_answerer(model: Model) -> Answerer | str:
     if head := head_of(model):
+        if not isinstance(head, Head):
+            return "is made of trees"
         return (GroupAnswers if model.manifest.grouped else HeadAnswers)(model, head)
     return f"is a graph network ({model.manifest.type})"
 

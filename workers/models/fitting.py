@@ -19,7 +19,8 @@ if TYPE_CHECKING:  # the API process imports this module, and must not load Dask
     from hopline.workers.models.examples import Examples
     from hopline.workers.runtime.context import Context
 
-Weights = dict[str, NDArray[np.float32]]
+Weights = dict[str, NDArray[Any]]
+"""Named arrays: float32, or the bytes of a text."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Fit:
     refitted: bool = False
     """Whether the weights were then fitted to the validation examples too. Their metrics are
     those of `validation`, from before that."""
+    importance: NDArray[np.float64] | None = None
+    """How much each column of the features counts, in any unit."""
     calibration: Calibration = field(default_factory=Calibration)
     """Filled in by the learner."""
 

@@ -18,7 +18,7 @@ from hopline.storage.graphs import Graph
 from hopline.storage.models import Model
 from hopline.storage.panels import block_rows
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.stored_head import Head
+from hopline.workers.models.stored_head import RowModel
 from hopline.workers.runtime.libraries import Library
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class ModelType(ABC):
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
         """The logits of every node, before calibration."""
 
-    def head(self, model: Model) -> Head | None:
+    def head(self, model: Model) -> RowModel | None:
         """What maps one row of features to its logits. `score` and `explain` need that."""
         return None
 

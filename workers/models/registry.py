@@ -10,7 +10,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.stored_head import Head
+from hopline.workers.models.stored_head import RowModel
 from hopline.workers.models.types.appnp import Appnp
 from hopline.workers.models.types.auto import Auto
 from hopline.workers.models.types.documents import WordRegression
@@ -22,6 +22,7 @@ from hopline.workers.models.types.mixhop import MixHop
 from hopline.workers.models.types.mlp import Mlp
 from hopline.workers.models.types.sage import Sage
 from hopline.workers.models.types.sampled_gcn import SampledGcn
+from hopline.workers.models.types.trees import Trees
 
 _SSGC = {"filter": "average", "hops": 16, "alpha": 0.05}
 
@@ -31,6 +32,7 @@ MODEL_TYPES: dict[str, ModelType] = {
     "sign": Mlp(filter="stack", hops=3),
     "linear": Linear(hops=0),
     "mlp": Mlp(hops=0),
+    "trees": Trees(),
     "auto": Auto(),
     "gcn": Gcn(),
     "gat": Gat(),
@@ -88,6 +90,6 @@ def stored_config(model: ModelManifest) -> TrainingConfig:
     return TrainingConfig(model_type, PropagationSpec(**model.propagation), spec)
 
 
-def head_of(model: Model) -> Head | None:
+def head_of(model: Model) -> RowModel | None:
     """None for a model that can't score a row of features on its own."""
     return stored_config(model.manifest).model_type.head(model)

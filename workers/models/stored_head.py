@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, takewhile
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,28 +23,54 @@ def layers_of(weights: Mapping[str, T]) -> list[tuple[T, T]]:
     return [(weights[f"weight{end}"], weights[f"bias{end}"]) for end in ("", *later)]
 
 
+class RowModel(Protocol):
+    """What `score` and `explain` need of a stored model. Missing values in a row are NaN."""
+
+    @property
+    def why_not_explainable(self) -> str | None: ...
+
+    def logits(self, rows: Floats) -> Floats: ...
+
+    def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
+        """Each column's share of one logit, and the bias, which add up to it."""
+
+
 @dataclass(frozen=True)
 class Head:
+    """A linear head, or one with hidden layers."""
+
     layers: list[tuple[Floats, Floats]]
     """Each weight, of shape (inputs, outputs), with its bias. There is a ReLU between them, and
     the last has the calibration folded in."""
     unit_rows: bool = False
     """Whether a row is first divided by its length. It then can't be projected before the hops."""
+    fill: Floats | None = None
+    """What stands in for a missing value in each column, where the features can have any."""
 
     @classmethod
     def of(cls, model: Model) -> Self:
         manifest = model.manifest
-        *first, (weight, bias) = layers_of(model.weights())
+        weights = model.weights()
+        *first, (weight, bias) = layers_of(weights)
         bias = bias / manifest.temperature + np.array(manifest.offsets or 0, np.float32)
         unit_rows = manifest.options.get("unit_rows", False)
-        return cls([*first, (weight / manifest.temperature, bias)], unit_rows)
+        return cls([*first, (weight / manifest.temperature, bias)], unit_rows, weights.get("fill"))
 
     @property
     def linear(self) -> bool:
         return len(self.layers) == 1
 
+    @property
+    def why_not_explainable(self) -> str | None:
+        return None if self.linear else "has hidden layers"
+
     def logits(self, rows: Floats) -> Floats:
+        rows = self._filled(rows)
         return self.finish(rows @ self.layers[0][0] / self.lengths(rows))
+
+    def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
+        [(weight, bias)], rows = self.layers, self._filled(row.reshape(1, -1)).astype(np.float64)
+        return (rows * weight[:, output] / self.lengths(rows))[0], float(bias[output])
 
     def lengths(self, rows: Floats) -> Floats:
         """What each whole row of propagated features is divided by, as a column."""
@@ -58,3 +84,6 @@ class Head:
         for weight, bias in self.layers[1:]:
             values = np.maximum(values, 0) @ weight + bias
         return values
+
+    def _filled(self, rows: Floats) -> Floats:
+        return rows if self.fill is None else np.where(np.isnan(rows), self.fill, rows)

@@ -23,6 +23,12 @@ def _load_pyg() -> None:
     import torch_geometric.nn  # noqa: F401
 
 
+def _load_lightgbm() -> None:
+    import lightgbm  # noqa: F401
+
+
 TORCH = Library(136 * MIB, _load_torch)
 TORCH_OPTIMIZERS = Library(80 * MIB, _load_torch_optimizers)
 PYG = Library(96 * MIB, _load_pyg)
+LIGHTGBM = Library(96 * MIB, _load_lightgbm)
+"""With scikit-learn and pandas, which it imports where they are installed."""

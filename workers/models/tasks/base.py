@@ -81,6 +81,13 @@ class Task(ABC):
         """What the other methods take as `targets`, from places among the distinct labels."""
         return labels
 
+    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+        """For a library with its own losses: each class, or what one output should give."""
+        return targets
+
+    def example_weights(self, targets: Codes) -> NDArray[np.float32]:
+        return np.ones(len(targets), np.float32)
+
     def learnable(self, targets: Codes) -> NDArray[np.bool_]:
         """Which examples have a loss."""
         return np.ones(len(targets), np.bool_)

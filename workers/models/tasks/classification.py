@@ -54,6 +54,9 @@ class Classification(Task):
     def targets(self, labels: Codes) -> Codes:
         return self._places[labels]
 
+    def example_weights(self, targets: Codes) -> NDArray[np.float32]:
+        return super().example_weights(targets) if self._weights is None else self._weigh(targets)
+
     def learnable(self, targets: Codes) -> NDArray[np.bool_]:
         return targets < len(self.outputs)
 

@@ -46,6 +46,9 @@ class Multilabel(Task):
         self._sizes = np.diff(sets.indptr)
         self._sets = sets[:, : len(self.outputs)]
 
+    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+        return np.asarray(self._sets[:, [output]].toarray()[targets, 0], np.float32)
+
     def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))
 

@@ -57,6 +57,9 @@ class Regression(Task):
         self._mean = shares @ self._values
         self._spread = float(np.sqrt(shares @ np.square(self._values - self._mean).mean(1))) or 1.0
 
+    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+        return np.asarray((self._values[targets, output] - self._mean[output]) / self._spread)
+
     def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(np.square(logits - self._scaled(targets)).sum(1) / 2)
 

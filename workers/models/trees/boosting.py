@@ -1,0 +1,161 @@
+"""Fitting gradient-boosted trees, until the validation split stops gaining from them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.arrays import Array
+from hopline.workers.models.examples import Part
+from hopline.workers.models.fitting import Fit, Problem
+from hopline.workers.models.model_type import Shape
+from hopline.workers.models.tasks.base import Codes
+from hopline.workers.models.trees import memory
+from hopline.workers.models.trees.feeding import StoredRows, at_most
+from hopline.workers.models.trees.forest import as_weights
+from hopline.workers.runtime.memory import MIB
+
+MOST_ROUNDS = 2000
+UNCHECKED_TRAVEL = 6.0
+"""The rounds times the learning rate, where there are no validation examples to stop on."""
+PATIENT_TRAVEL = 1.5
+"""The patience times the learning rate, unless --patience is given."""
+LEAST_GAIN = 1e-4
+"""A smaller relative fall of the validation loss counts as none."""
+SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.03, 0.15, 5e6
+"""Between the two, the learning rate grows with the root of a round's work, which is its rows
+times its columns times its trees."""
+
+_OBJECTIVES = {"classification": "multiclass", "multilabel": "binary", "regression": "regression"}
+
+
+@dataclass(frozen=True)
+class _Binned:
+    """Examples as LightGBM holds them, with about a byte for each value."""
+
+    targets: Codes
+    dataset: lightgbm.Dataset
+
+
+class _Boosted(NamedTuple):
+    text: str
+    rounds: int
+    kept: int
+    stopped: str
+    gains: NDArray[np.float64]
+    """For each column, how much its splits lowered the training loss."""
+
+
+def fit(problem: Problem) -> Fit:
+    spec, task, examples = problem.train.spec, problem.task, problem.examples
+    most_rows, most_trees = _share_budget(problem)
+    val_rows = max(most_rows - len(examples.train), most_rows // 4)
+    val, val_weights = at_most(val_rows, examples.val, task.stratified, spec.seed)
+    train, weights = at_most(most_rows - len(val), examples.train, task.stratified, spec.seed)
+    settings = _settings(problem, len(train))
+    rate, outputs = settings["learning_rate"], len(task.outputs)
+    problem.train.context.progress.start("Fitting", 0)
+    binned = [_bin(problem, problem.train.features, train, weights, settings)]
+    if len(val):
+        binned.append(_bin(problem, problem.val.features, val, val_weights, settings, binned[0]))
+    wanted = spec.epochs or (MOST_ROUNDS if len(val) else math.ceil(UNCHECKED_TRAVEL / rate))
+    rounds, boosted = min(wanted, most_trees // outputs), []
+    for output in range(1 if spec.task == "classification" else outputs):
+        for one in binned:
+            one.dataset.set_label(task.plain_labels(one.targets, output))
+        boosted.append(_boost(problem, settings, binned, rounds))
+    longest = max(boosted, key=lambda one: one.rounds)
+    training = {
+        "learning_rate": rate,
+        "passes": longest.rounds,
+        "rounds": [one.kept for one in boosted],
+        "stopped": "memory" if longest.rounds == rounds < wanted else longest.stopped,
+    }
+    if len(train) < len(examples.train):
+        training["sampled_rows"] = len(train)
+    importance = np.sum([one.gains for one in boosted], 0)
+    return Fit(as_weights([one.text for one in boosted]), training, importance=importance)
+
+
+def _share_budget(problem: Problem) -> tuple[int, int]:
+    """The most examples and trees. Examples have the first claim on what is beyond the least."""
+    count = len(problem.examples.train) + len(problem.examples.val)
+    shape = Shape(count, 0, problem.train.features.shape[1], problem.train.outputs)
+    spare, each = max(problem.train.spare_bytes, 0), memory.row_bytes(shape)
+    rows = memory.least_rows(shape)
+    beyond = min(count - rows, spare // each)
+    trees = memory.least_trees(shape) + (spare - beyond * each) // memory.TREE_BYTES
+    return rows + beyond, trees
+
+
+def _settings(problem: Problem, rows: int) -> dict[str, Any]:
+    spec, outputs = problem.train.spec, problem.train.outputs
+    columns = problem.train.features.shape[1]
+    objective: dict[str, Any] = {"objective": _OBJECTIVES[spec.task]}
+    if spec.task == "classification":
+        objective = {"objective": "binary"} if outputs == 2 else objective | {"num_class": outputs}
+    work = rows * columns * (1 if outputs == 2 else outputs)
+    rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
+    return objective | {
+        "learning_rate": spec.learning_rate or round(rate, 2),
+        "feature_fraction": 0.5,
+        "lambda_l2": 10.0,
+        "min_data_in_leaf": min(max(rows // 50, 1), 20),
+        "min_data_in_bin": 3 if rows > 100 else 1,
+        "feature_pre_filter": False,
+        "max_bin": memory.BINS,
+        "bin_construct_sample_cnt": memory.sample_rows(columns),
+        "histogram_pool_size": memory.HISTOGRAM_BYTES // MIB,
+        "force_col_wise": True,  # by rows it would keep a second copy of the bins
+        "deterministic": True,
+        "seed": spec.seed % 2**31,
+        "num_threads": problem.train.context.cores,
+        "verbosity": -1,
+    }
+
+
+def _bin(
+    problem: Problem,
+    features: Array,
+    part: Part,
+    weights: NDArray[np.float64],
+    settings: dict[str, Any],
+    like: _Binned | None = None,
+) -> _Binned:
+    dataset = lightgbm.Dataset(
+        StoredRows(features, part.rows),
+        label=problem.task.plain_labels(part.targets, 0),
+        weight=weights * problem.task.example_weights(part.targets),
+        reference=like.dataset if like else None,
+        params=settings,
+    )
+    return _Binned(part.targets, dataset.construct())
+
+
+def _boost(
+    problem: Problem, settings: dict[str, Any], binned: list[_Binned], rounds: int
+) -> _Boosted:
+    (train, *val), progress = binned, problem.train.context.progress
+    booster = lightgbm.Booster(settings, train.dataset)
+    for one in val:
+        booster.add_valid(one.dataset, "val")
+    patience = problem.train.spec.patience or math.ceil(PATIENT_TRAVEL / settings["learning_rate"])
+    least, kept, gained, stopped = math.inf, 0, 0, "epochs"
+    for done in range(1, rounds + 1):
+        if booster.update():
+            kept, stopped = max(kept, 1), "converged"
+            break
+        progress.advance()
+        cost = booster.eval_valid()[0][2] if val else 1 / done
+        if not val or cost < least * (1 - LEAST_GAIN):
+            gained = done
+        if cost < least:
+            least, kept = cost, done
+        if done - gained >= patience:
+            stopped = "validation"
+            break
+    gains = booster.feature_importance("gain", kept).astype(np.float64)
+    return _Boosted(booster.model_to_string(kept), done, kept, stopped, gains)

@@ -1,0 +1,69 @@
+"""Stored trees: LightGBM's text, and the logits and Shapley values that it gives a row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from hopline.workers.models.fitting import Weights
+from hopline.workers.models.stored_head import Floats
+from hopline.workers.models.tasks.base import Logits
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+
+def as_weights(texts: Sequence[str]) -> Weights:
+    """The bytes of each booster's text, named `trees0`, `trees1` and so on."""
+    return {
+        f"trees{place}": np.frombuffer(text.encode(), np.uint8) for place, text in enumerate(texts)
+    }
+
+
+@dataclass(frozen=True)
+class Forest:
+    """One booster for all classes, or one for each label or number that is predicted."""
+
+    boosters: list[Booster]
+    outputs: int
+    temperature: float = 1.0
+    offsets: Sequence[float] = ()
+    why_not_explainable = None
+
+    @classmethod
+    def load(
+        cls, weights: Weights, outputs: int, temperature: float = 1.0, offsets: Sequence[float] = ()
+    ) -> Self:
+        from lightgbm import Booster
+
+        count = sum(name.startswith("trees") for name in weights)
+        texts = (weights[f"trees{place}"].tobytes().decode() for place in range(count))
+        return cls([Booster(model_str=text) for text in texts], outputs, temperature, offsets)
+
+    def logits(self, rows: Floats) -> Logits:
+        if not len(rows):
+            return np.empty((0, self.outputs), np.float32)
+        scores = np.hstack([_predict(booster, rows, raw_score=True) for booster in self.boosters])
+        logits = self._by_output(scores) / self.temperature + np.array(self.offsets or 0)
+        return logits.astype(np.float32)
+
+    def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
+        """Exact Shapley values. The bias is the mean logit of the training rows."""
+        alone = len(self.boosters) > 1
+        booster = self.boosters[output if alone else 0]
+        values = _predict(booster, row.reshape(1, -1), pred_contrib=True).reshape(-1, row.size + 1)
+        own = (values[0] if alone else self._by_output(values.T)[:, output]) / self.temperature
+        return own[:-1], float(own[-1]) + (self.offsets[output] if self.offsets else 0)
+
+    def _by_output(self, scores: Floats) -> Floats:
+        """Two classes have one score, the log odds, which is shared between their logits."""
+        return scores if scores.shape[1] == self.outputs else scores * np.array([-0.5, 0.5])
+
+
+def _predict(booster: Booster, rows: Floats, **options: Any) -> Floats:
+    # The trees were fitted to float32, and a value with more digits may lie beyond a split.
+    found = booster.predict(np.asarray(rows, np.float32), num_threads=1, **options)
+    return np.asarray(found).reshape(len(rows), -1)

@@ -1,0 +1,44 @@
+"""What LightGBM holds while it boosts: the binned rows, their gradients, histograms and trees."""
+
+from hopline.storage.panels import block_rows
+from hopline.workers.models.model_type import Shape, scoring_bytes
+from hopline.workers.runtime.memory import MIB
+
+LEAST_ROWS = 20_000
+"""The least budget holds so many examples. With more than fit, the trees are given a sample."""
+LEAST_ROUNDS = 100
+"""The least budget holds the trees of so many rounds, and LEAST_TREES in any case."""
+LEAST_TREES = 2000
+TREE_BYTES = 20_000
+"""One tree in LightGBM, as text, and once more for predicting."""
+BINS = 255
+HISTOGRAM_BYTES = 32 * MIB
+"""LightGBM keeps each leaf's histogram while they fit in this, and always two."""
+
+
+def sample_rows(columns: int) -> int:
+    """So many rows are read to choose the edges of the bins."""
+    return min(max((1 << 21) // columns, 1000), 50_000)
+
+
+def row_bytes(shape: Shape) -> int:
+    """A byte for each binned value, and each output's score, gradient and Hessian."""
+    return shape.columns * 5 // 4 + 32 * shape.outputs + 64
+
+
+def least_rows(shape: Shape) -> int:
+    return min(shape.nodes, max(LEAST_ROWS, 20 * shape.outputs))
+
+
+def least_trees(shape: Shape) -> int:
+    return max(LEAST_TREES, LEAST_ROUNDS * shape.outputs)
+
+
+def least_bytes(shape: Shape) -> int:
+    columns = shape.columns
+    reading = 12 * block_rows(shape.nodes, columns) * columns
+    sample = 32 * min(sample_rows(columns), shape.nodes) * columns
+    histograms = HISTOGRAM_BYTES + 4 * 16 * BINS * columns
+    fitting = reading + max(sample, histograms) + least_rows(shape) * row_bytes(shape)
+    scoring = 2 * scoring_bytes(shape.nodes, columns, shape.outputs)
+    return TREE_BYTES * least_trees(shape) + max(fitting, scoring)
