@@ -15,6 +15,7 @@ from hopline.errors import InputError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
+from hopline.specs.config import with_config
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import (
     EstimateRequest,
@@ -55,7 +56,8 @@ class Session:
     """Made by `hopline.open`.
 
     A method takes its command's options as keywords, so `--self-loops add` is `self_loops="add"`,
-    and gives the dictionary that `--json` prints. Bad input raises `hopline.InputError`.
+    and gives the dictionary that `--json` prints. Those that compute also take `config`, a TOML
+    file of options. Bad input raises `hopline.InputError`.
     """
 
     def __init__(self, store: Store, resources: dict[str, Any], progress: Progress) -> None:
@@ -191,6 +193,7 @@ class Session:
         from hopline.workers.commands.pipeline import execute
         from hopline.workers.runtime.context import open_context
 
+        name, options = with_config(kind, name, options)
         own = {key: options.pop(key) for key in ComputeSpec.model_fields if key in options}
         compute = ComputeSpec.with_environment(self._resources | own)
         with TemporaryDirectory(prefix="hopline-") as folder:

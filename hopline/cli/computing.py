@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hopline.cli.command import Command, Result
 from hopline.cli.describe import describe_estimate, describe_result
-from hopline.cli.flags import add_flags, flag_name, flag_settings, given_options
+from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings, given_options
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
@@ -48,7 +48,8 @@ def session_with_bars(arguments: Namespace) -> Iterator["Session"]:
 
 def _add_arguments(request: type[BaseRequest], parser: ArgumentParser) -> None:
     metavar, meaning = _FIRST.get(request, ("GRAPH", "The graph's name."))
-    parser.add_argument("first", metavar=metavar, help=meaning)
+    parser.add_argument("first", nargs="?", metavar=metavar, help=meaning)
+    add_config_flag(parser)
     groups = request.groups()
     for field, info in request.model_fields.items():
         if field not in {*groups, *BaseRequest.model_fields}:

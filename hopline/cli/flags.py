@@ -1,6 +1,6 @@
 """Command-line flags, made from the fields of the specs."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
 from typing import Any, Literal, get_args, get_origin
 
@@ -8,9 +8,31 @@ from pydantic.fields import FieldInfo
 
 from hopline.specs.base import Spec
 from hopline.specs.compute import ComputeSpec
+from hopline.specs.graph import KIND_OF_INPUT
 from hopline.specs.request import option_name
 
 _PREFIX = "option:"
+
+
+class _Once(Action):
+    """For an input, where a second one that replaced the first would drop a file in silence."""
+
+    def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, *flag: Any) -> None:  # type: ignore[override]
+        if self.dest in given:
+            parser.error(f"{self.option_strings[0]} can be given only once. Leave one out.")
+        setattr(given, self.dest, value)
+
+
+def add_config_flag(parser: ArgumentParser) -> None:
+    meaning = "A TOML file of options, laid out as a job's body. A flag replaces the file's value."
+    parser.add_argument(
+        "--config",
+        dest=_PREFIX + "config",
+        action=_Once,
+        default=SUPPRESS,
+        metavar="FILE",
+        help=meaning,
+    )
 
 
 def add_flags(parser: ArgumentParser, spec: type[Spec], skip: Collection[str] = ()) -> None:
@@ -37,14 +59,14 @@ def flag_settings(spec: type[Spec], field: str, info: FieldInfo) -> dict[str, An
         action = "store_true" if info.default is False else BooleanOptionalAction
         return settings | {"action": action}
     choices = "|".join(_choices(info.annotation))
-    repeats = get_origin(info.annotation) in (list, dict)
     metavar = choices or name.rpartition("_")[2].upper()
-    return settings | {"action": "append" if repeats else "store", "metavar": metavar}
+    single = _Once if field in KIND_OF_INPUT else "store"
+    return settings | {"action": "append" if _repeats(info) else single, "metavar": metavar}
 
 
 def help_text(info: FieldInfo) -> str:
     text = " ".join((info.description or "").split())
-    if get_origin(info.annotation) in (list, dict):
+    if _repeats(info):
         return f"{text} May be repeated."
     if info.is_required() or info.default is None or info.annotation is bool:
         return text
@@ -66,6 +88,11 @@ def given_compute(arguments: Namespace) -> ComputeSpec:
     return ComputeSpec.with_environment(
         {name: given[name] for name in ComputeSpec.model_fields if name in given}
     )
+
+
+def _repeats(info: FieldInfo) -> bool:
+    kinds = (info.annotation, *get_args(info.annotation))
+    return any(get_origin(kind) in (list, dict) for kind in kinds)
 
 
 def _choices(annotation: Any) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from typing import NoReturn
 
 import hopline
 from hopline.cli import computing, demo, explain, predict, serving, upkeep
@@ -22,8 +23,21 @@ COMMANDS: list[Command] = [
 ]
 
 
+class _UsageError(SystemExit):
+    def __init__(self, message: str) -> None:
+        super().__init__(2)
+        self.message = message
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """As argparse does, but the message is kept for `--json`."""
+        print(f"{self.format_usage()}{self.prog}: error: {_printable(message)}", file=sys.stderr)
+        raise _UsageError(message)
+
+
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="hopline", description=hopline.__doc__, allow_abbrev=False)
+    parser = _Parser(prog="hopline", description=hopline.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"hopline {hopline.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
@@ -41,9 +55,14 @@ def build_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    arguments, rest = build_parser().parse_known_args(argv)
-    if rest:  # options between the positional arguments, or a mistake for the command to report
-        arguments = arguments.parser.parse_intermixed_args(argv[1:])
+    try:
+        arguments, rest = build_parser().parse_known_args(argv)
+        if rest:  # options between the positional arguments, or a mistake for the command to report
+            arguments = arguments.parser.parse_intermixed_args(argv[1:])
+    except _UsageError as mistake:
+        if "--json" in argv:
+            print(json.dumps({"error": mistake.message}))
+        raise
     command: Command = arguments.command
     try:
         result = command.run(arguments)

@@ -6,5 +6,7 @@ ColumnType = Literal["number", "vector", "category", "tags", "text", "date"]
 Scale = Literal["auto", "none", "rows", "standard"]
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first"]
+Quote = Literal["double", "backslash", "none"]
+ShortRows = Literal["error", "pad"]
 
 MAX_FEATURES = 1 << 16

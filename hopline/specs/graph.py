@@ -3,12 +3,21 @@
 import io
 from collections.abc import Callable
 from datetime import date
+from numbers import Real
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hopline.specs.base import Spec
-from hopline.specs.columns import MAX_FEATURES, ColumnType, DateOrder, Decimal, Scale
+from hopline.specs.columns import (
+    MAX_FEATURES,
+    ColumnType,
+    DateOrder,
+    Decimal,
+    Quote,
+    Scale,
+    ShortRows,
+)
 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
@@ -26,8 +35,8 @@ KIND_OF_INPUT = {
 class GraphSpec(Spec):
     """Reading the tables."""
 
-    edges: str | None = Field(default=None, min_length=1)
-    """The edge table: a file, a folder of parts or a glob."""
+    edges: str | list[str] | None = Field(default=None, min_length=1)
+    """The edge table: a file, a folder of parts or a glob. Several are read one after another."""
     nodes: list[str] = []
     """A node table: a file, a folder of parts or a glob. Several are joined by id."""
     dataset: str | None = Field(default=None, min_length=1)
@@ -55,7 +64,7 @@ class GraphSpec(Spec):
     weight_column: str = "weight"
     """The column of edge weights. Without one, each edge weighs 1."""
     ignore_column: list[str] = []
-    """A column to leave out."""
+    """A column to leave out. nodes.NAME and edges.NAME name that of one table."""
     column: dict[str, ColumnType] = {}
     """NAME=TYPE reads a column as a number, vector, category, tags, text or date."""
     directed: bool = False
@@ -74,6 +83,14 @@ class GraphSpec(Spec):
     """The encoding of text files."""
     null: list[str] = []
     """A value that stands for a missing one, as an empty field does."""
+    no_label: list[str] = Field(default=[], exclude_if=lambda labels: not labels)
+    """A label that means none, as in --no-label=-1."""
+    quote: Quote | None = Field(default=None, exclude_if=lambda quote: quote is None)
+    """How a quote is written inside a quoted field: doubled, or after a backslash. With none, a
+    quote is a character like any other. Default: double, but a field that seems to have swallowed
+    whole rows is refused."""
+    short_rows: ShortRows = Field(default="error", exclude_if=lambda rule: rule == "error")
+    """For a row that leaves out its last fields: refuse it, or take them as missing."""
     no_header: bool = False
     """Text files start with data. Their columns are c0, c1 and so on."""
     decimal: Decimal | None = None
@@ -87,10 +104,16 @@ class GraphSpec(Spec):
     test_from: date | None = None
     """In a split by date, the first day of the test. Default: after 80% of labelled nodes."""
 
-    @field_validator("nodes", "ignore_column", "null", mode="before")
+    @field_validator("nodes", "ignore_column", "null", "no_label", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else [] if value is None else value
+        values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return [str(one) if isinstance(one, Real) else one for one in values]
+
+    @field_validator("edges", mode="before")
+    @classmethod
+    def _one_stays_text(cls, value: Any) -> Any:
+        return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
 
     @field_validator("column", mode="before")
     @classmethod
@@ -140,6 +163,10 @@ class GraphSpec(Spec):
     def kind(self) -> str:
         """The kind of graph that it makes, as a manifest names it."""
         return next(kind for option, kind in KIND_OF_INPUT.items() if getattr(self, option))
+
+    @property
+    def edge_addresses(self) -> list[str]:
+        return [self.edges] if isinstance(self.edges, str) else self.edges or []
 
     def with_addresses(self, change: Callable[[str], str]) -> Self:
         """The same, with the address of each input file changed."""

@@ -32,7 +32,8 @@ class EdgeList:
         """The files of each node table and then those of the edges, or those of the dataset."""
         if spec.dataset:
             return Inputs(spec, [find_dataset(spec.dataset)])
-        return Inputs(spec, [find_sources(address) for address in [*spec.nodes, str(spec.edges)]])
+        edges = [source for address in spec.edge_addresses for source in find_sources(address)]
+        return Inputs(spec, [*map(find_sources, spec.nodes), edges])
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
         return Encoders.load(files, like.data).model_dump_json()

@@ -184,7 +184,7 @@ def _open_tables(
     return nodes, lambda ids: open_table(
         context,
         f"{scratch}/edges",
-        str(spec.edges),
+        " and ".join(spec.edge_addresses),
         sources[-1],
         Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
     )
