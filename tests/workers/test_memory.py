@@ -35,7 +35,7 @@ def test_a_limit_of_the_first_version_of_control_groups_counts(tmp_path):
     assert _cgroup_free_bytes(tmp_path) == [1500]
 
 
-@pytest.mark.parametrize("memory", ["1MiB", "270MiB"])
+@pytest.mark.parametrize("memory", ["1MiB", "170MiB"])
 def test_a_run_is_refused_before_it_stores_anything_with_a_budget_that_does(session, store, memory):
     tables, *_ = oracle.planted()
     with pytest.raises(hopline.InputError, match="too small") as refusal:

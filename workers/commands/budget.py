@@ -22,7 +22,7 @@ def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline
     features = PROPAGATORS[graph_kind].least_needs(outline, propagation)
 
     shape = Shape(outline.nodes, outline.entries, outline.features, _count_outputs(outline, config))
-    training = least_training_bytes(config, shape, outline.groups)
+    training = least_training_bytes(config, shape, outline.labelled, outline.groups)
     context.budget.require(max(outline.least_bytes, features.memory_bytes, training), work)
     require_disk(context.store.files, features.disk_bytes, work)
 
@@ -31,8 +31,8 @@ def check_apply(context: Context, model: ModelManifest, outline: Outline) -> Non
     """Refuse a graph that ingest or scoring has too little memory for."""
     config = stored_config(model)
     shape = Shape(outline.nodes, outline.entries, outline.features, len(model.classes))
-    stages = [outline.least_bytes, least_training_bytes(config, shape, outline.groups)]
-    context.budget.require(max(stages), "apply this model")
+    scoring = least_training_bytes(config, shape, outline.labelled, outline.groups)
+    context.budget.require(max(outline.least_bytes, scoring), "apply this model")
 
 
 def _count_outputs(outline: Outline, config: TrainingConfig) -> int:
@@ -40,6 +40,6 @@ def _count_outputs(outline: Outline, config: TrainingConfig) -> int:
         return len(training_task(outline, config.spec).outputs)
     except InputError:
         # A fault of the labels is reported once there is the memory to read them all.
-        if outline.guessed:
+        if outline.counted_labels is not None:
             return 2
         raise

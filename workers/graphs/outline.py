@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.specs.graph import Decimal
-from hopline.storage.graphs import Graph, Groups
+from hopline.storage.graphs import UNLABELLED, Graph, Groups
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,16 @@ class Outline:
     """What ingest itself needs."""
     entries: int = 0
     """The most that the adjacency can have: an undirected edge is two."""
-    guessed: bool = False
-    """The budget was too small to hold the nodes, so each distinct label stands for one."""
+    counted_labels: int | None = None
+    """Given where the budget was too small to hold the nodes' labels. `labels` then has each
+    distinct label once."""
+
+    @property
+    def labelled(self) -> int:
+        """The most examples that training can have."""
+        if self.counted_labels is not None:
+            return self.counted_labels
+        return int(np.count_nonzero((self.groups or self).labels != UNLABELLED))
 
 
 BudgetCheck = Callable[[Outline], None]

@@ -14,8 +14,10 @@ from hopline.workers.graphs.outline import Outline, outline_of
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Codes, Task
 
-NODE_BYTES = 48
-"""The most that choosing examples and measuring predictions hold for each node."""
+CHOOSING_NODE_BYTES = 24
+"""What dealing out the splits holds for each node: its hash, a sorted copy and some flags."""
+EXAMPLE_BYTES = 48
+"""The most that training holds for each labelled node, to measure the predictions."""
 CALIBRATION_VALUES = 1 << 20
 _BATCH_ROWS = 1 << 18
 
@@ -47,6 +49,10 @@ class Examples:
     test: Part
     stand_in: bool
     """Whether `val` was taken from the table's `train`."""
+
+    @property
+    def count(self) -> int:
+        return len(self.train) + len(self.val) + len(self.test)
 
     @property
     def calibration_sample(self) -> slice:

@@ -1,9 +1,9 @@
-"""Passing every row of a stored matrix through a layer, a block at a time."""
+"""Passing every row of a stored matrix through a layer, a block at a time, on the cluster."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,20 @@ from hopline.storage.arrays import Array
 from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
 from hopline.workers.models.decoders import OutputDecoder
-from hopline.workers.models.examples import Examples
+from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
-from hopline.workers.models.tasks.base import Calibration, Evidence, Logits
+from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
+from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.sparse.threads import even_spans
 
+T = TypeVar("T")
 Layer = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
-_BATCH_VALUES = 1 << 18
+_BATCH_VALUES = 1 << 17
+"""A batch stays in the cache from its inputs to its stored values."""
+_TASKS_PER_THREAD = 4
 
 
 def transform(
@@ -30,7 +35,8 @@ def transform(
 ) -> tuple[Array, Array]:
     """Store `layer` of `source` under `key`. Also gives an empty array of the same form."""
     target = create_panels(source.files, key, source.shape[0], columns)
-    each_block(context, "Projecting", source, target, layer, target.write_block)
+    tasks = [partial(_transform, source, layer, target, run) for run in _runs(context, target)]
+    _run(context, "Projecting", source, target, tasks)
     return target, replace(target, key=f"{key}-next")
 
 
@@ -45,30 +51,17 @@ def store_predictions(
     """Store every node's values, and give the metrics of each split that has examples."""
     (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
-    parts = {"train": examples.train, "val": examples.val, "test": examples.test}
-    evidence: dict[str, dict[int, Evidence]] = {name: {} for name in parts}
-
-    def save(block: int, logits: NDArray[np.float32]) -> None:
-        span = target.span(block)
-        with np.errstate(all="ignore"):
-            values = decoder.activate(calibration.apply(logits))
-        if not np.isfinite(values).all():
-            raise InputError(
-                "The model's outputs pass the range of float32. Ingest with --scale standard, "
-                "or lower --learning-rate."
-            )
-        target.write_chunk((block, 0), values)
-        for name, part in parts.items():
-            if own := part.within(span):
-                found = logits[own.rows - span.start]
-                evidence[name][block] = task.evidence(found, own.targets, calibration.threshold)
-
-    each_block(context, "Scoring", outputs.last_input, target, outputs.logits, save)
-    metrics = {}
-    for name, part in parts.items():
-        if blocks := [found for _, found in sorted(evidence.pop(name).items())]:
-            joined = {key: np.concatenate([found[key] for found in blocks]) for key in blocks[0]}
-            metrics[name] = {"nodes": len(part)} | task.metrics(joined)
+    splits = {"train": examples.train, "val": examples.val, "test": examples.test}
+    scorer, tasks = _Scorer(outputs, calibration, decoder, task, target), []
+    for run in _runs(context, target):
+        rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
+        own = {name: part.within(rows) for name, part in splits.items()}
+        tasks.append(partial(scorer.score, run, own))
+    runs, metrics = _run(context, "Scoring", outputs.last_input, target, tasks), {}
+    for name, part in splits.items():
+        if len(part):
+            evidence = _joined([found.pop(name) for found in runs if name in found])
+            metrics[name] = {"nodes": len(part)} | task.metrics(evidence)
     return metrics
 
 
@@ -79,33 +72,90 @@ def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Lo
     return np.concatenate([outputs.logits(source.read_rows(block)) for block in blocks])
 
 
-def each_block(
-    context: Context,
-    stage: str,
-    source: Array,
-    target: Array,
-    layer: Layer,
-    save: Callable[[int, NDArray[np.float32]], None],
-) -> None:
-    height = source.chunks[0]
-    batch = max(_BATCH_VALUES // max(source.shape[1], target.shape[1]), 16)
+@dataclass(frozen=True)
+class _Scorer:
+    outputs: Outputs
+    calibration: Calibration
+    decoder: OutputDecoder
+    task: Task
+    target: Array
 
-    def task(block: int) -> None:
-        rows = target.span(block)
-        result = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
-        for part in range(rows.start // height, (rows.stop - 1) // height + 1):
-            first = max(rows.start, part * height)
-            values = source.read_block(part)[first - part * height : rows.stop - part * height]
-            for start in range(0, len(values), batch):
-                inputs = values[start : start + batch]
-                at = first - rows.start + start
-                with np.errstate(all="ignore"):  # what is stored is checked
-                    result[at : at + len(inputs)] = layer(inputs)
-        save(block, result)
+    def score(self, blocks: range, splits: dict[str, Part]) -> dict[str, Evidence]:
+        """Store some blocks, and give the evidence of each split that has examples in them."""
+        source, threshold = self.outputs.last_input, self.calibration.threshold
+        evidence: dict[str, list[Evidence]] = {name: [] for name in splits}
+        values = np.empty(self.target.chunks, np.float32)
+        for block in blocks:
+            span = self.target.span(block)
+            for rows, raw in _batches(source, self.outputs.logits, span, values.shape[1]):
+                logits = self.calibration.apply(raw)
+                for name, part in splits.items():
+                    if own := part.within(rows):
+                        found = logits[own.rows - rows.start]
+                        evidence[name].append(self.task.evidence(found, own.targets, threshold))
+                values[rows.start - span.start : rows.stop - span.start] = self._activate(logits)
+            values[span.stop - span.start :] = 0
+            self.target.write_chunk((block, 0), values)
+        return {name: _joined(found) for name, found in evidence.items() if found}
 
+    def _activate(self, logits: Logits) -> NDArray[np.float32]:
+        with np.errstate(all="ignore"):
+            values = self.decoder.activate(logits)
+        if not np.isfinite(values).all():
+            raise InputError(
+                "The model's outputs pass the range of float32. Ingest with --scale standard, "
+                "or lower --learning-rate."
+            )
+        return values
+
+
+def _transform(source: Array, layer: Layer, target: Array, blocks: range) -> None:
+    values = np.empty((target.chunks[0], target.shape[1]), np.float32)
+    for block in blocks:
+        span = target.span(block)
+        for rows, found in _batches(source, layer, span, target.shape[1]):
+            values[rows.start - span.start : rows.stop - span.start] = found
+        target.write_block(block, values[: span.stop - span.start])
+
+
+def _batches(
+    source: Array, layer: Layer, span: slice, outputs: int
+) -> Iterator[tuple[slice, Logits]]:
+    """`layer` of the rows `span`, a batch at a time. The next batch may overwrite each."""
+    height, columns = source.chunks[0], source.shape[1]
+    size = max(_BATCH_VALUES // max(columns, outputs), 64)
+    buffer = np.empty((size, columns), source.dtype)
+    for block in range(span.start // height, (span.stop - 1) // height + 1):
+        checkpoint()
+        chunks = [source.read_chunk((block, panel)) for panel in range(source.grid[1])]
+        first, stop = block * height, min((block + 1) * height, span.stop)
+        for start in range(max(span.start, first), stop, size):
+            inputs = buffer[: min(size, stop - start)]
+            for panel, chunk in enumerate(chunks):
+                part = inputs[:, source.span(panel, 1)]
+                part[:] = chunk[start - first : start - first + len(inputs), : part.shape[1]]
+            with np.errstate(all="ignore"):  # what is stored is checked
+                found = np.asarray(layer(inputs), np.float32)
+            yield slice(start, start + len(inputs)), found
+
+
+def _joined(evidence: list[Evidence]) -> Evidence:
+    return {key: np.concatenate([found[key] for found in evidence]) for key in evidence[0]}
+
+
+def _runs(context: Context, target: Array) -> list[range]:
+    """A task carries the model, so it takes several blocks."""
+    blocks = range(target.grid[0])
+    count = _TASKS_PER_THREAD * context.cluster.threads
+    return [blocks[span] for span in even_spans(len(blocks), count)]
+
+
+def _run(
+    context: Context, stage: str, source: Array, target: Array, tasks: list[partial[T]]
+) -> list[T]:
     each = scoring_bytes(source.shape[0], source.shape[1], target.shape[1])
-    at_once = max(context.budget.available_bytes // (2 * each), 1)
+    at_once = max(context.budget.available_bytes // each, 1)
+    # A layer on a GPU stays with the process that has the GPU.
+    runner = context if context.device == "cpu" else context.here()
     with threadpool_limits(1, "blas"):
-        context.here().run(
-            stage, [partial(task, block) for block in range(target.grid[0])], at_once
-        )
+        return runner.run(stage, tasks, at_once)

@@ -13,7 +13,12 @@ from hopline.storage.models import Model, ModelDraft
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.correction import correction_bytes
 from hopline.workers.models.decoders import DECODERS
-from hopline.workers.models.examples import NODE_BYTES, Examples, choose_examples
+from hopline.workers.models.examples import (
+    CHOOSING_NODE_BYTES,
+    EXAMPLE_BYTES,
+    Examples,
+    choose_examples,
+)
 from hopline.workers.models.fitting import Outputs, Weights
 from hopline.workers.models.inputs import View, make_views
 from hopline.workers.models.learning import Learner
@@ -37,7 +42,9 @@ class Trained:
     """Of validation examples, for a model that is not published."""
 
 
-def least_training_bytes(config: TrainingConfig, shape: Shape, groups: Groups | None = None) -> int:
+def least_training_bytes(
+    config: TrainingConfig, shape: Shape, examples: int, groups: Groups | None = None
+) -> int:
     """What training holds at the very least, libraries included. `shape` has the columns of X."""
     parts = sections(config.propagation) if config.propagates else 1
     columns = shape.columns * parts
@@ -47,7 +54,8 @@ def least_training_bytes(config: TrainingConfig, shape: Shape, groups: Groups | 
         correction_bytes(shape) if config.spec.correct_and_smooth else 0,
         pooling_bytes(len(groups.ids), shape.nodes, columns) if groups else 0,
     )
-    return config.library_bytes + NODE_BYTES * shape.nodes + working
+    fitting = config.library_bytes + EXAMPLE_BYTES * examples + working
+    return max(CHOOSING_NODE_BYTES * shape.nodes, fitting)
 
 
 def train(
@@ -127,7 +135,7 @@ def rescore(
     features = None if outputs else _feature_set(context, graph, config)
     weights, view = model.weights(), View(graph, examples.train, examples.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
-        held = context.holding(NODE_BYTES * graph.manifest.nodes)
+        held = context.holding(EXAMPLE_BYTES * examples.count)
         learner = Learner(held, examples, old.parts, scratch, view, view, view)
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
@@ -166,7 +174,8 @@ def check_budget(
 ) -> None:
     manifest = graph.manifest
     shape = Shape(manifest.nodes, manifest.entries, manifest.features, len(examples.task.outputs))
-    context.budget.require(least_training_bytes(config, shape, graph.groups()), work)
+    least = least_training_bytes(config, shape, examples.count, graph.groups())
+    context.budget.require(least, work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 
@@ -185,7 +194,7 @@ def _learner(
 ) -> Learner:
     inductive = config.spec.inductive and config.model_type.needs_subgraphs
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
-    held = context.holding(NODE_BYTES * graph.manifest.nodes)
+    held = context.holding(EXAMPLE_BYTES * examples.count)
     return Learner(held, examples, parts, scratch, *views)
 
 

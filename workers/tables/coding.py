@@ -31,6 +31,8 @@ class CodedRun:
     files: Files
     codes_key: str
     rows: int
+    given: int
+    """The rows that have a value."""
     pieces: list[ScratchPiece]
     """The values."""
     merging_bytes: int
@@ -42,13 +44,14 @@ class Coder:
     def __init__(self, writer: PieceWriter) -> None:
         self._writer, self._held = writer, from_texts([])
         self._codes: list[NDArray[np.uint8]] = []
-        self._rows = self._written = self._bytes = 0
+        self._rows = self._given = self._written = self._bytes = 0
 
     def add(self, text: pa.Array) -> None:
         coded = pc.dictionary_encode(pa.concat_arrays([self._held, text]))
         codes = integers(coded.indices[len(self._held) :], -1 - self._written) + self._written
         self._codes.append(codes.astype(np.int32).view(np.uint8))
         self._rows += len(text)
+        self._given += len(text) - text.null_count
         self._held = coded.dictionary
         if self._held.nbytes > _HELD_BYTES:
             self._write_values()
@@ -58,7 +61,7 @@ class Coder:
         files, key = self._writer.files, f"{self._writer.prefix}/codes"
         files.create(key, *self._codes)
         size = merging_bytes(self._written, self._bytes)
-        return CodedRun(files, key, self._rows, self._writer.finish(), size)
+        return CodedRun(files, key, self._rows, self._given, self._writer.finish(), size)
 
     def _write_values(self) -> None:
         self._writer.add({"value": self._held})

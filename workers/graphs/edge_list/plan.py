@@ -85,8 +85,9 @@ def guess_outline(
     )
     classes = _guess_classes(keys, spec)
     labels = np.arange(len(classes), dtype=np.int32)
+    counted = sum(run.given for run in keys.columns["label"].runs) if len(classes) else 0
     split = np.full(len(classes), Split.TRAIN, np.int8)
-    return Outline(nodes, width, labels, classes, split, None, None, least, entries, guessed=True)
+    return Outline(nodes, width, labels, classes, split, None, None, least, entries, counted)
 
 
 def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> pa.Array:
