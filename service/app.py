@@ -9,9 +9,11 @@ import hopline
 from hopline.errors import InputError
 from hopline.service.access import AccessMiddleware, Tokens
 from hopline.service.backend import Backend
+from hopline.service.clients import Quotas
 from hopline.service.console import add_console
 from hopline.service.metrics import Metrics, MetricsMiddleware
 from hopline.service.problems import MEDIA_TYPE, Problem, add_error_handlers
+from hopline.service.replies import ReplyMiddleware
 from hopline.service.routes import answers, graphs, jobs, models, predictions, probes, uploads
 from hopline.service.served import ServedModels
 from hopline.service.shortcut import LookupShortcut
@@ -65,7 +67,8 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     sandbox = InputSandbox(input_roots_of(spec), store.files)
-    app.state.backend = Backend(spec, store, queue, sandbox, ServedModels(store), stopping)
+    quotas = Quotas(spec.max_buffered)
+    app.state.backend = Backend(spec, store, queue, sandbox, ServedModels(store), stopping, quotas)
     app.state.metrics = Metrics()
     for module in _ROUTES:
         app.include_router(module.router)
@@ -73,5 +76,6 @@ def create_app(
     add_error_handlers(app)
     app.add_middleware(LookupShortcut, app.state.backend, predictions.router.routes[0])
     app.add_middleware(AccessMiddleware, tokens)
+    app.add_middleware(ReplyMiddleware, quotas.buffers)
     app.add_middleware(MetricsMiddleware, app.state.metrics)
     return app

@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hopline.errors import InputError
-from hopline.service.inference_pool import InferencePool
+from hopline.service.clients import Quotas
+from hopline.service.lanes import Lanes
 from hopline.service.served import ServedModels
 from hopline.specs.service import ServeSpec
 from hopline.storage.queue import Queue
@@ -23,7 +24,8 @@ class Backend:
     sandbox: InputSandbox
     served: ServedModels
     stopping: threading.Event
-    inference: InferencePool = field(default_factory=InferencePool)
+    quotas: Quotas
+    lanes: Lanes = field(default_factory=Lanes)
 
     def check_batch(self, nodes: int) -> None:
         if nodes > self.spec.max_batch:

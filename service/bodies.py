@@ -8,8 +8,13 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
 from hopline.service.backend import backend_of
+from hopline.service.clients import client_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+_UNCOUNTED = 32 << 10
+_PARSED_BYTES = 16
+"""About what a byte of JSON takes as Python's objects."""
 
 
 async def limited_body(request: Request, limit: int, option: str) -> AsyncIterator[bytes]:
@@ -36,9 +41,19 @@ class _JsonRequest(Request):
         if not hasattr(self, "_body"):
             if not self.headers.get("content-type", "").lower().startswith("application/json"):
                 raise HTTPException(415, "Send the body as application/json, as curl --json does.")
-            pieces = limited_body(self, backend_of(self).spec.max_body, "--max-body")
-            self._body = b"".join([piece async for piece in pieces])
+            self._body = await self._read()
         return self._body
+
+    async def _read(self) -> bytes:
+        """`ReplyMiddleware` gives back what this takes of the quota."""
+        backend, client, body = backend_of(self), client_of(self.scope), bytearray()
+        async for piece in limited_body(self, backend.spec.max_body, "--max-body"):
+            body += piece
+            if len(body) > _UNCOUNTED:
+                backend.quotas.buffers.take(client, len(piece))
+        if len(body) > _UNCOUNTED:
+            backend.quotas.buffers.take(client, _PARSED_BYTES * len(body))
+        return bytes(body)
 
     async def json(self) -> Any:
         # Unlike the standard parser, this refuses NaN, lone surrogates and deep nesting.

@@ -2,15 +2,13 @@
 
 import logging
 import time
-from contextlib import suppress
 from functools import cache
 from http import HTTPMethod
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hopline.errors import UnavailableError
-from hopline.storage.queue import Queue
+from hopline.storage.jobs import State
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +30,11 @@ class Metrics:
         )
         self.requests = cache(requests.labels)
 
-    def render(self, queue: Queue) -> bytes:
-        up = False
-        with suppress(UnavailableError):
-            for state, count in queue.counts().items():
-                self._jobs.labels(state).set(count)
-            up = True
-        self._up.set(up)
+    def render(self, jobs: dict[State, int] | None) -> bytes:
+        """`jobs` is None if the database didn't answer."""
+        for state, count in (jobs or {}).items():
+            self._jobs.labels(state).set(count)
+        self._up.set(jobs is not None)
         return generate_latest(self._registry)
 
 

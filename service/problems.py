@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from hopline._secrets import redact
 from hopline.errors import HoplineError, InputError, NotFoundError, UnavailableError
+from hopline.service.lanes import BusyError
 from hopline.specs.base import describe_fault
 from hopline.storage.queue import QueueFullError
 from hopline.workers.jobs.inputs import ForbiddenError
@@ -59,7 +60,9 @@ async def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return problem(422, " ".join(map(describe_fault, error.errors()[:_MAX_FAULTS])))
     if isinstance(error, ClientDisconnect):
-        return problem(400, "The body was cut short.")
+        return problem(400, "The client hung up before it was answered.")
+    if isinstance(error, BusyError):
+        return problem(503, str(error))
     for kind, status in _STATUSES:
         if isinstance(error, kind):
             if status >= 500:

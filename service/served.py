@@ -5,12 +5,13 @@ import logging
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from hopline.errors import InputError
 from hopline.storage.store import Store
+from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.lookups import Lookup
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ _FRESH_FOR = 1.0
 _WAIT = 0.25
 """How long a lookup waits for that, before it answers from the version that it has."""
 _MAX_OPEN = 64
+_MAX_ANSWERING = 8
 
 _Key = tuple[str, int | None]
 
@@ -46,6 +48,11 @@ class ServedModels:
         self._entries: dict[_Key, _Entry] = {}
         # A version that is live and also pinned, or live once more, is opened only once.
         self._lookups: WeakValueDictionary[_Key, Lookup] = WeakValueDictionary()
+        self._answers = lru_cache(_MAX_ANSWERING)(Answers)
+
+    def answers(self, lookup: Lookup) -> Answers:
+        """What scores and explains for that version. It may be slow, so call it in a lane."""
+        return self._answers(lookup)
 
     async def get(self, name: str, version: int | None = None) -> Lookup:
         key, now = (name, version), time.monotonic()

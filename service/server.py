@@ -4,13 +4,16 @@ import logging
 import socket
 import threading
 from contextlib import closing
+from functools import partial
+from typing import cast
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from fastapi import FastAPI
 
 from hopline.errors import HoplineError, InputError
 from hopline.service.access import Tokens, is_loopback
 from hopline.service.app import create_app, input_roots_of
+from hopline.service.connections import KEEP_ALIVE, Connection, Connections
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
 from hopline.storage.queue import Queue
@@ -20,37 +23,28 @@ from hopline.workers.jobs.worker import Worker, stop_on_signals
 
 log = logging.getLogger(__name__)
 
-_MAX_HEAD = 64 << 10
 _DRAIN = 5
-
-
-class _Protocol(HttpToolsProtocol):
-    """httptools is the faster parser, but would gather headers without end."""
-
-    _head_bytes: int | None = 0
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-        super().data_received(data)
-        if (self._head_bytes or 0) > _MAX_HEAD and not self.transport.is_closing():
-            self.send_400_response("The request's line and headers are too long.")
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
+_TICKS_A_SECOND = 10
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stopping: threading.Event) -> None:
+    def __init__(self, app: FastAPI, spec: ServeSpec, stopping: threading.Event) -> None:
+        self._connections, self._stopping = Connections(spec), stopping
+        config = uvicorn.Config(
+            app,
+            http=cast(type[Connection], partial(Connection, self._connections)),
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=KEEP_ALIVE,
+            timeout_graceful_shutdown=_DRAIN,
+        )
         super().__init__(config)
-        self._stopping = stopping
 
     async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            self._connections.drop_idle()
         if self.should_exit:
             self._stopping.set()
         return self._stopping.is_set() or await super().on_tick(counter)
@@ -68,15 +62,7 @@ def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
     with _listen(spec) as listener, closing(Queue(store.files, spec.database)) as queue:
         log_as_json()
         stop_on_signals(stopping)
-        config = uvicorn.Config(
-            create_app(spec, store, queue, tokens, stopping),
-            http=_Protocol,
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=_DRAIN,
-        )
+        server = _Server(create_app(spec, store, queue, tokens, stopping), spec, stopping)
         worker = threading.Thread(target=Worker(store, queue, spec, compute, stopping).run)
         host = f"[{spec.host}]" if ":" in spec.host else spec.host
         url = f"http://{host}:{listener.getsockname()[1]}"
@@ -84,7 +70,7 @@ def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
         if spec.worker:
             worker.start()
         try:
-            _Server(config, stopping).run([listener])
+            server.run([listener])
         finally:
             stopping.set()
             if spec.worker:

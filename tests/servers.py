@@ -52,12 +52,12 @@ def free_ports(count):
     return list(ports)
 
 
-def wait_for(check, seconds=240, what=None):
+def wait_for(check, seconds=240, what=None, pause=0.05):
     """The first true value that `check` gives."""
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, f"timed out: {what() if what else check}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 

@@ -64,6 +64,12 @@ class ServeSpec(WorkerSpec):
     that uses it."""
     max_queued: int = Field(default=1000, ge=1)
     """The most jobs that may wait."""
+    max_connections: int = Field(default=1000, ge=1)
+    """The most connections that one process keeps open."""
+    max_buffered: ByteSize = Field(default=ByteSize(256 << 20), gt=0)
+    """The most memory that one process holds for bodies and for replies that are not yet read."""
+    idle_timeout: float = Field(default=30, ge=1, le=86_400)
+    """The seconds after which a client that has stalled in a request or a reply is dropped."""
 
 
 class GcSpec(QueueSpec):

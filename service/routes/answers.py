@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.openapi.models import Example
-from pydantic_core import to_json
 
 from hopline.service.backend import backend_of
 from hopline.service.bodies import JsonResponse, JsonRoute
@@ -33,7 +32,11 @@ async def score(
     backend = backend_of(request)
     backend.check_batch(len(new.nodes))
     lookup, limit = await backend.served.get(name, version), backend.spec.max_edges
-    return JsonResponse(await backend.inference.run(lookup, lambda model: model.score(new, limit)))
+
+    def work() -> bytes:
+        return backend.served.answers(lookup).score(new, limit)
+
+    return JsonResponse(await backend.lanes.scores.run(request, work))
 
 
 @router.get("/{name}/explanation")
@@ -49,6 +52,8 @@ async def explain(
     backend = backend_of(request)
     spec = ExplainSpec(top=top, label=label, max_edges=backend.spec.max_edges)
     lookup = await backend.served.get(name, version)
-    return JsonResponse(
-        await backend.inference.run(lookup, lambda model: to_json(model.explain(node, spec)))
-    )
+
+    def work() -> bytes:
+        return backend.served.answers(lookup).explain_as_json(node, spec)
+
+    return JsonResponse(await backend.lanes.reports.run(request, work))

@@ -4,20 +4,22 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Header, HTTPException, Query, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Body, Header, HTTPException, Query, Request, Response
 from fastapi.openapi.models import Example
-from fastapi.sse import EventSourceResponse
 from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
 
 from hopline.errors import NotFoundError, UnavailableError
-from hopline.service.backend import Backend, WithBackend
+from hopline.service.backend import Backend, backend_of
 from hopline.service.bodies import JsonRoute
+from hopline.service.clients import client_of
+from hopline.service.streams import HeldStream
 from hopline.specs.base import Name
-from hopline.specs.requests import Request
+from hopline.specs.requests import Request as JobRequest
 from hopline.storage.jobs import UNFINISHED, Job, State
 
 log = logging.getLogger(__name__)
@@ -39,23 +41,24 @@ class JobPage(BaseModel):
 
 @router.post("", status_code=202)
 async def submit_job(
-    request: Annotated[Request, Body(openapi_examples=_EXAMPLES)],
-    backend: WithBackend,
+    request: Request,
+    wanted: Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)],
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern="^[ -~]{1,255}$")] = None,
 ) -> Job:
     """Queue a job. Sent again with the same `Idempotency-Key`, it gives the same job."""
+    backend = backend_of(request)
     # Options that were not given stay so, since a model type has its own defaults for them.
-    body = request.model_dump(mode="json", exclude_unset=True)
+    body = wanted.model_dump(mode="json", exclude_unset=True)
 
     def submit() -> Job:
         if earlier := backend.queue.replay(body, idempotency_key):
             return earlier
-        backend.sandbox.resolve(request)
+        backend.sandbox.resolve(wanted)
         roots, max_queued = backend.sandbox.roots, backend.spec.max_queued
         return backend.queue.submit(body, roots, max_queued, idempotency_key)
 
-    job = await run_in_threadpool(submit)
+    job = await backend.lanes.jobs.run(request, submit)
     log.info("Accepted %s %s", job.kind, job.name, extra={"job": job.id})
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return _shown(job, backend)
@@ -63,7 +66,7 @@ async def submit_job(
 
 @router.get("")
 async def list_jobs(
-    backend: WithBackend,
+    request: Request,
     state: State | None = None,
     kind: Name | None = None,
     name: Name | None = None,
@@ -71,24 +74,25 @@ async def list_jobs(
     cursor: Annotated[str | None, Query(pattern="^[0-9]{1,18}$")] = None,
 ) -> JobPage:
     """Jobs, newest first. For the page after, give `next` as the `cursor`."""
-    before = None if cursor is None else int(cursor)
-    found = await run_in_threadpool(
-        backend.queue.page, limit + 1, before, state=state, kind=kind, name=name
-    )
+    backend, before = backend_of(request), None if cursor is None else int(cursor)
+    page = partial(backend.queue.page, limit + 1, before, state=state, kind=kind, name=name)
+    found = await backend.lanes.jobs.run(request, page)
     jobs = [_shown(job, backend) for job in found[:limit]]
     return JobPage(jobs=jobs, next=str(jobs[-1].number) if len(found) > limit else None)
 
 
 @router.get("/{id}")
-async def get_job(id: str, backend: WithBackend) -> Job:
+async def get_job(request: Request, id: str) -> Job:
     """A job's state and progress, and once it has ended, its result or error."""
-    return _shown(await run_in_threadpool(backend.queue.get, id), backend)
+    backend = backend_of(request)
+    return _shown(await backend.lanes.jobs.run(request, partial(backend.queue.get, id)), backend)
 
 
 @router.post("/{id}/cancel")
-async def cancel_job(id: str, backend: WithBackend) -> Job:
+async def cancel_job(request: Request, id: str) -> Job:
     """Stop a job. What it has already published stays."""
-    job = _shown(await run_in_threadpool(backend.queue.cancel, id), backend)
+    backend = backend_of(request)
+    job = _shown(await backend.lanes.jobs.run(request, partial(backend.queue.cancel, id)), backend)
     if job.state != "cancelled":
         raise HTTPException(409, f"The job has already {job.state}, so it can't be cancelled.")
     log.info("Cancelled", extra={"job": job.id})
@@ -98,17 +102,21 @@ async def cancel_job(id: str, backend: WithBackend) -> Job:
 @router.get(
     "/{id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
 )
-async def follow_job(id: str, backend: WithBackend) -> Response:
+async def follow_job(request: Request, id: str) -> Response:
     """Server-sent events: the job as JSON, now and at each change, until it ends."""
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(_events(await get_job(id, backend), backend), headers=headers)
+    with ExitStack() as held:
+        quota = backend_of(request).quotas.event_streams
+        held.enter_context(quota.holding(client_of(request.scope)))
+        events = _events(request, await get_job(request, id))
+        return HeldStream(events, held, "text/event-stream", headers)
 
 
-async def _events(job: Job, backend: Backend) -> AsyncIterator[str]:
-    sent, sent_at = None, 0.0
+async def _events(request: Request, job: Job) -> AsyncIterator[bytes]:
+    backend, sent, sent_at = backend_of(request), None, 0.0
     while True:
         if job != sent or time.monotonic() > sent_at + _KEEP_ALIVE:
-            yield f"data: {job.model_dump_json()}\n\n" if job != sent else ": waiting\n\n"
+            yield f"data: {job.model_dump_json()}\n\n".encode() if job != sent else b": waiting\n\n"
             sent, sent_at = job, time.monotonic()
         # An open stream would hold up the server's shutdown.
         if job.state not in UNFINISHED or backend.stopping.is_set():
@@ -116,8 +124,8 @@ async def _events(job: Job, backend: Backend) -> AsyncIterator[str]:
         await asyncio.sleep(_POLL)
         with suppress(UnavailableError):
             try:
-                job = await get_job(job.id, backend)
-            except NotFoundError:
+                job = await get_job(request, job.id)
+            except (NotFoundError, ClientDisconnect):
                 return
 
 

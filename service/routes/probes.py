@@ -2,20 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from hopline.errors import HoplineError
+from hopline.errors import HoplineError, UnavailableError
 from hopline.service.backend import WithBackend
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
 
 _TIMEOUT = 3
+_METRICS_TIMEOUT = 1
 
 
 @router.get("/healthz", openapi_extra={"security": []})
@@ -25,15 +27,17 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/readyz", openapi_extra={"security": []})
-async def readiness(backend: WithBackend) -> dict[str, str]:
+async def readiness(request: Request, backend: WithBackend) -> dict[str, str]:
     """Whether the queue and the store answer too."""
-    checks: dict[str, Callable[[], object]] = {
-        "job database": lambda: backend.queue.page(0),
-        "store": lambda: backend.store.files.children("pins"),
+    checks: dict[str, Callable[[], Awaitable[object]]] = {
+        "job database": lambda: backend.lanes.jobs.run(request, lambda: backend.queue.page(0)),
+        "store": lambda: backend.lanes.probes.run(
+            request, lambda: backend.store.files.children("pins")
+        ),
     }
     for component, check in checks.items():
         try:
-            await asyncio.wait_for(asyncio.to_thread(check), _TIMEOUT)
+            await asyncio.wait_for(check(), _TIMEOUT)
         except (HoplineError, OSError) as error:
             # Anyone may ask, so the particulars go only to the log.
             log.warning("The %s isn't ready: %s", component, str(error) or "it is slow to answer")
@@ -43,6 +47,10 @@ async def readiness(backend: WithBackend) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request, backend: WithBackend) -> Response:
-    """Requests, jobs and the process, in Prometheus's text format."""
-    text = await run_in_threadpool(request.app.state.metrics.render, backend.queue)
+    """Requests, jobs and the processes, in Prometheus's text format."""
+    jobs = None
+    with suppress(UnavailableError, TimeoutError):
+        counting = backend.lanes.jobs.run(request, backend.queue.counts)
+        jobs = await asyncio.wait_for(counting, _METRICS_TIMEOUT)
+    text = await run_in_threadpool(request.app.state.metrics.render, jobs)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

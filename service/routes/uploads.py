@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from hopline.service.backend import WithBackend
 from hopline.service.bodies import limited_body
+from hopline.service.clients import client_of
 from hopline.storage.uploads import new_address, upload_key
 
 router = APIRouter(prefix="/v1/uploads", tags=["jobs"])
@@ -34,7 +35,7 @@ async def upload(
     address, size = new_address(filename), 0
     files, key = backend.store.files, upload_key(address)
     try:
-        with ExitStack() as stack:
+        with backend.quotas.uploads.holding(client_of(request.scope)), ExitStack() as stack:
             file = stack.enter_context(files.writer(key))
             async for piece in limited_body(request, backend.spec.max_upload, "--max-upload"):
                 size += await run_in_threadpool(file.write, piece)

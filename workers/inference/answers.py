@@ -1,9 +1,11 @@
 """One version of a model, open for scoring new nodes and for explaining known ones."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
@@ -12,15 +14,20 @@ from hopline.workers.inference.kind import Answerer
 from hopline.workers.inference.kinds import ANSWERERS
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.results import Floats
+from hopline.workers.inference.rendering import MAX_REPLY_BYTES
+from hopline.workers.inference.results import Contributions, Floats
 from hopline.workers.models.decoders import decoder_of
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
 
+Record = dict[str, Any]
+
 MAX_LISTED = 1_000_000
 LINKED_NODES = 200
 """An explanation gives the edges among this many of the nodes that it lists."""
+_LISTED_AT_ONCE = 2000
 _APPLY = "Add the nodes to the tables, and score those with hopline apply."
 
 
@@ -49,6 +56,24 @@ class Answers:
 
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
         """One of a node's logits, split by node and by feature."""
+        explanation, listed = self._explain(node, spec)
+        return explanation | {"nodes": [one for piece in listed for one in piece]}
+
+    def explain_as_json(self, node: str, spec: ExplainSpec) -> bytes:
+        """As Python's objects, a long list of nodes would take ten times its text."""
+        explanation, listed = self._explain(node, spec)
+        before, after = to_json(explanation).split(b',"nodes":[]', 1)
+        pieces, size = [before, b',"nodes":['], 0
+        for piece in listed:
+            pieces += [b"," if size else b"", to_json(piece)[1:-1]]
+            if (size := size + len(pieces[-1])) > MAX_REPLY_BYTES:
+                raise InputError(
+                    f"That would be over {MAX_REPLY_BYTES >> 20} MiB. Give a smaller top."
+                )
+        return b"".join([*pieces, b"]", after])
+
+    def _explain(self, node: str, spec: ExplainSpec) -> tuple[Record, Iterator[list[Record]]]:
+        """The explanation with an empty `nodes`, and that list in pieces."""
         answerer = self._answerer
         if isinstance(answerer, str) or answerer.why_not_explainable:
             reason = answerer if isinstance(answerer, str) else answerer.why_not_explainable
@@ -61,11 +86,10 @@ class Answers:
         allowance = EdgeAllowance(spec.max_edges, "Raise it, or train with fewer --hops.")
         found = answerer.contributions(row, output, allowance)
         nodes, features = (_strongest(one, spec.top) for one in (found.by_node, found.by_feature))
-        ids = found.nodes.take(from_numpy(nodes)).to_pylist()
-        hops = [None] * len(ids) if found.hops is None else found.hops[nodes].tolist()
+        ids = found.nodes.take(from_numpy(nodes[:LINKED_NODES])).to_pylist()
         itself = [] if manifest.grouped else [node]
-        linked = [*dict.fromkeys([*itself, *ids[:LINKED_NODES]])]
-        return {
+        linked = [*dict.fromkeys([*itself, *ids])]
+        explanation = {
             "model": manifest.name,
             "version": manifest.version,
             "node": node,
@@ -73,10 +97,7 @@ class Answers:
             "logit": found.bias + float(found.by_feature.sum()),
             "bias": found.bias,
             "prediction": self.lookup.answer([node])["predictions"][0],
-            "nodes": [
-                {"node": id, "contribution": value, "hop": hop}
-                for id, value, hop in zip(ids, found.by_node[nodes].tolist(), hops, strict=True)
-            ],
+            "nodes": [],
             "features": [
                 {"feature": found.features[place], "contribution": float(found.by_feature[place])}
                 for place in features.tolist()
@@ -88,6 +109,7 @@ class Answers:
             "directed": manifest.input.directed,
             "edges": [link._asdict() for link in answerer.links(linked)],
         }
+        return explanation, _listed(found, nodes)
 
     def _output(self, row: int, label: str | None) -> int:
         names = self.lookup.manifest.classes
@@ -118,6 +140,18 @@ def _strongest(values: Floats, top: int) -> NDArray[np.int64]:
     least = np.partition(weakness, count - 1)[count - 1] if count else 0
     places = np.flatnonzero(weakness <= least)
     return places[np.argsort(weakness[places], kind="stable")[:count]]
+
+
+def _listed(found: Contributions, nodes: NDArray[np.int64]) -> Iterator[list[Record]]:
+    for start in range(0, len(nodes), _LISTED_AT_ONCE):
+        checkpoint()
+        places = nodes[start : start + _LISTED_AT_ONCE]
+        ids = found.nodes.take(from_numpy(places)).to_pylist()
+        hops = [None] * len(ids) if found.hops is None else found.hops[places].tolist()
+        yield [
+            {"node": id, "contribution": value, "hop": hop}
+            for id, value, hop in zip(ids, found.by_node[places].tolist(), hops, strict=True)
+        ]
 
 
 def _rest(values: Floats, listed: NDArray[np.int64]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader, che
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 from hopline.workers.inference.table import Table
 from hopline.workers.models.stored_head import Head
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -129,6 +130,7 @@ class HeadAnswers:
             own = slice(cuts[block], cuts[block + 1])
             offsets = nodes[own] - x.span(block).start
             for panel in range(x.grid[1]):
+                checkpoint()
                 weight = weights[:, x.span(panel, 1)]
                 rows = self._chunk((block, panel)).take(offsets, 0)[:, : weight.shape[1]]
                 rows = rows.astype(np.float64)

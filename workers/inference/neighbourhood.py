@@ -11,6 +11,7 @@ from hopline.storage.csr import Csr
 from hopline.workers.inference import kernels
 from hopline.workers.inference.edges import GrownEdges
 from hopline.workers.inference.kernels import Factors, Numbers, Values
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original
 
 _STRIP_VALUES = 1 << 21
@@ -24,6 +25,7 @@ class EdgeAllowance:
         self._limit, self._left, self._remedy = limit, limit, remedy
 
     def spend(self, edges: int) -> None:
+        checkpoint()
         self._left -= edges
         if self._left < 0:
             raise InputError(
@@ -84,6 +86,7 @@ class Neighbourhood:
             yield original
         current = original
         for done, step in enumerate(filter_steps(self._spec)):
+            checkpoint()
             current = hop(current, done)
             if step.original or step.smoothed != 1:
                 current = step.smoothed * current + step.original * original[: len(current)]

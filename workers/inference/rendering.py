@@ -20,8 +20,11 @@ Piece = tuple[int, int]
 
 MAX_VALUES = 5_000_000
 """The most outputs in one answer, over all its nodes."""
+MAX_REPLY_BYTES = 128 << 20
+"""The most text in one answer, which long names can reach before the outputs are too many."""
 _NUMBER_BYTES = 24
 """The longest number, and what its last word overshoots."""
+_USUAL_NUMBER_BYTES = 12
 _POWERS = 10.0 ** np.arange(56)
 _QUOTE, _BACKSLASH, _OPEN, _CLOSE, _COMMA, _ZERO = b'"\\[],0'
 _FRACTION, _EXPONENT = (int.from_bytes(text, "little") for text in (b"0.0000", b"e-"))
@@ -41,12 +44,18 @@ class Renderer:
         keys += [b',"probabilities":{' + first, *(b"," + key for key in others), b"}},"]
         self._keys = np.frombuffer(b"".join(key + bytes(-len(key) % 8) for key in keys), np.int64)
         self._sizes = np.array([*map(len, keys)], np.int64)
+        self._node_bytes = sum(map(len, keys)) + _USUAL_NUMBER_BYTES * self._outputs
 
     def check_size(self, nodes: int) -> None:
         if nodes * self._outputs > MAX_VALUES:
             raise InputError(
                 f"{nodes:,} nodes of {self._outputs:,} outputs are more than {MAX_VALUES:,} "
                 "values. Ask for fewer at a time, or export them with hopline predict --out."
+            )
+        if nodes * self._node_bytes > MAX_REPLY_BYTES:
+            raise InputError(
+                f"The answer for {nodes:,} nodes would be over {MAX_REPLY_BYTES >> 20} MiB. Ask "
+                "for fewer at a time, or export them with hopline predict --out."
             )
 
     def render(self, nodes: list[str], values: Values, **more: Any) -> bytes:

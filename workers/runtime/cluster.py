@@ -2,24 +2,17 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import dask.threaded
 from dask.task_spec import Task
 
+from hopline.workers.runtime.cancellation import checkpoint as checkpoint
+from hopline.workers.runtime.cancellation import is_abandoned as is_abandoned
+
 T = TypeVar("T")
-
-is_abandoned: ContextVar[Callable[[], bool]] = ContextVar("is_abandoned", default=lambda: False)
-"""Set around each task: whether its result is no longer wanted."""
-
-
-def checkpoint() -> None:
-    """End a task that nobody waits for. Dask can't stop one, so long tasks call this often."""
-    if is_abandoned.get()():
-        raise CancelledError
 
 
 class Cluster(Protocol):
