@@ -45,28 +45,34 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class AccessMiddleware:
-    """Middleware, so that a new route is closed until it is listed here."""
+@dataclass(frozen=True)
+class Gate:
+    """Decides on each request. A new route is closed until it is listed here."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
-        self._app, self._tokens = app, tokens
-        self._refusal = self._by_token if tokens else self._by_origin
+    tokens: Tokens
+    read_only: bool = False
+    """Whether the store can't be written."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+    def refusal(self, scope: Scope) -> Response | None:
+        refusal = self._by_token(scope) if self.tokens else self._by_origin(scope)
+        if refusal or scope["method"] in ("GET", "HEAD"):
+            return refusal
+        if scope["method"] == "POST" and _READING_POSTS.fullmatch(scope["path"]):
+            return None
+        reason = self.why_not_write(scope)
+        return problem(403, reason) if reason else None
+
+    def why_not_write(self, scope: Scope) -> str | None:
+        if self.read_only:
+            return "This server's store is read-only, so it only reads and predicts."
+        if self.tokens and not _bears(scope, self.tokens.full):
+            return "This token only reads and predicts. Use HOPLINE_TOKEN."
+        return None
 
     def _by_token(self, scope: Scope) -> Response | None:
-        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        token = token.strip() if scheme.lower() == b"bearer" else b""
-        if token and compare_digest(token, self._tokens.full):
+        if _bears(scope, self.tokens.full) or _bears(scope, self.tokens.read):
             return None
-        reads = scope["method"] in ("GET", "HEAD")
-        if token and compare_digest(token, self._tokens.read):
-            if reads or (scope["method"] == "POST" and _READING_POSTS.fullmatch(scope["path"])):
-                return None
-            return problem(403, "This token only reads and predicts. Use HOPLINE_TOKEN.")
-        if reads and _OPEN.fullmatch(scope["path"]):
+        if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(scope["path"]):
             return None
         detail = "Send a valid token in the header 'Authorization: Bearer TOKEN'."
         return problem(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -82,3 +88,17 @@ class AccessMiddleware:
         if origin is not None and origin.decode("latin-1").lower() != f"http://{host}":
             return problem(403, "With no token set, pages of another Origin are refused.")
         return None
+
+
+def _bears(scope: Scope, wanted: bytes) -> bool:
+    scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+    return bool(wanted) and scheme.lower() == b"bearer" and compare_digest(token.strip(), wanted)
+
+
+class AccessMiddleware:
+    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+        self._app, self._gate = app, gate
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._gate.refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)

@@ -7,16 +7,27 @@ from fastapi import FastAPI
 
 import hopline
 from hopline.errors import InputError
-from hopline.service.access import AccessMiddleware, Tokens
+from hopline.service.access import AccessMiddleware, Gate, Tokens
 from hopline.service.backend import Backend
 from hopline.service.clients import Quotas
 from hopline.service.console import add_console
 from hopline.service.metrics import Metrics, MetricsMiddleware
+from hopline.service.notices import Notices
 from hopline.service.problems import MEDIA_TYPE, Problem, add_error_handlers
 from hopline.service.replies import ReplyMiddleware
-from hopline.service.routes import answers, graphs, jobs, models, predictions, probes, uploads
+from hopline.service.routes import (
+    access,
+    answers,
+    graphs,
+    jobs,
+    models,
+    predictions,
+    probes,
+    uploads,
+)
 from hopline.service.served import ServedModels
 from hopline.service.shortcut import LookupShortcut
+from hopline.service.siblings import Siblings
 from hopline.specs.service import ServeSpec
 from hopline.storage.jobs import InputRoots
 from hopline.storage.queue import Queue
@@ -26,7 +37,7 @@ from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
-_ROUTES = (predictions, answers, jobs, uploads, graphs, models, probes)
+_ROUTES = (predictions, answers, jobs, uploads, graphs, models, access, probes)
 _PROBLEM = {
     "description": "An RFC 9457 problem document",
     "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
@@ -54,8 +65,14 @@ def input_roots_of(spec: ServeSpec) -> InputRoots:
 
 
 def create_app(
-    spec: ServeSpec, store: Store, queue: Queue, tokens: Tokens, stopping: threading.Event
+    spec: ServeSpec,
+    store: Store,
+    queue: Queue,
+    tokens: Tokens,
+    stopping: threading.Event,
+    siblings: Siblings | None = None,
 ) -> FastAPI:
+    """`siblings` are the other processes of this server, if it has any."""
     app = _Api(
         title="Hopline",
         version=hopline.__version__,
@@ -67,15 +84,16 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     sandbox = InputSandbox(input_roots_of(spec), store.files)
-    quotas = Quotas(spec.max_buffered)
-    app.state.backend = Backend(spec, store, queue, sandbox, ServedModels(store), stopping, quotas)
-    app.state.metrics = Metrics()
+    served = ServedModels(store, siblings.notices if siblings else Notices())
+    gate, quotas = Gate(tokens, store.files.is_read_only()), Quotas(spec.max_buffered)
+    app.state.backend = Backend(spec, store, queue, sandbox, served, stopping, gate, quotas)
+    app.state.metrics = Metrics(siblings)
     for module in _ROUTES:
         app.include_router(module.router)
     add_console(app)
     add_error_handlers(app)
     app.add_middleware(LookupShortcut, app.state.backend, predictions.router.routes[0])
-    app.add_middleware(AccessMiddleware, tokens)
+    app.add_middleware(AccessMiddleware, gate)
     app.add_middleware(ReplyMiddleware, quotas.buffers)
     app.add_middleware(MetricsMiddleware, app.state.metrics)
     return app

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hopline.errors import InputError
+from hopline.service.access import Gate
 from hopline.service.clients import Quotas
 from hopline.service.lanes import Lanes
 from hopline.service.served import ServedModels
@@ -24,6 +25,7 @@ class Backend:
     sandbox: InputSandbox
     served: ServedModels
     stopping: threading.Event
+    gate: Gate
     quotas: Quotas
     lanes: Lanes = field(default_factory=Lanes)
 

@@ -2,12 +2,18 @@
 
 import logging
 import time
-from functools import cache
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, partial
 from http import HTTPMethod
 
-from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from hopline.service.siblings import Siblings
 from hopline.storage.jobs import State
 
 log = logging.getLogger(__name__)
@@ -16,26 +22,51 @@ _METHODS = frozenset(HTTPMethod)
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._jobs = Gauge("hopline_jobs", "Jobs in the queue.", ["state"], registry=registry)
-        self._up = Gauge("hopline_database_up", "Whether the queue answers.", registry=registry)
+    """With `siblings`, any process reports the requests of them all."""
+
+    def __init__(self, siblings: Siblings | None) -> None:
+        self._siblings = siblings
+        self._registry = CollectorRegistry()
         requests = Histogram(
             "hopline_http_request_duration_seconds",
             "The time that requests took.",
             ["method", "route", "status"],
             buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30),
-            registry=registry,
+            registry=None if siblings else self._registry,
         )
         self.requests = cache(requests.labels)
+        if siblings:
+            MultiProcessCollector(self._registry, siblings.metrics_folder)  # type: ignore[no-untyped-call]
 
     def render(self, jobs: dict[State, int] | None) -> bytes:
         """`jobs` is None if the database didn't answer."""
+        states = GaugeMetricFamily("hopline_jobs", "Jobs in the queue.", labels=["state"])
         for state, count in (jobs or {}).items():
-            self._jobs.labels(state).set(count)
-        self._up.set(jobs is not None)
-        return generate_latest(self._registry)
+            states.add_metric([state], count)
+        up = GaugeMetricFamily(
+            "hopline_database_up", "Whether the queue answers.", jobs is not None
+        )
+        return generate_latest(_Fixed([*self._processes(), states, up, *self._registry.collect()]))
+
+    def _processes(self) -> Iterable[Metric]:
+        if not self._siblings:
+            return ProcessCollector(registry=None).collect()
+        merged: dict[str, Metric] = {}
+        for number, pid in enumerate(self._siblings.pids):
+            for found in ProcessCollector(pid=partial(int, pid), registry=None).collect():
+                family = Metric(found.name, found.documentation, found.type)
+                family = merged.setdefault(found.name, family)
+                for sample in found.samples:
+                    family.add_sample(sample.name, {"process": str(number)}, sample.value)
+        return merged.values()
+
+
+@dataclass(frozen=True)
+class _Fixed(Collector):
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
 
 
 class MetricsMiddleware:

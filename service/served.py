@@ -9,8 +9,11 @@ from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from hopline.errors import InputError
+from hopline.errors import DamagedStoreError, InputError
+from hopline.service.notices import Notices
+from hopline.storage.models import Model
 from hopline.storage.store import Store
+from hopline.storage.watched import is_intact, watched
 from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.lookups import Lookup
 
@@ -23,6 +26,9 @@ _WAIT = 0.25
 _MAX_OPEN = 64
 _MAX_ANSWERING = 8
 
+_FINAL = (InputError, DamagedStoreError)
+"""After these, the version that was open must not answer. After an outage it may."""
+
 _Key = tuple[str, int | None]
 
 
@@ -30,7 +36,7 @@ _Key = tuple[str, int | None]
 class _Entry:
     folder: str
     lookup: Lookup | None = None
-    stamp: int | None = None
+    stamp: tuple[int | None, int] | None = None
     checked: float = -math.inf
     newest: int = 0
     """The newest version known to exist when it was checked."""
@@ -43,23 +49,28 @@ class _Entry:
 class ServedModels:
     """For use on the event loop only. A `Lookup` is one version, so no answer mixes two."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, notices: Notices) -> None:
+        self._store, self._notices = store, notices
         self._entries: dict[_Key, _Entry] = {}
         # A version that is live and also pinned, or live once more, is opened only once.
         self._lookups: WeakValueDictionary[_Key, Lookup] = WeakValueDictionary()
-        self._answers = lru_cache(_MAX_ANSWERING)(Answers)
+        self._answers = lru_cache(_MAX_ANSWERING)(_open_answers)
 
     def answers(self, lookup: Lookup) -> Answers:
         """What scores and explains for that version. It may be slow, so call it in a lane."""
+        if not is_intact(self._answers(lookup).model.files):
+            self._answers.cache_clear()
         return self._answers(lookup)
 
     async def get(self, name: str, version: int | None = None) -> Lookup:
         key, now = (name, version), time.monotonic()
         entry = self._entries.get(key) or _Entry(self._store.models.folder(name))
-        stamp = self._store.files.stamp(entry.folder)
-        if stamp != entry.stamp:
-            entry = _Entry(entry.folder, entry.lookup, stamp)
+        notice = self._notices.read(name)
+        stamp = self._store.files.stamp(entry.folder), notice.chosen
+        if entry.lookup and not is_intact(entry.lookup.model.files):
+            entry = _Entry(entry.folder)
+        if stamp != entry.stamp or entry.newest < notice.newest:
+            entry = _Entry(entry.folder, entry.lookup, stamp, newest=notice.newest)
         if entry.lookup and now < entry.checked + _FRESH_FOR:
             return entry.lookup
         self._entries[key] = entry
@@ -69,26 +80,24 @@ class ServedModels:
         check = entry.check
         if entry.lookup and not entry.overdue:
             await asyncio.wait([check], timeout=max(entry.check_began + _WAIT - now, 0))
-            if not check.done() or not isinstance(check.exception(), InputError):
+            if not check.done() or not isinstance(check.exception(), _FINAL):
                 return entry.lookup
         return await asyncio.shield(check)
 
-    def changed(self, name: str, newest: float = math.inf) -> None:
-        """Have the next lookup ask the store, unless it has already seen version `newest`."""
-        entry = self._entries.get((name, None))
-        if entry and entry.newest < newest:
-            self._entries[name, None] = _Entry(entry.folder, entry.lookup, entry.stamp)
+    def note_choice(self, name: str) -> None:
+        """Have the next lookup ask the store which version is live."""
+        self._notices.announce_choice(name)
 
     def note_result(self, result: dict[str, Any] | None) -> None:
         """A client that is told of a new model must find it served."""
-        if result and "version" in (model := result.get("model") or {}):
-            self.changed(model["name"], model["version"])
+        if result and (model := result.get("model") or {}).get("version"):
+            self._notices.announce_version(model["name"], model["version"])
 
     async def _check(self, key: _Key, entry: _Entry) -> Lookup:
         try:
-            lookup, entry.newest = await asyncio.to_thread(self._open, key)
+            lookup, newest = await asyncio.to_thread(self._open, key)
         except Exception as error:
-            if entry.overdue or isinstance(error, InputError):
+            if entry.overdue or isinstance(error, _FINAL):
                 if self._entries.get(key) is entry:
                     del self._entries[key]
             else:
@@ -97,6 +106,7 @@ class ServedModels:
         finally:
             entry.check = None
         entry.lookup, entry.checked, entry.overdue = lookup, entry.check_began, False
+        entry.newest = max(entry.newest, newest)
         if len(self._entries) > _MAX_OPEN:
             del self._entries[min(self._entries, key=lambda key: self._entries[key].check_began)]
         return lookup
@@ -105,11 +115,16 @@ class ServedModels:
         newest = max(self._store.models.numbers(key[0]), default=0)
         model = self._store.model(*key)
         lookup = self._lookups.get(pinned := (key[0], model.manifest.version))
-        if lookup is None or lookup.manifest != model.manifest:
-            lookup = Lookup(model)
+        if lookup is None or lookup.manifest != model.manifest or not is_intact(lookup.model.files):
+            lookup = Lookup(Model(watched(model.files), model.manifest))
             lookup.load()  # so that no lookup blocks the event loop
             self._lookups[pinned] = lookup
         return lookup, newest
+
+
+def _open_answers(lookup: Lookup) -> Answers:
+    """With a watch of its own, so that a lookup needn't check the maps of the graph."""
+    return Answers(lookup, Model(watched(lookup.model.files), lookup.manifest))
 
 
 def _note_failure(name: str, check: asyncio.Task[Lookup]) -> None:

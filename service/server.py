@@ -14,8 +14,10 @@ from hopline.errors import HoplineError, InputError
 from hopline.service.access import Tokens, is_loopback
 from hopline.service.app import create_app, input_roots_of
 from hopline.service.connections import KEEP_ALIVE, Connection, Connections
+from hopline.service.siblings import Siblings, stop_with_parent, supervise
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
+from hopline.storage.jobs import JobFileError
 from hopline.storage.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.logs import log_as_json
@@ -59,22 +61,55 @@ def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
             "Set HOPLINE_TOKEN or HOPLINE_READ_TOKEN, or leave out --host."
         )
     input_roots_of(spec)  # refuse bad options before anything is written
-    with _listen(spec) as listener, closing(Queue(store.files, spec.database)) as queue:
+    with (
+        _listen(spec) as listener,
+        closing(Queue(store.files, spec.database, lazily=True)) as queue,
+    ):
+        trouble = _try_queue(queue)
         log_as_json()
         stop_on_signals(stopping)
-        server = _Server(create_app(spec, store, queue, tokens, stopping), spec, stopping)
-        worker = threading.Thread(target=Worker(store, queue, spec, compute, stopping).run)
         host = f"[{spec.host}]" if ":" in spec.host else spec.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         log.info("Listening on %s", url, extra={"url": url})
-        if spec.worker:
+        if trouble:
+            log.warning("%s Lookups work, and jobs don't.", trouble)
+        worker = threading.Thread(target=Worker(store, queue, spec, compute, stopping).run)
+        if store.files.is_read_only():
+            log.info("The store is read-only, so this server takes no jobs")
+        elif spec.worker:
             worker.start()
         try:
-            server.run([listener])
+            if spec.processes == 1:
+                app = create_app(spec, store, queue, tokens, stopping)
+                _Server(app, spec, stopping).run([listener])
+            else:
+                answer = partial(_answer_as_sibling, store.files.url(""), spec, listener)
+                supervise(spec.processes, answer, stopping)
         finally:
             stopping.set()
-            if spec.worker:
+            if worker.is_alive():
                 worker.join()
+
+
+def _try_queue(queue: Queue) -> JobFileError | None:
+    """A database server that can't be reached is likely a mistake in the options, and raises."""
+    try:
+        queue.page(0)
+    except JobFileError as error:
+        return error
+    return None
+
+
+def _answer_as_sibling(
+    address: str, spec: ServeSpec, listener: socket.socket, siblings: Siblings
+) -> None:
+    log_as_json()
+    store, stopping = Store(address), threading.Event()
+    stop_on_signals(stopping)
+    stop_with_parent(stopping)
+    with closing(Queue(store.files, spec.database, lazily=True)) as queue:
+        app = create_app(spec, store, queue, Tokens.from_environment(), stopping, siblings)
+        _Server(app, spec, stopping).run([listener])
 
 
 def _listen(spec: ServeSpec) -> socket.socket:

@@ -8,6 +8,7 @@ from typing import Any
 import xxhash
 
 from hopline.storage.arrays import Array
+from hopline.storage.damage import Damage
 from hopline.storage.files import Files
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IDS_FILE
@@ -49,10 +50,13 @@ class FeatureSets:
         manifest = read_manifest(self.files, f"features/{key}/manifest.json", FeatureSetManifest)
         return FeatureSet(self.files, manifest) if manifest else None
 
-    def published(self) -> list[FeatureSet]:
-        """Every whole feature set, oldest first."""
-        found = filter(None, map(self.find, self.files.children("features")))
-        return sorted(found, key=lambda feature_set: feature_set.manifest.created)
+    def published(self, damage: Damage | None = None) -> list[FeatureSet]:
+        """Every whole feature set, oldest first. One that is damaged is left out."""
+        found = []
+        for key in self.files.children("features"):
+            with (damage or Damage()).noting(f"feature set {key}"):
+                found.append(self.find(key))
+        return sorted(filter(None, found), key=lambda feature_set: feature_set.manifest.created)
 
     def of_graph(self, graph: Graph) -> list[FeatureSet]:
         digest = graph.manifest.digest

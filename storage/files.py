@@ -66,5 +66,8 @@ class Files(Protocol):
     def stamp(self, prefix: str) -> int | None:
         """A value that changes with the files directly under `prefix`, where one is free to get."""
 
+    def is_read_only(self) -> bool:
+        """Whether it is known, without trying, that this process can't write."""
+
     def free_bytes(self) -> int | None:
         """The space that is left, where that can be known."""

@@ -1,5 +1,6 @@
 """Files in a folder of this machine."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -13,9 +14,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.storage.files import Bytes, FileInfo
 
 SCRATCH = "scratch"
+_NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
 # Flushing starts as soon as a file is written, so that `sync` finds little left to wait for.
 _flusher = ThreadPoolExecutor(1, thread_name_prefix="hopline-flush")
@@ -47,7 +50,7 @@ class Folder:
     def create(self, key: str, *buffers: Bytes) -> bool:
         with self._draft(key, buffers) as draft:
             try:
-                os.link(draft, self.root / key)
+                self._link(draft, key)
             except FileExistsError:
                 return False
         if not key.startswith(f"{SCRATCH}/"):
@@ -71,7 +74,7 @@ class Folder:
     def copy(self, source: str, target: str) -> None:
         (self.root / target).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
-            os.link(self.root / source, self.root / target)
+            self._link(self.root / source, target)
 
     def exists(self, key: str) -> bool:
         return (self.root / key).is_file()
@@ -108,10 +111,25 @@ class Folder:
         except OSError:
             return None
 
+    def is_read_only(self) -> bool:
+        return self.root.is_dir() and not os.access(self.root, os.W_OK)
+
     def free_bytes(self) -> int:
         return shutil.disk_usage(
             next(p for p in (self.root, *self.root.parents) if p.exists())
         ).free
+
+    def _link(self, source: Path, key: str) -> None:
+        try:
+            os.link(source, self.root / key)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            raise InputError(
+                f"The file system of {self.root} refuses hard links ({error.strerror}), which a "
+                "store needs to publish safely. SMB, exFAT and many FUSE mounts have none. Name "
+                "a --store on a local disk, on NFS or on S3."
+            ) from None
 
     @contextmanager
     def _draft(self, key: str, buffers: tuple[Bytes, ...]) -> Iterator[Path]:

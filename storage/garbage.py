@@ -9,7 +9,7 @@ from typing import Any
 
 from hopline.specs.service import GcSpec
 from hopline.storage.folder import SCRATCH
-from hopline.storage.jobs import Job
+from hopline.storage.jobs import Job, JobFileError
 from hopline.storage.manifests import VersionManifest
 from hopline.storage.pins import read_pins
 from hopline.storage.store import Store
@@ -24,22 +24,19 @@ _OWN_NAME = re.compile("[0-9a-f]{32}")
 
 def collect(store: Store, spec: GcSpec) -> dict[str, Any]:
     """Do what `hopline gc` does, and say what went."""
-    # SQLAlchemy is slow to load, and no other use of a store needs it.
-    from hopline.storage.database import default_file
-    from hopline.storage.queue import Queue
-
-    age = spec.keep_days * _DAY
-    jobs: list[Job] = []
+    if not spec.dry_run:
+        store.require_writable()
+    collector, warnings = Collector(store, spec.dry_run), []
     forgotten = 0
-    if spec.database or default_file(store.files).exists():
-        with closing(Queue(store.files, spec.database)) as queue:
-            jobs = queue.unfinished()
-            forgotten = queue.forget(age, spec.dry_run) if spec.keep else 0
-    collector = Collector(store, spec.dry_run, jobs)
-    if spec.keep:
-        collector.drop_versions(spec.keep)
-    collector.drop_uploads(age if spec.keep else None)
-    collector.sweep([p for folder in (DATA, FEATURES, SCRATCH) for p in collector.own(folder)])
+    try:
+        forgotten = _collect_with_jobs(collector, spec)
+    except JobFileError:
+        # SQLite must write even to be read. So make room without it, and then try again.
+        collector.collect(spec.keep)
+        try:
+            forgotten = _collect_with_jobs(collector, spec)
+        except JobFileError as error:
+            warnings.append(f"{error} Uploads and the records of jobs were left alone.")
     return {
         "dry_run": spec.dry_run,
         "versions": [
@@ -49,7 +46,24 @@ def collect(store: Store, spec: GcSpec) -> dict[str, Any]:
         "jobs": forgotten,
         "removed": collector.removed,
         "freed_bytes": collector.freed,
+        "warnings": warnings,
     }
+
+
+def _collect_with_jobs(collector: "Collector", spec: GcSpec) -> int:
+    """Gives the number of jobs that were forgotten."""
+    # SQLAlchemy is slow to load, and no other use of a store needs it.
+    from hopline.storage.database import default_file
+    from hopline.storage.queue import Queue
+
+    files, age, forgotten = collector.store.files, spec.keep_days * _DAY, 0
+    if spec.database or default_file(files).exists():
+        with closing(Queue(files, spec.database)) as queue:
+            collector.jobs = queue.unfinished()
+            forgotten = queue.forget(age, spec.dry_run) if spec.keep else 0
+    collector.collect(spec.keep)
+    collector.drop_uploads(age if spec.keep else None)
+    return forgotten
 
 
 @dataclass
@@ -63,6 +77,13 @@ class Collector:
     dropped: set[tuple[str, str, int]] = field(default_factory=set)
     removed: list[str] = field(default_factory=list)
     freed: int = 0
+
+    def collect(self, keep: int | None) -> None:
+        """It sweeps first, since on a full disk even dropping a version may need some room."""
+        self.sweep([p for folder in (DATA, FEATURES, SCRATCH) for p in self.own(folder)])
+        if keep:
+            self.drop_versions(keep)
+            self.collect(None)
 
     def own(self, folder: str) -> list[str]:
         names = self.store.files.children(folder)
@@ -147,6 +168,8 @@ class Collector:
 
     def _remove(self, prefix: str) -> None:
         files = self.store.files
+        if prefix in self.removed:
+            return
         if sizes := [file.size for file in files.walk(prefix)]:
             self.removed.append(prefix)
             self.freed += sum(sizes)

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from hopline.errors import UnavailableError
+
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Event = Literal["claim", "succeed", "fail", "requeue", "cancel"]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
@@ -22,6 +24,10 @@ TRANSITIONS: dict[Event, Transition] = {
     "requeue": Transition(("running",), "queued"),
     "cancel": Transition(UNFINISHED, "cancelled"),
 }
+
+
+class JobFileError(UnavailableError):
+    """The queue's SQLite file is damaged, locked, or on a disk that can't be written."""
 
 
 class _Record(BaseModel):
@@ -66,6 +72,8 @@ class Job(_Record):
     """What the command of this kind prints with --json."""
     error: JobError | None
     """Why it failed, or while it is being tried again, why the last attempt did."""
+    publishing: bool
+    """Whether it has begun to publish its result. From then on it can't be cancelled."""
     request: dict[str, Any]
     created: datetime
     started: datetime | None

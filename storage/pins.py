@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from hopline.errors import HoplineError, UnavailableError
+from hopline.errors import DamagedStoreError, HoplineError, UnavailableError
 from hopline.storage.files import Files
 from hopline.storage.manifests import Manifest
 from hopline.storage.versions import encode_manifest, read_manifest
@@ -77,13 +77,25 @@ class Pin:
     def _write(self, held: set[str]) -> None:
         self.check()
         record = PinRecord(machine=_machine(), pid=psutil.Process().pid, held=sorted(held))
-        self._files.replace(self._key, encode_manifest(record))
+        # Creating it finds a file system that can't hold a store before any work is done.
+        write = self._files.replace if self._held else self._files.create
+        write(self._key, encode_manifest(record))
         self._held = held
 
 
 def read_pins(files: Files) -> dict[str, PinRecord]:
-    keys = (f"{PINS}/{name}" for name in files.children(PINS) if name.endswith(".json"))
-    return {key: record for key in keys if (record := read_manifest(files, key, PinRecord))}
+    """A damaged pin is an error while its run may be alive, and after that holds nothing."""
+    pins = {}
+    for file in files.walk(PINS):
+        try:
+            record = file.key.endswith(".json") and read_manifest(files, file.key, PinRecord)
+        except DamagedStoreError:
+            written = datetime.fromtimestamp(file.modified, UTC)
+            if (record := PinRecord(created=written, machine="", pid=0, held=[])).is_alive():
+                raise
+        if record:
+            pins[file.key] = record
+    return pins
 
 
 def _machine() -> str:

@@ -31,9 +31,17 @@ class QueueFullError(InputError):
 class Queue:
     """Any method raises UnavailableError while the database is away."""
 
-    def __init__(self, files: Files, address: str | None = None) -> None:
-        self._database = Database(address or default_file(files))
+    def __init__(self, files: Files, address: str | None = None, *, lazily: bool = False) -> None:
+        """Unless it is opened `lazily`, a database that can't be used raises here.
+
+        A read-only store takes no jobs, so its own queue is an empty one.
+        """
+        self._database = Database(
+            address or (None if files.is_read_only() else default_file(files))
+        )
         self._now = self._database.now
+        if not lazily:
+            self.page(0)
 
     def submit(
         self, request: dict[str, Any], roots: InputRoots, max_queued: int, key: str | None = None
@@ -88,8 +96,11 @@ class Queue:
             return dict.fromkeys(get_args(State), 0) | {row[0]: row[1] for row in rows}
 
     def cancel(self, id: str) -> Job:
-        """Cancel a job unless it has ended. Its worker finds out when it next renews the lease."""
-        self._move("cancel", jobs.c.id == self.get(id).id)
+        """Cancel a job, unless it has ended or has begun to publish.
+
+        Its worker finds out when it next renews the lease.
+        """
+        self._move("cancel", sa.and_(jobs.c.id == self.get(id).id, ~jobs.c.publishing))
         return self.get(id)
 
     def claim(self, lease: float, max_attempts: int) -> Job | None:
@@ -114,10 +125,17 @@ class Queue:
             progress={},
         )
 
-    def renew(self, job: Job, lease: float, progress: JobProgress) -> bool:
-        """Extend the lease. False if the job was cancelled, or has gone to another attempt."""
+    def renew(
+        self, job: Job, lease: float, progress: JobProgress, publishing: bool = False
+    ) -> bool:
+        """Extend the lease. False if the job was cancelled, or has gone to another attempt.
+
+        `publishing` rules out a later cancel, in the same write that finds there has been none.
+        """
         update = sa.update(jobs).where(_same_attempt(job), jobs.c.state == "running")
         update = update.values(due=self._now + lease, progress=progress.model_dump())
+        if publishing:
+            update = update.values(publishing=True)
         return bool(self._run(update.returning(jobs)))
 
     def succeed(self, job: Job, result: dict[str, Any], progress: JobProgress) -> Job | None:
@@ -150,8 +168,10 @@ class Queue:
         self, job: Job, error: JobError, max_attempts: int, wait: int, *also: sa.ColumnElement[bool]
     ) -> Job | None:
         failures = job.failures + 1
+        # One that has published needs only to say so, which is worth an attempt more.
+        again = error.is_transient and failures < max_attempts + self.get(job.id).publishing
         return self._move(
-            "requeue" if error.is_transient and failures < max_attempts else "fail",
+            "requeue" if again else "fail",
             sa.and_(_same_attempt(job), *also),
             failures=failures,
             error=error.model_dump(),

@@ -130,6 +130,10 @@ class S3Files:
     def stamp(self, prefix: str) -> None:
         """There is none that doesn't cost a request."""
 
+    def is_read_only(self) -> bool:
+        """Only a write would tell."""
+        return False
+
     def free_bytes(self) -> None:
         """A bucket doesn't say."""
 

@@ -105,6 +105,7 @@ class Store:
         return numbers[0]
 
     def choose_live(self, name: str, version: int) -> None:
+        self.require_writable()
         self.models.get(name, version)
         choice = LiveChoice(version=version, newest=self.models.numbers(name)[-1])
         self.files.replace(self._choice_key(name), encode_manifest(choice))
@@ -156,8 +157,16 @@ class Store:
 
     def hold(self, *names: str) -> None:
         """Keep from `gc`, while work goes on, these prefixes or these digests' feature sets."""
+        self.require_writable()
         for pin in tuple(self._pins):
             pin.hold(*names)
+
+    def require_writable(self) -> None:
+        if self.files.is_read_only():
+            raise InputError(
+                f"The store at {self.files.url('')} is read-only, and this needs to write there. "
+                "Name a --store that can be written."
+            )
 
     def _hold_to_read(self, *names: str) -> None:
         # A store that is full or read-only can still be read.

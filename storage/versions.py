@@ -4,7 +4,7 @@ Deleting a version leaves `3.deleted`, so that its number is never given out aga
 """
 
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
 from hopline.storage.arrays import damaged
+from hopline.storage.damage import Damage
 from hopline.storage.files import Files
 from hopline.storage.manifests import Manifest, VersionManifest
 
@@ -55,9 +56,13 @@ class Versions(Generic[V]):
     def numbers(self, name: str) -> list[int]:
         return self._listing(name)[0]
 
-    def history(self, name: str) -> list[V]:
-        """Every version of `name`, oldest first."""
-        found = (self._read(name, number) for number in self.numbers(name))
+    def history(self, name: str, damage: Damage | None = None) -> list[V]:
+        """Every version of `name`, oldest first. With `damage`, one that is damaged goes there."""
+        found = []
+        for number in self.numbers(name):
+            owner = f"{self.noun} {name}, version {number}"
+            with damage.noting(owner) if damage else nullcontext():
+                found.append(self._read(name, number))
         return [manifest for manifest in found if manifest]
 
     def get(self, name: str, version: int | None = None) -> V:
@@ -78,10 +83,9 @@ class Versions(Generic[V]):
         self.files.sync(manifest.data)
         name = manifest.name
         while True:
-            numbers, highest = self._listing(name)
-            for number in reversed(numbers if manifest.job else []):
-                earlier = self._read(name, number)
-                if earlier and earlier.job == manifest.job:
+            highest = self._listing(name)[1]
+            for earlier in self.history(name, Damage()) if manifest.job else []:
+                if earlier.job == manifest.job:
                     return earlier
             numbered = manifest.model_copy(update={"version": highest + 1})
             key = self._key(name, numbered.version)

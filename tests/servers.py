@@ -40,6 +40,14 @@ def program(name):
     return shutil.which(name, path=PATH) or pytest.fail(f"{name} is missing: run `make servers`")
 
 
+def after_mounting(script):
+    """The start of a command that first runs `script`, among mounts that only it can see."""
+    private = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
+        pytest.skip("a small or read-only disk needs a private mount namespace")
+    return [*private, "sh", "-ec", f'{script}; exec "$@"', "sh"]
+
+
 def free_ports(count):
     """Below the range that the system hands out, so one stays free while its server is down."""
     ports = set()
@@ -228,7 +236,7 @@ class Dask(ExitStack):
 class Api(Process):
     """`hopline serve`."""
 
-    def __init__(self, folder, *flags, env=None, wait=True):
+    def __init__(self, folder, *flags, env=None, wait=True, under=()):
         [self.port] = free_ports(1)
         token = (env or {}).get("HOPLINE_TOKEN")
         self.url = f"http://127.0.0.1:{self.port}"
@@ -238,7 +246,7 @@ class Api(Process):
             timeout=60,
             trust_env=False,
         )
-        command = ["hopline", "serve", *flags, "--port", self.port]
+        command = [*under, program("hopline"), "serve", *flags, "--port", self.port]
         super().__init__(command, folder / f"api-{self.port}.log", env, cwd=folder)
         if wait:
             self.wait_until(lambda: listens(self.port))

@@ -38,6 +38,7 @@ def _work(arguments: Namespace) -> Result:
 
     spec, compute = WorkerSpec.with_environment(_own_options(arguments)), given_compute(arguments)
     store = Store(store_address(arguments.store))
+    store.require_writable()
     real_folder(spec.data_root)
     with closing(Queue(store.files, spec.database)) as queue:
         worker = Worker(store, queue, spec, compute)

@@ -38,8 +38,9 @@ def _describe_list(result: Result) -> Iterator[str]:
     for model in result["models"]:
         yield (
             f"model {model['name']}: {model['type']} on the graph {model['graph']}; "
-            f"{_versions(model['versions'])}; {model['live']} is live"
+            f"{_versions(model['versions'])}; {model['live'] or 'none'} is live"
         )
+    yield from (f"damaged: {found['owner']}: {found['detail']}" for found in result["damage"])
     if not any(result.values()):
         yield "The store is empty."
 
@@ -98,6 +99,7 @@ def _describe_gc(result: Result) -> Iterator[str]:
     if result["jobs"]:
         yield f"{verb} the records of old jobs: {result['jobs']:,}."
     yield f"{verb} {_size(result)} that nothing needs."
+    yield from (f"Warning: {warning}" for warning in result["warnings"])
 
 
 def _versions(numbers: list[int]) -> str:

@@ -50,6 +50,8 @@ class ServeSpec(WorkerSpec):
     """The port to listen on, or 0 for any free one."""
     worker: bool = True
     """Run jobs as well as accept them."""
+    processes: int = Field(default=1, ge=1, le=256)
+    """How many processes answer requests. Each uses up to one core for lookups."""
     s3_prefix: list[str] = []
     """An s3://BUCKET/PREFIX under which jobs may read. Default: HOPLINE_S3_PREFIX, split at
     commas."""

@@ -1,6 +1,5 @@
 """Graphs, their reports, and rows of their feature sets."""
 
-from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,19 +11,25 @@ from hopline.service.backend import WithBackend
 from hopline.service.bodies import JsonResponse
 from hopline.storage import upkeep
 from hopline.storage.comparisons import load_comparison
+from hopline.storage.damage import Damage
+from hopline.storage.files import Files
+from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
 from hopline.storage.summaries import feature_set_summary, graph_summary
+from hopline.storage.watched import is_intact, watched
 
 router = APIRouter(prefix="/v1/graphs", tags=["graphs"])
 
 _MAX_VALUES = 1_000_000
-_load_ids = lru_cache(4)(IdIndex.load)
+_MAX_OPEN = 4
+_open_ids: dict[tuple[Files, str], tuple[Files, IdIndex]] = {}
 
 
 @router.get("")
 def list_graphs(backend: WithBackend) -> dict[str, Any]:
-    """The newest version of each graph."""
-    return {"graphs": upkeep.list_graphs(backend.store)}
+    """The newest version of each graph. `damage` names those that can't be read."""
+    damage = Damage()
+    return {"graphs": upkeep.list_graphs(backend.store, damage), "damage": damage.found}
 
 
 @router.get("/{name}")
@@ -64,7 +69,7 @@ def get_features(
     manifest = sets[-1].manifest
     if len(node) * manifest.columns > max(_MAX_VALUES, manifest.columns):
         raise InputError(f"That is over {_MAX_VALUES:,} values. Ask for fewer nodes at a time.")
-    rows = _load_ids(graph.files, graph.manifest.data).find_text(node)
+    rows = _ids_of(graph).find_text(node)
     if rows.min() < 0:
         raise NotFoundError(f"The graph {name!r} has no node {node[np.argmin(rows)]!r}.")
     values = sets[-1].values().read_rows(rows).tolist()
@@ -75,3 +80,13 @@ def get_features(
         "rows": [{"node": id, "features": row} for id, row in zip(node, values, strict=True)],
     }
     return JsonResponse(to_json(answer, inf_nan_mode="null"))
+
+
+def _ids_of(graph: Graph) -> IdIndex:
+    found = _open_ids.get(key := (graph.files, graph.manifest.data))
+    if found is None or not is_intact(found[0]):
+        if len(_open_ids) >= _MAX_OPEN:
+            _open_ids.clear()
+        files = watched(graph.files)
+        found = _open_ids[key] = files, Graph(files, graph.manifest).ids()
+    return found[1]

@@ -90,9 +90,13 @@ async def get_job(request: Request, id: str) -> Job:
 
 @router.post("/{id}/cancel")
 async def cancel_job(request: Request, id: str) -> Job:
-    """Stop a job. What it has already published stays."""
+    """Stop a job. A job that is cancelled has published no model, and never will."""
     backend = backend_of(request)
     job = _shown(await backend.lanes.jobs.run(request, partial(backend.queue.cancel, id)), backend)
+    if job.state in UNFINISHED:
+        raise HTTPException(
+            409, "The job has begun to publish its result, so it can't be cancelled."
+        )
     if job.state != "cancelled":
         raise HTTPException(409, f"The job has already {job.state}, so it can't be cancelled.")
     log.info("Cancelled", extra={"job": job.id})

@@ -38,6 +38,17 @@ def test_with_either_token_only_probes_and_static_pages_are_open(connect, tokens
                 assert response.headers["WWW-Authenticate"] == "Bearer"
 
 
+def test_a_client_can_learn_what_its_token_may_do(connect):
+    assert connect().get("/v1/access").json() == {"write": True, "reason": None}
+    client = connect(Tokens(b"full", b"read"))
+    full, read, none = (
+        client.get("/v1/access", headers={"Authorization": f"Bearer {token}"})
+        for token in ("full", "read", "other")
+    )
+    assert (full.json()["write"], read.json()["write"], none.status_code) == (True, False, 401)
+    assert "HOPLINE_TOKEN" in read.json()["reason"]
+
+
 def test_the_read_token_reads_and_predicts_and_changes_nothing(connect, store):
     publish_model(store)
     client = connect(TOKENS)

@@ -51,6 +51,38 @@ def test_each_of_200_jobs_goes_to_one_of_four_workers(store, any_database, queue
         assert sorted(id for ids in pool.map(work, range(4)) for id in ids) == sorted(ids)
 
 
+def test_a_job_is_cancelled_or_publishes_and_never_both(queue):
+    early, late = submit(queue), submit(queue)
+    queue.cancel((job := queue.claim(60, 1)).id)
+    assert not queue.renew(job, 60, PROGRESS, publishing=True)
+    assert queue.renew(job := queue.claim(60, 1), 60, PROGRESS, publishing=True)
+    assert queue.cancel(late.id).state == "running"
+    # Its process dies at its last attempt, perhaps with its model published.
+    assert queue.fail(job, JobError(cause="crash", detail=""), 1).state == "queued"
+    assert (queue.cancel(late.id).state, queue.get(early.id).state) == ("queued", "cancelled")
+
+
+def test_the_table_of_an_older_hopline_gains_its_new_column(store, any_database, queue):
+    id = submit(queue).id
+    with closing(Database(any_database)) as database, database.connect() as connection:
+        connection.exec_driver_sql("ALTER TABLE hopline_jobs DROP COLUMN publishing")
+    with closing(Queue(store.files, any_database)) as upgraded:
+        assert upgraded.cancel(id).state == "cancelled"
+
+
+def test_an_old_sqlite_is_refused_at_the_start(store, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"SQLite 3\.35"):
+        Queue(store.files, lazily=True)
+
+
+@pytest.mark.cluster
+def test_no_statement_is_prepared_since_pgbouncer_would_lose_it(postgres):
+    with closing(Database(postgres.new_database())) as database, database.connect() as connection:
+        count = sa.text("SELECT count(*) FROM pg_prepared_statements")
+        assert [connection.scalar(count) for _ in range(20)] == [0] * 20
+
+
 def test_an_attempt_that_lost_its_lease_can_write_nothing(queue):
     submit(queue)
     stale = queue.claim(0, 5)
@@ -142,7 +174,7 @@ def test_many_processes_can_start_on_an_empty_database(any_database):
     for database in databases:
         database.close()
     with pytest.raises(InputError, match="Upgrade"):
-        Database(any_database)
+        Queue(None, any_database)
 
 
 @pytest.mark.parametrize(
@@ -156,5 +188,5 @@ def test_many_processes_can_start_on_an_empty_database(any_database):
 )
 def test_no_error_shows_the_password(address, error):
     with pytest.raises(error) as failure:
-        Database(address.format(port=free_ports(1)[0]))
+        Queue(None, address.format(port=free_ports(1)[0]))
     assert "hunter22" not in str(failure.value)

@@ -6,6 +6,7 @@ from typing import Any
 
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.graph import GraphSpec
+from hopline.storage.damage import Damage
 from hopline.storage.graphs import Graph, GraphDraft
 from hopline.storage.ids import IDS_FILE
 from hopline.storage.manifests import GraphManifest
@@ -61,7 +62,7 @@ def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:
 def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
     """The newest version that was made from the same input, if all that it stored is whole."""
     try:
-        history = reversed(context.store.graphs.history(name))
+        history = reversed(context.store.graphs.history(name, Damage()))
         earlier = next((manifest for manifest in history if manifest.inputs == fingerprint), None)
         if earlier is None:
             return None

@@ -34,9 +34,11 @@ _APPLY = "Add the nodes to the tables, and score those with hopline apply."
 class Answers:
     """Threads may share one. It reads the model's graph, and writes nothing to the store."""
 
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: Lookup, model: Model | None = None) -> None:
+        """`model` is the same version, if its graph is to be read through other files."""
+        self.model = model or lookup.model
         self.lookup, self._decoder = lookup, decoder_of(lookup.manifest)
-        self._answerer = _open(lookup.model)
+        self._answerer = _open(self.model)
 
     def score(self, request: NewNodes, max_edges: int) -> bytes:
         """As JSON, what the same weights give the new nodes on the grown graph."""

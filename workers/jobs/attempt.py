@@ -15,7 +15,7 @@ from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
 from hopline.storage.jobs import Job, JobError, JobProgress
 from hopline.storage.queue import Queue
-from hopline.workers.jobs.process import GRACE, MAY_I_PUBLISH, Assignment, run_job
+from hopline.workers.jobs.process import GRACE, MAY_I_FINISH, MAY_I_PUBLISH, Assignment, run_job
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class Attempt:
 
     def _watch(self, pipe: Connection) -> Callable[[], Job | None]:
         """Wait for the attempt to end, and give the write that records it."""
-        renewed, asked, cut_off = time.monotonic(), False, False
+        renewed, asked, cut_off = time.monotonic(), None, False
         while not self._stopping.is_set():
             if pipe.poll(_TICK):
                 message = pipe.recv()
@@ -77,10 +77,12 @@ class Attempt:
                     if message.stage != self._progress.stage:
                         self._log.info("Stage: %s", message.stage)
                     self._progress = message
-                asked |= message == MAY_I_PUBLISH
+                if message in (MAY_I_PUBLISH, MAY_I_FINISH):
+                    asked = message
             if asked or time.monotonic() > renewed + _RENEW_EVERY:
                 try:
-                    if not self._queue.renew(self._job, self._spec.lease, self._progress):
+                    lease, finishing = self._spec.lease, asked == MAY_I_FINISH
+                    if not self._queue.renew(self._job, lease, self._progress, finishing):
                         return lambda: None
                 except UnavailableError as error:
                     # Computing on is harmless, whoever has the job. Only publishing must wait.
@@ -90,7 +92,7 @@ class Attempt:
                 else:
                     if asked:
                         pipe.send(True)
-                    asked = cut_off = False
+                    asked, cut_off = None, False
                 renewed = time.monotonic()
         return partial(self._queue.hand_back, self._job)
 

@@ -20,6 +20,8 @@ from hopline.specs.compute import ComputeSpec
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import Request
 from hopline.storage.jobs import Job, JobError, JobProgress
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models import Model
 from hopline.storage.store import Store
 from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.logs import log_as_json
@@ -31,6 +33,8 @@ log = logging.getLogger(__name__)
 GRACE = 2.0
 """The seconds that a process which is told to stop has for removing its drafts."""
 MAY_I_PUBLISH = "may I publish?"
+MAY_I_FINISH = "may I publish the result?"
+"""Once this is granted, the job can no longer be cancelled."""
 _REPORT_EVERY = 0.1
 
 
@@ -42,7 +46,7 @@ class Assignment:
 
 
 def run_job(assignment: Assignment, pipe: Connection) -> None:
-    """Send the worker JobProgress and MAY_I_PUBLISH, and last the result or a JobError."""
+    """Send the worker JobProgress and its questions, and last the result or a JobError."""
     job = assignment.job
     log_as_json(job=job.id, attempt=job.attempt)
     worker = _WorkerPipe(pipe)
@@ -63,7 +67,7 @@ def _execute(assignment: Assignment, worker: "_WorkerPipe") -> dict[str, Any]:
     from hopline.workers.runtime.context import open_context
     from hopline.workers.tables.sources import readable
 
-    job, store = assignment.job, _FencedStore(assignment.store, worker)
+    job, store = assignment.job, _FencedStore(assignment, worker)
     try:
         request: BaseRequest = TypeAdapter(Request).validate_python(job.request)
     except ValidationError as error:
@@ -130,8 +134,8 @@ class _WorkerPipe(Progress):
             except OSError:
                 raise KeyboardInterrupt from None
 
-    def await_permit(self) -> None:
-        self.send(MAY_I_PUBLISH)
+    def await_permit(self, question: str) -> None:
+        self.send(question)
         self._permits.acquire()
 
     def _listen(self) -> None:
@@ -147,10 +151,17 @@ class _WorkerPipe(Progress):
 class _FencedStore(Store):
     """Publishes only once the queue has confirmed that this attempt still counts."""
 
-    def __init__(self, address: str, worker: _WorkerPipe) -> None:
-        super().__init__(address)
+    def __init__(self, assignment: Assignment, worker: _WorkerPipe) -> None:
+        super().__init__(assignment.store)
         self._worker = worker
+        # The graph of a run is a step on its way, but that of an ingest is its result.
+        makes_no_model = assignment.job.kind in ("ingest", "compare")
+        self._question = MAY_I_FINISH if makes_no_model else MAY_I_PUBLISH
+
+    def publish_model(self, manifest: ModelManifest) -> Model:
+        self._question = MAY_I_FINISH
+        return super().publish_model(manifest)
 
     def before_publishing(self) -> None:
-        self._worker.await_permit()
+        self._worker.await_permit(self._question)
         super().before_publishing()

@@ -23,7 +23,7 @@ from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
 from tests.samples import write_tables
-from tests.servers import Process, program, wait_for
+from tests.servers import Process, after_mounting, program, wait_for
 
 PANELS = 20
 SLOW = {"kind": "propagate", "name": "wide", "propagation": {"hops": 64}}
@@ -90,6 +90,21 @@ def test_a_cancelled_job_stops_and_the_worker_goes_on(worker, store, queue):
     worker.wait_until(lambda: queue.get(after).state == "succeeded")
 
 
+@pytest.mark.slow
+def test_a_job_that_has_published_its_model_cannot_be_cancelled(store, queue, tmp_path):
+    """Its worker is paused, so that the cancel comes before the job's end is recorded."""
+    body = {"kind": "train", "name": "wide", "propagation": {"hops": 0}, "model": {"l2": 1}}
+    id = submit(queue, body)
+    command = ["hopline", "worker", "--store", store.files.url(""), "--memory=1GiB"]
+    with Process(command, tmp_path / "log") as worker:
+        wait_for(store.models.names, what=worker.output, pause=0.002)
+        worker.popen.send_signal(signal.SIGSTOP)
+        assert queue.cancel(id).state != "cancelled"
+        worker.popen.send_signal(signal.SIGCONT)
+        worker.wait_until(lambda: queue.get(id).state == "succeeded")
+    assert store.models.numbers("wide") == [1]
+
+
 def test_sigterm_hands_the_job_back(worker, store, queue):
     id = submit(queue)
     process = computing(worker, store)
@@ -138,7 +153,6 @@ from hopline.storage.verification import verify
 from hopline.workers.jobs.worker import Worker
 
 disk, prepared, body = sys.argv[1:]
-subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", disk], check=True)
 subprocess.run(["cp", "-r", prepared, disk], check=True)
 store = Store(disk + "/store")
 queue = Queue(store.files)
@@ -161,10 +175,8 @@ print(later.state, later.attempt, later.error.cause, later.error.detail)
 
 
 def test_a_full_disk_fails_the_job_with_that_cause_and_harms_nothing(prepared, tmp_path):
-    private = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
-        pytest.skip("a small disk needs a private mount namespace")
-    command = [*private, program("python"), "-c", FILL_THE_DISK, tmp_path, prepared]
+    small_disk = after_mounting(f"mount -t tmpfs -o size=96m tmpfs {tmp_path}")
+    command = [*small_disk, program("python"), "-c", FILL_THE_DISK, tmp_path, prepared]
     run = subprocess.run([*command, json.dumps(SLOW)], capture_output=True, text=True, timeout=90)
     assert run.stdout.startswith("failed 1 disk_full True The disk is full"), run.stderr
     assert "\nfailed 1 disk_full The disk of" in run.stdout  # refused before it began
