@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,10 +64,17 @@ class Adjacency:
             arrays.save(self.files, f"{self.key}/weights/{block}", rows.weights)
 
     def save_totals(
-        self, indptr: NDArray[np.int64], degrees: NDArray[np.float64], looped: NDArray[np.bool_]
+        self,
+        counts: list[NDArray[np.int32]],
+        degrees: list[NDArray[Any]],
+        looped: list[NDArray[np.bool_]],
     ) -> None:
-        for name, values in {"indptr": indptr, "degrees": degrees, "looped": looped}.items():
-            arrays.save(self.files, f"{self.key}/{name}", values)
+        """Each list has an array for each block. They are joined one list at a time."""
+        indptr = np.concatenate([[0], *counts], dtype=np.int64)
+        arrays.save(self.files, f"{self.key}/indptr", np.cumsum(indptr, out=indptr))
+        del indptr
+        arrays.save(self.files, f"{self.key}/degrees", np.concatenate(degrees, dtype=np.float64))
+        arrays.save(self.files, f"{self.key}/looped", np.concatenate(looped))
 
 
 @dataclass(frozen=True)

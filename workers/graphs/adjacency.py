@@ -1,26 +1,26 @@
 """Edges as row numbers in, a stored adjacency out, by a distribution sort.
 
-Each run of edges is spilled in the order of narrow buckets of rows. The buckets' totals then give
-blocks of about equal size, and one task for each block gathers its share of every spill, sorts it
-and merges the duplicates.
+Each run of edges is spilled in the order of narrow buckets of rows: to the store, or to memory
+where all the runs fit. The buckets' totals then give blocks of about equal size, and one task for
+each block gathers its share of every spill, sorts it and merges the duplicates.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.csr import Csr
 from hopline.storage.files import Files
 from hopline.storage.graphs import Adjacency, GraphDraft
+from hopline.workers.graphs.buckets import Buckets, KeyLayout, Rows, merge, scatter, to_rows
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 
@@ -29,23 +29,58 @@ SPILL_EDGES = 1 << 21
 SPILL_BYTES = 24 * SPILL_EDGES
 BLOCK_ENTRIES = 1 << 21
 """A block holds about this many entries. It is a constant so that equal edges have one digest."""
-_MERGE_BYTES_PER_ENTRY = 44
-SORTING_BYTES_PER_NODE = 34
-_BUCKET_BITS = 10
-_MOST_BUCKET_ROW_BITS = 14
+SORTING_BYTES_PER_NODE = 24
+_BLOCK_BYTES_PER_NODE = 13
+"""Of that, what is held while the tasks still run."""
+_MERGE_BYTES_PER_ENTRY, _WEIGHTED_MERGE_BYTES_PER_ENTRY = 16, 44
 
-Keys = NDArray[np.uint64]  # row << 32 | column
-Weights = NDArray[np.float32]
 Duplicates = Literal["max", "sum"]
 
 
 @dataclass(frozen=True)
-class Spill:
-    """For each direction, a file of keys and then weights, and where each bucket starts in it."""
+class _StoredBuckets:
+    """Consecutive buckets in a file that has `entries` keys, and then perhaps as many weights."""
 
+    files: Files
     key: str
+    layout: KeyLayout
+    entries: int
+    weighted: bool
+    starts: NDArray[np.int64]
+    skipped: int = 0
+    """The entries before the first of these buckets."""
+
+    def between(self, first: int, last: int) -> "_StoredBuckets":
+        starts, skipped = self.starts[first : last + 1], self.skipped + int(self.starts[first])
+        file = self.files, self.key, self.layout, self.entries, self.weighted
+        return _StoredBuckets(*file, starts - starts[0], skipped)
+
+    def read(self) -> Buckets:
+        width, start, stop = (
+            self.layout.dtype.itemsize,
+            self.skipped,
+            self.skipped + self.starts[-1],
+        )
+        keys = self.files.read_range(self.key, width * start, width * int(stop))
+        weights = np.empty(0, np.uint8)
+        if self.weighted:
+            first = width * self.entries
+            weights = self.files.read_range(self.key, first + 4 * start, first + 4 * int(stop))
+        return Buckets(self.starts, keys.view(self.layout.dtype), weights.view(np.float32))
+
+
+_Run = Buckets | _StoredBuckets
+
+
+@dataclass(frozen=True)
+class Spill:
     edges: int
-    starts: dict[Direction, NDArray[np.int32]]
+    runs: dict[Direction, _Run]
+
+    @property
+    def held_bytes(self) -> int:
+        held = [run for run in self.runs.values() if isinstance(run, Buckets)]
+        return sum(run.keys.nbytes + run.weights.nbytes for run in held)
 
 
 @dataclass(frozen=True)
@@ -63,7 +98,7 @@ class MergedEdges:
 @dataclass(frozen=True)
 class _Block:
     counts: NDArray[np.int32]
-    degrees: NDArray[np.float64]
+    degrees: NDArray[np.float64] | NDArray[np.int32]
     looped: NDArray[np.bool_]
     digest: bytes
 
@@ -73,22 +108,35 @@ def spill_edges(
     key: str,
     nodes: int,
     directed: bool,
-    sources: NDArray[np.int32],
-    targets: NDArray[np.int32],
-    weights: Weights | None,
+    sources: Rows,
+    targets: Rows,
+    weights: NDArray[np.float32] | None,
+    in_memory: bool = False,
 ) -> Spill:
-    """Write a run of edges under `key`, for `build_adjacency` to merge."""
-    ends: dict[Direction, tuple[NDArray[np.int32], NDArray[np.int32]]] = {"in": (targets, sources)}
+    """Write a run of edges under `key`, or keep it `in_memory`, for `build_adjacency` to merge."""
+    ends: dict[Direction, tuple[Rows, Rows]] = {"in": (targets, sources)}
     if directed:
         ends["out"] = (sources, targets)
-    shift, starts = _bucket_shift(nodes), {}
-    values = frozen(np.empty(0, np.float32) if weights is None else weights)
+    layout = KeyLayout(nodes)
+    runs: dict[Direction, _Run] = {}
     for direction, (rows, columns) in ends.items():
-        starts[direction], keys, carried = _by_bucket(
-            frozen(rows), frozen(columns), values, not directed, shift, ((nodes - 1) >> shift) + 1
-        )
-        files.create(f"{key}.{direction}", keys.view(np.uint8), carried.view(np.uint8))
-    return Spill(key, len(sources), starts)
+        runs[direction] = run = scatter(layout, rows, columns, weights, mirror=not directed)
+        if not in_memory:
+            own, weighted = f"{key}.{direction}", weights is not None
+            files.create(own, run.keys.view(np.uint8), run.weights.view(np.uint8))
+            runs[direction] = _StoredBuckets(
+                files, own, layout, len(run.keys), weighted, run.starts
+            )
+    return Spill(len(sources), runs)
+
+
+def spills_fit(context: Context, nodes: int, edges: int, weighted: bool, task_bytes: int) -> bool:
+    """Whether every spill can stay in memory, and still leave each thread the bytes for a task."""
+    spills = 2 * edges * (KeyLayout(nodes).dtype.itemsize + (4 if weighted else 0))
+    tasks = context.cluster.threads * max(task_bytes, sorting_bytes(2 * edges, weighted=True))
+    needed = spills + tasks + SORTING_BYTES_PER_NODE * nodes
+    # The rest is for a hub's block, whose size isn't known before the edges are read.
+    return context.cluster.local and needed <= context.budget.available_bytes // 2
 
 
 def build_adjacency(
@@ -101,40 +149,36 @@ def build_adjacency(
     duplicates: Duplicates,
 ) -> MergedEdges:
     """Merge the spills into the adjacency of `draft`. `weighted` says that they carry weights."""
+    context = context.holding(sum(spill.held_bytes for spill in spills))
     directions: list[Direction] = ["in", "out"] if directed else ["in"]
-    shift, digest, bounds = _bucket_shift(nodes), xxhash.xxh3_128(bytes([directed])), {}
+    layout, digest, bounds = KeyLayout(nodes), xxhash.xxh3_128(bytes([directed])), {}
     keeps_weights = weighted or duplicates == "sum"
     for direction in directions:
-        totals = np.zeros(((nodes - 1) >> shift) + 2, np.int64)
-        for spill in spills:
-            totals += spill.starts[direction]
-        cuts = _cut(totals)
-        bounds[direction] = [min(bucket << shift, nodes) for bucket in cuts]
+        runs = [spill.runs[direction] for spill in spills]
+        totals = sum((run.starts for run in runs), np.zeros(layout.buckets + 1, np.int64))
+        cuts = _cut(layout, totals)
+        bounds[direction] = [min(bucket << layout.row_bits, nodes) for bucket in cuts]
         adjacency = draft.adjacency(direction, bounds[direction], keeps_weights)
         tasks = [
-            partial(
-                _merge_block,
-                adjacency,
-                block,
-                _ranges(spills, direction, *span),
-                weighted,
-                duplicates,
-            )
+            partial(_merge_block, adjacency, block, _shares(runs, *span), duplicates)
             for block, span in enumerate(pairwise(cuts))
         ]
         # Duplicates are merged as they are read, so a block holds no more than its distinct pairs.
-        largest = min(int(np.diff(totals[cuts]).max()), (nodes << shift) + 2 * BLOCK_ENTRIES)
-        each = _merging_bytes(largest, keeps_weights)
-        at_once = context.budget.tasks_at_once(
-            SORTING_BYTES_PER_NODE * nodes, each, "sort the edges"
-        )
+        distinct = (nodes << layout.cut_bits) + 2 * BLOCK_ENTRIES
+        each = _merging_bytes(min(int(np.diff(totals[cuts]).max()), distinct), keeps_weights)
+        shared = _BLOCK_BYTES_PER_NODE * nodes
+        at_once = context.budget.tasks_at_once(shared, each, "sort the edges")
         blocks = context.run("Sorting edges", tasks, at_once)
-        indptr = np.concatenate([[0], *(block.counts for block in blocks)]).cumsum()
-        looped = np.concatenate([block.looped for block in blocks])
-        adjacency.save_totals(indptr, np.concatenate([block.degrees for block in blocks]), looped)
+        adjacency.save_totals(
+            [block.counts for block in blocks],
+            [block.degrees for block in blocks],
+            [block.looped for block in blocks],
+        )
         digest.update(b"".join(block.digest for block in blocks))
-    loops = int(looped.sum())
-    edges = int(indptr[-1]) if directed else (int(indptr[-1]) + loops) // 2
+        entries = sum(int(block.counts.sum()) for block in blocks)
+        loops = sum(int(block.looped.sum()) for block in blocks)
+        blocks.clear()
+    edges = entries if directed else (entries + loops) // 2
     merged = sum(spill.edges for spill in spills) - edges
     return MergedEdges(edges, merged, loops, keeps_weights, bounds, digest.hexdigest())
 
@@ -145,160 +189,63 @@ def sorting_bytes(entries: int, weighted: bool) -> int:
 
 
 def _merging_bytes(entries: int, weighted: bool) -> int:
-    return entries * _MERGE_BYTES_PER_ENTRY // (1 if weighted else 2)
+    return entries * (_WEIGHTED_MERGE_BYTES_PER_ENTRY if weighted else _MERGE_BYTES_PER_ENTRY)
 
 
-def _bucket_shift(nodes: int) -> int:
-    """Few enough buckets for a scatter to stay in cache, and none so wide as to swamp a block."""
-    return min(max(nodes.bit_length() - _BUCKET_BITS, 0), _MOST_BUCKET_ROW_BITS)
-
-
-def _cut(starts: NDArray[np.int64]) -> list[int]:
+def _cut(layout: KeyLayout, starts: NDArray[np.int64]) -> list[int]:
     """The first bucket of each block, and then the number of buckets."""
+    step = 1 << (layout.cut_bits - layout.row_bits)
     marks = np.searchsorted(starts, np.arange(BLOCK_ENTRIES, starts[-1], BLOCK_ENTRIES))
-    return sorted({0, *marks.tolist(), len(starts) - 1})
+    rounded_up = np.minimum(-(-marks // step) * step, layout.buckets)
+    return sorted({0, *rounded_up.tolist(), layout.buckets})
 
 
-@dataclass(frozen=True)
-class _SpillRange:
-    """Entries `start` to `stop` of a spill that has `entries` in all."""
-
-    key: str
-    start: int
-    stop: int
-    entries: int
-
-
-def _ranges(spills: list[Spill], direction: Direction, first: int, last: int) -> list[_SpillRange]:
-    ranges = (
-        _SpillRange(
-            f"{spill.key}.{direction}", *spill.starts[direction][[first, last, -1]].tolist()
-        )
-        for spill in spills
-    )
-    return [one for one in ranges if one.stop > one.start]
+def _shares(runs: list[_Run], first: int, last: int) -> list[_Run]:
+    return [run.between(first, last) for run in runs if run.starts[last] > run.starts[first]]
 
 
 def _merge_block(
-    adjacency: Adjacency,
-    block: int,
-    ranges: list[_SpillRange],
-    weighted: bool,
-    duplicates: Duplicates,
+    adjacency: Adjacency, block: int, runs: list[_Run], duplicates: Duplicates
 ) -> _Block:
-    first, stop = adjacency.bounds[block : block + 2]
-    keys, weights = np.empty(0, np.uint64), np.empty(0, np.float64)
-    for group in _groups(ranges):
+    layout, (first, stop) = KeyLayout(adjacency.bounds[-1]), adjacency.bounds[block : block + 2]
+    starts = np.zeros(((stop - first - 1) >> layout.row_bits) + 2, np.int64)
+    merged = Buckets(starts, np.empty(0, layout.dtype), np.empty(0))
+    for group in _groups(runs):
         checkpoint()
-        keys = np.concatenate([keys, *(_read_keys(adjacency.files, one) for one in group)])
-        if adjacency.weighted:
-            more = [_read_weights(adjacency.files, one, weighted) for one in group]
-            order = np.argsort(keys)
-            keys, weights = keys[order], np.concatenate([weights, *more])[order]
-        else:
-            keys.sort()
-        distinct = _merge_sorted(keys, weights, duplicates == "sum")
-        keys, weights = keys[:distinct], weights[:distinct]
-    if weights.max(initial=0) > np.finfo(np.float32).max:
+        starts = sum((run.starts for run in group), merged.starts)
+        read = (run if isinstance(run, Buckets) else run.read() for run in group)
+        together = chain([merged], read)
+        merged = merge(layout, starts, together, adjacency.weighted, add=duplicates == "sum")
+    if merged.weights.max(initial=0) > np.finfo(np.float32).max:
         raise InputError(
             "The weights of one pair add up past the range of float32. Scale them down."
         )
-    narrow = weights.astype(np.float32)
-    counts, indices, degrees, looped = _to_rows(keys, narrow, first, stop - first)
+    weights = merged.weights.astype(np.float32)
+    counts, indices, looped = to_rows(layout, merged, first, stop - first)
+    del merged
     indptr = np.concatenate([[0], counts]).cumsum()
-    adjacency.save_block(block, Csr(indptr, indices, narrow if adjacency.weighted else None))
+    adjacency.save_block(block, Csr(indptr, indices, weights if adjacency.weighted else None))
     digest = xxhash.xxh3_128()
-    for values in (counts, indices, narrow):
+    for values in (counts, indices, weights):
         digest.update(values.data)
+    degrees = _row_sums(indptr, weights) if adjacency.weighted else counts
     return _Block(counts, degrees, looped, digest.digest())
 
 
-def _groups(ranges: list[_SpillRange]) -> Iterator[list[_SpillRange]]:
+def _row_sums(indptr: NDArray[np.int64], weights: NDArray[np.float32]) -> NDArray[np.float64]:
+    sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
+    sums[filled] = np.add.reduceat(weights, indptr[filled], dtype=np.float64)
+    return sums
+
+
+def _groups(runs: list[_Run]) -> Iterator[list[_Run]]:
     """Usually one group. A table that repeats a few pairs without end needs more."""
     group, size = [], 0
-    for one in ranges:
-        group.append(one)
-        size += one.stop - one.start
+    for run in runs:
+        group.append(run)
+        size += run.starts[-1]
         if size > 2 * BLOCK_ENTRIES:
             yield group
             group, size = [], 0
     if group:
         yield group
-
-
-def _read_keys(files: Files, span: _SpillRange) -> Keys:
-    return files.read_range(span.key, 8 * span.start, 8 * span.stop).view(np.uint64)
-
-
-def _read_weights(files: Files, span: _SpillRange, weighted: bool) -> Weights:
-    if not weighted:
-        return np.ones(span.stop - span.start, np.float32)
-    start, stop = (8 * span.entries + 4 * entry for entry in (span.start, span.stop))
-    return files.read_range(span.key, start, stop).view(np.float32)
-
-
-@native
-def _by_bucket(
-    rows: NDArray[np.int32],
-    columns: NDArray[np.int32],
-    weights: Weights,
-    mirror: bool,
-    shift: int,
-    buckets: int,
-) -> tuple[NDArray[np.int32], Keys, Weights]:
-    starts = np.zeros(buckets + 1, np.int32)
-    for edge in range(len(rows)):
-        starts[(rows[edge] >> shift) + 1] += 1
-        if mirror and rows[edge] != columns[edge]:
-            starts[(columns[edge] >> shift) + 1] += 1
-    starts = starts.cumsum().astype(np.int32)
-    cursor = starts.copy()
-    keys = np.empty(starts[-1], np.uint64)
-    carried = np.empty(starts[-1] if len(weights) else 0, np.float32)
-    for edge in range(len(rows)):
-        row, column = rows[edge], columns[edge]
-        for _ in range(2 if mirror and row != column else 1):
-            at = cursor[row >> shift]
-            cursor[row >> shift] = at + 1
-            keys[at] = np.uint64(row) << np.uint64(32) | np.uint64(column)
-            if len(weights):
-                carried[at] = weights[edge]
-            row, column = column, row
-    return starts, keys, carried
-
-
-@native
-def _merge_sorted(keys: Keys, weights: NDArray[np.float64], add: bool) -> int:
-    """Move one entry for each distinct key to the front, and count them."""
-    kept = 0
-    for entry in range(len(keys)):
-        if kept == 0 or keys[entry] != keys[kept - 1]:
-            keys[kept] = keys[entry]
-            if len(weights):
-                weights[kept] = weights[entry]
-            kept += 1
-        elif len(weights):
-            last, weight = weights[kept - 1], weights[entry]
-            weights[kept - 1] = last + weight if add else max(last, weight)
-    return kept
-
-
-@native
-def _to_rows(
-    keys: Keys, weights: Weights, first: int, rows: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64], NDArray[np.bool_]]:
-    counts, indices = np.zeros(rows, np.int32), np.empty(len(keys), np.int32)
-    degrees, looped = np.zeros(rows, np.float64), np.zeros(rows, np.bool_)
-    entry = 0
-    for row in range(rows):
-        start, degree = entry, 0.0
-        while entry < len(keys) and np.int64(keys[entry] >> np.uint64(32)) == first + row:
-            indices[entry] = np.int32(keys[entry] & np.uint64(0xFFFFFFFF))
-            if indices[entry] == first + row:
-                looped[row] = True
-            if len(weights):
-                degree += weights[entry]
-            entry += 1
-        counts[row] = entry - start
-        degrees[row] = degree if len(weights) else entry - start
-    return counts, indices, degrees, looped

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.graphs import GraphDraft
-from hopline.workers.graphs.adjacency import SPILL_BYTES, SPILL_EDGES, Spill, spill_edges
+from hopline.workers.graphs.adjacency import (
+    SPILL_BYTES,
+    SPILL_EDGES,
+    Spill,
+    spill_edges,
+    spills_fit,
+)
 from hopline.workers.graphs.roles import EdgeTable
 from hopline.workers.graphs.suspects import float_twin
 from hopline.workers.runtime.context import Context
@@ -41,8 +47,11 @@ def map_edges(
     """Spill the edges under `prefix`, as rows of the ids that `draft` holds."""
     # Each task maps and checks the id index, so a larger index wants longer tasks.
     runs = edges.table.runs(max(SPILL_EDGES, 2 * nodes))
+    in_memory = spills_fit(context, nodes, edges.table.rows, bool(edges.weight), MAP_BYTES)
     tasks = [
-        partial(_map_run, draft, f"{prefix}/{run.first}", replace(edges, table=run), spec)
+        partial(
+            _map_run, draft, f"{prefix}/{run.first}", replace(edges, table=run), spec, in_memory
+        )
         for run in runs
     ]
     at_once = context.budget.tasks_at_once(8 * nodes, MAP_BYTES, "read the edges")
@@ -77,7 +86,9 @@ def _no_such_node(node: str, draft: GraphDraft) -> str:
     return f"no node has the id {quote(node)}" + (f", though one has {quote(twin)}" if twin else "")
 
 
-def _map_run(draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec) -> MappedEdges:
+def _map_run(
+    draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec, in_memory: bool
+) -> MappedEdges:
     index, table = draft.load_ids(), edges.table
     room = min(table.rows, SPILL_EDGES)
     ends, weights = np.empty((2, room), np.int32), np.empty(room if edges.weight else 0, np.float32)
@@ -87,10 +98,8 @@ def _map_run(draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec) 
     def spill() -> None:
         if held and (not unknown or spec.unknown_nodes == "drop"):
             key, carried = f"{prefix}-{len(spills)}", weights[:held] if edges.weight else None
-            sources, targets = ends[:, :held]
-            spills.append(
-                spill_edges(draft.files, key, len(index), spec.directed, sources, targets, carried)
-            )
+            run = ends[0, :held], ends[1, :held], carried
+            spills.append(spill_edges(draft.files, key, len(index), spec.directed, *run, in_memory))
 
     for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
         ids = _ends(edges, start, batch)

@@ -90,6 +90,7 @@ def _build(
         context, draft, mapped.spills, count, spec.directed, weighted, spec.duplicates
     )
     # Removed this early, spills are mostly never written to the disk.
+    mapped.spills.clear()
     for prefix in ("spills", "edges"):
         draft.files.remove(f"{scratch}/{prefix}")
     features, filled = write_features(
