@@ -119,7 +119,7 @@ class ModelManifest(VersionManifest):
     def format(self) -> int:
         new_in_2 = [
             self.input.format() == 2,
-            self.type == "trees" or self.training.get("chosen") == "trees",
+            self.options.get("type") == "trees" or "members" in self.training,
             self.propagation.get("filter") == "statistics",
             self.options.get("label_features"),
             self.threshold is not None and self.task != "multilabel",

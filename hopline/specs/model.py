@@ -53,6 +53,10 @@ class ModelSpec(Spec):
     """How the propagated features of a group's nodes become one row. Default: mean."""
     time_budget: float | None = Field(default=None, gt=0, le=7 * 86_400)
     """The seconds that auto may spend on candidates after its first."""
+    leaves: int | None = Field(default=None, ge=2, le=64)
+    """The most leaves of a tree."""
+    splits: Literal["best", "random"] | None = None
+    """Whether trees try every threshold of a feature, or one at random, which overfits less."""
     hidden: int | None = Field(default=None, ge=1, le=4096)
     """The width of a hidden layer."""
     dropout: float | None = Field(default=None, ge=0, lt=1)

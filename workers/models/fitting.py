@@ -39,6 +39,9 @@ class ModelInput:
     """What is left of the budget for holding rows."""
     scratch: str
     """A prefix of its own in the store, which is removed afterwards."""
+    blocks: NDArray[np.integer] | None = None
+    """Where the features can be missing or have unlike units: each column's block, of those that
+    a head scales together."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,16 @@ def make_views(
     )
 
 
+def column_blocks(
+    graph: Graph, config: TrainingConfig, features: Array
+) -> NDArray[np.integer] | None:
+    """None for a linear filter of X, whose scale was settled at ingest."""
+    linear = config.propagation.filter != "statistics" and graph.manifest.kind != "linked"
+    if linear and not getattr(config.spec, "label_features", False):
+        return None
+    return np.arange(features.shape[1])
+
+
 def features_for(
     context: Context, graph: Graph, config: TrainingConfig, parts: list[str], scratch: str
 ) -> Array:

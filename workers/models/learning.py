@@ -9,7 +9,7 @@ from hopline.storage.graphs import Graph
 from hopline.workers.models.correction import correct_and_smooth
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.inputs import View, features_for
+from hopline.workers.models.inputs import View, column_blocks, features_for
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.models.scoring import logits_of
 from hopline.workers.runtime.context import Context
@@ -44,7 +44,10 @@ class Learner:
         shape = config.model_type.input_shape(graph, features, outputs)
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
-        return ModelInput(context, graph, features, propagation, spec, outputs, spare, scratch)
+        blocks = column_blocks(graph, config, features)
+        return ModelInput(
+            context, graph, features, propagation, spec, outputs, spare, scratch, blocks
+        )
 
     def problem(self, config: TrainingConfig, name: str = "fit") -> Problem:
         train = val = self.model_input(self.train.graph, config, f"{name}/train")

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from hopline.errors import InputError
 from hopline.workers.models.curvature import Covariance, centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
-from hopline.workers.models.heads import predict, training_rows
 from hopline.workers.models.l2_search import L2Search, l2_grid
 from hopline.workers.models.lbfgs import Vector, follow
 from hopline.workers.models.objective import Rows
@@ -21,8 +20,6 @@ from hopline.workers.models.tasks.base import Logits
 T = TypeVar("T")
 Fitted = tuple[Vector, Vector, dict[str, Any]]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
-
-__all__ = ["fit", "predict"]
 
 L2_RANGE = 3, -9
 """In half powers of ten, times the features' total variance over the number of rows, so that
@@ -40,8 +37,7 @@ ends once EARLY_PATIENCE steps haven't lowered the validation loss, unless --epo
 EARLY_PATIENCE = 5
 
 
-def fit(problem: Problem) -> Fit:
-    train, val = training_rows(problem)
+def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
     # Each thread takes its own rows, which is faster than sharing a product as narrow as this.
     with threadpool_limits(1, "blas"):
         method = _by_adam if problem.train.spec.optimizer == "adam" else _by_lbfgs

@@ -9,12 +9,9 @@ from threadpoolctl import threadpool_limits
 from hopline.errors import InputError
 from hopline.workers.models.curvature import centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
-from hopline.workers.models.heads import predict, training_rows
 from hopline.workers.models.objective import Rows
 from hopline.workers.models.tensors import quality, torch_threads
 from hopline.workers.sparse.formulas import sections
-
-__all__ = ["fit", "predict"]
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
 """Unless --patience is given, both must pass without a gain on the validation split."""
@@ -23,16 +20,16 @@ AVERAGED_STEPS = 50
 """The weights that are judged and kept are a running mean over about so many steps."""
 
 
-def fit(problem: Problem) -> Fit:
+def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
     model_input = problem.train
-    train, val = training_rows(problem)
+    parts = sections(model_input.propagation) if model_input.blocks is None else 1
     with threadpool_limits(1, "blas"):
         means = column_means(train)
         centre(val, means)
         variances = torch.from_numpy(centre(train, means))
     with torch.random.fork_rng(), torch_threads(model_input.context.cores):
         torch.manual_seed(model_input.spec.seed)
-        scales = _scales(variances, sections(model_input.propagation))
+        scales = _scales(variances, parts)
         for rows in (train, val):
             torch.from_numpy(rows.features).mul_(scales)
         return _descend(problem, train, val, torch.from_numpy(means), scales)

@@ -25,9 +25,9 @@ PATIENT_TRAVEL = 1.5
 """The patience times the learning rate, unless --patience is given."""
 LEAST_GAIN = 1e-4
 """A smaller relative fall of the validation loss counts as none."""
-SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.03, 0.15, 5e6
+SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.05, 0.15, 1e6
 """Between the two, the learning rate grows with the root of a round's work, which is its rows
-times its columns times its trees."""
+times the columns that a tree sees times its trees."""
 
 _OBJECTIVES = {"classification": "multiclass", "multilabel": "binary", "regression": "regression"}
 
@@ -97,16 +97,18 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
     objective: dict[str, Any] = {"objective": _OBJECTIVES[spec.task]}
     if spec.task == "classification":
         objective = {"objective": "binary"} if outputs == 2 else objective | {"num_class": outputs}
-    work = rows * columns * (1 if outputs == 2 else outputs)
+    work = rows * columns * _share_of_columns(columns) * (1 if outputs == 2 else outputs)
     rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
     return objective | {
         "learning_rate": spec.learning_rate or round(rate, 2),
-        "feature_fraction": 0.5,
+        "num_leaves": spec.leaves,
+        "extra_trees": spec.splits == "random",
+        "feature_fraction": _share_of_columns(columns),
         "lambda_l2": 10.0,
         "min_data_in_leaf": min(max(rows // 50, 1), 20),
         "min_data_in_bin": 3 if rows > 100 else 1,
         "feature_pre_filter": False,
-        "max_bin": memory.BINS,
+        "max_bin": memory.bins(columns),
         "bin_construct_sample_cnt": memory.sample_rows(columns),
         "histogram_pool_size": memory.HISTOGRAM_BYTES // MIB,
         "force_col_wise": True,  # by rows it would keep a second copy of the bins
@@ -115,6 +117,11 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
         "num_threads": problem.train.context.cores,
         "verbosity": -1,
     }
+
+
+def _share_of_columns(columns: int) -> float:
+    """Those that one tree sees. The more there are, the more they repeat each other."""
+    return min(max(math.sqrt(50 / columns), 0.1), 0.5) if columns > 4 else 1.0
 
 
 def _bin(

@@ -11,9 +11,13 @@ LEAST_ROUNDS = 100
 LEAST_TREES = 2000
 TREE_BYTES = 20_000
 """One tree in LightGBM, as text, and once more for predicting."""
-BINS = 255
 HISTOGRAM_BYTES = 32 * MIB
 """LightGBM keeps each leaf's histogram while they fit in this, and always two."""
+
+
+def bins(columns: int) -> int:
+    """With many columns, a tree's time goes into its histograms and not into its rows."""
+    return 255 if columns <= 256 else 63 if columns <= 4096 else 31
 
 
 def sample_rows(columns: int) -> int:
@@ -38,7 +42,7 @@ def least_bytes(shape: Shape) -> int:
     columns = shape.columns
     reading = 12 * block_rows(shape.nodes, columns) * columns
     sample = 32 * min(sample_rows(columns), shape.nodes) * columns
-    histograms = HISTOGRAM_BYTES + 4 * 16 * BINS * columns
+    histograms = HISTOGRAM_BYTES + 4 * 16 * bins(columns) * columns
     fitting = reading + max(sample, histograms) + least_rows(shape) * row_bytes(shape)
     scoring = 2 * scoring_bytes(shape.nodes, columns, shape.outputs)
     return TREE_BYTES * least_trees(shape) + max(fitting, scoring)

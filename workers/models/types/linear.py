@@ -42,9 +42,9 @@ class Linear(ModelType):
         return max(covariance + history + 16 * MIB, scoring)
 
     def fit(self, problem: Problem) -> Fit:
-        from hopline.workers.models import linear
+        from hopline.workers.models import heads, linear
 
-        return linear.fit(problem)
+        return heads.fit(problem, linear.fit)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
         from hopline.workers.models import heads

@@ -36,9 +36,9 @@ class Mlp(ModelType):
         return 24 * spec.hidden * widths + max(batch, scoring)
 
     def fit(self, problem: Problem) -> Fit:
-        from hopline.workers.models import mlp
+        from hopline.workers.models import heads, mlp
 
-        return mlp.fit(problem)
+        return heads.fit(problem, mlp.fit)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
         from hopline.workers.models import heads

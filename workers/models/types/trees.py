@@ -10,7 +10,10 @@ from hopline.workers.runtime.libraries import LIGHTGBM, Library
 
 
 class Trees(ModelType):
-    defaults = {"learning_rate": None, "epochs": None, "patience": None}
+    defaults = {"learning_rate": None, "epochs": None, "patience": None} | {
+        "leaves": 16,
+        "splits": "best",
+    }
     propagation_defaults = {"filter": "stack"}
 
     def libraries(self, spec: ModelSpec) -> list[Library]:
