@@ -9,7 +9,11 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch
+ifndef TORCH_INDEX
+	@echo "Installing torch. On Linux its default build brings about 3 GB of CUDA. With no GPU,"
+	@echo "stop now and run: make $(MAKECMDGOALS) TORCH_INDEX=https://download.pytorch.org/whl/cpu"
+endif
+	$(BIN)/pip install --quiet --constraint constraints.txt $(TORCH_INDEX:%=--no-deps --index-url %) torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

@@ -16,11 +16,12 @@ x-service: &service
   restart: unless-stopped
   init: true
 
+# `api` builds the image, and the others only use it.
 x-hopline: &hopline
   <<: *service
-  build: .
   image: hopline:local
-  pull_policy: build
+  pull_policy: never
+  networks: [default, private]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -32,6 +33,7 @@ x-timing: &timing
 services:
   api:
     <<: *hopline
+    build: .
     command: [hopline, serve, --no-worker, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: [*s3, *queue]
@@ -67,6 +69,7 @@ services:
   # A scheduler runs any code that reaches its port, so never publish this one.
   scheduler:
     <<: *hopline
+    networks: [private]
     command:
       [dask, scheduler, --host, 0.0.0.0, --port, "8786", --no-dashboard,
        --dashboard-address, "127.0.0.1:8787"]
@@ -92,6 +95,7 @@ services:
   postgres:
     <<: *service
     image: postgres:17
+    networks: [private]
     environment:
       POSTGRES_USER: hopline
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
@@ -100,10 +104,12 @@ services:
       <<: *timing
       test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, hopline]
 
-  # Only the S3 port, which asks for the key, listens beyond the container.
+  # Two ports listen beyond the container: 8333 for S3, which asks for the key, and 18333 for
+  # gRPC, which doesn't and can't be turned off. So never publish it, or use the host's network.
   s3:
     <<: *service
     image: chrislusf/seaweedfs:4.18
+    networks: [private]
     command:
       [server, -s3, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3.ip.bind=0.0.0.0,
        -s3.port=8333, -s3.port.iceberg=0, -master.telemetry=false,
@@ -128,6 +134,10 @@ services:
     environment: *s3
     depends_on:
       s3: {condition: service_healthy}
+
+networks:
+  private:
+    internal: true
 
 volumes:
   queue:

@@ -1,6 +1,7 @@
 """Compiling with numba, the same way everywhere."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,7 +15,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def native(function: F) -> F:
     """Serial machine code that releases the GIL, cached on disk. Dask supplies the threads."""
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,14 +14,17 @@ from numpy.typing import NDArray
 from obstore import exceptions
 from obstore.store import S3Store
 
-from hopline.errors import InputError
+from hopline.errors import InputError, UnavailableError
 from hopline.storage.files import Bytes, FileInfo
 from hopline.storage.folder import map_file
-from hopline.storage.s3_client import s3_client
+from hopline.storage.s3_client import RETRY_SECONDS, s3_client
 
 _ADDRESS = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/(?!\.\.?(?:/|$))[\w.=+@ -]+)*)/?", re.ASCII)
 _UPLOAD_PART_BYTES = 16 << 20
 _LARGE = 2 * _UPLOAD_PART_BYTES
+_LARGEST_COPY = 5 * 10**9
+"""S3 copies no more in one request, so a larger file is read and sent back in parts."""
+_PAUSE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,17 +69,22 @@ class S3Files:
     def create(self, key: str, *buffers: Bytes) -> bool:
         if sum(map(len, buffers)) > _LARGE:
             return self._create_large(key, buffers)
-        body = _joined(buffers)
-        with self._client(key) as client:
-            # S3 also answers with a conflict while a rival write is under way, which may yet fail.
-            while True:
-                try:
-                    obstore.put(client, self.prefix + key, body, mode="create")
-                except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
-                    if self.exists(key):
-                        return False
-                else:
+        body, deadline = _joined(buffers), time.monotonic() + RETRY_SECONDS
+        in_doubt = False
+        while True:
+            try:
+                if self._put_if_absent(key, body):
                     return True
+            except UnavailableError:
+                # obstore doesn't send it again after a reset or a timeout, as it may have landed.
+                if time.monotonic() > deadline:
+                    raise
+                in_doubt = True
+            else:
+                if self.exists(key):
+                    return in_doubt and self.read(key).tobytes() == body
+            # S3 also answers with a conflict while a rival write is under way, which may yet fail.
+            time.sleep(_PAUSE)
 
     def replace(self, key: str, *buffers: Bytes) -> None:
         with self._client(key) as client:
@@ -96,9 +105,15 @@ class S3Files:
                 )
 
     def copy(self, source: str, target: str) -> None:
-        if not self.exists(target):
-            with self._client(source) as client:
+        if self.exists(target):
+            return
+        with self._client(source) as client:
+            if obstore.head(client, self.prefix + source)["size"] <= _LARGEST_COPY:
                 obstore.copy(client, self.prefix + source, self.prefix + target)
+            else:
+                pieces = obstore.get(client, self.prefix + source).stream(_UPLOAD_PART_BYTES)
+                with self.writer(target) as file:
+                    file.writelines(pieces)
 
     def exists(self, key: str) -> bool:
         with suppress(FileNotFoundError), self._client(key) as client:
@@ -136,6 +151,14 @@ class S3Files:
 
     def free_bytes(self) -> None:
         """A bucket doesn't say."""
+
+    def _put_if_absent(self, key: str, body: bytes) -> bool:
+        with self._client(key) as client:
+            try:
+                obstore.put(client, self.prefix + key, body, mode="create")
+            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                return False
+        return True
 
     def _create_large(self, key: str, buffers: tuple[Bytes, ...]) -> bool:
         """In pieces, to spare memory, and so not on a condition. Rivals write the same chunk."""

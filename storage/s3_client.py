@@ -15,7 +15,8 @@ from hopline._secrets import redact
 from hopline.errors import HoplineError, UnavailableError
 
 _RETRIES = 100
-_RETRY_TIMEOUT = timedelta(seconds=30)
+RETRY_SECONDS = 30
+_CODE = re.compile(r"<Code>(\w+)</Code>")
 _FULL = re.compile(r"\b507\b.Insufficient|StorageFull|QuotaExceeded")
 
 
@@ -46,7 +47,7 @@ def _connect(bucket: str, settings: frozenset[tuple[str, str]], retries: int) ->
         client_options={"allow_http": True, "timeout": "1h", "read_timeout": "5m"},
         retry_config={
             "max_retries": retries,
-            "retry_timeout": _RETRY_TIMEOUT,
+            "retry_timeout": timedelta(seconds=RETRY_SECONDS),
             "backoff": {
                 "init_backoff": timedelta(seconds=0.1),
                 "max_backoff": timedelta(seconds=2),
@@ -63,6 +64,8 @@ def _translated(error: Exception, url: str) -> Exception:
             f"S3 refused access to {url}. Check the AWS_* variables and the policy."
         )
     cause = redact(str(error).partition("\n")[0])
+    if (code := _CODE.search(str(error))) and code[1] not in cause:
+        cause = f"{code[1]}. {cause}"
     if _FULL.search(str(error)):
         return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), url)
     return UnavailableError(f"Can't reach {url}: {cause}")

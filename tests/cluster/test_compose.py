@@ -40,6 +40,16 @@ def test_no_secret_has_a_default_and_only_the_api_is_published(secrets):
     assert re.findall(r"^USER (.*)", (ROOT / "Dockerfile").read_text(), re.M) == ["10001"]
 
 
+def test_one_service_builds_the_image_and_the_open_ports_are_on_a_private_network(secrets):
+    whole = json.loads(config(secrets).stdout)
+    services = whole["services"]
+    assert [name for name, service in services.items() if "build" in service] == ["api"]
+    assert services["api"]["pull_policy"] == "never"  # it is then built only if it is missing
+    assert whole["networks"]["private"]["internal"]
+    for name in ("s3", "scheduler", "postgres"):
+        assert [*services[name]["networks"]] == ["private"]
+
+
 def test_the_services_commands_make_a_working_service(secrets, postgres, tmp_path):
     """Each address becomes one on loopback. PostgreSQL's command is its image's, not ours."""
     text = config(secrets).stdout

@@ -8,11 +8,14 @@ from functools import partial
 
 import pytest
 
-from hopline.errors import DamagedStoreError, InputError, UnavailableError
+from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
+from hopline.specs.compute import ComputeSpec
 from hopline.workers.runtime import remote_cluster
 from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import open_context
+from hopline.workers.runtime.progress import Progress
 from hopline.workers.runtime.remote_cluster import RemoteCluster
-from tests.servers import ROOT, Dask, free_ports, program, wait_for
+from tests.servers import ROOT, Dask, Process, after_mounting, free_ports, program, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -107,6 +110,33 @@ cluster.run([partial(spin, Path({str(tmp_path)!r}))], 1, int)
 
 def test_a_task_whose_worker_dies_is_run_again(cluster, tmp_path):
     assert cluster.run([partial(die_once, tmp_path / "died")], 1, lambda: None) == ["survived"]
+
+
+@pytest.mark.parametrize("fault", ["store", "version", "memory"])
+def test_each_worker_is_probed_even_one_that_joins_late(tmp_path, store, fault):
+    (tmp_path / "store").mkdir()
+    mounts = {
+        "store": f"mount -t tmpfs tmpfs {tmp_path}/store",
+        "memory": "mount -t tmpfs tmpfs /sys/fs/cgroup; echo 900000000 > /sys/fs/cgroup/memory.max",
+    }
+    under = after_mounting(mounts[fault]) if fault in mounts else []
+    (tmp_path / "older.py").write_text("import hopline; hopline.__version__ = '0.0.1'")
+    flags = ["--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--nthreads=1"]
+    flags += ["--host=127.0.0.1", *(["--preload=older.py"] if fault == "version" else [])]
+    with Dask(tmp_path, 1) as dask, closing(RemoteCluster(dask.address, store)) as early:
+        assert early.run([int], 1, lambda: None) == [0]
+        command = [*under, program("dask"), "worker", dask.address, *flags]
+        odd = dask.enter_context(Process(command, tmp_path / "odd.log", cwd=tmp_path))
+        odd.wait_until(lambda: "Registered to" in odd.output())
+        with open_context(store, ComputeSpec(scheduler=dask.address), Progress()) as context:
+            if fault == "memory":
+                assert context.budget.total < 900_000_000
+                return
+            with pytest.raises(HoplineError, match=f"The Dask worker tcp.*{fault}"):
+                context.run("Nothing", [])
+        dask.workers[0].kill()
+        with pytest.raises(HoplineError, match=f"The Dask worker tcp.*{fault}"):
+            early.run([int], 1, lambda: None)
 
 
 def test_a_scheduler_that_is_wrong_or_absent_is_reported(store, monkeypatch):

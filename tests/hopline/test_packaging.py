@@ -11,6 +11,7 @@ from importlib.metadata import packages_distributions
 import pytest
 
 from tests.conftest import ROOT
+from tests.servers import after_mounting
 
 PIP = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
 
@@ -66,3 +67,26 @@ def test_all_that_the_package_imports_is_declared_and_pinned():
             found = re.findall(r"^ *(?:import (\w+)|from (\w+)\S* import)", file.read_text(), re.M)
             for module in {*map("".join, found)} - sys.stdlib_module_names - {"hopline"}:
                 assert names(providers[module]) & allowed, f"{file}: {module}"
+
+
+def test_make_demo_warns_of_the_size_of_torch_and_offers_the_cpu_build():
+    def planned(*variables):
+        command = ["make", "--dry-run", "--always-make", "demo", *variables]
+        return subprocess.check_output(command, cwd=ROOT, text=True)
+
+    assert re.search(r"3 GB of CUDA.*make demo TORCH_INDEX=.*pip install", planned(), re.S)
+    assert "--index-url elsewhere torch" in planned("TORCH_INDEX=elsewhere")
+
+
+@pytest.mark.slow
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    """As in a read-only container with no home."""
+    read_only = after_mounting(f"mount --bind -o ro {ROOT} {ROOT}; cd {ROOT}")
+    script = (
+        "import pyarrow, hopline.storage.ids as i; print(i.IdIndex.build(pyarrow.array(['a']))[1])"
+    )
+    homeless = {"HOME": "/proc/none", "XDG_CACHE_HOME": "/proc/none", "NUMBA_CACHE_DIR": ""}
+    run = subprocess.run(
+        [*read_only, sys.executable, "-c", script], env=os.environ | homeless, capture_output=True
+    )
+    assert run.stdout == b"[-1]\n", run.stderr

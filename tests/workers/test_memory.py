@@ -49,3 +49,10 @@ def test_a_run_is_refused_before_it_stores_anything_with_a_budget_that_does(sess
 def test_cuda_is_refused_without_a_gpu(session):
     with pytest.raises(hopline.InputError, match="Use --device cpu"):
         session.run("g", **oracle.planted()[0], device="cuda")
+
+
+def test_a_control_group_without_figures_still_gives_a_budget(tmp_path):
+    (group := tmp_path / "sys/fs/cgroup").mkdir(parents=True)
+    (group / "memory.max").write_text(f"{64 << 30}\n")
+    [free] = _cgroup_free_bytes(tmp_path)
+    assert 32 << 30 < free < 64 << 30

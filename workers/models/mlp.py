@@ -10,7 +10,7 @@ from hopline.errors import InputError
 from hopline.workers.models.curvature import centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.objective import Rows
-from hopline.workers.models.tensors import quality, torch_threads
+from hopline.workers.models.tensors import quality, seeded, torch_threads
 from hopline.workers.sparse.formulas import sections
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
@@ -27,8 +27,10 @@ def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
         means = column_means(train)
         centre(val, means)
         variances = torch.from_numpy(centre(train, means))
-    with torch.random.fork_rng(), torch_threads(model_input.context.cores):
-        torch.manual_seed(model_input.spec.seed)
+    with (
+        seeded(model_input.spec.seed, model_input.context.device),
+        torch_threads(model_input.context.cores),
+    ):
         scales = _scales(variances, parts)
         for rows in (train, val):
             torch.from_numpy(rows.features).mul_(scales)

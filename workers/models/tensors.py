@@ -24,6 +24,17 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """Leave a Python user's random state as it was. By default, torch would start every GPU."""
+    gpus = [] if device == "cpu" else [torch.cuda.current_device()]
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
 def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Logits]:
     return lambda rows: layer(torch.from_numpy(rows).to(device)).cpu().numpy()
 

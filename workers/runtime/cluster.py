@@ -36,6 +36,9 @@ class Cluster(Protocol):
     def tidy(self, free: Callable[[], None]) -> None:
         """Call `free` in each process that runs tasks, as far as they can be reached."""
 
+    def free_memory(self) -> list[int]:
+        """The bytes that each other process that runs tasks could take."""
+
     def close(self) -> None: ...
 
 
@@ -73,6 +76,9 @@ class EmbeddedCluster:
 
     def tidy(self, free: Callable[[], None]) -> None:
         free()
+
+    def free_memory(self) -> list[int]:
+        return []
 
     def close(self) -> None:
         pass

@@ -52,8 +52,8 @@ def open_context(
     store: Store, compute: ComputeSpec, progress: Progress, job: str | None = None
 ) -> Iterator[Context]:
     cores = compute.workers or dask.system.cpu_count()
-    budget = Budget(compute.memory or free_memory() * 4 // 5)
-    with closing(_open_cluster(store, compute.scheduler, cores)) as cluster, store.working():
+    with store.working(), closing(_open_cluster(store, compute.scheduler, cores)) as cluster:
+        budget = Budget(compute.memory or min([free_memory(), *cluster.free_memory()]) * 4 // 5)
         yield Context(store, cluster, budget, cores, compute.device, progress, job)
 
 

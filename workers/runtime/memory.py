@@ -63,9 +63,16 @@ def _cgroup_free_bytes(root: Path) -> list[int]:
         for folder in (root / mount.lstrip("/") / level for level in (group, *group.parents)):
             limit = folder / limit_file
             if limit.exists() and limit.read_text().strip().isdigit():
-                usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                free.append(int(limit.read_text()) - int(usage[used_field]))
+                free.append(int(limit.read_text()) - _cgroup_used_bytes(folder, used_field))
     return free
+
+
+def _cgroup_used_bytes(group: Path, field: str) -> int:
+    """Some sandboxes give a limit and no figures. What this process holds is then all we know."""
+    try:
+        return int(dict(map(str.split, (group / "memory.stat").read_text().splitlines()))[field])
+    except (OSError, KeyError):
+        return int(psutil.Process().memory_info().rss)
 
 
 def release_memory() -> None:

@@ -7,7 +7,8 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -16,10 +17,10 @@ from distributed.comm.addressing import get_address_host_port
 
 import hopline
 from hopline.errors import HoplineError, InputError, UnavailableError
-from hopline.storage.files import Files
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import checkpoint, is_abandoned
-from hopline.workers.runtime.memory import release_memory
+from hopline.workers.runtime.memory import free_memory, release_memory
+from hopline.workers.runtime.worker_probe import WorkerProbe
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -48,7 +49,8 @@ class RemoteCluster:
         self._address = address
         self._store = store
         self._client: Any = None
-        self._checked = False
+        self._probe: WorkerProbe | None = None
+        self._closing = ExitStack()
         self._threads: list[int] = []  # of each worker
         self.threads = self.processes = 0
         self._connect()
@@ -56,8 +58,7 @@ class RemoteCluster:
     def run(
         self, tasks: Sequence[Callable[[], T]], at_once: int, done: Callable[[], None]
     ) -> list[T]:
-        if not self._checked:
-            self._check_workers()
+        probe = self._probe = self._probe or self._check_workers()
         results: dict[int, T] = {}
         waiting, losses = deque(range(len(tasks))), Counter[int]()
         running: dict[Any, int] = {}
@@ -68,7 +69,7 @@ class RemoteCluster:
                 places = sum(min(threads, at_once) for threads in self._threads)
                 while waiting and len(running) < places and self._client.status == "running":
                     number, key = waiting.popleft(), f"hopline-{uuid.uuid4().hex}"
-                    future = self._client.submit(_Task(tasks[number], key, gate), key=key)
+                    future = self._client.submit(_Task(tasks[number], key, gate, probe), key=key)
                     future.add_done_callback(ended.put)
                     running[future] = number
                 try:
@@ -103,7 +104,14 @@ class RemoteCluster:
         with suppress(Exception):
             self._client.run(free, on_error="ignore", callback_timeout=1)
 
+    def free_memory(self) -> list[int]:
+        return [free for free in self._on_every_worker(free_memory) if isinstance(free, int)]
+
     def close(self) -> None:
+        self._disconnect()
+        self._closing.close()
+
+    def _disconnect(self) -> None:
         if self._client is not None:
             with suppress(Exception):
                 self._client.close(timeout=1)
@@ -122,7 +130,7 @@ class RemoteCluster:
         deadline = time.monotonic() + PATIENCE
         while True:
             cause = "it has no worker"
-            self.close()
+            self._disconnect()
             try:
                 self._client = Client(self._address, timeout=5, set_as_default=False)
             except (TypeError, ValueError, RuntimeError) as error:
@@ -135,36 +143,30 @@ class RemoteCluster:
                 if self._is_working():
                     return
             if time.monotonic() > deadline:
-                self.close()
+                self._disconnect()
                 raise UnavailableError(f"Can't use the Dask scheduler at {self._address}: {cause}.")
             log.warning("Waiting for the Dask scheduler at %s: %s", self._address, cause)
             time.sleep(1)
 
-    def _check_workers(self) -> None:
-        """A worker that saw another store, or ran other code, would seem to find damage."""
-        self._checked = True
-        with self._store.scratch() as scratch:
-            probe = _Probe(self._store.files, f"{scratch}/probe")
-            self._store.files.create(probe.key)
-            for version, shared in self.run([probe], 1, lambda: None):
-                if version != hopline.__version__:
-                    raise HoplineError(
-                        f"A Dask worker has Hopline {version}, and this is {hopline.__version__}. "
-                        "Install the same version everywhere."
-                    )
-                if not shared:
-                    raise InputError(
-                        f"A Dask worker can't see the store at {self._store.files.url('')}. Mount "
-                        "it at the same path on every worker, or use --store s3://BUCKET/PREFIX."
-                    )
+    def _check_workers(self) -> WorkerProbe:
+        """Check those that there are now, before any work begins."""
+        key = f"{self._closing.enter_context(self._store.scratch())}/probe"
+        self._store.files.create(key)
+        probe = WorkerProbe(hopline.__version__, self._store.files, key)
+        for error in self._on_every_worker(partial(_check, probe)):
+            if isinstance(error, HoplineError):
+                raise error
+        return probe
+
+    def _on_every_worker(self, function: Callable[..., Any]) -> list[Any]:
+        """What each one gives or raises. One that can't be reached is checked by its first task."""
+        with suppress(Exception):
+            return [*self._client.run(function, on_error="return", callback_timeout=10).values()]
+        return []
 
 
-class _Probe:
-    def __init__(self, files: Files, key: str) -> None:
-        self.files, self.key = files, key
-
-    def __call__(self) -> tuple[str, bool]:
-        return hopline.__version__, self.files.exists(self.key)
+def _check(probe: WorkerProbe, dask_worker: Any) -> None:
+    probe.check(dask_worker.address)
 
 
 class _Gate:
@@ -188,13 +190,14 @@ class _Gate:
 class _Task:
     """Opaque to Dask, which would otherwise search a task's arguments for keys and futures."""
 
-    def __init__(self, work: Callable[[], Any], key: str, gate: _Gate) -> None:
-        self._work, self._key, self._gate = work, key, gate
+    def __init__(self, work: Callable[[], Any], key: str, gate: _Gate, probe: WorkerProbe) -> None:
+        self._work, self._key, self._gate, self._probe = work, key, gate, probe
 
     def __call__(self) -> tuple[Any, Exception | None]:
         state = get_worker().state.tasks.get(self._key)
         token = is_abandoned.set(lambda: state is None or state.state == "cancelled")
         try:
+            self._probe.check(get_worker().address)
             with self._gate.passing():
                 return self._work(), None
         except Exception as error:

@@ -12,7 +12,7 @@ from hopline.errors import InputError
 from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
-from hopline.workers.models.tensors import quality, torch_threads
+from hopline.workers.models.tensors import quality, seeded, torch_threads
 from hopline.workers.runtime.devices import device_memory
 
 N = TypeVar("N", bound=Network)
@@ -53,11 +53,10 @@ def train_network(
     model_input = problem.train
     context = model_input.context
     with (
-        torch.random.fork_rng(),
+        seeded(model_input.spec.seed, context.device),
         torch_threads(context.cores),
         device_memory(model_input.spec.type),
     ):
-        torch.manual_seed(model_input.spec.seed)
         network = make(model_input).to(context.device)
         return _descend(problem, network, feed(problem, network))
 

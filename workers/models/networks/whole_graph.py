@@ -15,7 +15,7 @@ from hopline.workers.models.networks.loop import Batch, train_network
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.networks.sparse import Features, Sparse
-from hopline.workers.models.tensors import torch_threads
+from hopline.workers.models.tensors import seeded, torch_threads
 from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.rows import Allocator
 
@@ -38,7 +38,7 @@ def fit(make: Make, problem: Problem) -> Fit:
 def predict(make: Make, model_input: ModelInput, weights: Weights) -> Outputs:
     context = model_input.context
     with (
-        torch.random.fork_rng(),
+        seeded(model_input.spec.seed, context.device),
         torch_threads(context.cores),
         device_memory(model_input.spec.type),
     ):
