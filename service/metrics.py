@@ -38,7 +38,7 @@ class Metrics:
         if siblings:
             MultiProcessCollector(self._registry, siblings.metrics_folder)  # type: ignore[no-untyped-call]
 
-    def render(self, jobs: dict[State, int] | None) -> bytes:
+    def render(self, jobs: dict[State, int] | None, models: list[Metric]) -> bytes:
         """`jobs` is None if the database didn't answer."""
         states = GaugeMetricFamily("hopline_jobs", "Jobs in the queue.", labels=["state"])
         for state, count in (jobs or {}).items():
@@ -46,7 +46,9 @@ class Metrics:
         up = GaugeMetricFamily(
             "hopline_database_up", "Whether the queue answers.", jobs is not None
         )
-        return generate_latest(_Fixed([*self._processes(), states, up, *self._registry.collect()]))
+        return generate_latest(
+            _Fixed([*self._processes(), states, up, *models, *self._registry.collect()])
+        )
 
     def _processes(self) -> Iterable[Metric]:
         if not self._siblings:

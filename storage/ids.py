@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +66,12 @@ class IdIndex:
         """All the ids, without a copy."""
         buffers = map(pa.py_buffer, (self.offsets, self.text))
         return pa.LargeStringArray.from_buffers(len(self), *buffers)
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> pa.Array:
+        """The ids of some rows."""
+        places = np.ascontiguousarray(rows, np.int64)
+        buffers = [None, pa.py_buffer(places)]
+        return self.to_arrow().take(pa.Array.from_buffers(pa.int64(), len(places), buffers))
 
     def hashes(self, seed: int) -> NDArray[np.uint64]:
         """A random number for each node that depends on its id and not on its row."""

@@ -16,6 +16,18 @@ class Manifest(BaseModel):
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
+class Check(BaseModel):
+    """What one gate found."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    value: float | None
+    limit: float
+    passed: bool
+    detail: str
+
+
 class VersionManifest(Manifest):
     name: str
     version: int = 0
@@ -51,6 +63,8 @@ class GraphManifest(VersionManifest):
     has_split: bool
     inputs: str | None = None
     """A hash of the input files and the options."""
+    made_for: str | None = None
+    """The model whose `apply` or `update` made it."""
     options: dict[str, Any]
     report: dict[str, Any]
 
@@ -111,6 +125,17 @@ class ModelManifest(VersionManifest):
     training: dict[str, Any]
     """What the fit chose and did: L2, iterations, the sizes of the splits."""
     metrics: dict[str, dict[str, Any]]
+    requested: dict[str, dict[str, Any]] | None = None
+    """The `propagation` and `model` options that training was given, without any defaults."""
+    previous: int | None = None
+    """The version that was live when it was made."""
+    checks: list[Check] = []
+    diff_warnings: list[str] = []
+    """From comparing it with `previous`, where that was done."""
+
+    @property
+    def held_back(self) -> bool:
+        return not all(check.passed for check in self.checks)
 
     def prefixes(self) -> set[str]:
         # A graph that was scaled again for a model lies inside that model's data.

@@ -17,7 +17,8 @@ def graph_summary(manifest: GraphManifest) -> dict[str, Any]:
 
 
 def model_summary(manifest: ModelManifest) -> dict[str, Any]:
-    return manifest.model_dump(mode="json", include=_MODEL | _OUTCOME)
+    summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | {"checks"})
+    return summary | {"held_back": manifest.held_back}
 
 
 def feature_set_summary(feature_set: FeatureSet) -> dict[str, Any]:

@@ -140,6 +140,10 @@ class Client:
         """A model with its metrics, by default the live version, and all its `versions`."""
         return self._get(f"models/{check_name(model)}", version=version)
 
+    def diff(self, model: str, old: int | None = None, new: int | None = None) -> Result:
+        """Compare two versions: by default the newest with the one that was live before it."""
+        return self._get(f"models/{check_name(model)}/diff", old=old, new=new)
+
     def live(self, model: str, version: int) -> Result:
         """Choose the version of `model` that is served."""
         return self._send("PUT", f"models/{check_name(model)}/live", {"version": version})

@@ -154,6 +154,12 @@ class Session:
         spec = ExplainSpec.parse(options)
         return self._answers(model, version).explain(str(node), spec)
 
+    def diff(self, model: str, old: int | None = None, new: int | None = None) -> Result:
+        """Compare two versions: by default the newest with the one that was live before it."""
+        from hopline.workers.inference.diff.versions import diff
+
+        return diff(self._store, model, old, new)
+
     def live(self, model: str, version: int) -> Result:
         """Choose the version of `model` that is served."""
         return upkeep.choose_live(self._store, model, version)

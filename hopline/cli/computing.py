@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hopline.cli.command import Command, Result
-from hopline.cli.describe import describe_estimate, describe_result
+from hopline.cli.describe import describe_estimate, describe_outcome, describe_result
 from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings, given_options
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.applying import ApplyRequest
@@ -24,6 +24,9 @@ from hopline.specs.studies import AnalyzeRequest, CompareRequest
 
 if TYPE_CHECKING:
     from hopline._api.session import Session
+
+HELD_BACK = 3
+"""The exit status where a gate has held the new version back."""
 
 _FIRST: dict[type[BaseRequest], tuple[str, str]] = {
     RunRequest: ("NAME", "The name of the graph and of the model."),
@@ -75,7 +78,17 @@ def _command(
     request: type[BaseRequest], describe: Callable[[Result], Iterable[str]] = describe_result
 ) -> Command:
     kind, add_arguments = request.model_fields["kind"].default, partial(_add_arguments, request)
-    return Command(kind, request.__doc__ or "", add_arguments, partial(_run, kind), describe)
+    run, lines = partial(_run, kind), partial(_with_outcome, describe)
+    return Command(kind, request.__doc__ or "", add_arguments, run, lines, _status)
+
+
+def _with_outcome(describe: Callable[[Result], Iterable[str]], result: Result) -> Iterator[str]:
+    yield from describe(result)
+    yield from describe_outcome(result)
+
+
+def _status(result: Result) -> int:
+    return HELD_BACK if result.get("held_back") else 0
 
 
 COMMANDS = [

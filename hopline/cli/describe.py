@@ -13,6 +13,26 @@ def describe_result(result: Result) -> Iterator[str]:
             yield from describe(result[part])
 
 
+def describe_outcome(result: Result) -> Iterator[str]:
+    """The warnings, what the gates found, and which version is served now."""
+    yield from (f"Warning: {warning}" for warning in result.get("warnings", []))
+    for check in result.get("checks", []):
+        gate = f"--{check['name'].replace('_', '-')} {check['limit']:g}"
+        yield f"{'Passed' if check['passed'] else 'Failed'} {gate}. {check['detail']}"
+    if "live" not in result:
+        return
+    name, version = result["model"]["name"], result["model"]["version"]
+    if version is None:
+        yield f"Held back: this would be the first version of {name}, so nothing was published."
+    elif result["live"]:
+        yield f"Version {version} is live."
+    else:
+        yield (
+            f"Version {version} is held back, and version {result['live_version']} is live. "
+            f"To serve it: hopline live {name} {version}"
+        )
+
+
 def describe_estimate(result: Result) -> Iterator[str]:
     yield f"Memory  {result['memory_mib']:,} MiB, of a budget of {result['budget_mib']:,} MiB"
     yield f"Disk    {result['disk_mib']:,} MiB"
@@ -53,7 +73,8 @@ def _model(model: Result) -> Iterator[str]:
         how.append(f"the weights of version {training['weights_of']}")
     elif training.get("l2") is not None:
         how.append(f"L2 {training['l2']:g}" + " (chosen on val)" * bool(training.get("l2_search")))
-    yield f"Model {model['name']}, version {model['version']}: {', '.join(how)}"
+    version = f"version {model['version']}" if model["version"] else "not published"
+    yield f"Model {model['name']}, {version}: {', '.join(how)}"
     if training.get("tried") and "weights_of" not in training:
         yield from _candidates(training, model["metric"])
     if "least_documents" in training:

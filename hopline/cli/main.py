@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hopline
-from hopline.cli import computing, demo, explain, predict, serving, upkeep
+from hopline.cli import computing, demo, diff, explain, predict, serving, upkeep
 from hopline.cli.command import Command
 from hopline.errors import HoplineError, InputError
 from hopline.specs.compute import DEFAULT_STORE
@@ -18,6 +18,7 @@ COMMANDS: list[Command] = [
     *computing.COMMANDS,
     predict.COMMAND,
     explain.COMMAND,
+    diff.COMMAND,
     *serving.COMMANDS,
     *upkeep.COMMANDS,
 ]

@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import Field
 
 from hopline.specs.base import Name
+from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
-from hopline.specs.request import BaseRequest
 
 
-class ApplyRequest(BaseRequest):
+class ApplyRequest(PublishingRequest):
     """Score a newer graph with a model's encoders and weights, as a new version."""
 
     kind: Literal["apply"] = "apply"
@@ -18,5 +18,3 @@ class ApplyRequest(BaseRequest):
     graph: GraphSpec
     version: int | None = Field(default=None, ge=1)
     """The version whose weights are used. Default: the live one."""
-    live: bool = True
-    """Serve the new version at once."""

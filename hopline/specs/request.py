@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from hopline.specs.base import Name, Spec
 
@@ -54,3 +54,11 @@ class BaseRequest(Spec):
             for key, spec in cls.groups().items()
         }
         return cls.parse(grouped | rest | {"name": name})
+
+
+class GraphRequest(BaseRequest):
+    """A request that works on a stored graph."""
+
+    graph_version: int | None = Field(default=None, ge=1)
+    """The version of the graph. Default: the newest, but for one that apply or update made and
+    whose version of the model is still held back."""

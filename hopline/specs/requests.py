@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hopline.specs.applying import ApplyRequest
+from hopline.specs.base import Name
+from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.specs.request import BaseRequest
+from hopline.specs.request import BaseRequest, GraphRequest
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
 
 
@@ -21,31 +23,31 @@ class IngestRequest(BaseRequest):
     """Say how the columns would be read, and store nothing."""
 
 
-class PropagateRequest(BaseRequest):
-    """Compute S^K X for the newest version of a graph."""
+class PropagateRequest(GraphRequest):
+    """Compute S^K X for a stored graph."""
 
     kind: Literal["propagate"] = "propagate"
     propagation: PropagationSpec = PropagationSpec()
 
 
-class EstimateRequest(BaseRequest):
+class EstimateRequest(GraphRequest):
     """Project the memory, disk and tasks of a propagation."""
 
     kind: Literal["estimate"] = "estimate"
     propagation: PropagationSpec = PropagationSpec()
 
 
-class TrainRequest(BaseRequest):
-    """Fit a model to the newest version of a graph, and score every node."""
+class TrainRequest(GraphRequest, PublishingRequest):
+    """Fit a model to a stored graph, and score every node."""
 
     kind: Literal["train"] = "train"
     propagation: PropagationSpec = PropagationSpec()
     model: ModelSpec = ModelSpec()
-    live: bool = True
-    """Serve the new version at once."""
+    like: Name | None = None
+    """Take the options of this model's live version, but for those that are given."""
 
 
-class RunRequest(BaseRequest):
+class RunRequest(PublishingRequest):
     """Ingest, propagate and train. The graph and the model share the name."""
 
     withheld = frozenset({"name"})
@@ -54,8 +56,6 @@ class RunRequest(BaseRequest):
     graph: GraphSpec
     propagation: PropagationSpec = PropagationSpec()
     model: ModelSpec = ModelSpec()
-    live: bool = True
-    """Serve the new version at once."""
 
 
 Request = Annotated[

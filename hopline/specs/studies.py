@@ -7,12 +7,12 @@ from pydantic import Field, field_validator, model_validator
 from hopline.specs.base import Spec
 from hopline.specs.model import ModelSpec, ModelType
 from hopline.specs.propagation import PropagationSpec
-from hopline.specs.request import BaseRequest, option_name
+from hopline.specs.request import GraphRequest, option_name
 
 MAX_SWEPT_HOPS = 16
 
 
-class _Study(BaseRequest):
+class _Study(GraphRequest):
     propagation: PropagationSpec = PropagationSpec()
     model: ModelSpec = ModelSpec()
 

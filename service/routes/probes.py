@@ -9,9 +9,11 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client.core import Metric
 
 from hopline.errors import HoplineError, UnavailableError
 from hopline.service.backend import WithBackend
+from hopline.service.model_metrics import model_metrics
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
@@ -47,10 +49,14 @@ async def readiness(request: Request, backend: WithBackend) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request, backend: WithBackend) -> Response:
-    """Requests, jobs and the processes, in Prometheus's text format."""
+    """Requests, jobs, models and the processes, in Prometheus's text format."""
     jobs = None
     with suppress(UnavailableError, TimeoutError):
         counting = backend.lanes.jobs.run(request, backend.queue.counts)
         jobs = await asyncio.wait_for(counting, _METRICS_TIMEOUT)
-    text = await run_in_threadpool(request.app.state.metrics.render, jobs)
+    models: list[Metric] = []
+    with suppress(HoplineError, OSError):
+        reading = backend.lanes.probes.run(request, lambda: model_metrics(backend.store))
+        models = await asyncio.wait_for(reading, _TIMEOUT)
+    text = await run_in_threadpool(request.app.state.metrics.render, jobs, models)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -5,6 +5,7 @@ from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.studies import AnalyzeRequest
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.graphs.homophily import homophily
@@ -20,7 +21,8 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     # SciPy's eigensolver is slow to load, and no other command needs it.
     from hopline.workers.propagate.spectrum import largest_eigenvalues
 
-    graph, propagation, spec = context.store.graph(request.name), request.propagation, request.model
+    chosen = choose_graph(context.store, request.name, request.graph_version)
+    graph, propagation, spec = chosen.graph, request.propagation, request.model
     feature_count(graph, propagation)  # refuses a kind of graph that has no feature sets
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
@@ -41,6 +43,7 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
         "converged": converged,
         "metric": metric,
         "sweep": _sweep(context, graph, request) if swept else [],
+        "warnings": chosen.warnings,
     }
 
 

@@ -7,8 +7,9 @@ from hopline.errors import InputError
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.graph import KIND_OF_INPUT, GraphSpec
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.summaries import graph_summary, model_summary
 from hopline.workers.commands.budget import check_apply
+from hopline.workers.commands.publishing import judge, publish, result_of
+from hopline.workers.graphs.edge_list.edges import UnknownNodeError
 from hopline.workers.graphs.ingest import ingest
 from hopline.workers.graphs.kinds import GRAPH_KINDS
 from hopline.workers.inference.applying import apply_model
@@ -16,6 +17,8 @@ from hopline.workers.runtime.context import Context
 
 _LEARNT = ("scale", "column", "max_width", "directed")
 """The weights were fitted to what these options made."""
+_ONE_DAY = 0.25
+"""Tables with less than this share of the earlier edges look like one day's rows."""
 
 
 def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
@@ -23,13 +26,33 @@ def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
     spec = reading_options(model.manifest, request.graph)
     manifest = model.manifest
     check_budget = partial(check_apply, context, manifest)
-    graph = ingest(context, manifest.graph, spec, check_budget=check_budget, like=manifest.input)
-    applied = apply_model(context, model, graph, request.live)
-    return {
-        "graph": graph_summary(graph.manifest),
-        "features": applied.features.summary() if applied.features else None,
-        "model": model_summary(applied.manifest),
-    }
+    use_update = f"To add one day's rows to those that it has, use hopline update {manifest.name}."
+    if spec.edges and not spec.nodes and _has_feature_columns(manifest):
+        raise InputError(f"The model needs the whole node table too. Give --nodes. {use_update}")
+    try:
+        graph = ingest(
+            context,
+            manifest.graph,
+            spec,
+            check_budget=check_budget,
+            like=manifest.input,
+            made_for=manifest.name,
+        )
+    except UnknownNodeError as error:
+        if model.graph().ids().find_text([error.node])[0] < 0:
+            raise
+        raise InputError(
+            f"{error.cause} The model has that node, and apply needs every node again. {use_update}"
+        ) from None
+    applied = apply_model(context, model, graph)
+    published = publish(context, judge(context, request, applied.manifest, warn=True))
+    partial_tables = graph.manifest.edges < _ONE_DAY * manifest.input.edges
+    notes = [f"These tables replace all the model's rows. {use_update}"] if partial_tables else []
+    return result_of(context.store, graph.manifest, applied.features, published, notes)
+
+
+def _has_feature_columns(model: ModelManifest) -> bool:
+    return any(column["type"] not in (None, "random") for column in model.input.report["columns"])
 
 
 def reading_options(model: ModelManifest, given: GraphSpec) -> GraphSpec:

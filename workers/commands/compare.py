@@ -7,6 +7,7 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.studies import CompareRequest
 from hopline.storage.comparisons import save_comparison
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.models.comparison.candidates import candidates
 from hopline.workers.models.comparison.trials import Trial, run_trial
@@ -17,7 +18,8 @@ from hopline.workers.runtime.libraries import TORCH
 
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
-    graph = context.store.graph(request.name)
+    chosen = choose_graph(context.store, request.name, request.graph_version)
+    graph = chosen.graph
     entered = candidates(request, graph.manifest)
     task = choose_examples(graph, request.model).task
     # Unlike in `train`, torch is already loaded while the features are propagated.
@@ -49,6 +51,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
             for name in names
         ],
         "verdict": verdict,
+        "warnings": chosen.warnings,
     }
     if trials:
         save_comparison(context.store, graph, result)

@@ -3,9 +3,13 @@
 from typing import Any
 
 from hopline.specs.requests import EstimateRequest
+from hopline.storage.graph_choice import choose_graph
 from hopline.workers.propagate import stage
 from hopline.workers.runtime.context import Context
 
 
 def estimate(request: EstimateRequest, context: Context) -> dict[str, Any]:
-    return stage.estimate(context, context.store.graph(request.name), request.propagation)
+    chosen = choose_graph(context.store, request.name, request.graph_version)
+    found = stage.estimate(context, chosen.graph, request.propagation)
+    warnings = [*chosen.warnings, *found.get("warnings", [])]
+    return found | {"graph_version": chosen.graph.manifest.version, "warnings": warnings}

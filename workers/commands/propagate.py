@@ -3,12 +3,18 @@
 from typing import Any
 
 from hopline.specs.requests import PropagateRequest
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.propagate import stage
 from hopline.workers.runtime.context import Context
 
 
 def propagate(request: PropagateRequest, context: Context) -> dict[str, Any]:
-    graph = context.store.graph(request.name)
+    chosen = choose_graph(context.store, request.name, request.graph_version)
+    graph = chosen.graph
     features = stage.propagate(context, graph, request.propagation)
-    return {"graph": graph_summary(graph.manifest), "features": features.summary()}
+    return {
+        "graph": graph_summary(graph.manifest),
+        "features": features.summary(),
+        "warnings": chosen.warnings,
+    }

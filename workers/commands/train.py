@@ -3,20 +3,32 @@
 from typing import Any
 
 from hopline.specs.requests import RunRequest, TrainRequest
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
-from hopline.storage.summaries import graph_summary, model_summary
+from hopline.workers.commands.like import options_like
+from hopline.workers.commands.publishing import judge, publish, result_of
 from hopline.workers.models import stage
 from hopline.workers.runtime.context import Context
 
 
 def train(request: TrainRequest, context: Context) -> dict[str, Any]:
-    return train_on(context.store.graph(request.name), request, context)
+    if request.like:
+        request = options_like(request, context.store.model(request.like).manifest)
+    chosen = choose_graph(context.store, request.name, request.graph_version)
+    return train_on(chosen.graph, request, context, chosen.warnings)
 
 
-def train_on(graph: Graph, request: TrainRequest | RunRequest, context: Context) -> dict[str, Any]:
-    trained = stage.train(context, graph, request.propagation, request.model, request.live)
-    return {
-        "graph": graph_summary(graph.manifest),
-        "features": trained.features.summary() if trained.features else None,
-        "model": model_summary(trained.manifest),
+def train_on(
+    graph: Graph,
+    request: TrainRequest | RunRequest,
+    context: Context,
+    notes: list[str] | None = None,
+) -> dict[str, Any]:
+    trained = stage.train(context, graph, request.propagation, request.model)
+    requested = {
+        "propagation": request.propagation.model_dump(mode="json", exclude_unset=True),
+        "model": request.model.model_dump(mode="json", exclude_unset=True),
     }
+    manifest = trained.manifest.model_copy(update={"requested": requested})
+    published = publish(context, judge(context, request, manifest, warn=False))
+    return result_of(context.store, graph.manifest, trained.features, published, notes)

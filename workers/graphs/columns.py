@@ -1,7 +1,9 @@
 """Fitting an encoder to each feature column."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -15,9 +17,11 @@ from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.graphs.suspects import SAMPLE_ROWS, find_suspicions
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.as_text import as_ids, is_among, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder, find_order
 from hopline.workers.tables.encoders.fitted import ColumnEncoder, Encoders, fit_encoder
 from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder, find_decimal
@@ -28,6 +32,7 @@ from hopline.workers.tables.table import TASK_BYTES, Table
 
 _GROUP_VALUES = 1 << 20
 _NARROW = 16
+_UNSEEN_ROWS = 4096
 _BYTES_PER_ROW = 20
 """A column of numbers is held whole, twice, to find its median and spread exactly."""
 
@@ -38,6 +43,8 @@ class Fitted:
     """As they read these tables: with the tables' own names, decimal marks and order of dates."""
     warnings: dict[str, list[str]]
     """By column."""
+    unseen: dict[str, list[str]] = field(default_factory=dict)
+    """For each column, a few values of its first rows that the given encoders don't have."""
 
 
 def fit_columns(
@@ -60,7 +67,7 @@ def fit_columns(
         respelled = {encoder.column: encoder for encoder, _ in fitted}
         columns = [respelled[name] for name in known] or given.columns
         read = Encoders(columns=columns, scale_rows=given.scale_rows, numbers=given.numbers)
-        return Fitted(read, {})
+        return Fitted(read, {}, _unseen_values(tables, read, spec.null))
     encoders = Encoders(
         columns=[encoder for encoder, _ in fitted],
         scale_rows=spec.scale == "rows",
@@ -101,6 +108,32 @@ def _by_own_name(given: Encoders, tables: list[NodeTable]) -> dict[str, ColumnEn
         for encoder in given.columns
         if not isinstance(encoder, RandomEncoder)
     }
+
+
+def _unseen_values(
+    tables: list[NodeTable], encoders: Encoders, null: list[str]
+) -> dict[str, list[str]]:
+    """A stored row only shows that its category was unseen, so ingest notes some by name."""
+    found = {}
+    for node in tables:
+        own = [
+            encoder
+            for encoder in encoders.columns
+            if isinstance(encoder, CategoryEncoder | TagsEncoder)
+            and encoder.column in node.features
+        ]
+        if not own:
+            continue
+        _, batch = next(node.table.batches([encoder.column for encoder in own], _UNSEEN_ROWS))
+        for encoder in own:
+            with suppress(BadValueError):  # encoding names its row
+                items = encoder.names_in(marked_null(batch[encoder.column], null)).items.drop_null()
+                counts = Counter(
+                    items.filter(from_numpy(~is_among(items, encoder.values))).to_pylist()
+                )
+                if counts:
+                    found[encoder.column] = [value[:100] for value, _ in counts.most_common(5)]
+    return found
 
 
 def _respelled(encoder: ColumnEncoder, column: Column) -> ColumnEncoder:

@@ -24,11 +24,13 @@ def ingest(
     *,
     check_budget: BudgetCheck | None = None,
     like: GraphManifest | None = None,
+    made_for: str | None = None,
 ) -> Graph:
     """Publish a new version of the graph `name`.
 
     `check_budget` is given an outline before the heavy work, and may refuse it. With `like`, the
     graph of a model, the tables are encoded as that graph's were, and need no labels.
+    `made_for` is then the name of that model.
     """
     store, kind = context.store, GRAPH_KINDS[spec.kind]
     inputs = kind.find_inputs(spec)
@@ -44,7 +46,7 @@ def ingest(
             fields |= {"kind": spec.kind, "data": data}
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
-    return store.publish_graph(GraphManifest(**fields | own))
+    return store.publish_graph(GraphManifest(**fields | own | {"made_for": made_for}))
 
 
 def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:

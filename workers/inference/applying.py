@@ -13,12 +13,12 @@ from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
 
 
-def apply_model(context: Context, model: Model, graph: Graph, live: bool) -> Trained:
-    """Publish a new version of `model`, which predicts on `graph`."""
+def apply_model(context: Context, model: Model, graph: Graph) -> Trained:
+    """The next version of `model`, which predicts on `graph`. The caller publishes it."""
     shortcut = _SHORTCUTS.get(graph.manifest.kind)
     with context.store.scratch() as scratch:
         outputs = shortcut(context, model, graph, scratch) if shortcut else None
-        return rescore(context, model, graph, live, outputs)
+        return rescore(context, model, graph, outputs)
 
 
 def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -> Array | None:

@@ -1,4 +1,4 @@
-"""The train stage: from a stored graph to a published model with a prediction for every node."""
+"""The train stage: from a stored graph to a model with a prediction for every node."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -39,7 +39,7 @@ class Trained:
     manifest: ModelManifest
     features: Propagated | None
     example_metrics: Metrics | None = None
-    """Of validation examples, for a model that is not published."""
+    """Of validation examples, for a model that is not kept."""
 
 
 def least_training_bytes(
@@ -63,10 +63,9 @@ def train(
     graph: Graph,
     propagation: PropagationSpec,
     spec: ModelSpec,
-    live: bool,
-    publish: bool = True,
+    keep: bool = True,
 ) -> Trained:
-    """Without `publish`, nothing of the model is kept, and its manifest is version 0."""
+    """The caller publishes the manifest. Without `keep`, the model's arrays are removed."""
     config, examples, parts = _prepare(context, graph, propagation, spec)
     with context.store.scratch() as scratch, context.store.draft() as data:
         learner = _learner(context, graph, config, examples, parts, data, scratch)
@@ -89,7 +88,6 @@ def train(
         name=spec.name or graph.manifest.name,
         type=spec.type,
         task=spec.task,
-        live=live,
         feature_set=features.feature_set.manifest.key if features else None,
         parts=learner.parts,
         propagation=effective(config.propagation, graph.manifest).model_dump(),
@@ -97,8 +95,8 @@ def train(
         training=fit.training,
         **stored,
     )
-    if publish:
-        return Trained(context.store.publish_model(manifest).manifest, features)
+    if keep:
+        return Trained(manifest, features)
     graph.files.remove(data)
     assert fit.validation is not None
     example_metrics = examples.task.example_metrics(fit.validation, learner.sample.targets)
@@ -116,9 +114,7 @@ def validate(
         return learner.held_out(fit)
 
 
-def rescore(
-    context: Context, model: Model, graph: Graph, live: bool, outputs: Array | None = None
-) -> Trained:
+def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None = None) -> Trained:
     """A new version of `model`, with the same weights and calibration, that predicts on `graph`.
 
     `outputs` is what the weights give on `graph`, before calibration, if the caller has that.
@@ -142,12 +138,12 @@ def rescore(
         stored = _store(learner, config, weights, found, calibration, data)
     manifest = ModelManifest(
         **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
-        live=live,
         feature_set=features.feature_set.manifest.key if features else None,
+        requested=old.requested,
         training=old.training | {"weights_of": old.training.get("weights_of", old.version)},
         **stored,
     )
-    return Trained(context.store.publish_model(manifest).manifest, features)
+    return Trained(manifest, features)
 
 
 def _prepare(

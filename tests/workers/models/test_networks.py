@@ -207,8 +207,8 @@ def test_class_weights_find_more_of_a_rare_class(session):
 def test_scoring_the_same_graph_again_gives_the_same_predictions(session, context, name):
     session.ingest("g", **oracle.planted()[0])
     store, spec = context.store, ModelSpec(type=name, epochs=3, correct_and_smooth=True)
-    train(context, store.graph("g"), PropagationSpec(), spec, live=True)
-    rescore(context, store.model("g"), store.graph("g"), live=True)
+    store.publish_model(train(context, store.graph("g"), PropagationSpec(), spec).manifest)
+    store.publish_model(rescore(context, store.model("g"), store.graph("g")).manifest)
     first, second = (store.model("g", version).predictions().read_block(0) for version in (1, 2))
     np.testing.assert_allclose(first, second, atol=1e-6)
 

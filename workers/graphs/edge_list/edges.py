@@ -32,6 +32,14 @@ from hopline.workers.tables.formats.pieces import Batch
 MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
 
 
+class UnknownNodeError(InputError):
+    """An edge leads to `node`, which no table has. `apply` may know a better remedy."""
+
+    def __init__(self, cause: str, remedy: str = "", node: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause, self.node = cause, node
+
+
 @dataclass(frozen=True)
 class MappedEdges:
     spills: list[Spill]
@@ -67,9 +75,9 @@ def map_edges(
             fault, choices = "an end of the edge is missing", "drop"
         else:
             fault, choices = _no_such_node(node, draft), "drop or --unknown-nodes add"
-        raise InputError(
-            f"{edges.table.where(row)}: {fault}. {more}. "
-            f"Correct the tables, or give --unknown-nodes {choices}."
+        cause = f"{edges.table.where(row)}: {fault}. {more}."
+        raise UnknownNodeError(
+            cause, f"Correct the tables, or give --unknown-nodes {choices}.", node
         )
     return MappedEdges([spill for run in mapped for spill in run.spills], unknown, example)
 

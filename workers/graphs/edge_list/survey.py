@@ -79,6 +79,8 @@ class Survey:
                 "width": encoder.width,
                 "missing": filled[encoder.column],
             }
+            if unseen := self.fitted.unseen.get(encoder.column):
+                found["unseen_values"] = unseen
             return fields | found | encoder.details()
 
         encoders = {encoder.column: encoder for encoder in self.fitted.encoders.columns}

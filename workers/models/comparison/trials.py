@@ -53,7 +53,7 @@ def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -
     try:
         with _watching_memory() as peak:
             start = time.perf_counter()
-            trained = train(context, unseen, candidate.propagation, spec, live=False, publish=False)
+            trained = train(context, unseen, candidate.propagation, spec, keep=False)
             seconds = time.perf_counter() - start
         made.add(trained.manifest.feature_set)  # under --inductive, of yet another digest
     finally:

@@ -1,0 +1,1 @@
+"""Comparing two versions of a model: their nodes, edges, columns and predictions."""

@@ -1,0 +1,155 @@
+"""What each input column holds, worked out from a sample of the rows that a graph stores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.workers.inference.diff.stability import Numbers, sample_rows
+from hopline.workers.tables.encoders.base import Encoder
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.formats.names import fold
+
+_VECTOR_PLACES = 8
+_WORD_BINS = 64
+
+
+@dataclass(frozen=True)
+class ColumnSample:
+    name: str
+    type: str
+    missing: float
+    """The share of all the rows that have no value."""
+    numbers: list[Numbers] = field(default_factory=list)
+    """The values that are present. For a vector, its length and then its first few places."""
+    counts: dict[str, float] = field(default_factory=dict)
+    """How often each category, tag or bucket of words occurs."""
+    others: float = 0
+    """How often a category occurs that the encoder has no feature of its own for."""
+    unseen_values: list[str] = field(default_factory=list)
+    """A few of those, as ingest met them."""
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """Encoded rows, with the report's entry for each column."""
+
+    prefix: str
+    """What goes before the name of each column."""
+    encoders: Encoders
+    features: Array
+    numbers: Array | None
+    report: list[dict[str, Any]]
+
+
+def column_samples(graph: Graph) -> Iterator[ColumnSample]:
+    """One column at a time, so that a wide table is never held."""
+    for table in STORED_TABLES[graph.manifest.kind](graph):
+        yield from _TableSample(table).columns()
+
+
+def _node_table(graph: Graph) -> list[StoredTable]:
+    encoders = Encoders.load(graph.files, graph.manifest.data)
+    numbers = graph.numbers() if encoders.numbers else None
+    return [StoredTable("", encoders, graph.features(), numbers, graph.manifest.report["columns"])]
+
+
+STORED_TABLES: dict[str, Callable[[Graph], list[StoredTable]]] = {
+    "tables": _node_table,
+    "documents": lambda graph: [],
+}
+"""The tables of each kind of graph that have columns to compare."""
+
+
+class _TableSample:
+    def __init__(self, table: StoredTable) -> None:
+        self._table, self._rows = table, sample_rows(table.features.shape[0])
+        self._panel = lru_cache(3)(partial(_read_panel, self._rows))
+
+    def columns(self) -> Iterator[ColumnSample]:
+        table, rows = self._table, max(self._table.features.shape[0], 1)
+        entries = {fold(one["name"]): one for one in table.report if one["role"] == "feature"}
+        kept = {place: column for column, place in enumerate(table.encoders.numbers)}
+        for place, (encoder, span) in enumerate(table.encoders.spans()):
+            if encoder.type == "random":
+                continue
+            entry = entries.get(fold(encoder.column), {})
+            missing = entry.get("missing", encoder.missing) / rows
+            found: dict[str, Any]
+            if table.numbers and place in kept:
+                given = self._column(table.numbers, kept[place])
+                found = {"numbers": [given[~np.isnan(given)]]}
+            elif isinstance(encoder, CategoryEncoder | TagsEncoder):
+                found = self._names(encoder, span, missing)
+            elif encoder.type == "text":
+                found = self._words(encoder, span)
+            else:
+                found = self._numbers(encoder, span, missing)
+            name, unseen = table.prefix + encoder.column, entry.get("unseen_values", [])
+            yield ColumnSample(name, encoder.type, missing, unseen_values=unseen, **found)
+
+    def _names(
+        self, encoder: CategoryEncoder | TagsEncoder, span: slice, missing: float
+    ) -> dict[str, Any]:
+        counts, named = {}, np.zeros(len(self._rows), np.bool_)
+        for place, value in enumerate(encoder.values):
+            has = self._feature(encoder, span, place) != 0
+            counts[value], named = float(has.sum()), named | has
+        if encoder.pooled:
+            others = int((self._feature(encoder, span, len(encoder.values)) != 0).sum())
+        else:
+            others = int((~named).sum()) - self._absent(encoder, span, missing, ~named).sum()
+        return {"counts": counts, "others": float(max(others, 0))}
+
+    def _words(self, encoder: Encoder, span: slice) -> dict[str, Any]:
+        """Folded into a fixed number of bins, since the number of buckets follows the rows."""
+        buckets = range(len(encoder.value_names()))
+        hits = [np.count_nonzero(self._feature(encoder, span, bucket)) for bucket in buckets]
+        bins = np.bincount(np.array(buckets) % _WORD_BINS, hits)
+        return {"counts": {str(place): count for place, count in enumerate(bins.tolist())}}
+
+    def _numbers(self, encoder: Encoder, span: slice, missing: float) -> dict[str, Any]:
+        places = range(min(len(encoder.value_names()), _VECTOR_PLACES))
+        if not places:
+            return {}
+        values = np.array([self._feature(encoder, span, place) for place in places], np.float64)
+        values = values[:, ~self._absent(encoder, span, missing, ~values.any(0))]
+        lengths = [np.linalg.norm(values, axis=0)] if encoder.type == "vector" else []
+        return {"numbers": [*lengths, *values]}
+
+    def _absent(
+        self, encoder: Encoder, span: slice, missing: float, blank: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Without a flag, a missing value is stored as zeros, and only their number is known."""
+        if encoder.missing:
+            return np.asarray(self._feature(encoder, span, encoder.width - 1) != 0)
+        return blank & (blank.cumsum() <= round(missing * len(blank)))
+
+    def _feature(self, encoder: Encoder, span: slice, place: int) -> Numbers:
+        """As it was before `--scale standard`."""
+        values = self._column(self._table.features, span.start + place)
+        if not encoder.means:
+            return values
+        mean = encoder.means[place]
+        values = values * encoder.deviations[place] + mean
+        return np.where(np.abs(values) > 1e-5 * abs(mean), values, 0)
+
+    def _column(self, array: Array, column: int) -> Numbers:
+        panel, offset = divmod(column, array.chunks[1])
+        return np.asarray(self._panel(array, panel)[offset])
+
+
+def _read_panel(rows: NDArray[np.int64], array: Array, panel: int) -> Numbers:
+    """The sorted `rows` of one panel, with a row for each of its columns."""
+    values = np.empty((array.chunks[1], len(rows)), array.dtype)
+    for block in range(array.grid[0]):
+        span = array.span(block)
+        own = slice(*rows.searchsorted([span.start, span.stop]))
+        values[:, own] = array.read_chunk((block, panel))[rows[own] - span.start].T
+    return values

@@ -1,0 +1,64 @@
+"""The differences between two versions that look like a broken feed, as sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats.names import list_names
+
+DRIFT = 0.25
+"""By the usual reading of the index, a shift from here up is a large one."""
+SHRINK = 0.2
+FLIPS = 0.2
+JUMP = 0.1
+"""The rise in a column's share of missing values, or of unseen ones."""
+_MOST_COLUMNS = 10
+
+
+def warnings_of(diff: dict[str, Any]) -> list[str]:
+    since = f"version {diff['old']}"
+    found = [
+        f"{shrinkage(diff[what]):.0%} of the {what} are missing: there are {diff[what]['new']:,}, "
+        f"and {since} has {diff[what]['old']:,}."
+        for what in ("nodes", "edges")
+        if shrinkage(diff[what]) >= SHRINK
+    ]
+    nodes = diff["nodes"]
+    if not found and nodes["removed"] >= SHRINK * nodes["old"] > 0:
+        found.append(
+            f"{nodes['removed'] / nodes['old']:.0%} of the nodes of {since} are gone, and "
+            f"{nodes['added']:,} are new. Check how the ids are spelled."
+        )
+    columns = sorted(diff["columns"], key=lambda column: -column["drift"])
+    faults = [fault for column in columns for fault in _column_faults(column, since)]
+    found += faults[:_MOST_COLUMNS]
+    if more := faults[_MOST_COLUMNS:]:
+        found.append(f"{len(more):,} more columns have changed as much. hopline diff lists them.")
+    if diff["flips"] >= FLIPS:
+        found.append(f"The predictions of {diff['flips']:.0%} of the nodes flipped since {since}.")
+    return found
+
+
+def shrinkage(counts: dict[str, int]) -> float:
+    """The share by which the number of nodes, or of edges, fell."""
+    return max(1 - counts["new"] / counts["old"], 0.0) if counts["old"] else 0.0
+
+
+def _column_faults(column: dict[str, Any], since: str) -> Iterator[str]:
+    """At most one: the cause, where it can be told."""
+    subject = f"The column {quote(column['name'])}"
+    missing, before = column["missing"], column["missing_before"]
+    if missing - before >= JUMP or missing == 1 > before:
+        state = "is empty: it is" if missing == 1 else "is"
+        shares = f"{missing:.0%} of the rows, and in {before:.0%} in {since}"
+        yield f"{subject} {state} missing in {shares}."
+    elif column["unseen"] - column["unseen_before"] >= JUMP:
+        examples = column["unseen_values"]
+        such = f", such as {list_names(examples)}" if examples else ""
+        yield f"{subject} has unseen values in {column['unseen']:.0%} of the rows{such}."
+    elif column["drift"] >= DRIFT:
+        medians = column.get("median_before"), column.get("median")
+        moved = ""
+        if None not in medians and medians[0] != medians[1]:
+            moved = f", and its median went from {medians[0]:.4g} to {medians[1]:.4g}"
+        yield f"{subject} has drifted since {since}: its index is {column['drift']:.2f}{moved}."
