@@ -34,7 +34,22 @@ def _document_files(graph: GraphManifest) -> list[str]:
     return [*corpus, *(f"words/{name}" for name in ID_FILES)]
 
 
+def linked_arrays(graph: GraphManifest) -> list[str]:
+    """Tables are numbered in the order of their names, and links in that of the report."""
+    tables, links = graph.report["tables"], graph.report["links"]
+    indexed = {graph.report["predict"], *(link["to"] for link in links)}
+    found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
+    for number, table in enumerate(sorted(tables, key=lambda table: table["name"])):
+        names = ["values", *(["times"] if table["time_column"] or table["time_link"] else [])]
+        names += ID_FILES[1:] if table["name"] in indexed else []
+        found += [f"tables/{number}/{name}" for name in names]
+    for number in range(len(links)):
+        found += [f"links/{number}/{name}" for name in ("targets", "starts", "rows", "times")]
+    return found
+
+
 _FILES_OF_KIND: dict[str, Callable[[GraphManifest], list[str]]] = {
     "tables": _edge_list_files,
     "documents": _document_files,
+    "linked": lambda graph: ["schema.json", *linked_arrays(graph)],
 }

@@ -174,6 +174,12 @@ class Graph:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/split")
 
+    def times(self) -> NDArray[np.int64] | None:
+        """Each node's time in microseconds since 1970, or None where the nodes have none."""
+        if not self.manifest.timed:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/times")
+
     def groups(self) -> Groups | None:
         """None unless the graph was read with a group column."""
         if not self.manifest.options.get("group_column"):

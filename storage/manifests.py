@@ -48,7 +48,7 @@ class VersionManifest(Manifest):
 
 class GraphManifest(VersionManifest):
     kind: str = "tables"
-    """What it was made from: tables, or documents."""
+    """What it was made from: tables (an edge list), documents, or linked (tables)."""
     nodes: int
     edges: int
     """Pairs after merging, with the input's own loops."""
@@ -76,6 +76,11 @@ class GraphManifest(VersionManifest):
     @property
     def grouped(self) -> bool:
         return bool(self.options.get("group_column"))
+
+    @property
+    def timed(self) -> bool:
+        """Whether each node has a time, as the predicted rows of linked tables may."""
+        return bool(self.report.get("timed"))
 
     def format(self) -> int:
         new_in_2 = [

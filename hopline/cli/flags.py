@@ -39,7 +39,7 @@ def add_flags(parser: ArgumentParser, spec: type[Spec], skip: Collection[str] = 
     """A flag for each field. Values stay text, for the spec to check as it checks any other."""
     group = parser.add_argument_group((spec.__doc__ or "").partition(".")[0].lower())
     for field, info in spec.model_fields.items():
-        if field not in skip:
+        if field not in skip and info.json_schema_extra != {"flag": False}:
             group.add_argument(flag_name(spec, field), **flag_settings(spec, field, info))
 
 

@@ -3,7 +3,9 @@
 import io
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from numbers import Real
+from operator import not_
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -18,6 +20,8 @@ from hopline.specs.columns import (
     Scale,
     ShortRows,
 )
+from hopline.specs.tables import MAX_TABLES, MissingTime, TableSpec, UnknownNodes, check_tables
+from hopline.specs.times import Moment
 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
@@ -28,8 +32,13 @@ KIND_OF_INPUT = {
     "nodes": "tables",
     "dataset": "tables",
     "documents": "documents",
+    "tables": "linked",
 }
 """The options that name input files, each with the kind of graph that it makes."""
+_NOT_FOR_LINKED = [
+    "edges", "nodes", "dataset", "documents", "group_column", "source_column", "target_column",
+    "weight_column", "directed", "duplicates",
+]  # fmt: skip
 
 
 class GraphSpec(Spec):
@@ -43,6 +52,18 @@ class GraphSpec(Spec):
     """A benchmark's download, in place of the tables: Planetoid, .npz, OGB, Reddit, GraphSAINT."""
     documents: str | None = Field(default=None, min_length=1)
     """A table of documents, in place of edges and nodes. The graph joins them by their words."""
+    tables: dict[str, TableSpec] = Field(
+        default={}, max_length=MAX_TABLES, exclude_if=not_, json_schema_extra={"flag": False}
+    )
+    """Linked tables by name, in place of edges and nodes. Each has a path, links and a time."""
+    predict: str | None = Field(default=None, exclude_if=not_)
+    """The linked table whose rows get predictions, and that has the labels."""
+    time_column: str | None = Field(default=None, min_length=1, exclude_if=not_)
+    """The column of each edge's time. A linked table names its own."""
+    missing_time: MissingTime = Field(default="error", exclude_if=lambda rule: rule == "error")
+    """For a row whose time is empty: refuse it, or drop it."""
+    as_of: Moment | None = Field(default=None, exclude_if=not_)
+    """Use only what was there at this time, as in 2024-01-31 or 2024-01-31T12:00:00."""
     id_column: str = "id"
     """The column of node ids."""
     label_column: str = "label"
@@ -71,7 +92,7 @@ class GraphSpec(Spec):
     """Keep the direction of each edge."""
     duplicates: Literal["max", "sum"] = "max"
     """For edges that join the same pair: keep the heaviest, or add their weights."""
-    unknown_nodes: Literal["error", "drop", "add"] = "error"
+    unknown_nodes: UnknownNodes = "error"
     """For an edge to an id that no node has: refuse it, drop it, or add the node."""
     scale: Scale = "auto"
     """Scaling before the first hop. auto standardises number and date columns and leaves vectors
@@ -126,6 +147,13 @@ class GraphSpec(Spec):
                 raise ValueError(f"--column takes NAME=TYPE, but it is {str(pair)[:80]!r}.")
         return dict(pair.rsplit("=", 1) for pair in pairs)
 
+    @field_validator("tables", mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {name: {"path": one} if isinstance(one, str) else one for name, one in value.items()}
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, value: str) -> str:
@@ -138,14 +166,31 @@ class GraphSpec(Spec):
         return value
 
     @model_validator(mode="after")
+    def _linked_tables(self) -> Self:
+        if self.predict and not self.tables:
+            raise ValueError("--predict names one of several linked tables. Give them in --config.")
+        for option in _NOT_FOR_LINKED if self.tables else ():
+            if not self.is_default(option):
+                raise ValueError(f"{option} doesn't go with linked tables. Leave it out.")
+        if self.tables and self.time_column:
+            raise ValueError("Give each linked table its own time_column, in its own section.")
+        if self.tables and self.scale == "rows":
+            raise ValueError("--scale rows doesn't go with linked tables. Give auto or none.")
+        check_tables(self.tables, self.predict)
+        for name in self.tables:
+            self.of_table(name)
+        return self
+
+    @model_validator(mode="after")
     def _one_kind_of_input(self) -> Self:
         if self.dataset and (self.edges or self.nodes):
             raise ValueError("Give either --dataset, or --edges and --nodes, and not both.")
         if self.documents and (self.dataset or self.edges or self.nodes):
             raise ValueError("--documents makes its own graph. Give no other input beside it.")
-        if not (self.edges or self.dataset or self.documents):
+        if not (self.edges or self.dataset or self.documents or self.tables):
             raise ValueError(
-                "The option edges is required: give --edges, or else --dataset or --documents."
+                "The option edges is required: give --edges, or else --dataset or --documents, "
+                "or linked tables in --config."
             )
         if not self.documents and not self.is_default("text_column"):
             raise ValueError("--text-column goes with --documents. For nodes, give --column.")
@@ -168,6 +213,15 @@ class GraphSpec(Spec):
     def edge_addresses(self) -> list[str]:
         return [self.edges] if isinstance(self.edges, str) else self.edges or []
 
+    def of_table(self, name: str) -> Self:
+        """The reading options for one linked table: its own, and else those of the graph."""
+        own = self.tables[name].reading_options()
+        for option in own.keys() & {"ignore_column", "null", "no_label"}:
+            own[option] = self._one_or_many(own[option])
+        if "encoding" in own:
+            self._known_encoding(own["encoding"])
+        return self.model_copy(update=own)
+
     def with_addresses(self, change: Callable[[str], str]) -> Self:
         """The same, with the address of each input file changed."""
         given = {option: value for option in KIND_OF_INPUT if (value := getattr(self, option))}
@@ -175,7 +229,9 @@ class GraphSpec(Spec):
 
     def without_addresses(self) -> dict[str, Any]:
         """As JSON, the options that stay the same wherever the files lie."""
-        return self.model_dump(mode="json", exclude={*KIND_OF_INPUT})
+        options = self.model_dump(mode="json", exclude={*KIND_OF_INPUT})
+        tables = {name: one.model_dump(exclude={"path"}) for name, one in self.tables.items()}
+        return options | {"tables": tables} if tables else options
 
     def is_default(self, option: str) -> bool:
         """A column that has its default name may be absent. One that the user named may not."""
@@ -193,6 +249,20 @@ def change_addresses(options: dict[str, Any], change: Callable[[str, Any], str])
         value = options.get(option)
         if isinstance(value, list | tuple):
             changed[option] = [change(f"{option}-{at}", one) for at, one in enumerate(value, 1)]
+        elif option == "tables" and isinstance(value, dict):
+            changed[option] = {
+                name: _change_path(table, partial(change, f"table-{at}"))
+                for at, (name, table) in enumerate(value.items(), 1)
+            }
         elif value is not None:
             changed[option] = change(option, value)
     return changed
+
+
+def _change_path(table: Any, change: Callable[[Any], str]) -> Any:
+    """A linked table is its options, or just its input."""
+    if isinstance(table, TableSpec):
+        return table.model_copy(update={"path": change(table.path)})
+    if isinstance(table, dict):
+        return table | {"path": change(table["path"])} if "path" in table else table
+    return change(table)

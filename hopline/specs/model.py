@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from hopline.specs.base import Name, Spec
+from hopline.specs.times import Duration
 
 ModelType = Literal[
     "sgc", "ssgc", "sign", "linear", "mlp", "trees", "auto",
@@ -38,6 +39,9 @@ class ModelSpec(Spec):
     inductive: bool = False
     """Fit the scaling and the weights on the subgraph of the training nodes, validate with the
     validation nodes added, and predict on the whole graph."""
+    label_horizon: Duration | None = None
+    """How far ahead a label of linked tables looks, as in 30d. Rows that close to the next split
+    are left out of training and validation."""
     class_weights: Literal["none", "balanced"] = "none"
     """balanced gives each class an equal share of the loss."""
     calibrate: bool = True

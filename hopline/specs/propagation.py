@@ -1,10 +1,13 @@
 """Which smoothing of the features is computed."""
 
-from typing import Literal
+from operator import not_
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hopline.specs.base import Spec
+from hopline.specs.columns import MAX_FEATURES
+from hopline.specs.times import Duration
 
 MAX_HOPS = 64
 
@@ -31,3 +34,15 @@ class PropagationSpec(Spec):
     direction: Literal[Direction, "both"] = "in"
     """On a directed graph, a node gathers from the sources of its edges (in), from their targets
     (out), or from each in turn, side by side (both)."""
+    window: list[Duration] = Field(default=[], max_length=16, exclude_if=not_)
+    """A hop into a linked table with times is also taken over the rows whose age is under this,
+    as in 30d, 12h or 2w. Default: 30d and 365d."""
+    time_step: Duration | None = Field(default=None, exclude_if=not_)
+    """On linked tables, round each row's now down to this, so that rows share the work."""
+    max_features: int | None = Field(default=None, ge=1, le=MAX_FEATURES, exclude_if=not_)
+    """The most features that the paths of linked tables give. Default: fewer as the rows grow."""
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [] if value is None else [value]

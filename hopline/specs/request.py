@@ -10,7 +10,7 @@ from hopline.specs.base import Name, Spec
 def option_name(spec: type[Spec], field: str) -> str:
     """What the command line and Python call a field: a model's `type` is `model` there."""
     extra = spec.model_fields[field].json_schema_extra
-    return str(extra.get("flag", field)) if isinstance(extra, dict) else field
+    return str(extra.get("flag") or field) if isinstance(extra, dict) else field
 
 
 def _note_withheld(schema: dict[str, Any], request: Any) -> None:

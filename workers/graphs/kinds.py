@@ -3,8 +3,10 @@
 from hopline.workers.graphs.documents.ingest import Documents
 from hopline.workers.graphs.edge_list.ingest import EdgeList
 from hopline.workers.graphs.kind import GraphKind
+from hopline.workers.graphs.linked.ingest import LinkedTables
 
 GRAPH_KINDS: dict[str, GraphKind] = {
     "tables": EdgeList(),
     "documents": Documents(),
+    "linked": LinkedTables(),
 }

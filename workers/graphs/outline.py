@@ -31,6 +31,8 @@ class Outline:
     counted_labels: int | None = None
     """Given where the budget was too small to hold the nodes' labels. `labels` then has each
     distinct label once."""
+    times: NDArray[np.int64] | None = None
+    """Each node's time in microseconds since 1970, if the nodes have times."""
 
     @property
     def labelled(self) -> int:
@@ -54,4 +56,5 @@ def outline_of(graph: Graph) -> Outline:
         graph.groups(),
         manifest.report.get("label_decimal"),
         entries=manifest.entries,
+        times=graph.times(),
     )

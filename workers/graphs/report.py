@@ -47,7 +47,28 @@ def _documents(texts: dict[str, Any]) -> Iterable[str]:
     )
 
 
-_SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {"groups": _groups, "documents": _documents}
+def _tables(tables: list[dict[str, Any]]) -> Iterable[str]:
+    for table in tables:
+        notes = [f"{table['rows']:,} rows{', named only by links' if table['from_links'] else ''}"]
+        notes += [f"from {table['first']} to {table['last']}"] if table["first"] else []
+        notes += [f"{table['dropped']:,} without a time were dropped"] if table["dropped"] else []
+        yield f"Table {table['name']}: {', '.join(notes)}"
+
+
+def _links(links: list[dict[str, Any]]) -> Iterable[str]:
+    for link in links:
+        counts = (f"{link[key]:,} {key}" for key in ("matched", "empty", "unknown") if link[key])
+        name = f"{link['table']}.{link['column']} -> {link['to']}"
+        yield f"Link {name}: {', '.join(counts) or 'no rows'}"
+
+
+_SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
+    "groups": _groups,
+    "documents": _documents,
+    "tables": _tables,
+    "links": _links,
+    "now": lambda now: [f"Every predicted row sees the tables as they stood at {now}"],
+}
 """The entries of a report that only some graphs have."""
 
 

@@ -37,7 +37,9 @@ def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> NDArray[np.int
         for split, spellings in SPELLINGS.items():
             names[:-1][is_among(text, spellings)] = split
         if names.max() == Split.NONE and (names < 0).any() and matches(text, DATE_LIKE).any():
-            return _by_date(np.append(_days(column.values, spec), np.nan)[codes], labelled, spec)
+            return split_by_date(
+                np.append(_days(column.values, spec), np.nan)[codes], labelled, spec
+            )
         reason = "is not train, val, test, a date or empty. Correct it, or give --ignore-column."
         refuse(column.values, names[:-1] < 0, reason)
     except BadValueError as error:
@@ -56,7 +58,7 @@ def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:
     return np.concatenate(list(column.map(lambda values: as_days(values, order))))
 
 
-def _by_date(days: NDArray[np.float64], labelled: Mask, spec: GraphSpec) -> NDArray[np.int8]:
+def split_by_date(days: NDArray[np.float64], labelled: Mask, spec: GraphSpec) -> NDArray[np.int8]:
     """The oldest train and the newest test. Nodes of one date stay together."""
     dated = ~np.isnan(days)
     counted = np.sort(days[dated & labelled] if (dated & labelled).any() else days[dated])

@@ -1,0 +1,126 @@
+"""The tables of a linked graph: their files, their links and their times."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from string import digits
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hopline.specs.base import Spec
+from hopline.specs.columns import MAX_FEATURES, ColumnType, DateOrder, Decimal, Quote, ShortRows
+
+MAX_TABLES = 256
+MAX_LINKS = 64
+"""Of one table."""
+
+MissingTime = Literal["error", "drop"]
+UnknownNodes = Literal["error", "drop", "add"]
+
+
+def _inherited(**limits: Any) -> Any:
+    """An option that is that of the whole graph unless the table sets it."""
+    return Field(default=None, exclude_if=lambda value: value is None, **limits)
+
+
+class TableSpec(Spec):
+    """One of several linked tables. A reading option that it leaves out is the graph's."""
+
+    path: str = Field(min_length=1)
+    """A file, a folder of parts or a glob."""
+    links: dict[str, str] = Field(default={}, max_length=MAX_LINKS)
+    """For each column that holds the ids of a table's rows, that table."""
+    time_link: str | None = Field(default=None, min_length=1)
+    """A column of links. Each row has the time of the row that it links to."""
+    time_column: str | None = _inherited(min_length=1)
+    """The column of each row's time."""
+    missing_time: MissingTime | None = _inherited()
+    id_column: str | None = _inherited()
+    label_column: str | None = _inherited()
+    split_column: str | None = _inherited()
+    ignore_column: list[str] | str | None = _inherited()
+    column: dict[str, ColumnType] | None = _inherited()
+    unknown_nodes: UnknownNodes | None = _inherited()
+    max_width: int | None = _inherited(ge=1, le=MAX_FEATURES)
+    encoding: str | None = _inherited()
+    null: list[str | int | float] | str | None = _inherited()
+    no_label: list[str | int | float] | str | None = _inherited()
+    quote: Quote | None = _inherited()
+    short_rows: ShortRows | None = _inherited()
+    no_header: bool | None = _inherited()
+    decimal: Decimal | None = _inherited()
+    date_order: DateOrder | None = _inherited()
+
+    def reading_options(self) -> dict[str, Any]:
+        """Those that it sets for itself."""
+        return self.model_dump(exclude={"path", "links", "time_link"})
+
+
+def did_you_mean(wrong: str, names: Iterable[str]) -> str:
+    """A sentence that names the nearest of `names`, or else lists them."""
+    spelled = {name.casefold(): name for name in names}
+    if nearest := get_close_matches(wrong[:200].casefold(), spelled, 1):
+        return f"Did you mean {spelled[nearest[0]]!r}?"
+    shown = ", ".join(map(repr, [*spelled.values()][:20]))
+    return f"The choices are: {shown or 'none'}{', ...' if len(spelled) > 20 else ''}."
+
+
+def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
+    """Refuse what is wrong without a look at the files. Without `predict`, they may be a part."""
+    if predict is None:
+        return
+    if predict not in tables:
+        raise ValueError(
+            f"predict names {predict[:80]!r}, which is no table. {did_you_mean(predict, tables)}"
+        )
+    for name, table in tables.items():
+        for column, target in table.links.items():
+            _check_target(tables, name, column, target)
+    for name in tables:
+        _check_time_link(tables, name)
+
+
+def _check_target(tables: Mapping[str, TableSpec], name: str, column: str, target: str) -> None:
+    """A link may name a table that has no file. One that all but names another is misspelt."""
+    if target in tables:
+        return
+    # The table that holds the link is no candidate: order_items may well link to orders.
+    others = {other.casefold(): other for other in tables if other != name}
+    others |= {name.casefold(): name} if abs(len(name) - len(target)) <= 1 else {}
+    # Nor is one of a numbered series: zone1 and zone2 are two tables.
+    stem = target.casefold().rstrip(digits)
+    apart = [
+        other for other in others if other == target.casefold() or other.rstrip(digits) != stem
+    ]
+    close = get_close_matches(target[:200].casefold(), apart, 1, 0.8)
+    if not target.strip() or (close and abs(len(close[0]) - len(target)) <= 2):
+        raise ValueError(
+            f"Table {name!r}, links.{column}: there is no table {target[:80]!r}. "
+            f"{did_you_mean(target, others.values())} If it is a table that only links name, "
+            "give it a name less like the others."
+        )
+
+
+def _check_time_link(tables: Mapping[str, TableSpec], name: str) -> None:
+    chain = [name]
+    while column := (table := tables[chain[-1]]).time_link:
+        start = f"Table {chain[-1]!r}, time_link:"
+        if table.time_column:
+            raise ValueError(f"{start} the table has a time_column too. Keep one of the two.")
+        if column not in table.links:
+            raise ValueError(
+                f"{start} {column[:80]!r} is not one of its links. "
+                f"{did_you_mean(column, table.links)}"
+            )
+        target = table.links[column]
+        if target in chain:
+            raise ValueError(
+                f"{start} the time_links go in a circle: {' -> '.join([*chain, target])}. "
+                "Give one of these tables a time_column instead."
+            )
+        if target not in tables or not (tables[target].time_column or tables[target].time_link):
+            raise ValueError(
+                f"{start} {column!r} leads to {target!r}, which has no times. Give that table a "
+                "time_column, or leave time_link out."
+            )
+        chain.append(target)

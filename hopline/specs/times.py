@@ -1,0 +1,57 @@
+"""Spans of time such as `30d`, and moments such as `2024-01-31`, as options take them."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+_DURATION = re.compile(r"(\d{1,10}) ?(s|min|h|d|w)")
+_LONGEST = timedelta(days=365_000)
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def duration_microseconds(duration: str) -> int:
+    found = _DURATION.fullmatch(duration)
+    assert found
+    return int(found[1]) * _SECONDS[found[2]] * 1_000_000
+
+
+def moment_microseconds(moment: datetime) -> int:
+    """Since 1970, in UTC."""
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def format_moment(microseconds: int) -> str:
+    """As ISO 8601, and the date alone at midnight."""
+    return (_EPOCH + microseconds * _MICROSECOND).isoformat().removesuffix("T00:00:00")
+
+
+def _as_duration(value: Any) -> str:
+    text = f"{value.total_seconds():.0f}s" if isinstance(value, timedelta) else str(value)
+    found = _DURATION.fullmatch(text.strip().lower())
+    if not found or not 0 < duration_microseconds(found[0]) <= _LONGEST // _MICROSECOND:
+        raise ValueError(
+            f"{text[:80]!r} is not a span of time. Give a whole number above 0 with s, min, h, d "
+            "or w, as in 30d, of up to 1,000 years."
+        )
+    return found[1] + found[2]
+
+
+def _as_moment(value: Any) -> datetime:
+    try:
+        moment = value if isinstance(value, date) else datetime.fromisoformat(str(value).strip())
+        if not isinstance(moment, datetime):
+            return datetime.combine(moment, time())
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{str(value)[:80]!r} is not a time. Write it as 2024-01-31 or 2024-01-31T12:00:00."
+        ) from None
+
+
+Duration = Annotated[str, BeforeValidator(_as_duration)]
+Moment = Annotated[datetime, BeforeValidator(_as_moment)]
+"""In UTC, without a zone."""
