@@ -11,6 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs import Graph, Split
 from hopline.workers.graphs.outline import Outline, outline_of
+from hopline.workers.models.backtest import hold_out_latest, leave_gaps
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Codes, Task
 
@@ -49,6 +50,8 @@ class Examples:
     test: Part
     stand_in: bool
     """Whether `val` was taken from the table's `train`."""
+    times: NDArray[np.int64] | None = None
+    """Of every node, if the nodes have times."""
 
     @property
     def count(self) -> int:
@@ -103,7 +106,10 @@ def divide(
         split = given * labelled
         if stand_in := not (split == Split.VAL).any():
             train = split == Split.TRAIN
-            split[train] = deal(train, [0.9])[train]
+            if outline.times is None or not hold_out_latest(split, outline.times):
+                split[train] = deal(train, [0.9])[train]
+    if spec.label_horizon and outputs is None:
+        leave_gaps(split, outline.times, spec.label_horizon)
     rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]
     if outputs is None and not len(rows[0]):
         raise InputError(
@@ -112,7 +118,7 @@ def divide(
         )
     task.prepare(labels[rows[0]], outputs)
     train_part, val, test = (Part(part, task.targets(labels[part])) for part in rows)
-    return Examples(task, train_part, val, test, stand_in)
+    return Examples(task, train_part, val, test, stand_in, outline.times)
 
 
 def _deal(

@@ -10,10 +10,11 @@ from hopline.storage.graphs import Graph
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.propagate.linked.propagator import LinkedPropagator
 from hopline.workers.propagate.pooling import pool
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import smoothed
-from hopline.workers.propagate.stage import effective, stored
+from hopline.workers.propagate.stage import effective, propagate, stored
 from hopline.workers.runtime.context import Context
 
 
@@ -67,6 +68,8 @@ def column_blocks(
     linear = config.propagation.filter != "statistics" and graph.manifest.kind != "linked"
     if linear and not getattr(config.spec, "label_features", False):
         return None
+    if graph.manifest.kind == "linked":
+        return LinkedPropagator().feature_blocks(graph, config.propagation)
     return np.arange(features.shape[1])
 
 
@@ -74,6 +77,8 @@ def features_for(
     context: Context, graph: Graph, config: TrainingConfig, parts: list[str], scratch: str
 ) -> Array:
     """What `config`'s model reads. It comes from a stored feature set if there is one."""
+    if not config.model_type.has_raw_input:
+        return propagate(context, graph, config.propagation).feature_set.values()
     features = config.model_type.raw_input(graph)
     if config.propagates:
         spec, key = effective(config.propagation, graph.manifest), f"{scratch}/features"

@@ -46,7 +46,7 @@ class TrainingConfig:
     def propagates(self) -> bool:
         """Whether it needs a feature set."""
         default_hops = self.model_type.propagation_defaults.get("hops")
-        ignores_graph = self.propagation.hops == default_hops == 0
+        ignores_graph = self.model_type.has_raw_input and self.propagation.hops == default_hops == 0
         return self.model_type.precomputed and not ignores_graph
 
     @property
@@ -67,6 +67,8 @@ class ModelType(ABC):
     propagation_defaults: Mapping[str, Any] = {}
     precomputed = True
     """Whether it is fitted to a feature set. If not, it is given X and reads the graph itself."""
+    has_raw_input = True
+    """Whether its graph stores an X, which a model of no hops reads in place of a feature set."""
     needs_subgraphs = True
     """Whether, under --inductive, it must be given the subgraph of the training nodes."""
 

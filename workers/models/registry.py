@@ -18,6 +18,7 @@ from hopline.workers.models.types.fastgcn import FastGcn
 from hopline.workers.models.types.gat import Gat
 from hopline.workers.models.types.gcn import Gcn
 from hopline.workers.models.types.linear import Linear
+from hopline.workers.models.types.linked import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
 from hopline.workers.models.types.mixhop import MixHop
 from hopline.workers.models.types.mlp import Mlp
 from hopline.workers.models.types.sage import Sage
@@ -52,6 +53,8 @@ class KindModels:
     types: Mapping[str, ModelType]
     compared: list[ModelName]
     """Those that `compare` trains unless it is given --models."""
+    noun: str | None = None
+    """What a refusal calls this kind of graph, if not by its name."""
 
 
 KIND_MODELS: dict[str, KindModels] = {
@@ -66,15 +69,26 @@ KIND_MODELS: dict[str, KindModels] = {
         },
         compared=["linear", "sgc"],
     ),
+    "linked": KindModels(
+        {
+            "auto": LinkedAuto(),
+            "trees": LinkedTrees(),
+            "sgc": LinkedLinear(),
+            "ssgc": LinkedLinear(),
+            "sign": LinkedMlp(hops=2),
+            "linear": LinkedLinear(hops=0),
+            "mlp": LinkedMlp(hops=0),
+        },
+        compared=["linear", "sgc", "sign", "trees"],
+        noun="linked tables: a graph network needs one table of nodes and one of edges",
+    ),
 }
 
 
 def get_model_type(name: str, graph_kind: str) -> ModelType:
-    types = KIND_MODELS[graph_kind].types
+    types, noun = KIND_MODELS[graph_kind].types, KIND_MODELS[graph_kind].noun or graph_kind
     if name not in types:
-        raise InputError(
-            f"{name} can't be trained on {graph_kind}. Use --model {' or '.join(types)}."
-        )
+        raise InputError(f"{name} can't be trained on {noun}. Use --model {' or '.join(types)}.")
     return types[name]
 
 

@@ -13,6 +13,7 @@ from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
+from hopline.workers.models.backtest import find_periods
 from hopline.workers.models.decoders import OutputDecoder
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Outputs
@@ -52,6 +53,8 @@ def store_predictions(
     (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
     splits = {"train": examples.train, "val": examples.val, "test": examples.test}
+    periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
+    splits |= {period.first: examples.test.take(period.examples) for period in periods}
     scorer, tasks = _Scorer(outputs, calibration, decoder, task, target), []
     for run in _runs(context, target):
         rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
@@ -62,6 +65,8 @@ def store_predictions(
         if len(part):
             evidence = _joined([found.pop(name) for found in runs if name in found])
             metrics[name] = {"nodes": len(part)} | task.metrics(evidence)
+    for period in periods:
+        metrics["test"].setdefault("periods", []).append(period.entry(metrics.pop(period.first)))
     return metrics
 
 

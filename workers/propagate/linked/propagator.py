@@ -55,7 +55,7 @@ class LinkedPropagator:
         windows = windows_of(spec)[::-1]
         return PropagationSpec(
             hops=spec.hops,
-            filter="statistics" if spec.filter == "statistics" else "power",
+            filter=spec.filter if spec.filter == "statistics" else "power",
             window=windows if timed and windows != DEFAULT_WINDOWS else [],
             time_step=spec.time_step if timed else None,
             max_features=spec.max_features,

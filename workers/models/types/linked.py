@@ -1,0 +1,41 @@
+"""The types of model on linked tables, which have feature sets and no X or adjacency."""
+
+from hopline.errors import InputError
+from hopline.workers.models.model_type import ModelType, TrainingConfig
+from hopline.workers.models.types.auto import Auto
+from hopline.workers.models.types.linear import Linear
+from hopline.workers.models.types.mlp import Mlp
+from hopline.workers.models.types.trees import Trees
+
+
+class _OnPaths(ModelType):
+    has_raw_input = False
+
+    def check(self, config: TrainingConfig) -> None:
+        if config.spec.inductive:
+            raise InputError(
+                "--inductive is for an edge list. On linked tables, times keep later rows out of "
+                "training: give the tables a time_column, and leave --inductive out."
+            )
+        if config.spec.correct_and_smooth:
+            raise InputError(
+                "Linked tables have no edges to smooth over. Leave --correct-and-smooth out, or "
+                "give --label-features in its place."
+            )
+        super().check(config)
+
+
+class LinkedLinear(_OnPaths, Linear):
+    defaults = {**Linear.defaults, "unit_rows": False}
+
+
+class LinkedMlp(_OnPaths, Mlp):
+    defaults = {**Mlp.defaults, "unit_rows": False}
+
+
+class LinkedTrees(_OnPaths, Trees):
+    propagation_defaults = {"filter": "statistics"}
+
+
+class LinkedAuto(_OnPaths, Auto):
+    defaults = {**Auto.defaults, "unit_rows": False}
