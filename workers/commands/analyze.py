@@ -8,32 +8,35 @@ from hopline.specs.studies import AnalyzeRequest
 from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
+from hopline.workers.commands.budget import check_analyze
 from hopline.workers.graphs.homophily import homophily
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.examples import choose_examples
-from hopline.workers.models.stage import check_budget, validate
+from hopline.workers.models.stage import validate
+from hopline.workers.propagate.spectrum import largest_eigenvalues
 from hopline.workers.propagate.stage import feature_count
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.libraries import SCIPY_LINALG
 from hopline.workers.runtime.progress import Prefixed
 
 
 def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
-    # SciPy's eigensolver is slow to load, and no other command needs it.
-    from hopline.workers.propagate.spectrum import largest_eigenvalues
-
+    context = context.holding(SCIPY_LINALG.loaded_bytes)
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, propagation, spec = chosen.graph, request.propagation, request.model
     feature_count(graph, propagation)  # refuses a kind of graph that has no feature sets
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
-    config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
+    longest = propagation.model_copy(update={"hops": max(request.max_hops, 1)})
+    config = with_defaults(longest, spec, graph.manifest.kind, graph.manifest.grouped)
     groups, metric, swept = graph.groups(), None, False
-    if ((groups.labels if groups else graph.labels()) != UNLABELLED).any():
+    labelled = ((groups.labels if groups else graph.labels()) != UNLABELLED).any()
+    check_analyze(context, config if labelled else None, graph)
+    if labelled:
         examples = choose_examples(graph, spec)
-        check_budget(context, graph, config, examples, "analyze this graph")
         metric = examples.task.metric
         swept = bool(examples.task.learnable(examples.val.targets).any())
-    # torch is loaded only by the sweep, so that these have the whole budget.
+        del examples
     (loops, no_loops), converged = largest_eigenvalues(context, graph, propagation.self_loops)
     alike = homophily(context, graph, spec.task if metric and not groups else None)
     return {

@@ -9,12 +9,14 @@ from hopline.specs.studies import CompareRequest
 from hopline.storage.comparisons import save_comparison
 from hopline.storage.graph_choice import choose_graph
 from hopline.storage.summaries import graph_summary
+from hopline.workers.commands.budget import check_train
 from hopline.workers.models.comparison.candidates import candidates
 from hopline.workers.models.comparison.trials import Trial, run_trial
 from hopline.workers.models.comparison.verdict import judge
+from hopline.workers.models.config import with_defaults
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.libraries import TORCH
+from hopline.workers.runtime.libraries import Library
 
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
@@ -22,18 +24,21 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     graph = chosen.graph
     entered = candidates(request, graph.manifest)
     task = choose_examples(graph, request.model).task
-    # Unlike in `train`, torch is already loaded while the features are propagated.
-    context = context.holding(TORCH.loaded_bytes)
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
     trials: dict[str, list[Trial]] = {}
+    loaded: set[Library] = set()
+    kind, grouped = graph.manifest.kind, graph.manifest.grouped
     refusals = {candidate.type: candidate.refusal for candidate in entered if candidate.refusal}
     # The networks come last, so that what PyG holds is in no other model's peak.
     for candidate in sorted(entered, key=lambda candidate: candidate.is_network):
         if not candidate.refusal:
             try:
-                trials[candidate.type] = [
-                    run_trial(context, graph, candidate, seed) for seed in seeds
-                ]
+                config = with_defaults(candidate.propagation, candidate.spec, kind, grouped)
+                # Unlike in `train`, libraries are already loaded while features are propagated.
+                held = context.holding(sum(one.loaded_bytes for one in loaded | config.libraries))
+                check_train(held, config, graph)
+                loaded |= config.libraries
+                trials[candidate.type] = [run_trial(held, graph, candidate, seed) for seed in seeds]
             except InputError as error:
                 refusals[candidate.type] = str(error)
     names = [candidate.type for candidate in entered]

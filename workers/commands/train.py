@@ -5,9 +5,11 @@ from typing import Any
 from hopline.specs.requests import RunRequest, TrainRequest
 from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
+from hopline.workers.commands.budget import check_train
 from hopline.workers.commands.like import options_like
 from hopline.workers.commands.publishing import judge, publish, result_of
 from hopline.workers.models import stage
+from hopline.workers.models.config import with_defaults
 from hopline.workers.runtime.context import Context
 
 
@@ -15,6 +17,9 @@ def train(request: TrainRequest, context: Context) -> dict[str, Any]:
     if request.like:
         request = options_like(request, context.store.model(request.like).manifest)
     chosen = choose_graph(context.store, request.name, request.graph_version)
+    manifest = chosen.graph.manifest
+    config = with_defaults(request.propagation, request.model, manifest.kind, manifest.grouped)
+    check_train(context, config, chosen.graph)
     return train_on(chosen.graph, request, context, chosen.warnings)
 
 

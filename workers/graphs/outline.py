@@ -1,14 +1,15 @@
 """What is known of a graph before the heavy work, and the least memory that the work needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.specs.graph import Decimal
-from hopline.storage.graphs import UNLABELLED, Graph, Groups
+from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,13 @@ class Outline:
         if self.counted_labels is not None:
             return self.counted_labels
         return int(np.count_nonzero((self.groups or self).labels != UNLABELLED))
+
+    def by_distinct_labels(self) -> Self:
+        """With one training example for each distinct label, which takes no memory by the node."""
+        labels = np.arange(len(self.classes), dtype=np.int32)
+        split = np.full(len(labels), Split.TRAIN, np.int8)
+        distinct = replace(self, labels=labels, split=split, groups=None, times=None)
+        return replace(distinct, counted_labels=self.labelled)
 
 
 BudgetCheck = Callable[[Outline], None]

@@ -17,6 +17,8 @@ from hopline.workers.models.tasks.base import Codes, Task
 
 CHOOSING_NODE_BYTES = 24
 """What dealing out the splits holds for each node: its hash, a sorted copy and some flags."""
+SPLIT_BYTES = 8
+"""A labelled node's row and target, which are held while the features are propagated."""
 EXAMPLE_BYTES = 48
 """The most that training holds for each labelled node, to measure the predictions."""
 CALIBRATION_VALUES = 1 << 20

@@ -5,7 +5,6 @@ graph is taken as A plus its transpose.
 """
 
 import numpy as np
-import scipy.linalg
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import Direction, SelfLoops
@@ -31,6 +30,8 @@ def largest_eigenvalues(
     context: Context, graph: Graph, self_loops: SelfLoops
 ) -> tuple[list[float], bool]:
     """With `self_loops` and with none added, and whether both converged."""
+    import scipy.linalg  # slow to load, and no other command needs it
+
     context.budget.require(NODE_BYTES * graph.manifest.nodes, "find this graph's spectrum")
     context.progress.start("Finding the spectrum", 0)
     s = _Smoother(graph, self_loops, context.cores)

@@ -23,10 +23,15 @@ def _load_pyg() -> None:
     import torch_geometric.nn  # noqa: F401
 
 
+def _load_scipy_linalg() -> None:
+    import scipy.linalg  # noqa: F401
+
+
 def _load_lightgbm() -> None:
     import lightgbm  # noqa: F401
 
 
+SCIPY_LINALG = Library(16 * MIB, _load_scipy_linalg)
 TORCH = Library(136 * MIB, _load_torch)
 TORCH_OPTIMIZERS = Library(80 * MIB, _load_torch_optimizers)
 PYG = Library(96 * MIB, _load_pyg)

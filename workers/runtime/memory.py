@@ -44,7 +44,7 @@ class Budget:
     def tasks_at_once(self, shared: int, each: int, work: str) -> int:
         """How many tasks of `each` bytes fit beside `shared` bytes. Refuses if none does."""
         self.require(shared + each, work)
-        return (self.available_bytes - shared) // max(each, 1)
+        return max((self.available_bytes - shared) // max(each, 1), 1)
 
 
 def free_memory() -> int:

@@ -113,7 +113,7 @@ def test_the_command_prints_a_table_and_draws(session, store, tmp_path, capsys):
         ({"self_loops": "none"}, "with and without loops"),
         ({"max_hops": 17}, "max_hops"),
         ({"plot": "g.txt"}, r"ends in \.png"),
-        ({"memory": "200MiB"}, "too small to analyze"),
+        ({"memory": "140MiB"}, "too small to analyze"),
     ],
 )
 def test_bad_options_are_refused(session, options, message):

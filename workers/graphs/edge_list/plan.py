@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.graphs import Split
 from hopline.workers.graphs.adjacency import SORTING_BYTES_PER_NODE, sorting_bytes
 from hopline.workers.graphs.columns import fitting_bytes, random_encoder
 from hopline.workers.graphs.edge_list.edges import MAP_BYTES
@@ -19,7 +18,7 @@ from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import decoding_bytes
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.graphs.roles import NodeTable
-from hopline.workers.runtime.memory import Budget
+from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.coding import merge_values
@@ -28,6 +27,7 @@ from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEnco
 from hopline.workers.tables.encoders.fitted import fit_encoder
 from hopline.workers.tables.table import TASK_BYTES
 
+SURVEY_BYTES = 224 * MIB
 _SAMPLE_ROWS = 1 << 13
 
 
@@ -37,18 +37,22 @@ class ShortOfMemoryError(InputError):
 
 @dataclass(frozen=True)
 class SurveyBudget(Budget):
-    """Notes what each step asks for. It allows what even the smallest graph needs."""
+    """Notes what each step asks for, and lets a step of up to SURVEY_BYTES run on any budget.
+
+    A budget that is too small is then refused once, with the needs of every step known.
+    """
 
     asked: list[int] = field(default_factory=lambda: [0])
 
     @classmethod
     def raised(cls, budget: Budget) -> Self:
-        return cls(max(budget.total, budget.reserved + MAP_BYTES), budget.reserved)
+        return cls(budget.total, budget.reserved)
 
     def require(self, needed: int, work: str) -> None:
         self.asked.append(needed)
         try:
-            super().require(needed, work)
+            if needed > SURVEY_BYTES:
+                super().require(needed, work)
         except InputError as error:
             raise ShortOfMemoryError(str(error)) from None
 
@@ -84,10 +88,10 @@ def guess_outline(
         keys.merging_bytes + building_bytes(nodes, width, numbers, entries, weighted),
     )
     classes = _guess_classes(keys, spec)
-    labels = np.arange(len(classes), dtype=np.int32)
     counted = sum(run.given for run in keys.columns["label"].runs) if len(classes) else 0
-    split = np.full(len(classes), Split.TRAIN, np.int8)
-    return Outline(nodes, width, labels, classes, split, None, None, least, entries, counted)
+    unread = np.empty(0, np.int32)
+    outline = Outline(nodes, width, unread, classes, None, None, None, least, entries, counted)
+    return outline.by_distinct_labels()
 
 
 def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> pa.Array:
