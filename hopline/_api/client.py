@@ -17,9 +17,9 @@ from hopline._api.client_records import (
     Predictions,
     State,
     as_json,
-    as_rows,
     explanation_frames,
     predictions_frame,
+    score_body,
 )
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
@@ -198,12 +198,12 @@ class Client:
     @overload
     def score(
         self, model: str, nodes: Any, edges: Any = ..., *, version: int | None = ...,
-        frame: Literal[False] = ...,
+        tables: Mapping[str, Any] | None = ..., frame: Literal[False] = ...,
     ) -> Predictions: ...
     @overload
     def score(
         self, model: str, nodes: Any, edges: Any = ..., *, version: int | None = ...,
-        frame: Literal[True],
+        tables: Mapping[str, Any] | None = ..., frame: Literal[True],
     ) -> "DataFrame": ...
     # fmt: on
     def score(
@@ -213,10 +213,11 @@ class Client:
         edges: Any = (),
         *,
         version: int | None = None,
+        tables: Mapping[str, Any] | None = None,
         frame: bool = False,
     ) -> "Predictions | DataFrame":
         """Predictions for new nodes. Each table is a list of dictionaries, a frame or Arrow."""
-        body = {"nodes": as_rows(nodes, "nodes"), "edges": as_rows(edges, "edges")}
+        body = score_body(nodes, edges, tables)
         path = f"models/{check_name(model)}/score"
         answer = cast(Predictions, self._send("POST", path, body, version=version))
         return predictions_frame(answer) if frame else answer

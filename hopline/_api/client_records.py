@@ -131,6 +131,13 @@ def as_rows(table: Any, what: str) -> Sequence[Any]:
     return list(as_arrow(table, what).to_pylist())
 
 
+def score_body(nodes: Any, edges: Any, tables: Mapping[str, Any] | None) -> dict[str, Any]:
+    body: dict[str, Any] = {"nodes": as_rows(nodes, "nodes"), "edges": as_rows(edges, "edges")}
+    if tables:
+        body["tables"] = {name: as_rows(rows, name) for name, rows in tables.items()}
+    return body
+
+
 def predictions_frame(answer: Predictions) -> "DataFrame":
     rows = [
         {key: value for key, value in record.items() if key != "probabilities"}

@@ -1,7 +1,7 @@
 """`hopline.open`: a store, with a method for each command."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
-from hopline._api.client_records import as_rows
+from hopline._api.client_records import score_body
 from hopline._api.frames import as_addresses
 from hopline.errors import InputError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes
@@ -139,11 +139,12 @@ class Session:
         nodes: Any,
         edges: Any = (),
         *,
+        tables: Mapping[str, Any] | None = None,
         version: int | None = None,
         max_edges: int = MAX_EDGES,
     ) -> Result:
         """Predictions for new `nodes` with their `edges`: dictionaries, frames or Arrow tables."""
-        new = NewNodes.parse({"nodes": as_rows(nodes, "nodes"), "edges": as_rows(edges, "edges")})
+        new = NewNodes.parse(score_body(nodes, edges, tables))
         limit = ExplainSpec.parse({"max_edges": max_edges}).max_edges
         return dict(from_json(self._answers(model, version).score(new, limit)))
 

@@ -16,6 +16,8 @@ class NewNodes(Spec):
     """Each has an `id` and raw columns. A column that is left out is missing."""
     edges: list[dict[str, Any]] = Field(default=[], fail_fast=True)
     """Each has a `source`, a `target`, and a `weight` unless that is 1."""
+    tables: dict[str, list[dict[str, Any]]] = {}
+    """For a model of linked tables: new rows of its other tables, by table."""
 
 
 class ExplainSpec(Spec):

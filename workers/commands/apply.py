@@ -71,4 +71,12 @@ def reading_options(model: ModelManifest, given: GraphSpec) -> GraphSpec:
         raise InputError(f"The model {model.name!r} has no groups. Leave out --group-column.")
     # Which of a dataset's splits was used says nothing of tables.
     unused = {*KIND_OF_INPUT} if given.dataset else {*KIND_OF_INPUT, "split_index"}
-    return GraphSpec.parse({key: before[key] for key in before.keys() - unused} | changed)
+    for name, table in changed.get("tables", {}).items():
+        changed["tables"][name] = before["tables"].get(name, {}) | table
+    if absent := sorted(before.get("tables", {}).keys() - changed.get("tables", {}).keys()):
+        raise InputError(
+            f"The model {model.name!r} also needs the table {absent[0]!r}. Give every table, or "
+            "add one day's rows with hopline update."
+        )
+    inherited = {key: before[key] for key in before.keys() - unused - {"as_of"}}
+    return GraphSpec.parse(inherited | changed)

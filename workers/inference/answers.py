@@ -44,6 +44,8 @@ class Answers:
         """As JSON, what the same weights give the new nodes on the grown graph."""
         if isinstance(self._answerer, str):
             raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
+        if request.tables and "tables" not in self.lookup.manifest.input.options:
+            raise self._refusal("has no linked tables. Give nodes and edges, and leave tables out.")
         self.lookup.renderer.check_size(len(request.nodes))
         with np.errstate(over="ignore", invalid="ignore"):
             try:

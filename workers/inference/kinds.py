@@ -7,6 +7,7 @@ from hopline.workers.inference.documents import DocumentAnswers
 from hopline.workers.inference.groups import GroupAnswers
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kind import Answerer
+from hopline.workers.inference.linked import LinkedAnswers
 from hopline.workers.models.registry import head_of
 from hopline.workers.models.stored_head import Head
 
@@ -19,8 +20,14 @@ def _edge_list_answerer(model: Model) -> Answerer | str:
     return f"is a graph network ({model.manifest.type})"
 
 
+def _linked_answerer(model: Model) -> Answerer | str:
+    head = head_of(model)
+    return LinkedAnswers(model, head) if head else "can't score a row of features on its own"
+
+
 ANSWERERS: dict[str, Callable[[Model], Answerer | str]] = {
     "tables": _edge_list_answerer,
     "documents": DocumentAnswers,
+    "linked": _linked_answerer,
 }
 """Each gives what answers for a model, or else the reason why nothing can."""

@@ -72,7 +72,7 @@ class NewNodeReader:
         edges = [self._edge_roles.sort(edge) for edge in request.edges]
         ids = unused_ids(self.ids, nodes)
         ends = [
-            _as_id(edge.get((role, "")), f"The {role} of edge {number}")
+            as_id(edge.get((role, "")), f"The {role} of edge {number}")
             for number, edge in enumerate(edges, 1)
             for role in ("source", "target")
         ]
@@ -151,7 +151,7 @@ def unused_ids(known: IdIndex, nodes: list[Cells]) -> list[str]:
 
 def new_ids(given: list[Any]) -> list[str]:
     """The ids of a request's nodes, which must be distinct."""
-    ids = [_as_id(node, f"The id of node {number}") for number, node in enumerate(given, 1)]
+    ids = [as_id(node, f"The id of node {number}") for number, node in enumerate(given, 1)]
     last = {node: place for place, node in enumerate(ids)}
     if len(last) < len(ids):
         repeated = next(node for place, node in enumerate(ids) if last[node] != place)
@@ -174,7 +174,7 @@ class Roles:
 
     def sort(self, record: Record) -> Cells:
         found: Cells = {}
-        for key, value in _cells(record):
+        for key, value in record_cells(record):
             if not (role := self._known.get(key) or self._folded.get(fold(key))):
                 raise InputError(
                     f"The graph's {self._table} have no column {quote(key)}. They have: "
@@ -186,13 +186,13 @@ class Roles:
         return found
 
 
-def _cells(record: Record, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+def record_cells(record: Record, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
     """As in a JSON file, an object inside a record gives columns such as `address.city`."""
     for key, given in record.items():
         name = f"{prefix}{key}"
         value = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
         if isinstance(value, dict) and depth < _MAX_DEPTH:
-            yield from _cells(value, f"{name}.", depth + 1)
+            yield from record_cells(value, f"{name}.", depth + 1)
         elif isinstance(value, list | tuple) and {list, dict}.isdisjoint(map(type, value)):
             yield name, list(value)
         elif isinstance(value, list | tuple | dict):
@@ -201,7 +201,7 @@ def _cells(record: Record, prefix: str = "", depth: int = 1) -> Iterator[tuple[s
             yield name, value
 
 
-def _as_id(value: Any, what: str) -> str:
+def as_id(value: Any, what: str) -> str:
     if isinstance(value, str) and value:
         value.encode()  # raises for a lone surrogate
         return value

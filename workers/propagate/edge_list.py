@@ -21,8 +21,18 @@ _MANY_ENTRIES = 1 << 30
 """Stands for the size of an adjacency that has not been built yet."""
 
 
+def refuse_path_options(spec: PropagationSpec) -> None:
+    for option in ("window", "time_step", "max_features"):
+        if getattr(spec, option):
+            flag = option.replace("_", "-")
+            raise InputError(
+                f"--{flag} is for linked tables, and this graph is none. Leave it out."
+            )
+
+
 class EdgeListPropagator:
     def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        refuse_path_options(spec)
         idle = set() if graph.directed else {"direction"}
         if not POLYNOMIALS[spec.filter].uses_alpha:
             idle.add("alpha")
@@ -32,6 +42,7 @@ class EdgeListPropagator:
         return graph.manifest.features * sections(spec)
 
     def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
+        refuse_path_options(spec or PropagationSpec())
         sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
         copies_of_x = 1 + sections(spec) if spec else 1
         return Needs(least_bytes(sizes, spec), sizes.stored_bytes * copies_of_x)

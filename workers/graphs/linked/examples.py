@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
-from hopline.specs.times import moment_microseconds
 from hopline.storage.graphs import UNLABELLED, Split
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.linked.roles import LinkedTable, naming_table
-from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, TableFiles
+from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, TableFiles, latest_now
 from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.splits import split_by_date
@@ -63,10 +61,6 @@ def read_predicted(
             f"--val-from and --test-from split by time. Give the table {own.name!r} a time_column."
         )
     return PredictedRows(nodes, rows, times, min(_last_training(nodes, times), latest_now(spec)))
-
-
-def latest_now(spec: GraphSpec) -> int:
-    return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
 
 
 def _last_training(nodes: Nodes, times: Times | None) -> int:

@@ -18,7 +18,6 @@ from hopline.workers.graphs.linked.assembly import Span, assemble, reversing_byt
 from hopline.workers.graphs.linked.examples import (
     BYTES_PER_ROW,
     PredictedRows,
-    latest_now,
     read_predicted,
 )
 from hopline.workers.graphs.linked.fitting import learn_schema
@@ -30,7 +29,7 @@ from hopline.workers.graphs.linked.roles import (
     open_tables,
 )
 from hopline.workers.graphs.linked.schema import Schema
-from hopline.workers.graphs.linked.stored import TableFiles
+from hopline.workers.graphs.linked.stored import TableFiles, latest_now
 from hopline.workers.graphs.linked.values import store_values
 from hopline.workers.graphs.outline import BudgetCheck, Outline
 from hopline.workers.runtime.context import Context

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.specs.graph import GraphSpec
+from hopline.specs.times import moment_microseconds
 from hopline.storage import arrays
 from hopline.storage.files import Files
 from hopline.storage.ids import IdIndex
@@ -106,6 +108,10 @@ class StoredTables:
     def examples(self) -> tuple[Rows, Times]:
         """The row of the predicted table that each of the graph's nodes is, and its now."""
         return self.load(f"{self.stored.data}/examples"), self.load(f"{self.stored.data}/nows")
+
+
+def latest_now(spec: GraphSpec) -> int:
+    return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
 
 
 def take(values: NDArray[Any], rows: Rows, absent: int) -> NDArray[Any]:

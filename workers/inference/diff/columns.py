@@ -1,17 +1,28 @@
 """Each input column's drift from one graph to another, and its missing and unseen shares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from hopline.storage.graphs import Graph
-from hopline.workers.inference.diff.samples import ColumnSample, column_samples
+from hopline.workers.inference.diff.linked import linked_samples
+from hopline.workers.inference.diff.samples import ColumnSample, node_samples
 from hopline.workers.inference.diff.stability import Shares, decile_shares, stability_index
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""
 _EXAMPLES = 5
+_SAMPLERS: dict[str, Callable[[Graph], Iterator[ColumnSample]]] = {
+    "tables": node_samples,
+    "documents": lambda graph: iter(()),
+    "linked": linked_samples,
+}
+"""The columns that each kind of graph has to compare."""
+
+
+def column_samples(graph: Graph) -> Iterator[ColumnSample]:
+    return _SAMPLERS[graph.manifest.kind](graph)
 
 
 def compare_columns(old: Graph, new: Graph) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """What each input column holds, worked out from a sample of the rows that a graph stores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -16,8 +16,8 @@ from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEnco
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold
 
-_VECTOR_PLACES = 8
-_WORD_BINS = 64
+VECTOR_PLACES = 8
+WORD_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -40,31 +40,18 @@ class ColumnSample:
 class StoredTable:
     """Encoded rows, with the report's entry for each column."""
 
-    prefix: str
-    """What goes before the name of each column."""
     encoders: Encoders
     features: Array
     numbers: Array | None
     report: list[dict[str, Any]]
 
 
-def column_samples(graph: Graph) -> Iterator[ColumnSample]:
+def node_samples(graph: Graph) -> Iterator[ColumnSample]:
     """One column at a time, so that a wide table is never held."""
-    for table in STORED_TABLES[graph.manifest.kind](graph):
-        yield from _TableSample(table).columns()
-
-
-def _node_table(graph: Graph) -> list[StoredTable]:
-    encoders = Encoders.load(graph.files, graph.manifest.data)
+    encoders, report = Encoders.load(graph.files, graph.manifest.data), graph.manifest.report
     numbers = graph.numbers() if encoders.numbers else None
-    return [StoredTable("", encoders, graph.features(), numbers, graph.manifest.report["columns"])]
-
-
-STORED_TABLES: dict[str, Callable[[Graph], list[StoredTable]]] = {
-    "tables": _node_table,
-    "documents": lambda graph: [],
-}
-"""The tables of each kind of graph that have columns to compare."""
+    table = StoredTable(encoders, graph.features(), numbers, report["columns"])
+    return _TableSample(table).columns()
 
 
 class _TableSample:
@@ -91,7 +78,7 @@ class _TableSample:
                 found = self._words(encoder, span)
             else:
                 found = self._numbers(encoder, span, missing)
-            name, unseen = table.prefix + encoder.column, entry.get("unseen_values", [])
+            name, unseen = encoder.column, entry.get("unseen_values", [])
             yield ColumnSample(name, encoder.type, missing, unseen_values=unseen, **found)
 
     def _names(
@@ -111,11 +98,11 @@ class _TableSample:
         """Folded into a fixed number of bins, since the number of buckets follows the rows."""
         buckets = range(len(encoder.value_names()))
         hits = [np.count_nonzero(self._feature(encoder, span, bucket)) for bucket in buckets]
-        bins = np.bincount(np.array(buckets) % _WORD_BINS, hits)
+        bins = np.bincount(np.array(buckets) % WORD_BINS, hits)
         return {"counts": {str(place): count for place, count in enumerate(bins.tolist())}}
 
     def _numbers(self, encoder: Encoder, span: slice, missing: float) -> dict[str, Any]:
-        places = range(min(len(encoder.value_names()), _VECTOR_PLACES))
+        places = range(min(len(encoder.value_names()), VECTOR_PLACES))
         if not places:
             return {}
         values = np.array([self._feature(encoder, span, place) for place in places], np.float64)

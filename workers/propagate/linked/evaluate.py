@@ -5,7 +5,7 @@ are the same at every now are gathered once for all the queries of a row. Only t
 a further hop into a timed table, are worked out for each pair of a query and a member.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -69,9 +69,12 @@ def follow(tables: Tables, link: int, rows: Rows, nows: Times) -> Rows:
 
 
 class Evaluator:
-    def __init__(self, tables: Tables, memory_bytes: int = 0) -> None:
-        """`memory_bytes` is for the answers that it remembers."""
+    def __init__(
+        self, tables: Tables, memory_bytes: int = 0, spend: Callable[[int], None] | None = None
+    ) -> None:
+        """`memory_bytes` is for remembering answers. `spend` is told of members to be read."""
         self._tables, self._room = tables, memory_bytes
+        self._spend = spend or (lambda members: checkpoint())
         self._remembered: dict[tuple[HopBlock, int, int], Matrix] = {}
         self._remembered_bytes = 0
 
@@ -85,10 +88,6 @@ class Evaluator:
                 matrix = ((nows[:, None] / _SECOND + matrix) / (DAY / _SECOND)).astype(np.float32)
             kernels.scatter(matrix, index, block.places, out)
         return out
-
-    def spend(self, values: int) -> None:
-        """Called before each piece of work, with the values that it reads."""
-        checkpoint()
 
     def _gather(self, block: Block, joined: dict[tuple[int, ...], Rows], nows: Times) -> _Gathered:
         """`joined` has the rows that some joins lead to, and gains those of this block."""
@@ -160,6 +159,7 @@ class Evaluator:
         for lists in _batches(stops - starts, most):
             own = slice(firsts[lists.start], firsts[lists.stop])
             sizes = stops[lists] - starts[lists]
+            self._spend(int(sizes.sum()))
             moved = starts[lists] - (sizes.cumsum() - sizes)
             bounds = (
                 queries.bounds[own]
@@ -175,7 +175,6 @@ class Evaluator:
             }
             nows = nows.repeat(sizes)
             for one in wanted:
-                self.spend(len(nows) * len(one.block.places))
                 gathered = self._gather(one.block, joined, nows)
                 _take_statistics(one, gathered, bounds, queries.nows[own], None, out[own])
 
@@ -197,7 +196,7 @@ class Evaluator:
                 carried = kernels.no_totals(len(out[own]), windows, width)
                 for start in range(0, max(int(bounds[own, -1].max()), 1), most):
                     rows = np.array(members[start : start + most])
-                    self.spend(len(rows) * width)
+                    checkpoint()
                     gathered = self._gather(one.block, {(): rows}, np.full(len(rows), now))
                     within = (bounds[own] - start).clip(0, len(rows))
                     _take_statistics(one, gathered, within, query_nows[own], carried, out[own])

@@ -1,0 +1,76 @@
+"""Scores of new rows of linked tables, and explanations by the features of their paths."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.answering import NewNodes
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.models import Model
+from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, StoredTables, Tables, latest_now
+from hopline.workers.inference.linked_rows import GrownTables, NewRowReader
+from hopline.workers.inference.neighbourhood import EdgeAllowance
+from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.models.stored_head import RowModel
+from hopline.workers.propagate.linked.evaluate import Evaluator
+from hopline.workers.propagate.linked.rows import plan_features
+from hopline.workers.tables.times import NEVER, Times
+
+
+class LinkedAnswers:
+    """Both compute whole rows of features, by the code that computed the feature set."""
+
+    def __init__(self, model: Model, head: RowModel) -> None:
+        self._graph = graph = model.graph()
+        self._head, self.why_not_explainable = head, head.why_not_explainable
+        self._tables = StoredTables.open(graph.files, graph.manifest.data)
+        self._plan = plan_features(graph, PropagationSpec(**model.manifest.propagation))
+        self._ids = graph.ids()
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        predict = self._tables.schema.predict
+        if request.edges:
+            raise InputError(
+                "Linked tables have no edges. Give each link as a column of its row, and new rows "
+                'of other tables as "tables": {NAME: [...]}.'
+            )
+        check_size(len(request.nodes), self._plan.selection.width)
+        others = request.tables.get(predict, [])
+        grown = self._reader.read(request.tables | {predict: [*request.nodes, *others]})
+        ids = [*grown.new[predict].ids][: len(request.nodes)]
+        rows = grown.new[predict].first + np.arange(len(ids), dtype=np.int32)
+        features = self._features(grown, rows, self._nows(grown, rows), allowance)
+        return Scored(ids, self._head.logits(features), grown.unknown)
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
+        """The only node is the row itself: the names of the features say where they come from."""
+        rows, nows = (values[row : row + 1] for values in self._tables.examples())
+        [features] = self._features(self._tables, rows, nows, allowance)
+        by_feature, bias = self._head.contributions(features, output)
+        node, whole = self._ids.to_arrow()[row : row + 1], by_feature.sum(keepdims=True)
+        names = self._plan.selection.names
+        return Contributions(node, whole, np.zeros(1, np.int64), names, by_feature, bias)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        return []
+
+    @cached_property
+    def _reader(self) -> NewRowReader:
+        return NewRowReader(self._graph, self._tables)
+
+    def _features(
+        self, tables: Tables, rows: Rows, nows: Times, allowance: EdgeAllowance
+    ) -> Floats:
+        return self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, nows)
+
+    def _nows(self, grown: GrownTables, rows: Rows) -> Times:
+        """As they would be had the rows been in the tables of this version."""
+        schema, latest = grown.schema, latest_now(self._reader.spec)
+        if schema.predicted.timed:
+            return np.minimum(grown.times(schema.predict, rows), latest)
+        now = int(self._tables.examples()[1][0])
+        for new in grown.new.values() if latest == END_OF_TIME else ():
+            now = int(new.times[new.times != NEVER].max(initial=now))
+        return np.full(len(rows), now)
