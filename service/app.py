@@ -26,6 +26,7 @@ from hopline.service.routes import (
     probes,
     uploads,
 )
+from hopline.service.routes.examples import add_parameter_examples
 from hopline.service.served import ServedModels
 from hopline.service.shortcut import LookupShortcut
 from hopline.service.siblings import Siblings
@@ -53,6 +54,7 @@ class _Api(FastAPI):
             if "const" in schema.get("properties", {}).get("kind", {}):
                 schema["required"] = sorted({"kind", *schema.get("required", [])})
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        add_parameter_examples(document)
         document["security"] = [{"token": []}, {}]
         return document
 

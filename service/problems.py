@@ -4,6 +4,7 @@ import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -17,6 +18,7 @@ from hopline.service.lanes import BusyError
 from hopline.specs.base import describe_fault
 from hopline.storage.queue import QueueFullError
 from hopline.workers.jobs.inputs import ForbiddenError
+from hopline.workers.jobs.wording import Wording
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +41,22 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    fields: list[str] | None = None
+    """For a job that is refused, the fields of its body that are at fault."""
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    fields: list[str] | None = None,
+) -> Response:
     detail = redact(detail).encode(errors="backslashreplace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, fields=fields)
     retry = {"Retry-After": "5"} if status in (429, 503) else {}
-    return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+    return Response(
+        body.model_dump_json(exclude_none=True), status, {**retry, **(headers or {})}, MEDIA_TYPE
+    )
 
 
 def add_error_handlers(app: FastAPI) -> None:
@@ -54,11 +65,23 @@ def add_error_handlers(app: FastAPI) -> None:
         app.add_exception_handler(kind, _answer)
 
 
+def _refusal(request: Request, status: int, detail: str, fields: list[str], body: Any) -> Response:
+    """That of a job speaks of its body, as the failure of a job does."""
+    if request.url.path != "/v1/jobs" or not isinstance(body, dict) or status >= 500:
+        return problem(status, detail)
+    found = Wording(body, request.app.state.backend.sandbox).reword(detail)
+    return problem(status, found.detail, fields=found.fields or fields)
+
+
 async def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
-        return problem(422, " ".join(map(describe_fault, error.errors()[:_MAX_FAULTS])))
+        faults = error.errors()[:_MAX_FAULTS]
+        # A job's fault is located by "body", the job's kind, and then the field.
+        paths = ([step for step in fault["loc"][2:] if isinstance(step, str)] for fault in faults)
+        fields = [".".join(path) for path in paths if path]
+        return _refusal(request, 422, " ".join(map(describe_fault, faults)), fields, error.body)
     if isinstance(error, ClientDisconnect):
         return problem(400, "The client hung up before it was answered.")
     if isinstance(error, BusyError):
@@ -67,7 +90,7 @@ async def _answer(request: Request, error: Exception) -> Response:
         if isinstance(error, kind):
             if status >= 500:
                 log.error("%s", error)
-            return problem(status, str(error))
+            return _refusal(request, status, str(error), [], getattr(request.state, "job", None))
     if isinstance(error, OSError):
         log.error("%s", error)
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

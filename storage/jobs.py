@@ -46,6 +46,8 @@ class JobProgress(_Record):
 class JobError(_Record):
     cause: Literal["input", "damage", "disk_full", "unavailable", "crash"]
     detail: str
+    fields: list[str] = []
+    """Those of the job's body that the detail names, such as `graph.edges`."""
 
     @property
     def is_transient(self) -> bool:

@@ -1,4 +1,8 @@
-"""Files sent to the API for jobs to read: `uploads/ID/NAME`, addressed as `upload://ID/NAME`."""
+"""Files sent to the API for jobs to read, addressed as `upload://ID/NAME`.
+
+The address has the name that the file was sent with. It is stored as `uploads/ID/SAFE`, where SAFE
+is that name in characters that suit any file system.
+"""
 
 import re
 import uuid
@@ -7,18 +11,22 @@ from hopline.errors import InputError
 
 UPLOADS = "uploads"
 SCHEME = "upload://"
-_ADDRESS = re.compile(rf"{SCHEME}([0-9a-f]{{32}}/[A-Za-z0-9][A-Za-z0-9._-]*)")
+_NAME = r"(?!\.+\Z)[^/\\\x00-\x1f\x7f-\x9f]{1,204}"
+_ADDRESS = re.compile(rf"{SCHEME}([0-9a-f]{{32}})/({_NAME})")
 
 
 def new_address(filename: str) -> str:
-    """The name is kept for its suffix and for messages, with only safe characters."""
-    if re.search(r"[/\\\x00-\x1f]", filename) or not filename.strip("."):
+    if not re.fullmatch(_NAME, filename):
         raise InputError(f"{filename!r} can't name an upload. Give a file's name, with no folder.")
-    name = re.sub(r"[^A-Za-z0-9._-]", "_", filename)
-    return f"{SCHEME}{uuid.uuid4().hex}/{name if name[0].isalnum() else 'file' + name}"
+    return f"{SCHEME}{uuid.uuid4().hex}/{filename}"
 
 
 def upload_key(address: str) -> str:
-    if not (match := _ADDRESS.fullmatch(address)) or len(address) > 300:
+    if not (match := _ADDRESS.fullmatch(address)):
         raise InputError(f"{address[:200]!r} is not an address that POST /v1/uploads gave.")
-    return f"{UPLOADS}/{match[1]}"
+    safe = re.sub(r"[^A-Za-z0-9._-]", "_", match[2])
+    return f"{UPLOADS}/{match[1]}/{safe if safe[0].isalnum() else 'file' + safe}"
+
+
+def own_name(address: str) -> str:
+    return address.rpartition("/")[2]

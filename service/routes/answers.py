@@ -3,29 +3,20 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
-from fastapi.openapi.models import Example
 
 from hopline.service.backend import backend_of
 from hopline.service.bodies import JsonResponse, JsonRoute
+from hopline.service.routes import examples
 from hopline.specs.answering import ExplainSpec, NewNodes
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
-
-_EXAMPLES = {
-    "one node": Example(
-        value={
-            "nodes": [{"id": "new-1", "age": 31, "country": "NO"}],
-            "edges": [{"source": "new-1", "target": "u7"}],
-        }
-    )
-}
 
 
 @router.post("/{name}/score")
 async def score(
     request: Request,
     name: str,
-    new: Annotated[NewNodes, Body(openapi_examples=_EXAMPLES)],
+    new: Annotated[NewNodes, Body(openapi_examples=examples.SCORES)],
     version: int | None = None,
 ) -> Response:
     """Predictions for nodes that aren't in the graph, as if they and their edges had been added."""

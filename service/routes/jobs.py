@@ -9,7 +9,6 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, HTTPException, Query, Request, Response
-from fastapi.openapi.models import Example
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
@@ -17,6 +16,7 @@ from hopline.errors import NotFoundError, UnavailableError
 from hopline.service.backend import Backend, backend_of
 from hopline.service.bodies import JsonRoute
 from hopline.service.clients import client_of
+from hopline.service.routes import examples
 from hopline.service.streams import HeldStream
 from hopline.specs.base import Name
 from hopline.specs.requests import Request as JobRequest
@@ -27,11 +27,6 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
 
 _POLL = 0.25
 _KEEP_ALIVE = 15
-_TABLES = {"edges": "edges.csv", "nodes": ["nodes.csv"]}
-_EXAMPLES = {
-    "run": Example(value={"kind": "run", "name": "shop", "graph": _TABLES}),
-    "train": Example(value={"kind": "train", "name": "shop", "propagation": {"hops": 3}}),
-}
 
 
 class JobPage(BaseModel):
@@ -42,14 +37,14 @@ class JobPage(BaseModel):
 @router.post("", status_code=202)
 async def submit_job(
     request: Request,
-    wanted: Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)],
+    wanted: Annotated[JobRequest, Body(openapi_examples=examples.JOBS)],
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern="^[ -~]{1,255}$")] = None,
 ) -> Job:
     """Queue a job. Sent again with the same `Idempotency-Key`, it gives the same job."""
     backend = backend_of(request)
     # Options that were not given stay so, since a model type has its own defaults for them.
-    body = wanted.model_dump(mode="json", exclude_unset=True)
+    request.state.job = body = wanted.model_dump(mode="json", exclude_unset=True)
 
     def submit() -> Job:
         if earlier := backend.queue.replay(body, idempotency_key):

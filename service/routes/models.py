@@ -1,13 +1,14 @@
 """Models, their versions, and the choice of the one that is served."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from hopline.service.backend import WithBackend
 from hopline.service.bodies import JsonRoute
+from hopline.service.routes import examples
 from hopline.specs.base import Spec
 from hopline.storage import upkeep
 from hopline.storage.damage import Damage
@@ -38,7 +39,11 @@ def get_model(name: str, backend: WithBackend, version: int | None = None) -> di
 
 
 @router.put("/{name}/live")
-async def choose_live(name: str, body: LiveVersion, backend: WithBackend) -> dict[str, Any]:
+async def choose_live(
+    name: str,
+    body: Annotated[LiveVersion, Body(openapi_examples=examples.LIVE_VERSIONS)],
+    backend: WithBackend,
+) -> dict[str, Any]:
     """Serve this version, until another is chosen or a newer one is published as live."""
     answer = await run_in_threadpool(upkeep.choose_live, backend.store, name, body.version)
     backend.served.note_choice(name)

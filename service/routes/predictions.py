@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import Field, StrictInt, StrictStr
 
 from hopline.service.backend import backend_of
 from hopline.service.bodies import JsonResponse, JsonRoute
+from hopline.service.routes import examples
 from hopline.specs.base import Spec
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
@@ -28,7 +29,10 @@ async def look_up(
 
 @router.post("/{name}/predictions")
 async def look_up_batch(
-    request: Request, name: str, batch: Batch, version: int | None = None
+    request: Request,
+    name: str,
+    batch: Annotated[Batch, Body(openapi_examples=examples.BATCHES)],
+    version: int | None = None,
 ) -> Response:
     """The prediction for each of `nodes`. Unknown ids are listed in `missing`."""
     backend = backend_of(request)

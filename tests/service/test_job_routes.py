@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from hopline.storage.jobs import JobProgress
 from hopline.storage.uploads import upload_key
 
@@ -54,7 +56,23 @@ def test_an_ended_job_cannot_be_cancelled(client, queue, refusal):
         refusal(client.get(f"/v1/jobs/{path}"), 404)
 
 
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"graph": {"edges": "edges.csv", "split_index": 1}}, "graph.split_index"),
+        ({"graph": {"edges": "edges.csv"}, "propagation": {"hops": -1}}, "propagation.hops"),
+        ({"graph": {"edges": "../../edges.csv"}}, "graph.edges"),
+    ],
+)
+def test_a_refused_job_names_its_field_and_no_path_of_the_server(client, root, body, field):
+    refused = client.post("/v1/jobs", json={"kind": "run", "name": "g"} | body).json()
+    assert field in refused["fields"]
+    assert str(root) not in refused["detail"]
+    assert "--" not in refused["detail"].replace("server's --", "")
+
+
 def test_an_upload_is_stored_whole_under_a_safe_name(client, store):
     answer = client.post("/v1/uploads?filename=_mé edges.csv", content=iter([b"a,", b"b"])).json()
-    assert answer["address"].endswith("/file_m__edges.csv")
+    assert answer["address"].endswith("/_mé edges.csv")
+    assert upload_key(answer["address"]).endswith("/file_m__edges.csv")
     assert Path(store.files.url(upload_key(answer["address"]))).read_bytes() == b"a,b"

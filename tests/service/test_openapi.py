@@ -1,4 +1,4 @@
-"""Schemathesis sends what the OpenAPI document allows, and what it doesn't."""
+"""The OpenAPI document: its examples, what it allows, and what it doesn't."""
 
 import subprocess
 
@@ -16,6 +16,39 @@ values = ["m"]
 [parameters]
 "path.name" = { dictionary = "names", probability = 0.5 }
 """
+
+
+def example_requests(document, job):
+    """What /docs sends when nothing is changed, with each example of a body in turn."""
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            given = {"path": {"id": job}, "query": {}}
+            for parameter in operation.get("parameters", []):
+                if parameter["required"] and parameter["name"] != "id":
+                    given[parameter["in"]][parameter["name"]] = parameter["example"]
+            request = {"method": method, "url": path.format(**given["path"])}
+            request["params"] = given["query"]
+            content = operation.get("requestBody", {}).get("content", {})
+            if "application/json" in content:
+                examples = content["application/json"]["examples"].values()
+                yield from (request | {"json": example["value"]} for example in examples)
+            elif not path.endswith("/cancel"):  # the job has ended
+                yield request
+
+
+@pytest.mark.slow
+def test_every_example_works_on_the_demo(tmp_path):
+    subprocess.run([program("hopline"), "demo"], cwd=tmp_path, check=True, capture_output=True)
+    with Api(tmp_path) as api:
+        api.result(job := api.submit({"kind": "estimate", "name": "demo"}))
+        requests = [*example_requests(api.http.get("/openapi.json").json(), job)]
+        assert len(requests) > 20
+        # Jobs go first: a comparison or a second version can't be shown before there is one.
+        for request in sorted(requests, key=lambda request: request["url"] != "/v1/jobs"):
+            response = api.http.request(**request)
+            assert response.is_success, (request, response.text)
+            if response.status_code == 202:
+                api.result(response.json()["id"])
 
 
 @pytest.mark.cluster

@@ -84,12 +84,20 @@ def test_uploads_become_feature_rows(api):
     assert "'z'" in api.http.get("/v1/graphs/path/features?node=a&node=z").json()["detail"]
 
 
-def test_bad_input_fails_once_and_names_the_row(api):
-    edges = upload(api, "edges.csv", "source,target\n0,1\n1,nobody\n")
+@pytest.mark.parametrize(
+    "name", ["关系 [2]*.csv", "\u06cc\u0627\u0644\u200c\u0647\u0627 --hops.csv"]
+)
+def test_bad_input_fails_once_and_names_the_upload_the_row_and_the_field(api, folder, name):
+    edges = upload(api, name, "source,target\n0,1\n1,nobody --seed\n")
     graph = {"edges": edges, "nodes": ["nodes.parquet"]}
     job = api.finish(api.submit({"kind": "ingest", "name": "bad", "graph": graph}))
     assert (job["state"], job["attempt"], job["error"]["cause"]) == ("failed", 1, "input")
-    assert "nobody" in job["error"]["detail"]
+    detail, fields = job["error"]["detail"], job["error"]["fields"]
+    assert {"graph.edges", "graph.unknown_nodes"} <= set(fields)
+    for wanted in (name, "'nobody --seed'", "`graph.unknown_nodes`"):
+        assert wanted in detail
+        detail = detail.replace(wanted, "")
+    assert "--" not in detail and "/" not in detail
     assert api.http.get("/v1/graphs/bad").status_code == 404
 
 

@@ -53,12 +53,12 @@ class InputSandbox:
             )
 
     def _locate(self, address: str) -> str:
-        if not address or not address.isprintable() or len(address) > 4096:
-            raise InputError(f"{address[:200]!r} is not a path. Check its spelling.")
         if address.startswith(SCHEME):
             if not self.files.exists(key := upload_key(address)):
                 raise InputError(f"There is no upload at {address}. Upload the file again.")
             return self.files.url(key)
+        if not address or not address.isprintable() or len(address) > 4096:
+            raise InputError(f"{address[:200]!r} is not a path. Check its spelling.")
         if address.startswith("s3://"):
             self.check(address)
             return address

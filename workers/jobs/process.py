@@ -22,9 +22,10 @@ from hopline.specs.requests import Request
 from hopline.storage.jobs import Job, JobError, JobProgress
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
-from hopline.storage.store import Store
+from hopline.storage.store import Store, open_files
 from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.logs import log_as_json
+from hopline.workers.jobs.wording import Wording
 from hopline.workers.runtime.disk import NoRoomError
 from hopline.workers.runtime.progress import Progress
 
@@ -55,7 +56,7 @@ def run_job(assignment: Assignment, pipe: Connection) -> None:
         try:
             outcome = from_json(to_json(_execute(assignment, worker), inf_nan_mode="null"))
         except Exception as error:
-            outcome = _explain(error)
+            outcome = _reworded(_explain(error), assignment)
         worker.send(worker.progress)
         worker.send(outcome)
     finally:
@@ -94,6 +95,12 @@ def _explain(error: Exception) -> JobError:
         return JobError(cause="unavailable", detail=detail)
     log.error("The job raised an unexpected error", exc_info=error)
     return JobError(cause="crash", detail=f"{type(error).__name__}: {detail}")
+
+
+def _reworded(error: JobError, assignment: Assignment) -> JobError:
+    sandbox = InputSandbox(assignment.job.reach, open_files(assignment.store))
+    found = Wording(assignment.job.request, sandbox).reword(error.detail)
+    return JobError(cause=error.cause, detail=found.detail, fields=found.fields)
 
 
 class _WorkerPipe(Progress):

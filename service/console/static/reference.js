@@ -70,6 +70,7 @@ function trial(api, method, path, parameters, media, body) {
   const inputs = parameters.map((parameter) => {
     const many = parameter.schema.type === "array";
     const input = el(many ? "textarea" : "input", { required: parameter.required, spellcheck: "false" });
+    input.value = [parameter.example ?? []].flat().join("\n");
     const hint = [`In the ${parameter.in}: `, typeOf(parameter.schema), ". ", meaning(parameter.schema), many && " One on each line."];
     return { parameter, input, node: field(parameter.name, input, hint) };
   });
