@@ -24,8 +24,7 @@ def fit(problem: Problem, method: Callable[[Problem, Rows, Rows], Fit]) -> Fit:
         if standardiser:
             standardiser.fill_in(rows)
         if problem.train.spec.unit_rows:
-            lengths = np.sqrt(np.einsum("ij,ij->i", rows.features, rows.features))
-            np.divide(rows.features, lengths.clip(min=LEAST_LENGTH)[:, None], out=rows.features)
+            to_unit_length(rows)
         if standardiser:
             np.multiply(rows.features, standardiser.scales, out=rows.features)
     sample = train.features[:: -(-train.features.size // _SAMPLE_VALUES)]
@@ -34,6 +33,11 @@ def fit(problem: Problem, method: Callable[[Problem, Rows, Rows], Fit]) -> Fit:
     found = method(problem, train, val)
     weights = standardiser.fold(found.weights) if standardiser else found.weights
     return replace(found, weights=weights, importance=spreads * _reach(found.weights))
+
+
+def to_unit_length(rows: Rows) -> None:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows.features, rows.features))
+    np.divide(rows.features, lengths.clip(min=LEAST_LENGTH)[:, None], out=rows.features)
 
 
 def _reach(weights: Weights) -> NDArray[np.float64]:

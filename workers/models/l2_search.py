@@ -8,9 +8,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from hopline.workers.models.objective import Rows
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 
 T = TypeVar("T")
+
+L2_RANGE = 3, -9
+"""In half powers of ten, times the features' total variance over the number of rows, so that
+units don't matter."""
+PATIENCE = 2
+"""A head's search ends after so many values in a row that don't lower the validation loss."""
+LEAST_GAIN = 1e-3
+"""A smaller relative fall of the validation loss counts as none."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,18 @@ class L2Search(Generic[T]):
             if idle == self.patience:
                 break
         return best
+
+
+def search_l2(
+    attempt: Callable[[float], tuple[T, Logits]], unit: float, val: Rows
+) -> tuple[float, T, list[dict[str, float]]]:
+    """For a linear head, from strong to weak: the best L2, its model, and all that were tried."""
+    if len(val) == 0:
+        return unit, attempt(unit)[0], []
+    search = L2Search(val.task, val.targets, attempt, PATIENCE, LEAST_GAIN)
+    strongest, *weaker = l2_grid(unit, *L2_RANGE)
+    best = search.walk(search.attempt(strongest), weaker)
+    return best.l2, best.result, search.tried
 
 
 def l2_grid(unit: float, strongest: int, weakest: int) -> list[float]:

@@ -2,50 +2,87 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
+from hopline.workers.models import heads, large_fit
+from hopline.workers.models.cluster_rows import ClusterRows
 from hopline.workers.models.curvature import Covariance, centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
-from hopline.workers.models.l2_search import L2Search, l2_grid
+from hopline.workers.models.l2_search import L2_RANGE, LEAST_GAIN, l2_grid, search_l2
 from hopline.workers.models.lbfgs import Vector, follow
 from hopline.workers.models.objective import Rows
 from hopline.workers.models.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.row_space import RowSpace
 from hopline.workers.models.tasks.base import Logits
 
-T = TypeVar("T")
 Fitted = tuple[Vector, Vector, dict[str, Any]]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
+Method = Callable[[Problem, Rows, Rows], Fitted]
 
-L2_RANGE = 3, -9
-"""In half powers of ten, times the features' total variance over the number of rows, so that
-units don't matter."""
-PATIENCE = 2
-"""The search ends after so many values in a row that don't lower the validation loss."""
-LEAST_GAIN = 1e-3
-"""A smaller relative fall of the validation loss counts as none."""
-TOLERANCE, SEARCH_TOLERANCE, LARGE_TOLERANCE = 1e-8, 1e-4, 3e-4
+TOLERANCE, SEARCH_TOLERANCE = 1e-8, 1e-4
 WIDE_FIT, WIDE_TOLERANCE = 1e7, 1e-6
 """Rows times columns from which the last digits aren't worth their passes."""
-LARGE_FIT = 5e8
-"""Rows times columns times outputs. From here on passes are dear, and a fit with a given L2 also
-ends once EARLY_PATIENCE steps haven't lowered the validation loss, unless --epochs is given."""
 EARLY_PATIENCE = 5
+"""A large fit with a given L2 ends once so many steps haven't lowered the validation loss, unless
+--epochs is given."""
 
 
-def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
+def fit(problem: Problem) -> Fit:
+    given, examples = problem.train, problem.examples
+    sizes = len(examples.train), given.features.shape[1], given.outputs
+    if given.spec.optimizer == "adam":
+        return heads.fit(problem, partial(_fit, _by_adam))
+    if given.spec.l2 is not None or not len(examples.val) or not large_fit.is_large(*sizes):
+        return heads.fit(problem, partial(_fit, _by_lbfgs))
+    stride = large_fit.sample_stride(*sizes)
+    # Missing values and scales are learnt from all the rows, so those must come to this process.
+    if given.context.cluster.local or given.context.device != "cpu" or given.blocks is not None:
+        return heads.fit(problem, partial(_fit, partial(_from_sample, stride)))
+    few = replace(
+        examples,
+        train=examples.train.take(slice(None, None, stride)),
+        val=examples.val.take(examples.calibration_sample),
+    )
+    return heads.fit(replace(problem, examples=few), partial(_fit, partial(_on_cluster, problem)))
+
+
+def _fit(method: Method, problem: Problem, train: Rows, val: Rows) -> Fit:
     # Each thread takes its own rows, which is faster than sharing a product as narrow as this.
     with threadpool_limits(1, "blas"):
-        method = _by_adam if problem.train.spec.optimizer == "adam" else _by_lbfgs
         parameters, means, training = method(problem, train, val)
         validation = val.take(problem.examples.calibration_sample).logits(parameters)
     weight = np.ascontiguousarray(parameters[:, :-1].T, np.float32)
     bias = (parameters[:, -1] - parameters[:, :-1] @ means).astype(np.float32)
     return Fit({"weight": weight, "bias": bias}, training, validation)
+
+
+def _from_sample(stride: int, problem: Problem, train: Rows, val: Rows) -> Fitted:
+    problem.train.context.progress.start("Fitting", 0)
+    sample = train.take(slice(None, None, stride))
+    means = column_means(sample)
+    centre(val, means)
+    variances = centre(train, means)
+    unit = _l2_unit(variances, len(train))
+    parameters, training = large_fit.fit_large(problem, train, sample, val, variances, unit)
+    return parameters, means, training
+
+
+def _on_cluster(whole: Problem, _: Problem, sample: Rows, val: Rows) -> Fitted:
+    """The same fit, with only the sample and the validation rows in this process."""
+    means = column_means(sample)
+    centre(val, means)
+    centre(sample, means)
+    train, variances = ClusterRows.select(whole, means)
+    whole.train.context.progress.start("Fitting", 0)
+    unit = _l2_unit(variances, len(train))
+    parameters, training = large_fit.fit_large(whole, train, sample, val, variances, unit)
+    return parameters, means, training
 
 
 def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
@@ -55,7 +92,7 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
     centre(val, means)
     variances = centre(train, means)
     unit, steps = _l2_unit(variances, len(train)), spec.epochs or 500
-    large = train.features.size * train.outputs >= LARGE_FIT
+    large = large_fit.is_large(len(train), train.features.shape[1], train.outputs)
     early = large and spec.l2 is not None and spec.epochs is None and len(val) > 0
     space = None if large else RowSpace.of(train)
     lift: Callable[[Vector], Vector] = space.lift if space else np.copy
@@ -66,19 +103,19 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
         covariance = Covariance.of(train, variances, stops_early=early)
     minimiser = HeadMinimiser(train, covariance, progress.advance)
     wide = train.features.size >= WIDE_FIT
-    tolerance = LARGE_TOLERANCE if large else WIDE_TOLERANCE if wide else TOLERANCE
-    point, l2 = minimiser.start(), spec.l2
+    tolerance = large_fit.TOLERANCE if large else WIDE_TOLERANCE if wide else TOLERANCE
+    point, l2 = minimiser.start(train.task.first_bias(train.targets)), spec.l2
     tried: list[dict[str, float]] = []
     if l2 is None:
         latest, sample = point, val.take(problem.examples.calibration_sample)
 
         def attempt(l2: float) -> tuple[HeadPoint, Logits]:
             nonlocal latest
-            path = minimiser.descend(latest, l2, LARGE_TOLERANCE if large else SEARCH_TOLERANCE)
+            path = minimiser.descend(latest, l2, large_fit.TOLERANCE if large else SEARCH_TOLERANCE)
             latest, _ = follow(latest, path, steps)
             return latest, sample.logits(lift(latest.parameters))
 
-        l2, point, tried = _search(attempt, unit, sample)
+        l2, point, tried = search_l2(attempt, unit, sample)
     path = minimiser.descend(point, l2, tolerance)
     point, stopped = _stop_early(point, path, steps, val) if early else follow(point, path, steps)
     training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes, "stopped": stopped}
@@ -123,7 +160,9 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
 
     progress.start("Fitting", epochs * (len(l2_grid(1, *L2_RANGE)) if spec.l2 is None else 1))
     if spec.l2 is None:
-        l2, parameters, tried = _search(attempt, _l2_unit(centre(train, means), len(train)), sample)
+        l2, parameters, tried = search_l2(
+            attempt, _l2_unit(centre(train, means), len(train)), sample
+        )
     else:
         l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
     training = {"optimizer": "adam", "l2": l2, "passes": epochs, "stopped": "epochs"}
@@ -138,15 +177,3 @@ def _l2_unit(variances: Vector, rows: int) -> float:
             "another --normalization."
         )
     return (total or 1.0) / rows
-
-
-def _search(
-    attempt: Callable[[float], tuple[T, Logits]], unit: float, val: Rows
-) -> tuple[float, T, list[dict[str, float]]]:
-    """From strong to weak: the best L2, its model, and all that were tried."""
-    if len(val) == 0:
-        return unit, attempt(unit)[0], []
-    search = L2Search(val.task, val.targets, attempt, PATIENCE, LEAST_GAIN)
-    strongest, *weaker = l2_grid(unit, *L2_RANGE)
-    best = search.walk(search.attempt(strongest), weaker)
-    return best.l2, best.result, search.tried

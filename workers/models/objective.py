@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,22 @@ class Evaluation(NamedTuple):
     gradient: Vector
     curvature: Vector
     """For each output, the mean second derivative: p (1 - p) for a class."""
+
+    @classmethod
+    def of(cls, means: Vector) -> Self:
+        """From the mean of what `Rows.sums` gives."""
+        return cls(float(means[0, -1]), means[:, :-2].copy(), means[:, -2])
+
+
+class Objective(Protocol):
+    """Rows that a pass can be made over, wherever they lie."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, chosen: slice) -> "Objective":
+        """Every so many rows."""
+
+    def evaluate(self, parameters: Vector) -> Evaluation: ...
 
 
 @dataclass(frozen=True)
@@ -62,7 +78,13 @@ class Rows:
         return [batches[span] for span in even_spans(len(batches), self.threads)]
 
     def evaluate(self, parameters: Vector) -> Evaluation:
-        """The gradient is the residuals times the features, which needs one pass."""
+        return Evaluation.of(self.sums(parameters) / len(self))
+
+    def sums(self, parameters: Vector) -> Vector:
+        """For each output: the gradient, and then the second derivative and the loss.
+
+        The gradient is the residuals times the features, which needs one pass.
+        """
         weights, bias = _single(parameters)
 
         def total(batches: list[slice]) -> Vector:
@@ -78,8 +100,7 @@ class Rows:
                 sums[:, -3] += residuals.sum(1)
             return sums
 
-        means = np.sum(in_threads(total, self.shares()), 0) / len(self)
-        return Evaluation(float(means[0, -1]), means[:, :-2].copy(), means[:, -2])
+        return np.asarray(np.sum(in_threads(total, self.shares()), 0))
 
     def loss(self, parameters: Vector) -> float:
         sums = self._each(parameters, lambda logits, y: float(self.task.losses(logits, y).sum()))

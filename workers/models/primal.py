@@ -7,7 +7,7 @@ import numpy as np
 
 from hopline.workers.models.curvature import Covariance
 from hopline.workers.models.lbfgs import Minimiser, Step, Vector
-from hopline.workers.models.objective import Evaluation, Rows
+from hopline.workers.models.objective import Evaluation, Objective, Rows
 
 _BACKTRACKS = 30
 _NOISE = 1e-7
@@ -31,15 +31,20 @@ class HeadMinimiser(Minimiser[HeadPoint]):
 
     def __init__(self, rows: Rows, covariance: Covariance, on_pass: Callable[[], None]) -> None:
         super().__init__()
-        self._rows, self._covariance, self._on_pass = rows, covariance, on_pass
+        self._rows: Objective = rows
+        self._columns, self._covariance, self._on_pass = rows.features.shape[1], covariance, on_pass
         self.passes = 0
 
-    def start(self) -> HeadPoint:
-        """No weights, and the best bias for that."""
-        rows = self._rows
-        parameters = np.zeros((rows.outputs, rows.features.shape[1] + 1))
-        parameters[:, -1] = rows.task.first_bias(rows.targets)
+    def start(self, bias: Vector) -> HeadPoint:
+        """With no weights."""
+        parameters = np.zeros((len(bias), self._columns + 1))
+        parameters[:, -1] = bias
         return self.at(parameters)
+
+    def move_to(self, rows: Objective, point: HeadPoint) -> HeadPoint:
+        """Go on over other rows of the same kind, whose curvature is much the same."""
+        self._rows = rows
+        return self.at(point.parameters)
 
     def at(self, parameters: Vector) -> HeadPoint:
         self.passes += 1

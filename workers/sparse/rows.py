@@ -16,6 +16,10 @@ from hopline.storage.folder import Folder
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.packing import unpack
+from hopline.workers.sparse.threads import even_spans
+
+_SENT_BYTES = 64 << 20
+"""A cluster's workers pick rows of up to this size, so that this process reads no others."""
 
 
 class Allocator:
@@ -44,6 +48,9 @@ def gather_rows(
 ) -> list[NDArray[np.float32]]:
     """For each sorted list of rows, a matrix that holds them. The store is read once."""
     matrices = [allocator.empty((len(rows), array.shape[1])) for rows in wanted]
+    if not context.cluster.local and sum(matrix.nbytes for matrix in matrices) <= _SENT_BYTES:
+        _fetch_rows(context, array, wanted, matrices)
+        return matrices
 
     def gather(block: int) -> None:
         span, copies = array.span(block), []
@@ -58,3 +65,18 @@ def gather_rows(
 
     context.here().run("Reading rows", [partial(gather, block) for block in range(array.grid[0])])
     return matrices
+
+
+def _fetch_rows(
+    context: Context,
+    array: Array,
+    wanted: list[NDArray[np.int32]],
+    matrices: list[NDArray[np.float32]],
+) -> None:
+    rows = np.unique(np.concatenate(wanted))
+    spans = even_spans(len(rows), context.cluster.threads)
+    found = context.run("Reading rows", [partial(array.read_rows, rows[span]) for span in spans])
+    for span, values in zip(spans, found, strict=True):
+        for own, matrix in zip(wanted, matrices, strict=True):
+            inside = (own >= rows[span.start]) & (own <= rows[span.stop - 1])
+            matrix[inside] = values[np.searchsorted(rows[span], own[inside])]

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import hopline
 from hopline.specs.model import ModelSpec
-from hopline.workers.models import curvature, linear, stage
+from hopline.workers.models import curvature, large_fit, stage
 from hopline.workers.sparse import rows
 from tests import oracle
 from tests.samples import write_tables
@@ -101,7 +101,7 @@ def test_l2_is_the_best_on_validation_and_ignores_the_features_unit(session):
 
 
 def test_a_large_fit_stops_on_validation_unless_epochs_are_given(session, monkeypatch):
-    monkeypatch.setattr(linear, "LARGE_FIT", 0)
+    monkeypatch.setattr(large_fit, "LARGE_FIT", 0)
     tables, *_ = oracle.planted(nodes=600, columns=40, classes=30)
     early = session.run("g", **tables, l2=1e-7)["model"]["training"]
     whole = session.train("g", l2=1e-7, epochs=500)["model"]["training"]

@@ -42,9 +42,9 @@ class Linear(ModelType):
         return max(covariance + history + 16 * MIB, scoring)
 
     def fit(self, problem: Problem) -> Fit:
-        from hopline.workers.models import heads, linear
+        from hopline.workers.models import linear
 
-        return heads.fit(problem, linear.fit)
+        return linear.fit(problem)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
         from hopline.workers.models import heads
