@@ -17,7 +17,7 @@ _PREFIX = "option:"
 class _Once(Action):
     """For an input, where a second one that replaced the first would drop a file in silence."""
 
-    def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, *flag: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, *flag: Any) -> None:
         if self.dest in given:
             parser.error(f"{self.option_strings[0]} can be given only once. Leave one out.")
         setattr(given, self.dest, value)

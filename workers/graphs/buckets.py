@@ -209,12 +209,12 @@ def _unpack(
     for entry in range(len(keys)):
         indices[entry] = np.int64(keys[entry]) & columns
     for bucket in range(len(starts) - 1):
-        entry, stop = np.uint64(starts[bucket]), np.uint64(starts[bucket + 1])
-        while entry < stop:
-            start, within = entry, np.int64(keys[entry]) >> column_bits
+        at, stop = np.uint64(starts[bucket]), np.uint64(starts[bucket + 1])
+        while at < stop:
+            start, within = at, np.int64(keys[at]) >> column_bits
             row = (bucket << row_bits) + within
             loop, found = within << column_bits | (first + row), False
-            while entry < stop and np.int64(keys[entry]) >> column_bits == within:
-                found |= np.int64(keys[entry]) == loop
-                entry += np.uint64(1)
-            counts[row], looped[row] = entry - start, found
+            while at < stop and np.int64(keys[at]) >> column_bits == within:
+                found |= np.int64(keys[at]) == loop
+                at += np.uint64(1)
+            counts[row], looped[row] = at - start, found

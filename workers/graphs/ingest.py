@@ -69,7 +69,9 @@ def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
         if earlier is None:
             return None
         graph = context.store.graph(name, earlier.version)
-        graph.ids(), outline_of(graph), check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
+        graph.ids()
+        outline_of(graph)
+        check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
         GRAPH_KINDS[earlier.kind].check_whole(context, graph)
     except (DamagedStoreError, NotFoundError):
         return None

@@ -36,7 +36,8 @@ class WordModel:
     @classmethod
     def load(cls, weights: dict[str, NDArray[Any]], hops: int) -> tuple[Self, IdIndex]:
         """Also gives the text of its words."""
-        words = IdIndex(*(weights[f"word_{part}"] for part in _INDEX))
+        text, offsets, slots = (weights[f"word_{part}"] for part in _INDEX)
+        words = IdIndex(text, offsets, slots)
         return cls(weights["idf"], weights["weight"], weights["bias"], hops), words
 
     def stored(self, words: IdIndex) -> dict[str, NDArray[Any]]:
