@@ -1,1 +1,1 @@
-"""S^K X: the kernel, the operator, and the tasks that run them on a store."""
+"""A graph in, a feature set out: the filters, the plans, and the tasks that carry them out."""
