@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
-DATA = Path(os.environ.get("HOPLINE_BENCH_DATA", "benchmarks/data"))
+DATA = Path(os.environ.get("HOPLINE_BENCH_DATA", "benchmarks/data")).resolve()
 SHAPES = ["reddit2", "reddit", "products"]
 VARIANTS = ["star", "uniform", "weighted"]
 

@@ -26,12 +26,12 @@ class Run:
     log: str
 
 
-def run_python(*arguments: object) -> Run:
+def run_python(*arguments: object, cwd: Path | None = None) -> Run:
     """Run a Python program whose standard output is one JSON object."""
     command = [sys.executable, *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         start, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, stdout=output, stderr=log)
+        process = psutil.Popen(command, stdout=output, stderr=log, cwd=cwd)
         tree, listed = [process], start
         while process.poll() is None:
             if time.perf_counter() - listed > 1:  # listing children reads all of /proc
@@ -46,8 +46,8 @@ def run_python(*arguments: object) -> Run:
         return Run(seconds, peak // 1024, json.load(output), log.read())
 
 
-def run_hopline(*arguments: object) -> Run:
-    return run_python("-m", "hopline", *arguments, "--json")
+def run_hopline(*arguments: object, checkout: Path | None = None) -> Run:
+    return run_python("-m", "hopline", *arguments, "--json", cwd=checkout)
 
 
 def _anonymous_kib(pid: int) -> int:

@@ -1,8 +1,9 @@
-"""Whole commands: beside the peer script, on one core and on two, and within a memory budget."""
+"""Whole commands: beside the peers, on one core and on two, and within a memory budget."""
 
+import math
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,23 +13,20 @@ from typing import Any
 import numpy as np
 import zarr
 
-from benchmarks import graphs
+from benchmarks import graphs, release
 from benchmarks.measure import Run, folder_mib, medians, run_hopline, run_python
 
 Figures = dict[str, Any]
 
 BUDGETS_MIB = {"reddit": 1024, "products": 2048, "reddit2x10": 2048}
 GCN_BUDGET_MIB = 2048
+PEERS = ["expert", "release", "usual"]
 
 
 @contextmanager
 def empty_store() -> Iterator[Path]:
     with TemporaryDirectory(dir=graphs.DATA) as folder:
         yield Path(folder)
-
-
-def _run(name: str, store: Path, *options: object) -> Run:
-    return run_hopline("run", "g", *graphs.table_options(name), "--store", store, *options)
 
 
 def _figures(run: Run) -> Figures:
@@ -43,27 +41,57 @@ def _figures(run: Run) -> Figures:
     return figures
 
 
-def beside_the_peer(name: str, repeats: int, once_over: float) -> Figures:
-    """From the Parquet files to a trained model, each time in a new process and an empty store."""
+def compile_kernels() -> None:
+    """numba compiles once for an install, and that is not timed."""
+    for checkout in (None, release.worktree()):
+        _whole_run(graphs.table_options("reddit2x0.2"), checkout)
+
+
+def _whole_run(tables: list[object], checkout: Path | None = None) -> Figures:
+    with empty_store() as store:
+        return _figures(run_hopline("run", "g", *tables, "--store", store, checkout=checkout))
+
+
+def _script(module: str, name: str) -> Figures:
+    run = run_python("-m", f"benchmarks.{module}", graphs.folder(name))
+    accuracy = run.output["test_accuracy"]
+    return {"seconds": run.seconds, "peak_mib": run.peak_mib, "accuracy": accuracy}
+
+
+def _in_turn(runs: dict[str, Callable[[], Figures]], repeats: int, once_over: float) -> Figures:
+    """Each one's median time, and the other figures of its last run."""
     last: Figures = {}
 
-    def peer() -> float:
-        run = run_python("-m", "benchmarks.peer_script", graphs.folder(name))
-        last["peer"] = {"peak_mib": run.peak_mib, "accuracy": run.output["test_accuracy"]}
-        return run.seconds
-
-    def ours(label: str, *options: object) -> float:
-        with empty_store() as store:
-            last[label] = _figures(_run(name, store, *options))
+    def timed(label: str) -> float:
+        last[label] = runs[label]()
         return float(last[label]["seconds"])
 
-    contestants = {
-        "peer": peer,
-        "l2": partial(ours, "l2", "--l2", 1e-6),
-        "default": partial(ours, "default"),
-    }
-    times = medians(contestants, repeats, once_over)
+    times = medians({label: partial(timed, label) for label in runs}, repeats, once_over)
     return {label: last[label] | found for label, found in times.items()}
+
+
+def beside_the_peers(name: str, peers: list[str], repeats: int, once_over: float) -> Figures:
+    """From the Parquet files to a trained model, each time in a new process and an empty store."""
+    tables = graphs.table_options(name)
+    runs = {
+        "hopline": partial(_whole_run, tables),
+        "expert": partial(_script, "expert_script", name),
+        "release": partial(_whole_run, tables, release.worktree()),
+        "usual": partial(_script, "peer_script", name),
+    }
+    return _in_turn({label: runs[label] for label in ["hopline", *peers]}, repeats, once_over)
+
+
+def beside_the_release(edges: Path, nodes: Path, repeats: int) -> Figures:
+    """A run on a small graph, where most of the time goes to starting up."""
+    tables: list[object] = ["--edges", edges.resolve(), "--nodes", nodes.resolve()]
+    runs = {
+        "hopline": partial(_whole_run, tables),
+        "release": partial(_whole_run, tables, release.worktree()),
+    }
+    for compile_its_kernels in runs.values():
+        compile_its_kernels()
+    return _in_turn(runs, repeats, math.inf)
 
 
 def by_workers(name: str, repeats: int, once_over: float) -> Figures:
@@ -84,7 +112,7 @@ def within_budget(name: str) -> Figures:
     """A whole run under a budget. Its features must equal those of a propagation without one."""
     budget = ["--memory", f"{BUDGETS_MIB[name]}MiB"]
     with empty_store() as store:
-        run = _run(name, store, *budget, "--l2", 1e-6)
+        run = run_hopline("run", "g", *graphs.table_options(name), "--store", store, *budget)
         figures = _figures(run) | {"budget_mib": BUDGETS_MIB[name]}
         values = Path(run.output["features"]["url"])
         bounded = values.rename(store / "bounded")

@@ -12,21 +12,27 @@ Results = dict[str, Any]
 
 # The work, its part, Hopline's entry, the peer's entry, and the target for each shape.
 RATIOS = [
-    ("One hop, against `embedding_bag`", "hops", "hopline", "embedding_bag", (2, 2.5, 1.25)),
+    ("One hop, against `embedding_bag`", "hops", "hopline", "embedding_bag", (3, 4.5, 2)),
     ("One hop, against SciPy", "hops", "hopline", "scipy", (10, 10, None)),
     ("One hop, against PyG's `spmm`", "hops", "hopline", "pyg", (None,) * 3),
     (
         "Two hops and preparation, against `embedding_bag`",
         "hops", "hopline, two hops", "embedding_bag, two hops", (1.5, 2, 1),
     ),
-    ("`hopline run --l2 1e-6`, against the peer script", "runs", "l2", "peer", (2, 3, 2)),
-    ("`hopline run`, against the peer script", "runs", "default", "peer", (1, 2, 1)),
+    ("`hopline run`, against the expert script", "runs", "hopline", "expert", (2.5,) * 3),
+    ("`hopline run`, against the usual script", "runs", "hopline", "usual", (None,) * 3),
+    ("`hopline run`, against the release", "runs", "hopline", "release", (1,) * 3),
 ]  # fmt: skip
-RUNS = {"peer": "The peer script", "l2": "`hopline run --l2 1e-6`", "default": "`hopline run`"}
+RUNS = {
+    "hopline": "Hopline",
+    "expert": "Expert script",
+    "release": "Last release",
+    "usual": "Usual script",
+}
 
 
 def tables(results: Results) -> str:
-    makers = (_ratios, _hops, _runs, _stages, _budgets, _scaling)
+    makers = (_ratios, _hops, _runs, _stages, _start, _budgets, _scaling)
     return "\n\n".join(filter(None, (_markdown(list(make(results))) for make in makers)))
 
 
@@ -44,8 +50,8 @@ def _seconds(entry: Results) -> str:
 
 
 def _ratio(results: Results, part: str, name: str, ours: str, theirs: str) -> float | None:
-    found = results.get(part, {}).get(name)
-    return found[theirs]["seconds"] / found[ours]["seconds"] if found else None
+    found = results.get(part, {}).get(name, {})
+    return found[theirs]["seconds"] / found[ours]["seconds"] if theirs in found else None
 
 
 def _across(found: Results, names: list[str], cell: Callable[[Results], str]) -> list[str]:
@@ -79,13 +85,25 @@ def _runs(results: Results) -> Iterator[list[str]]:
         return f"{_seconds(entry)} s, {entry['peak_mib']:,} MiB, {100 * entry['accuracy']:.2f}%"
 
     yield ["Time, peak memory, test accuracy", *SHAPES]
-    for label, title in RUNS.items() if "runs" in results else ():
-        yield [title, *_across({k: v[label] for k, v in results["runs"].items()}, SHAPES, cell)]
+    for label, title in RUNS.items():
+        found = {
+            name: runs[label] for name, runs in results.get("runs", {}).items() if label in runs
+        }
+        if found:
+            yield [title, *_across(found, SHAPES, cell)]
+
+
+def _start(results: Results) -> Iterator[list[str]]:
+    yield ["A small graph", "Seconds", "Test accuracy"]
+    for label, entry in results.get("start", {}).get("small", {}).items():
+        yield [RUNS[label], _seconds(entry), f"{100 * entry['accuracy']:.1f}%"]
 
 
 def _stages(results: Results) -> Iterator[list[str]]:
-    found = {name: entries["l2"]["stages"] for name, entries in results.get("runs", {}).items()}
-    yield ["Seconds of the last run with `--l2`", *SHAPES]
+    found = {
+        name: entries["hopline"]["stages"] for name, entries in results.get("runs", {}).items()
+    }
+    yield ["Seconds of Hopline's last run", *SHAPES]
     for stage in dict.fromkeys(stage for stages in found.values() for stage in stages):
         seconds = {name: stages.get(stage, 0) for name, stages in found.items()}
         if max(seconds.values()) >= 0.5:
@@ -139,11 +157,7 @@ def chart(results: Results, path: Path) -> None:
                 "scipy": "SciPy",
             },
         ),
-        (
-            "Tables to model",
-            "runs",
-            {"l2": "Hopline, --l2", "default": "Hopline", "peer": "Peer script"},
-        ),
+        ("Tables to model", "runs", RUNS),
     ]
     panels = [panel for panel in panels if panel[1] in results]
     if not panels:
@@ -154,15 +168,10 @@ def chart(results: Results, path: Path) -> None:
     ):
         for axes, name in zip(axes_row, SHAPES, strict=True):
             if found := results.get(part, {}).get(name):
-                colours = [
-                    "#0b6e99" if "Hopline" in text else "#a8adb3" for text in labels.values()
-                ]
-                seconds = [found[label]["seconds"] for label in labels]
-                axes.bar_label(
-                    axes.barh(list(labels.values()), seconds, color=colours),
-                    fmt="%.1f s",
-                    padding=3,
-                )
+                bars = {text: found[key]["seconds"] for key, text in labels.items() if key in found}
+                colours = ["#0b6e99" if text == "Hopline" else "#a8adb3" for text in bars]
+                drawn = axes.barh(list(bars), list(bars.values()), color=colours)
+                axes.bar_label(drawn, fmt="%.1f s", padding=3)
             axes.set_title(f"{title}: {name}", loc="left", fontsize=11)
             axes.invert_yaxis()
             axes.margins(x=0.25)
