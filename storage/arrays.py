@@ -74,6 +74,10 @@ class Array:
     def stored_bytes(self) -> int:
         return math.prod(self.grid) * math.prod(self.chunks) * self.dtype.itemsize
 
+    def like(self, key: str) -> "Array":
+        """The address of another array, of the same shape and chunks."""
+        return Array(self.files, key, self.shape, self.chunks, self.dtype)
+
     def indices(self) -> Iterator[tuple[int, ...]]:
         return product(*map(range, self.grid))
 

@@ -68,7 +68,7 @@ class FeatureSets:
 
     def publish(self, manifest: FeatureSetManifest, graph: Graph) -> FeatureSet:
         prefix = f"features/{manifest.key}"
-        self.files.copy(f"{graph.manifest.data}/{IDS_FILE}", f"{prefix}/{IDS_FILE}")
+        graph.copy_id_table(prefix)
         self.files.sync(prefix)
         self.files.create(f"{prefix}/manifest.json", encode_manifest(manifest))
         self.files.sync(f"{prefix}/manifest.json")

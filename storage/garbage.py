@@ -132,7 +132,7 @@ class Collector:
         held = self._held()
         needed = set(held)
         for graph in self._remaining(store.graphs):
-            needed |= {graph.data, graph.digest}
+            needed |= {*graph.prefixes(), graph.digest}
         for model in self._remaining(store.models):
             needed |= model.prefixes() | {f"{FEATURES}/{model.feature_set}"}
         for prefix in dict.fromkeys(candidates):

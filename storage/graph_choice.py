@@ -20,7 +20,7 @@ def choose_graph(store: Store, name: str, version: int | None) -> ChosenGraph:
     """The newest, but for one that `apply` or `update` made and whose model isn't served."""
     if version is not None:
         return ChosenGraph(store.graph(name, version), [])
-    warnings = []
+    warnings: list[str] = []
     for number in reversed(store.graphs.numbers(name) or [store.graphs.get(name).version]):
         with suppress(NotFoundError):  # deleted meanwhile
             if not (reason := _why_skipped(store, store.graphs.get(name, number))):

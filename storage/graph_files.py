@@ -3,13 +3,33 @@
 from collections.abc import Callable
 
 from hopline.storage.ids import IDS_FILE
-from hopline.storage.manifests import GraphManifest
+from hopline.storage.manifests import GraphBase, GraphManifest
+from hopline.storage.patches import PATCH
 
 ID_FILES = (IDS_FILE, "ids/text", "ids/offsets", "ids/slots")
 
 
 def graph_files(graph: GraphManifest) -> list[str]:
-    return [*_example_files(graph), "classes.parquet", *_FILES_OF_KIND[graph.kind](graph)]
+    if graph.base:
+        return _patch_files(graph, graph.base)
+    dates = ["split_days"] if graph.split_by_date else []
+    return [*_example_files(graph), *dates, "classes.parquet", *_FILES_OF_KIND[graph.kind](graph)]
+
+
+def patch_files(*names: str) -> list[str]:
+    return [f"{PATCH}/{name}/{part}" for name in names for part in ("rows", "values")]
+
+
+def _patch_files(graph: GraphManifest, base: GraphBase) -> list[str]:
+    found = [name for name in _edge_list_files(graph) if name.startswith(("groups/", "encoders"))]
+    found += [] if base.shares_classes else ["classes.parquet"]
+    found += [f"{PATCH}/ids/{name}" for name in ("rows", *ID_FILES)]
+    patched = ["features", "labels", *(["split"] if graph.has_split else [])]
+    patched += ["split_days"] if graph.split_by_date else []
+    for direction in graph.blocks:
+        found += [f"{PATCH}/adjacency/{direction}/{name}" for name in ("keys", "weights")]
+        patched += [f"adjacency/{direction}/{name}" for name in ("counts", "degrees", "looped")]
+    return found + patch_files(*patched)
 
 
 def _example_files(graph: GraphManifest) -> list[str]:

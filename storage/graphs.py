@@ -13,7 +13,7 @@ from hopline.storage import arrays
 from hopline.storage.arrays import Array
 from hopline.storage.csr import Csr
 from hopline.storage.files import Files
-from hopline.storage.ids import IdIndex
+from hopline.storage.ids import IDS_FILE, IdIndex
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.panels import create_panels
 from hopline.storage.parquet import load_table, save_table
@@ -118,8 +118,10 @@ class GraphDraft:
         arrays.save(self.files, f"{self.data}/labels", labels)
         save_table(self.files, f"{self.data}/classes.parquet", pa.table({"class": classes}))
 
-    def save_split(self, split: NDArray[np.int8]) -> None:
+    def save_split(self, split: NDArray[np.int8], days: NDArray[np.float64] | None = None) -> None:
         arrays.save(self.files, f"{self.data}/split", split)
+        if days is not None:
+            arrays.save(self.files, f"{self.data}/split_days", days)
 
     def save_groups(self, groups: Groups) -> None:
         key = f"{self.data}/groups"
@@ -143,6 +145,10 @@ class Graph:
 
     def ids(self) -> IdIndex:
         return IdIndex.load(self.files, self.manifest.data)
+
+    def copy_id_table(self, prefix: str) -> None:
+        """Put its ids under `prefix`, as Parquet."""
+        self.files.copy(f"{self.manifest.data}/{IDS_FILE}", f"{prefix}/{IDS_FILE}")
 
     def features(self) -> Array:
         """X, encoded and scaled."""
@@ -179,6 +185,12 @@ class Graph:
         if not self.manifest.timed:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/times")
+
+    def split_days(self) -> NDArray[np.float64] | None:
+        """Where the split follows from dates, each node's in days since 1970, or NaN."""
+        if not self.manifest.split_by_date:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/split_days")
 
     def groups(self) -> Groups | None:
         """None unless the graph was read with a group column."""

@@ -29,7 +29,7 @@ class IdIndex:
     @classmethod
     def build(cls, ids: pa.Array) -> tuple[Self, NDArray[np.int32]]:
         """Index an array of text. Also gives, for each id, the earlier row that has it, or -1."""
-        text, offsets = _buffers(ids)
+        text, offsets = text_and_offsets(ids)
         text, offsets = text[offsets[0] : offsets[-1]], frozen(offsets - offsets[0])
         slots = np.zeros((2 * len(ids) + 1, 2), np.uint64)
         earlier = np.empty(len(ids), np.int32)
@@ -54,7 +54,7 @@ class IdIndex:
 
     def find(self, ids: pa.Array) -> NDArray[np.int32]:
         """The row of each id in an array of text without nulls, or -1 where no node has it."""
-        return self._probe(*_buffers(ids))
+        return self._probe(*text_and_offsets(ids))
 
     def find_text(self, ids: list[str]) -> NDArray[np.int32]:
         """As `find`. A lone surrogate, which JSON and a command line can carry, matches nothing."""
@@ -94,7 +94,7 @@ def _copy_index(files: Files, source: str, target: str) -> None:
         files.copy(file.key, target + file.key.removeprefix(source))
 
 
-def _buffers(ids: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def text_and_offsets(ids: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     ids = ids.cast(pa.large_string())
     _, offsets, text = ids.buffers()
     starts = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)

@@ -46,6 +46,20 @@ class VersionManifest(Manifest):
         return 1
 
 
+class GraphBase(BaseModel):
+    """The whole graph that a patch lies on. Its fields are those that its own manifest had."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    data: str
+    nodes: int
+    weighted: bool
+    blocks: dict[Direction, list[int]]
+    has_split: bool
+    shares_classes: bool = False
+    """Whether the patched graph has the same classes, and so stores none."""
+
+
 class GraphManifest(VersionManifest):
     kind: str = "tables"
     """What it was made from: tables (an edge list), documents, or linked (tables)."""
@@ -65,6 +79,12 @@ class GraphManifest(VersionManifest):
     """A hash of the input files and the options."""
     made_for: str | None = None
     """The model whose `apply` or `update` made it."""
+    changes: str | None = None
+    """A hash of the files of the update that made it."""
+    base: GraphBase | None = None
+    """Set if `data` holds only a patch."""
+    split_by_date: bool = False
+    """Whether it stores the dates that its split follows from."""
     options: dict[str, Any]
     report: dict[str, Any]
 
@@ -82,8 +102,20 @@ class GraphManifest(VersionManifest):
         """Whether each node has a time, as the predicted rows of linked tables may."""
         return bool(self.report.get("timed"))
 
+    def of_base(self) -> "GraphManifest":
+        """Enough of its base's manifest to read that. Without a base, it is itself."""
+        if self.base is None:
+            return self
+        own = self.base.model_dump(exclude={"shares_classes"})
+        return self.model_copy(update=own | {"base": None})
+
+    def prefixes(self) -> set[str]:
+        # A graph that was scaled again for a model lies inside that model's data.
+        return {"/".join(data.split("/")[:2]) for data in (self.data, self.of_base().data)}
+
     def format(self) -> int:
         new_in_2 = [
+            self.base is not None,
             self.kind not in ("tables", "documents"),
         ]
         return 2 if any(new_in_2) else 1
@@ -134,6 +166,10 @@ class ModelManifest(VersionManifest):
     """The `propagation` and `model` options that training was given, without any defaults."""
     previous: int | None = None
     """The version that was live when it was made."""
+    update_of: int | None = None
+    """The version that `update` made it from."""
+    base: str | None = None
+    """If `data` holds only a patch of the predictions, the prefix of those that it lies on."""
     checks: list[Check] = []
     diff_warnings: list[str] = []
     """From comparing it with `previous`, where that was done."""
@@ -143,12 +179,12 @@ class ModelManifest(VersionManifest):
         return not all(check.passed for check in self.checks)
 
     def prefixes(self) -> set[str]:
-        # A graph that was scaled again for a model lies inside that model's data.
-        return {self.data, "/".join(self.input.data.split("/")[:2])}
+        return {self.data, self.base or self.data, *self.input.prefixes()}
 
     def format(self) -> int:
         new_in_2 = [
             self.input.format() == 2,
+            self.base is not None,
             self.options.get("type") == "trees" or "members" in self.training,
             self.propagation.get("filter") == "statistics",
             self.options.get("label_features"),

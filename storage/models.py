@@ -9,8 +9,10 @@ from hopline.storage import arrays
 from hopline.storage.arrays import Array
 from hopline.storage.files import Files
 from hopline.storage.graphs import Graph
-from hopline.storage.ids import IdIndex, copy_ids
+from hopline.storage.ids import IDS_FILE, IdIndex, copy_ids
 from hopline.storage.manifests import ModelManifest
+from hopline.storage.patched_graphs import open_graph
+from hopline.storage.patches import PATCH, PatchedArray
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,17 @@ class ModelDraft:
     data: str
 
     def copy_ids(self, graph: Graph) -> None:
-        """Those of its groups, if it has any."""
+        """Those of its groups, if it has any. A patched graph's own are read where they lie."""
         data = graph.manifest.data
-        copy_ids(self.files, f"{data}/groups" if graph.manifest.grouped else data, self.data)
+        if graph.manifest.grouped or not graph.manifest.base:
+            copy_ids(self.files, f"{data}/groups" if graph.manifest.grouped else data, self.data)
+
+    def copy_what_was_learnt(self, model: "Model") -> None:
+        """All the files of `model` that don't depend on its graph, such as its weights."""
+        for file in self.files.walk(model.manifest.data):
+            name = file.key.removeprefix(f"{model.manifest.data}/")
+            if name.split("/")[0] not in (IDS_FILE, "ids", "predictions", PATCH, "graph"):
+                self.files.copy(file.key, f"{self.data}/{name}")
 
     def save_weights(self, weights: dict[str, NDArray[Any]]) -> None:
         for name, values in weights.items():
@@ -43,15 +53,21 @@ class Model:
     manifest: ModelManifest
 
     def ids(self) -> IdIndex:
+        if self.manifest.input.base and not self.manifest.grouped:
+            return self.graph().ids()
         return IdIndex.load(self.files, self.manifest.data)
 
     def graph(self) -> Graph:
         """What it predicted on, even if that version of the graph has since been deleted."""
-        return Graph(self.files, self.manifest.input)
+        return open_graph(self.files, self.manifest.input)
 
     def predictions(self) -> Array:
         """Each node's value for each of the manifest's classes."""
-        return Array.open(self.files, f"{self.manifest.data}/predictions")
+        manifest = self.manifest
+        whole = Array.open(self.files, f"{manifest.base or manifest.data}/predictions")
+        if manifest.base is None:
+            return whole
+        return PatchedArray.over(whole, f"{manifest.data}/{PATCH}/predictions", manifest.nodes)
 
     def weights(self) -> dict[str, NDArray[Any]]:
         prefix = f"{self.manifest.data}/weights"

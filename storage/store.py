@@ -15,6 +15,7 @@ from hopline.storage.folder import SCRATCH, Folder
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import GraphManifest, LiveChoice, ModelManifest
 from hopline.storage.models import Model
+from hopline.storage.patched_graphs import open_graph
 from hopline.storage.pins import Pin
 from hopline.storage.versions import Versions, encode_manifest, read_manifest
 
@@ -63,8 +64,8 @@ class Store:
     def graph(self, name: str, version: int | None = None) -> Graph:
         """A version of a graph, by default the newest."""
         manifest = self.graphs.get(name, version)
-        self._hold_to_read(manifest.data, manifest.digest)
-        return Graph(self.files, manifest)
+        self._hold_to_read(*manifest.prefixes(), manifest.digest)
+        return open_graph(self.files, manifest)
 
     def model(self, name: str, version: int | None = None) -> Model:
         """A version of a model, by default the live one."""
@@ -81,12 +82,12 @@ class Store:
             raise UnavailableError("The version to be reused was just deleted. Run this again.")
         self.before_publishing()
         self._raise_format(manifest.format())
-        return Graph(self.files, self.graphs.publish(manifest))
+        return open_graph(self.files, self.graphs.publish(manifest))
 
-    def publish_model(self, manifest: ModelManifest) -> Model:
+    def publish_model(self, manifest: ModelManifest, after: int | None = None) -> Model:
         self.before_publishing()
         self._raise_format(manifest.format())
-        return Model(self.files, self.models.publish(manifest))
+        return Model(self.files, self.models.publish(manifest, after))
 
     def before_publishing(self) -> None:
         """The last chance to find that a version must not be published."""

@@ -17,7 +17,7 @@ def graph_summary(manifest: GraphManifest) -> dict[str, Any]:
 
 
 def model_summary(manifest: ModelManifest) -> dict[str, Any]:
-    summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | {"checks"})
+    summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | {"checks", "update_of"})
     return summary | {"held_back": manifest.held_back}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.storage.arrays import Array, damaged
 from hopline.storage.files import Files
-from hopline.storage.graph_files import ID_FILES, graph_files
+from hopline.storage.graph_files import ID_FILES, graph_files, patch_files
 from hopline.storage.ids import IDS_FILE
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.parquet import load_table
@@ -35,7 +35,9 @@ def verify(store: Store) -> dict[str, Any]:
 
 
 def _model_files(model: ModelManifest) -> list[str]:
-    return [*ID_FILES, "predictions", *(f"weights/{name}" for name in model.weights)]
+    ids = () if model.input.base and not model.grouped else ID_FILES
+    predictions = patch_files("predictions") if model.base else ["predictions"]
+    return [*ids, *predictions, *(f"weights/{name}" for name in model.weights)]
 
 
 def _load_json(files: Files, key: str) -> Any:
@@ -64,12 +66,16 @@ class _Check:
         required = graph_files(graph)
         with suppress(DamagedStoreError):  # it is named below, or there are no encoders
             if _load_json(self._files, f"{graph.data}/encoders.json").get("numbers"):
-                required.append("numbers")
+                required += patch_files("numbers") if graph.base else ["numbers"]
         self.prefix(owner, graph.data, required)
+        if graph.base:
+            self.graph(owner, graph.of_base())
 
     def model(self, owner: str, model: ModelManifest) -> None:
         """With what it scores and explains from, which no version of a graph may own."""
         self.prefix(owner, model.data, _model_files(model))
+        if model.base:
+            self.prefix(owner, model.base, ["predictions"])
         self.graph(owner, model.input)
         if model.feature_set and not self._feature_sets.find(model.feature_set):
             raise damaged(self._files, f"features/{model.feature_set}/manifest.json", "is missing")

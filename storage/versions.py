@@ -23,6 +23,10 @@ V = TypeVar("V", bound=VersionManifest)
 _ENTRY = re.compile(r"([0-9]+)\.(json|deleted)")
 
 
+class OvertakenError(Exception):
+    """Another version was published first."""
+
+
 def read_manifest(files: Files, key: str, kind: type[M]) -> M | None:
     try:
         return kind.model_validate_json(files.read(key).tobytes())
@@ -78,8 +82,15 @@ class Versions(Generic[V]):
         known = ", ".join(self.names()[:20]) or "none yet"
         raise NotFoundError(f"The store has no {self.noun} named {name!r}. It has: {known}.")
 
-    def publish(self, manifest: V) -> V:
-        """Give `manifest` the next free number. If its job has published before, return that."""
+    def highest(self, name: str) -> int:
+        """The highest number that was ever given out."""
+        return self._listing(name)[1]
+
+    def publish(self, manifest: V, after: int | None = None) -> V:
+        """Give `manifest` the next free number. If its job has published before, return that.
+
+        With `after`, it is the very next number or none: if that is taken, OvertakenError.
+        """
         self.files.sync(manifest.data)
         name = manifest.name
         while True:
@@ -87,6 +98,8 @@ class Versions(Generic[V]):
             for earlier in self.history(name, Damage()) if manifest.job else []:
                 if earlier.job == manifest.job:
                     return earlier
+            if after not in (None, highest):
+                raise OvertakenError
             numbered = manifest.model_copy(update={"version": highest + 1})
             key = self._key(name, numbered.version)
             # A write whose answer was lost is sent again, and then finds its own file.

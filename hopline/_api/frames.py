@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from hopline.errors import InputError
 from hopline.specs.graph import change_addresses
+from hopline.specs.updating import change_removals_and_rows
 
 _ROW_GROUP_BYTES = 32 << 20
 
@@ -17,7 +18,11 @@ _ROW_GROUP_BYTES = 32 << 20
 def as_addresses(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`options`, with each table that is in memory written into `folder`."""
     plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
-    return change_addresses(plain, lambda name, table: _address(table, folder / f"{name}.parquet"))
+
+    def address(name: str, table: Any) -> str:
+        return _address(table, folder / f"{name}.parquet")
+
+    return change_removals_and_rows(change_addresses(plain, address), address)
 
 
 def as_arrow(table: Any, what: str) -> pa.Table:

@@ -26,6 +26,7 @@ from hopline.specs.requests import (
 )
 from hopline.specs.service import GcSpec
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
+from hopline.specs.updating import UpdateRequest
 from hopline.storage import upkeep
 from hopline.storage.arrays import Array
 from hopline.storage.garbage import collect
@@ -109,6 +110,13 @@ class Session:
     def apply(self, model: str, **options: Any) -> Result:
         """Score a newer graph with the weights of `model`, as a new version of it."""
         return self._execute(ApplyRequest, model, options)
+
+    def update(self, model: str, **options: Any) -> Result:
+        """Add a day's `nodes` and `edges` to the graph of `model`, and score it as a new version.
+
+        `remove_nodes` and `remove_edges` come first. Linked tables take `rows` and `remove_rows`.
+        """
+        return self._execute(UpdateRequest, model, options)
 
     def predict(
         self,

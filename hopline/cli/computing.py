@@ -7,7 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hopline.cli.command import Command, Result
-from hopline.cli.describe import describe_estimate, describe_outcome, describe_result
+from hopline.cli.describe import (
+    describe_estimate,
+    describe_outcome,
+    describe_result,
+    describe_update,
+)
 from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings, given_options
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.applying import ApplyRequest
@@ -21,6 +26,7 @@ from hopline.specs.requests import (
     TrainRequest,
 )
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
+from hopline.specs.updating import UpdateRequest
 
 if TYPE_CHECKING:
     from hopline._api.session import Session
@@ -31,6 +37,7 @@ HELD_BACK = 3
 _FIRST: dict[type[BaseRequest], tuple[str, str]] = {
     RunRequest: ("NAME", "The name of the graph and of the model."),
     ApplyRequest: ("MODEL", "The model's name."),
+    UpdateRequest: ("MODEL", "The model's name."),
 }
 _FILES: dict[type[BaseRequest], tuple[str, str]] = {
     PropagateRequest: ("out", "Also write id and features as Parquet."),
@@ -97,6 +104,7 @@ COMMANDS = [
     _command(PropagateRequest),
     _command(TrainRequest),
     _command(ApplyRequest),
+    _command(UpdateRequest, describe_update),
     _command(CompareRequest, describe_comparison),
     _command(AnalyzeRequest, describe_analysis),
     _command(EstimateRequest, describe_estimate),

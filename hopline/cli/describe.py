@@ -13,6 +13,21 @@ def describe_result(result: Result) -> Iterator[str]:
             yield from describe(result[part])
 
 
+def describe_update(result: Result) -> Iterator[str]:
+    graph, model, changes = result["graph"], result["model"], result["changes"]
+    if result["reused"]:
+        yield f"Version {model['version']} of {model['name']} already has these changes."
+        return
+    yield next(_graph(graph))
+    for what, counts in changes.items() if changes else ():
+        for title, own in counts.items() if what == "tables" else [(what, counts)]:
+            if isinstance(own, dict):
+                yield f"  {title}: " + ", ".join(f"{count:,} {how}" for how, count in own.items())
+    yield from _model(model)
+    if changes:
+        yield f"  {changes['recomputed']:,} of {model['nodes']:,} predictions were computed."
+
+
 def describe_outcome(result: Result) -> Iterator[str]:
     """The warnings, what the gates found, and which version is served now."""
     yield from (f"Warning: {warning}" for warning in result.get("warnings", []))

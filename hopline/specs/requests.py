@@ -12,6 +12,7 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.request import BaseRequest, GraphRequest
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
+from hopline.specs.updating import UpdateRequest
 
 
 class IngestRequest(BaseRequest):
@@ -66,6 +67,7 @@ Request = Annotated[
     | EstimateRequest
     | CompareRequest
     | AnalyzeRequest
-    | ApplyRequest,
+    | ApplyRequest
+    | UpdateRequest,
     Field(discriminator="kind"),
 ]

@@ -15,6 +15,7 @@ from hopline.storage.damage import Damage
 from hopline.storage.files import Files
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
+from hopline.storage.patched_graphs import open_graph
 from hopline.storage.summaries import feature_set_summary, graph_summary
 from hopline.storage.watched import is_intact, watched
 
@@ -88,5 +89,5 @@ def _ids_of(graph: Graph) -> IdIndex:
         if len(_open_ids) >= _MAX_OPEN:
             _open_ids.clear()
         files = watched(graph.files)
-        found = _open_ids[key] = files, Graph(files, graph.manifest).ids()
+        found = _open_ids[key] = files, open_graph(files, graph.manifest).ids()
     return found[1]

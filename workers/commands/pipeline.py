@@ -12,6 +12,7 @@ from hopline.workers.commands.ingest import ingest
 from hopline.workers.commands.propagate import propagate
 from hopline.workers.commands.run import run
 from hopline.workers.commands.train import train
+from hopline.workers.commands.update import update
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.devices import check_device
 
@@ -24,6 +25,7 @@ COMMANDS: dict[str, Callable[[Any, Context], dict[str, Any]]] = {
     "compare": compare,
     "analyze": analyze,
     "apply": apply,
+    "update": update,
 }
 """By the `kind` of the request that each takes."""
 

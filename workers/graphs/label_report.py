@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.specs.graph import Decimal
-from hopline.storage.graphs import UNLABELLED
+from hopline.storage.graphs import UNLABELLED, Split
 from hopline.workers.graphs.labels import label_items, label_numbers
 from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.suspects import class_warnings
@@ -20,6 +20,20 @@ _COUNTED_CLASSES = 1000
 _FEW_CLASSES = 20
 _NAME_CHARACTERS = 200
 _BINS = 10
+
+
+def report_examples(nodes: Nodes) -> tuple[dict[str, Any], list[str]]:
+    """The fields of the report for the labels, the groups and the split, and warnings."""
+    groups, examples = nodes.groups, nodes.groups or nodes
+    fields, warnings = report_labels(examples.labels, nodes)
+    fields |= {"groups": None, "split": None}
+    if groups:
+        ungrouped = int((groups.of_node < 0).sum())
+        counts = {"count": len(groups.ids), "parts": groups.parts, "ungrouped_nodes": ungrouped}
+        fields["groups"] = counts
+    if (split := examples.split) is not None:
+        fields["split"] = {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]}
+    return fields, warnings
 
 
 def report_labels(labels: NDArray[np.int32], nodes: Nodes) -> tuple[dict[str, Any], list[str]]:

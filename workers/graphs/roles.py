@@ -115,14 +115,19 @@ def check_ignored(tables: list[Table], spec: GraphSpec) -> None:
             raise _absent("The tables have", every, name, "ignore_column")
 
 
-def _node_table(table: Table, spec: GraphSpec) -> NodeTable:
-    if not table.rows:
-        raise InputError(f"{table.address} has no rows. Give a table with a row for each node.")
+def id_column(table: Table, spec: GraphSpec) -> str:
     found = find_name(table.names, spec.id_column)
     if not found and table.headerless and spec.is_default("id_column"):
         found = table.names[0]
     if not found:
         raise _absent(f"{table.address} has", table.names, spec.id_column, "id_column")
+    return found
+
+
+def _node_table(table: Table, spec: GraphSpec) -> NodeTable:
+    if not table.rows:
+        raise InputError(f"{table.address} has no rows. Give a table with a row for each node.")
+    found = id_column(table, spec)
     names = _used(table, spec)
     label, split = find_name(names, spec.label_column), find_name(names, spec.split_column)
     types = {find_name(names, name): kind for name, kind in spec.column.items()}

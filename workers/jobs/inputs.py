@@ -9,6 +9,7 @@ from typing import TypeVar
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.request import BaseRequest
+from hopline.specs.updating import UpdateRequest
 from hopline.storage.files import Files
 from hopline.storage.jobs import InputRoots
 from hopline.storage.uploads import SCHEME, UPLOADS, upload_key
@@ -30,6 +31,8 @@ class InputSandbox:
 
     def resolve(self, request: R) -> R:
         """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
+        if isinstance(request, UpdateRequest):
+            return request.with_addresses(self._locate)
         groups = {key: value for key, value in request if isinstance(value, GraphSpec)}
         return request.model_copy(
             update={key: spec.with_addresses(self._locate) for key, spec in groups.items()}

@@ -165,9 +165,9 @@ class _FencedStore(Store):
         makes_no_model = assignment.job.kind in ("ingest", "compare")
         self._question = MAY_I_FINISH if makes_no_model else MAY_I_PUBLISH
 
-    def publish_model(self, manifest: ModelManifest) -> Model:
+    def publish_model(self, manifest: ModelManifest, after: int | None = None) -> Model:
         self._question = MAY_I_FINISH
-        return super().publish_model(manifest)
+        return super().publish_model(manifest, after)
 
     def before_publishing(self) -> None:
         self._worker.await_permit(self._question)

@@ -1,6 +1,6 @@
 """Starting from hops of X that the store already has, in feature sets of the same graph and S."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,10 +48,10 @@ def smooth_from_stored(
         source = known[start]
         if isinstance(source, _StackedHop):
             require_disk(graph.files, 2 * x.stored_bytes, "propagate this graph")
-            source = replace(x, key=f"{work}/hop-{start}")
+            source = x.like(f"{work}/hop-{start}")
             join(context, [known[start]], source)
         rest = spec.model_copy(update={"filter": "power", "hops": hop - start})
-        known[hop] = out = replace(x, key=f"{work}/hop-{hop}") if len(wanted) > 1 else target
+        known[hop] = out = x.like(f"{work}/hop-{hop}") if len(wanted) > 1 else target
         plan = plan_for(context, graph, x.shape[1], rest)
         # Hops are numbered from the start, which may differ from an earlier attempt's.
         smooth(context, graph, source, out, rest, plan, f"{work}/from-{start}")

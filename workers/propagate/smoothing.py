@@ -1,7 +1,6 @@
 """Smoothing any stored matrix over a graph: the tasks of a plan, in the right order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from hopline.specs.propagation import PropagationSpec
@@ -40,7 +39,7 @@ def smooth(
     results = []
     for direction in directions(spec):
         hops = [
-            target if direct and step.kept else replace(source, key=f"{work}/{direction}-{hop}")
+            target if direct and step.kept else source.like(f"{work}/{direction}-{hop}")
             for hop, step in enumerate(steps, 1)
         ]
         inputs = tasks.TaskInputs(

@@ -23,6 +23,7 @@ from hopline.workers.graphs.adjacency import (
 )
 from hopline.workers.graphs.blocks import Written, finish_blocks, write_block
 from hopline.workers.graphs.digests import graph_digest
+from hopline.workers.graphs.edge_list.compaction import copy_all_but_features
 from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
 from hopline.workers.graphs.id_index import index_ids
 from hopline.workers.runtime.cluster import checkpoint
@@ -78,25 +79,29 @@ def rescaled(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
     if rescaling is None:
         return graph
     manifest, files, encoders = graph.manifest, graph.files, rescaling.new
-    for file in files.walk(manifest.data):
-        name = file.key.removeprefix(f"{manifest.data}/")
-        if not name.startswith(("features/", ENCODERS_FILE)):
-            files.copy(file.key, f"{data}/{name}")
+    draft, blocks = GraphDraft(files, data), manifest.blocks
+    target = draft.create_features(manifest.nodes, encoders.width)
+    if manifest.base:
+        blocks = copy_all_but_features(context, graph, draft, target)
+    else:
+        for file in files.walk(manifest.data):
+            name = file.key.removeprefix(f"{manifest.data}/")
+            if not name.startswith(("features/", ENCODERS_FILE)):
+                files.copy(file.key, f"{data}/{name}")
     encoders.save(files, data)
-    target = GraphDraft(files, data).create_features(manifest.nodes, encoders.width)
     tasks = [partial(_rescale_block, rescaling, target, block) for block in range(target.grid[0])]
     each = rescaling.bytes_for(block_rows(manifest.nodes, encoders.width))
     at_once = context.budget.tasks_at_once(8 * len(rows), each, "scale the features again")
     features = finish_blocks(context, target, context.run("Rescaling", tasks, at_once), at_once)
     digest = xxhash.xxh3_128_hexdigest(f"{manifest.digest} {features}".encode())
-    return _derived(context, graph, data, digest, {"features": encoders.width})
+    return _derived(context, graph, data, digest, {"features": encoders.width, "blocks": blocks})
 
 
 def _derived(
     context: Context, graph: Graph, data: str, digest: str, sizes: dict[str, Any]
 ) -> Graph:
     context.store.hold(digest)  # no version has it, so nothing else keeps its feature sets from gc
-    changes = sizes | {"data": data, "digest": digest, "inputs": None}
+    changes = sizes | {"data": data, "digest": digest, "inputs": None, "base": None}
     return Graph(graph.files, graph.manifest.model_copy(update=changes))
 
 

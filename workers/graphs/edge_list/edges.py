@@ -127,7 +127,7 @@ def _map_run(
         if edges.weight:
             with table.blaming(edges.weight, start):
                 values = marked_null(batch[edges.weight], spec.null)
-                weights[span] = _weights(values, spec.decimal or table.decimal)[kept]
+                weights[span] = read_weights(values, spec.decimal or table.decimal)[kept]
         held = span.stop
     spill()
     return MappedEdges(spills, unknown, example)
@@ -141,7 +141,7 @@ def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:
     return ends
 
 
-def _weights(values: pa.Array, decimal: Decimal | None) -> NDArray[np.float64]:
+def read_weights(values: pa.Array, decimal: Decimal | None) -> NDArray[np.float64]:
     numbers, unreadable = parse_numbers(values, decimal or "point")
     if decimal is None and is_text(values.type):
         unreadable = unreadable | holds(pc.match_substring(values, ","))

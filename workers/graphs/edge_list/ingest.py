@@ -4,8 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hopline.specs.graph import GraphSpec
+from hopline.specs.propagation import Direction
 from hopline.storage.arrays import Array
 from hopline.storage.files import Files
 from hopline.storage.graphs import Adjacency, Graph, GraphDraft
@@ -119,11 +121,15 @@ def _build(
 
 
 def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:
-    """Of the edges that lead in. A node is isolated if none leads out either."""
     counts = {
         direction: np.diff(draft.adjacency(direction, blocks, merged.weighted).indptr())
         for direction, blocks in merged.blocks.items()
     }
+    return degree_report(counts)
+
+
+def degree_report(counts: dict[Direction, NDArray[np.int64]]) -> dict[str, float]:
+    """Of the edges that lead in. A node is isolated if none leads out either. Reorders `counts`."""
     degrees = counts["in"]
     return {
         "min": int(degrees.min()),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hopline.errors import InputError
-from hopline.storage.graphs import GraphDraft, Split
+from hopline.storage.graphs import GraphDraft
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.columns import Fitted, fit_columns
 from hopline.workers.graphs.datasets.convert import open_dataset
@@ -18,7 +18,7 @@ from hopline.workers.graphs.edge_list.plan import (
     guess_outline,
 )
 from hopline.workers.graphs.inputs import Inputs
-from hopline.workers.graphs.label_report import report_labels
+from hopline.workers.graphs.label_report import report_examples
 from hopline.workers.graphs.node_keys import read_keys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
@@ -45,23 +45,11 @@ class Survey:
         """Without `filled`, missing values are counted as they were when fitting."""
         if filled is None:
             filled = Counter({one.column: one.missing for one in self.fitted.encoders.columns})
-        groups = self.nodes.groups
-        examples = groups or self.nodes
-        labels, warnings = report_labels(examples.labels, self.nodes)
-        split = examples.split
+        examples, warnings = report_examples(self.nodes)
         skipped = sum((one.table.skipped for one in self.tables), Counter(self.edges.table.skipped))
         return {
             "columns": self._columns(filled),
-            **labels,
-            "groups": groups
-            and {
-                "count": len(groups.ids),
-                "parts": groups.parts,
-                "ungrouped_nodes": int((groups.of_node < 0).sum()),
-            },
-            "split": None
-            if split is None
-            else {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]},
+            **examples,
             "edge_rows": self.edges.table.rows,
             "added_nodes": self.added,
             "filled_values": filled.total(),

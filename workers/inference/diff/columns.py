@@ -80,7 +80,8 @@ def _category_shares(old: ColumnSample, new: ColumnSample) -> tuple[Shares, Shar
         counts = [column.counts.get(value, 0) for value in frequent]
         known = sum(column.counts.get(value, 0) for value in old.counts)
         total = sum(column.counts.values()) + column.others
-        return np.array([*counts, known - sum(counts), total - known]) / max(total, 1)
+        bins = np.array([*counts, known - sum(counts), total - known], np.float64)
+        return np.asarray(bins / max(total, 1))
 
     return shares(old), shares(new)
 

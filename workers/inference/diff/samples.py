@@ -106,7 +106,7 @@ class _TableSample:
         if not places:
             return {}
         values = np.array([self._feature(encoder, span, place) for place in places], np.float64)
-        values = values[:, ~self._absent(encoder, span, missing, ~values.any(0))]
+        values = values[:, ~self._absent(encoder, span, missing, np.asarray(~values.any(0)))]
         lengths = [np.linalg.norm(values, axis=0)] if encoder.type == "vector" else []
         return {"numbers": [*lengths, *values]}
 

@@ -43,7 +43,7 @@ class Trial:
 
 def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -> Trial:
     # Under a digest of its own, the graph has no stored hops to flatter a model's time.
-    unseen = Graph(graph.files, graph.manifest.model_copy(update={"digest": uuid.uuid4().hex}))
+    unseen = replace(graph, manifest=graph.manifest.model_copy(update={"digest": uuid.uuid4().hex}))
     spec = candidate.spec.model_copy(update={"seed": seed})
     context = replace(context, progress=Prefixed(context.progress, candidate.type))
     context.progress.start("Loading", 0)

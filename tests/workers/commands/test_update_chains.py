@@ -1,0 +1,82 @@
+"""Random chains of updates, each against `apply` on the merged tables."""
+
+import shutil
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hopline
+from hopline.storage.store import Store
+from hopline.workers.graphs.edge_list.update import patching
+from tests.changes import Ledger, predictions
+
+COUNTS = ("new_nodes", "new_edges", "changed", "gone_nodes", "gone_edges")
+DAYS = st.lists(
+    st.fixed_dictionaries(dict.fromkeys(COUNTS, st.sampled_from([0, 1, 4]))).filter(
+        lambda counts: any(counts.values())
+    ),
+    min_size=2,
+    max_size=4,
+)
+GRAPHS = st.fixed_dictionaries(
+    {
+        "directed": st.booleans(),
+        "weighted": st.booleans(),
+        "duplicates": st.sampled_from(["max", "sum"]),
+    }
+)
+FILTERS = ["power", "ppr", "average", "stack"]
+
+
+def check_chain(seed, graph, days, options, compacts=False):
+    """Gives the results of the updates."""
+    ledger, results = Ledger(np.random.default_rng(seed), **graph), []
+    reading = {key: value for key, value in graph.items() if key != "weighted"}
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        # The files of so small a patch outweigh its base, so it would always be compacted.
+        patch.setattr(patching, "PATCH_SHARE", patching.PATCH_SHARE if compacts else 100)
+        daily = hopline.open(f"{folder}/daily", workers=1)
+        daily.run("m", **ledger.start(120, 110), **reading, **options)
+        whole = hopline.open(shutil.copytree(f"{folder}/daily", f"{folder}/whole"), workers=1)
+        for counts in days:
+            results.append(updated := daily.update("m", **ledger.draw(**counts)))
+            applied = whole.apply("m", **ledger.tables())
+            found, wanted = (predictions(Store(f"{folder}/{x}"), "m") for x in ("daily", "whole"))
+            pd.testing.assert_frame_equal(found, wanted, atol=1e-4, rtol=0)
+            for field in ("nodes", "edges"):
+                assert updated["graph"][field] == applied["graph"][field]
+            for field in ("degrees", "self_loops", "class_counts", "filled_values"):
+                assert updated["graph"]["report"][field] == applied["graph"]["report"][field]
+            for split, metrics in applied["model"]["metrics"].items():
+                assert updated["model"]["metrics"][split]["score"] == pytest.approx(
+                    metrics["score"]
+                )
+        assert daily.verify()["damage"] == []
+    return results
+
+
+@st.composite
+def chains(draw):
+    graph = draw(GRAPHS)
+    options = {
+        "hops": draw(st.integers(0, 3)),
+        "direction": draw(st.sampled_from(["in", "out", "both"] if graph["directed"] else ["in"])),
+        "l2": 0.001,
+    }
+    return draw(st.integers(0, 1000)), graph, draw(DAYS), options, draw(st.booleans())
+
+
+def check_filter(name, chain):
+    seed, graph, days, options, compacts = chain
+    check_chain(seed, graph, days, options | {"filter": name}, compacts)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@settings(max_examples=3)
+@given(chain=chains())
+def test_a_chain_of_updates_equals_apply_on_the_merged_tables(name, chain):
+    check_filter(name, chain)

@@ -1,0 +1,151 @@
+"""From the day's changes to the entries of the adjacency that they set or remove."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.propagation import Direction
+from hopline.storage.graphs import Graph
+from hopline.storage.ids import IdIndex
+from hopline.storage.patched_adjacency import Entries, Keys, PatchedAdjacency, Weights
+from hopline.storage.patches import places_in, resized
+from hopline.workers.graphs.changes import Update
+from hopline.workers.graphs.edge_list.update.day import Day
+from hopline.workers.graphs.edge_list.update.entries import (
+    EntryReader,
+    columns_of,
+    keys_of,
+    overlaid,
+    rows_of,
+    transposed,
+)
+from hopline.workers.graphs.edge_list.update.numbering import Numbering, Rows
+from hopline.workers.graphs.edge_list.update.reading import require_memory
+from hopline.workers.tables.encoders.base import LARGEST
+
+Readers = dict[Direction, EntryReader]
+
+_LARGE_LOSS = 0.01
+"""A row that loses this share of its weight is summed again, since subtracting loses digits."""
+
+
+@dataclass(frozen=True)
+class EdgeChanges:
+    entries: Entries
+    """Those of the direction `in` that are set, or with NaN removed. Rows are the new graph's."""
+    added: int
+    merged: int
+    """Rows that repeated a pair."""
+    removed: int
+    unknown_removed: int
+    """Edges to remove that the graph doesn't have."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Of one direction of the new graph."""
+
+    counts: NDArray[np.int64]
+    loops: int
+    touched: Rows
+    """The rows in which an entry changed."""
+
+
+def edge_changes(
+    update: Update, day: Day, numbering: Numbering, ids: IdIndex, readers: Readers
+) -> EdgeChanges:
+    """`ids` and `readers` are those of the old graph."""
+    directed, gathering = update.graph.manifest.directed, readers["in"]
+
+    def pairs(keys: Keys) -> int:
+        return len(keys) if directed else int((rows_of(keys) <= columns_of(keys)).sum())
+
+    named = (day.cut >= 0).all(0)
+    cut = np.unique(_entries_of(day.cut[:, named], np.zeros(named.sum(), np.float32), directed)[0])
+    found = ~np.isnan(gathering.weights(cut))
+    unknown_removed, cut = int((~named).sum()) + pairs(cut[~found]), cut[found]
+
+    # The edges of a node that moves are taken out, as those of a removed one are, and put back.
+    leaving = np.union1d(numbering.removed, numbering.moved_from)
+    spreading = readers["out" if directed else "in"]
+    held = sum(int(reader.most_entries(leaving).sum()) for reader in readers.values())
+    require_memory(update, held + len(day.kept) + len(cut) + len(gathering.patch.keys) // 4)
+    outward = spreading.rows(leaving)
+    lifted = overlaid(gathering.rows(leaving), (transposed(outward.keys), outward.weights))
+    rows, columns = (numbering.new_rows(end(lifted.keys)) for end in (rows_of, columns_of))
+    stays = (rows >= 0) & (columns >= 0) & (places_in(cut, lifted.keys) < 0)
+    taken_out = np.union1d(cut, lifted.keys)
+    after_removal = overlaid(
+        (taken_out, np.full(len(taken_out), np.nan, np.float32)),
+        (keys_of(rows[stays], columns[stays]), lifted.weights[stays]),
+    )
+
+    keys, weights = _entries_of(_ends(day, numbering, ids), day.edges.weights[day.kept], directed)
+    keys, owners = np.unique(keys, return_inverse=True)
+    before, places = gathering.weights(keys), places_in(after_removal.keys, keys)
+    before[places >= 0] = after_removal.weights[places[places >= 0]]
+    totals = np.nan_to_num(before).astype(np.float64)
+    (np.add if update.spec.duplicates == "sum" else np.maximum).at(totals, owners, weights)
+    if totals.max(initial=0) > LARGEST:
+        raise InputError(
+            "The weights of one pair add up past the range of float32. Scale them down."
+        )
+    added = pairs(keys[np.isnan(before)])
+    return EdgeChanges(
+        overlaid(after_removal, (keys, totals.astype(np.float32))),
+        added,
+        int(day.kept.sum()) - added,
+        pairs(np.union1d(cut, lifted.keys[~stays])),
+        unknown_removed,
+    )
+
+
+def save_adjacency(
+    old: Graph, new: Graph, direction: Direction, reader: EntryReader, entries: Entries
+) -> Totals:
+    """Store one direction's patch: that of `old`, with `entries` over it."""
+    if direction == "out":
+        entries = overlaid((transposed(entries.keys), entries.weights))
+    before = reader.weights(entries.keys)
+    changed = ~((before == entries.weights) | (np.isnan(before) & np.isnan(entries.weights)))
+    keys, before, after = entries.keys[changed], before[changed], entries.weights[changed]
+    source, target, nodes = old.adjacency(direction), new.adjacency(direction), new.manifest.nodes
+    assert isinstance(target, PatchedAdjacency)
+
+    rows, room = rows_of(keys), max(nodes, old.manifest.nodes)
+    counts, looped = resized(np.diff(source.indptr()), room), resized(source.looped(), room)
+    np.add.at(counts, rows, np.isnan(before).astype(np.int64) - np.isnan(after))
+    is_loop = rows == columns_of(keys)
+    looped[rows[is_loop]] = ~np.isnan(after[is_loop])
+    touched = np.unique(rows)
+    degrees = resized(source.degrees(), room)
+    gains = np.nan_to_num(after).astype(np.float64) - np.nan_to_num(before)
+    losses = np.bincount(touched.searchsorted(rows), np.maximum(-gains, 0), len(touched))
+    inexact = touched[(losses > _LARGE_LOSS * degrees[touched]) & new.manifest.weighted]
+    np.add.at(degrees, rows, gains)
+
+    reader.patch = overlaid(reader.patch, (keys, after))
+    degrees[inexact] = 0
+    for some in reader.batches(inexact):
+        np.add.at(degrees, rows_of(some.keys), some.weights.astype(np.float64))
+    target.save_patch(reader.patch, counts[:nodes], degrees[:nodes], looped[:nodes])
+    return Totals(counts[:nodes], int(looped.sum()), touched[touched < nodes])
+
+
+def _ends(day: Day, numbering: Numbering, ids: IdIndex) -> Rows:
+    """The new rows of the sources and of the targets of the edges that are kept."""
+    ends = []
+    for names in (day.edges.sources, day.edges.targets):
+        rows, places = numbering.new_rows(ids.find(names)), day.nodes.nodes.ids.find(names)
+        rows[places >= 0] = numbering.day_rows[places[places >= 0]]
+        ends.append(rows[day.kept])
+    return np.stack(ends)
+
+
+def _entries_of(ends: Rows, weights: Weights, directed: bool) -> tuple[Keys, Weights]:
+    """A target gathers from its source. An undirected edge also goes the other way."""
+    sources, targets = ends
+    keys, mirrored = keys_of(targets, sources), (sources != targets) & (not directed)
+    return np.append(keys, transposed(keys[mirrored])), np.append(weights, weights[mirrored])

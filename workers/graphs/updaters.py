@@ -1,0 +1,11 @@
+"""What makes a new version of each kind of graph from a day's changes."""
+
+from collections.abc import Callable
+
+from hopline.workers.graphs.changes import Update, Updated
+from hopline.workers.graphs.edge_list.update.patching import update_edge_list
+
+UPDATERS: dict[str, Callable[[Update], Updated]] = {
+    "tables": update_edge_list,
+}
+"""A graph of documents has none: one more document changes the weight of every word."""
