@@ -18,7 +18,13 @@ from hopline.storage.panels import PANEL_WIDTHS
 from hopline.workers.runtime.devices import check_device
 from hopline.workers.sparse import direct
 from hopline.workers.sparse.blocks import Block, deal
-from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original, sections
+from hopline.workers.sparse.formulas import (
+    Scaling,
+    filter_steps,
+    is_linear,
+    keeps_original,
+    sections,
+)
 from hopline.workers.sparse.layout import cache_share, choose_layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import PanelSpace, pack, padded_width, unpack
@@ -109,6 +115,11 @@ class _Smoother:
         workers: int | None,
         device: str,
     ) -> None:
+        if not is_linear(spec):
+            raise InputError(
+                f"The {spec.filter} filter needs the types of the columns, which a stored graph "
+                "has. Use hopline.open(...).ingest, and then its propagate."
+            )
         compute = ComputeSpec.parse({"workers": workers, "device": device})
         check_device(compute.device)
         self.nodes: int = matrix.shape[0]

@@ -73,15 +73,24 @@ class Session:
         """Read `edges` and `nodes` into a new version of `graph`."""
         return self._execute(IngestRequest, graph, options)
 
-    def propagate(self, graph: str, *, out: Address | None = None, **options: Any) -> Result:
-        """Compute S^K X, unless the store has it. `out` is a Parquet file to copy it to."""
-        path = None if out is None else exports.check_target(out, exports.FEATURE_FORMATS)
+    def propagate(
+        self, graph: str, *, out: Address | None = None, wide: bool = False, **options: Any
+    ) -> Result:
+        """Compute a feature set, unless the store has it. `out` is a Parquet file to copy it to.
+
+        With `wide`, that file has a named column for each feature, and may be CSV.
+        """
+        if wide and out is None:
+            raise InputError("--wide says how --out is written. Give --out FILE too.")
+        formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
+        path = None if out is None else exports.check_target(out, formats)
         memory = options.get("memory")
         result = self._execute(PropagateRequest, graph, options)
         if path and (features := self._store.feature_sets.find(result["features"]["key"])):
-            self._admit_export(features.values(), memory)
-            source = self._store.graph(graph, result["graph"]["version"])
-            result["out"] = exports.export_features(source, features, path)
+            source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
+            self._admit_export(features.values(), memory, wide)
+            export = exports.export_wide if wide else exports.export_features
+            result["out"] = export(source, features, path)
         return result
 
     def train(self, graph: str, **options: Any) -> Result:
@@ -198,10 +207,10 @@ class Session:
             last = self._last_answers = Answers(Lookup(stored))
         return last
 
-    def _admit_export(self, values: Array, memory: str | int | None) -> None:
+    def _admit_export(self, values: Array, memory: str | int | None, wide: bool = False) -> None:
         own = {} if memory is None else {"memory": memory}
         if total := ComputeSpec.with_environment(self._resources | own).memory:
-            Budget(total).require(exports.export_bytes(values), "write this file")
+            Budget(total).require(exports.export_bytes(values, wide), "write this file")
 
     def _execute(self, kind: type[BaseRequest], name: str, options: dict[str, Any]) -> Result:
         # Dask is loaded only by the methods that compute.

@@ -67,13 +67,17 @@ def _add_arguments(request: type[BaseRequest], parser: ArgumentParser) -> None:
     if request in _FILES:
         option, meaning = _FILES[request]
         parser.add_argument(f"--{option}", metavar="FILE", help=meaning)
+    if request is PropagateRequest:
+        meaning = "Give --out a named column for each feature. It may then be CSV too."
+        parser.add_argument("--wide", action="store_true", help=meaning)
     for spec in groups.values():
         add_flags(parser, spec, skip=request.withheld)
     add_flags(parser, ComputeSpec)
 
 
 def _run(method: str, arguments: Namespace) -> Result:
-    out = {name: vars(arguments)[name] for name, _ in _FILES.values() if name in arguments}
+    names = ["wide", *(name for name, _ in _FILES.values())]
+    out = {name: vars(arguments)[name] for name in names if name in arguments}
     with session_with_bars(arguments) as session:
         result: Result = getattr(session, method)(
             arguments.first, **given_options(arguments), **out

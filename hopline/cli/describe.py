@@ -124,6 +124,13 @@ def _figures(metrics: Result, intervals: bool) -> Iterator[str]:
 
 def _out(out: Result) -> Iterator[str]:
     yield f"Wrote {out['rows']:,} rows to {out['path']}"
+    if "scaled" in out:
+        units = (
+            f"Values are scaled (--scale {out['scale']}). For your units, ingest with --scale none."
+            if out["scaled"]
+            else "Values are not scaled: they are in your units, and dates in days since 1970."
+        )
+        yield f"  {out['columns']:,} features. {units}"
     if out["escaped"]:
         yield (
             f"  {out['escaped']:,} values would run as formulas in a spreadsheet, and got a "

@@ -42,6 +42,8 @@ class ModelSpec(Spec):
     label_horizon: Duration | None = None
     """How far ahead a label of linked tables looks, as in 30d. Rows that close to the next split
     are left out of training and validation."""
+    label_features: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Add the mean training label at hops 1 and 2 to the features. A node's own is left out."""
     class_weights: Literal["none", "balanced"] = "none"
     """balanced gives each class an equal share of the loss."""
     calibrate: bool = True

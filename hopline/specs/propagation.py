@@ -13,7 +13,7 @@ MAX_HOPS = 64
 
 Normalization = Literal["symmetric", "mean", "none"]
 SelfLoops = Literal["fill", "add", "none"]
-Filter = Literal["power", "ppr", "average", "stack"]
+Filter = Literal["power", "ppr", "average", "stack", "statistics"]
 Direction = Literal["in", "out"]
 
 
@@ -28,7 +28,8 @@ class PropagationSpec(Spec):
     """fill gives a loop of weight 1 to each node that has none; add is A + I to the letter."""
     filter: Filter = "power"
     """power is S^K X; ppr takes K steps of H = (1 - alpha) S H + alpha X; average is alpha X plus
-    (1 - alpha) times the mean of hops 1 to K; stack is hops 0 to K side by side."""
+    (1 - alpha) times the mean of hops 1 to K; stack is hops 0 to K side by side; statistics
+    is X, the degree, the neighbours' means at hops 1 to K, and their deviation and extremes."""
     alpha: float = Field(default=0.1, ge=0, le=1)
     """The share of X in the ppr and average filters."""
     direction: Literal[Direction, "both"] = "in"

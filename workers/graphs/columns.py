@@ -66,11 +66,12 @@ def fit_columns(
     if given:
         respelled = {encoder.column: encoder for encoder, _ in fitted}
         columns = [respelled[name] for name in known] or given.columns
-        read = Encoders(columns=columns, scale_rows=given.scale_rows, numbers=given.numbers)
+        read = given.model_copy(update={"columns": columns})
         return Fitted(read, {}, _unseen_values(tables, read, spec.null))
     encoders = Encoders(
         columns=[encoder for encoder, _ in fitted],
         scale_rows=spec.scale == "rows",
+        marks_missing=True,
         numbers=[
             place
             for place, (encoder, _) in enumerate(fitted)

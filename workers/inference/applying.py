@@ -6,6 +6,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.models import Model
+from hopline.workers.inference.heads import reads_linear_features
 from hopline.workers.inference.projection import linear_outputs
 from hopline.workers.models.registry import head_of
 from hopline.workers.models.stage import Trained, rescore
@@ -24,7 +25,7 @@ def apply_model(context: Context, model: Model, graph: Graph) -> Trained:
 def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -> Array | None:
     """A linear head's outputs, where they are fewer to propagate than the features."""
     manifest = model.manifest
-    head = None if manifest.grouped else head_of(model)
+    head = head_of(model) if reads_linear_features(manifest) and not manifest.grouped else None
     narrower = len(manifest.classes) <= graph.manifest.features
     if not (isinstance(head, Head) and head.linear and narrower) or head.unit_rows:
         return None

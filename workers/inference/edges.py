@@ -102,6 +102,34 @@ class GrownEdges:
         copy_spans(np.flatnonzero(added[1]), *added, after, self.columns, self.weights, *into)
         return Csr(indptr, *into)
 
+    def merged_rows(self, nodes: Numbers) -> Csr:
+        """As `of`, but each pair comes once, and each row is sorted."""
+        indptr, indices, weights = csr = self.of(nodes)
+        # Only an edge between two stored nodes can repeat a pair, or come out of order.
+        among_stored = self.rows[np.maximum(self.rows, self.columns) < len(self.stored)]
+        if not len(among_stored):
+            return csr
+        assert weights is not None
+        kept = np.ones(len(indices), np.bool_)
+        for row in np.flatnonzero(np.isin(nodes, among_stored)).tolist():
+            start, stop = indptr[row : row + 2]
+            columns, pairs = np.unique(indices[start:stop], return_inverse=True)
+            end, sums = start + len(columns), np.bincount(pairs, weights[start:stop])
+            indices[start:end], weights[start:end], kept[end:stop] = columns, sums, False
+        return Csr(np.append(0, kept.cumsum())[indptr], indices[kept], weights[kept])
+
+    def neighbour_counts(self, nodes: Numbers) -> Offsets:
+        """How many other nodes each of `nodes` gathers from."""
+        stored = self.stored
+        fresh = self.rows != self.columns
+        for pair in np.flatnonzero(np.maximum(self.rows, self.columns) < len(stored)).tolist():
+            [before] = stored.weights_to(self.rows[pair], self.columns[pair : pair + 1])
+            fresh[pair] &= np.isnan(before)
+        rows = self.rows[fresh]
+        looped = stored.looped.take(nodes, mode="clip") & (nodes < len(stored))
+        added = rows.searchsorted(nodes, "right") - rows.searchsorted(nodes)
+        return np.asarray(self._stored_spans(nodes)[1] - looped + added)
+
     def totals(self, nodes: Numbers, numbers: Numbers) -> tuple[Values, NDArray[np.bool_]]:
         """The row sums of `nodes`, and which have a loop. `numbers` gives their places, plus 1."""
         degrees = self.stored.degrees.take(nodes, mode="clip")

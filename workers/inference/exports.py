@@ -14,14 +14,17 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet
 from hopline.storage.graphs import Graph
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.models.decoders import decoder_of
+from hopline.workers.propagate.names import distinct
 
 PREDICTION_FORMATS = (".parquet", ".csv")
 FEATURE_FORMATS = (".parquet",)
+WIDE_FORMATS = (".parquet", ".csv")
 
 _FORMULA = r"^[=+\-@\t\r\n\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # some locales run the wide forms
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
@@ -37,9 +40,11 @@ def check_target(out: str | os.PathLike[str], formats: tuple[str, ...]) -> Path:
     return path
 
 
-def export_bytes(values: Array) -> int:
+def export_bytes(values: Array, wide: bool = False) -> int:
     """What an export holds, however many rows it has: a block, and what Arrow makes of it."""
-    return (48 << 20) + 4 * values.dtype.itemsize * values.chunks[0] * values.shape[1]
+    # Parquet's writer keeps a record of each column of each block until the end.
+    records = 1024 * values.shape[1] * (values.grid[0] + 4) if wide else 0
+    return (48 << 20) + records + 4 * values.dtype.itemsize * values.chunks[0] * values.shape[1]
 
 
 def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
@@ -50,6 +55,26 @@ def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[s
         return pa.table({"id": ids[values.span(block)].cast(pa.string()), "features": rows})
 
     return _write(map(table, range(values.grid[0])), path)
+
+
+def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
+    """A named column for each feature. A missing value is null."""
+    from hopline.workers.propagate.stage import feature_names  # it loads Dask
+
+    ids, values = graph.ids().to_arrow(), feature_set.values()
+    spec = PropagationSpec(**feature_set.manifest.propagation)
+    names = distinct(["id", *feature_names(graph, spec)])
+    if path.suffix.lower() == ".csv":
+        names = _escape(pa.chunked_array([names]))[0].to_pylist()
+
+    def table(block: int) -> pa.Table:
+        columns = np.ascontiguousarray(values.read_block(block).T)
+        features = (pa.array(column, mask=np.isnan(column)) for column in columns)
+        return pa.table([ids[values.span(block)].cast(pa.string()), *features], names)
+
+    scale = graph.manifest.options["scale"]
+    facts = {"columns": values.shape[1], "scale": scale, "scaled": scale != "none"}
+    return _write(map(table, range(values.grid[0])), path) | facts
 
 
 def export_predictions(lookup: Lookup, nodes: list[str] | None, path: Path) -> dict[str, Any]:

@@ -1,69 +1,91 @@
 """Scores and contributions of a head on pooled groups: logits = head(pool(f(S) X))."""
 
-from collections.abc import Callable
-from itertools import product
-
 import numpy as np
+from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
+from hopline.specs.model import Pooling
 from hopline.storage.models import Model
 from hopline.workers.inference.heads import HeadAnswers
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.results import Scored
+from hopline.workers.inference.new_nodes import EncodedNodes
+from hopline.workers.inference.results import Floats, Scored
 from hopline.workers.models.stored_head import Head
+from hopline.workers.sparse.reductions import pool_rows
 from hopline.workers.tables.bad_values import quote
 
-_POOLS: dict[str, Callable[..., Values]] = {"mean": np.mean, "sum": np.sum, "max": np.max}
+Members = list[NDArray[np.int64]]
+"""The places of all the nodes of a group, and then of those of each subgroup."""
 
 
-class GroupAnswers(HeadAnswers):
+class Pools:
     """A group's row is all its nodes pooled, and beside that the same for each subgroup."""
 
-    def __init__(self, model: Model, head: Head) -> None:
-        super().__init__(model, head)
-        groups = self._graph.groups()
+    def __init__(self, model: Model) -> None:
+        graph = model.graph()
+        groups = graph.groups()
         assert groups is not None
         self._groups, self._subgroups = groups, model.manifest.parts
-        self._pooling = model.manifest.options.get("pooling", "mean")
-        self._projects = False  # the greatest of X W is not the greatest of X, times W
-        if self._pooling == "max":
-            self.why_not_explainable = "pools by the maximum"
+        self._column = graph.manifest.options["group_column"]
+        self.how: Pooling = model.manifest.options.get("pooling", "mean")
 
-    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        """A prediction for each group that the nodes name. Nodes of no group are neighbours."""
-        new = self._reader.read(request)
+    def of_new(self, new: EncodedNodes) -> tuple[list[str], list[Members]]:
+        """The groups that a request's nodes name, and each one's places among those nodes."""
         members: dict[str, list[int]] = {}
         for place, group in enumerate(new.groups):
             if group is not None:
                 members.setdefault(group, []).append(place)
-        ids = self._new_groups([*members])
-        rows, pools = self._rows(new, allowance), [None, *self._subgroups]
-        pooled = np.zeros((len(ids) * len(pools), rows.shape[1]))
-        for row, (places, subgroup) in zip(pooled, product(members.values(), pools), strict=True):
-            if own := [place for place in places if subgroup in (None, new.subgroups[place])]:
-                row[:] = _POOLS[self._pooling](rows[own], 0)
-        return Scored(ids, self._head.logits(pooled.reshape(len(ids), -1)), new.unknown)
+        self._check_new([*members])
+        subgroups = np.array(new.subgroups, object)
+        return [*members], [self._split(np.array(own), subgroups[own]) for own in members.values()]
 
-    def _centres(self, row: int) -> tuple[Numbers, Values]:
+    def of_stored(self, row: int) -> tuple[Numbers, Members]:
+        """A stored group's nodes, and its places among them."""
         groups = self._groups
         nodes = np.flatnonzero(groups.of_node == row).astype(np.int32)
-        names = np.array([*groups.parts, ""], object)[groups.part_of_node[nodes]]
-        starts = np.array(
-            [np.ones(len(nodes)), *(names == subgroup for subgroup in self._subgroups)]
-        )
-        if self._pooling == "mean":
-            starts /= np.maximum(starts.sum(1, keepdims=True), 1)
-        return nodes, starts
+        subgroups = np.array([*groups.parts, ""], object)[groups.part_of_node[nodes]]
+        return nodes, self._split(np.arange(len(nodes)), subgroups)
 
-    def _new_groups(self, ids: list[str]) -> list[str]:
-        column = quote(self._graph.manifest.options["group_column"])
+    def pooled(self, rows: Floats, groups: list[Members]) -> Values:
+        return np.array(
+            [np.concatenate([pool_rows(rows[own], self.how) for own in one]) for one in groups]
+        )
+
+    def _split(self, places: NDArray[np.int64], subgroups: NDArray[np.object_]) -> Members:
+        return [places, *(places[subgroups == subgroup] for subgroup in self._subgroups)]
+
+    def _check_new(self, ids: list[str]) -> None:
         if not ids:
-            raise InputError(f"The model predicts for groups. Give the nodes a value of {column}.")
+            raise InputError(
+                f"The model predicts for groups. Give the nodes a value of {quote(self._column)}."
+            )
         if (rows := self._groups.ids.find_text(ids)).max() >= 0:
             raise InputError(
                 f"The graph already has a group {quote(ids[rows.argmax()])}. Look it up, or give "
                 "it new nodes with hopline apply."
             )
-        return ids
+
+
+class GroupAnswers(HeadAnswers):
+    def __init__(self, model: Model, head: Head) -> None:
+        super().__init__(model, head)
+        self._pools = Pools(model)
+        self._projects = False  # the greatest of X W is not the greatest of X, times W
+        if self._pools.how == "max":
+            self.why_not_explainable = "pools by the maximum"
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        """A prediction for each group that the nodes name. Nodes of no group are neighbours."""
+        new = self._around.reader.read(request)
+        ids, members = self._pools.of_new(new)
+        pooled = self._pools.pooled(self._rows(new, allowance), members)
+        return Scored(ids, self._head.logits(pooled), new.unknown)
+
+    def _centres(self, row: int) -> tuple[Numbers, Values]:
+        nodes, members = self._pools.of_stored(row)
+        starts = np.zeros((len(members), len(nodes)))
+        for start, own in zip(starts, members, strict=True):
+            start[own] = 1 / max(len(own), 1) if self._pools.how == "mean" else 1
+        return nodes, starts

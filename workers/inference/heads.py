@@ -1,43 +1,44 @@
 """Scores and contributions of a head on propagated features: logits = head(f(S) X)."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import product
 
 import numpy as np
 
 from hopline.specs.answering import NewNodes
-from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
-from hopline.workers.inference.edges import GrownEdges, StoredEdges
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
-from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader, check_size
+from hopline.workers.inference.new_nodes import EncodedNodes, check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.surroundings import Surroundings
 from hopline.workers.inference.table import Table
 from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.cancellation import checkpoint
+from hopline.workers.sparse.formulas import is_linear
 from hopline.workers.tables.arrow import from_numpy
-from hopline.workers.tables.encoders.fitted import Encoders
 
 _MAPPED_CHUNKS = 4096
+
+
+def reads_linear_features(model: ModelManifest) -> bool:
+    """Whether its features are f(S) X and no more, so that weights can be applied to X first."""
+    linear = is_linear(PropagationSpec(**model.propagation))
+    return linear and not model.options.get("label_features")
 
 
 class HeadAnswers:
     """The filter's sections lie side by side, so the first weight has a slice W_p for each."""
 
     def __init__(self, model: Model, head: Head) -> None:
-        self._graph = graph = model.graph()
-        self._head = head
-        self.why_not_explainable = None if head.linear else "has hidden layers"
-        self._spec = spec = PropagationSpec(**model.manifest.propagation)
-        self._directions: list[Direction] = (
-            ["in", "out"] if spec.direction == "both" else [spec.direction]
-        )
-        self._edges = cache(lambda direction: StoredEdges(graph.adjacency(direction)))
+        self._around, self._head = Surroundings(model), head
+        self._graph, self._spec = self._around.graph, self._around.spec
+        self.why_not_explainable = head.why_not_explainable
         self._features = self._graph.features()
         self._chunk = lru_cache(_MAPPED_CHUNKS)(partial(self._features.read_chunk, mapped=True))
-        self._encoders = Encoders.load(model.files, self._graph.manifest.data)
         weight = head.layers[0][0]
         self._weights = weight.reshape(-1, self._features.shape[1], weight.shape[1])
         sections, features, outputs = self._weights.shape
@@ -45,7 +46,7 @@ class HeadAnswers:
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """f_p(S) X W_p is f_p(S) (X W_p), so whichever of X and X W is narrower is smoothed."""
-        new, outputs = self._reader.read(request), self._weights.shape[2]
+        new, outputs = self._around.reader.read(request), self._weights.shape[2]
         if not self._projects:
             logits = self._head.logits(self._rows(new, allowance))
         else:
@@ -59,10 +60,8 @@ class HeadAnswers:
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The logit is the bias plus f_p(S)[row, j] X[j, f] W_p[f], summed over p, j and f."""
         centres, starts = self._centres(row)
-        sides = [
-            Neighbourhood(GrownEdges.unchanged(self._edges(way)), centres, self._spec, allowance)
-            for way in self._directions
-        ]
+        edges = self._around.unchanged()
+        sides = [Neighbourhood(side, centres, self._spec, allowance) for side in edges]
         nodes = np.unique(np.concatenate([side.nodes for side in sides]))
         hops = np.full(len(nodes), self._spec.hops)
         shares = np.zeros((len(self._weights), len(nodes)))
@@ -72,25 +71,12 @@ class HeadAnswers:
             own[:, places] = side.shares(start)
             hops[places] = np.minimum(hops[places], side.distances())
         by_node, by_feature = self._split(nodes, shares, self._weights[:, :, output])
-        ids = self._reader.ids.to_arrow().take(from_numpy(nodes))
+        ids = self._around.reader.ids.to_arrow().take(from_numpy(nodes))
         bias = float(self._head.layers[0][1][output])
-        return Contributions(ids, by_node, hops, self._encoders.names, by_feature, bias)
+        return Contributions(ids, by_node, hops, self._around.encoders.names, by_feature, bias)
 
     def links(self, ids: list[str]) -> list[Link]:
-        """The edges among some nodes, without loops, and each undirected pair once."""
-        rows, links = self._reader.ids.find_text(ids), []
-        for target, row in enumerate(rows.tolist()):
-            weights = self._edges("in").weights_to(row, rows)
-            links += [
-                Link(ids[source], ids[target], float(weights[source]))
-                for source in np.flatnonzero(~np.isnan(weights)).tolist()
-                if source < target or (source > target and self._graph.manifest.directed)
-            ]
-        return links
-
-    @cached_property
-    def _reader(self) -> NewNodeReader:
-        return NewNodeReader(self._graph, self._encoders)
+        return self._around.links(ids)
 
     @cached_property
     def _table(self) -> Table:
@@ -108,14 +94,10 @@ class HeadAnswers:
 
     def _smoothed(self, new: EncodedNodes, allowance: EdgeAllowance) -> Iterator[Values]:
         """The new nodes' rows of each section of the filter, of X or of that direction's X W."""
-        graph = self._graph.manifest
-        nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"
-        centres = np.arange(graph.nodes, nodes, dtype=np.int32)
-        own = self._table.project(new.features)
-        width = own.shape[1] // len(self._directions) if self._projects else own.shape[1]
-        for side, direction in enumerate(self._directions):
-            entries = new.entries(direction, graph.directed)
-            edges = GrownEdges.merged(self._edges(direction), nodes, *entries, adding=adding)
+        centres, features, sides = self._around.grown(new)
+        own = self._table.project(features)
+        width = own.shape[1] // len(sides) if self._projects else own.shape[1]
+        for side, edges in enumerate(sides):
             around = Neighbourhood(edges, centres, self._spec, allowance)
             table = self._table.holding(around.nodes[len(centres) :])
             first = side * width * self._projects

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from hopline.storage.models import Model
 from hopline.workers.inference.documents import DocumentAnswers
 from hopline.workers.inference.groups import GroupAnswers
-from hopline.workers.inference.heads import HeadAnswers
+from hopline.workers.inference.heads import HeadAnswers, reads_linear_features
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.inference.linked import LinkedAnswers
+from hopline.workers.inference.rows import RowAnswers
 from hopline.workers.models.registry import head_of
 from hopline.workers.models.stored_head import Head
 
 
 def _edge_list_answerer(model: Model) -> Answerer | str:
     if head := head_of(model):
-        if not isinstance(head, Head):
-            return "is made of trees"
+        if not (isinstance(head, Head) and reads_linear_features(model.manifest)):
+            return RowAnswers(model, head)
         return (GroupAnswers if model.manifest.grouped else HeadAnswers)(model, head)
     return f"is a graph network ({model.manifest.type})"
 

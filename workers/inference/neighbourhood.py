@@ -1,10 +1,13 @@
 """The subgraph within K hops of a few nodes, and the filter's arithmetic on it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.csr import Csr
@@ -34,27 +37,61 @@ class EdgeAllowance:
             )
 
 
-class Neighbourhood:
+@dataclass(frozen=True)
+class Rings:
     """Nodes are numbered by their distance from the centres, which come first."""
+
+    nodes: Numbers
+    """The graph's row for each."""
+    sizes: list[int]
+    """The nodes at distance d are numbered from sizes[d] up to sizes[d + 1]."""
+    edges: list[Csr]
+    """The rows of the nodes at each distance but the last."""
+    numbers: Numbers
+    """For each row of the graph, its number plus 1, or 0."""
+
+    @classmethod
+    def around(
+        cls,
+        edges: GrownEdges,
+        centres: Numbers,
+        hops: int,
+        allowance: EdgeAllowance,
+        merged: bool = False,
+    ) -> Self:
+        """With `merged`, each pair of nodes is one entry, as it would be in a stored graph."""
+        # Only the pages of this array that are written to come to exist.
+        numbers = np.zeros(edges.nodes, np.int32)
+        numbers[centres] = np.arange(1, len(centres) + 1)
+        rings, sizes, rows = [centres], [0, len(centres)], []
+        for distance in range(hops):
+            allowance.spend(edges.count(rings[-1]) * (hops - distance))
+            csr = edges.merged_rows(rings[-1]) if merged else edges.of(rings[-1])
+            rings.append(kernels.renumber(csr.indices, numbers, sizes[-1]))
+            sizes.append(sizes[-1] + len(rings[-1]))
+            if merged and csr.weights is not None:
+                csr = Csr(frozen(csr.indptr), frozen(csr.indices), frozen(csr.weights))
+            rows.append(csr)
+        return cls(np.concatenate(rings), sizes, rows, numbers)
+
+    def joined(self, depth: int) -> Csr:
+        """The rows of the first `depth` rings, as one matrix."""
+        indptrs, indices, weights = zip(*self.edges[:depth], strict=True)
+        indptr = np.concatenate([[0], *map(np.diff, indptrs)]).cumsum()
+        return Csr(indptr, np.concatenate(indices), np.concatenate(weights))
+
+
+class Neighbourhood:
+    """A linear filter on the rings around some centres."""
 
     def __init__(
         self, edges: GrownEdges, centres: Numbers, spec: PropagationSpec, allowance: EdgeAllowance
     ) -> None:
-        # Only the pages of this array that are written to come to exist.
-        numbers = np.zeros(edges.nodes, np.int32)
-        numbers[centres] = np.arange(1, len(centres) + 1)
-        rings, self._sizes = [centres], [0, len(centres)]
-        self._rings: list[Csr] = []
-        for distance in range(spec.hops):
-            allowance.spend(edges.count(rings[-1]) * (spec.hops - distance))
-            self._rings.append(edges.of(rings[-1]))
-            rings.append(kernels.renumber(self._rings[-1].indices, numbers, self._sizes[-1]))
-            self._sizes.append(self._sizes[-1] + len(rings[-1]))
-        self.nodes: Numbers = np.concatenate(rings)
-        """The graph's row for each."""
+        rings = Rings.around(edges, centres, spec.hops, allowance)
+        self.nodes, self._sizes, self._rings = rings.nodes, rings.sizes, rings.edges
         self._spec = spec
         self._scaling = Scaling.of(
-            *edges.totals(self.nodes, numbers), spec.normalization, spec.self_loops
+            *edges.totals(self.nodes, rings.numbers), spec.normalization, spec.self_loops
         )
 
     def distances(self) -> NDArray[np.int64]:

@@ -10,6 +10,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.registry import get_model_type, type_options
 from hopline.workers.models.tasks import TASKS
+from hopline.workers.sparse.formulas import is_linear
 
 S = TypeVar("S", bound=Spec)
 
@@ -35,6 +36,12 @@ def with_defaults(
         _filled(propagation, defaults, propagation.model_fields_set),
         _filled(spec, model_type.defaults, set(given)),
     )
+    if not model_type.precomputed and (spec.label_features or not is_linear(config.propagation)):
+        option = "--label-features" if spec.label_features else "--filter statistics"
+        raise InputError(
+            f"{spec.type} on {graph_kind} reads no feature set, so it has no use for {option}. "
+            "Leave it out, or change --model."
+        )
     model_type.check(config)
     return config
 

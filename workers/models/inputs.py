@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.model_type import TrainingConfig
-from hopline.workers.propagate.linked.propagator import LinkedPropagator
 from hopline.workers.propagate.pooling import pool
-from hopline.workers.propagate.reuse import smooth_from_stored
-from hopline.workers.propagate.smoothing import smoothed
-from hopline.workers.propagate.stage import effective, propagate, stored
+from hopline.workers.propagate.stage import feature_blocks, features_of
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy
 
 
 @dataclass(frozen=True)
@@ -61,31 +60,40 @@ def make_views(
     )
 
 
+def training_labels(graph: Graph, examples: Examples) -> TrainingLabels:
+    """No other split is read."""
+    groups, train = graph.groups(), examples.train
+    ids = (groups.ids if groups else graph.ids()).to_arrow().take(from_numpy(train.rows))
+    distinct, codes = np.unique(train.targets, return_inverse=True)
+    names, table = examples.task.label_table(distinct)
+    return TrainingLabels(ids, codes.astype(np.int32), table, names)
+
+
 def column_blocks(
-    graph: Graph, config: TrainingConfig, features: Array
+    graph: Graph, config: TrainingConfig, parts: list[str], labels: TrainingLabels | None
 ) -> NDArray[np.integer] | None:
     """None for a linear filter of X, whose scale was settled at ingest."""
-    linear = config.propagation.filter != "statistics" and graph.manifest.kind != "linked"
-    if linear and not getattr(config.spec, "label_features", False):
+    if not config.propagates:
         return None
-    if graph.manifest.kind == "linked":
-        return LinkedPropagator().feature_blocks(graph, config.propagation)
-    return np.arange(features.shape[1])
+    blocks = feature_blocks(graph, config.propagation, labels)
+    if config.model_type.has_raw_input and not blocks.any():
+        return None
+    return np.concatenate([blocks + pool * (blocks.max() + 1) for pool in range(1 + len(parts))])
 
 
 def features_for(
-    context: Context, graph: Graph, config: TrainingConfig, parts: list[str], scratch: str
+    context: Context,
+    graph: Graph,
+    config: TrainingConfig,
+    parts: list[str],
+    scratch: str,
+    labels: TrainingLabels | None = None,
 ) -> Array:
     """What `config`'s model reads. It comes from a stored feature set if there is one."""
-    if not config.model_type.has_raw_input:
-        return propagate(context, graph, config.propagation).feature_set.values()
-    features = config.model_type.raw_input(graph)
     if config.propagates:
-        spec, key = effective(config.propagation, graph.manifest), f"{scratch}/features"
-        if found := stored(context, graph, spec):
-            features = found.values()
-        else:
-            features = smoothed(context, graph, features, spec, key, by=smooth_from_stored)
+        features = features_of(context, graph, config.propagation, f"{scratch}/features", labels)
+    else:
+        features = config.model_type.raw_input(graph)
     if groups := graph.groups():
         how = config.spec.pooling or "mean"
         return pool(context, features, groups, parts, how, f"{scratch}/pooled")

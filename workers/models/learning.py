@@ -1,11 +1,13 @@
 """Fitting a model to one graph's examples, calibrating it and predicting with it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
@@ -24,6 +26,8 @@ class Learner:
     parts: list[str]
     """Those of each group that are pooled on their own."""
     scratch: str
+    labels: Callable[[], TrainingLabels]
+    """Gives what label features are made of."""
     train: View
     val: View
     whole: View
@@ -34,17 +38,21 @@ class Learner:
         """The validation examples that a fit gives logits for, as rows of `val.graph`."""
         return self.val.val.take(replace(self.examples, val=self.val.val).calibration_sample)
 
+    def labels_for(self, config: TrainingConfig) -> TrainingLabels | None:
+        return self.labels() if config.spec.label_features else None
+
     def model_input(
         self, graph: Graph, config: TrainingConfig, name: str, given: Array | None = None
     ) -> ModelInput:
         """`name` is that of its scratch folder. `given` stands in for its features."""
         scratch, outputs = f"{self.scratch}/{name}", len(self.examples.task.outputs)
-        features = given or features_for(self.context, graph, config, self.parts, scratch)
+        labels = self.labels_for(config)
+        features = given or features_for(self.context, graph, config, self.parts, scratch, labels)
         context = self.context.holding(config.library_bytes)
         shape = config.model_type.input_shape(graph, features, outputs)
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
-        blocks = column_blocks(graph, config, features)
+        blocks = None if given else column_blocks(graph, config, self.parts, labels)
         return ModelInput(
             context, graph, features, propagation, spec, outputs, spare, scratch, blocks
         )

@@ -46,7 +46,8 @@ class TrainingConfig:
     def propagates(self) -> bool:
         """Whether it needs a feature set."""
         default_hops = self.model_type.propagation_defaults.get("hops")
-        ignores_graph = self.model_type.has_raw_input and self.propagation.hops == default_hops == 0
+        no_hops = self.propagation.hops == default_hops == 0
+        ignores_graph = self.model_type.has_raw_input and no_hops and not self.spec.label_features
         return self.model_type.precomputed and not ignores_graph
 
     @property

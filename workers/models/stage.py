@@ -1,6 +1,8 @@
 """The train stage: from a stored graph to a model with a prediction for every node."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 from hopline.errors import InputError
@@ -10,6 +12,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph, Groups
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.correction import correction_bytes
 from hopline.workers.models.decoders import DECODERS
@@ -20,7 +23,7 @@ from hopline.workers.models.examples import (
     choose_examples,
 )
 from hopline.workers.models.fitting import Outputs, Weights
-from hopline.workers.models.inputs import View, make_views
+from hopline.workers.models.inputs import View, make_views, training_labels
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
@@ -73,10 +76,11 @@ def train(
         config, fit = config.model_type.choose(learner, config)
         if fit is None:
             # No library of the model's is loaded yet, so propagation has the whole budget.
-            features = _feature_set(context, whole, config)
+            features = _feature_set(context, whole, config, learner.labels)
             fit, model_input = learner.fit(config)
         else:
-            features = _feature_set(learner.context.holding(config.library_bytes), whole, config)
+            loaded = learner.context.holding(config.library_bytes)
+            features = _feature_set(loaded, whole, config, learner.labels)
             model_input = learner.model_input(learner.val.graph, config, "chosen")
         fit, outputs = learner.calibrate(config, fit, model_input)
         if learner.val is not learner.whole:
@@ -128,11 +132,12 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
     config = stored_config(old)
     examples = choose_examples(graph, config.spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
-    features = None if outputs else _feature_set(context, graph, config)
+    labels = cache(partial(TrainingLabels.load, model.files, old.data))
+    features = None if outputs else _feature_set(context, graph, config, labels)
     weights, view = model.weights(), View(graph, examples.train, examples.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(EXAMPLE_BYTES * examples.count)
-        learner = Learner(held, examples, old.parts, scratch, view, view, view)
+        learner = Learner(held, examples, old.parts, scratch, labels, view, view, view)
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
         stored = _store(learner, config, weights, found, calibration, data)
@@ -175,8 +180,13 @@ def check_budget(
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 
-def _feature_set(context: Context, graph: Graph, config: TrainingConfig) -> Propagated | None:
-    return propagate(context, graph, config.propagation) if config.propagates else None
+def _feature_set(
+    context: Context, graph: Graph, config: TrainingConfig, labels: Callable[[], TrainingLabels]
+) -> Propagated | None:
+    if not config.propagates:
+        return None
+    used = labels() if config.spec.label_features else None
+    return propagate(context, graph, config.propagation, used)
 
 
 def _learner(
@@ -191,7 +201,8 @@ def _learner(
     inductive = config.spec.inductive and config.model_type.needs_subgraphs
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
     held = context.holding(EXAMPLE_BYTES * examples.count)
-    return Learner(held, examples, parts, scratch, *views)
+    labels = cache(partial(training_labels, graph, examples))
+    return Learner(held, examples, parts, scratch, labels, *views)
 
 
 def _store(
@@ -210,6 +221,8 @@ def _store(
     metrics = store_predictions(context, outputs, calibration, decoder, examples, draft)
     draft.save_weights(weights)
     draft.copy_ids(graph)
+    if labels := learner.labels_for(config):
+        labels.save(graph.files, data)
     return asdict(calibration) | {
         "job": context.job,
         "data": data,

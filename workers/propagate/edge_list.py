@@ -1,21 +1,39 @@
-"""The feature sets of an edge list: a filter of S, applied to the stored X."""
+"""The feature sets of an edge list: a filter, applied to the stored X."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import GraphManifest
+from hopline.storage.panels import create_panels
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.outline import Outline
+from hopline.workers.propagate.joining import Section
 from hopline.workers.propagate.kind import Needs
-from hopline.workers.propagate.plan import Sizes, least_bytes
+from hopline.workers.propagate.label_features import label_sections
+from hopline.workers.propagate.names import Blocks, filter_names
+from hopline.workers.propagate.plan import Plan, Sizes, least_bytes
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
+from hopline.workers.propagate.statistics.stage import (
+    least_statistics_bytes,
+    plan_statistics,
+    source_columns,
+    write_statistics,
+)
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import POLYNOMIALS, sections
+from hopline.workers.sparse.formulas import POLYNOMIALS, is_linear, sections
+from hopline.workers.tables.encoders.fitted import Encoders
 
 _MANY_ENTRIES = 1 << 30
 """Stands for the size of an adjacency that has not been built yet."""
@@ -34,21 +52,36 @@ class EdgeListPropagator:
     def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
         refuse_path_options(spec)
         idle = set() if graph.directed else {"direction"}
-        if not POLYNOMIALS[spec.filter].uses_alpha:
+        if not is_linear(spec):
+            idle |= {"alpha", "normalization", "self_loops"}
+        elif not POLYNOMIALS[spec.filter].uses_alpha:
             idle.add("alpha")
         return PropagationSpec(**spec.model_dump(exclude=idle))
 
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
-        return graph.manifest.features * sections(spec)
+        if is_linear(spec):
+            return graph.manifest.features * sections(spec)
+        return source_columns(graph).width(spec)
+
+    def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return [name for block in _names(graph, spec) for name in block]
+
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
+        if is_linear(spec):  # its scale was settled at ingest
+            return np.zeros(self.feature_count(graph, spec), np.int64)
+        sizes = [*map(len, _names(graph, spec))]
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
         refuse_path_options(spec or PropagationSpec())
         sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
-        copies_of_x = 1 + sections(spec) if spec else 1
-        return Needs(least_bytes(sizes, spec), sizes.stored_bytes * copies_of_x)
+        disk = sizes.stored_bytes * (1 + sections(spec) if spec else 1)
+        if spec and not is_linear(spec):
+            return Needs(least_statistics_bytes(sizes, spec), disk)
+        return Needs(least_bytes(sizes, spec), disk)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
-        plan = plan_for(context, graph, graph.manifest.features, spec)
+        plan = _plan(context, graph, spec)
         return {
             "memory_mib": math.ceil((context.budget.reserved + plan.data_bytes) / MIB),
             "disk_mib": math.ceil(plan.disk_bytes / MIB),
@@ -56,14 +89,53 @@ class EdgeListPropagator:
         }
 
     def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
-        plan, prefix = plan_for(context, graph, graph.manifest.features, spec), f"features/{key}"
+        create = partial(context.store.feature_sets.create_values, key)
+        self._fill(context, graph, spec, f"features/{key}", create)
+
+    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
+        create = partial(create_panels, graph.files, f"{key}/values")
+        values = self._fill(context, graph, spec, key, create)
+        graph.files.remove(f"{key}/work")
+        return values
+
+    def label_sections(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        labels: TrainingLabels,
+        work: str,
+    ) -> list[Section]:
+        return label_sections(context, graph, spec, labels, work)
+
+    def _fill(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        prefix: str,
+        create: Callable[[int, int], Array],
+    ) -> Array:
+        plan, work = _plan(context, graph, spec), f"{prefix}/work"
         written = sum(file.size for file in graph.files.walk(prefix))
         require_disk(graph.files, plan.disk_bytes - written, "propagate this graph")
-        shape = graph.manifest.nodes, self.feature_count(graph, spec)
-        target = context.store.feature_sets.create_values(key, *shape)
+        target = create(graph.manifest.nodes, self.feature_count(graph, spec))
         try:
-            work = f"{prefix}/work"
-            smooth_from_stored(context, graph, graph.features(), target, spec, plan, work)
+            if is_linear(spec):
+                smooth_from_stored(context, graph, graph.features(), target, spec, plan, work)
+            else:
+                write_statistics(context, graph, spec, target, work)
         except InputError:
             graph.files.remove(prefix)
             raise
+        return target
+
+
+def _names(graph: Graph, spec: PropagationSpec) -> Blocks:
+    return filter_names(Encoders.load(graph.files, graph.manifest.data), spec)
+
+
+def _plan(context: Context, graph: Graph, spec: PropagationSpec) -> Plan:
+    if is_linear(spec):
+        return plan_for(context, graph, graph.manifest.features, spec)
+    return plan_statistics(context, graph, spec)

@@ -2,10 +2,16 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import GraphManifest
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.outline import Outline
+from hopline.workers.propagate.joining import Section
 from hopline.workers.runtime.context import Context
 
 
@@ -23,6 +29,12 @@ class Propagator(Protocol):
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
         """The columns of the feature set."""
 
+    def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        """A name for each column that a person can read."""
+
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
+        """A number for each column. A linear head scales the columns of one number together."""
+
     def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
         """For a graph that is not stored yet. `spec` is None if no feature set will be made."""
 
@@ -31,3 +43,16 @@ class Propagator(Protocol):
 
     def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
         """Fill the values of the feature set `key`. Other files go under `features/KEY/work`."""
+
+    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
+        """The same values under the prefix `key`, which the caller removes."""
+
+    def label_sections(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        labels: TrainingLabels,
+        work: str,
+    ) -> list[Section]:
+        """The label features. Their files go under the prefix `work`."""

@@ -1,24 +1,42 @@
-"""Turning a graph's sizes and a memory budget into a way to propagate. Pure arithmetic."""
+"""Turning a graph's sizes and a memory budget into a way to propagate. Pure arithmetic.
 
+Every way that fits is given a projected time, and the fastest is taken. More memory only adds ways,
+and another worker makes none of them slower, so neither can raise the projected time.
+"""
+
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.panels import chunk_shape
 from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.sparse.formulas import directions, filter_steps, sections
-from hopline.workers.sparse.layout import Layout, choose_layout
+from hopline.workers.sparse.layout import Layout, layouts
 from hopline.workers.sparse.operator import panels_needed
 
 NODE_BYTES = 28
-"""For each node, whatever the plan: its factors, its rank and where its edges start."""
+"""For each node, where a task takes whole panels: its factors, its rank and its first edge."""
+SWEEP_NODE_BYTES = 8
+"""For each node, where tasks are split by rows: its first edge."""
 PREPARING_NODE_BYTES = 48
 """Held for each node while a layout is made, before there are any panels."""
 RESTRICTED_BLOCK_BYTES = 24 * MIB
 """The edges of one block of the adjacency that come from one slab."""
 PANEL_TO_SHARE = 128 * MIB
 """Two threads share a panel this large, which is as fast and takes half the memory."""
-EDGES_TO_SHARE = 1 << 24
-"""A hop with fewer entries isn't worth sharing between machines."""
+
+# Rough costs on one core. Only their ratios matter, since they choose between plans.
+EDGE_SECONDS = 8e-9
+"""Gathering a row of a panel along one edge."""
+SEARCH_SECONDS = 2e-8
+"""Finding the edges of one row that come from one slab."""
+BYTE_SECONDS = 1e-9
+"""Reading or writing a byte of the store."""
+TASK_SECONDS = 0.01
+SHARING_COST = 0.1
+"""Threads that share a task wait for each other. Each doubling of them adds this share."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,39 @@ class Sizes:
         return self.blocks * self.panels * self.chunk_bytes
 
 
+class Sweep(NamedTuple):
+    """The sizes of one hop that is split by rows. See `sweeps.py`."""
+
+    nodes: int
+    entries: int
+    height: int
+    """The rows of a block."""
+    panels: int
+    source_bytes: int
+    """Of one row of a panel, like the next two."""
+    total_bytes: int
+    """The running totals."""
+    finishing_bytes: int
+    """What a thread needs beside those, for the block that it is working on."""
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.nodes // self.height)
+
+    @property
+    def least_bytes(self) -> int:
+        return SWEEP_NODE_BYTES * self.nodes + self.task_bytes(1, 1, 1)
+
+    def task_bytes(self, span: int, slab: int, threads: int) -> int:
+        """For `span` blocks of rows, whose sources are read `slab` blocks at a time."""
+        threads = min(threads, span)
+        working = slab * self.source_bytes + threads * self.finishing_bytes
+        if slab == self.blocks:
+            return self.height * (working + threads * self.total_bytes)
+        restricted = min(RESTRICTED_BLOCK_BYTES, 8 * self.entries)
+        return self.height * (working + span * self.total_bytes) + threads * restricted
+
+
 @dataclass(frozen=True)
 class Machine:
     """One process that runs tasks, and how many such there are."""
@@ -66,20 +117,29 @@ class Plan:
     """Tasks in one process."""
     threads: int
     """In each task."""
-    layout: Layout
-    slab_blocks: int | None
-    """None where a task takes a whole panel through all the hops. Otherwise a task is one hop of
-    this many row blocks of a panel, and reads its sources as many at a time."""
     data_bytes: int
     """The projected peak, beyond the process itself."""
-    tasks: int = 0
+    seconds: float
+    """The projected time, which is good for comparing plans and for nothing else."""
+    read_bytes: int
+    """Of the features and their hops, by all the tasks together."""
+    tasks: int
+    layout: Layout = Layout()  # noqa: RUF009 - it is frozen
+    slab_blocks: int | None = None
+    """None where a task takes a whole panel through all the hops. Otherwise a task is one hop of
+    `span_blocks` row blocks of a panel, and reads this many row blocks of its sources at a time."""
+    span_blocks: int = 1
     disk_bytes: int = 0
+
+    def times(self, count: int) -> "Plan":
+        """The same, done `count` times in turn."""
+        work = {name: getattr(self, name) * count for name in ("seconds", "read_bytes", "tasks")}
+        return replace(self, **work)
 
 
 def least_bytes(sizes: Sizes, spec: PropagationSpec | None = None) -> int:
-    """The data that a propagation holds at the very least. Without `spec`, it is a single hop."""
-    hopping = NODE_BYTES * sizes.nodes + _slab_bytes(sizes, 1)
-    return max(hopping, _join_peak(sizes, spec) if spec else 0)
+    """The data that a linear filter holds at the very least. Without `spec`, it is a single hop."""
+    return max(_linear_sweep(sizes).least_bytes, _join_peak(sizes, spec) if spec else 0)
 
 
 def joining_bytes(nodes: int, columns: int) -> int:
@@ -90,16 +150,13 @@ def joining_bytes(nodes: int, columns: int) -> int:
 def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Plan:
     """The fastest plan that fits. Raises InputError, with the least budget, if none does."""
     machine.budget.require(least_bytes(sizes, spec), "propagate this graph")
-    too_few_panels = sizes.panels < machine.count and sizes.entries >= EDGES_TO_SHARE
-    whole = None if too_few_panels else _whole_panels(sizes, spec, machine)
-    plan = whole or _slabs(sizes, machine)
+    by_rows = plan_sweep(_linear_sweep(sizes), machine).times(spec.hops)
+    plan = min([*_whole_panels(sizes, spec, machine), by_rows], key=lambda plan: plan.seconds)
+    plan = plan.times(len(directions(spec)))
 
     result = replace(sizes, columns=sizes.columns * sections(spec))
     kept = sum(step.kept for step in filter_steps(spec))
-    tasks, temporary = sizes.panels * len(directions(spec)) if spec.hops else 0, 0
-    if plan.slab_blocks:
-        tasks *= spec.hops * -(-sizes.blocks // plan.slab_blocks)
-        temporary = min(spec.hops - kept, 2)
+    tasks, temporary = plan.tasks, min(spec.hops - kept, 2) if plan.slab_blocks else 0
     if _joins(spec):
         tasks += result.blocks
         temporary += len(directions(spec)) * kept
@@ -111,45 +168,92 @@ def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> P
     )
 
 
+def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:
+    """The fastest split of one hop that fits."""
+    machine.budget.require(sweep.least_bytes, "propagate this graph")
+    plans = (
+        _split_by_rows(sweep, machine, span, at_once, threads)
+        for span in _quotients(sweep.blocks)
+        for at_once in _quotients(machine.cores)
+        for threads in _quotients(min(machine.cores // at_once, span))
+    )
+    return min(filter(None, plans), key=lambda plan: plan.seconds)
+
+
+def _split_by_rows(
+    sweep: Sweep, machine: Machine, span: int, at_once: int, threads: int
+) -> Plan | None:
+    """With the largest slab that fits, if any does."""
+    shared, block_bytes = SWEEP_NODE_BYTES * sweep.nodes, sweep.height * sweep.source_bytes
+    allowed, slab = (machine.budget.available_bytes - shared) // at_once, sweep.blocks
+    if sweep.task_bytes(span, slab, threads) > allowed:
+        slab = min((allowed - sweep.task_bytes(span, 0, threads)) // block_bytes, slab - 1)
+    if slab < 1:
+        return None
+    tasks, slabs = sweep.panels * -(-sweep.blocks // span), -(-sweep.blocks // slab)
+    searches = sweep.height * slabs if slabs > 1 else 0
+    each_block = (
+        EDGE_SECONDS * sweep.entries / sweep.blocks
+        + SEARCH_SECONDS * searches
+        + BYTE_SECONDS * 2 * block_bytes
+    )
+    # Reading is bound by the store, and gains nothing from threads.
+    reading = BYTE_SECONDS * sweep.blocks * block_bytes
+    task = TASK_SECONDS + (reading + -(-span // threads) * each_block) * _sharing(threads)
+    return Plan(
+        at_once,
+        threads,
+        shared + at_once * sweep.task_bytes(span, slab, threads),
+        -(-tasks // (at_once * machine.count)) * task,
+        tasks * sweep.blocks * block_bytes,
+        tasks,
+        slab_blocks=slab,
+        span_blocks=span,
+    )
+
+
+def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Iterator[Plan]:
+    """Those that fit. The edges are laid out in memory, or else mapped from the store."""
+    panel_bytes, panels = 4 * sizes.nodes * sizes.chunk[1], panels_needed(filter_steps(spec))
+    most = max(machine.cores // (2 if panel_bytes >= PANEL_TO_SHARE else 1), 1)
+    hop_seconds = EDGE_SECONDS * sizes.entries
+    for layout, preparing, hopping in layouts(sizes.nodes, sizes.entries, machine.cache_bytes):
+        shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + NODE_BYTES * sizes.nodes
+        for at_once in range(min(most, sizes.panels), 0, -1):
+            threads = machine.cores // at_once
+            working = at_once * (panels * panel_bytes + 2 * threads * sizes.chunk_bytes)
+            peak = shared + max(working, PREPARING_NODE_BYTES * sizes.nodes)
+            work = spec.hops * hopping * hop_seconds + 2 * BYTE_SECONDS * panel_bytes
+            task = TASK_SECONDS + work / threads * _sharing(threads)
+            rounds = -(-sizes.panels // (at_once * machine.count))
+            seconds = preparing * hop_seconds / machine.cores + rounds * task
+            if peak <= machine.budget.available_bytes:
+                yield Plan(
+                    at_once, threads, peak, seconds, sizes.stored_bytes, sizes.panels, layout
+                )
+
+
+def _linear_sweep(sizes: Sizes) -> Sweep:
+    height, width = sizes.chunk
+    return Sweep(sizes.nodes, sizes.entries, height, sizes.panels, 4 * width, 4 * width, 8 * width)
+
+
+def _sharing(threads: int) -> float:
+    return 1 + SHARING_COST * math.log2(threads)
+
+
+def _quotients(number: int) -> list[int]:
+    """The sizes of the largest share, however many shares `number` is split into. Falling."""
+    found = [number]
+    while found[-1] > 1:
+        shares = -(-number // (found[-1] - 1))
+        found.append(-(-number // shares))
+    return found
+
+
 def _joins(spec: PropagationSpec) -> bool:
     return sections(spec) > 1 or spec.hops == 0
 
 
 def _join_peak(sizes: Sizes, spec: PropagationSpec) -> int:
     return joining_bytes(sizes.nodes, sizes.columns * sections(spec)) if _joins(spec) else 0
-
-
-def _whole_bytes(sizes: Sizes, panels: int, at_once: int, threads: int) -> int:
-    return at_once * (panels * 4 * sizes.nodes * sizes.chunk[1] + 2 * threads * sizes.chunk_bytes)
-
-
-def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Plan | None:
-    """The edges are laid out in memory if they fit too. If not, they are mapped from the store."""
-    uses = sizes.panels * spec.hops / machine.count
-    best = choose_layout(sizes.nodes, sizes.entries, uses, machine.cache_bytes)
-    panels = panels_needed(filter_steps(spec))
-    sharing = 2 if 4 * sizes.nodes * sizes.chunk[1] >= PANEL_TO_SHARE else 1
-    most = min(max(machine.cores // sharing, 1), sizes.panels)
-    for layout in (best, Layout()):
-        shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + NODE_BYTES * sizes.nodes
-        for at_once in range(most, 0, -1):
-            threads = machine.cores // at_once
-            working = _whole_bytes(sizes, panels, at_once, threads)
-            peak = shared + max(working, PREPARING_NODE_BYTES * sizes.nodes)
-            if peak <= machine.budget.available_bytes:
-                return Plan(at_once, threads, layout, None, peak)
-    return None
-
-
-def _slab_bytes(sizes: Sizes, blocks: int) -> int:
-    return (2 * blocks + 2) * sizes.chunk_bytes + min(RESTRICTED_BLOCK_BYTES, 8 * sizes.entries)
-
-
-def _slabs(sizes: Sizes, machine: Machine) -> Plan:
-    shared = NODE_BYTES * sizes.nodes
-    available = machine.budget.available_bytes - shared
-    at_once = max(min(machine.cores, available // _slab_bytes(sizes, 1)), 1)
-    fitting = (available // at_once - _slab_bytes(sizes, 0)) // (2 * sizes.chunk_bytes)
-    spread = -(-sizes.blocks * sizes.panels // (at_once * machine.count))
-    blocks = max(min(fitting, spread, sizes.blocks), 1)
-    return Plan(at_once, 1, Layout(), blocks, shared + at_once * _slab_bytes(sizes, blocks))

@@ -8,20 +8,20 @@ from hopline.specs.model import Pooling
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Groups
 from hopline.storage.panels import block_rows, create_panels, panel_width
-from hopline.workers.propagate.smoothing import join
+from hopline.workers.propagate.joining import join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 
 
 def pooling_bytes(groups: int, nodes: int, columns: int) -> int:
-    """One task: a panel of all the groups in float64, and a sorted chunk."""
-    return (8 * groups + 24 * block_rows(nodes, columns)) * (panel_width(columns) + 1)
+    """One task: a panel of all the groups in float64 with its counts, and a sorted chunk."""
+    return (14 * groups + 32 * block_rows(nodes, columns)) * (panel_width(columns) + 1)
 
 
 def pool(
     context: Context, source: Array, groups: Groups, subgroups: list[str], how: Pooling, key: str
 ) -> Array:
-    """A group with no node in one of `subgroups` has zeros there."""
+    """A group with no node in one of `subgroups` has zeros there. Missing values are left out."""
     count, columns = len(groups.ids), source.shape[1]
     places = [None, *(groups.parts.index(p) if p in groups.parts else -2 for p in subgroups)]
     pooled = [create_panels(source.files, f"{key}/{n}", count, columns) for n in range(len(places))]
@@ -44,7 +44,7 @@ def _pool_panel(
 ) -> None:
     combine, start = (np.maximum, -np.inf) if how == "max" else (np.add, 0.0)
     totals = np.full((target.shape[0], source.chunks[1]), start)
-    sizes = np.zeros(len(totals))
+    present, sizes = np.zeros(totals.shape, np.int32), np.zeros(len(totals))
     for block in range(source.grid[0]):
         checkpoint()
         span = source.span(block)
@@ -59,10 +59,14 @@ def _pool_panel(
         found, starts, counts = np.unique(owners[rows], return_index=True, return_counts=True)
         if len(found):
             values = source.read_chunk((block, panel))[rows].astype(np.float64)
+            missing = np.isnan(values)
+            values[missing] = start
+            present[found] += np.add.reduceat(~missing, starts, dtype=np.int32)
             totals[found] = combine(totals[found], combine.reduceat(values, starts))
             sizes[found] += counts
-    totals[sizes == 0] = 0
+    totals[present == 0] = np.nan
     if how == "mean":
-        totals /= np.maximum(sizes, 1)[:, None]
+        totals /= present
+    totals[sizes == 0] = 0
     for block in range(target.grid[0]):
         target.write_chunk((block, panel), totals[target.span(block)])

@@ -1,30 +1,16 @@
 """Starting from hops of X that the store already has, in feature sets of the same graph and S."""
 
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
+from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.propagate.plan import Plan
-from hopline.workers.propagate.smoothing import join, plan_for, smooth
+from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.formulas import kept_hops
 
 _SAME_S = {"normalization", "self_loops", "direction"}
-
-
-@dataclass(frozen=True)
-class _StackedHop:
-    stack: Array
-    columns: slice
-
-    def read_rows(self, rows: NDArray[np.integer[Any]]) -> NDArray[Any]:
-        return self.stack.read_rows(rows)[:, self.columns].copy()
 
 
 def smooth_from_stored(
@@ -46,7 +32,7 @@ def smooth_from_stored(
     for hop in (hop for hop in wanted if hop not in known):
         start = max(earlier for earlier in known if earlier < hop)
         source = known[start]
-        if isinstance(source, _StackedHop):
+        if isinstance(source, Columns):
             require_disk(graph.files, 2 * x.stored_bytes, "propagate this graph")
             source = x.like(f"{work}/hop-{start}")
             join(context, [known[start]], source)
@@ -61,9 +47,9 @@ def smooth_from_stored(
 
 def _stored_hops(
     context: Context, graph: Graph, spec: PropagationSpec
-) -> dict[int, Array | _StackedHop]:
+) -> dict[int, Array | Columns]:
     """Those from 1 to K. The other filters add X at each step, and can't start from a hop."""
-    powers, stacked = dict[int, Array](), dict[int, _StackedHop]()
+    powers, stacked = dict[int, Array](), dict[int, Columns]()
     width, same = graph.manifest.features, spec.model_dump(include=_SAME_S).items()
     if spec.filter not in ("power", "stack") or spec.direction == "both":
         return {}
@@ -74,5 +60,5 @@ def _stored_hops(
         elif other.items() >= same and other["filter"] == "stack":
             values = found.values()
             for hop in range(other["hops"] + 1):
-                stacked[hop] = _StackedHop(values, slice(hop * width, (hop + 1) * width))
+                stacked[hop] = Columns(values, slice(hop * width, (hop + 1) * width))
     return {hop: array for hop, array in (stacked | powers).items() if 0 < hop <= spec.hops}

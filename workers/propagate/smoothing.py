@@ -3,25 +3,33 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.panels import create_panels
 from hopline.workers.propagate import tasks
-from hopline.workers.propagate.plan import Machine, Plan, Sizes, joining_bytes, plan_propagation
+from hopline.workers.propagate.joining import join
+from hopline.workers.propagate.plan import Machine, Plan, Sizes, plan_propagation
+from hopline.workers.propagate.shared import edges_key, freeing
+from hopline.workers.propagate.sweeps import sweep
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.runtime.memory import release_memory
 from hopline.workers.sparse.formulas import Step, directions, filter_steps, kept_hops, sections
 from hopline.workers.sparse.layout import cache_share
 
 
+def machine_of(context: Context) -> Machine:
+    return Machine(context.budget, _cores(context), cache_share(), context.cluster.processes)
+
+
+def sizes_of(graph: Graph, columns: int) -> Sizes:
+    manifest = graph.manifest
+    return Sizes(manifest.nodes, manifest.entries, columns, manifest.weighted)
+
+
 def plan_for(context: Context, graph: Graph, columns: int, spec: PropagationSpec) -> Plan:
-    manifest, cluster = graph.manifest, context.cluster
-    machine = Machine(context.budget, _cores(context), cache_share(), cluster.processes)
-    return plan_propagation(
-        Sizes(manifest.nodes, manifest.entries, columns, manifest.weighted), spec, machine
-    )
+    return plan_propagation(sizes_of(graph, columns), spec, machine_of(context))
 
 
 def smooth(
@@ -51,13 +59,9 @@ def smooth(
             _cores(context),
             context.device,
         )
-        try:
-            (_by_blocks if plan.slab_blocks else _by_panels)(
-                context, inputs, source, steps, hops, plan
-            )
-        finally:
-            context.cluster.tidy(tasks.forget_operator)
-            release_memory()
+        run = _by_rows if plan.slab_blocks else _by_panels
+        with freeing(context, inputs.key, edges_key(inputs.adjacency)):
+            run(context, inputs, source, steps, hops, plan)
         results += [[source, *hops][hop] for hop in kept_hops(spec)]
     if not direct:
         join(context, results, target)
@@ -110,7 +114,7 @@ def _by_panels(
     context.run("Propagating", work, plan.at_once)
 
 
-def _by_blocks(
+def _by_rows(
     context: Context,
     inputs: tasks.TaskInputs,
     source: Array,
@@ -119,42 +123,28 @@ def _by_blocks(
     plan: Plan,
 ) -> None:
     """Hop by hop. A hop that isn't kept is removed once the next is whole and marked as done."""
-    files, size, blocks = source.files, plan.slab_blocks or 1, range(source.grid[0])
-    spans = [blocks[first : first + size] for first in blocks[::size]]
-    marks = [f"{array.key}.done" for array in hops[:-1]]
-    passed = [hop for hop, mark in enumerate(marks) if files.exists(mark) and not steps[hop].kept]
-    for hop in range(max(passed, default=-1) + 1, len(steps)):
+    files, marks = source.files, [f"{array.key}.done" for array in hops[:-1]]
+
+    def passed() -> int:
+        """The hops that an earlier attempt, or an equal run beside this one, has left behind."""
+        done = (hop for hop, mark in enumerate(marks) if not steps[hop].kept and files.exists(mark))
+        return max(done, default=-1) + 1
+
+    hop = passed()
+    while hop < len(steps):
         before, target = hops[hop - 1] if hop else source, hops[hop]
-        task = partial(tasks.hop_blocks, inputs, source, before, steps[hop], target, size)
-        work = [
-            partial(
-                tasks.unless_written,
-                partial(task, span, panel),
-                [target],
-                span,
-                range(panel, panel + 1),
-            )
-            for panel in range(source.grid[1])
-            for span in spans
-        ]
-        context.run(f"Propagating, hop {hop + 1} of {len(steps)}", work, plan.at_once)
-        if hop < len(marks):
-            files.sync(target.key)
-            files.create(marks[hop])
-            if hop and not steps[hop - 1].kept:
-                files.remove(before.key)
-
-
-def join(context: Context, matrices: Sequence[tasks.HasRows], target: Array) -> None:
-    work = [
-        partial(
-            tasks.unless_written,
-            partial(tasks.join_block, matrices, target, block),
-            [target],
-            range(block, block + 1),
-            range(target.grid[1]),
-        )
-        for block in range(target.grid[0])
-    ]
-    each = joining_bytes(*target.shape)
-    context.run("Joining hops", work, max(context.budget.available_bytes // each, 1))
+        reduction = tasks.LinearHop(inputs, source, before, steps[hop], (target,))
+        stage = f"Propagating, hop {hop + 1} of {len(steps)}"
+        try:
+            sweep(context, stage, inputs.adjacency, reduction, plan)
+        except (DamagedStoreError, FileNotFoundError):
+            # A run that is further on removes the hops that this one was reading or writing.
+            if passed() <= hop:
+                raise
+        else:
+            if hop < len(marks):
+                files.sync(target.key)
+                files.create(marks[hop])
+                if hop and not steps[hop - 1].kept:
+                    files.remove(before.key)
+        hop = max(hop + 1, passed())

@@ -1,8 +1,13 @@
 """The propagate stage: from a stored graph to a feature set, planned, resumable and reused."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
@@ -10,9 +15,14 @@ from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet, feature_set_key
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import FeatureSetManifest, GraphManifest
+from hopline.storage.panels import create_panels
 from hopline.storage.summaries import feature_set_summary
+from hopline.storage.training_labels import TrainingLabels
+from hopline.workers.propagate.joining import join
 from hopline.workers.propagate.kinds import PROPAGATORS
+from hopline.workers.propagate.names import Blocks, distinct, label_names
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
 
 
@@ -25,18 +35,36 @@ class Propagated:
         return feature_set_summary(self.feature_set) | {"reused": self.reused}
 
 
-def propagate(context: Context, graph: Graph, spec: PropagationSpec) -> Propagated:
-    """The feature set that `spec` gives on `graph`, computed unless the store has it."""
+def propagate(
+    context: Context,
+    graph: Graph,
+    spec: PropagationSpec,
+    labels: TrainingLabels | None = None,
+    computed: Array | None = None,
+) -> Propagated:
+    """The feature set that `spec` gives on `graph`, computed unless the store has it.
+
+    With `labels`, their label features follow the filter's columns. `computed` is the same values
+    from `features_of`, if the caller has them.
+    """
     manifest, feature_sets = graph.manifest, context.store.feature_sets
     spec = effective(spec, manifest)
-    key = feature_set_key(manifest.digest, spec.model_dump())
+    recipe = _recipe(graph, spec, labels)
+    key = feature_set_key(manifest.digest, recipe)
     if found := feature_sets.find(key):
         _check_whole(context, found.values())
         return Propagated(found, reused=True)
 
-    columns = feature_count(graph, spec)
+    columns, work = feature_count(graph, spec, labels), f"features/{key}/work"
     try:
-        PROPAGATORS[manifest.kind].write(context, graph, spec, key)
+        if computed:
+            _copy(computed, feature_sets.create_values(key, manifest.nodes, columns))
+        elif labels:
+            base = propagate(context, graph, spec).feature_set.values()
+            create = partial(feature_sets.create_values, key)
+            _add_labels(context, graph, spec, labels, base, create, work)
+        else:
+            PROPAGATORS[manifest.kind].write(context, graph, spec, key)
     except (DamagedStoreError, FileNotFoundError):
         # Another run of the same work may have finished first, and cleared the hops they shared.
         if not feature_sets.find(key):
@@ -46,18 +74,42 @@ def propagate(context: Context, graph: Graph, spec: PropagationSpec) -> Propagat
         graph_digest=manifest.digest,
         nodes=manifest.nodes,
         columns=columns,
-        propagation=spec.model_dump(),
+        propagation=recipe,
     )
     published = feature_sets.publish(described, graph)
-    graph.files.remove(f"features/{key}/work")
+    graph.files.remove(work)
     return Propagated(published, reused=False)
 
 
-def stored(context: Context, graph: Graph, spec: PropagationSpec) -> FeatureSet | None:
+def features_of(
+    context: Context,
+    graph: Graph,
+    spec: PropagationSpec,
+    key: str,
+    labels: TrainingLabels | None = None,
+    base: Array | None = None,
+) -> Array:
+    """A stored feature set's values, or else the same under `key`, which the caller removes.
+
+    `base` is the values without label features, if the caller has them.
+    """
     spec = effective(spec, graph.manifest)
-    return context.store.feature_sets.find(
-        feature_set_key(graph.manifest.digest, spec.model_dump())
-    )
+    if found := stored(context, graph, spec, labels):
+        return found.values()
+    if not labels:
+        return base or PROPAGATORS[graph.manifest.kind].compute(context, graph, spec, key)
+    base = base or features_of(context, graph, spec, f"{key}/work/base")
+    create = partial(create_panels, graph.files, f"{key}/values")
+    values = _add_labels(context, graph, spec, labels, base, create, f"{key}/work")
+    graph.files.remove(f"{key}/work")
+    return values
+
+
+def stored(
+    context: Context, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+) -> FeatureSet | None:
+    recipe = _recipe(graph, effective(spec, graph.manifest), labels)
+    return context.store.feature_sets.find(feature_set_key(graph.manifest.digest, recipe))
 
 
 def estimate(context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
@@ -66,14 +118,70 @@ def estimate(context: Context, graph: Graph, spec: PropagationSpec) -> dict[str,
     return projected | {"budget_mib": context.budget.total // MIB}
 
 
-def feature_count(graph: Graph, spec: PropagationSpec) -> int:
+def feature_count(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None) -> int:
     """The columns of the feature set. A kind of graph that has no feature sets is refused."""
-    return PROPAGATORS[graph.manifest.kind].feature_count(graph, spec)
+    spec = effective(spec, graph.manifest)
+    own = PROPAGATORS[graph.manifest.kind].feature_count(graph, spec)
+    return own + sum(map(len, _label_blocks(spec, labels)))
+
+
+def feature_names(
+    graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+) -> list[str]:
+    """A distinct name for each column of the feature set."""
+    spec = effective(spec, graph.manifest)
+    own = PROPAGATORS[graph.manifest.kind].feature_names(graph, spec)
+    return distinct(chain(own, *_label_blocks(spec, labels)))
+
+
+def feature_blocks(
+    graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+) -> NDArray[np.int64]:
+    """A number for each column. One statistic of one column of the input has one number."""
+    spec = effective(spec, graph.manifest)
+    own = PROPAGATORS[graph.manifest.kind].feature_blocks(graph, spec)
+    sizes = np.array([*map(len, _label_blocks(spec, labels))], np.int64)
+    return np.append(own, np.repeat(own.max() + 1 + np.arange(len(sizes)), sizes))
 
 
 def effective(spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
     """`spec` with the options that change nothing at their defaults, so that results are shared."""
     return PROPAGATORS[graph.kind].effective(spec, graph)
+
+
+def _recipe(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) -> dict[str, Any]:
+    """What a feature set's key and manifest say of how it was made."""
+    if not labels:
+        return spec.model_dump()
+    # Under another filter's name, it is never taken for a stored hop of X.
+    return spec.model_dump() | {"filter": f"{spec.filter}+labels", "labels": labels.digest(graph)}
+
+
+def _label_blocks(spec: PropagationSpec, labels: TrainingLabels | None) -> Blocks:
+    return label_names(labels.names, spec) if labels else []
+
+
+def _add_labels(
+    context: Context,
+    graph: Graph,
+    spec: PropagationSpec,
+    labels: TrainingLabels,
+    base: Array,
+    create: Callable[[int, int], Array],
+    work: str,
+) -> Array:
+    shape = graph.manifest.nodes, feature_count(graph, spec, labels)
+    require_disk(graph.files, 4 * shape[0] * shape[1], "store the label features")
+    target = create(*shape)
+    sections = PROPAGATORS[graph.manifest.kind].label_sections(context, graph, spec, labels, work)
+    join(context, [base, *sections], target)
+    return target
+
+
+def _copy(source: Array, target: Array) -> None:
+    for index in target.indices():
+        if not target.keep_if_whole(index):
+            target.files.copy(source.chunk_key(index), target.chunk_key(index))
 
 
 def _check_whole(context: Context, values: Array) -> None:

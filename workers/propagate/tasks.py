@@ -1,22 +1,23 @@
-"""The Dask tasks of a propagation. Each reads chunks from the store and writes chunks to it."""
+"""The Dask tasks of a linear filter. Each reads chunks from the store and writes chunks to it."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Protocol
+from functools import partial
+from queue import Empty, SimpleQueue
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.arrays import Array
+from hopline.storage.csr import Csr
 from hopline.storage.graphs import Adjacency
+from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
+from hopline.workers.propagate.sweeps import load_chunk
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.sparse.blocks import Block, from_sources, stored_block, within
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, Panel, gather, width_tag
 from hopline.workers.sparse.layout import Layout
@@ -45,75 +46,49 @@ class TaskInputs:
     cores: int
     device: str
 
+    @property
+    def key(self) -> Hashable:
+        """That of the operator, among the things that a process's tasks share."""
+        how = self.normalization, self.self_loops, self.layout, self.threads, self.device
+        return edges_key(self.adjacency), *how
+
+    def scaling(self, edges: MappedEdges, rows: slice) -> Scaling:
+        degrees, looped = edges.degrees[rows], edges.looped[rows]
+        return Scaling.of(degrees, looped, self.normalization, self.self_loops)
+
 
 class _Prepared:
     """S and spare panels, made by the first task in a process and shared with the others."""
 
     def __init__(self, inputs: TaskInputs) -> None:
-        self.inputs = inputs
-        adjacency = inputs.adjacency
-        self.scaling = Scaling.of(
-            adjacency.degrees(), adjacency.looped(), inputs.normalization, inputs.self_loops
-        )
-        self._indptr = adjacency.indptr()
-        self._spare: dict[tuple[int, int], list[PanelSpace]] = {}
-
-    def blocks(self, rows: slice) -> list[Block]:
-        bounds = self.inputs.adjacency.bounds
-        numbers = range(
-            int(np.searchsorted(bounds, rows.start, "right")) - 1,
-            int(np.searchsorted(bounds, rows.stop)),
-        )
-        return within([self._block(number) for number in numbers], rows)
-
-    @cached_property
-    def operator(self) -> PanelOperator:
-        inputs, blocks = self.inputs, self.blocks(slice(0, len(self.scaling.left)))
+        edges, rows = MappedEdges(inputs.adjacency), slice(0, inputs.adjacency.bounds[-1])
+        blocks, scaling = edges.blocks(rows), inputs.scaling(edges, rows)
+        self.operator: PanelOperator
         if inputs.device == "cpu":
-            return CpuOperator(blocks, self.scaling, inputs.layout, inputs.threads, inputs.cores)
-        from hopline.workers.sparse.cuda import TorchOperator
+            self.operator = CpuOperator(
+                blocks, scaling, inputs.layout, inputs.threads, inputs.cores
+            )
+        else:
+            from hopline.workers.sparse.cuda import TorchOperator
 
-        return TorchOperator(blocks, self.scaling, inputs.device)
+            self.operator = TorchOperator(blocks, scaling, inputs.device)
+        self._spare: dict[tuple[int, int], SimpleQueue[PanelSpace]] = {}
 
     @contextmanager
     def space(self, width: int, count: int) -> Iterator[PanelSpace]:
-        with _lock:
-            spare = self._spare.setdefault((width, count), [])
-            space = spare.pop() if spare else PanelSpace(len(self.scaling.left), width, count)
+        spare = self._spare.setdefault((width, count), SimpleQueue())
+        try:
+            space = spare.get_nowait()
+        except Empty:
+            space = PanelSpace(len(self.operator.rank), width, count)
         yield space
-        spare.append(space)
-
-    def _block(self, number: int) -> Block:
-        checkpoint()
-        return stored_block(self.inputs.adjacency, number, self._indptr)
-
-
-_lock = threading.Lock()
-_latest: dict[object, _Prepared] = {}
-
-
-def _prepare(inputs: TaskInputs) -> _Prepared:
-    adjacency = inputs.adjacency
-    key = (adjacency.files.url(adjacency.key), *list(vars(inputs).values())[1:])
-    with _lock:
-        if key not in _latest:
-            _latest.clear()
-            _latest[key] = _Prepared(inputs)
-        return _latest[key]
-
-
-def forget_operator() -> None:
-    """Free what the tasks in this process share."""
-    _latest.clear()
+        spare.put(space)
 
 
 def smooth_panel(
     inputs: TaskInputs, source: Array, steps: Sequence[Step], targets: Sequence[Array], panel: int
 ) -> None:
     """Take one panel of `source` through all the steps, and write each kept one to its target."""
-    prepared = _prepare(inputs)
-    with _lock:
-        operator = prepared.operator
     columns = len(range(source.shape[1])[source.span(panel, 1)])
     shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], inputs.threads)]
 
@@ -129,59 +104,57 @@ def smooth_panel(
             checkpoint()
             rank = operator.rank[target.span(block)]
             unpack(chunk, 0, columns, result, rank)
-            _write(target, (block, panel), chunk[: len(rank)])
+            target.write_chunk((block, panel), _finite(chunk[: len(rank)]))
 
-    with prepared.space(padded_width(source.chunks[1]), panels_needed(steps)) as space:
-        panels = space.panels(padded_width(columns))
+    with (
+        shared(inputs.key, partial(_Prepared, inputs)) as prepared,
+        prepared.space(padded_width(source.chunks[1]), panels_needed(steps)) as space,
+    ):
+        operator, panels = prepared.operator, space.panels(padded_width(columns))
         in_threads(partial(load, panels[0]), shares)
         for result, target in zip(operator.smooth(panels, steps, checkpoint), targets, strict=True):
             in_threads(partial(save, result, target), shares)
 
 
-def hop_blocks(
-    inputs: TaskInputs,
-    original: Array,
-    source: Array,
-    step: Step,
-    target: Array,
-    slab_blocks: int,
-    blocks: range,
-    panel: int,
-) -> None:
-    """One step for some row blocks of a panel, with `source` read `slab_blocks` at a time."""
-    prepared, width = _prepare(inputs), padded_width(source.chunks[1])
-    scaling, rows = prepared.scaling, _rows_of(source, blocks)
-    out, slab = PanelSpace(slab_blocks * source.chunks[0], width, 2).panels(width)
-    read = partial(_read_blocks, panel=panel)
-    out = read(source, blocks, out)
-    scale_rows(out, frozen(scaling.right[rows] * scaling.loops[rows]))
-    edges, tag = prepared.blocks(rows), width_tag(width)
-    for first in range(0, source.grid[0], slab_blocks):
-        span = range(first, min(first + slab_blocks, source.grid[0]))
-        sources = _rows_of(source, span)
-        scale_rows(read(source, span, slab), scaling.right[sources])
-        for block in edges:
-            checkpoint()
-            sums = out[block.first - rows.start : block.rows.stop - rows.start]
-            gather(tag, sums, sums, ONES, ONES, slab, *from_sources(block.csr, sources))
-    scale_rows(out, scaling.left[rows])
-    if step.original or step.smoothed != 1:
-        blend(out, step.smoothed, read(original, blocks, slab), step.original)
-    for number in blocks:
-        own = target.span(number)
-        values = out[own.start - rows.start : own.stop - rows.start, : target.chunks[1]]
-        _write(target, (number, panel), values)
+@dataclass(frozen=True)
+class LinearHop:
+    """One step of a filter, as the `Reduction` of a sweep."""
 
+    inputs: TaskInputs
+    original: Array
+    source: Array
+    step: Step
+    targets: tuple[Array]
 
-class HasRows(Protocol):
-    def read_rows(self, rows: NDArray[np.integer[Any]]) -> NDArray[Any]: ...
+    @property
+    def source_row(self) -> tuple[int, DTypeLike]:
+        return padded_width(self.source.chunks[1]), np.float32
 
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Panel) -> None:
+        load_chunk(self.source, block, panel, into)
+        scale_rows(into, self.inputs.scaling(edges, self.source.span(block)).right)
 
-def join_block(matrices: Sequence[HasRows], target: Array, block: int) -> None:
-    """Set matrices side by side, for one row block of `target`."""
-    rows = target.span(block)
-    wanted = np.arange(rows.start, rows.stop)
-    target.write_block(block, np.hstack([matrix.read_rows(wanted) for matrix in matrices]))
+    def start(self, edges: MappedEdges, block: int, panel: int) -> Panel:
+        scaling = self.inputs.scaling(edges, self.source.span(block))
+        totals = self._read(self.source, block, panel)
+        scale_rows(totals, frozen(scaling.right * scaling.loops))
+        return totals
+
+    def add(self, totals: Panel, panel: int, slab: Panel, first: int, csr: Csr) -> None:
+        gather(width_tag(slab.shape[1]), totals, totals, ONES, ONES, slab, *csr)
+
+    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Panel) -> list[Panel]:
+        scale_rows(totals, self.inputs.scaling(edges, self.source.span(block)).left)
+        if self.step.original or self.step.smoothed != 1:
+            original = self._read(self.original, block, panel)
+            blend(totals, self.step.smoothed, original, self.step.original)
+        return [_finite(totals)]
+
+    def _read(self, array: Array, block: int, panel: int) -> Panel:
+        rows = array.span(block)
+        values = np.empty((rows.stop - rows.start, self.source_row[0]), np.float32)
+        load_chunk(array, block, panel, values)
+        return values
 
 
 def unless_written(
@@ -195,24 +168,10 @@ def unless_written(
         task()
 
 
-def _rows_of(array: Array, blocks: range) -> slice:
-    return slice(array.span(blocks[0]).start, array.span(blocks[-1]).stop)
-
-
-def _read_blocks(array: Array, blocks: range, into: Panel, panel: int) -> Panel:
-    height, width = array.chunks
-    into[:, width:] = 0
-    for place, block in enumerate(blocks):
-        checkpoint()
-        into[place * height : (place + 1) * height, :width] = array.read_chunk((block, panel))
-    rows = _rows_of(array, blocks)
-    return into[: rows.stop - rows.start]
-
-
-def _write(target: Array, index: tuple[int, int], values: NDArray[np.float32]) -> None:
+def _finite(values: NDArray[np.float32]) -> NDArray[np.float32]:
     if not np.isfinite(values).all():
         raise InputError(
             "The propagated features pass the range of float32. Use fewer --hops, another "
             "--normalization, or smaller weights and features."
         )
-    target.write_chunk(index, values)
+    return values

@@ -60,6 +60,8 @@ class Step(NamedTuple):
 class Polynomial(NamedTuple):
     """A linear filter: a polynomial in S, as the steps that work it out."""
 
+    name: str
+    """That of the function in a feature's name."""
     early: Callable[[PropagationSpec], Step]
     """The step of every hop but the last."""
     last: Callable[[PropagationSpec], Step]
@@ -77,16 +79,22 @@ def _restarting(spec: PropagationSpec) -> Step:
 
 
 POLYNOMIALS = {
-    "power": Polynomial(_plain, _plain),
-    "stack": Polynomial(_plain, _plain, stacks=True),
-    "ppr": Polynomial(_restarting, _restarting, uses_alpha=True),
+    "power": Polynomial("smoothed", _plain, _plain),
+    "stack": Polynomial("smoothed", _plain, _plain, stacks=True),
+    "ppr": Polynomial("ppr", _restarting, _restarting, uses_alpha=True),
     # The mean of hops 1 to K is taken by Horner's rule.
     "average": Polynomial(
+        "average",
         lambda _: Step(1, 1),
         lambda spec: Step((1 - spec.alpha) / spec.hops, spec.alpha),
         uses_alpha=True,
     ),
 }
+
+
+def is_linear(spec: PropagationSpec) -> bool:
+    """Whether the filter is a polynomial in S. If not, its result may hold missing values."""
+    return spec.filter in POLYNOMIALS
 
 
 def filter_steps(spec: PropagationSpec) -> list[Step]:
@@ -113,5 +121,10 @@ def directions(spec: PropagationSpec) -> list[Direction]:
 
 
 def sections(spec: PropagationSpec) -> int:
-    """The result has a section as wide as X for each kept hop of each direction."""
+    """The result has a section as wide as X for each kept hop of each direction.
+
+    Of `statistics`, only X and its means are counted. The other columns depend on the encoders.
+    """
+    if not is_linear(spec):
+        return 1 + spec.hops * len(directions(spec))
     return len(kept_hops(spec)) * len(directions(spec))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 SHORT_INDEX_BITS = 16
 UNTILED = 31
@@ -10,8 +11,6 @@ ROW_BYTES = 128
 """A node's row in a panel of full width."""
 EDGES_A_TILE = 20
 """With fewer edges from each tile to a row, starting the row again costs more than a tile saves."""
-USES_TO_TILE, USES_TO_ORDER_UNTILED, USES_TO_ORDER_TILED = 2, 5, 16
-"""The hops of one panel that repay each kind of preparation."""
 
 _TYPICAL_CACHES = (1 << 20, 32 << 20)
 
@@ -43,14 +42,33 @@ def cache_share() -> int:
     return max(own, min(shared // 8, ROW_BYTES << SHORT_INDEX_BITS))
 
 
-def choose_layout(nodes: int, entries: int, uses: float, cache_bytes: int) -> Layout:
-    """The best layout for an adjacency that will take one panel through a hop `uses` times."""
-    if nodes * ROW_BYTES <= cache_bytes or uses < USES_TO_TILE:
-        return Layout()
+class Option(NamedTuple):
+    """A layout and its costs, in hops of one panel over the edges as they are stored."""
+
+    layout: Layout
+    preparing: float
+    hopping: float
+
+
+def layouts(nodes: int, entries: int, cache_bytes: int) -> list[Option]:
+    """Those that can repay their preparation on this adjacency, and the stored one."""
+    options = [Option(Layout(), 0, 1)]
+    if nodes * ROW_BYTES <= cache_bytes:
+        return options
     fitting = (cache_bytes // ROW_BYTES).bit_length() - 1
     for bits in range(fitting, fitting + 3):
         tiles = tile_count(nodes, bits)
         if tiles > 1 and entries >= EDGES_A_TILE * tiles * nodes:
-            return Layout(bits, uses >= USES_TO_ORDER_TILED)
+            return [
+                *options,
+                Option(Layout(bits), 0.8, 0.55),
+                Option(Layout(bits, True), 2.3, 0.45),
+            ]
     # Where rows are very short, a hop is mostly a pass over the panel, whatever the order.
-    return Layout(reorder=uses >= USES_TO_ORDER_UNTILED and entries >= 4 * nodes)
+    return [*options, Option(Layout(reorder=True), 1.8, 0.6)] if entries >= 4 * nodes else options
+
+
+def choose_layout(nodes: int, entries: int, uses: float, cache_bytes: int) -> Layout:
+    """The best layout for an adjacency that will take one panel through a hop `uses` times."""
+    options = layouts(nodes, entries, cache_bytes)
+    return min(options, key=lambda option: option.preparing + uses * option.hopping).layout

@@ -1,7 +1,9 @@
 """Moving columns into and out of panels, and the row-wise arithmetic between hops."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hopline._native import frozen, native, prefetch
 from hopline.workers.sparse.kernel import LANES, Factors, Panel
@@ -19,15 +21,16 @@ class PanelSpace:
 
     def __init__(self, nodes: int, width: int, count: int) -> None:
         self._nodes = nodes
-        self._buffers = [_aligned(nodes * width) for _ in range(count)]
+        self._buffers = [aligned(nodes * width) for _ in range(count)]
 
     def panels(self, width: int) -> list[Panel]:
         return [buffer[: self._nodes * width].reshape(-1, width) for buffer in self._buffers]
 
 
-def _aligned(size: int) -> NDArray[np.float32]:
-    raw = np.empty(size + 16, np.float32)
-    skip = -raw.ctypes.data % 64 // 4
+def aligned(size: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Memory that starts on a cache line."""
+    raw = np.empty(size + 16, dtype)
+    skip = -raw.ctypes.data % 64 // raw.itemsize
     return raw[skip : skip + size]
 
 

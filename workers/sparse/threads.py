@@ -1,5 +1,6 @@
 """Sharing one panel's rows between threads, where there are fewer panels than cores."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -17,6 +18,24 @@ def in_threads(work: Callable[[S], T], shares: Sequence[S]) -> list[T]:
     with ThreadPoolExecutor(len(shares) - 1) as pool:
         others = [pool.submit(copy_context().run, work, share) for share in shares[1:]]
         return [work(shares[0]), *(future.result() for future in others)]
+
+
+def each_in_threads(work: Callable[[S], None], items: Sequence[S], threads: int) -> None:
+    """`work` on every item. A thread takes the next item as soon as it is free."""
+    waiting = deque(items)
+
+    def drain(_: int) -> None:
+        try:
+            while True:
+                try:
+                    item = waiting.popleft()
+                except IndexError:
+                    return
+                work(item)
+        finally:
+            waiting.clear()  # after a failure, the other threads stop too
+
+    in_threads(drain, range(max(min(threads, len(items)), 1)))
 
 
 def even_spans(items: int, count: int) -> list[slice]:

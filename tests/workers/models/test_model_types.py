@@ -66,7 +66,7 @@ def test_applied_to_its_own_graph_it_predicts_the_same(trained):
 def test_it_scores_a_new_node_as_apply_does_or_says_why_not(trained):
     session, _, model = trained
     request = {"nodes": [{"id": 300, "x": X[0].tolist()}], "edges": [{"source": 300, "target": 1}]}
-    if model["type"] == "trees" or not MODEL_TYPES[model["type"]].precomputed:
+    if not MODEL_TYPES[model["type"]].precomputed:
         with pytest.raises(hopline.InputError, match="hopline apply"):
             session.score("g", **request)
         return

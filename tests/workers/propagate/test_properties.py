@@ -32,7 +32,8 @@ plans = st.fixed_dictionaries(
     {
         "threads": st.integers(1, 3),
         "layout": st.builds(Layout, st.sampled_from([UNTILED, 2, 4, 17]), st.booleans()),
-        "slab_blocks": st.sampled_from([None, None, 1, 3]),
+        "slab_blocks": st.sampled_from([None, None, 1, 3, 9]),
+        "span_blocks": st.sampled_from([1, 2, 9]),
     }
 )
 

@@ -44,6 +44,8 @@ class Rescaling:
             else:
                 out[:, target] = _unstandardised(old, stored[:, source])[:, : new.width]
                 new.standardise(out[:, target])
+                if new.width < old.width:
+                    new.mark(_unstandardised(old, stored[:, source])[:, -1] > 0, out[:, target])
         return out
 
 
@@ -62,7 +64,7 @@ def refit(context: Context, graph: Graph, rows: Rows) -> Rescaling | None:
     ]
     at_once = context.budget.tasks_at_once(8 * len(rows), fitting_bytes(len(rows)), "fit columns")
     plain = context.run("Fitting columns", tasks, at_once)
-    new = Encoders(columns=plain, numbers=old.numbers)
+    new = old.model_copy(update={"columns": plain})
     standard = any(encoder.means for encoder in old.columns)
     if not numbers and not standard and new.width == old.width:
         return None
@@ -111,7 +113,7 @@ def _standardised(context: Context, plain: Rescaling, rows: Rows) -> Rescaling:
         type(encoder)(**encoder.model_dump() | moments.fields(span))
         for encoder, span in plain.new.spans()
     ]
-    return replace(plain, new=Encoders(columns=columns, numbers=plain.new.numbers))
+    return replace(plain, new=plain.new.model_copy(update={"columns": columns}))
 
 
 def _measure(plain: Rescaling, rows: Rows, origin: Numbers) -> Numbers:

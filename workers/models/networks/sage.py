@@ -30,7 +30,7 @@ from hopline.workers.models.networks.sampling import Nodes, narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.models.tensors import TensorLayer, on_arrays
 from hopline.workers.models.types.sage import FANOUTS
-from hopline.workers.propagate.smoothing import join
+from hopline.workers.propagate.joining import join
 
 
 class SageNetwork(Network):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.specs.model import ModelSpec
+from hopline.storage.csr import Csr
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -84,6 +85,11 @@ class Task(ABC):
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         """For a library with its own losses: each class, or what one output should give."""
         return targets
+
+    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+        """For label features: a row of numbers for each target, and the names of the columns."""
+        rows = Csr(np.arange(len(targets) + 1), targets, np.ones(len(targets), np.float32))
+        return [f"label={name}" for name in self.outputs], rows
 
     def example_weights(self, targets: Codes) -> NDArray[np.float32]:
         return np.ones(len(targets), np.float32)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
+from hopline.storage.csr import Csr
 from hopline.workers.graphs.labels import label_items
 from hopline.workers.models import metrics
 from hopline.workers.models.decoders import LEAST_LOGIT, MultilabelDecoder
@@ -48,6 +49,11 @@ class Multilabel(Task):
 
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         return np.asarray(self._sets[:, [output]].toarray()[targets, 0], np.float32)
+
+    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+        sets = self._sets[targets]
+        indptr, indices = sets.indptr.astype(np.int64), sets.indices.astype(np.int32)
+        return super().label_table(targets)[0], Csr(indptr, indices, sets.data.astype(np.float32))
 
     def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))

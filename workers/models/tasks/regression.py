@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
+from hopline.storage.csr import Csr
 from hopline.workers.graphs.labels import label_numbers
 from hopline.workers.models import metrics
 from hopline.workers.models.tasks.base import (
@@ -59,6 +60,13 @@ class Regression(Task):
 
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         return np.asarray((self._values[targets, output] - self._mean[output]) / self._spread)
+
+    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+        values, width = self._values[targets].astype(np.float32), self._values.shape[1]
+        indices = np.tile(np.arange(width, dtype=np.int32), len(targets))
+        name = "log label" if self._spec.log_target else "label"
+        names = [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
+        return names, Csr(np.arange(len(targets) + 1) * width, indices, values.ravel())
 
     def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(np.square(logits - self._scaled(targets)).sum(1) / 2)

@@ -14,7 +14,7 @@ class Trees(ModelType):
         "leaves": 16,
         "splits": "best",
     }
-    propagation_defaults = {"filter": "stack"}
+    propagation_defaults = {"filter": "statistics"}
 
     def libraries(self, spec: ModelSpec) -> list[Library]:
         return [LIGHTGBM]

@@ -19,6 +19,12 @@ class DocumentPropagator:
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
         _refuse(graph)
 
+    def feature_names(self, graph: Graph, spec: PropagationSpec) -> NoReturn:
+        _refuse(graph)
+
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NoReturn:
+        _refuse(graph)
+
     def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
         return Needs(memory_bytes=0, disk_bytes=0)
 
@@ -26,6 +32,12 @@ class DocumentPropagator:
         _refuse(graph)
 
     def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
+        _refuse(graph)
+
+    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> NoReturn:
+        _refuse(graph)
+
+    def label_sections(self, context: Context, graph: Graph, *_: object, **__: object) -> NoReturn:
         _refuse(graph)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -114,6 +114,9 @@ class LinkedPropagator:
         target = create_panels(graph.files, key, *_admit(context, graph, spec, key))
         _fill(context, graph, spec, target)
         return target
+
+    def label_sections(self, context: Context, graph: Graph, *_: object, **__: object) -> NoReturn:
+        raise InputError("--label-features is not available for linked tables. Leave it out.")
 
     def _plan(self, graph: Graph, spec: PropagationSpec) -> FeaturePlan:
         return plan_features(graph, self.effective(spec, graph.manifest))

@@ -105,6 +105,15 @@ class Encoder(BaseModel):
     def width(self) -> int:
         return len(self.names)
 
+    @property
+    def marks_missing(self) -> bool:
+        """Whether its first feature is -0.0 just where a value is missing.
+
+        A column that was complete when it was fitted has no flag, and may have gaps in a later
+        table. To a linear filter they are zeros, and the statistics filter leaves them out.
+        """
+        return not self.missing and not self.means
+
     def encode(self, values: pa.Array, out: Matrix) -> Mask:
         """Set `out`, and say which values were missing."""
         return self._finish(self.fill(values, out[:, :-1] if self.missing else out), out)
@@ -120,7 +129,12 @@ class Encoder(BaseModel):
         if self.missing:
             out[:, -1] = missing
         self.standardise(out)
+        self.mark(missing, out)
         return missing
+
+    def mark(self, missing: Mask, out: Matrix) -> None:
+        if self.marks_missing and out.size:
+            out[:, 0] = np.where(missing, np.float32(-0.0), out[:, 0] + np.float32(0))
 
     def standardised(self, column: Column) -> Self:
         """The same encoder, but each feature has mean 0 and deviation 1 over the examples."""

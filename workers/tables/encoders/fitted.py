@@ -47,6 +47,8 @@ class Encoders(BaseModel):
     numbers: list[int] = []
     """The places of the columns whose numbers are also stored unscaled. Scaling them again to
     fewer rows is then exact, where undoing it in float32 could lose every digit."""
+    marks_missing: bool = False
+    """Whether X was written by the rule of `Encoder.marks_missing`. In older graphs, -0.0 is 0."""
 
     @classmethod
     def load(cls, files: Files, data: str) -> Self:

@@ -121,6 +121,10 @@ class ScalarEncoder(Encoder):
         """Whether a row's feature depends on the values of other rows."""
         return bool(self.means or self.center or self.tail)
 
+    @property
+    def marks_missing(self) -> bool:
+        return not self.missing  # standardised or not, 0 is its mean
+
     @abstractmethod
     def read(self, values: pa.Array) -> Numbers:
         """NaN stands for a missing value."""

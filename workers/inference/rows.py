@@ -1,0 +1,61 @@
+"""Scores and contributions of any model that maps a whole row of features to its logits."""
+
+import numpy as np
+
+from hopline.specs.answering import NewNodes
+from hopline.storage.feature_sets import FeatureSets
+from hopline.storage.models import Model
+from hopline.workers.inference.feature_rows import FeatureRows
+from hopline.workers.inference.groups import Pools
+from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.workers.inference.neighbourhood import EdgeAllowance
+from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.results import Contributions, Link, Scored
+from hopline.workers.inference.surroundings import Centres, Surroundings
+from hopline.workers.models.stored_head import RowModel
+from hopline.workers.propagate.names import pooled_names
+from hopline.workers.tables.arrow import from_numpy
+
+
+class RowAnswers:
+    """For trees, and for features that aren't linear in X. A logit is split by feature alone."""
+
+    def __init__(self, model: Model, head: RowModel) -> None:
+        self._model, self._head, self._around = model, head, Surroundings(model)
+        self._rows = FeatureRows(model, self._around)
+        self._pools = Pools(model) if model.manifest.grouped else None
+        self.why_not_explainable = head.why_not_explainable
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        new, pools = self._around.reader.read(request), self._pools
+        check_size(len(new.features), len(self._rows.names))
+        ids, members = pools.of_new(new) if pools else (new.ids, [])
+        # Nodes that --unknown-nodes add has made follow those that were asked about.
+        added = new.unknown[: len(new.features) - len(new.ids)]
+        owners = [*new.groups, *[None] * len(added)] if pools else [*new.ids, *added]
+        rows = self._rows.of(self._around.grown(new), owners, allowance)
+        rows = pools.pooled(rows, members).astype(np.float32) if pools else rows[: len(ids)]
+        return Scored(ids, self._head.logits(rows), new.unknown)
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
+        if self._pools:
+            nodes, members = self._pools.of_stored(row)
+            [values] = self._pools.pooled(self._stored(nodes, allowance), [members])
+        else:
+            [values] = self._stored(np.array([row], np.int32), allowance)
+        by_feature, bias = self._head.contributions(values.astype(np.float32), output)
+        itself = self._model.ids().to_arrow().take(from_numpy(np.array([row])))
+        names = pooled_names(self._rows.names, self._model.manifest.parts)
+        by_node = np.array([by_feature.sum()])
+        return Contributions(itself, by_node, np.zeros(1, np.int64), names, by_feature, bias)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        return []
+
+    def _stored(self, nodes: Numbers, allowance: EdgeAllowance) -> Factors:
+        """From the model's feature set, if the store still has that."""
+        found = FeatureSets(self._model.files).find(self._model.manifest.feature_set or "")
+        if found and found.manifest.columns == len(self._rows.names):
+            return found.values().read_rows(nodes)
+        own = self._around.graph.features().read_rows(nodes)
+        return self._rows.of(Centres(nodes, own, self._around.unchanged()), [], allowance)

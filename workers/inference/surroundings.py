@@ -1,0 +1,63 @@
+"""A model's own graph, open for working out the features of a few nodes."""
+
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.models import Model
+from hopline.workers.inference.edges import GrownEdges, StoredEdges
+from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
+from hopline.workers.inference.results import Link
+from hopline.workers.sparse.formulas import directions
+from hopline.workers.tables.encoders.fitted import Encoders
+
+
+class Centres(NamedTuple):
+    """The nodes whose features are wanted."""
+
+    nodes: Numbers
+    """Distinct rows of the graph. All those past the stored ones must be among them."""
+    features: Factors
+    """Their rows of X, which stand in for any that are stored."""
+    edges: list[GrownEdges]
+    """For each direction of the filter."""
+
+
+class Surroundings:
+    def __init__(self, model: Model) -> None:
+        self.graph = graph = model.graph()
+        self.spec = PropagationSpec(**model.manifest.propagation)
+        self.encoders = Encoders.load(model.files, graph.manifest.data)
+        self._edges = cache(lambda direction: StoredEdges(graph.adjacency(direction)))
+
+    @cached_property
+    def reader(self) -> NewNodeReader:
+        return NewNodeReader(self.graph, self.encoders)
+
+    def unchanged(self) -> list[GrownEdges]:
+        return [GrownEdges.unchanged(self._edges(way)) for way in directions(self.spec)]
+
+    def grown(self, new: EncodedNodes) -> Centres:
+        """A request's nodes, in the graph with its edges added."""
+        graph = self.graph.manifest
+        nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"
+        edges = [
+            GrownEdges.merged(self._edges(way), nodes, *new.entries(way, graph.directed), adding)
+            for way in directions(self.spec)
+        ]
+        return Centres(np.arange(graph.nodes, nodes, dtype=np.int32), new.features, edges)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        """The edges among some nodes, without loops, and each undirected pair once."""
+        rows, links = self.reader.ids.find_text(ids), []
+        for target, row in enumerate(rows.tolist()):
+            weights = self._edges("in").weights_to(row, rows)
+            links += [
+                Link(ids[source], ids[target], float(weights[source]))
+                for source in np.flatnonzero(~np.isnan(weights)).tolist()
+                if source < target or (source > target and self.graph.manifest.directed)
+            ]
+        return links

@@ -1,0 +1,83 @@
+"""Setting matrices side by side, as one stored matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.arrays import Array
+from hopline.workers.propagate.plan import joining_bytes
+from hopline.workers.propagate.tasks import unless_written
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+
+
+class Section(Protocol):
+    """Some columns of the result."""
+
+    @property
+    def width(self) -> int: ...
+
+    def fill(self, rows: slice, out: NDArray[np.float32]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Consecutive columns of a stored matrix."""
+
+    array: Array
+    span: slice
+
+    @classmethod
+    def of(cls, array: Array) -> "Columns":
+        return cls(array, slice(0, array.shape[1]))
+
+    @property
+    def width(self) -> int:
+        return int(self.span.stop - self.span.start)
+
+    def fill(self, rows: slice, out: NDArray[np.floating]) -> None:
+        height, width = self.array.chunks
+        for block, from_rows, to_rows in _overlaps(rows, height):
+            for panel, from_columns, to_columns in _overlaps(self.span, width):
+                chunk = self.array.read_chunk((block, panel))
+                out[to_rows, to_columns] = chunk[from_rows, from_columns]
+
+
+def join(context: Context, sections: Sequence[Array | Section], target: Array) -> None:
+    filled = [Columns.of(one) if isinstance(one, Array) else one for one in sections]
+    work = [
+        partial(
+            unless_written,
+            partial(_join_block, filled, target, block),
+            [target],
+            range(block, block + 1),
+            range(target.grid[1]),
+        )
+        for block in range(target.grid[0])
+    ]
+    each = joining_bytes(*target.shape)
+    context.run("Joining hops", work, max(context.budget.available_bytes // each, 1))
+
+
+def _join_block(sections: Sequence[Section], target: Array, block: int) -> None:
+    rows, first = target.span(block), 0
+    values = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
+    for section in sections:
+        checkpoint()
+        section.fill(rows, values[:, first : first + section.width])
+        first += section.width
+    target.write_block(block, values)
+
+
+def _overlaps(span: slice, size: int) -> list[tuple[int, slice, slice]]:
+    """Each chunk of `size` that `span` meets, and where they overlap in the chunk and in `span`."""
+    found = []
+    for number in range(span.start // size, -(-span.stop // size)):
+        start, stop = max(span.start, number * size), min(span.stop, (number + 1) * size)
+        inside = slice(start - number * size, stop - number * size)
+        found.append((number, inside, slice(start - span.start, stop - span.start)))
+    return found

@@ -1,0 +1,97 @@
+"""One hop in float64 over stored matrices, for neighbour statistics and label features."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hopline.storage.arrays import Array
+from hopline.storage.csr import Csr
+from hopline.storage.files import Files
+from hopline.workers.propagate.plan import Sizes, Sweep
+from hopline.workers.propagate.shared import MappedEdges
+from hopline.workers.propagate.sweeps import Values, load_chunk
+from hopline.workers.sparse import reductions
+from hopline.workers.sparse.reductions import WIDTH_STEP, Totals
+
+Result = Literal["sums", "means", "spreads"]
+"""Sums are kept in float64. Spreads are five matrices: the means, and those of `spreads_of`."""
+
+
+class Source(Protocol):
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+        """Set every value of one row block of a panel."""
+
+
+class Stored(NamedTuple):
+    array: Array
+
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+        load_chunk(self.array, block, panel, into)
+
+
+class Panels(NamedTuple):
+    """How the columns of a hop are cut into panels."""
+
+    columns: int
+    width: int
+
+    @classmethod
+    def of(cls, columns: int, narrow: bool = False) -> "Panels":
+        """`narrow` is for many running totals, or sources in float64."""
+        return cls(columns, WIDTH_STEP if narrow or columns <= WIDTH_STEP else 2 * WIDTH_STEP)
+
+    def span(self, panel: int) -> slice:
+        return slice(panel * self.width, min((panel + 1) * self.width, self.columns))
+
+    def array(self, files: Files, key: str, nodes: int, height: int, dtype: DTypeLike) -> Array:
+        """Working space, which needs no metadata in the store."""
+        chunks = height, min(self.width, self.columns)
+        return Array(files, key, (nodes, self.columns), chunks, np.dtype(dtype))
+
+    def sweep(self, sizes: Sizes, height: int, result: Result) -> Sweep:
+        totals = reductions.SPREAD_TOTALS if result == "spreads" else reductions.MEAN_TOTALS
+        source = self.width * (8 if result == "sums" else 4)
+        finishing = self.width * (72 if result == "spreads" else 24)
+        panels = -(-self.columns // self.width)
+        return Sweep(
+            sizes.nodes, sizes.entries, height, panels, source, 8 * totals * self.width, finishing
+        )
+
+
+@dataclass(frozen=True)
+class NeighbourHop:
+    """The `Reduction` of a sweep."""
+
+    source: Source
+    panels: Panels
+    result: Result
+    targets: tuple[Array, ...]
+
+    @property
+    def source_row(self) -> tuple[int, DTypeLike]:
+        return self.panels.width, self.targets[0].dtype
+
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+        self.source.load(edges, block, panel, into)
+
+    def start(self, edges: MappedEdges, block: int, panel: int) -> Totals:
+        rows, spreads = self.targets[0].span(block), self.result == "spreads"
+        return reductions.start_totals(rows.stop - rows.start, self.panels.width, spreads)
+
+    def add(self, totals: Totals, panel: int, slab: Values, first: int, csr: Csr) -> None:
+        span = self.panels.span(panel)
+        reductions.add_neighbours(totals, span.stop - span.start, slab, first, *csr)
+
+    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Totals) -> list[Values]:
+        columns = self.targets[0].chunks[1]
+        totals = totals[:, :, :columns]
+        if self.result == "sums":
+            return [totals[:, reductions.SUM]]
+        means = reductions.rounded(reductions.means_of(totals))
+        if self.result == "means":
+            return [means]
+        own = np.empty((len(totals), self.panels.width), np.float32)
+        self.load(edges, block, panel, own)
+        return [means, *reductions.spreads_of(totals, own[:, :columns])]

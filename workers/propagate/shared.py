@@ -1,0 +1,109 @@
+"""What the tasks in one process share: the first task makes it, and the others find it made.
+
+Several jobs may use one Dask worker, so there is an entry for each key. A job frees its own when it
+ends. The entries of a job that died are dropped once they have been idle for a while.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.graphs import Adjacency
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import release_memory
+from hopline.workers.sparse.blocks import Block, stored_block, within
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 120
+
+
+@dataclass
+class _Entry:
+    value: Any = None
+    making: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+    last_used: float = 0
+
+
+_lock = threading.Lock()
+_entries: dict[Hashable, _Entry] = {}
+
+
+@contextmanager
+def shared(key: Hashable, make: Callable[[], T]) -> Iterator[T]:
+    with _lock:
+        entry = _entries.setdefault(key, _Entry())
+        entry.users += 1
+        long_ago = time.monotonic() - IDLE_SECONDS
+        for other in [k for k, e in _entries.items() if not e.users and e.last_used < long_ago]:
+            del _entries[other]
+    try:
+        with entry.making:
+            if entry.value is None:
+                entry.value = make()
+        yield entry.value
+    finally:
+        with _lock:
+            entry.users, entry.last_used = entry.users - 1, time.monotonic()
+
+
+@contextmanager
+def freeing(context: Context, *keys: Hashable) -> Iterator[None]:
+    """On leaving, free these entries in every process that runs tasks."""
+    try:
+        yield
+    finally:
+        context.cluster.tidy(partial(_forget, keys))
+
+
+def _forget(keys: tuple[Hashable, ...]) -> None:
+    with _lock:
+        for key in keys:
+            _entries.pop(key, None)
+    release_memory()
+
+
+class MappedEdges:
+    """An adjacency whose blocks are mapped and checked once, when they are first needed."""
+
+    def __init__(self, adjacency: Adjacency) -> None:
+        self._adjacency, self.indptr = adjacency, adjacency.indptr()
+        self._block = cache(partial(stored_block, adjacency, indptr=self.indptr))
+
+    @cached_property
+    def degrees(self) -> NDArray[np.float64]:
+        return self._adjacency.degrees()
+
+    @cached_property
+    def looped(self) -> NDArray[np.bool_]:
+        return self._adjacency.looped()
+
+    def neighbour_counts(self, rows: slice) -> NDArray[np.int64]:
+        return np.diff(self.indptr[rows.start : rows.stop + 1]) - self.looped[rows]
+
+    def blocks(self, rows: slice) -> list[Block]:
+        bounds, found = self._adjacency.bounds, []
+        first = int(np.searchsorted(bounds, rows.start, "right")) - 1
+        for number in range(first, int(np.searchsorted(bounds, rows.stop))):
+            checkpoint()
+            found.append(self._block(number))
+        return within(found, rows)
+
+
+def edges_key(adjacency: Adjacency) -> str:
+    return adjacency.files.url(adjacency.key)
+
+
+@contextmanager
+def mapped_edges(adjacency: Adjacency) -> Iterator[MappedEdges]:
+    with shared(edges_key(adjacency), partial(MappedEdges, adjacency)) as edges:
+        yield edges

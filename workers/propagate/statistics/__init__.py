@@ -1,0 +1,1 @@
+"""The statistics filter: degrees, and means, deviations and extremes of neighbours."""

@@ -1,0 +1,89 @@
+"""The columns of the statistics filter, and which values of X are missing.
+
+The result is X, and then for each direction: the two degrees, the means at each hop, and the four
+spreads at hop 1. Numbers come before the other columns, and the last number is log(1 + degree).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.sparse.formulas import directions
+from hopline.workers.tables.encoders.base import Matrix
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.encoders.numbers import ScalarEncoder
+
+Places = NDArray[np.int64]
+
+SPREADS = ("difference", "deviation", "min", "max")
+DEGREES = ("degree", "weighted degree")
+_NEGATIVE_ZERO = 0x80000000
+
+
+@dataclass(frozen=True)
+class SourceColumns:
+    """X stores a missing value as a number, so another value in its row must tell."""
+
+    numbers: Places
+    """The columns of X that hold a number or a date."""
+    others: Places
+    markers: Places
+    """For each column of X, the one that tells whether it is missing, or -1."""
+    unset: NDArray[np.float32]
+    """For each column that is a flag, its value where nothing is missing. NaN for a marker that is
+    no flag, and tells by being -0.0."""
+    margins: NDArray[np.float32]
+    """How far a flag must be from `unset` to be set."""
+
+    @classmethod
+    def of(cls, encoders: Encoders) -> Self:
+        width = encoders.width
+        is_number, markers = np.zeros(width, np.bool_), np.full(width, -1)
+        unset, margins = np.full(width, np.nan, np.float32), np.zeros(width, np.float32)
+        for encoder, span in encoders.spans():
+            if isinstance(encoder, ScalarEncoder):
+                is_number[span.start] = True
+            if encoder.missing:
+                markers[span.start : span.stop - 1] = flag = span.stop - 1
+                unset[flag] = 0
+                if encoder.means:
+                    unset[flag] = -encoder.means[-1] / encoder.deviations[-1]
+                    margins[flag] = 0.5 / encoder.deviations[-1]
+            elif encoders.marks_missing and encoder.marks_missing and not encoders.scale_rows:
+                markers[span] = span.start
+        return cls(np.flatnonzero(is_number), np.flatnonzero(~is_number), markers, unset, margins)
+
+    def width(self, spec: PropagationSpec) -> int:
+        """That of the filter's result."""
+        numbers = len(self.numbers) + 1
+        spreads = len(SPREADS) * numbers if spec.hops else 0
+        each = len(DEGREES) + spec.hops * (numbers + len(self.others)) + spreads
+        return len(self.markers) + each * len(directions(spec))
+
+    def mark(self, values: Matrix, columns: Places, read: Callable[[Places], Matrix]) -> None:
+        """Put NaN for the missing `values`. `read` gives any columns of the same rows of X."""
+        marked = np.flatnonzero(self.markers[columns] >= 0)
+        markers, marker_of = np.unique(self.markers[columns[marked]], return_inverse=True)
+        if not len(markers):
+            return
+        told, unset = read(markers), self.unset[markers]
+        missing = np.where(
+            np.isnan(unset),
+            told.view(np.uint32) == _NEGATIVE_ZERO,
+            np.abs(told - unset) > self.margins[markers],
+        )
+        rows = np.flatnonzero(missing.any(1))
+        cells = np.ix_(rows, marked)
+        values[cells] = np.where(missing[np.ix_(rows, marker_of)], np.nan, values[cells])
+
+    def mark_rows(self, rows: Matrix) -> None:
+        """The same for whole rows of X."""
+        self.mark(rows, np.arange(rows.shape[1]), lambda columns: rows[:, columns])
+
+
+def log_degrees(counts: NDArray[np.int64]) -> NDArray[np.float32]:
+    return np.log1p(counts.astype(np.float64)).astype(np.float32)
