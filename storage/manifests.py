@@ -117,6 +117,7 @@ class GraphManifest(VersionManifest):
         new_in_2 = [
             self.base is not None,
             self.kind not in ("tables", "documents"),
+            any(column.get("format") == 2 for column in self.report.get("columns", [])),
         ]
         return 2 if any(new_in_2) else 1
 

@@ -200,6 +200,8 @@ class GraphSpec(Spec):
             raise ValueError("--part-column divides groups. Give --group-column too.")
         if self.split_index and not self.dataset:
             raise ValueError("--split-index goes with --dataset. For tables, give --split-column.")
+        if (self.time_column or self.as_of) and (self.dataset or self.documents):
+            raise ValueError("--time-column and --as-of go with --edges. Leave them out.")
         if self.val_from and self.test_from and self.val_from > self.test_from:
             raise ValueError("--val-from is later than --test-from. Swap them.")
         return self

@@ -18,7 +18,7 @@ from hopline.workers.graphs.roles import NodeTable
 from hopline.workers.graphs.suspects import SAMPLE_ROWS, find_suspicions
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
-from hopline.workers.tables.as_text import as_ids, is_among, marked_null
+from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
@@ -129,9 +129,7 @@ def _unseen_values(
         for encoder in own:
             with suppress(BadValueError):  # encoding names its row
                 items = encoder.names_in(marked_null(batch[encoder.column], null)).items.drop_null()
-                counts = Counter(
-                    items.filter(from_numpy(~is_among(items, encoder.values))).to_pylist()
-                )
+                counts = Counter(items.filter(from_numpy(encoder.places(items) < 0)).to_pylist())
                 if counts:
                     found[encoder.column] = [value[:100] for value, _ in counts.most_common(5)]
     return found

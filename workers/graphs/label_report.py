@@ -7,13 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs import UNLABELLED, Split
 from hopline.workers.graphs.labels import label_items, label_numbers
 from hopline.workers.graphs.nodes import Nodes
-from hopline.workers.graphs.suspects import class_warnings
+from hopline.workers.graphs.suspects import class_warnings, stand_in_warnings
 from hopline.workers.tables.arrow import from_numpy, to_numpy
+from hopline.workers.tables.as_text import matches
 from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.encoders.inference import look_like_tags
+from hopline.workers.tables.encoders.lists import WRAPPED, Lists
 from hopline.workers.tables.encoders.numbers import Numbers
 
 _COUNTED_CLASSES = 1000
@@ -54,15 +58,14 @@ def report_labels(labels: NDArray[np.int32], nodes: Nodes) -> tuple[dict[str, An
             "labelled": int(counts[~np.isnan(numbers[:, 0])].sum()),
             "classes": 0,
             "class_counts": {},
-        }, []
-    if pc.any(pc.match_substring_regex(classes, r"[|\x1f]|^$|^\[.*\]$")).as_py():
-        lists = label_items(classes)
+        }, [*stand_in_warnings(numbers, counts)]
+    if lists := _as_sets(classes):
         coded = pc.dictionary_encode(lists.items)
         classes, fields["label_type"] = coded.dictionary, "tags"
         counts = np.bincount(to_numpy(coded.indices), counts[lists.rows()]).astype(np.int64)
     largest = np.argsort(-counts, kind="stable")[:_COUNTED_CLASSES].tolist()
     named = {classes[place].as_py()[:_NAME_CHARACTERS]: int(counts[place]) for place in largest}
-    return fields | {"classes": len(classes), "class_counts": named}, [*class_warnings([*named])]
+    return fields | {"classes": len(classes), "class_counts": named}, [*class_warnings(named)]
 
 
 def coarse_labels(labels: NDArray[np.int32], nodes: Nodes) -> NDArray[np.int32]:
@@ -79,6 +82,18 @@ def coarse_labels(labels: NDArray[np.int32], nodes: Nodes) -> NDArray[np.int32]:
     coarse = labels.copy()
     coarse[given] = np.where(np.isnan(values), UNLABELLED, bins)
     return coarse
+
+
+def _as_sets(classes: pa.Array) -> Lists | None:
+    listed = matches(classes, rf"[|\x1f]|^$|^[01]([ ,;]+[01])+$|{WRAPPED}").any()
+    if not listed and not look_like_tags(classes[:_COUNTED_CLASSES].to_pylist()):
+        return None
+    try:
+        return label_items(classes)
+    except BadValueError:
+        raise
+    except InputError:
+        return None  # They may still be the vectors of a regression.
 
 
 def _as_quantities(classes: pa.Array, labelled: int, decimal: Decimal | None) -> Numbers | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.workers.tables.arrow import (
@@ -20,12 +21,23 @@ from hopline.workers.tables.arrow import (
 )
 from hopline.workers.tables.as_text import as_names, as_text, matches
 from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
-from hopline.workers.tables.encoders.lists import Lists, as_lists
-from hopline.workers.tables.encoders.numbers import Numbers, as_numbers, find_decimal
+from hopline.workers.tables.encoders.lists import (
+    BARS,
+    Lists,
+    as_lists,
+    as_number_lists,
+    find_separators,
+)
+from hopline.workers.tables.encoders.numbers import Numbers, as_numbers, find_decimal, parse_numbers
+from hopline.workers.tables.spellings import KnownNames
 
 _RUN_BYTES = 1 << 20
-_SPACED = r"^\S*\.\S*( +\S+)+$|^\S+( +\S+)* +[+-]?\d*\.\S*( +\S+)*$"
+_SPACED = (
+    r"^-?\d+( +-?\d+)* +-?\d\d?( +-?\d+)*$|^\S*\.\S*( +\S+)+$|^\S+( +\S+)* +[+-]?\d*\.\S*( +\S+)*$"
+)
+_TRIED_ITEMS = 256
 
 
 def label_text(values: pa.Array) -> pa.Array:
@@ -47,11 +59,82 @@ def label_text(values: pa.Array) -> pa.Array:
     return without(joined, lists.missing | (given < lists.lengths))
 
 
-def label_items(classes: pa.Array) -> Lists:
-    """The items of each label: those of a list, or of text such as `a|b` or `['a', 'b']`."""
+def without_labels(labels: Coded, marks: list[str]) -> Coded:
+    """With no label where `--no-label` names it, or names every item of its list."""
+    if not marks:
+        return labels
+    known, lists = KnownNames(marks), _items(labels.values, BARS)
+    others = np.bincount(lists.rows()[known.places(lists.items) < 0], minlength=len(lists.lengths))
+    none = (known.places(as_names(labels.values)) >= 0) | ((others == 0) & (lists.lengths > 0))
+    places = np.append(np.where(none, -1, np.cumsum(~none) - 1), -1).astype(np.int32)
+    return Coded(places[labels.codes], labels.values.filter(from_numpy(~none)))
+
+
+def label_items(classes: pa.Array, known: list[str] | None = None) -> Lists:
+    """Each label as a set: the items of a list or of text such as `a|b`, `a,b` or `['a', 'b']`,
+    or the places that are set in a vector such as `[0, 1, 1, 0]`.
+
+    `known` are a model's labels. They keep their spelling, and one that holds a comma stays whole.
+    """
+    whole = known and matches(from_texts(known), "[,;]").any()
+    lists = _items(classes, BARS if whole else find_separators([classes]))
+    lists = _set_places(classes, lists, known) or lists
+    if not known:
+        return lists
+    places = KnownNames(known).places(lists.items)
+    spelled = from_texts(known).take(from_numpy(places, places < 0))
+    return Lists(pc.coalesce(spelled, lists.items), lists.lengths, lists.missing)
+
+
+def _set_places(classes: pa.Array, lists: Lists, known: list[str] | None) -> Lists | None:
+    """If the labels are vectors of 0 and 1. They may also be false and true, or -1 and 1."""
+    if lists.lengths.max(initial=0) == 1 and _are_bit_strings(lists.items):
+        bits = pc.replace_substring_regex(lists.items, r"\B", "|")
+        split = as_lists(bits)
+        lists = Lists(split.items, lists.lengths * split.lengths[0], lists.missing)
+    width = int(lists.lengths.max(initial=0))
+    if width < 2 or parse_numbers(lists.items[:_TRIED_ITEMS], "point")[1].any():
+        return None
+    numbers, unreadable = parse_numbers(lists.items, "point")
+    if unreadable.any() or (np.abs(numbers) % 1 > 0).any() or (np.abs(numbers) > 1).any():
+        return None
+    rows, lengths = lists.rows(), lists.lengths
+    stated = np.bincount(rows[~np.isnan(numbers)], minlength=len(lengths))
+    ones = np.bincount(rows[numbers == 1], minlength=len(lengths))
+    zeros = np.bincount(rows[numbers == 0], minlength=len(lengths))
+    repeats = (np.maximum.reduce([ones, zeros, stated - ones - zeros]) > 1).any()
+    even = (lengths[stated > 0] == width).all()
+    # With no item twice, they are sets of the labels 0 and 1, unless only their order differs.
+    if not repeats and not (
+        even and (np.count_nonzero(stated) > 1 or (known and "1" in known and len(known) > 2))
+    ):
+        return None
+    mixed = (numbers == 0).any() and (numbers == -1).any()
+    unclear = np.bincount(rows[numbers == -1], minlength=len(lengths)) * mixed
+    for row in np.flatnonzero((stated > 0) & ((stated != width) | (unclear > 0)))[:1]:
+        raise InputError(
+            f"The labels are vectors of {width} zeros and ones, but one is "
+            f"{quote(classes[row].as_py().replace(ITEM_SEPARATOR, ' '))}. Correct it, or leave it "
+            "empty. If it means no label, name its item with --no-label."
+        )
+    places = np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows]
+    return Lists(as_text(from_numpy(places[numbers == 1])), ones, ones == 0)
+
+
+def _are_bit_strings(items: pa.Array) -> bool:
+    """Such as `0110`, as SQL prints bits."""
+    if not matches(items, "^[01]{3,}$").all() or not matches(items, "^0").any():
+        return False
+    return len(pc.binary_length(items).unique()) == 1
+
+
+def _items(classes: pa.Array, separators: str) -> Lists:
     if holds(pc.match_substring(classes, ITEM_SEPARATOR)).any():
         classes = pc.split_pattern(classes, ITEM_SEPARATOR)
-    lists = as_lists(classes)
+    try:
+        lists = as_lists(classes, separators)
+    except BadValueError as error:
+        raise BadValueError(error.position, error.reason, "label") from None
     items = as_names(lists.items)
     lengths = np.bincount(lists.rows()[~nulls(items)], minlength=len(classes))
     return Lists(items.drop_null(), lengths, lengths == 0)
@@ -98,10 +181,10 @@ def label_numbers(classes: pa.Array, decimal: Decimal | None) -> Numbers:
 
 
 def _number_items(run: pa.Array) -> Lists:
-    """Spaces divide a vector only if it has points, since `1 250` is one number."""
-    lists = label_items(run)
+    """`1 250` is one number, so spaces divide only beside points or short groups of digits."""
+    lists = _items(run, BARS)
     if lists.lengths.max(initial=0) == 1 and matches(lists.items, _SPACED).any():
-        return as_lists(run, spaced=True)
+        return as_number_lists(run)
     return lists
 
 

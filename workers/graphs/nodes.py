@@ -10,9 +10,10 @@ from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.graphs import UNLABELLED, Groups
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.groups import find_groups
+from hopline.workers.graphs.labels import without_labels
 from hopline.workers.graphs.node_keys import KeyColumn, NodeKeys, read_keys
 from hopline.workers.graphs.roles import NodeTable
-from hopline.workers.graphs.splits import read_split
+from hopline.workers.graphs.splits import holds_dates, read_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.coding import Coded, merge_runs
@@ -31,6 +32,7 @@ class Nodes:
     groups: Groups | None = None
     decimal: Decimal | None = None
     """The decimal mark of the labels' file, where that is known."""
+    split_by_date: bool = False
 
     @property
     def held_bytes(self) -> int:
@@ -51,6 +53,7 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     context.budget.require(decoding_bytes(keys, spec), "hold the labels")
     if column := columns.get("label"):
         coded, decimal = _by_node(column, ids, sort=True), spec.decimal or column.node.table.decimal
+        coded = without_labels(coded, spec.no_label)
         nodes = Nodes(ids, coded.codes, coded.values, decimal=decimal)
     else:
         nodes = Nodes(ids, np.full(len(ids), UNLABELLED, np.int32), from_texts([]))
@@ -58,8 +61,8 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
         rows, split = column.rows(ids), np.zeros(len(ids), np.int8)
         labelled = nodes.labels[rows] != UNLABELLED
         with column.node.table.blaming(str(column.node.split)):
-            split[rows] = read_split(merge_runs(column.runs), labelled, spec)
-        nodes = replace(nodes, split=split)
+            split[rows] = read_split(coded := merge_runs(column.runs), labelled, spec)
+        nodes = replace(nodes, split=split, split_by_date=holds_dates(coded.values))
     if column := columns.get("group"):
         parts = _by_node(columns["part"], ids, sort=True) if "part" in columns else None
         labels = Coded(nodes.labels, nodes.classes)

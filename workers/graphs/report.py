@@ -13,6 +13,9 @@ _CHANGES = {
     "title_lines": "{:,} lines above the table were passed over",
     "comment_lines": "{:,} comment lines were passed over",
     "empty_lines": "{:,} empty rows were passed over",
+    "padded_rows": "{:,} short rows were padded with missing values",
+    "later_edges": "{:,} edges after --as-of were left out",
+    "undated_edges": "{:,} edges without a time were left out",
 }
 
 

@@ -1,12 +1,16 @@
 """Which column is what: the id, the label, the split, the ends, the weight, and the features."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hopline.errors import InputError
 from hopline.specs.graph import ColumnType, GraphSpec
+from hopline.workers.graphs.masks import find_masks, split_from_masks
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_ends, find_name, fold, is_unnamed, list_names
 from hopline.workers.tables.table import Table
+
+_EDGE_TYPES = {("weight", "number"), ("time", "date")}
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class NodeTable:
     part: str | None = None
     extra: tuple[str, ...] = ()
     """Would be features, but that the encoders which were given don't know them."""
+    masks: tuple[str, ...] = ()
+    """Columns such as `train_mask`, from which the table computes `split` if it has none."""
 
     @property
     def keys(self) -> dict[str, str]:
@@ -29,7 +35,8 @@ class NodeTable:
         return {role: name for role, name in named.items() if name}
 
     def role(self, name: str) -> str:
-        roles = {name: role for role, name in self.keys.items()} | {self.id: "id"}
+        roles = dict.fromkeys(self.masks, "mask") | {self.id: "id"}
+        roles = {name: role for role, name in self.keys.items()} | roles
         return roles.get(name, "feature" if name in self.features else "ignored")
 
 
@@ -39,9 +46,16 @@ class EdgeTable:
     source: str
     target: str
     weight: str | None
+    time: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are read."""
+        return [self.source, self.target, *filter(None, [self.weight, self.time])]
 
     def role(self, name: str) -> str:
-        roles = {self.weight: "weight", self.source: "source", self.target: "target"}
+        roles = {self.time: "time", self.weight: "weight"}
+        roles |= {self.source: "source", self.target: "target"}
         return roles.get(name, "ignored")
 
 
@@ -49,8 +63,8 @@ def node_roles(
     tables: list[Table], spec: GraphSpec, known: list[str] | None = None
 ) -> list[NodeTable]:
     """`known` names the features, where they were chosen before. Labels may then be absent."""
-    nodes = [_node_table(table, spec) for table in tables]
     every = [name for table in tables for name in table.names]
+    nodes = [_node_table(table, spec, every, known or []) for table in tables]
     optional = ["label_column", "split_column"] if known is None else []
     for option in (*optional, "group_column", "part_column"):
         if not spec.is_default(option) and not find_name(every, getattr(spec, option)):
@@ -59,7 +73,8 @@ def node_roles(
     if known is not None:
         nodes = _only_known(nodes, known, features)
     for name in spec.column if known is None else ():
-        if not find_name(features, name):
+        own = name if find_name(every, name) else name.removeprefix("nodes.")
+        if not find_name(features, own) and not name.startswith("edges."):
             raise InputError(
                 f"--column names {quote(name)}, which is not a feature column. "
                 f"Those are: {list_names(features) or 'none'}."
@@ -77,11 +92,15 @@ def node_roles(
     return nodes
 
 
-def edge_roles(table: Table, spec: GraphSpec) -> EdgeTable:
-    names = _used(table, spec)
+def edge_roles(table: Table, spec: GraphSpec, node_columns: Sequence[str] = ()) -> EdgeTable:
+    names = _used(table.names, spec, "edges", [*node_columns, *table.names])
     weight = find_name(names, spec.weight_column)
     if not table.names:
         return EdgeTable(table, spec.source_column, spec.target_column, None)
+    time = find_name(names, spec.time_column) if spec.time_column else None
+    if spec.time_column and not time:
+        raise _absent(f"{table.address} has", names, spec.time_column, "time_column")
+    names = [name for name in names if name != time]
     if not weight and not spec.is_default("weight_column"):
         raise _absent(f"{table.address} has", table.names, spec.weight_column, "weight_column")
     source, target = find_ends(names, spec)
@@ -96,7 +115,7 @@ def edge_roles(table: Table, spec: GraphSpec) -> EdgeTable:
     if source and target:
         if source == target:
             raise InputError(f"{quote(source)} can't be both source and target. Name two columns.")
-        return EdgeTable(table, source, target, weight)
+        return EdgeTable(table, source, target, weight, time)
     if table.headerless and len(others) > 2 and all(map(spec.is_default, lacking)):
         raise InputError(
             f"{table.address} has no header, and its columns are {list_names(table.names)}. Name "
@@ -107,30 +126,63 @@ def edge_roles(table: Table, spec: GraphSpec) -> EdgeTable:
     raise _absent(f"{table.address} has", table.names, getattr(spec, option), option)
 
 
-def check_ignored(tables: list[Table], spec: GraphSpec) -> None:
+def check_ignored(tables: list[Table], spec: GraphSpec, edges: EdgeTable | None = None) -> None:
     """A misspelt name would leave in the very column that was meant to go."""
-    every = [name for table in tables for name in table.names]
+    of_nodes = [name for table in tables for name in table.names]
+    of_edges = edges.table.names if edges else []
+    every = of_nodes + of_edges
     for name in spec.ignore_column:
-        if not find_name(every, name):
+        if not (_named(of_nodes, name, "nodes", every) or _named(of_edges, name, "edges", every)):
             raise _absent("The tables have", every, name, "ignore_column")
+    for name, kind in spec.column.items():
+        if name.startswith("edges.") and not find_name(of_nodes, name):
+            own = _named(of_edges, name, "edges", every)
+            if not (edges and own and (edges.role(own), kind) in _EDGE_TYPES):
+                raise InputError(
+                    f"--column names {quote(name)}, but an edge's columns are no features: its "
+                    "weight is a number and its time a date. "
+                    f"The edges have: {list_names(of_edges)}."
+                )
 
 
-def id_column(table: Table, spec: GraphSpec) -> str:
+def ignored_twice(tables: list[Table], edges: Table, spec: GraphSpec) -> Iterator[str]:
+    """A warning for each bare name that drops a column of the nodes and one of the edges."""
+    for name in spec.ignore_column:
+        if find_name(edges.names, name) and any(find_name(one.names, name) for one in tables):
+            yield (
+                f"--ignore-column {quote(name)} leaves out a column of the nodes and one of the "
+                f"edges. To keep one, name the other as nodes.{name} or edges.{name}."
+            )
+
+
+def _named(names: list[str], wanted: str, table: str, every: list[str]) -> str | None:
+    """`nodes.weight` is a column of the nodes, unless some table has one of that very name."""
+    return find_name(
+        names, wanted if find_name(every, wanted) else wanted.removeprefix(f"{table}.")
+    )
+
+
+def id_column(table: Table, spec: GraphSpec, every: Sequence[str] = ()) -> str:
+    """`every` has the columns of all node tables. One without a header has its ids first."""
     found = find_name(table.names, spec.id_column)
-    if not found and table.headerless and spec.is_default("id_column"):
+    if (
+        not found
+        and table.headerless
+        and (spec.is_default("id_column") or find_name(every, spec.id_column))
+    ):
         found = table.names[0]
     if not found:
         raise _absent(f"{table.address} has", table.names, spec.id_column, "id_column")
     return found
 
 
-def _node_table(table: Table, spec: GraphSpec) -> NodeTable:
+def _node_table(table: Table, spec: GraphSpec, every: list[str], known: list[str]) -> NodeTable:
     if not table.rows:
         raise InputError(f"{table.address} has no rows. Give a table with a row for each node.")
-    found = id_column(table, spec)
-    names = _used(table, spec)
+    found = id_column(table, spec, every)
+    names = _used(table.names, spec, "nodes", every)
     label, split = find_name(names, spec.label_column), find_name(names, spec.split_column)
-    types = {find_name(names, name): kind for name, kind in spec.column.items()}
+    types = {_named(names, name, "nodes", every): kind for name, kind in spec.column.items()}
     group, part = (
         find_name(names, name) if name else None for name in (spec.group_column, spec.part_column)
     )
@@ -138,7 +190,15 @@ def _node_table(table: Table, spec: GraphSpec) -> NodeTable:
     if label and label in (group, part):
         raise InputError(f"{quote(label)} is the label, and can't name groups or parts as well.")
     features = {name: types.get(name) for name in names if name not in taken}
-    return NodeTable(table, found, label, split, features, group, part)
+    masks = find_masks([name for name in features if name not in types])
+    if any(find_name(known, name) for name in masks):  # a model of 0.1.0 has them as features
+        masks = {}
+    features = {name: kind for name, kind in features.items() if name not in masks}
+    if not masks or find_name(_used(every, spec, "nodes", every), spec.split_column):
+        return NodeTable(table, found, label, split, features, group, part)
+    split = " or ".join(masks)
+    table = replace(table, computed=table.computed | {split: split_from_masks(masks)})
+    return NodeTable(table, found, label, split, features, group, part, masks=(*masks,))
 
 
 def _only_known(nodes: list[NodeTable], known: list[str], features: list[str]) -> list[NodeTable]:
@@ -160,13 +220,11 @@ def _only_known(nodes: list[NodeTable], known: list[str], features: list[str]) -
     ]
 
 
-def _used(table: Table, spec: GraphSpec) -> list[str]:
-    ignored = {find_name(table.names, name) for name in spec.ignore_column}
+def _used(names: list[str], spec: GraphSpec, table: str, every: list[str]) -> list[str]:
+    ignored = {_named(names, name, table, every) for name in spec.ignore_column}
     named = {spec.source_column, spec.target_column, spec.label_column, *spec.column}
     return [
-        name
-        for name in table.names
-        if name not in ignored and (name in named or not is_unnamed(name))
+        name for name in names if name not in ignored and (name in named or not is_unnamed(name))
     ]
 
 

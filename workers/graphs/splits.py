@@ -36,7 +36,7 @@ def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> NDArray[np.int
         names[-1] = names[:-1][nulls(text)] = Split.NONE
         for split, spellings in SPELLINGS.items():
             names[:-1][is_among(text, spellings)] = split
-        if names.max() == Split.NONE and (names < 0).any() and matches(text, DATE_LIKE).any():
+        if holds_dates(column.values):
             return split_by_date(
                 np.append(_days(column.values, spec), np.nan)[codes], labelled, spec
             )
@@ -47,6 +47,13 @@ def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> NDArray[np.int
     if spec.val_from or spec.test_from:
         raise InputError("--val-from and --test-from need a date column as --split-column.")
     return names[codes]
+
+
+def holds_dates(values: pa.Array) -> bool:
+    """Whether the distinct values of a split column are dates, with no name of a split."""
+    text = present_text(values)
+    names = [name for split, spellings in SPELLINGS.items() for name in spellings if split]
+    return bool(not is_among(text, names).any() and matches(text, DATE_LIKE).any())
 
 
 def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:

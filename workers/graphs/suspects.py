@@ -1,6 +1,7 @@
-"""Columns, ids and classes that the user should look at. They are only reported."""
+"""Columns, ids and classes that the user should look at."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterator
 
@@ -11,25 +12,46 @@ from numpy.typing import NDArray
 
 from hopline.storage.graphs import UNLABELLED
 from hopline.storage.ids import IdIndex
-from hopline.workers.tables.arrow import from_numpy, holds, integers, nulls
-from hopline.workers.tables.as_text import as_text
+from hopline.workers.tables.arrow import Mask, from_numpy, holds, integers, is_list, is_text, nulls
+from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Column, Encoder
-from hopline.workers.tables.encoders.numbers import MISSING_WORDS, NumberEncoder, as_numbers
+from hopline.workers.tables.encoders.numbers import (
+    MISSING_WORDS,
+    NumberEncoder,
+    Numbers,
+    present_text,
+)
+from hopline.workers.tables.spellings import equal_numbers
 
 SAMPLE_ROWS = 1 << 15
 _LEAST_ROWS = 20
 _TWINS_TRIED = 100
+_LEAST_AMOUNTS = 20
+_TRIED_LABELS = 1 << 12
+_AMOUNT = r"^\s*[+-]?\p{Sc}? ?-?[\d.][\d., ]*(e[+-]?\d+)?\pZ?(\p{Sc}|%)?\s*$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|guid|no|nr)$)|[a-z](Id|ID)$")
+_NO_LABEL = re.compile(
+    r"[(<\[]?(unk|unknown|unlabell?ed|unassigned|undefined|missing|tbd|nil|\?+|--+|9{3,}"
+    r"|(no|not)[ _-]?(label|labell?ed|set|available|known))[)>\]]?"
+)
 
 
 def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[str]:
     """Judged on the first rows, whose labels are `labels`."""
-    if encoder.type not in ("number", "category", "date"):
+    scalar = encoder.type in ("number", "category", "date")
+    if not scalar and not encoder.missing:
         return []
     values = next(column.read())[:SAMPLE_ROWS]
+    if encoder.missing:
+        missing = _missing(values[: len(labels)], encoder)
+        for marked, how in ((~missing, "filled"), (missing, "empty")):
+            if _marks_one_class(marked, labels[: len(missing)]):
+                return [f"gives the label away: it is {how} for one class only"]
+    if not scalar:
+        return []
     if isinstance(encoder, NumberEncoder):
-        numbers = as_numbers(values, encoder.decimal)
+        numbers = encoder.read(values)
         values = from_numpy(numbers, np.isnan(numbers))
         present = numbers[~np.isnan(numbers)]
         counter = len(present) and np.ptp(present) < 2 * column.rows
@@ -45,14 +67,44 @@ def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32])
     return suspicions
 
 
-def class_warnings(classes: list[str]) -> Iterator[str]:
+def class_warnings(counts: dict[str, int]) -> Iterator[str]:
     seen: dict[str, str] = {}
-    for name in classes:
+    negative = [name for name in counts if re.fullmatch(r"-\d+(\.0*)?", name.strip())]
+    # -1 beside 1 alone is the other class, and beside -2 it is one of a scale.
+    signs = len(counts) == 2 and any(re.fullmatch(r"\+?1(\.0*)?", name) for name in counts)
+    stand_ins = negative if len(negative) == 1 and not signs else []
+    for name, count in counts.items():
         key = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
-        if key in MISSING_WORDS:
-            yield f"{quote(name)} is read as a class. If it means no label, name it with --null."
+        if key in MISSING_WORDS or name in stand_ins or _NO_LABEL.fullmatch(key):
+            yield f"{quote(name)} is read as a class, of {count:,}. {_if_no_label(name)}"
         elif seen.setdefault(key, name) != name:
             yield f"{seen[key][:80]!a} and {name[:80]!a} are two classes. Spell them alike if one."
+    if (twins := equal_numbers(counts)) and twins[0].casefold() != twins[1].casefold():
+        yield f"{twins[0]!a} and {twins[1]!a} are two classes. Spell them alike if one."
+
+
+def are_amounts(classes: pa.Array, labelled: int) -> bool:
+    """Whether the labels are numbers that hardly repeat, above all if they are not whole."""
+    if len(classes) < _LEAST_AMOUNTS or matches(classes[:_TRIED_LABELS], _AMOUNT).mean() < 0.9:
+        return False
+    fractions = matches(classes[:_TRIED_LABELS], r"[.,]\d*[1-9]").mean() > 0.5
+    return bool(labelled < (4 if fractions else 2) * len(classes))
+
+
+def stand_in_warnings(numbers: Numbers, counts: NDArray[np.int64]) -> Iterator[str]:
+    """For labels that are quantities: a -1 or -999 where no other is negative, or a far 9999."""
+    values = numbers[:, 0]
+    for stand_in in (-1, -9, -99, -100, -999, -9999, -99999, 999, 9999, 99999, 999999):
+        if count := int(counts[values == stand_in].sum()):
+            others = np.append(values[(values != stand_in) & ~np.isnan(values)], 0)
+            far = abs(stand_in) > 5 * np.abs(others).max()
+            if far or (stand_in < 0 and others.min() == 0):
+                remedy = _if_no_label(str(stand_in))
+                yield f"{count:,} labels are {stand_in}, unlike the rest. {remedy}"
+
+
+def _if_no_label(name: str) -> str:
+    return f"If it means no label, give {shlex.quote(f'--no-label={name[:80]}')}."
 
 
 def float_twin(node: str, ids: IdIndex) -> str | None:
@@ -84,3 +136,21 @@ def _predicts(values: pa.Array, labels: NDArray[np.int32]) -> bool:
     # Where most labels occur once, no order can have many changes more than it must.
     spare = by_chance - (len(shares) - 1)
     return bool(spare > _LEAST_ROWS / 4 + 1 and changes <= 0.05 * spare)
+
+
+def _missing(values: pa.Array, encoder: Encoder) -> Mask:
+    if is_list(values.type):
+        return integers(pc.list_value_length(values), 0) == 0
+    worded = is_text(values.type) and encoder.type in ("number", "date", "vector")
+    return nulls(present_text(values) if worded else as_text(values))
+
+
+def _marks_one_class(marked: Mask, labels: NDArray[np.int32]) -> bool:
+    """Whether the marked rows are a good share of one class, and chance can't explain it."""
+    labelled = labels != UNLABELLED
+    found = labels[labelled & marked]
+    if not len(found) or (found != found[0]).any():
+        return False
+    drawn, members = np.arange(len(found)), np.count_nonzero(labels == found[0])
+    log_chance = np.log((members - drawn) / (labelled.sum() - drawn)).sum()
+    return bool(len(found) >= members / 10 and log_chance < np.log(1e-4))

@@ -96,6 +96,8 @@ def divide(
             "The graph has no labels to train on. Ingest it with --label-column naming the column "
             "to predict."
         )
+    if outputs is None:
+        task.check_labels(outline.labelled)
 
     def deal(chosen: NDArray[np.bool_], shares: list[float]) -> NDArray[np.int8]:
         strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))

@@ -31,7 +31,7 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         return _floats_as_text(values)
     if pa.types.is_decimal(values.type) and values.type.scale > 0:
-        values = pc.replace_substring_regex(values.cast(pa.string()), r"\.?0*$", "")
+        values = _decimals_as_text(values)
     try:
         if is_list(values.type):
             values = pc.binary_join(
@@ -61,6 +61,14 @@ def as_ids(values: pa.Array) -> pa.Array:
         refuse(values, inexact & ~nulls(values), reason)
     text = values if is_text(values.type) else as_text(values)
     return text.fill_null("") if text.null_count else text
+
+
+def _decimals_as_text(values: pa.Array) -> pa.Array:
+    """Arrow writes small ones with an exponent, and a zero of ten places as 0E-10."""
+    text = pc.replace_substring_regex(values.cast(pa.large_string()), r"^0E-\d+$", "0.0")
+    small = from_numpy(holds(pc.match_substring(text, "E")))
+    written_out = from_texts([f"{value:f}" for value in values.filter(small).to_pylist()])
+    return pc.replace_substring_regex(pc.replace_with_mask(text, small, written_out), r"\.?0*$", "")
 
 
 def _floats_as_text(values: pa.Array) -> pa.Array:

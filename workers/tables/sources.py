@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -18,6 +18,7 @@ import xxhash
 from hopline.errors import InputError
 from hopline.storage.files import Files
 from hopline.workers.tables import s3_sources
+from hopline.workers.tables.table_folders import DELTA_LOG, delta_tables
 
 readable: ContextVar[Callable[[str], None]] = ContextVar("readable", default=lambda address: None)
 """Called on an address before it is listed, and on each file before it is opened. May raise."""
@@ -34,15 +35,33 @@ class Source:
     name: str
     """Its path below the folder or the glob that was given, or else its file name."""
     staged: tuple[Files, str] | None = None
+    stamp: str | None = None
+    """What a change to the file changes, as it was when the file was found."""
+    constants: tuple[tuple[str, str], ...] = ()
+    """The columns that a table's log gives to all its rows."""
+    columns: tuple[str, ...] | None = None
+    """The table's columns by that log. The file may lack some, or have others."""
+
+    @classmethod
+    def found(cls, address: str, name: str, **fields: Any) -> Self:
+        """A file that must stay as it now is."""
+        return cls(address, name, stamp=_stamp(address), **fields)
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
+        """Ingest opens a file many times, and must see the same content each time."""
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(self._opened())
             except (FileNotFoundError, PermissionError) as error:
                 raise InputError(f"Can't open {self.address}: {error}") from None
-            yield file
+            self._check_unchanged()
+            try:
+                yield file
+            except Exception:
+                self._check_unchanged()
+                raise
+            self._check_unchanged()
 
     @contextmanager
     def stream(self) -> Iterator[pa.NativeFile]:
@@ -65,10 +84,11 @@ class Source:
 
     def digest(self) -> str:
         """Changes whenever the content does."""
-        if self.address.startswith(_S3) and (tag := s3_sources.entity_tag(self.address)):
-            return repr(tag.encode())
+        logged = repr((self.constants, self.columns)) if self.columns else ""
+        if self.address.startswith(_S3) and self.stamp:
+            return repr(self.stamp.encode()) + logged
         with self.open() as file:
-            digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 20))
+            digest, buffer = xxhash.xxh3_128(logged.encode()), memoryview(bytearray(1 << 20))
             while size := file.readinto(buffer):
                 digest.update(buffer[:size])
             return digest.hexdigest()
@@ -81,6 +101,13 @@ class Source:
             content = mapped.read_buffer() if file.size() else b""
             files.create(key, np.frombuffer(content, np.uint8))
         return replace(self, staged=(files, key))
+
+    def _check_unchanged(self) -> None:
+        if self.stamp and not self.staged and _stamp(self.address) != self.stamp:
+            raise InputError(
+                f"{self.address} changed while it was being read. Nothing was stored. Run this "
+                "again once the file is whole."
+            )
 
     def _opened(self) -> AbstractContextManager[Any]:
         if self.staged:
@@ -103,15 +130,65 @@ def find_sources(address: str) -> list[Source]:
     if not address or not address.isprintable():
         raise InputError(f"{address[:200]!r} is not a path. Check its spelling.")
     root, paths = (_list_s3 if address.startswith(_S3) else _list_local)(address)
-    sources = []
+    tables = [] if paths == [root] else delta_tables(root, paths, _lister(root, paths))
+    inside, sources = tuple(f"{table}/" if table != "." else "" for table in tables), []
     for path in sorted(paths):
         name = path.removeprefix(root).lstrip("/") or path.rpartition("/")[2]
-        if path == root or not any(_is_hidden(step) for step in name.split("/")):
+        hidden = path != root and any(_is_hidden(step) for step in name.split("/"))
+        if not hidden and not path.startswith(inside):
             readable.get()(path)
-            sources.append(Source(path, name))
+            sources.append(Source.found(path, name))
+    for table in tables:
+        sources += _current_files(table, paths)
     if not sources:
         raise InputError(f"There is no file at {address}. Check the path.")
     return sources
+
+
+def _current_files(table: str, paths: list[str]) -> list[Source]:
+    """All of a Delta table, or what a glob or a partition's folder holds of its current files."""
+    from hopline.workers.tables.formats.delta import ScannedTable, current_files  # it imports this
+
+    log = f"{table}/{DELTA_LOG}"
+    for path in (_list_s3 if table.startswith(_S3) else _list_local)(log)[1]:
+        readable.get()(path)
+    current = current_files(table)
+    if any(path.startswith(f"{log}/") for path in paths):
+        return current
+    if isinstance(current[0], ScannedTable):
+        raise InputError(f"{table} is a Delta table that can only be read whole. Name its folder.")
+    named = {*paths}
+    return [
+        source
+        for source in current
+        if source.address.removeprefix("./") in named or source.address in named
+    ]
+
+
+def _lister(root: str, paths: list[str]) -> Callable[[str], list[str]]:
+    """The names in a folder. On S3, those below `root` cost no further request."""
+    known: dict[str, list[str]] = {}
+    for folder, _, name in (path.rpartition("/") for path in paths):
+        known.setdefault(folder, []).append(name)
+
+    def names_in(folder: str) -> list[str]:
+        with suppress(OSError, InputError):
+            if not folder.startswith(_S3):
+                return os.listdir(folder)  # noqa: PTH208
+            if folder not in known and len(folder.rpartition("/")[0]) <= len(root):
+                return [path.rpartition("/")[2] for path in s3_sources.list_objects(folder)]
+        return known.get(folder, [])
+
+    return names_in
+
+
+def _stamp(address: str) -> str | None:
+    with suppress(FileNotFoundError, PermissionError):
+        if address.startswith(_S3):
+            return s3_sources.entity_tag(address)
+        found = Path(address).stat()
+        return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    return None
 
 
 def _is_hidden(name: str) -> bool:

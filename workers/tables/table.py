@@ -1,7 +1,7 @@
 """A table: the pieces of all its files, read as one in batches of named columns."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,14 +18,15 @@ from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.detect import plan_file
-from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.formats.names import fold, list_names
+from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.names import find_ends, fold, list_names
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
 BATCH_ROWS = 1 << 16
 TASK_BYTES = 80 * MIB
 """The most that a task holds while it parses a file, or reads and converts batches."""
+_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class _Span:
 
 
 @dataclass(frozen=True)
+class Computed:
+    """A column that no file has, made from some that they have."""
+
+    inputs: list[str]
+    compute: Callable[[Batch], pa.Array]
+
+
+@dataclass(frozen=True)
 class Table:
     address: str
     names: list[str]
@@ -49,14 +58,28 @@ class Table:
     skipped: Counter[str] = field(default_factory=Counter)
     first: int = 0
     """Where this run of pieces starts in the whole table."""
+    warnings: tuple[str, ...] = ()
+    lists: frozenset[str] = frozenset()
+    unpaired: list[_Span] = field(default_factory=list)
+    """As `ParsedFile` has these three."""
+    computed: dict[str, Computed] = field(default_factory=dict)
 
     @classmethod
-    def from_files(cls, address: str, parsed: Sequence[tuple[Source, ParsedFile]]) -> Self:
+    def from_files(
+        cls,
+        address: str,
+        parsed: Sequence[tuple[Source, ParsedFile]],
+        pairs: ReadOptions | None = None,
+    ) -> Self:
+        """With `pairs`, each file may have its own names for the two ends."""
         names: dict[str, None] = {}
-        spans, own_names = [], []
+        spans, unpaired, own_names = [], [], []
         for source, file in parsed:
             constants = _partition(source, file)
             spelled = {fold(name): name for name in names}
+            if pairs:
+                ends = (_ends([*file.names, *constants], pairs), _ends([*names], pairs))
+                spelled |= {fold(own): first for own, first in zip(*ends, strict=False)}
             own = {
                 name if name in names else spelled.get(fold(name), name.strip()): name
                 for name in [*file.names, *constants]
@@ -66,6 +89,7 @@ class Table:
             names |= dict.fromkeys(own)
             own_names.append(own)
             spans += [_Span(source.address, piece, own, constants) for piece in file.pieces]
+            unpaired += [_Span(source.address, piece, own, {}) for piece in file.unpaired]
         for (source, file), own in zip(parsed, own_names, strict=True):
             if not file.sparse and len(own) < len(names):
                 lacking = list_names([name for name in names if name not in own])
@@ -83,6 +107,14 @@ class Table:
             frozenset(name for name in names if all(name in file.complete for file in filled)),
             decimals.pop() if len(decimals) == 1 else None,
             sum((file.skipped for _, file in parsed), Counter()),
+            warnings=tuple(warning for _, file in parsed for warning in file.warnings)[:_WARNINGS],
+            lists=frozenset(
+                name
+                for (_, file), own in zip(parsed, own_names, strict=True)
+                for name, in_file in own.items()
+                if in_file in file.lists
+            ),
+            unpaired=unpaired,
         )
 
     @property
@@ -103,6 +135,20 @@ class Table:
 
     def batches(self, names: list[str], most_rows: int = BATCH_ROWS) -> Iterator[tuple[int, Batch]]:
         """Each batch's first row in the whole table, and its columns. `names` can't be empty."""
+        if self.computed.keys().isdisjoint(names):
+            return self._stored_batches(names, most_rows)
+        return self._computed_batches(names, most_rows)
+
+    def _computed_batches(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
+        inputs = (self.computed[name].inputs if name in self.computed else [name] for name in names)
+        stored = [*dict.fromkeys(name for some in inputs for name in some)]
+        for start, batch in self._stored_batches(stored, most_rows):
+            for name in self.computed.keys() & names:
+                with self.blaming(name, start):
+                    batch[name] = self.computed[name].compute(batch)
+            yield start, {name: batch[name] for name in names}
+
+    def _stored_batches(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         start = self.first
         for span in self.spans:
             own = {name: span.names.get(name, "") for name in names}
@@ -135,7 +181,9 @@ class Table:
             yield
         except BadValueError as error:
             place = self.where(start + error.position)
-            raise InputError(f"{place}, column {quote(column)}: {error.reason}") from None
+            raise InputError(
+                f"{place}, column {quote(error.column or column)}: {error.reason}"
+            ) from None
 
 
 def open_table(
@@ -149,10 +197,21 @@ def open_table(
     ]
     stage = f"Opening {expected.title}"
     parsed = context.run(stage, tasks, context.budget.tasks_at_once(0, TASK_BYTES, "read files"))
-    return Table.from_files(address, list(zip(sources, parsed, strict=True)))
+    pairs = expected.spec if expected.pairs else None
+    return Table.from_files(address, list(zip(sources, parsed, strict=True)), pairs)
+
+
+def _ends(names: list[str], spec: ReadOptions) -> list[str]:
+    """The source and the target, or nothing if they are in doubt."""
+    source, target = find_ends(names, spec)
+    if source and target:
+        return [source, target]
+    return names if len(names) == 2 and not source and not target else []
 
 
 def _partition(source: Source, file: ParsedFile) -> dict[str, str]:
+    if source.columns:
+        return {name: value for name, value in source.constants if name not in file.names}
     pairs = (folder.partition("=") for folder in source.name.split("/")[:-1])
     return {
         unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)

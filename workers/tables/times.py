@@ -1,15 +1,18 @@
 """A column that says when each row came to be, as whole microseconds since 1970."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import is_text
-from hopline.workers.tables.bad_values import refuse
+from hopline.workers.tables.as_text import matches
+from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
-from hopline.workers.tables.encoders.dates import as_days, find_order, is_dated
-from hopline.workers.tables.encoders.numbers import Numbers, is_numeric, plain_numbers
+from hopline.workers.tables.encoders.dates import DATE_LIKE, as_days, find_order, is_dated
+from hopline.workers.tables.encoders.numbers import Numbers, is_numeric, plain_numbers, present_text
 
 Times = NDArray[np.int64]
 
@@ -18,6 +21,7 @@ NEVER = int(np.iinfo(np.int64).max)
 DAY = 86_400_000_000
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 """The years 1 to 9999."""
+_TIME_NAME = re.compile(r"(?i)time|date|stamp|epoch|(^|[\W_])(ts|dt|at|year|when|created)$")
 
 
 def as_times(values: pa.Array, order: DateOrder | None) -> Times:
@@ -37,6 +41,22 @@ def find_time_order(column: Column) -> DateOrder | None:
     if first is None or is_dated(first.type) or _as_numbers(first) is not None:
         return None
     return find_order(column)
+
+
+def looks_like_times(name: str, values: pa.Array) -> bool:
+    """Dates, or numbers that can be times in a column whose name speaks of time."""
+    if is_dated(values.type):
+        return True
+    if (numbers := _as_numbers(values)) is None:
+        text = present_text(values).drop_null() if is_text(values.type) else pa.nulls(0)
+        return bool(len(text) and matches(text, DATE_LIKE).mean() >= 0.9)
+    if not _TIME_NAME.search(name) or np.isnan(numbers).all():
+        return False
+    try:
+        as_times(values, None)
+    except BadValueError:
+        return False
+    return True
 
 
 def _as_numbers(values: pa.Array) -> Numbers | None:

@@ -255,7 +255,8 @@ def test_random_tables_in_random_dialects_read_back(
     ids = [*rows]
     nodes = save([["id", "x"], *([id, spell(number)] for id, number in rows.items())])
     pairs = [*pairwise(ids)]
-    graph = load(nodes, save([["source", "target"], *pairs]), scale="none", directed=True)
+    edges = save([["source", "target"], *pairs])
+    graph = load(nodes, edges, scale="none", directed=True, quote="double")
     assert graph.ids == ids
     assert graph.x[:, 0].tolist() == [number or 0 for number in rows.values()]
     assert graph.pairs == dict.fromkeys(pairs, 1)

@@ -56,8 +56,7 @@ class EdgeList:
         check_budget: BudgetCheck,
         like: GraphManifest | None,
     ) -> dict[str, Any]:
-        encoders = Encoders.load(draft.files, like.data) if like else None
-        return _build(context, draft, scratch, inputs, check_budget, encoders)
+        return _build(context, draft, scratch, inputs, check_budget, like)
 
     def check_whole(self, context: Context, graph: Graph) -> None:
         scaled = Encoders.load(graph.files, graph.manifest.data).numbers
@@ -73,10 +72,11 @@ def _build(
     scratch: str,
     inputs: Inputs,
     check_budget: BudgetCheck,
-    given: Encoders | None,
+    like: GraphManifest | None,
 ) -> dict[str, Any]:
     """Store every array, and give the manifest's account of them."""
-    spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given)
+    given = Encoders.load(draft.files, like.data) if like else None
+    spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given, like)
     nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
     context = context.holding(nodes.held_bytes)
     draft.save_labels(nodes.labels, nodes.classes)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import GraphDraft
 from hopline.storage.ids import IdIndex
+from hopline.storage.manifests import GraphManifest
 from hopline.workers.graphs.columns import Fitted, fit_columns
 from hopline.workers.graphs.datasets.convert import open_dataset
 from hopline.workers.graphs.edge_list.new_ids import find_new_ids
@@ -17,12 +19,21 @@ from hopline.workers.graphs.edge_list.plan import (
     building_bytes,
     guess_outline,
 )
+from hopline.workers.graphs.edge_list.preparing import check_weights, plain_edges
+from hopline.workers.graphs.edge_list.timing import unused_time_warnings
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_examples
-from hopline.workers.graphs.node_keys import read_keys
+from hopline.workers.graphs.node_keys import NodeKeys, read_keys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
-from hopline.workers.graphs.roles import EdgeTable, NodeTable, check_ignored, edge_roles, node_roles
+from hopline.workers.graphs.roles import (
+    EdgeTable,
+    NodeTable,
+    check_ignored,
+    edge_roles,
+    ignored_twice,
+    node_roles,
+)
 from hopline.workers.graphs.suspects import id_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
@@ -32,6 +43,9 @@ from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.table import Table, open_table
 
+_RARER_COUNTS = {"padded": "padded_rows", "later": "later_edges", "undated": "undated_edges"}
+_BYTES_PER_ID = 24
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -40,6 +54,8 @@ class Survey:
     nodes: Nodes
     added: int
     fitted: Fitted
+    warnings: list[str]
+    """Of how the edges were read."""
 
     def report(self, filled: Counter[str] | None = None) -> dict[str, Any]:
         """Without `filled`, missing values are counted as they were when fitting."""
@@ -54,6 +70,7 @@ class Survey:
             "added_nodes": self.added,
             "filled_values": filled.total(),
             **{f"{kind}_lines": skipped[kind] for kind in ("title", "comment", "empty")},
+            **{key: skipped[kind] for kind, key in _RARER_COUNTS.items() if skipped[kind]},
             "warnings": [*self._warnings(), *warnings],
         }
 
@@ -100,7 +117,12 @@ class Survey:
             if last.casefold() in ("total", "totals", "grand total", "sum"):
                 yield f"The last row, {quote(last)}, is read as a node. Remove it if it is a sum."
         yield from id_warnings(self.nodes.ids)
-        if not self.edges.table.rows:
+        for table in (*(node.table for node in self.tables), self.edges.table):
+            yield from table.warnings
+        yield from self.warnings
+        if not self.edges.table.rows and self.edges.table.skipped["later"]:
+            yield "Every edge is later than --as-of, so each node keeps its own features."
+        elif not self.edges.table.rows:
             yield "The edge table has no rows, so each node keeps its own features."
 
 
@@ -111,11 +133,12 @@ def survey(
     inputs: Inputs,
     check_budget: BudgetCheck | None = None,
     given: Encoders | None = None,
+    like: GraphManifest | None = None,
 ) -> Survey:
     """Stores the ids in `draft`, and gives them mapped from there.
 
     A budget that is too small for any step of ingest is refused here. `check_budget` gets the
-    first chance, since it knows what the later stages need too.
+    first chance, since it knows what the later stages need too. `given` are the encoders of `like`.
     """
     spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
     raised = replace(context, budget=budget)
@@ -129,11 +152,16 @@ def survey(
         context.budget.require(outline.least_bytes, "read this graph")
 
     keys = read_keys(raised, f"{scratch}/keys", tables, spec.null)
-    edges, listed = edge_roles(open_edges(keys.ids if tables else None), spec), len(keys.ids)
-    if given is None:
-        check_ignored([*(node.table for node in tables), edges.table], spec)
+    of_nodes, listed = [node.table for node in tables], len(keys.ids)
+    node_columns = [name for table in of_nodes for name in table.names]
+    opened = edge_roles(open_edges(keys.ids if tables else None), spec, node_columns)
+    if like:
+        check_weights(opened, like)
+    else:
+        check_ignored(of_nodes, spec, opened)
+    edges = plain_edges(raised, f"{scratch}/edges", opened, spec)
     if spec.unknown_nodes == "add" or not tables:
-        keys = keys.with_more(raised, find_new_ids(raised, f"{keys.prefix}/new", keys, edges, spec))
+        keys = _with_ids_of_edges(raised, keys, edges, spec)
     if not len(keys.ids):
         raise InputError(
             f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
@@ -155,7 +183,22 @@ def survey(
     check(Outline(count, encoders.width, *labels, least, entries))
     draft.save_ids(keys.ids)
     draft.files.remove(keys.prefix)
-    return Survey(tables, edges, replace(nodes, ids=draft.load_ids()), count - listed, fitted)
+    warnings = [*ignored_twice(of_nodes, edges.table, spec)]
+    if nodes.split_by_date and not like:
+        warnings += unused_time_warnings(opened, spec)
+    nodes = replace(nodes, ids=draft.load_ids())
+    return Survey(tables, edges, nodes, count - listed, fitted, warnings)
+
+
+def _with_ids_of_edges(
+    context: Context, keys: NodeKeys, edges: EdgeTable, spec: GraphSpec
+) -> NodeKeys:
+    """Also those that a file names without an edge, as the size of a matrix does."""
+    table = edges.table
+    alone = replace(table, spans=table.unpaired).rows
+    context.budget.require(_BYTES_PER_ID * alone, f"hold the {alone:,} nodes of {table.address}")
+    named = replace(edges, table=replace(table, spans=[*table.spans, *table.unpaired]))
+    return keys.with_more(context, find_new_ids(context, f"{keys.prefix}/new", keys, named, spec))
 
 
 def _open_tables(
@@ -176,5 +219,5 @@ def _open_tables(
         f"{scratch}/edges",
         " and ".join(spec.edge_addresses),
         sources[-1],
-        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
+        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges", spec.directed),
     )

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hopline.storage import arrays
 from hopline.workers.graphs.linked.converting import Conversion, convert_columns
@@ -19,7 +18,7 @@ from hopline.workers.graphs.linked.roles import LinkedTable, naming_table
 from hopline.workers.graphs.linked.schema import AnyEncoder, TableSchema
 from hopline.workers.graphs.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_texts, integers, is_text, nulls
+from hopline.workers.tables.arrow import is_text, nulls
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Column, Matrix
@@ -45,8 +44,8 @@ def encode_rows(
                 absent = np.isnan(own[:, 0])
             elif isinstance(encoder, CategoryEncoder):
                 names = as_names(given)
-                places = pc.index_in(names, value_set=from_texts(encoder.values))
-                own[:, 0] = integers(places, len(encoder.values) if encoder.pooled else _UNSEEN)
+                places, other = encoder.places(names), len(encoder.values)
+                own[:, 0] = np.where(places < 0, other if encoder.pooled else _UNSEEN, places)
                 absent = nulls(names)
             else:
                 absent = encoder.fill(given, own)

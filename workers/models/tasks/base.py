@@ -70,6 +70,9 @@ class Task(ABC):
     def __init__(self, labels: pa.Array, decimal: Decimal | None, spec: ModelSpec) -> None:
         self._labels, self._decimal, self._spec = labels, decimal, spec
 
+    def check_labels(self, labelled: int) -> None:  # noqa: B027 - most tasks take any
+        """Refuse the labels of so many examples, if they are plainly those of another task."""
+
     def stated(self) -> NDArray[np.bool_]:
         """Which of the distinct labels say something, and don't stand for a missing one."""
         return np.ones(len(self._labels), np.bool_)

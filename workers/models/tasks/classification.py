@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs import ITEM_SEPARATOR
+from hopline.workers.graphs.suspects import are_amounts
 from hopline.workers.models import metrics
 from hopline.workers.models.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.base import (
@@ -20,7 +21,8 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
-from hopline.workers.tables.arrow import from_numpy, from_texts, integers
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.spellings import KnownNames
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,11 +40,17 @@ class Classification(Task):
     options = frozenset({"class_weights", "correct_and_smooth"})
     stratified = True
 
+    def check_labels(self, labelled: int) -> None:
+        if are_amounts(self._labels, labelled):
+            raise InputError(
+                f"The {labelled:,} labels are {len(self._labels):,} different numbers, so they "
+                "look like amounts and not like classes. Give --task regression."
+            )
+
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
         labels, spec = self._labels, self._spec
         self.outputs = outputs or _classes(labels, train)
-        known = pc.index_in(labels, from_texts(self.outputs).cast(labels.type))
-        self._places: Codes = integers(known, -1).astype(np.int32)
+        self._places: Codes = KnownNames(self.outputs).places(labels).astype(np.int32)
         unseen = self._places < 0
         self._places[unseen] = len(self.outputs) + np.arange(unseen.sum())
         self._unseen = labels.filter(from_numpy(unseen))

@@ -37,7 +37,7 @@ class Multilabel(Task):
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
         import scipy.sparse  # slow to load, and the other tasks do without it
 
-        lists = label_items(self._labels)
+        lists = label_items(self._labels, outputs)
         items, owners = lists.items, lists.rows()
         self.outputs = outputs or _names(items.filter(np.isin(owners, train)))
         named = pc.unique(pa.concat_arrays([pa.array(self.outputs, items.type), items]))

@@ -72,7 +72,7 @@ class Moments:
 
 
 class Encoder(BaseModel):
-    """Turns one column into features. Its fields are batch of the store's format."""
+    """Turns one column into features. Its fields are part of the store's format."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
@@ -93,7 +93,7 @@ class Encoder(BaseModel):
         """Set all of `out`, with zeros for the missing values, and say which those are."""
 
     def details(self) -> dict[str, int]:
-        """Further counts for the report."""
+        """Further counts for the report, and the store's `format` if 0.1.0 would misread it."""
         return {}
 
     @cached_property

@@ -2,17 +2,26 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import Field
 
-from hopline.workers.tables.arrow import Mask, from_texts, integers, nulls
-from hopline.workers.tables.as_text import as_names
+from hopline.workers.tables.arrow import Mask, is_list, nulls
+from hopline.workers.tables.as_text import as_names, matches
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.counting import count_values
-from hopline.workers.tables.encoders.lists import Lists, as_lists
+from hopline.workers.tables.encoders.lists import (
+    BARS,
+    COMMAS,
+    WRAPPED,
+    Lists,
+    as_lists,
+    find_separators,
+)
+from hopline.workers.tables.spellings import KnownNames
 
 FEW = 32
 """A column with more distinct values than this pools those that occur only once."""
@@ -28,23 +37,25 @@ class _NamesEncoder(Encoder):
     pooled: int = 0
     """The distinct values that share the last feature. If none does, a new value is all zeros."""
 
-    @staticmethod
     @abstractmethod
-    def names_in(values: pa.Array) -> Lists: ...
+    def names_in(self, values: pa.Array) -> Lists: ...
 
     @classmethod
-    def fit(cls, column: Column) -> Self:
+    def fit(cls, column: Column, **reading: Any) -> Self:
+        """`reading` has the fields that `names_in` needs."""
+        names_in = cls(column=column.name, values=[], **reading).names_in
         counted = count_values(
-            lambda: column.map(lambda values: cls.names_in(values).items.drop_null()),
+            lambda: column.map(lambda values: names_in(values).items.drop_null()),
             column.width_limit(256, cls.MOST),
         )
         kept = counted.values[: int((counted.counts > (counted.distinct > FEW)).sum())]
-        absent = sum(column.map(lambda values: int(cls.names_in(values).missing.sum())))
+        absent = sum(column.map(lambda values: int(names_in(values).missing.sum())))
         return cls(
             column=column.name,
             values=sorted(kept.to_pylist()),
             pooled=counted.distinct - len(kept),
             missing=column.examples - column.rows + absent,
+            **reading,
         )
 
     def value_names(self) -> list[str]:
@@ -56,23 +67,27 @@ class _NamesEncoder(Encoder):
 
     def fill(self, values: pa.Array, out: Matrix) -> Mask:
         lists = self.names_in(values)
-        places = integers(pc.index_in(lists.items, value_set=self._known), len(self.values))
+        places = self.places(lists.items)
+        places[places < 0] = len(self.values)
         counted = ~nulls(lists.items) & (places < out.shape[1])
         out[:] = 0
         out[lists.rows()[counted], places[counted]] = 1
         return lists.missing
 
+    def places(self, names: pa.Array) -> NDArray[np.int64]:
+        """The place of each name among `values`, or -1."""
+        return self._known.places(names)
+
     @cached_property
-    def _known(self) -> pa.Array:
-        return from_texts(self.values)
+    def _known(self) -> KnownNames:
+        return KnownNames(self.values)
 
 
 class CategoryEncoder(_NamesEncoder):
     MOST: ClassVar[int] = 1024
     type: Literal["category"] = "category"
 
-    @staticmethod
-    def names_in(values: pa.Array) -> Lists:
+    def names_in(self, values: pa.Array) -> Lists:
         text = as_names(values)
         return Lists(text, np.ones(len(text), np.int64), nulls(text))
 
@@ -80,11 +95,34 @@ class CategoryEncoder(_NamesEncoder):
 class TagsEncoder(_NamesEncoder):
     MOST: ClassVar[int] = 8192
     type: Literal["tags"] = "tags"
+    separators: str | None = Field(default=None, exclude_if=lambda marks: marks is None)
+    """As `as_lists` takes them."""
+    newly_readable: bool = Field(default=False, exclude_if=lambda new: not new)
+    """Whether 0.1.0 would cut the training column into other tags."""
 
-    @staticmethod
-    def names_in(values: pa.Array) -> Lists:
+    @classmethod
+    def fit(cls, column: Column, **reading: Any) -> Self:
+        if any(is_list(values.type) for values in column.read()):
+            # Its tags may come as text later, and one that holds a comma must then stay whole.
+            items = column.map(lambda values: as_names(as_lists(values).items))
+            commas = any(matches(text, "[,;]").any() for text in items)
+            return super().fit(column, separators=BARS if commas else COMMAS)
+        separators = find_separators(column.read())
+
+        def differs(values: pa.Array) -> bool:
+            if separators == BARS and not matches(as_names(values), WRAPPED).any():
+                return False
+            old, new = (as_names(as_lists(values, marks).items) for marks in (None, separators))
+            return not old.drop_null().equals(new.drop_null())
+
+        return super().fit(column, separators=separators, newly_readable=any(column.map(differs)))
+
+    def details(self) -> dict[str, int]:
+        return super().details() | ({"format": 2} if self.newly_readable else {})
+
+    def names_in(self, values: pa.Array) -> Lists:
         # A text file can't tell an empty list from a missing one, so both count as missing.
-        lists = as_lists(values)
+        lists = as_lists(values, self.separators)
         items = as_names(lists.items)
         named = np.bincount(lists.rows()[~nulls(items)], minlength=len(values))
         return Lists(items, lists.lengths, named == 0)

@@ -11,7 +11,7 @@ from hopline.workers.tables.arrow import from_texts, integers, nulls, to_numpy, 
 from hopline.workers.tables.as_text import as_text, is_among
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
-from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder, present_text
+from hopline.workers.tables.encoders.numbers import PER_DAY, Numbers, ScalarEncoder, present_text
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -31,7 +31,6 @@ _ORDERED: dict[DateOrder, str] = {
     "month-first": rf"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}",
 }
 DATE_LIKE = rf"^(?:{'|'.join([*_PLAIN, _ORDERED['day-first']])}){_TIME}$"
-_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 
 
 def is_dated(kind: pa.DataType) -> bool:
@@ -103,7 +102,7 @@ def _days(values: pa.Array) -> Numbers:
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     return np.where(
-        nulls(values), np.nan, to_numpy(values.cast(pa.int64())) / _PER_DAY[values.type.unit]
+        nulls(values), np.nan, to_numpy(values.cast(pa.int64())) / PER_DAY[values.type.unit]
     )
 
 

@@ -1,6 +1,7 @@
 """The type of a column, judged on all its values so that the order of the rows can't matter."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -24,7 +25,7 @@ from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.dates import DATE_LIKE, is_dated
-from hopline.workers.tables.encoders.lists import BRACKETED
+from hopline.workers.tables.encoders.lists import WRAPPED
 from hopline.workers.tables.encoders.numbers import (
     FALSE,
     TRUE,
@@ -42,6 +43,10 @@ refused, where reading all as categories would hide a typing error."""
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _AMOUNT = r"^[-(]?(\p{Sc} ?-?\d[\d., ]*|\d[\d., ]*[\pZ]?(\p{Sc}|%))\)?$"
 _SERIES = rf"^{_NUMBER}(( *[;|,] *| +){_NUMBER})+$"
+_WHOLE_SERIES = r"^-?(0|[1-9]\d*)(( *[;,] *| +)-?(0|[1-9]\d*))*$"
+_SHORTENED = r"^[-+\d.e,; ]*\d[,; ]+(\.\.\.|…)[,; ]+[-+\d][-+\d.e,; ]*$"
+_BITS = r"^[01](\|[01])+$"
+_JUDGED_VALUES = 4096
 
 
 def infer_type(column: Column) -> ColumnType:
@@ -98,14 +103,24 @@ def _text_type(column: Column) -> ColumnType:
     # A column of nothing but NO is more likely a country than an answer.
     if not present or (tally["answers"] == present and tally["no"] < present):
         return "number"
+    # Rows such as `3,17,42` beside many lone numbers are lists, unless thousands are meant.
+    if tally["series"] == present and tally["lists"]:
+        return _list_type(column)
     if not joined and mostly(_looks_numeric):
         return "category" if tally["padded"] else "number"
     if not joined and mostly(lambda text: matches(text, DATE_LIKE)):
         return "date"
-    if mostly(lambda text: matches(text, BRACKETED)):
+    # Without a comma, braces are more likely those of a GUID.
+    if mostly(lambda text: matches(text, WRAPPED) & (bool(tally["commas"]) | ~matches(text, "^{"))):
         return _list_type(column)
-    if mostly(lambda text: matches(text, _SERIES) & _has(text, ".")):
+    if tally["series"] == present or tally["bits"] == present:
+        return _list_type(column)
+    if mostly(lambda text: matches(text, _SERIES) & _has(text, ".") | matches(text, _SHORTENED)):
         return "vector"
+    if tally["commas"] and not joined:
+        frequent = count_values(lambda: column.map(_trimmed), _JUDGED_VALUES).values
+        if look_like_tags(frequent.to_pylist()):
+            return "tags"
     prose = tally["spaces"] >= 4 * present
     if not prose and tally["spaces"] >= present / 2:
         texts = count_values(lambda: column.map(lambda values: as_text(values).drop_null()), 1)
@@ -113,6 +128,26 @@ def _text_type(column: Column) -> ColumnType:
     if joined > (present / 2 if prose else 0):
         return "tags"
     return "text" if prose else "category"
+
+
+def look_like_tags(distinct: list[str]) -> bool:
+    """Whether commas or semicolons join short items that turn up in different places.
+
+    `jazz,folk` and `folk,pop` do. `Salem, OR` and `Portland, OR` don't, and nor does prose.
+    """
+    places: dict[str, list[int]] = defaultdict(list)
+    for value in distinct:
+        for place, item in enumerate(re.split(r"\s*[,;]\s*", value[:1000])):
+            places[item].append(place)
+    places.pop("", None)
+    items = sum(map(len, places.values()))
+    words = sum(len(item.split()) * len(found) for item, found in places.items())
+    moving = sum(len(found) for found in places.values() if len(set(found)) > 1)
+    return 0 < items <= 4 * moving and words <= 3 * items
+
+
+def _trimmed(values: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(as_text(values)).drop_null()
 
 
 def _is_plain_numbers(values: pa.Array) -> bool:
@@ -142,6 +177,10 @@ def _tally(values: pa.Array) -> Counter[str]:
         "no": is_among(text, ["no"]),
         "padded": _is_padded(text),
         "joined": _has(text, "|"),
+        "commas": _has(text, ",") | _has(text, ";"),
+        "series": matches(text, _WHOLE_SERIES),
+        "lists": matches(text, r"[,; ]\d\d?[,; ]| \d\d?$|;"),
+        "bits": matches(text, _BITS),
         "spaces": to_numpy(pc.count_substring(text, " ")),
     }
     return Counter({name: int((counts * found).sum()) for name, found in tests.items()})

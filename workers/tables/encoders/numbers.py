@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pydantic import Field
 
 from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
@@ -21,6 +22,8 @@ MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n
 """In a column of numbers, vectors or dates, these can mean nothing else."""
 TAIL = 4.0
 """Under `--scale auto`, the number of spreads from the median past which growth is logarithmic."""
+
+PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 
 TRUE, FALSE = ["true", "yes"], ["false", "no"]
 _GAPS = " '\u00a0\u202f\u2019"
@@ -174,14 +177,22 @@ class ScalarEncoder(Encoder):
 class NumberEncoder(ScalarEncoder):
     type: Literal["number"] = "number"
     decimal: Decimal = "point"
+    days: bool = Field(default=False, exclude_if=lambda days: not days)
+    """Whether it was fitted to durations, in days. 0.1.0 counted them in the file's own unit."""
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        decimal = find_decimal(column)
-        batches = column.map(lambda values: as_numbers(values, decimal))
-        return cls(decimal=decimal, **cls.fitted_fields(column, batches))
+        days = pa.types.is_duration(next(column.read(), pa.nulls(0)).type)
+        unfitted = cls(column=column.name, decimal=find_decimal(column), days=days)
+        fields = cls.fitted_fields(column, column.map(unfitted.read))
+        return cls(decimal=unfitted.decimal, days=days, **fields)
+
+    def details(self) -> dict[str, int]:
+        return {"format": 2} if self.days else {}
 
     def read(self, values: pa.Array) -> Numbers:
+        if self.days and pa.types.is_duration(values.type):
+            return _floats(values.cast(pa.int64())) / PER_DAY[values.type.unit]
         return as_numbers(values, self.decimal)
 
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 from hopline.workers.tables.arrow import Mask, is_list, to_numpy
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
-from hopline.workers.tables.encoders.lists import Lists, as_lists
+from hopline.workers.tables.encoders.lists import Lists, as_number_lists
 from hopline.workers.tables.encoders.numbers import parse_numbers, present_text
 
 
 def as_vectors(values: pa.Array) -> Lists:
-    return as_lists(values if is_list(values.type) else present_text(values), spaced=True)
+    return as_number_lists(values if is_list(values.type) else present_text(values))
 
 
 class VectorEncoder(Encoder):

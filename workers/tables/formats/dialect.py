@@ -11,14 +11,17 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hopline.errors import InputError
-from hopline.specs.columns import Decimal
+from hopline.specs.columns import Decimal, Quote
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import MAX_LINE
-from hopline.workers.tables.formats.names import check_names, find_ends, find_name, list_names
+from hopline.workers.tables.formats.names import check_names, find_ends, find_name, fold, list_names
+from hopline.workers.tables.formats.quotes import with_plain_backslashes
 
 SPACES = " "
 """As a separator: any run of spaces and tabs."""
 SEPARATORS = ["\t", ";", ",", "|", SPACES]
+COMMENT = r"^(#|%($|[^2-7c-fC-F]|.$|.[^0-9a-fA-F]))"
+"""How a comment may start. `%C3%A9` is an id, as a URL spells it."""
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 50
 _FULL_TITLE_ROWS = 4
@@ -36,6 +39,9 @@ class Dialect:
     """The lines above the first row of data."""
     titles: int
     decimal: Decimal | None
+    quote: Quote | None
+    pads: bool
+    """Whether a row may leave out its last fields."""
 
 
 @dataclass(frozen=True)
@@ -48,24 +54,33 @@ class _Row:
 class _Reading:
     """The first rows as one separator cuts them."""
 
-    def __init__(self, head: str, separator: str) -> None:
+    def __init__(self, head: str, separator: str, expected: Expected) -> None:
         self.separator, self.rows = separator, []
+        self.quote, self.pads = expected.spec.quote, expected.spec.short_rows == "pad"
         if separator == SPACES:
             lines = (re.split(r"(?<=\S)\s+#\s", line)[0] for line in io.StringIO(head))
             cut = ((line.split(), number) for number, line in enumerate(lines, 1))
         else:
-            reader = csv.reader(io.StringIO(head), delimiter=separator)
+            escapes = self.quote == "backslash"
+            reader = csv.reader(
+                io.StringIO(with_plain_backslashes(head, separator) if escapes else head),
+                delimiter=separator,
+                escapechar="\\" if escapes else None,
+                quoting=csv.QUOTE_NONE if self.quote == "none" else csv.QUOTE_MINIMAL,
+            )
             cut = ((fields, reader.line_num) for fields in reader)
         start = 0
         for fields, stop in cut:
             if any(field.strip() for field in fields):
                 self.rows.append(_Row([field.strip() for field in fields], start, stop))
-            if len(self.rows) > _SAMPLE_ROWS and not self.rows[-1].fields[0].startswith("#"):
+            if len(self.rows) > _SAMPLE_ROWS and not is_marked(self.rows[-1].fields[0]):
                 break
             start = stop
-        plain = [row for row in self.rows if not row.fields[0].startswith("#")] or self.rows
+        plain = [row for row in self.rows if not is_marked(row.fields[0])] or self.rows
         widths = Counter(len(row.fields) for row in reversed(plain))
         self.width, agreeing = widths.most_common(1)[0] if widths else (0, 0)
+        if self.pads and widths:
+            self.width = max(widths)
         self.agreement = agreeing / len(plain) if self.width > 1 else 0
         self.body = [row for row in self.rows if not self._is_comment(row.fields)]
 
@@ -74,8 +89,9 @@ class _Reading:
         found, titles, full = [], 0, 0
         for row in self.rows:
             fields = row.fields
-            if commented := fields[0].startswith("#"):
-                first = fields[0].lstrip("# ")
+            commented = is_marked(fields[0])
+            if fields[0].startswith("#") or (commented and expected.pairs):
+                first = fields[0].lstrip("#% ")
                 fields = [first, *fields[1:]] if first else fields[self.separator == SPACES :]
             if _names_roles(fields, expected) and (len(fields) == self.width or not commented):
                 found.append(_Row(fields, row.start, row.stop))
@@ -93,13 +109,18 @@ class _Reading:
 
     def _is_comment(self, fields: list[str]) -> bool:
         if self.separator == SPACES or len(fields) != self.width:
-            return fields[0].startswith("#")
-        return fields[0].startswith("# ")
+            return is_marked(fields[0])
+        return fields[0].startswith(("# ", "% "))
+
+
+def is_marked(text: str) -> bool:
+    """Whether it starts as a comment does."""
+    return bool(re.match(COMMENT, text))
 
 
 def find_dialect(head: str, address: str, expected: Expected) -> Dialect | None:
     """None if the file has no rows."""
-    readings = [_Reading(head, separator) for separator in SEPARATORS]
+    readings = [_Reading(head, separator, expected) for separator in SEPARATORS]
     headers = [(reading, reading.named_header(expected)) for reading in readings]
     named = [(reading, header) for reading, header in headers if header]
     if named:
@@ -112,7 +133,7 @@ def find_dialect(head: str, address: str, expected: Expected) -> Dialect | None:
     if not reading.body:
         return None
     if expected.spec.no_header:
-        return _dialect(reading, None, address)
+        return _dialect(reading, _evident_header(reading, expected), address)
     full = [row for row in reading.body if len(row.fields) == reading.width]
     first = next((row for row in full if all(row.fields[-2:])), reading.body[0])
     above = (row.fields for row in reading.body if row.start < first.start)
@@ -122,6 +143,19 @@ def find_dialect(head: str, address: str, expected: Expected) -> Dialect | None:
     ):
         return _dialect(reading, first, address)
     return _dialect(reading, None, address)
+
+
+def _evident_header(reading: _Reading, expected: Expected) -> _Row | None:
+    """`--no-header` may be meant for another table. Here the ends are `txId1` and `txId2`, or two
+    words that are no ids, above rows of numbers."""
+    first, *rest = reading.body
+    ends, stem = first.fields[:2], fold(expected.spec.id_column)
+    if not expected.pairs or expected.ids is None or not rest:
+        return None
+    if any(_starts_as_data([end], expected) for end in ends):
+        return None
+    numbers = all(_NUMBER.fullmatch(end) for row in rest for end in row.fields[:2])
+    return first if numbers or (all(stem in fold(end) for end in ends) and len(stem) > 2) else None
 
 
 def _names_roles(fields: list[str], expected: Expected) -> bool:
@@ -162,7 +196,8 @@ def _dialect(reading: _Reading, header: _Row | None, address: str) -> Dialect:
         names = [name or f"Unnamed: {place}" for place, name in enumerate(header.fields)]
         skip, titles = header.stop, sum(row.start < header.start for row in reading.rows)
     else:
-        names = [f"c{place}" for place in range(len(reading.body[0].fields))]
+        width = reading.width if reading.pads else len(reading.body[0].fields)
+        names = [f"c{place}" for place in range(width)]
         skip, titles = reading.body[0].start, reading.rows.index(reading.body[0])
     check_names(names, address)
     fields = [field for row in reading.body if row.start >= skip for field in row.fields]
@@ -171,4 +206,6 @@ def _dialect(reading: _Reading, header: _Row | None, address: str) -> Dialect:
     commas = any(re.fullmatch(rf"[+-]?(\d[\d.]*,{decimals}|0,\d+)", field) for field in fields)
     points = any(re.fullmatch(r"[+-]?([\d,]*\.(\d\d?|\d{4,})|0\.\d+)", field) for field in fields)
     decimal: Decimal | None = None if commas == points else "comma" if commas else "point"
-    return Dialect(reading.separator, names, header is None, skip, titles, decimal)
+    return Dialect(
+        reading.separator, names, header is None, skip, titles, decimal, reading.quote, reading.pads
+    )

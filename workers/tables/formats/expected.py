@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from hopline.specs.columns import Quote, ShortRows
 from hopline.storage.ids import IdIndex
 
 
@@ -16,6 +17,12 @@ class ReadOptions(Protocol):
     def no_header(self) -> bool: ...
 
     @property
+    def quote(self) -> Quote | None: ...
+
+    @property
+    def short_rows(self) -> ShortRows: ...
+
+    @property
     def id_column(self) -> str: ...
 
     @property
@@ -23,6 +30,9 @@ class ReadOptions(Protocol):
 
     @property
     def target_column(self) -> str: ...
+
+    @property
+    def weight_column(self) -> str: ...
 
     def is_default(self, option: str) -> bool: ...
 
@@ -40,3 +50,5 @@ class Expected:
     """Whether pairs may also use others."""
     title: str = "a table"
     """What a progress bar calls it."""
+    directed: bool = False
+    """Whether a pair's order matters, so that a symmetric matrix must give both orders."""

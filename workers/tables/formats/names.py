@@ -29,12 +29,16 @@ def is_unnamed(name: str) -> bool:
     return bool(_UNNAMED.fullmatch(name))
 
 
-def check_names(names: Sequence[str], address: str) -> None:
-    if len(names) > MAX_COLUMNS:
+def check_count(columns: int, address: str) -> None:
+    if columns > MAX_COLUMNS:
         raise InputError(
-            f"{address} has {len(names):,} columns, past the limit of {MAX_COLUMNS:,}. "
+            f"{address} has {columns:,} columns, past the limit of {MAX_COLUMNS:,}. "
             "Put the numbers in one vector column."
         )
+
+
+def check_names(names: Sequence[str], address: str) -> None:
+    check_count(len(names), address)
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{address} has {count} columns named {quote(name)}. Rename one.")

@@ -1,19 +1,31 @@
 """Parquet, which tasks read where it lies."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hopline.errors import InputError
 from hopline.specs.columns import MAX_FEATURES
-from hopline.workers.tables.arrow import is_list
+from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.names import check_names
-from hopline.workers.tables.formats.pieces import BATCH_BYTES, Batch, ParsedFile, Piece, PieceWriter
+from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.long_lists import has_huge_list
+from hopline.workers.tables.formats.names import check_names, find_name
+from hopline.workers.tables.formats.pieces import (
+    BATCH_BYTES,
+    Batch,
+    ParsedFile,
+    Parser,
+    Piece,
+    PieceWriter,
+)
 from hopline.workers.tables.sources import Source
 
 _PIECE_ROWS = 1 << 18
@@ -28,20 +40,38 @@ class RowGroups:
     rows: int
     sizes: dict[str, int]
     """About how many bytes each column decodes to."""
-    lengths: dict[str, int]
-    """The mean number of values in a row of each column."""
+    overlong: frozenset[str]
+    """The columns that have a list past the limit."""
+    intervals: frozenset[str]
+    index: tuple[str, range] | None
+    """A column that pandas stored only as a range, in the footer."""
 
     def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
+        index = self.index if self.index and self.index[0] in names else None
         names = [name for name in names if name in self.sizes]
         for name in names:
-            if self.lengths[name] > MAX_FEATURES:
+            if name in self.overlong:
                 raise InputError(
                     f"{self.source.address}: the lists of column {quote(name)} are past the limit "
                     f"of {MAX_FEATURES:,} values. Shorten them, or give --ignore-column."
                 )
         size = sum(self.sizes[name] for name in names)
         rows = max(min(most_rows, BATCH_BYTES * self.rows // max(size, 1)), 1)
-        with _opened(self.source) as file:
+        start = self.first
+        for size, batch in self._batches(names, rows):
+            for name in self.intervals.intersection(names):
+                batch[name] = _interval_days(batch[name])
+            if index:
+                numbers = index[1].start + index[1].step * np.arange(start, start + size)
+                batch[index[0]] = from_numpy(numbers)
+            start += size
+            yield size, batch
+
+    def _batches(self, names: list[str], rows: int) -> Iterator[tuple[int, Batch]]:
+        if not names:
+            yield from ((min(rows, self.rows - start), {}) for start in range(0, self.rows, rows))
+            return
+        with _opened(self.source) as (file, _):
             for batch in file.iter_batches(rows, self.groups, names, use_threads=False):
                 yield len(batch), {name: batch.column(name) for name in names}
 
@@ -52,43 +82,99 @@ class RowGroups:
         return [self]
 
 
-def parse_parquet(source: Source, writer: PieceWriter) -> ParsedFile:
-    """Only the footer is read."""
-    with _opened(source) as file:
-        schema, metadata = file.schema_arrow, file.metadata
-        leaves = [path[0] for path in file.reader.column_paths]
-    check_names(schema.names, source.address)
-    complete = {field.name for field in schema if is_list(field.type)}
+def plan_parquet(source: Source, expected: Expected) -> Parser:
+    return partial(_parse, source, expected.spec)
+
+
+def _parse(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile:
+    """Only the footer is read, unless a column may hold a huge list."""
+    with _opened(source) as (file, content):
+        schema = file.schema_arrow
+        check_names(schema.names, source.address)
+        index = _range_index(schema, file.metadata.num_rows, spec)
+        pieces, with_nulls = _pieces(source, file, content, index)
+    names = [name for name in schema.names if source.columns is None or name in source.columns]
+    lists = frozenset(field.name for field in schema if is_list(field.type))
+    return ParsedFile(
+        [index[0], *names] if index else names,
+        pieces,
+        sparse=source.columns is not None,
+        complete=lists - with_nulls,
+        lists=lists,
+    )
+
+
+def _pieces(
+    source: Source, file: pq.ParquetFile, content: pa.NativeFile, index: tuple[str, range] | None
+) -> tuple[list[Piece], set[str]]:
+    """Also the columns of lists that may have nulls."""
+    metadata = file.metadata
+    leaves = [(path[0], file.schema.column(at)) for at, path in enumerate(file.reader.column_paths)]
+    intervals = frozenset(name for name, leaf in leaves if _is_interval(name, leaf))
     pieces: list[Piece] = []
-    sizes, values = Counter[str](), Counter[str]()
+    sizes, overlong, with_nulls = Counter[str](), set[str](), set[str]()
     start = first = rows = 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
         rows += group.num_rows
-        for leaf, name in enumerate(leaves):
-            chunk = group.column(leaf)
+        for at, (name, leaf) in enumerate(leaves):
+            chunk, depth = group.column(at), leaf.max_repetition_level
             sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-            values[name] += chunk.num_values
-            if name in complete and (not chunk.is_stats_set or chunk.statistics.null_count != 0):
-                complete.remove(name)
+            if not depth or not group.num_rows:
+                continue
+            if not chunk.is_stats_set or chunk.statistics.null_count != 0:
+                with_nulls.add(name)
+            too_many = chunk.num_values // group.num_rows > MAX_FEATURES
+            if too_many or has_huge_list(content, chunk, group.num_rows, depth):
+                overlong.add(name)
         full = rows >= _PIECE_ROWS or sizes.total() >= _PIECE_BYTES
         if rows and (full or number + 1 == metadata.num_row_groups):
-            lengths = {name: count // rows for name, count in values.items()}
-            groups = range(start, number + 1)
-            pieces.append(RowGroups(source, groups, first, rows, dict(sizes), lengths))
-            sizes, values = Counter(), Counter()
+            place = range(start, number + 1), first, rows
+            pieces.append(
+                RowGroups(source, *place, dict(sizes), frozenset(overlong), intervals, index)
+            )
+            sizes, overlong = Counter(), set()
             start, first, rows = number + 1, first + rows, 0
-    return ParsedFile(schema.names, pieces, complete=frozenset(complete))
+    return pieces, with_nulls
+
+
+def _range_index(schema: pa.Schema, rows: int, spec: ReadOptions) -> tuple[str, range] | None:
+    """Only if it names the id or an end. Any other would be a feature that merely counts rows."""
+    roles = [spec.id_column, spec.source_column, spec.target_column]
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        [index] = json.loads(schema.metadata[b"pandas"])["index_columns"]
+        name, numbers = str(index["name"]), range(index["start"], index["stop"], index["step"])
+        # A program that copies some of the rows may copy the footer's note too.
+        if find_name(roles, name) and not find_name(schema.names, name) and len(numbers) == rows:
+            return name, numbers
+    return None
+
+
+def _is_interval(name: str, leaf: pq.ColumnSchema) -> bool:
+    return bool(leaf.path == name and leaf.length == 12 and leaf.converted_type == "INTERVAL")
+
+
+def _interval_days(values: pa.Array) -> pa.Array:
+    """Months, days and milliseconds. As in DuckDB and PostgreSQL, a month is 30 days."""
+    fields = np.frombuffer(values.buffers()[1], "<u4", 3 * len(values), 12 * values.offset)
+    months, days, milliseconds = fields.reshape(-1, 3).T.astype(np.float64)
+    return from_numpy(30 * months + days + milliseconds / 86400e3, nulls(values))
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[pq.ParquetFile]:
-    with source.open() as file:
+def _opened(source: Source) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
+    with source.open() as content:
         try:
-            # Without these two, a whole row group is read before its first batch is given.
-            yield pq.ParquetFile(
-                file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            file = pq.ParquetFile(
+                content,
+                # Without these two, a whole row group is read before its first batch is given.
+                pre_buffer=False,
+                buffer_size=1 << 20,
+                page_checksum_verification=True,
+                # In nanoseconds, Spark's times wrap round outside the years 1677 to 2262.
+                coerce_int96_timestamp_unit="us",
             )
+            yield file, content
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if getattr(error, "errno", None) or isinstance(error, MemoryError):
                 raise

@@ -50,7 +50,12 @@ class ParsedFile:
     """The columns that are known to have no nulls."""
     decimal: Decimal | None = None
     skipped: Counter[str] = field(default_factory=Counter)
-    """The lines that held no row: `title`, `comment` and `empty`."""
+    """The lines that held no row, as `title`, `comment` or `empty`, and the `padded` rows."""
+    warnings: tuple[str, ...] = ()
+    lists: frozenset[str] = frozenset()
+    """The columns that are known to hold lists."""
+    unpaired: list[Piece] = field(default_factory=list)
+    """In a file of pairs, ids that it names though they may be in no pair. Both ends hold them."""
 
 
 @dataclass(frozen=True)

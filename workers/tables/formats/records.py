@@ -2,17 +2,20 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hopline.errors import InputError
+from hopline.workers.tables.arrow import from_numpy, is_list
 from hopline.workers.tables.formats.cells import json_column
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
-from hopline.workers.tables.formats.names import check_names, find_ends, find_name
+from hopline.workers.tables.formats.names import check_count, find_ends, find_name
 from hopline.workers.tables.formats.pieces import ParsedFile, Parser, PieceWriter
 from hopline.workers.tables.sources import Source
 
@@ -84,33 +87,52 @@ def plan_json(source: Source, expected: Expected) -> Parser:
     return partial(_parse, source, expected.spec, expected.pairs)
 
 
+class _Batch:
+    """Records by column. A column holds only the cells that were given, since keys may be many."""
+
+    def __init__(self) -> None:
+        self.numbers: list[int] = []
+        self.columns: dict[str, dict[int, Any]] = defaultdict(dict)
+
+    def add(self, record: Record, number: int) -> None:
+        row, columns = len(self.numbers), self.columns
+        for name, cell in record.items():
+            columns[name][row] = cell
+        self.numbers.append(number)
+
+    def write(self, writer: PieceWriter) -> set[str]:
+        """Gives the names of the columns that hold lists."""
+        batch = {name: self._column(cells) for name, cells in self.columns.items()}
+        writer.add(batch, np.array(self.numbers, np.int64))
+        return {name for name, values in batch.items() if is_list(values.type)}
+
+    def _column(self, cells: dict[int, Any]) -> pa.Array:
+        values = json_column([*cells.values()])
+        if len(values) == len(self.numbers):
+            return values
+        places = np.full(len(self.numbers), -1)
+        places[[*cells]] = np.arange(len(cells))
+        return values.take(from_numpy(places, places < 0))
+
+
 def _parse(source: Source, spec: ReadOptions, pairs: bool, writer: PieceWriter) -> ParsedFile:
     stem = source.name.rpartition("/")[2].partition(".")[0] if not pairs else ""
     mapping = _is_mapping(source, spec, pairs)
     names: dict[str, None] = {}
+    batch, lists = _Batch(), set[str]()
     with open_lines(source, spec.encoding) as lines:
         values = _Values(lines)
-        records = _entries(values, spec, stem, pairs) if mapping else _records(values)
-        batch: list[Record] = []
-        numbers: list[int] = []
-
-        def flush() -> None:
-            columns = {name: json_column([row.get(name) for row in batch]) for name in names}
-            writer.add(columns, np.array(numbers, np.int64))
-            batch.clear()
-            numbers.clear()
-            values.consumed = 0
-
-        for record in records:
-            batch.append(flat := _flatten(record, values))
-            numbers.append(values.row)
+        for record in _entries(values, spec, stem, pairs) if mapping else _records(values):
+            batch.add(flat := _flatten(record, values), values.row)
             if not flat.keys() <= names.keys():
                 names |= dict.fromkeys(flat)
-                check_names([*names], source.address)
-            if values.consumed > _BATCH_CHARACTERS or len(batch) * len(names) > _BATCH_CELLS:
-                flush()
-        flush()
-    return ParsedFile([*names], [*writer.finish()], sparse=True)
+                check_count(len(names), source.address)
+            cells = len(batch.numbers) * len(batch.columns)
+            if values.consumed > _BATCH_CHARACTERS or cells > _BATCH_CELLS:
+                lists |= batch.write(writer)
+                batch, values.consumed = _Batch(), 0
+        lists |= batch.write(writer)
+    return ParsedFile([*names], [*writer.finish()], sparse=True, lists=frozenset(lists))
 
 
 def _is_mapping(source: Source, spec: ReadOptions, pairs: bool) -> bool:
@@ -143,7 +165,8 @@ def _entries(values: _Values, spec: ReadOptions, stem: str, pairs: bool) -> Iter
         values.expect(":")
         value = values.value()
         if pairs:
-            for target in value if isinstance(value, list) else [value]:
+            # An empty list stays one, so that its key is a node.
+            for target in value if isinstance(value, list) and value else [value]:
                 yield {spec.source_column: key, spec.target_column: target}
         else:
             name = stem if stem not in ("", spec.id_column) else "value"

@@ -10,6 +10,8 @@ from hopline.errors import InputError
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.edge_list.edges import read_weights
+from hopline.workers.graphs.edge_list.neighbours import one_edge_a_row
+from hopline.workers.graphs.edge_list.preparing import plain_edges
 from hopline.workers.graphs.roles import EdgeTable, edge_roles, id_column
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_ids, marked_null
@@ -40,8 +42,9 @@ def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
     """`option` is `edges` or `remove_edges`. Without a weight column, each weighs 1."""
     expected = Expected(update.spec, True, known, True, option.replace("_", " "))
     opened = update.changes.tables(update.context, update.scratch, option, expected)
-    require_memory(update, sum(table.rows for table in opened))
-    tables = [_edge_table(update, table, option == "edges") for table in opened]
+    prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
+    tables = [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
+    require_memory(update, sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
     return EdgeRows(
         tables,
@@ -67,14 +70,18 @@ def require_memory(update: Update, changes: int) -> None:
         raise InputError(f"{error} Or make several smaller updates, or use apply.") from None
 
 
-def _edge_table(update: Update, table: Table, weighted: bool) -> EdgeTable:
+def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> EdgeTable:
+    """An edge that is removed needs no weight and no time."""
     spec = update.spec
-    if weighted:
-        return edge_roles(table, spec)
-    if not find_name(table.names, spec.weight_column):
-        spec = spec.model_copy(update={"weight_column": "weight"})
+    if adding:
+        return plain_edges(update.context, prefix, edge_roles(table, spec), spec)
+    for option, default in (("weight_column", "weight"), ("time_column", None)):
+        if not find_name(table.names, getattr(spec, option) or ""):
+            spec = spec.model_copy(update={option: default})
     found = edge_roles(table, spec)
-    return EdgeTable(table, found.source, found.target, None)
+    return one_edge_a_row(
+        update.context, prefix, EdgeTable(table, found.source, found.target, None)
+    )
 
 
 def _ids(columns: list[tuple[Table, str]]) -> pa.Array:

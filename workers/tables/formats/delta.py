@@ -1,0 +1,107 @@
+"""Delta Lake: a folder whose log says which of its Parquet files hold the current rows."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from hopline.errors import InputError
+from hopline.storage.files import Files
+from hopline.workers.tables.arrow import plain
+from hopline.workers.tables.formats.names import check_names
+from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
+from hopline.workers.tables.sources import Source, readable
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+
+@dataclass(frozen=True)
+class ScannedTable(Source):
+    """A table with deletion vectors or mapped columns, whose files alone don't give its rows."""
+
+    version: int = 0
+    identity: str = ""
+
+    def digest(self) -> str:
+        return f"{self.identity} {self.version}"
+
+    def stage(self, files: Files, key: str) -> Self:
+        if not self.address.startswith("s3://"):
+            raise InputError(
+                f"{self.address} is a Delta table with deletion vectors or mapped columns, which "
+                "a cluster reads only from S3. Move it there, or leave --scheduler out."
+            )
+        return self
+
+
+def current_files(folder: str) -> list[Source]:
+    """The files of the table's newest version, or one source that stands for them all."""
+    with _opened(folder) as table:
+        metadata, added = table.metadata(), pa.table(table.get_add_actions(flatten=True))
+        columns = tuple(field.name for field in table.schema().fields)
+        mapped = metadata.configuration.get("delta.columnMapping.mode", "none") != "none"
+        deleting = "deletionVectors" in (table.protocol().reader_features or [])
+        masked = deleting and any(batch.num_rows for batch in table.deletion_vectors())
+        version = table.version()
+    names = [unquote(path) for path in added["path"].to_pylist()] if len(added) else []
+    addresses = [_located(folder, name) for name in names]
+    for address in addresses:
+        readable.get()(address)
+    if mapped or masked or not names:
+        return [ScannedTable(folder, "", version=version, identity=str(metadata.id))]
+    partitions = {
+        column: added[f"partition.{column}"].cast(pa.string()).to_pylist()
+        for column in metadata.partition_columns
+    }
+    sources = [
+        Source.found(
+            address,
+            names[at],
+            constants=tuple((column, values[at] or "") for column, values in partitions.items()),
+            columns=columns,
+        )
+        for at, address in enumerate(addresses)
+    ]
+    return sorted(sources, key=lambda source: source.address)
+
+
+def parse_scanned(source: ScannedTable, writer: PieceWriter) -> ParsedFile:
+    with _opened(source.address, source.version) as table:
+        reader = pa.RecordBatchReader.from_stream(table.scan())
+        check_names(names := reader.schema.names, source.address)
+        for batch in reader:
+            writer.add({name: plain(batch.column(name)) for name in names})
+    return ParsedFile(names, [*writer.finish()])
+
+
+def _located(folder: str, name: str) -> str:
+    """The log of a shallow clone names files by their full addresses."""
+    if name.startswith("file:"):
+        return "/" + name.removeprefix("file:").lstrip("/")
+    return name if "://" in name or name.startswith("/") else f"{folder}/{name}"
+
+
+@contextmanager
+def _opened(folder: str, version: int | None = None) -> Iterator["DeltaTable"]:
+    try:
+        from deltalake import DeltaTable
+    except ImportError:
+        raise InputError(
+            f"{folder} is a Delta Lake table. To read it, pip install 'hopline[delta]'."
+        ) from None
+    remote = folder.startswith("s3://")
+    options: Any = {"allow_http": "true"} if remote else None
+    try:
+        address = folder if remote else os.path.abspath(folder)  # noqa: PTH100
+        yield DeltaTable(address, version, storage_options=options)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the package raises plain exceptions, as well as its own
+        if getattr(error, "errno", None):
+            raise
+        raise Source(folder, "").damaged("a Delta Lake table, by its log", error) from None
