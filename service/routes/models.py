@@ -10,9 +10,11 @@ from hopline.service.backend import WithBackend
 from hopline.service.bodies import JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.base import Spec
+from hopline.specs.requests import TrainRequest
 from hopline.storage import upkeep
 from hopline.storage.damage import Damage
 from hopline.storage.summaries import model_summary
+from hopline.workers.commands.like import options_like
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
@@ -30,12 +32,29 @@ def list_models(backend: WithBackend) -> dict[str, Any]:
 
 @router.get("/{name}")
 def get_model(name: str, backend: WithBackend, version: int | None = None) -> dict[str, Any]:
-    """One version, by default the live one, and under `versions` all that can be read."""
+    """One version, by default the live one, and under `versions` all that can be read.
+
+    `requested` has the options that would train it again, as a job's body has them.
+    """
     damage = Damage()
     versions = backend.store.models.history(name, damage)
     shown, live = upkeep.shown_model(backend.store, name, damage, version)
     listed = [*map(model_summary, versions)]
-    return model_summary(shown) | {"live": live, "versions": listed, "damage": damage.found}
+    again = options_like(TrainRequest(name=shown.graph), shown)
+    return model_summary(shown) | {
+        "requested": again.model_dump(mode="json", include={*again.groups()}, exclude_unset=True),
+        "graph_options": shown.input.options,
+        "live": live,
+        "versions": listed,
+        "damage": damage.found,
+    }
+
+
+@router.get("/{name}/live")
+def get_live(name: str, backend: WithBackend) -> dict[str, Any]:
+    """The version that is served, and the newest. This is cheap enough to poll."""
+    live = backend.store.live_version(name)
+    return {"model": name, "version": live, "newest": max(backend.store.models.numbers(name))}
 
 
 @router.put("/{name}/live")

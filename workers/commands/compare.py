@@ -47,6 +47,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
         "graph": graph_summary(graph.manifest),
         "created": datetime.now(UTC).isoformat(),
         "task": request.model.task,
+        "log_target": request.model.log_target,
         "metric": task.metric,
         "repeats": request.repeats,
         "models": [

@@ -7,14 +7,15 @@ let asking = null;
 
 export class Refusal extends Error {
   constructor(status, text) {
-    let detail = `The server answered with status ${status}.`;
+    let problem;
     try {
-      detail = JSON.parse(text).detail ?? detail;
+      problem = JSON.parse(text);
     } catch {
       // A proxy's page, which has no more to say.
     }
+    const detail = problem?.detail ?? `The server answered with status ${status}.`;
     super(status ? detail : "The server doesn't answer. Is it still running?");
-    this.status = status;
+    Object.assign(this, { status, fields: problem?.fields });
   }
 }
 
@@ -107,10 +108,10 @@ function parsed({ status, text }) {
   return JSON.parse(text);
 }
 
-/** Runs `step` every second, until it gives false or the view is left. It outlasts an outage. */
-export async function watch(signal, outlet, step) {
+/** Runs `step` again and again, until it gives false or the view is left. It outlasts an outage. */
+export async function watch(signal, outlet, step, seconds = 1) {
   for (let more = true; more; ) {
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
     if (signal.aborted) return;
     if (document.hidden) continue;
     try {
@@ -118,7 +119,7 @@ export async function watch(signal, outlet, step) {
       outlet.replaceChildren();
     } catch (error) {
       if (outlet.textContent !== error.message) outlet.replaceChildren(failure(error));
-      more = error.status === 0 || error.status >= 500;
+      more = error.status === 0 || error.status === 429 || error.status >= 500;
     }
   }
 }

@@ -1,11 +1,13 @@
 // The console's entry: shows the view that the address names, after its "#".
 
+import { access } from "./access.js";
 import { setToken, token } from "./api.js";
 import { el, failure, fill, heading, muted } from "./dom.js";
 import { graphList, graphPage } from "./graphs.js";
 import { jobList, jobPage } from "./jobs.js";
 import { modelList, modelPage } from "./models.js";
 import { newJob } from "./new-job.js";
+import { notePlace } from "./place.js";
 
 // For each section, its view without a name and its view with one.
 const VIEWS = new Map([
@@ -19,6 +21,7 @@ const main = document.getElementById("content");
 const forget = document.getElementById("forget");
 let visit = new AbortController();
 
+/** `moveFocus` is for arriving at a view. Without it, the same view is drawn again in place. */
 async function show(moveFocus = true) {
   visit.abort();
   const { signal } = (visit = new AbortController());
@@ -31,8 +34,9 @@ async function show(moveFocus = true) {
   try {
     const view = VIEWS.get(section || "models")?.[name ? 1 : 0];
     const query = new URLSearchParams(search);
+    await access(signal);
     content = view
-      ? await view({ name: decodeURIComponent(name), query, signal, refresh: show })
+      ? await view({ name: decodeURIComponent(name), query, signal, refresh: () => show(false) })
       : [heading("No such page"), muted("Choose a section above.")];
   } catch (error) {
     if (signal.aborted) return;
@@ -40,11 +44,11 @@ async function show(moveFocus = true) {
     content = [heading("This can't be shown"), failure(error), again];
   }
   if (signal.aborted) return;
+  const restorePlace = notePlace(main);
   fill(main, content).ariaBusy = null;
-  if (moveFocus) {
-    scrollTo(0, 0);
-    main.querySelector("h1").focus({ preventScroll: true });
-  }
+  if (!moveFocus) return restorePlace();
+  scrollTo(0, 0);
+  main.querySelector("h1").focus({ preventScroll: true });
 }
 
 document.querySelector(".skip").addEventListener("click", (event) => {
@@ -57,6 +61,11 @@ forget.addEventListener("click", () => {
   show();
 });
 forget.hidden = !token();
-addEventListener("tokenchange", () => (forget.hidden = !token()));
+addEventListener("tokenchange", () => {
+  forget.hidden = !token();
+  // A token may be asked for in the middle of a view. If this one is wrong, it is asked for again.
+  if (token()) access().catch(() => {});
+  else delete document.body.dataset.access;
+});
 addEventListener("hashchange", () => show());
 show(false);

@@ -41,7 +41,8 @@ export const linkButton = (text, parts, query, kind = "") =>
   el("a", { href: route(parts, query), class: `button ${kind}` }, text);
 
 /** Leads to the form for a new job, filled in with as much of a job's body as is given. */
-export const jobButton = (text, body, kind) => linkButton(text, ["new"], { body: JSON.stringify(body) }, kind);
+export const jobButton = (text, body, kind = "") =>
+  linkButton(text, ["new"], { body: body && JSON.stringify(body) }, `for-writers ${kind}`);
 
 export const muted = (...text) => el("p", { class: "muted" }, text);
 
@@ -49,6 +50,10 @@ export const badge = (text, kind = text) => el("span", { class: `badge ${kind}` 
 
 export const failure = (error) =>
   el("p", { class: "notice bad", role: "alert" }, error.message ?? error);
+
+/** Names what a list or a page had to leave out. */
+export const damageNotices = (damage) =>
+  damage.map(({ owner, detail }) => el("p", { class: "notice bad" }, el("strong", null, `Damaged: ${owner}. `), detail));
 
 export function heading(title, subtitle, ...actions) {
   document.title = `${title} · Hopline`;
@@ -70,24 +75,44 @@ export const facts = (pairs, kind = "facts") =>
   el("dl", { class: kind }, pairs.filter(([, value]) => value != null).map(([name, value]) =>
     el("div", null, el("dt", null, name), el("dd", null, value))));
 
-/** A column is {title, cell(record), kind}. A wide table scrolls, by keyboard too. */
-export function table(label, columns, records) {
+/**
+ * A column is {title, cell(record), kind, sort(record)}. One with `sort` has a heading that orders
+ * the rows by it. The rows past `limit` are held back. A wide table scrolls, by keyboard too.
+ */
+export function table(label, columns, records, limit = Infinity) {
+  const body = el("tbody");
   const row = (record) =>
     el("tr", null, columns.map(({ cell, kind }) => el("td", { class: kind }, cell(record))));
-  const titles = columns.map(({ title, kind }) => el("th", { scope: "col", class: kind }, title));
-  return el("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label },
-    el("table", null, el("thead", null, el("tr", null, titles)), el("tbody", null, records.map(row))));
+  const show = () => fill(body, records.slice(0, limit).map(row));
+  const titles = columns.map(({ title, kind, sort }, place) => el("th", { scope: "col", class: kind },
+    sort ? el("button", { type: "button", class: "bare sorts", onclick: () => sortBy(place) }, title) : title));
+
+  function sortBy(place) {
+    const { sort } = columns[place];
+    const sign = titles[place].ariaSort === "ascending" ? -1 : 1;
+    for (const title of titles) title.ariaSort = null;
+    titles[place].ariaSort = sign > 0 ? "ascending" : "descending";
+    records = records.toSorted((a, b) => sign * compare(sort(a), sort(b)));
+    show();
+  }
+  const box = el("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label },
+    el("table", null, el("thead", null, el("tr", null, titles)), show()));
+  if (records.length <= limit) return box;
+  const onclick = ({ target }) => {
+    limit = Infinity;
+    show();
+    target.remove();
+    box.focus({ preventScroll: true });
+  };
+  return el("div", null, box, el("button", { type: "button", class: "quiet", onclick }, `Show all ${records.length.toLocaleString("en")}`));
 }
 
-/** As `table`, with the rows past `limit` held back until they are asked for. */
-export function longTable(label, columns, records, limit = 12) {
-  if (records.length <= limit + 2) return table(label, columns, records);
-  const box = el("div", null, table(label, columns, records.slice(0, limit)));
-  const onclick = () => fill(box, table(label, columns, records)).firstChild.focus();
-  box.append(el("button", { type: "button", class: "quiet", onclick },
-    `Show all ${records.length.toLocaleString("en")}`));
-  return box;
-}
+const collator = new Intl.Collator(undefined, { numeric: true });
+const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+
+/** As `table`, for one that may be long. A last row or two are not worth a button. */
+export const longTable = (label, columns, records, limit = 12) =>
+  table(label, columns, records, records.length <= limit + 2 ? Infinity : limit);
 
 /** A bar from 0 to 1. The figure beside it says the same, so it is hidden from screen readers. */
 export const bar = (share, kind = "") =>

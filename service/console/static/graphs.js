@@ -1,7 +1,7 @@
 // Graphs, and the report of what ingest found in each.
 
 import { get } from "./api.js";
-import { bar, card, el, facts, heading, jobButton, link, linkButton, longTable, muted, table } from "./dom.js";
+import { bar, card, damageNotices, el, facts, heading, jobButton, link, longTable, muted, table } from "./dom.js";
 import { count, figure, moment, plainEntries, title } from "./format.js";
 
 const CHANGES = Object.entries({
@@ -19,10 +19,10 @@ const LIKELY_TASKS = new Map([["tags", "multilabel"], ["number", "regression"], 
 export const nothingYet = (things) =>
   el("div", { class: "card empty" }, el("h2", null, `No ${things} yet`),
     muted("Upload a table of edges and a table of nodes to begin."),
-    linkButton("Start a job", ["new"], {}, "primary"));
+    jobButton("Start a job", null, "primary"));
 
 export async function graphList({ signal }) {
-  const { graphs } = await get(["graphs"], {}, signal);
+  const { graphs, damage } = await get(["graphs"], {}, signal);
   const size = (key) => ({ title: title(key), kind: "number", cell: (graph) => count(graph[key]) });
   const columns = [
     { title: "Name", cell: (graph) => link(graph.name, ["graphs", graph.name]) },
@@ -31,6 +31,7 @@ export async function graphList({ signal }) {
   ];
   return [
     heading("Graphs", "The newest version of each."),
+    damageNotices(damage),
     graphs.length ? el("div", { class: "card" }, table("Graphs", columns, graphs)) : nothingYet("graphs"),
   ];
 }
@@ -39,12 +40,15 @@ export async function graphPage({ name, query, signal }) {
   const graph = await get(["graphs", name], { version: query.get("version") }, signal);
   const traits = `${graph.directed ? "Directed" : "Undirected"}${graph.weighted ? ", weighted" : ""} graph`;
   const others = graph.versions.filter((version) => version !== graph.version).reverse();
-  const model = { task: LIKELY_TASKS.get(graph.report.label_type) };
+  // A job from an older version's page is of that version.
+  const isNewest = graph.version === Math.max(...graph.versions);
+  const job = (kind) =>
+    ({ kind, name, graph_version: isNewest ? undefined : graph.version, model: { task: LIKELY_TASKS.get(graph.report.label_type) } });
   return [
     heading(name, `${traits} · version ${graph.version} · ${moment(graph.created)}`,
-      !graph.report.documents && jobButton("Analyze", { kind: "analyze", name, model }),
-      jobButton("Compare models", { kind: "compare", name, model }),
-      jobButton("Train", { kind: "train", name, model }, "primary")),
+      !graph.report.documents && jobButton("Analyze", job("analyze")),
+      jobButton("Compare models", job("compare")),
+      jobButton("Train", job("train"), "primary")),
     report(graph),
     graph.feature_sets.length > 0 && card("Feature sets", table("Feature sets", [
       ...["filter", "hops", "normalization"].map((key) => ({ title: title(key), cell: (set) => set.propagation[key] })),
@@ -103,9 +107,9 @@ function labels(found) {
   const counts = Object.entries(found.class_counts).sort((a, b) => b[1] - a[1]);
   return [
     longTable("Classes", [
-      { title: "Class", cell: ([name]) => name },
+      { title: "Class", cell: ([name]) => name, sort: ([name]) => name },
       { title: "Share", kind: "chart", cell: ([, size]) => bar(size / counts[0][1]) },
-      { title: "Count", kind: "number", cell: ([, size]) => count(size) },
+      { title: "Count", kind: "number", cell: ([, size]) => count(size), sort: ([, size]) => size },
     ], counts, 8),
     found.classes > counts.length && muted(`These are the largest of ${count(found.classes)}.`),
   ];

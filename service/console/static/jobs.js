@@ -1,9 +1,11 @@
 // Watching and cancelling jobs. A change is written into what is there, so focus stays put.
 
+import { forWriters } from "./access.js";
 import { analysis } from "./analysis.js";
 import { call, get, watch } from "./api.js";
 import { comparison } from "./comparison.js";
-import { badge, card, el, facts, fill, folded, guarded, heading, jobButton, json, link, linkButton, muted, table } from "./dom.js";
+import { badge, card, el, facts, failure, fill, folded, guarded, heading, jobButton, json, link, linkButton, muted, table } from "./dom.js";
+import { editButton, worded } from "./faults.js";
 import { duration, moment, plainEntries } from "./format.js";
 import { nothingYet, report } from "./graphs.js";
 import { headlines } from "./metrics.js";
@@ -17,14 +19,14 @@ function follower(job, outlet, changed = () => {}) {
   const stage = el("span");
   const progress = el("progress", { "aria-label": `Progress of ${job.kind} ${job.name}` });
   const time = el("span");
-  const cancel = el("button", {
+  const cancel = forWriters(el("button", {
     type: "button",
     "aria-label": `Cancel ${job.kind} ${job.name}`,
     onclick: guarded(outlet, async () => {
       update(await call("POST", ["jobs", job.id, "cancel"]));
       state.focus();
     }),
-  }, "Cancel");
+  }, "Cancel"));
   let shown;
 
   function update(now) {
@@ -72,7 +74,7 @@ export async function jobList({ query, signal }) {
   }
   show(await fetchPage());
   watch(signal, outage, async () => show(await fetchPage()));
-  return [heading("Jobs", "Newest first.", linkButton("New job", ["new"], {}, "primary")), outage, outlet, list];
+  return [heading("Jobs", "Newest first.", jobButton("New job", null, "primary")), outage, outlet, list];
 }
 
 export async function jobPage({ name: id, signal }) {
@@ -104,11 +106,11 @@ export async function jobPage({ name: id, signal }) {
   ];
 }
 
-function jobError({ error, state, attempt }) {
+function jobError({ error, state, attempt, request }) {
   if (state !== "failed") {
     return el("p", { class: "notice warn" }, `An attempt failed, of ${attempt} so far: ${error.detail}`);
   }
-  return el("p", { class: "notice bad", role: "alert" }, error.detail);
+  return [failure(worded(error, request)), error.fields.length > 0 && el("p", null, editButton(request, error))];
 }
 
 function result({ result: made }) {

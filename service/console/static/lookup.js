@@ -1,14 +1,14 @@
 // One node's prediction, and why the model gives it.
 
-import { get } from "./api.js";
-import { badge, bar, card, el, failure, field, fill, longTable, muted, route, table } from "./dom.js";
+import { badge, bar, card, el, failure, field, fill, longTable, muted, table } from "./dom.js";
 import { count, figure, percent, signed } from "./format.js";
 import { neighbourhood } from "./neighbourhood.js";
 
 const TOP = 20;
 const LISTED = 8;
 
-export function lookupCard(model, query, signal) {
+export function lookupCard(shown, { query, signal }) {
+  const { model } = shown;
   const input = el("input", {
     type: "text", required: true, value: query.get("node"), autocomplete: "off",
     autocapitalize: "off", spellcheck: "false",
@@ -19,15 +19,14 @@ export function lookupCard(model, query, signal) {
   /** Shows `node`, and gives its heading. The explanation, of `label` if given, may come later. */
   async function show(node, label) {
     const mine = (latest = Symbol());
-    const ask = (what, more) =>
-      get(["models", model.name, what], { node, version: model.version, ...more }, signal).catch((error) => ({ error }));
+    const ask = (what, more) => shown.ask(what, { node, ...more }).catch((error) => ({ error }));
     const explaining = ask("explanation", { top: TOP, label });
     const found = await ask("predictions");
     if (mine !== latest || signal.aborted) return null;
     if (found.error) return void fill(outlet, failure(found.error));
     const [record] = found.predictions;
     const [head, left, right] = [verdict(record), el("div", null, outputs(record, model.classes)), el("div", null, muted("Explaining…"))];
-    fill(outlet, el("div", { class: "answer" }, el("div", null, head, left), right));
+    fill(outlet, el("div", { class: "answer" }, el("div", null, head, el("p", { class: "muted source" }, shown.label()), left), right));
     explaining.then((why) => {
       if (why.error) return fill(right, el("p", { class: "notice" }, `No explanation. ${why.error.message}`));
       fill(left, outputs(record, model.classes, why.label, (other) => open(node, other)), features(why, wording(model, why)));
@@ -39,7 +38,7 @@ export function lookupCard(model, query, signal) {
   // The address follows along, so that an answer can be shared, and Back returns to the last.
   async function open(node, label) {
     input.value = node;
-    history.pushState(null, "", route(["models", model.name], { version: query.get("version"), node, label }));
+    history.pushState(null, "", shown.route({ node, label }));
     (await show(node, label))?.focus();
   }
 
@@ -79,9 +78,9 @@ function outputs(record, names, explained, explain) {
     ], values.map((value, place) => [names[place], value]), 5);
   }
   return longTable("Probabilities", [
-    { title: "Class", cell: choose },
+    { title: "Class", cell: choose, sort: ([name]) => name },
     { title: "", kind: "chart", cell: ([, chance]) => bar(chance) },
-    { title: "Probability", kind: "number", cell: ([, chance]) => percent(chance) },
+    { title: "Probability", kind: "number", cell: ([, chance]) => percent(chance), sort: ([, chance]) => chance },
   ], Object.entries(record.probabilities).sort((a, b) => b[1] - a[1]), 5);
 }
 

@@ -4,7 +4,8 @@ import { card, el, facts, longTable, muted, table } from "./dom.js";
 import { count, figure, percent, title } from "./format.js";
 
 const SPLITS = ["train", "val", "test"];
-const LARGEST_MATRIX = 20;
+const LARGEST_MATRIX = 12;
+const LONGEST_HEADING = 8;
 
 const figuresOf = (metrics) =>
   Object.keys(metrics).filter((name) => typeof metrics[name] === "number" && name !== "nodes" && name !== "score");
@@ -50,26 +51,44 @@ export function metricCards(model) {
     positive != null && muted("The positive class is ", el("bdi", null, positive), "."),
     model.threshold != null && muted(`A label is given from a probability of ${percent(model.threshold)}.`),
     model.options.log_target && muted("These are on the log scale."),
-    matrix?.labels.length <= LARGEST_MATRIX && [el("h3", null, `Predicted classes, ${on}`), confusion(matrix)]);
+    matrix && (matrix.labels.length <= LARGEST_MATRIX
+      ? [el("h3", null, `Predicted classes, ${on}`), confusion(matrix)]
+      : [el("h3", null, `The commonest mistakes, ${on}`), mistakes(matrix)]));
   return el("div", { class: "columns" }, quality, classes && card(`Each class, ${on}`, longTable("Classes", [
-    { title: "Class", cell: ([name]) => name },
+    { title: "Class", cell: ([name]) => name, sort: ([name]) => name },
     ...["nodes", "precision", "recall", "f1"].map((name) => ({
-      title: nameIn(model, name), kind: name === "nodes" ? "number wide" : "number", cell: ([, one]) => shown(one, name),
+      title: nameIn(model, name), kind: name === "nodes" ? "number wide" : "number",
+      cell: ([, one]) => shown(one, name), sort: ([, one]) => one[name],
     })),
   ], Object.entries(classes))));
 }
 
+/** The cells of a confusion matrix that is too large to read, but for its diagonal. */
+function mistakes({ labels, counts }) {
+  const pairs = counts.flatMap((cells, row) =>
+    cells.flatMap((size, column) => (size && row !== column ? [[labels[row], labels[column], size]] : [])));
+  if (!pairs.length) return muted("There are none.");
+  return longTable("Mistakes", [
+    { title: "True class", cell: ([name]) => name, sort: ([name]) => name },
+    { title: "Predicted", kind: "text", cell: ([, name]) => name, sort: ([, name]) => name },
+    { title: "Count", kind: "number", cell: ([, , size]) => count(size), sort: ([, , size]) => size },
+  ], pairs.sort((a, b) => b[2] - a[2]), 6);
+}
+
 function confusion({ labels, counts }) {
-  const name = (scope) => (label) => el("th", { scope, title: label }, label);
+  // Long names stand whole beside their rows, and the columns go by the rows' numbers.
+  const numbered = labels.some((label) => label.length > LONGEST_HEADING);
+  const rowName = (index) => el("th", { scope: "row" }, numbered && `${index + 1}. `, el("bdi", null, labels[index]));
+  const columnName = (label, index) => el("th", { scope: "col", title: label }, numbered ? index + 1 : label);
   const row = (cells, index) => {
     const total = cells.reduce((sum, cell) => sum + cell, 0) || 1;
-    return el("tr", null, name("row")(labels[index]), cells.map((cell, column) => {
+    return el("tr", null, rowName(index), cells.map((cell, column) => {
       const tone = `var(${column === index ? "--for" : "--against"}) ${(50 * Math.sqrt(cell / total)).toFixed(1)}%`;
       return el("td", { style: { background: `color-mix(in srgb, ${tone}, transparent)` } }, count(cell));
     }));
   };
   return el("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Confusion matrix" },
     el("table", { class: "matrix" },
-      el("thead", null, el("tr", null, name("col")("True class"), labels.map(name("col")))),
+      el("thead", null, el("tr", null, el("th", { scope: "col" }, "True class"), labels.map(columnName))),
       el("tbody", null, counts.map(row))));
 }

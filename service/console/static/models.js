@@ -1,12 +1,25 @@
 // Models: their quality, their versions, and the way in to a node's answer.
 
-import { call, get } from "./api.js";
+import { forWriters } from "./access.js";
+import { get, watch } from "./api.js";
 import { comparison } from "./comparison.js";
-import { badge, card, el, facts, failure, folded, guarded, heading, jobButton, link, linkButton, longTable, muted, table } from "./dom.js";
+import { badge, card, damageNotices, el, facts, failure, folded, guarded, heading, jobButton, link, longTable, muted, table } from "./dom.js";
 import { count, moment, plainEntries, title } from "./format.js";
 import { nothingYet } from "./graphs.js";
 import { lookupCard } from "./lookup.js";
 import { headline, headlines, metricCards } from "./metrics.js";
+import { ShownVersion } from "./version.js";
+
+// A model's page, from the top. Each is given the version on screen and the view.
+const CARDS = [
+  notLiveNotice,
+  ({ model }) => headlines(model),
+  lookupCard,
+  ({ model }) => metricCards(model),
+  comparisonCard,
+  versionsCard,
+  originCard,
+];
 
 const QUALITY = [
   { title: "Validation", kind: "number wide", cell: (model) => headline(model, "val") },
@@ -14,8 +27,14 @@ const QUALITY = [
   { title: "Made", kind: "whole wide", cell: (model) => moment(model.created) },
 ];
 
-export async function modelList({ signal }) {
-  const { models } = await get(["models"], {}, signal);
+export async function modelList({ signal, refresh }) {
+  const listing = await get(["models"], {}, signal);
+  const { models, damage } = listing;
+  const outage = el("div");
+  watch(signal, outage, async () => {
+    if (JSON.stringify(await get(["models"], {}, signal)) !== JSON.stringify(listing)) await refresh();
+    return true;
+  }, 5);
   const columns = [
     { title: "Name", cell: (model) => link(model.name, ["models", model.name]) },
     { title: "Type", kind: "whole", cell: (model) => model.type },
@@ -25,28 +44,37 @@ export async function modelList({ signal }) {
     ...QUALITY,
   ];
   return [
-    heading("Models", "The live version of each.", linkButton("New job", ["new"], {}, "primary")),
+    heading("Models", "The live version of each.", jobButton("New job", null, "primary")),
+    outage, damageNotices(damage),
     models.length ? el("div", { class: "card" }, table("Models", columns, models)) : nothingYet("models"),
   ];
 }
 
-export async function modelPage({ name, query, signal, refresh }) {
-  const model = await get(["models", name], { version: query.get("version") }, signal);
+export async function modelPage(view) {
+  const shown = await ShownVersion.open(view);
+  const { model } = shown;
   const graph = link(`graph ${model.graph}, version ${model.graph_version}`, ["graphs", model.graph], { version: model.graph_version });
-  const state = model.version === model.live ? badge("live") : badge("not live", "queued");
+  const outage = el("div");
+  shown.follow(outage);
   return [
-    heading(name, [`Version ${model.version} `, state, ` · ${model.type}, ${model.task} · on `, graph],
-      jobButton("Apply to new data", { kind: "apply", name }),
-      jobButton("Train", { kind: "train", name: model.graph, model: { name, ...target(model) } })),
-    headlines(model),
-    lookupCard(model, query, signal),
-    metricCards(model),
-    await comparisonCard(model, signal),
-    versionsCard(model, refresh),
-    card("How it was made", [
-      ["Propagation", model.propagation], ["Options", model.options], ["Training", model.training],
-    ].map(([part, record]) => folded(part, facts(plainEntries(record)), Object.entries(record).map(search)))),
+    heading(model.name, [shown.label(), ` · ${model.type}, ${model.task} · on `, graph],
+      jobButton("Apply to new data", shown.job("apply")), jobButton("Train", shown.trainingJob())),
+    outage, damageNotices(model.damage),
+    await Promise.all(CARDS.map((make) => make(shown, view))),
   ];
+}
+
+function notLiveNotice(shown) {
+  const { version, live } = shown.model;
+  if (shown.isLive || live == null) return null;
+  const toLive = el("a", { href: shown.liveRoute(), onclick: () => (toLive.href = shown.liveRoute()) }, `Show version ${live}`);
+  return el("p", { class: "notice warn" }, `This page is of version ${version}, and version ${live} is being served. `, toLive);
+}
+
+function originCard({ model }) {
+  const parts = [["Propagation", model.propagation], ["Options", model.options], ["Training", model.training]];
+  return card("How it was made", parts.map(([part, record]) =>
+    folded(part, facts(plainEntries(record)), Object.entries(record).map(search))));
 }
 
 /** A list of records in a model's training is of candidates, tried on the validation split. */
@@ -58,34 +86,45 @@ function search([key, tried]) {
   return [el("h3", null, `${title(key)}, on the validation split`), longTable(title(key), columns, rows)];
 }
 
-/** The options that say what a model predicts, which its rivals and successors must share. */
-const target = ({ task, options }) => ({ task, log_target: options.log_target });
+/** Why a comparison says nothing of this model, if it was for another task. */
+function otherTask(found, model) {
+  if (found.task !== model.task) return `for ${found.task}`;
+  const label = found.graph.options.label_column;
+  if (label !== model.graph_options.label_column) return ["for the label column ", el("bdi", null, label)];
+  // One that Hopline 0.1.0 stored doesn't say which scale it was on.
+  if (model.task !== "regression" || found.log_target === model.options.log_target) return null;
+  return "not known to be on this model's scale";
+}
 
-async function comparisonCard(model, signal) {
-  const { graph } = model;
+async function comparisonCard({ model }, { signal }) {
+  const { graph, task, options } = model;
   const question = "Is the simple model enough?";
+  const compare = jobButton("Compare models", { kind: "compare", name: graph, model: { task, log_target: options.log_target || undefined } });
   try {
-    return card(question, comparison(await get(["graphs", graph, "comparison"], {}, signal)));
+    const found = await get(["graphs", graph, "comparison"], {}, signal);
+    const other = otherTask(found, model);
+    if (other) return card(question, muted("The newest comparison on this graph was of another task: it was ", other, "."), compare);
+    const isOwnGraph = found.graph.version === model.graph_version;
+    const note = `This was found on version ${found.graph.version} of the graph. This version of the model is on version ${model.graph_version}.`;
+    return card(question, !isOwnGraph && muted(note), comparison(found));
   } catch (error) {
     if (error.status !== 404) return card(question, failure(error));
-    return card(question, muted("No models have been compared on the newest version of this graph."),
-      jobButton("Compare models", { kind: "compare", name: graph, model: target(model) }));
+    return card(question, muted("No models have been compared on this graph."), compare);
   }
 }
 
-function versionsCard({ name, live, versions }, refresh) {
+function versionsCard(shown) {
+  const { name, live, versions } = shown.model;
   const outlet = el("div");
-  const makeLive = ({ version }) => el("button", {
+  const makeLive = ({ version }) => forWriters(el("button", {
     type: "button",
     "aria-label": `Make live: version ${version}`,
-    onclick: guarded(outlet, async () => {
-      await call("PUT", ["models", name, "live"], { json: { version } });
-      await refresh(false);
-      document.querySelector('[role="group"][aria-label="Versions"]')?.focus();
-    }),
-  }, "Make live");
+    onclick: guarded(outlet, () => shown.makeLive(version)),
+  }, "Make live"));
+  const open = ({ version }) =>
+    (version === shown.model.version ? el("strong", null, `Version ${version}`) : link(`Version ${version}`, ["models", name], { version }));
   return card("Versions", outlet, longTable("Versions", [
-    { title: "Version", cell: ({ version }) => link(`Version ${version}`, ["models", name], { version }), kind: "whole" },
+    { title: "Version", cell: open, kind: "whole" },
     { title: "Type", kind: "whole wide", cell: (one) => one.type },
     { title: "Graph version", kind: "number wide", cell: (one) => one.graph_version },
     ...QUALITY,

@@ -20,7 +20,8 @@ export function neighbourhood(why, grouped, opener) {
   const edges = why.edges.map(({ source, target }) => [points.get(source), points.get(target)]);
   const [centre, ...others] = points.values();
   const loose = others.filter((point) => !point.joined);
-  const dots = [...others, centre].map((point) => dot(point, largest, opener(point)));
+  const shorten = shortener([...points.values()].map(({ node }) => node));
+  const dots = [...others, centre].map((point) => dot(point, shorten(point.node), largest, opener(point)));
   const picture = svg("svg", {
     viewBox: `${-WIDTH / 2} ${-HEIGHT / 2} ${WIDTH} ${HEIGHT}`, role: "group",
     "aria-label": `What adds most to the answer for ${why.node}`,
@@ -78,10 +79,22 @@ function layOut(why, grouped) {
   return points;
 }
 
-function dot({ node, contribution, ring, x, y, angle, outermost }, largest, onclick) {
+/** Long ids, such as URLs, mostly start or end alike. What all of them share is the first to go. */
+function shortener(names) {
+  const long = names.map((name) => [...name]).filter((letters) => letters.length > LETTERS);
+  const shared = (at) => Math.max(long[0]?.findIndex((_, place) => long.some((one) => at(one, place) !== at(long[0], place))) ?? 0, 0);
+  const [head, tail] = [shared((one, place) => one[place]), shared((one, place) => one.at(-1 - place))];
+  return (name) => {
+    const letters = [...name];
+    if (letters.length <= LETTERS) return name;
+    const start = Math.min(head, Math.max(letters.length - tail - LETTERS + 2, 0));
+    const end = start + LETTERS - (start ? 2 : 1);
+    return `${start ? "…" : ""}${letters.slice(start, end).join("")}${end < letters.length ? "…" : ""}`;
+  };
+}
+
+function dot({ node, contribution, ring, x, y, angle, outermost }, name, largest, onclick) {
   const r = Math.max(LARGEST * Math.sqrt(Math.abs(contribution ?? 0) / largest), ring ? SMALLEST : 7);
-  const letters = [...node];
-  const name = letters.length > LETTERS ? `${letters.slice(0, LETTERS - 1).join("")}…` : node;
   // On the outer ring a name points outwards. Further in, that is where the edges are.
   const [across, down] = outermost ? [Math.cos(angle), Math.sin(angle)] : [0, 1];
   const anchor = across > 0.25 ? "start" : across < -0.25 ? "end" : "middle";

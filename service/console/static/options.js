@@ -5,38 +5,66 @@ import { el, field } from "./dom.js";
 import { title } from "./format.js";
 import { choicesOf, resolve } from "./schema.js";
 
-/** Every option of a kind of job, as {group, name, node, read()}. `group` is "" at the top. */
-export function optionsOf(api, schema, given, group = "") {
-  return Object.entries(schema.properties).flatMap(([name, reference]) => {
-    const option = resolve(api, reference);
-    if (option.properties) {
-      return optionsOf(api, option, given?.[name], name).filter((one) => !schema["x-withheld"]?.includes(one.name));
-    }
-    if (!group && (name === "kind" || name === "name")) return [];
-    const [input, read, note] = control(option, given?.[name]);
-    const hint = [option.description, note].filter(Boolean).join(" ");
-    const label = name === "name" ? "Name of the model" : title(name);
-    return [{ group, name, input, read, node: field(label, input, hint) }];
-  });
+/** The value at a path of a job's body, such as "graph.edges". */
+export const valueAt = (body, path) => path.split(".").reduce((inner, key) => inner?.[key], body);
+
+/** A job's body from pairs of a path and a value. Those with no value are left out. */
+export function bodyOf(pairs) {
+  const body = {};
+  for (const [path, value] of pairs) {
+    const [group, name] = path.split(".");
+    if (value === undefined) continue;
+    if (name) (body[group] ??= {})[name] = value;
+    else body[group] = value;
+  }
+  return body;
+}
+
+export const labelOf = (path) => (path === "model.name" ? "Name of the model" : title(path.split(".").at(-1)));
+
+/**
+ * Gives a function from a kind of job's schema to its options, as {path, group, name, input, node,
+ * read()}. An option has one control in all kinds, so it keeps its value when the kind changes.
+ */
+export function optionMaker(api, given) {
+  const controls = new Map();
+  return function optionsOf(schema, group = "") {
+    return Object.entries(schema.properties).flatMap(([name, reference]) => {
+      const option = resolve(api, reference);
+      if (option.properties) return optionsOf(option, name).filter((one) => !schema["x-withheld"]?.includes(one.name));
+      if (!group && (name === "kind" || name === "name")) return [];
+      const path = group ? `${group}.${name}` : name;
+      if (!controls.has(path)) controls.set(path, faithful(option, valueAt(given, path) ?? undefined));
+      const { input, read, note } = controls.get(path);
+      const hint = [option.description, note].filter(Boolean).join(" ");
+      return [{ path, group, name, input, read, node: field(labelOf(path), input, hint) }];
+    });
+  };
+}
+
+/** A control that gives back the very value that it was given, until it is changed. */
+function faithful(option, value) {
+  const { input, read, note } = control(option, value);
+  const state = () => (input.type === "checkbox" ? input.checked : input.value);
+  const first = state();
+  return { input, note, read: () => (state() === first ? value : read()) };
 }
 
 function control(option, value) {
+  const types = (option.anyOf ?? [option]).map(({ type }) => type);
   const choices = choicesOf(option) ?? (option.type === "boolean" && [true, false]);
   if (option.type === "boolean" && option.default != null) {
-    const box = el("input", { type: "checkbox", checked: value ?? option.default });
-    return [box, () => (box.checked === option.default ? undefined : box.checked)];
+    const input = el("input", { type: "checkbox", checked: value ?? option.default });
+    return { input, read: () => input.checked };
   }
   if (choices) {
-    const select = el("select", null,
+    const input = el("select", null,
       el("option", null, option.default == null ? "default" : `default (${option.default})`),
       choices.map((choice) => el("option", { selected: choice === value }, String(choice))));
-    return [select, () => choices[select.selectedIndex - 1]];
+    return { input, read: () => choices[input.selectedIndex - 1] };
   }
-  if (option.type === "array" || option.type === "object") {
-    const area = el("textarea", { rows: 2, spellcheck: "false" }, [value ?? []].flat().join("\n"));
-    const lines = () => area.value.split("\n").filter(Boolean);
-    return [area, () => (lines().length ? lines() : undefined), "One on each line."];
-  }
+  if (option.additionalProperties?.$ref) return jsonControl(value);
+  if (types.includes("array") || types.includes("object")) return linesControl(value, types.includes("string"));
   const numeric = option.type === "integer" || option.type === "number";
   const input = el("input", {
     type: numeric ? "number" : option.format === "date" ? "date" : "text",
@@ -48,15 +76,33 @@ function control(option, value) {
     spellcheck: "false",
     autocapitalize: "off",
   });
-  return [input, () => (input.value === "" ? undefined : numeric ? input.valueAsNumber : input.value)];
+  const isNumber = () => (numeric || types.includes("number")) && Number.isFinite(Number(input.value));
+  return { input, read: () => (input.value === "" ? undefined : isNumber() ? Number(input.value) : input.value) };
 }
 
-/** The options that were filled in, nested as a job's body has them. */
-export function givenOptions(options) {
-  const body = {};
-  for (const { group, name, read } of options) {
-    const value = read();
-    if (value !== undefined) (group ? (body[group] ??= {}) : body)[name] = value;
+/** A list, or a mapping as lines of NAME=VALUE, which the server takes for one. */
+function linesControl(value = [], mayBeText) {
+  const isMapping = typeof value === "object" && !Array.isArray(value);
+  const given = isMapping ? Object.entries(value).map((pair) => pair.join("=")) : [value].flat();
+  const input = el("textarea", { rows: Math.min(Math.max(given.length, 2), 8), spellcheck: "false" }, given.join("\n"));
+  function read() {
+    const lines = input.value.split("\n").filter(Boolean);
+    return lines.length > (mayBeText ? 1 : 0) ? lines : lines[0];
   }
-  return body;
+  return { input, read, note: "One on each line." };
+}
+
+/** For what nests too deeply for lines, as linked tables do. */
+function jsonControl(value) {
+  const input = el("textarea", { rows: value ? 12 : 2, spellcheck: "false" }, JSON.stringify(value, null, 2));
+  function read() {
+    input.setCustomValidity("");
+    try {
+      return input.value.trim() ? JSON.parse(input.value) : undefined;
+    } catch (error) {
+      return void input.setCustomValidity(error.message);
+    }
+  }
+  input.addEventListener("input", read);
+  return { input, read, note: "As JSON." };
 }

@@ -3,7 +3,46 @@ import shutil
 
 import pytest
 
+import hopline
+from hopline.cli.demo import demo_tables
+from tests.service.console.steps import serve, write
+
 WIDE, NARROW = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """The demo's tables, and a store with its model."""
+    folder = tmp_path_factory.mktemp("console")
+    files = {name: write(folder / f"{name}.csv", rows) for name, rows in demo_tables().items()}
+    session = hopline.open(folder / "hopline-store")
+    session.run("demo", **files, hops=0)
+    session.train("demo")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def api(folder):
+    with serve(folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def own_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("own")
+
+
+@pytest.fixture(scope="module")
+def session(own_folder):
+    """The Python API, on a store of the module's own."""
+    return hopline.open(own_folder / "hopline-store")
+
+
+@pytest.fixture(scope="module")
+def idle(own_folder, session):
+    """A server on that store, whose jobs stay queued."""
+    with serve(own_folder, "--no-worker") as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +81,15 @@ def page(browser):
 
 @pytest.fixture
 def fits(page, request):
-    """Checks that the view fits a wide and a narrow screen, and saves each for --screenshots."""
+    """Checks that the view fits a wide and a narrow screen, and saves each in both themes."""
 
     def check(view):
         for name, size in {"narrow": NARROW, "wide": WIDE}.items():
             page.set_viewport_size(size)
             if folder := request.config.getoption("--screenshots"):
-                page.screenshot(path=folder / f"{view}-{name}.png", full_page=True)
+                for theme in ("dark", "light"):
+                    page.emulate_media(color_scheme=theme)
+                    page.screenshot(path=folder / f"{view}-{name}-{theme}.png", full_page=True)
             assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], view
 
     return check

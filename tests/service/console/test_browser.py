@@ -1,6 +1,5 @@
 """The console in Chromium, against `hopline serve` with a token."""
 
-import csv
 import random
 import re
 
@@ -8,79 +7,22 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-import hopline
 from hopline.cli.demo import INTERESTS, demo_tables
-from tests.servers import Api
+from tests.service.console.steps import (
+    JOB,
+    MARKUP,
+    READ_TOKEN,
+    button,
+    enter,
+    field,
+    look_up,
+    serve,
+    start_and_open_the_model,
+    tab_to,
+    write,
+)
 
 pytestmark = pytest.mark.browser
-
-TOKEN, READ_TOKEN = "full-token-1234", "read-token-1234"
-MARKUP = "<img src=x onerror=alert(1)>"
-JOB = {"timeout": 300_000}
-
-
-def write(path, rows):
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
-    return path
-
-
-def serve(folder, *flags):
-    return Api(folder, *flags, env={"HOPLINE_TOKEN": TOKEN, "HOPLINE_READ_TOKEN": READ_TOKEN})
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """The demo's tables, and a store with its model."""
-    folder = tmp_path_factory.mktemp("console")
-    files = {name: write(folder / f"{name}.csv", rows) for name, rows in demo_tables().items()}
-    session = hopline.open(folder / "hopline-store")
-    session.run("demo", **files, hops=0)
-    session.train("demo")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def api(folder):
-    with serve(folder) as server:
-        yield server
-
-
-def enter(page, api, view="", token=TOKEN):
-    page.goto(f"{api.url}/#/{view}")
-    page.get_by_role("dialog").get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def start_and_open_the_model(page, name):
-    field(page, "Name").fill(name)
-    button(page, "Start the job").click()
-    page.get_by_role("link", name="Open the model").click(**JOB)
-
-
-def look_up(page, node):
-    field(page, "Id").fill(node)
-    page.keyboard.press("Enter")
-    verdict = page.locator(".verdict")
-    expect(verdict.locator("bdi")).to_have_text(node)
-    expect(page.get_by_text("Explaining…")).to_have_count(0, **JOB)
-    return verdict
-
-
-def tab_to(page, target):
-    for _ in range(60):
-        page.keyboard.press("Tab")
-        if target.evaluate("node => node === document.activeElement"):
-            return
-    pytest.fail(f"the Tab key never reaches {target}")
 
 
 def test_from_upload_to_explanation_markup_stays_text(page, api, tmp_path, fits):
@@ -141,9 +83,6 @@ def test_the_token_is_asked_for_until_it_is_right_and_can_be_forgotten(page, api
     page.keyboard.type(f"{READ_TOKEN}\n")
     expect(page.get_by_role("link", name="demo", exact=True)).to_be_visible()
     fits("models")
-    page.get_by_role("link", name="demo", exact=True).click()
-    button(page, "Make live: version 1").click()
-    expect(page.get_by_role("alert")).to_contain_text("only reads and predicts")
     button(page, "Forget token").click()
     expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")

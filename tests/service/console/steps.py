@@ -1,0 +1,66 @@
+"""What the console's tests do again and again."""
+
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers import Api
+
+TOKEN, READ_TOKEN = "full-token-1234", "read-token-1234"
+MARKUP = "<img src=x onerror=alert(1)>"
+JOB = {"timeout": 300_000}
+
+
+def write(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def serve(folder, *flags):
+    return Api(folder, *flags, env={"HOPLINE_TOKEN": TOKEN, "HOPLINE_READ_TOKEN": READ_TOKEN})
+
+
+def enter(page, api, view="", token=TOKEN):
+    page.goto(f"{api.url}/#/{view}")
+    page.get_by_role("dialog").get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def start_and_open_the_model(page, name):
+    field(page, "Name").fill(name)
+    button(page, "Start the job").click()
+    page.get_by_role("link", name="Open the model").click(**JOB)
+
+
+def look_up(page, node):
+    field(page, "Id").fill(node)
+    page.keyboard.press("Enter")
+    verdict = page.locator(".verdict")
+    expect(verdict.locator("bdi")).to_have_text(node)
+    expect(page.get_by_text("Explaining…")).to_have_count(0, **JOB)
+    return verdict
+
+
+def tab_to(page, target):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if target.evaluate("node => node === document.activeElement"):
+            return
+    pytest.fail(f"the Tab key never reaches {target}")
+
+
+def submitted(page, api):
+    """Starts the job of the form, and gives its body as the server took it."""
+    button(page, "Start the job").click()
+    expect(page.get_by_role("region", name="Progress")).to_be_visible()
+    return api.job(page.url.rpartition("/")[2])["request"]
