@@ -24,6 +24,7 @@ from hopline.service.routes import (
     models,
     predictions,
     probes,
+    rankings,
     uploads,
 )
 from hopline.service.routes.examples import add_parameter_examples
@@ -39,7 +40,7 @@ from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
-_ROUTES = (predictions, answers, jobs, uploads, graphs, models, diffs, access, probes)
+_ROUTES = (predictions, answers, rankings, jobs, uploads, graphs, models, diffs, access, probes)
 _PROBLEM = {
     "description": "An RFC 9457 problem document",
     "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},

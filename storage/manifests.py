@@ -153,7 +153,9 @@ class ModelManifest(VersionManifest):
     offsets: list[float] = []
     """A logit is what the weights give, over `temperature`, plus its offset if there are any."""
     threshold: float | None = None
-    """The least probability at which one of several labels is given."""
+    """The least probability at which `positive`, or one of several labels, is given."""
+    positive: str | None = None
+    """The class that the threshold and the ranking metrics are about."""
     metric: str
     """The name of the figure that the metrics repeat as `score`."""
     weights: list[str]

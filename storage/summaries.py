@@ -9,7 +9,7 @@ from hopline.storage.manifests import GraphManifest, ModelManifest
 _COMMON = {"name", "version", "created", "job", "nodes", "options"}
 _GRAPH = _COMMON | {"edges", "features", "directed", "weighted", "report"}
 _MODEL = _COMMON | {"type", "task", "graph", "graph_version", "classes", "propagation"}
-_OUTCOME = {"training", "metrics", "metric", "temperature", "threshold", "grouped"}
+_OUTCOME = {"training", "metrics", "metric", "temperature", "threshold", "positive", "grouped"}
 
 
 def graph_summary(manifest: GraphManifest) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from hopline._api.client_records import (
     predictions_frame,
     score_body,
 )
+from hopline._output_files import PREDICTION_FORMATS, check_target, format_of
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
 
@@ -252,6 +253,43 @@ class Client:
         query = {"node": str(node), "top": top, "label": label, "version": version}
         answer = cast(Explanation, self._get(path, **query))
         return explanation_frames(answer) if frame else answer
+
+    # fmt: off
+    @overload
+    def top(
+        self, model: str, *, label: str | None = ..., count: int = ..., unlabelled: bool = ...,
+        version: int | None = ..., frame: Literal[False] = ...,
+    ) -> Predictions: ...
+    @overload
+    def top(
+        self, model: str, *, label: str | None = ..., count: int = ..., unlabelled: bool = ...,
+        version: int | None = ..., frame: Literal[True],
+    ) -> "DataFrame": ...
+    # fmt: on
+    def top(
+        self,
+        model: str,
+        *,
+        label: str | None = None,
+        count: int = 100,
+        unlabelled: bool = False,
+        version: int | None = None,
+        frame: bool = False,
+    ) -> "Predictions | DataFrame":
+        """The `count` nodes likeliest to be `label`, by default the positive class."""
+        query = {"label": label, "count": count, "unlabelled": unlabelled, "version": version}
+        answer = cast(Predictions, self._get(f"models/{check_name(model)}/top", **query))
+        return predictions_frame(answer) if frame else answer
+
+    def export(
+        self, model: str, out: str | os.PathLike[str], *, version: int | None = None
+    ) -> Result:
+        """Download every node's prediction to `out`, a Parquet or CSV file."""
+        target = check_target(out, PREDICTION_FORMATS)
+        query = {"format": format_of(target), "version": version}
+        headers = self._connection.download(f"/v1/models/{check_name(model)}/export", query, target)
+        sent = int(headers["Hopline-Model-Version"])
+        return {"model": model, "version": sent, "out": {"path": str(target)}}
 
     def _get(self, path: str, **query: Any) -> Result:
         return cast(Result, self._connection.send("GET", f"/v1/{path}", query))

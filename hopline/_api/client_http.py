@@ -2,15 +2,20 @@
 
 import random
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from io import IOBase
+from pathlib import Path
 from time import sleep
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
+from hopline._output_files import save_pieces
 from hopline._secrets import redact
 from hopline.errors import HoplineError, InputError, NotFoundError, UnavailableError
+
+T = TypeVar("T")
 
 # A full queue, a server whose database or store is away, and a proxy whose server is.
 _PASSING = (429, 502, 503, 504)
@@ -37,18 +42,40 @@ class Connection:
         self, method: str, path: str, query: dict[str, Any] | None = None, **parts: Any
     ) -> Any:
         """The answer's JSON. `parts` are httpx's, and a file given as `content` is rewound."""
+        return self._exchange(self._json, method, path, query, **parts)
+
+    def download(self, path: str, query: dict[str, Any], target: Path) -> httpx.Headers:
+        """Save the answer as it arrives. One that breaks off is asked for again from its start."""
+
+        def save(response: httpx.Response) -> httpx.Headers:
+            save_pieces(response.iter_bytes(), target)
+            return response.headers
+
+        return self._exchange(save, "GET", path, query)
+
+    def _exchange(
+        self,
+        read: Callable[[httpx.Response], T],
+        method: str,
+        path: str,
+        query: dict[str, Any] | None,
+        **parts: Any,
+    ) -> T:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         for attempt in range(self._retries + 1):
             pause = _FIRST_PAUSE * 2 ** min(attempt, 10) * random.uniform(1, 1.5)
             if isinstance(file := parts.get("content"), IOBase):
                 file.seek(0)
             try:
-                response = self._http.request(method, path, params=given, **parts)
+                with self._http.stream(method, path, params=given, **parts) as response:
+                    if response.is_success:
+                        return read(response)
+                    response.read()
             except httpx.TransportError as error:
                 failure = f"No answer from {self._url}: {error}. Is `hopline serve` running there?"
             else:
                 if response.status_code not in _PASSING:
-                    return self._read(response)
+                    raise self._refusal(response)
                 failure = self._detail(response)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, int(asked))
@@ -56,13 +83,16 @@ class Connection:
                 sleep(min(pause, _LONGEST_PAUSE))
         raise UnavailableError(failure)
 
-    def _read(self, response: httpx.Response) -> Any:
-        if response.is_success:
-            with suppress(ValueError):
-                return response.json()
+    def _json(self, response: httpx.Response) -> Any:
+        response.read()
+        with suppress(ValueError):
+            return response.json()
+        raise self._refusal(response)
+
+    def _refusal(self, response: httpx.Response) -> HoplineError:
         if response.status_code == 404:
-            raise NotFoundError(self._detail(response))
-        raise (InputError if response.is_client_error else HoplineError)(self._detail(response))
+            return NotFoundError(self._detail(response))
+        return (InputError if response.is_client_error else HoplineError)(self._detail(response))
 
     def _detail(self, response: httpx.Response) -> str:
         with suppress(ValueError, LookupError, TypeError):

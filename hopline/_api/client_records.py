@@ -59,6 +59,7 @@ class Predictions(TypedDict):
     predictions: list[Prediction]
     missing: NotRequired[list[str]]
     unknown: NotRequired[list[str]]
+    label: NotRequired[str]
 
 
 class NodeShare(TypedDict):

@@ -11,8 +11,9 @@ from pydantic_core import from_json
 
 from hopline._api.client_records import score_body
 from hopline._api.frames import as_addresses
+from hopline._output_files import PREDICTION_FORMATS, check_target
 from hopline.errors import InputError
-from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes
+from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
 from hopline.specs.config import with_config
@@ -83,7 +84,7 @@ class Session:
         if wide and out is None:
             raise InputError("--wide says how --out is written. Give --out FILE too.")
         formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
-        path = None if out is None else exports.check_target(out, formats)
+        path = None if out is None else check_target(out, formats)
         memory = options.get("memory")
         result = self._execute(PropagateRequest, graph, options)
         if path and (features := self._store.feature_sets.find(result["features"]["key"])):
@@ -107,7 +108,7 @@ class Session:
 
     def analyze(self, graph: str, *, plot: Address | None = None, **options: Any) -> Result:
         """Measure homophily, the spectrum and quality by hop count. `plot` is an image to draw."""
-        path = None if plot is None else exports.check_target(plot, (".png", ".svg", ".pdf"))
+        path = None if plot is None else check_target(plot, (".png", ".svg", ".pdf"))
         result = self._execute(AnalyzeRequest, graph, options)
         if path:
             from hopline._api.plot import draw
@@ -139,7 +140,7 @@ class Session:
         """The predictions for `nodes`. With `out`, write them, or all, to Parquet or CSV."""
         if nodes is None and out is None:
             raise InputError("Name the nodes to look up, or give --out FILE to write them all.")
-        path = None if out is None else exports.check_target(out, exports.PREDICTION_FORMATS)
+        path = None if out is None else check_target(out, PREDICTION_FORMATS)
         given = (
             [nodes] if isinstance(nodes, str | int | Integral) else () if nodes is None else nodes
         )
@@ -147,8 +148,23 @@ class Session:
         if path is None:
             return lookup.answer(ids)
         self._admit_export(lookup.model.predictions(), memory)
-        written = exports.export_predictions(lookup, None if nodes is None else ids, path)
+        rows = None if nodes is None else lookup.rows(ids)
+        written = exports.predictions_file(lookup, rows).save(path)
         return {"model": model, "version": lookup.manifest.version, "out": written}
+
+    def top(
+        self, model: str, *, out: Address | None = None, version: int | None = None, **options: Any
+    ) -> Result:
+        """The `count` nodes likeliest to be `label`. With `out`, write them to Parquet or CSV."""
+        from hopline.workers.inference.ranking import rank, top_as_json
+
+        path = None if out is None else check_target(out, PREDICTION_FORMATS)
+        spec, lookup = TopSpec.parse(options), Lookup(self._store.model(model, version))
+        if path is None:
+            return dict(from_json(top_as_json(lookup, spec)))
+        label, rows = rank(lookup, spec)
+        written = exports.predictions_file(lookup, rows).save(path)
+        return {"model": model, "version": lookup.manifest.version, "label": label, "out": written}
 
     def score(
         self,

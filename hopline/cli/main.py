@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hopline
-from hopline.cli import computing, demo, diff, explain, predict, serving, upkeep
+from hopline.cli import computing, demo, diff, explain, predict, serving, top, upkeep
 from hopline.cli.command import Command
 from hopline.errors import HoplineError, InputError
 from hopline.specs.compute import DEFAULT_STORE
@@ -17,6 +17,7 @@ COMMANDS: list[Command] = [
     demo.COMMAND,
     *computing.COMMANDS,
     predict.COMMAND,
+    top.COMMAND,
     explain.COMMAND,
     diff.COMMAND,
     *serving.COMMANDS,

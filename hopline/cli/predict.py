@@ -34,12 +34,16 @@ def _describe(result: Result) -> Iterator[str]:
         yield from describe_result({"out": result["out"]})
         return
     fields = [field for field in _SHOWN if field in result["predictions"][0]]
-    rows = [fields, *([_cell(one, field) for field in fields] for one in result["predictions"])]
+    rows = ([cell(one, field) for field in fields] for one in result["predictions"])
+    yield from aligned([fields, *rows])
+
+
+def aligned(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _cell(prediction: Result, field: str) -> str:
+def cell(prediction: Result, field: str) -> str:
     value = prediction[field]
     if field == "probability":
         return f"{value:.4f}"

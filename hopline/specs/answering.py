@@ -1,12 +1,14 @@
-"""What may be asked of a model on request: scores for new nodes, and explanations."""
+"""What may be asked of a model on request: scores for new nodes, explanations and rankings."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from hopline.specs.base import Spec
 
 MAX_EDGES = 20_000_000
+
+FileFormat = Literal["parquet", "csv"]
 
 
 class NewNodes(Spec):
@@ -26,6 +28,17 @@ class ExplainSpec(Spec):
     top: int = Field(default=10, ge=0)
     """How many nodes and features to list, or 0 for all."""
     label: str | None = None
-    """The class whose logit is explained. Default: the most probable."""
+    """The class whose logit is explained. Default: the predicted one."""
     max_edges: int = Field(default=MAX_EDGES, ge=1)
     """The most edges to touch. An edge counts once for each hop that uses it."""
+
+
+class TopSpec(Spec):
+    """What to rank by, and which nodes to list."""
+
+    label: str | None = None
+    """The class whose probability ranks the nodes. Default: the model's positive class."""
+    count: int = Field(default=100, ge=1, le=1_000_000)
+    """How many nodes to list."""
+    unlabelled: bool = False
+    """List only the nodes that have no label yet."""

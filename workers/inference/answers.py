@@ -16,11 +16,10 @@ from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.rendering import MAX_REPLY_BYTES
 from hopline.workers.inference.results import Contributions, Floats
-from hopline.workers.models.decoders import decoder_of
+from hopline.workers.models.decoders import decoder_of, output_named
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.names import list_names
 
 Record = dict[str, Any]
 
@@ -116,12 +115,9 @@ class Answers:
         return explanation, _listed(found, nodes)
 
     def _output(self, row: int, label: str | None) -> int:
-        names = self.lookup.manifest.classes
         if label is None:
-            return self._decoder.explained(self.lookup.values([row])[0])
-        if label not in names:
-            raise InputError(f"The model has no label {quote(label)}. It has: {list_names(names)}.")
-        return names.index(label)
+            return int(self._decoder.chosen(self.lookup.values([row]))[0])
+        return output_named(self.lookup.manifest, label)
 
     def _refusal(self, reason: str) -> InputError:
         manifest = self.lookup.manifest

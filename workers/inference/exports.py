@@ -1,8 +1,8 @@
 """Predictions and features as files for other programs, written a block at a time."""
 
-import os
-import uuid
+import io
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from hopline.errors import InputError
+from hopline._output_files import format_of, save_pieces
+from hopline.specs.answering import FileFormat
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.feature_sets import FeatureSet
@@ -22,22 +23,11 @@ from hopline.workers.inference.lookups import Lookup
 from hopline.workers.models.decoders import decoder_of
 from hopline.workers.propagate.names import distinct
 
-PREDICTION_FORMATS = (".parquet", ".csv")
 FEATURE_FORMATS = (".parquet",)
 WIDE_FORMATS = (".parquet", ".csv")
 
 _FORMULA = r"^[=+\-@\t\r\n\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # some locales run the wide forms
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-
-
-def check_target(out: str | os.PathLike[str], formats: tuple[str, ...]) -> Path:
-    """Refuse a file that can't be written, before the work that would fill it."""
-    path = Path(out).expanduser()
-    if path.suffix.lower() not in formats:
-        raise InputError(f"Can't write {out}. Give a name that ends in {' or '.join(formats)}.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Can't write {out}. Name a file in a folder that exists.")
-    return path
 
 
 def export_bytes(values: Array, wide: bool = False) -> int:
@@ -54,7 +44,7 @@ def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[s
         rows = pa.FixedSizeListArray.from_arrays(values.read_block(block).ravel(), values.shape[1])
         return pa.table({"id": ids[values.span(block)].cast(pa.string()), "features": rows})
 
-    return _write(map(table, range(values.grid[0])), path)
+    return TableFile(map(table, range(values.grid[0]))).save(path)
 
 
 def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
@@ -74,59 +64,66 @@ def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, 
 
     scale = graph.manifest.options["scale"]
     facts = {"columns": values.shape[1], "scale": scale, "scaled": scale != "none"}
-    return _write(map(table, range(values.grid[0])), path) | facts
+    return TableFile(map(table, range(values.grid[0]))).save(path) | facts
 
 
-def export_predictions(lookup: Lookup, nodes: list[str] | None, path: Path) -> dict[str, Any]:
-    """The predictions for `nodes`, which must all be known, or else for every node."""
+def predictions_file(lookup: Lookup, rows: list[int] | None = None) -> "TableFile":
+    """The predictions in `rows`, in that order, or else those of every node."""
     stored, decoder = lookup.model.predictions(), decoder_of(lookup.manifest)
     ids, height = lookup.ids.to_arrow(), stored.chunks[0]
 
     def table(ids: pa.Array, values: NDArray[np.float32]) -> pa.Table:
         return pa.table({"id": ids.cast(pa.string())} | decoder.columns(values))
 
-    if nodes is None:
+    if rows is None:
         blocks = range(stored.grid[0])
-        return _write((table(ids[stored.span(b)], stored.read_block(b)) for b in blocks), path)
-    rows = np.array(lookup.rows(nodes), np.int64)
-    pieces = np.split(rows, range(height, len(rows), height))
-    return _write((table(ids.take(piece), stored.read_rows(piece)) for piece in pieces), path)
+        return TableFile(table(ids[stored.span(b)], stored.read_block(b)) for b in blocks)
+    pieces = np.split(np.array(rows, np.int64), range(height, len(rows), height))
+    return TableFile(table(ids.take(piece), stored.read_rows(piece)) for piece in pieces)
 
 
-def _write(tables: Iterable[pa.Table], path: Path) -> dict[str, Any]:
-    """An earlier file of that name stays until the new one is whole."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
-        counts = write(iter(tables), draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return {"path": str(path)} | counts
+@dataclass
+class TableFile:
+    """One or more tables with the same columns, as one file. It can be written once."""
 
+    tables: Iterable[pa.Table]
+    rows: int = 0
+    escaped: int = 0
+    """The values so far that a spreadsheet would have run as formulas."""
 
-def _write_parquet(tables: Iterator[pa.Table], path: Path) -> dict[str, int]:
-    table, rows = next(tables), 0
-    with pq.ParquetWriter(path, table.schema, use_dictionary=["label"]) as writer:
-        while table is not None:
-            writer.write_table(table)
-            rows, table = rows + len(table), next(tables, None)
-    return {"rows": rows, "escaped": 0}
+    def save(self, path: Path) -> dict[str, Any]:
+        save_pieces(self.pieces(format_of(path)), path)
+        return {"path": str(path), "rows": self.rows, "escaped": self.escaped}
 
+    def pieces(self, format: FileFormat) -> Iterator[bytes]:
+        """The file's bytes, a table at a time."""
+        buffer = io.BytesIO()
+        for _ in self._write_csv(buffer) if format == "csv" else self._write_parquet(buffer):
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
 
-def _write_csv(tables: Iterator[pa.Table], path: Path) -> dict[str, int]:
-    rows = escaped = 0
-    with path.open("wb") as file:
-        for number, table in enumerate(tables):
+    def _write_parquet(self, buffer: io.BytesIO) -> Iterator[None]:
+        tables = iter(self.tables)
+        table = next(tables)
+        with pq.ParquetWriter(buffer, table.schema, use_dictionary=["label"]) as writer:
+            while table is not None:
+                writer.write_table(table)
+                yield
+                self.rows, table = self.rows + len(table), next(tables, None)
+        yield
+
+    def _write_csv(self, buffer: io.BytesIO) -> Iterator[None]:
+        for number, table in enumerate(self.tables):
             columns = [_without_lists(column) for column in table.columns]
             for place, text in enumerate(columns):
                 if pa.types.is_string(text.type):
                     columns[place], count = _escape(text)
-                    escaped += count
+                    self.escaped += count
             options = pyarrow.csv.WriteOptions(include_header=number == 0)
-            pyarrow.csv.write_csv(pa.table(columns, table.column_names), file, options)
-            rows += len(table)
-    return {"rows": rows, "escaped": escaped}
+            pyarrow.csv.write_csv(pa.table(columns, table.column_names), buffer, options)
+            self.rows += len(table)
+            yield
 
 
 def _without_lists(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -24,14 +24,19 @@ class Lookup:
         self.ids, self.renderer = model.ids(), Renderer(model.manifest)
         self._predictions = predictions = model.predictions()
         self._chunks = predictions.grid[0]
-        self._chunk = cache(lambda block: predictions.read_chunk((block, 0), mapped=True))
+        self.chunk = cache(lambda block: predictions.read_chunk((block, 0), mapped=True))
 
     def load(self) -> None:
         """Do now all that a first lookup would wait for."""
         for block in range(self._chunks):
             with suppress(DamagedStoreError):  # reported to whoever asks for one of its nodes
-                self._chunk(block)
+                self.chunk(block)
         self.known_as_json([""])
+
+    def check(self) -> None:
+        """Raise if any prediction is damaged."""
+        for block in range(self._chunks):
+            self.chunk(block)
 
     def answer(self, nodes: list[str]) -> dict[str, Any]:
         """The predictions for `nodes`. An unknown one is an error."""
@@ -65,11 +70,11 @@ class Lookup:
         self.renderer.check_size(len(rows))
         height, width = self._predictions.chunks
         if len(rows) < _FEW_A_CHUNK * self._chunks:
-            found = [self._chunk(row // height)[row % height] for row in rows]
+            found = [self.chunk(row // height)[row % height] for row in rows]
             return np.array(found, np.float32).reshape(-1, width)
         values = np.empty((len(rows), width), np.float32)
         blocks, offsets = np.divmod(rows, height)
         order = blocks.argsort()
         for places in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
-            values[places] = self._chunk(int(blocks[places[0]])).take(offsets[places], 0)
+            values[places] = self.chunk(int(blocks[places[0]])).take(offsets[places], 0)
         return values

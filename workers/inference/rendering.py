@@ -64,7 +64,8 @@ class Renderer:
         records: Any
         if self._decoder.probabilistic:
             texts = to_json(nodes), to_json(verdicts)
-            records = _records(*texts, values, values.max(1), self._keys, self._sizes)
+            chosen = self._decoder.probability(values)
+            records = _records(*texts, values, chosen, self._keys, self._sizes)
         else:
             pairs = zip(nodes, verdicts, strict=True)
             listed = [{"node": node, self._decoder.field: one} for node, one in pairs]
@@ -85,7 +86,7 @@ def _store_word(typing: Any, text: Any, start: Any, word: Any) -> Any:
 
 @native
 def _records(
-    nodes: bytes, verdicts: bytes, values: Values, greatest: Values, keys: Words, sizes: Words
+    nodes: bytes, verdicts: bytes, values: Values, chosen: Values, keys: Words, sizes: Words
 ) -> Text:
     """A JSON list with an object for each row of `values`, and each item of two JSON lists.
 
@@ -107,7 +108,7 @@ def _records(
             elif key == 1:
                 verdict, at = _copy_item(verdicts, verdict, out, at)
             elif key < len(sizes) - 1:
-                head, digits, tail = _spell(values[row, key - 3] if key > 2 else greatest[row])
+                head, digits, tail = _spell(values[row, key - 3] if key > 2 else chosen[row])
                 _store_word(out, at, head[0])
                 _store_word(out, at + head[1], digits[0])
                 _store_word(out, at + head[1] + digits[1], tail[0])

@@ -8,25 +8,32 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats.names import list_names
 
 Values = NDArray[np.floating[Any]]
 """A row for each node, and a column for each output."""
 
 LEAST_LOGIT = -60.0
 """Relative to the greatest. Smaller ones give denormal numbers, which are very slow."""
+RARE_SHARE = 0.4
+"""Of two classes, one that has less than this share of the training nodes is the positive one."""
 
 
 @dataclass(frozen=True)
 class OutputDecoder(ABC):
     field: ClassVar[str]
-    """What a prediction calls its verdict."""
+    """What a prediction calls its answer."""
     probabilistic: ClassVar[bool] = True
-    """Whether a prediction also has the values as `probabilities`, and the greatest alone."""
+    """Whether a prediction also has the values as `probabilities`, and one as `probability`."""
 
     names: list[str]
     threshold: float | None = None
     log_target: bool = False
+    positive: str | None = None
+    """The class that `threshold` is about."""
 
     @abstractmethod
     def activate(self, logits: Values) -> Values:
@@ -40,9 +47,12 @@ class OutputDecoder(ABC):
     def columns(self, values: Values) -> dict[str, pa.Array]:
         """The columns of an export, but for `id`."""
 
-    def explained(self, row: Values) -> int:
-        """The output that an explanation is about, unless another is asked for."""
-        return int(np.argmax(row))
+    def chosen(self, values: Values) -> NDArray[np.intp]:
+        """For each row, the output that `probability` and an explanation are about."""
+        return np.asarray(values.argmax(1))
+
+    def probability(self, values: Values) -> Values:
+        return np.asarray(values[np.arange(len(values)), self.chosen(values)])
 
     def _probability_columns(self, values: Values) -> dict[str, pa.Array]:
         each = zip(self.names, values.T, strict=True)
@@ -58,12 +68,22 @@ class ClassDecoder(OutputDecoder):
         values /= values.sum(1, keepdims=True)
         return values
 
+    def chosen(self, values: Values) -> NDArray[np.intp]:
+        """The positive class from the threshold up, and below it the likeliest of the others."""
+        if self.threshold is None:
+            return super().chosen(values)
+        assert self.positive is not None
+        ranked, place = values.copy(), self.names.index(self.positive)
+        reached = values[:, place] >= np.float32(self.threshold)
+        ranked[:, place] = np.where(reached, np.inf, -np.inf)
+        return super().chosen(ranked)
+
     def predicted(self, values: Values) -> list[Any]:
-        return [self.names[best] for best in values.argmax(1).tolist()]
+        return [self.names[best] for best in self.chosen(values).tolist()]
 
     def columns(self, values: Values) -> dict[str, pa.Array]:
-        label = pa.array(self.names).take(values.argmax(1))
-        best = {"label": label, "probability": pa.array(values.max(1))}
+        label = pa.array(self.names).take(self.chosen(values))
+        best = {"label": label, "probability": pa.array(self.probability(values))}
         return best | self._probability_columns(values)
 
 
@@ -103,8 +123,8 @@ class RegressionDecoder(OutputDecoder):
         flat, width = pa.array(values.ravel()), len(self.names)
         return {"value": flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)}
 
-    def explained(self, row: Values) -> int:
-        return 0
+    def chosen(self, values: Values) -> NDArray[np.intp]:
+        return np.zeros(len(values), np.intp)
 
 
 DECODERS: dict[str, type[OutputDecoder]] = {
@@ -115,5 +135,25 @@ DECODERS: dict[str, type[OutputDecoder]] = {
 
 
 def decoder_of(manifest: ModelManifest) -> OutputDecoder:
-    log_target = manifest.options.get("log_target", False)
-    return DECODERS[manifest.task](manifest.classes, manifest.threshold, log_target)
+    names, log_target = manifest.classes, manifest.options.get("log_target", False)
+    return DECODERS[manifest.task](names, manifest.threshold, log_target, manifest.positive)
+
+
+def output_named(manifest: ModelManifest, label: str) -> int:
+    if label not in (names := manifest.classes):
+        raise InputError(f"The model has no label {quote(label)}. It has: {list_names(names)}.")
+    return names.index(label)
+
+
+def default_positive(first: int, second: int) -> int:
+    """The place of the positive one of two classes, from their numbers of training nodes."""
+    return 0 if first < RARE_SHARE * (first + second) else 1
+
+
+def positive_class(manifest: ModelManifest) -> str | None:
+    """A version from before the class was stored gets the default, from its training metrics."""
+    names = manifest.classes
+    if manifest.positive is not None or manifest.task != "classification" or len(names) != 2:
+        return manifest.positive
+    trained = manifest.metrics.get("train", {}).get("per_class", {})
+    return names[default_positive(*(trained.get(name, {}).get("nodes", 0) for name in names))]

@@ -1,0 +1,65 @@
+"""The nodes that a model ranks highest, found in one pass over its stored predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.answering import TopSpec
+from hopline.specs.model import ModelSpec
+from hopline.storage.models import Model
+from hopline.workers.graphs.outline import outline_of
+from hopline.workers.inference.lookups import Lookup
+from hopline.workers.models.decoders import output_named, positive_class
+from hopline.workers.models.tasks import TASKS
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.formats.names import list_names
+
+
+class Ranking(NamedTuple):
+    label: str
+    """The output that the nodes are ranked by."""
+    rows: list[int]
+    """From the highest down. Nodes that tie keep the order of their table."""
+
+
+def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
+    label, stored = _label(lookup, spec), lookup.model.predictions()
+    output = output_named(lookup.manifest, label)
+    wanted = _unlabelled(lookup.model) if spec.unlabelled else None
+    rows, values = np.empty(0, np.int64), np.empty(0, np.float32)
+    for block in range(stored.grid[0]):
+        span = stored.span(block)
+        column = lookup.chunk(block)[: span.stop - span.start, output]  # the last one is padded
+        entering = column > (values[-1] if len(values) == spec.count else -np.inf)
+        places = np.flatnonzero(entering if wanted is None else entering & wanted[span])
+        rows, values = np.append(rows, places + span.start), np.append(values, column[places])
+        best = np.argsort(-values, kind="stable")[: spec.count]
+        rows, values = rows[best], values[best]
+    return Ranking(label, rows.tolist())
+
+
+def top_as_json(lookup: Lookup, spec: TopSpec) -> bytes:
+    lookup.renderer.check_size(min(spec.count, lookup.manifest.nodes))
+    label, rows = rank(lookup, spec)
+    ids = lookup.ids.to_arrow().take(from_numpy(np.array(rows, np.int64))).to_pylist()
+    return lookup.renderer.render(ids, lookup.values(rows), label=label)
+
+
+def _label(lookup: Lookup, spec: TopSpec) -> str:
+    names = lookup.manifest.classes
+    if spec.label is not None:
+        return spec.label
+    if (positive := positive_class(lookup.manifest)) is not None:
+        return positive
+    if len(names) > 1:
+        raise InputError(f"Give --label, to say what to rank by. It is one of {list_names(names)}.")
+    return names[0]
+
+
+def _unlabelled(model: Model) -> NDArray[np.bool_]:
+    outline, spec = outline_of(model.graph()), ModelSpec.parse(model.manifest.options)
+    task = TASKS[spec.task](outline.classes, outline.decimal, spec)
+    stated = np.append(task.stated(), False)  # UNLABELLED is the last place
+    return np.asarray(~stated[(outline.groups or outline).labels])

@@ -1,0 +1,103 @@
+"""Where to cut a ranking: `--threshold`, and the curves that help a person to choose one."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+
+Probabilities = NDArray[np.float32]
+
+CURVE_POINTS = 25
+"""A curve has up to so many points at even steps of recall, and as many at even steps of the
+logarithm of the number flagged."""
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Every place at which a threshold can part some examples, from the strictest down."""
+
+    thresholds: Probabilities
+    """Each lies midway between two probabilities, so that rounding moves no example across."""
+    flagged: NDArray[np.int64]
+    hits: NDArray[np.int64]
+    """The flagged examples that are positive."""
+
+    @classmethod
+    def of(cls, positive: NDArray[np.bool_], probabilities: Probabilities) -> Self:
+        distinct, counts = np.unique(probabilities, return_counts=True)
+        missed = np.sort(probabilities[positive]).searchsorted(distinct)
+        below = np.append(np.float32(0), distinct[:-1])
+        # The middle of two neighbouring float32 numbers may round down to the lower.
+        middles = (below + distinct) / 2
+        thresholds = np.where(middles > below, middles, distinct)
+        return cls(thresholds[::-1], counts[::-1].cumsum(), positive.sum() - missed[::-1])
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        return self.hits / self.flagged
+
+    @property
+    def recall(self) -> NDArray[np.float64]:
+        return np.asarray(self.hits / self.hits[-1])
+
+
+def choose_threshold(rule: str, positive: NDArray[np.bool_], probabilities: Probabilities) -> float:
+    """`rule` is f1, precision:P or recall:P, and the examples are those of the validation split."""
+    if not positive.any():
+        raise InputError(
+            f"--threshold {rule} is chosen on the validation split, which has no positive "
+            "example. Put some there, or give the threshold as a probability."
+        )
+    cuts = Cuts.of(positive, probabilities)
+    goal, _, least = rule.partition(":")
+    if goal == "f1":
+        best = np.argmax(cuts.hits / (cuts.flagged + cuts.hits[-1]))
+    elif goal == "recall":
+        best = np.argmax(np.where(cuts.recall >= float(least), cuts.precision, -1))
+    elif cuts.precision.max() >= float(least):
+        best = np.argmax(np.where(cuts.precision >= float(least), cuts.hits, -1))
+    else:
+        raise InputError(
+            f"No threshold reaches a precision of {least} on the validation split, where the best "
+            f"is {cuts.precision.max():.3f}. Lower --threshold, or try --model auto."
+        )
+    return float(cuts.thresholds[best])
+
+
+def precision_recall_curve(cuts: Cuts) -> list[dict[str, Any]]:
+    by_recall = cuts.recall.searchsorted(np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS)
+    by_count = cuts.flagged.searchsorted(np.geomspace(1, cuts.flagged[-1], CURVE_POINTS).round())
+    places = np.union1d(by_recall, by_count)
+    columns = {
+        "threshold": cuts.thresholds[places].tolist(),
+        "precision": cuts.precision[places].tolist(),
+        "recall": cuts.recall[places].tolist(),
+        "flagged": cuts.flagged[places].tolist(),
+    }
+    return [dict(zip(columns, point, strict=True)) for point in zip(*columns.values(), strict=True)]
+
+
+def precision_at_top(cuts: Cuts, share: float) -> float:
+    """Among that share of the examples, rounded up. Ties at the edge count in proportion."""
+    count = np.ceil(share * cuts.flagged[-1])
+    return float(np.interp(count, np.append(0, cuts.flagged), np.append(0, cuts.hits)) / count)
+
+
+def calibration_by_decile(
+    positive: NDArray[np.bool_], probabilities: Probabilities
+) -> list[dict[str, Any]]:
+    """For each tenth of the examples, by rising probability: what was predicted, and what came.
+
+    Equal probabilities stay together, so there may be fewer than ten.
+    """
+    edges = np.quantile(probabilities, np.arange(1, 10) / 10, method="inverted_cdf")
+    deciles = edges.searchsorted(probabilities)
+    sums = (np.bincount(deciles, weights).tolist() for weights in (None, probabilities, positive))
+    return [
+        {"nodes": nodes, "predicted": predicted / nodes, "observed": observed / nodes}
+        for nodes, predicted, observed in zip(*sums, strict=True)
+        if nodes
+    ]
