@@ -174,6 +174,8 @@ class ModelManifest(VersionManifest):
     base: str | None = None
     """If `data` holds only a patch of the predictions, the prefix of those that it lies on."""
     checks: list[Check] = []
+    warnings: list[str] = []
+    """Sentences for a person, where the model is poor."""
     diff_warnings: list[str] = []
     """From comparing it with `previous`, where that was done."""
 
@@ -192,6 +194,7 @@ class ModelManifest(VersionManifest):
             self.propagation.get("filter") == "statistics",
             self.options.get("label_features"),
             self.threshold is not None and self.task != "multilabel",
+            self.options.keys() & {"positive", "metric", "threshold", "refit"},
         ]
         return 2 if any(new_in_2) else 1
 

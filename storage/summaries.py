@@ -9,7 +9,8 @@ from hopline.storage.manifests import GraphManifest, ModelManifest
 _COMMON = {"name", "version", "created", "job", "nodes", "options"}
 _GRAPH = _COMMON | {"edges", "features", "directed", "weighted", "report"}
 _MODEL = _COMMON | {"type", "task", "graph", "graph_version", "classes", "propagation"}
-_OUTCOME = {"training", "metrics", "metric", "temperature", "threshold", "positive", "grouped"}
+_OUTCOME = {"training", "metrics", "metric", "temperature", "threshold", "grouped"}
+_DECISIONS = {"positive", "warnings", "checks", "previous", "update_of"}
 
 
 def graph_summary(manifest: GraphManifest) -> dict[str, Any]:
@@ -17,7 +18,7 @@ def graph_summary(manifest: GraphManifest) -> dict[str, Any]:
 
 
 def model_summary(manifest: ModelManifest) -> dict[str, Any]:
-    summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | {"checks", "update_of"})
+    summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | _DECISIONS)
     return summary | {"held_back": manifest.held_back}
 
 

@@ -101,6 +101,13 @@ def _model(model: Result) -> Iterator[str]:
     for split, metrics in model["metrics"].items():
         figures = "  ".join(_figures(metrics, intervals=split == "test"))
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
+    if model["positive"] is not None:
+        cut = model["threshold"]
+        given = "" if cut is None else f", given from a probability of {cut:.4g}"
+        yield f"  The positive class is {model['positive']}{given}."
+    if any("first_fit" in metrics for metrics in model["metrics"].values()):
+        count = f"{training['refit_nodes']:,} labelled {examples}"
+        yield f"  These are the metrics of the first fit. It was then fitted again to all {count}."
     if (training.get("optimizer"), training.get("stopped")) == ("lbfgs", "epochs"):
         yield "  The fit stopped at its limit of iterations. More --epochs may improve it."
 

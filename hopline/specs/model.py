@@ -1,8 +1,9 @@
 """Which model is fitted, and how."""
 
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hopline.specs.base import Name, Spec
 from hopline.specs.times import Duration
@@ -13,6 +14,7 @@ ModelType = Literal[
 ]  # fmt: skip
 TaskName = Literal["classification", "multilabel", "regression"]
 Pooling = Literal["mean", "max", "sum"]
+MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 
 
 class ModelSpec(Spec):
@@ -46,6 +48,16 @@ class ModelSpec(Spec):
     """Add the mean training label at hops 1 and 2 to the features. A node's own is left out."""
     class_weights: Literal["none", "balanced"] = "none"
     """balanced gives each class an equal share of the loss."""
+    positive: str | None = None
+    """The class that pr_auc, the threshold and top are about. Default: the rarer of two classes in
+    training, or the later in the alphabet if each has 40% or more."""
+    metric: MetricName | None = None
+    """What every choice on the validation split goes by, and what the metrics repeat as score."""
+    threshold: float | str | None = None
+    """The probability from which the positive class, or one of several labels, is given. f1,
+    precision:0.9 and recall:0.9 choose it on the validation split."""
+    refit: bool = Field(default=False, exclude_if=lambda refit: not refit)
+    """After choosing and measuring, fit again on all labels. The metrics are the first fit's."""
     calibrate: bool = True
     """Scale the logits by one temperature, fitted on the validation split."""
     correct_and_smooth: bool = False
@@ -79,3 +91,25 @@ class ModelSpec(Spec):
     """The attention heads in the first layer of gat."""
     aggregator: Literal["mean", "gcn"] | None = None
     """How sage combines a node with its neighbours."""
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _class_as_text(cls, given: Any) -> Any:
+        """Classes are text, so 1 and True are spelt as a table's labels are."""
+        return str(given).lower() if isinstance(given, int) else given
+
+    @field_validator("threshold")
+    @classmethod
+    def _check_threshold(cls, given: float | str | None) -> float | str | None:
+        if given is None or given == "f1":
+            return given
+        goal, colon, number = str(given).rpartition(":")
+        with suppress(ValueError):
+            if 0 < (share := float(number)) <= 1 and not colon:
+                return share
+            if 0 < share <= 1 and goal in ("precision", "recall"):
+                return f"{goal}:{share}"
+        raise ValueError(
+            f"{str(given)[:80]!r} can't be a threshold. Give a probability such as 0.2, or f1, "
+            "precision:0.9 or recall:0.9. The number is over 0, and at most 1."
+        )

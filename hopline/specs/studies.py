@@ -29,7 +29,7 @@ class _Study(GraphRequest):
 class CompareRequest(_Study):
     """Train several models on a graph, and set their quality, time and memory side by side."""
 
-    withheld = frozenset({"type", "name"})
+    withheld = frozenset({"type", "name", "refit"})
 
     kind: Literal["compare"] = "compare"
     models: list[ModelType] = []
@@ -54,7 +54,7 @@ class AnalyzeRequest(_Study):
 
     withheld = frozenset(
         {"hops", "filter", "alpha", "type", "name", "correct_and_smooth", "time_budget", "hidden"}
-        | {"dropout", "patience", "batch_size", "fanout", "samples", "heads", "aggregator"}
+        | {"dropout", "patience", "batch_size", "fanout", "samples", "heads", "aggregator", "refit"}
     )
 
     kind: Literal["analyze"] = "analyze"

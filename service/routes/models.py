@@ -57,13 +57,6 @@ def get_live(name: str, backend: WithBackend) -> dict[str, Any]:
     return {"model": name, "version": live, "newest": max(backend.store.models.numbers(name))}
 
 
-@router.get("/{name}/live")
-def get_live(name: str, backend: WithBackend) -> dict[str, Any]:
-    """The version that is served, and the newest. This is cheap enough to poll."""
-    live = backend.store.live_version(name)
-    return {"model": name, "version": live, "newest": max(backend.store.models.numbers(name))}
-
-
 @router.put("/{name}/live")
 async def choose_live(
     name: str,

@@ -6,6 +6,7 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.requests import TrainRequest
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.models.decoders import positive_class
 from hopline.workers.models.registry import MODEL_TYPES, stored_config, type_options
 
 Options = dict[str, Any]
@@ -18,6 +19,9 @@ def options_like(request: TrainRequest, model: ModelManifest) -> TrainRequest:
     if given.get("type", model.type) != model.type:
         unused = type_options() - MODEL_TYPES[given["type"]].defaults.keys()
         options = {name: value for name, value in options.items() if name not in unused}
+    # The default follows from the training labels, and must not flip when those change.
+    if given.get("task", model.task) == model.task and (positive := positive_class(model)):
+        options["positive"] = positive
     propagation = requested["propagation"] | request.propagation.model_dump(exclude_unset=True)
     groups = {
         "propagation": PropagationSpec.parse(propagation),

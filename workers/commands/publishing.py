@@ -58,7 +58,7 @@ def result_of(
 ) -> dict[str, Any]:
     """What `--json` prints. `notes` are warnings that are not about the versions' differences."""
     live = store.live_version(model.name) if model.version else None
-    warnings = [*(notes or []), *model.diff_warnings]
+    warnings = [*(notes or []), *model.warnings, *model.diff_warnings]
     if live == model.version and not model.live:
         warnings.append(
             f"Version {live} is served in spite of --no-live, as the model has no live version."

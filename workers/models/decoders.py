@@ -51,6 +51,10 @@ class OutputDecoder(ABC):
         """For each row, the output that `probability` and an explanation are about."""
         return np.asarray(values.argmax(1))
 
+    def decided(self, values: Values) -> NDArray[Any]:
+        """What `predicted` gives, as an array: it is equal where the answers are."""
+        return self.chosen(values)
+
     def probability(self, values: Values) -> Values:
         return np.asarray(values[np.arange(len(values)), self.chosen(values)])
 
@@ -94,6 +98,9 @@ class MultilabelDecoder(OutputDecoder):
         values: Values = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return values
 
+    def decided(self, values: Values) -> NDArray[Any]:
+        return np.asarray(values >= np.float32(self.threshold))
+
     def predicted(self, values: Values) -> list[Any]:
         return list(self._labels(values).to_pylist())
 
@@ -103,7 +110,7 @@ class MultilabelDecoder(OutputDecoder):
 
     def _labels(self, values: Values) -> pa.Array:
         """For each row, those that reach the threshold, the likeliest first."""
-        rows, places = np.nonzero(values >= np.float32(self.threshold))
+        rows, places = np.nonzero(self.decided(values))
         order = np.lexsort((-values[rows, places], rows))
         starts = np.searchsorted(rows, np.arange(len(values) + 1)).astype(np.int32)
         return pa.ListArray.from_arrays(starts, pa.array(self.names).take(places[order]))
@@ -125,6 +132,9 @@ class RegressionDecoder(OutputDecoder):
 
     def chosen(self, values: Values) -> NDArray[np.intp]:
         return np.zeros(len(values), np.intp)
+
+    def decided(self, values: Values) -> NDArray[Any]:
+        return values
 
 
 DECODERS: dict[str, type[OutputDecoder]] = {

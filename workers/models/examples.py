@@ -73,6 +73,16 @@ def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = N
     return divide(outline, ids.hashes, spec, outputs)
 
 
+def all_labels(graph: Graph, task: Task) -> Examples:
+    """For --refit: every label that the task can learn is for training, whatever its split."""
+    outline = outline_of(graph)
+    labels = (outline.groups or outline).labels
+    rows = np.flatnonzero(_labelled(task, labels)).astype(np.int32)
+    part = Part(rows, task.targets(labels[rows]))
+    none = part.take(slice(0))
+    return Examples(task, part.take(task.learnable(part.targets)), none, none, False)
+
+
 def training_task(outline: Outline, spec: ModelSpec) -> Task:
     """The task of a graph whose ids are not stored yet. The shuffle hardly changes its outputs."""
     count = len((outline.groups or outline).labels)
@@ -90,7 +100,7 @@ def divide(
     each = outline.groups or outline
     labels, given = each.labels, each.split
     task = TASKS[spec.task](outline.classes, outline.decimal, spec)
-    labelled = np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
+    labelled = _labelled(task, labels)
     if outputs is None and not labelled.any():
         raise InputError(
             "The graph has no labels to train on. Ingest it with --label-column naming the column "
@@ -123,6 +133,10 @@ def divide(
     task.prepare(labels[rows[0]], outputs)
     train_part, val, test = (Part(part, task.targets(labels[part])) for part in rows)
     return Examples(task, train_part, val, test, stand_in, outline.times)
+
+
+def _labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:
+    return np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
 
 
 def _deal(

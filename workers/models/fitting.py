@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,10 +51,25 @@ class Problem:
     """The same object as `train`, except under --inductive."""
     examples: Examples
     """The rows of `train` and `val` are those of the two inputs. `test` is empty."""
+    first_fit: dict[str, Any] | None = None
+    """Under --refit, the `training` of the first fit. Nothing is left to validate on, so a model
+    repeats what it chose then."""
 
     @property
     def task(self) -> Task:
         return self.examples.task
+
+    def with_first_choices(self) -> Problem:
+        """Under --refit, the L2 and the epochs that the first fit chose become options."""
+        if self.first_fit is None:
+            return self
+        spec = self.train.spec
+        chosen = {
+            "l2": self.first_fit["l2"],
+            "epochs": self.first_fit.get("kept_epoch", spec.epochs),
+        }
+        train = replace(self.train, spec=spec.model_copy(update=chosen))
+        return replace(self, train=train, val=train if self.val is self.train else self.val)
 
 
 @dataclass(frozen=True)

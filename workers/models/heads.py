@@ -17,6 +17,7 @@ _SAMPLE_VALUES = 1 << 20
 
 def fit(problem: Problem, method: Callable[[Problem, Rows, Rows], Fit]) -> Fit:
     """`method` is given the training and the validation rows, which it may change in place."""
+    problem = problem.with_first_choices()
     train, val = _training_rows(problem)
     blocks = problem.train.blocks
     standardiser = None if blocks is None else Standardiser.of(train, blocks)

@@ -1,7 +1,7 @@
 """Choosing L2 by the validation loss after calibration.
 
 That has far less noise than a count of hits. Without the calibration, a strong L2 would lose for
-being cautious where it is right.
+being cautious where it is right. Under --metric, the choice goes by that metric instead.
 """
 
 from collections.abc import Callable, Iterable
@@ -29,6 +29,8 @@ class Trial(Generic[T]):
     logits: Logits
     """Of the validation examples."""
     loss: float
+    cost: float
+    """As `Task.validation_cost` gives it."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,21 @@ class L2Search(Generic[T]):
 
     def attempt(self, l2: float) -> Trial[T]:
         result, logits = self.fit(l2)
-        loss = float(self.task.calibrated_losses(logits, self.targets).mean())
-        score = self.task.quality(logits, self.targets)[0]
+        score, loss = self.task.calibrated_quality(logits, self.targets)
         self.tried.append({"l2": l2, "score": score, "loss": loss})
-        return Trial(l2, result, logits, loss)
+        return Trial(l2, result, logits, loss, self.task.cost(score, loss))
 
     def walk(self, best: Trial[T], values: Iterable[float]) -> Trial[T]:
-        """Try `values` in turn while they improve on `best`."""
-        idle = 0
+        """Try `values` in turn while they improve on `best`.
+
+        A metric can stay flat over many values, so a walk also goes on while the loss falls.
+        """
+        idle, least = 0, best.loss
         for trial in map(self.attempt, values):
-            idle = 0 if trial.loss < (1 - self.least_gain) * best.loss else idle + 1
-            if trial.loss < (1 - self.margin) * best.loss:
+            kept = 1 - self.least_gain
+            idle = 0 if trial.cost < kept * best.cost or trial.loss < kept * least else idle + 1
+            least = min(least, trial.loss)
+            if trial.cost < (1 - self.margin) * best.cost:
                 best = trial
             if idle == self.patience:
                 break

@@ -86,7 +86,7 @@ def _until_idle(
     """The last point, and why the descent ended."""
     least, idle = math.inf, 0
     for reached in path:
-        cost = float(val.task.calibrated_losses(val.logits(reached.parameters), val.targets).mean())
+        cost = val.task.validation_cost(val.logits(reached.parameters), val.targets)
         idle = 0 if cost <= least * (1 - LEAST_VALIDATION_GAIN) else idle + 1
         settled = reached.objective(l2) > point.objective(l2) * (1 - LEAST_TRAINING_GAIN)
         point, least = reached, min(least, cost)

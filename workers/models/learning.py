@@ -72,6 +72,13 @@ class Learner:
         release_memory()
         return fit, problem.val
 
+    def refit(self, config: TrainingConfig, first: Fit) -> Fit:
+        """New weights, with the choices and the calibration of `first`."""
+        again = config.model_type.fit(replace(self.problem(config), first_fit=first.training))
+        release_memory()
+        training = first.training | {"refit_nodes": len(self.examples.train)}
+        return replace(first, weights=again.weights, training=training, refitted=False)
+
     def calibrate(
         self, config: TrainingConfig, fit: Fit, model_input: ModelInput
     ) -> tuple[Fit, Outputs]:
@@ -81,13 +88,16 @@ class Learner:
         logits = fit.validation
         if logits is None:
             logits = logits_of(self.context, outputs, sample.rows)
-        calibration = task.calibrate(logits, sample.targets, spec.calibrate)
         if spec.correct_and_smooth:
-            first = calibration.temperature
-            fit = replace(fit, training=fit.training | {"first_temperature": first})
+            first = task.temperature(logits, sample.targets) if spec.calibrate else 1.0
             outputs = correct_and_smooth(model_input, outputs, first, self.val.train)
-            logits = logits_of(self.context, outputs, sample.rows)
-            calibration = task.calibrate(logits, sample.targets, spec.calibrate)
+            stages = {"before": logits, "after": logits_of(self.context, outputs, sample.rows)}
+            scores = {
+                name: task.quality(x, sample.targets)[0] for name, x in stages.items() if len(x)
+            }
+            smoothing = {"first_temperature": first, "smoothing": scores}
+            fit, logits = replace(fit, training=fit.training | smoothing), stages["after"]
+        calibration = task.calibrate(logits, sample.targets, spec.calibrate)
         return replace(fit, calibration=calibration, validation=logits), outputs
 
     def held_out(self, fit: Fit) -> dict[str, Any]:
@@ -114,7 +124,7 @@ class Learner:
         return correct_and_smooth(model_input, outputs, temperature, self._labelled())
 
     def _labelled(self) -> Part:
-        train = self.examples.train
+        train = self.whole.train
         if known := train.take(self.examples.task.learnable(train.targets)):
             return known
         raise InputError(

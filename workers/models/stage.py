@@ -15,11 +15,12 @@ from hopline.storage.models import Model, ModelDraft
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.correction import correction_bytes
-from hopline.workers.models.decoders import DECODERS
+from hopline.workers.models.decoders import DECODERS, positive_class
 from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
     Examples,
+    all_labels,
     choose_examples,
 )
 from hopline.workers.models.fitting import Outputs, Weights
@@ -28,6 +29,7 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
+from hopline.workers.models.shortcomings import with_warnings
 from hopline.workers.models.tasks.base import Calibration, Metrics
 from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
@@ -71,7 +73,8 @@ def train(
     """The caller publishes the manifest. Without `keep`, the model's arrays are removed."""
     config, examples, parts = _prepare(context, graph, propagation, spec)
     with context.store.scratch() as scratch, context.store.draft() as data:
-        learner = _learner(context, graph, config, examples, parts, data, scratch)
+        first_data = f"{scratch}/first" if spec.refit else data
+        learner = _learner(context, graph, config, examples, parts, first_data, scratch)
         whole = learner.whole.graph
         config, fit = config.model_type.choose(learner, config)
         if fit is None:
@@ -85,9 +88,19 @@ def train(
         fit, outputs = learner.calibrate(config, fit, model_input)
         if learner.val is not learner.whole:
             outputs = learner.predict(config, fit.weights, fit.training)
-        stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
+        stored = _store(learner, config, fit.weights, outputs, fit.calibration, first_data)
         if fit.refitted:
             stored["metrics"]["val"] = learner.held_out(fit)
+        if spec.refit:
+            measured = {name: x | {"first_fit": True} for name, x in stored["metrics"].items()}
+            examples, held = all_labels(graph, examples.task), context.holding(config.library_bytes)
+            check_budget(context, graph, config, examples, "fit again on all labels")
+            learner = _learner(context, graph, config, examples, parts, data, f"{scratch}/again")
+            features = _feature_set(held, learner.whole.graph, config, learner.labels)
+            fit = learner.refit(config, fit)
+            outputs = learner.predict(config, fit.weights, fit.training)
+            stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
+            stored["metrics"] = measured
     manifest = ModelManifest(
         name=spec.name or graph.manifest.name,
         type=spec.type,
@@ -100,7 +113,7 @@ def train(
         **stored,
     )
     if keep:
-        return Trained(manifest, features)
+        return Trained(with_warnings(manifest), features)
     graph.files.remove(data)
     assert fit.validation is not None
     example_metrics = examples.task.example_metrics(fit.validation, learner.sample.targets)
@@ -130,11 +143,14 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
             "tables, with the same --group-column."
         )
     config = stored_config(old)
-    examples = choose_examples(graph, config.spec, old.classes)
+    # The default follows from the training labels, and must not flip when those change.
+    spec = config.spec.model_copy(update={"positive": positive_class(old)})
+    examples = choose_examples(graph, spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     features = None if outputs else _feature_set(context, graph, config, labels)
-    weights, view = model.weights(), View(graph, examples.train, examples.val)
+    known = all_labels(graph, examples.task) if spec.refit else examples
+    weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(EXAMPLE_BYTES * examples.count)
         learner = Learner(held, examples, old.parts, scratch, labels, view, view, view)
@@ -148,7 +164,7 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
         training=old.training | {"weights_of": old.training.get("weights_of", old.version)},
         **stored,
     )
-    return Trained(manifest, features)
+    return Trained(with_warnings(manifest), features)
 
 
 def _prepare(
@@ -217,7 +233,8 @@ def _store(
     graph, examples, spec = learner.whole.graph, learner.examples, config.spec
     context = learner.context.holding(config.library_bytes)
     draft, names = ModelDraft(graph.files, data), examples.task.outputs
-    decoder = DECODERS[spec.task](names, calibration.threshold, spec.log_target)
+    positive = examples.task.positive
+    decoder = DECODERS[spec.task](names, calibration.threshold, spec.log_target, positive)
     metrics = store_predictions(context, outputs, calibration, decoder, examples, draft)
     draft.save_weights(weights)
     draft.copy_ids(graph)
@@ -233,6 +250,7 @@ def _store(
         "grouped": graph.manifest.grouped,
         "smoothed": spec.correct_and_smooth,
         "classes": names,
+        "positive": positive,
         "weights": list(weights),
         "metric": examples.task.metric,
         "metrics": metrics,

@@ -63,6 +63,19 @@ def test_applied_to_its_own_graph_it_predicts_the_same(trained):
     )
 
 
+@pytest.mark.slow
+def test_it_is_fitted_again_to_all_labels(trained):
+    session, store, first = trained
+    again = session.train("g", like="g", name="again", refit=True, workers=1)["model"]
+    assert again["metrics"]["test"]["accuracy"] == pytest.approx(
+        first["metrics"]["test"]["accuracy"]
+    )
+    assert again["training"]["refit_nodes"] == sum(x["nodes"] for x in first["metrics"].values())
+    old, new = probabilities(store, "g", 1), probabilities(store, "again")
+    assert not np.allclose(old, new, atol=1e-3)
+    assert (old.argmax(1) == new.argmax(1)).mean() > 0.6
+
+
 def test_it_scores_a_new_node_as_apply_does_or_says_why_not(trained):
     session, _, model = trained
     request = {"nodes": [{"id": 300, "x": X[0].tolist()}], "edges": [{"source": 300, "target": 1}]}

@@ -12,7 +12,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.workers.inference.diff.stability import decile_shares, sample_rows, stability_index
-from hopline.workers.models.decoders import Values
+from hopline.workers.models.decoders import Values, decoder_of, positive_class
 from hopline.workers.runtime.cancellation import checkpoint
 
 Mask = NDArray[np.bool_]
@@ -62,7 +62,7 @@ def compare_scores(old: Predictions, new: Predictions) -> dict[str, Any] | None:
     """The distribution of one number for each node. None where the two have no such number."""
     if old.manifest.task != new.manifest.task:
         return None
-    positive = new.manifest.classes[1] if len(new.manifest.classes) == 2 else None
+    positive = positive_class(new.manifest)
     if old.manifest.task == "regression":
         of, scores = "value", [one.sample[:, 0] for one in (old, new)]
     elif positive in old.manifest.classes:
@@ -100,7 +100,7 @@ def _label_shares(version: Predictions) -> dict[str, float]:
 
 def _given(manifest: ModelManifest, values: Values) -> Mask:
     """For each row, which of the classes it is given."""
-    decided = _decided(manifest, values)
+    decided = decoder_of(manifest).decided(values)
     return decided if decided.ndim == 2 else decided[:, None] == np.arange(values.shape[1])
 
 
@@ -112,7 +112,7 @@ def _flip_test(old: Predictions, new: Predictions) -> Callable[[Values, Values],
     same_width = len(first.classes) == len(second.classes)
 
     def of_classes(before: Values, after: Values) -> Mask:
-        was, now = _decided(first, before), _decided(second, after)
+        was, now = decoder_of(first).decided(before), decoder_of(second).decided(after)
         return np.asarray(renamed[was] != now)
 
     def of_label_sets(before: Values, after: Values) -> Mask:
@@ -128,9 +128,3 @@ def _flip_test(old: Predictions, new: Predictions) -> Callable[[Values, Values],
     deviations = old.sample.std(0, dtype=np.float64)
     tests = {"classification": of_classes, "multilabel": of_label_sets, "regression": of_values}
     return tests[first.task]
-
-
-def _decided(manifest: ModelManifest, values: Values) -> NDArray[Any]:
-    if manifest.task == "multilabel":
-        return values >= np.float32(manifest.threshold)
-    return np.asarray(values.argmax(1))

@@ -39,8 +39,8 @@ class _Trial:
     l2: float
     solution: Solution | None = None
     validation: Logits | None = None
-    loss: float = math.inf
-    """After calibration. It tells models apart on far fewer documents than accuracy does."""
+    cost: float = math.inf
+    """As `Task.validation_cost` gives it."""
 
 
 def fit(problem: Problem) -> Fit:
@@ -84,6 +84,9 @@ class _Fitter:
         self._grid = grid if model_input.spec.l2 is None else [model_input.spec.l2]
         self._steps = model_input.spec.epochs or _STEPS
         self._best = _Trial(EVERY_WORD, self._grid[len(self._grid) // 3])
+        if first := problem.first_fit:
+            chosen = Vocabulary(*(first[name] for name in Vocabulary._fields))
+            self._best = _Trial(chosen, first["l2"])
         self._tried: list[dict[str, Any]] = []
         self._passes = 0
 
@@ -121,7 +124,7 @@ class _Fitter:
         return Fit(weights, training, best.validation if refit else None, refit)
 
     def _try(self, vocabulary: Vocabulary) -> float:
-        """The least loss of these words, for an L2 that walks downhill from the best so far."""
+        """The least cost of these words, for an L2 that walks downhill from the best so far."""
         task = self._examples.task
         regression = self._regression(vocabulary, self._examples.train)
         minimiser = regression.minimiser(task, self._best.solution)
@@ -139,9 +142,9 @@ class _Fitter:
         words = vocabulary._asdict() | {"words": regression.words}
         self._tried += [words | measures for measures in search.tried]
         self._passes += regression.passes
-        if best.loss < self._best.loss:
-            self._best = _Trial(vocabulary, best.l2, best.result, best.logits, best.loss)
-        return best.loss
+        if best.cost < self._best.cost:
+            self._best = _Trial(vocabulary, best.l2, best.result, best.logits, best.cost)
+        return best.cost
 
     def _regression(self, vocabulary: Vocabulary, train: Part) -> Regression:
         release_memory()

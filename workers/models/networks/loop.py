@@ -50,6 +50,7 @@ class Feed(Protocol):
 def train_network(
     problem: Problem, make: Callable[[ModelInput], N], feed: Callable[[Problem, N], Feed]
 ) -> Fit:
+    problem = problem.with_first_choices()
     model_input = problem.train
     context = model_input.context
     with (
@@ -86,7 +87,7 @@ def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
             raise InputError(
                 "Training diverged. Lower --learning-rate, or ingest with --scale standard."
             )
-        if watch.is_best(epoch, score, loss):
+        if watch.is_best(epoch, score, loss, task.cost(score, loss)):
             kept = network.weights(feed.scale)
         if problem.examples.val and epoch - watch.gained >= patience:
             break
@@ -112,18 +113,18 @@ def _quality(network: Network, feed: Feed, task: Task) -> tuple[float, float]:
 
 
 class _Watch:
-    """The epoch of least loss, and the last at which the loss or the score gained."""
+    """The epoch of least cost, and the last at which the loss or the score gained."""
 
     def __init__(self) -> None:
         self.best = self.gained = 0
         self._least = self._loss_to_beat = math.inf
         self._score_to_beat = -math.inf
 
-    def is_best(self, epoch: int, score: float, loss: float) -> bool:
+    def is_best(self, epoch: int, score: float, loss: float, cost: float) -> bool:
         if loss < self._loss_to_beat:
             self.gained, self._loss_to_beat = epoch, loss * (1 - LEAST_GAIN)
         if score > self._score_to_beat:
             self.gained, self._score_to_beat = epoch, score + LEAST_GAIN / 4
-        if loss < self._least:
-            self.best, self._least = epoch, loss
+        if cost < self._least:
+            self.best, self._least = epoch, cost
         return self.best == epoch

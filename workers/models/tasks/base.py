@@ -30,6 +30,7 @@ Metrics = NDArray[np.float64]
 Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
+_TIE_BREAK = 1e-7
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,15 @@ class Task(ABC):
     """Whether a seeded split deals out each distinct label evenly."""
     outputs: list[str]
     metric: str
+    positive: str | None = None
+    """The class that the threshold and the ranking metrics are about."""
 
     def __init__(self, labels: pa.Array, decimal: Decimal | None, spec: ModelSpec) -> None:
         self._labels, self._decimal, self._spec = labels, decimal, spec
+
+    @property
+    def metric_given(self) -> bool:
+        return self._spec.metric is not None
 
     def check_labels(self, labelled: int) -> None:  # noqa: B027 - most tasks take any
         """Refuse the labels of so many examples, if they are plainly those of another task."""
@@ -139,20 +146,39 @@ class Task(ABC):
         """The score, and the mean loss."""
         return self.score(self.example_metrics(logits, targets)), self.loss(logits, targets)
 
+    def validation_cost(self, logits: Logits, targets: Codes) -> float:
+        """What a choice on the validation split makes as low as it can, from raw logits.
+
+        It is the loss after calibration. Under --metric it is that metric's distance from 1, and
+        the loss only breaks ties.
+        """
+        return self.cost(*self.calibrated_quality(logits, targets))
+
+    def cost(self, score: float, loss: float) -> float:
+        """`validation_cost`, for a caller that has the score and the loss."""
+        return 1 - score + _TIE_BREAK * loss if self.metric_given else loss
+
+    def calibrated_quality(self, logits: Logits, targets: Codes) -> tuple[float, float]:
+        loss = float(self.calibrated_losses(logits, targets).mean())
+        return self.score(self.example_metrics(logits, targets)), loss
+
     def calibrated_losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
         """What is fair to compare between models whose L2 differs."""
-        return self.losses(logits / self.calibrate(logits, targets, True).temperature, targets)
+        return self.losses(logits / self.temperature(logits, targets), targets)
 
     def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
         """From validation examples, of which there may be none."""
-        if not scale or not len(targets):
-            return Calibration()
+        return Calibration(self.temperature(logits, targets) if scale else 1.0)
+
+    def temperature(self, logits: Logits, targets: Codes) -> float:
+        if not len(targets):
+            return 1.0
 
         def cost(log: float) -> float:
             # Without the prior, a few examples that are all right would call for certainty.
             return self.loss(logits / math.exp(log), targets) + log**2 / (2 * len(targets))
 
-        return Calibration(math.exp(_least(cost, -7, 7)))
+        return math.exp(_least(cost, -7, 7))
 
 
 def check_count(count: int, what: str) -> None:

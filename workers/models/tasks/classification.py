@@ -1,5 +1,6 @@
 """One class for each node: a softmax, and the cross-entropy."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from hopline.errors import InputError
 from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.workers.graphs.suspects import are_amounts
 from hopline.workers.models import metrics
-from hopline.workers.models.decoders import LEAST_LOGIT
+from hopline.workers.models.decoders import LEAST_LOGIT, ClassDecoder
 from hopline.workers.models.tasks.base import (
+    Calibration,
     Codes,
     Derivatives,
     Evidence,
@@ -21,6 +23,8 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
+from hopline.workers.models.tasks.positive import RANKING_METRICS, PositiveClass
+from hopline.workers.models.tasks.thresholds import Cuts, choose_threshold
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.spellings import KnownNames
 
@@ -37,7 +41,7 @@ class Classification(Task):
     A target is a place among them. Classes that training never saw come after those.
     """
 
-    options = frozenset({"class_weights", "correct_and_smooth"})
+    options = frozenset({"class_weights", "correct_and_smooth", "positive", "metric", "threshold"})
     stratified = True
 
     def check_labels(self, labelled: int) -> None:
@@ -54,7 +58,9 @@ class Classification(Task):
         unseen = self._places < 0
         self._places[unseen] = len(self.outputs) + np.arange(unseen.sum())
         self._unseen = labels.filter(from_numpy(unseen))
-        self.metric = "roc_auc" if len(self.outputs) == 2 else "accuracy"
+        self.metric = spec.metric or ("roc_auc" if len(self.outputs) == 2 else "accuracy")
+        self._positive = PositiveClass.choose(spec, self.outputs, self.targets(train))
+        self.positive = self._positive.name if self._positive else None
         self._weights = None
         if spec.class_weights == "balanced" and outputs is None:
             self._weights = len(train) / (len(self.outputs) * np.bincount(self.targets(train)))
@@ -104,39 +110,67 @@ class Classification(Task):
         return np.asarray(logs - logs.mean())
 
     def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
-        """With two classes, also what ranks the examples, and the class of each."""
-        most = np.ones(len(targets)) if self._weights is None else self._weights[targets]
-        columns = [most * (logits.argmax(1) == targets), most]
-        if len(self.outputs) == 2:
-            columns += [logits[:, 1] - logits[:, 0], targets]
-        return np.stack(columns, 1)
+        """Each example's class, and the likeliest. With a positive class, also its log odds and
+        the likeliest of the others."""
+        columns: list[NDArray[Any]] = [targets, logits.argmax(1)]
+        if self._positive:
+            columns += [self._positive.log_odds(logits), self._positive.likeliest_other(logits)]
+        return np.stack(columns, 1, dtype=np.float64)
 
     def score(self, example_metrics: Metrics) -> float:
-        if len(self.outputs) == 2 and np.ptp(example_metrics[:, 3]):
-            return metrics.ranking(example_metrics[:, 3] == 1, example_metrics[:, 2])["roc_auc"]
-        return super().score(example_metrics)
+        """Examples that are all positive, or all negative, can't be ranked and go by accuracy."""
+        targets, predicted = example_metrics[:, :2].T.astype(np.intp)
+        if self._positive and np.ptp((positive := targets == self._positive.place).view(np.int8)):
+            log_odds, others = example_metrics[:, 2:].T
+            if self.metric in RANKING_METRICS:
+                return metrics.ranking(positive, log_odds)[self.metric]
+            if (rule := self._spec.threshold) is not None:
+                flagged = _flagged(rule, positive, log_odds)
+                predicted = np.where(flagged, self._positive.place, others).astype(np.intp)
+        if self.metric == "macro_f1":
+            return metrics.macro_f1(*self._counts(targets, predicted))
+        weighs = self._weights is not None and not self.metric_given
+        weights = np.asarray(self._weights)[targets] if weighs else None
+        return float(np.average(targets == predicted, weights=weights))
+
+    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
+        found = super().calibrate(logits, targets, scale)
+        if self._positive is None or (rule := self._spec.threshold) is None:
+            return found
+        place = self._positive.place
+        p = ClassDecoder(self.outputs).activate(logits / found.temperature)[:, place]
+        return replace(found, threshold=choose_threshold(rule, targets == place, p))
 
     def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
-        found = {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
-        return found | ({"margin": logits[:, 1] - logits[:, 0]} if len(self.outputs) == 2 else {})
+        if self._positive is None:
+            return {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
+        decoder = ClassDecoder(self.outputs, threshold, positive=self.positive)
+        values = decoder.activate(logits)
+        return {
+            "targets": targets,
+            "predicted": decoder.chosen(values).astype(np.int32),
+            "log_odds": self._positive.log_odds(logits),
+            "probability": values[:, self._positive.place].copy(),
+        }
 
     def metrics(self, evidence: Evidence) -> dict[str, Any]:
         targets, predicted = evidence["targets"], evidence["predicted"]
-        size, right = len(self.outputs) + len(self._unseen), targets == predicted
-        hits, true, claimed = (
-            np.bincount(codes, minlength=size) for codes in (targets[right], targets, predicted)
-        )
-        count = len(self.outputs)
+        hits, true, claimed = self._counts(targets, predicted)
+        size, count, right = len(hits), len(self.outputs), int(hits.sum())
         found: dict[str, Any] = {
-            "accuracy": float(right.mean()),
+            "accuracy": right / len(targets),
             "macro_f1": metrics.macro_f1(hits, true, claimed),
         }
-        intervals = {"accuracy": metrics.share_interval(int(right.sum()), len(right))}
-        positive = targets == 1
-        if count == 2 and 0 < positive.sum() < len(positive):
-            found |= metrics.ranking(positive, evidence["margin"])
-            found["positive_class"] = self.outputs[1]
-            intervals["roc_auc"] = metrics.auc_interval(found["roc_auc"], positive)
+        intervals = {"accuracy": metrics.share_interval(right, len(targets))}
+        if self._positive:
+            found |= self._positive.metrics(targets, evidence["log_odds"], evidence["probability"])
+            intervals |= found.get("intervals", {})
+        if self._positive and self._spec.threshold is not None:
+            own = int(hits[self._positive.place])
+            for name, totals in {"precision": claimed, "recall": true}.items():
+                total = int(totals[self._positive.place])
+                found[name] = own / max(total, 1)
+                intervals[name] = metrics.share_interval(own, total) if total else [0.0, 1.0]
         found["intervals"] = intervals
         found["per_class"] = metrics.per_class(self.outputs, hits, true, claimed)
         shown = np.flatnonzero((np.arange(size) < count) | (true > 0))
@@ -147,8 +181,24 @@ class Classification(Task):
             found["confusion_matrix"] = {"labels": names, "counts": counts.tolist()}
         return {"score": found.get(self.metric, found["accuracy"])} | found
 
+    def _counts(self, targets: NDArray[Any], predicted: NDArray[Any]) -> list[NDArray[np.intp]]:
+        """For each class: the examples rightly given it, those that have it, and all given it."""
+        size, hits = len(self.outputs) + len(self._unseen), targets[targets == predicted]
+        return [np.bincount(codes, minlength=size) for codes in (hits, targets, predicted)]
+
     def _weigh(self, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(self._weights, np.float32)[targets]
+
+
+def _flagged(
+    rule: float | str, positive: NDArray[np.bool_], log_odds: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    """What --threshold would flag, before calibration. A rule that can't be met does its best."""
+    p = (1 / (1 + np.exp(-np.maximum(log_odds, LEAST_LOGIT)))).astype(np.float32)
+    if isinstance(rule, str):
+        cuts = Cuts.of(positive, p)
+        return np.asarray(p >= cuts.thresholds[cuts.best(rule)])
+    return np.asarray(p >= rule)
 
 
 def _classes(labels: pa.Array, train: Codes) -> list[str]:

@@ -23,6 +23,7 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
+from hopline.workers.models.tasks.thresholds import choose_threshold
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class Multilabel(Task):
     """The outputs are the labels of the training nodes. Any other counts as missed."""
 
-    options = frozenset()
+    options = frozenset({"threshold"})
     metric = "micro_f1"
 
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
@@ -81,15 +82,11 @@ class Multilabel(Task):
         return np.stack([hits, truth.sum(1)], 1).astype(np.float64)
 
     def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
-        """Also the one threshold that gives the best micro-F1."""
+        """Also one threshold for all labels: by default, the one that gives the best micro-F1."""
         found, truth = super().calibrate(logits, targets, scale), self._truth(targets)
-        if not truth.any():
-            return replace(found, threshold=0.5)
-        p = MultilabelDecoder(self.outputs).activate(logits / found.temperature).ravel()
-        order = np.argsort(-p, kind="stable")
-        f1 = np.cumsum(truth.ravel()[order]) / (truth.sum() + np.arange(1, len(p) + 1))
-        ranked, last = np.append(p[order], 0), int(f1.argmax())
-        return replace(found, threshold=float(ranked[last : last + 2].mean()))
+        rule = self._spec.threshold or ("f1" if truth.any() else 0.5)
+        p = MultilabelDecoder(self.outputs).activate(logits / found.temperature)
+        return replace(found, threshold=choose_threshold(rule, truth.ravel(), p.ravel()))
 
     def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
@@ -110,6 +107,8 @@ class Multilabel(Task):
             "micro_f1": micro_f1,
             "macro_f1": metrics.macro_f1(*by_label),
             "micro_f1_top_k": metrics.ratio(first, true)[0],
+            "precision": metrics.ratio(hits, claimed)[0],
+            "recall": metrics.ratio(hits, true)[0],
             "intervals": {"micro_f1": [max(interval[0], 0.0), min(interval[1], 1.0)]},
             "per_class": metrics.per_class(self.outputs, *by_label),
         }

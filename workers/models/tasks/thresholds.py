@@ -43,26 +43,35 @@ class Cuts:
     def recall(self) -> NDArray[np.float64]:
         return np.asarray(self.hits / self.hits[-1])
 
+    def best(self, rule: str) -> int:
+        """The cut that meets f1, precision:P or recall:P best. Of equals, it is the strictest."""
+        goal, _, least = rule.partition(":")
+        if goal == "f1":
+            return int(np.argmax(self.hits / (self.flagged + self.hits[-1])))
+        precision = self.precision
+        if goal == "recall":
+            return int(np.argmax(np.where(self.recall >= float(least), precision, -1)))
+        reached = precision >= min(float(least), precision.max())
+        return int(np.argmax(np.where(reached, self.hits, -1)))
 
-def choose_threshold(rule: str, positive: NDArray[np.bool_], probabilities: Probabilities) -> float:
-    """`rule` is f1, precision:P or recall:P, and the examples are those of the validation split."""
+
+def choose_threshold(
+    rule: float | str, positive: NDArray[np.bool_], probabilities: Probabilities
+) -> float:
+    """`rule` is a value of --threshold, and the examples are those of the validation split."""
+    if not isinstance(rule, str):
+        return rule
     if not positive.any():
         raise InputError(
             f"--threshold {rule} is chosen on the validation split, which has no positive "
             "example. Put some there, or give the threshold as a probability."
         )
     cuts = Cuts.of(positive, probabilities)
-    goal, _, least = rule.partition(":")
-    if goal == "f1":
-        best = np.argmax(cuts.hits / (cuts.flagged + cuts.hits[-1]))
-    elif goal == "recall":
-        best = np.argmax(np.where(cuts.recall >= float(least), cuts.precision, -1))
-    elif cuts.precision.max() >= float(least):
-        best = np.argmax(np.where(cuts.precision >= float(least), cuts.hits, -1))
-    else:
+    best, (goal, _, least) = cuts.best(rule), rule.partition(":")
+    if goal == "precision" and cuts.precision[best] < float(least):
         raise InputError(
             f"No threshold reaches a precision of {least} on the validation split, where the best "
-            f"is {cuts.precision.max():.3f}. Lower --threshold, or try --model auto."
+            f"is {cuts.precision[best]:.3f}. Lower --threshold, or try --model auto."
         )
     return float(cuts.thresholds[best])
 

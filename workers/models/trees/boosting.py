@@ -12,7 +12,7 @@ from hopline.storage.arrays import Array
 from hopline.workers.models.examples import Part
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
-from hopline.workers.models.tasks.base import Codes
+from hopline.workers.models.tasks.base import Codes, Task
 from hopline.workers.models.trees import memory
 from hopline.workers.models.trees.feeding import StoredRows, at_most
 from hopline.workers.models.trees.forest import as_weights
@@ -66,6 +66,9 @@ def fit(problem: Problem) -> Fit:
     for output in range(1 if spec.task == "classification" else outputs):
         for one in binned:
             one.dataset.set_label(task.plain_labels(one.targets, output))
+        if problem.first_fit:
+            wanted = problem.first_fit["rounds"][output]
+            rounds = min(wanted, most_trees // outputs)
         boosted.append(_boost(problem, settings, binned, rounds))
     longest = max(boosted, key=lambda one: one.rounds)
     training = {
@@ -99,8 +102,9 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
         objective = {"objective": "binary"} if outputs == 2 else objective | {"num_class": outputs}
     work = rows * columns * _share_of_columns(columns) * (1 if outputs == 2 else outputs)
     rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
+    given_rate = problem.first_fit["learning_rate"] if problem.first_fit else spec.learning_rate
     return objective | {
-        "learning_rate": spec.learning_rate or round(rate, 2),
+        "learning_rate": given_rate or round(rate, 2),
         "num_leaves": spec.leaves,
         "extra_trees": spec.splits == "random",
         "feature_fraction": _share_of_columns(columns),
@@ -156,7 +160,7 @@ def _boost(
             kept, stopped = max(kept, 1), "converged"
             break
         progress.advance()
-        cost = booster.eval_valid()[0][2] if val else 1 / done
+        cost = _validation_cost(problem.task, booster, val[0].targets) if val else 1 / done
         if not val or cost < least * (1 - LEAST_GAIN):
             gained = done
         if cost < least:
@@ -166,3 +170,18 @@ def _boost(
             break
     gains = booster.feature_importance("gain", kept).astype(np.float64)
     return _Boosted(booster.model_to_string(kept), done, kept, stopped, gains)
+
+
+def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Codes) -> float:
+    """LightGBM's own loss, or under --metric the task's cost, from LightGBM's probabilities."""
+    if not task.metric_given:
+        return booster.eval_valid()[0][2]
+
+    def score(probabilities: NDArray[Any], _: lightgbm.Dataset) -> tuple[str, float, bool]:
+        if probabilities.ndim == 1:
+            probabilities = np.stack([1 - probabilities, probabilities], 1)
+        logits = np.log(probabilities.clip(min=1e-30)).astype(np.float32)
+        return "score", task.score(task.example_metrics(logits, targets)), True
+
+    loss, scored = booster.eval_valid(score)
+    return task.cost(scored[2], loss[2])

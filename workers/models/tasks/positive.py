@@ -1,0 +1,79 @@
+"""One class against all the others: how well it is ranked, and where a threshold cuts."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.workers.models import metrics
+from hopline.workers.models.decoders import LEAST_LOGIT, default_positive
+from hopline.workers.models.tasks.base import Codes, Logits
+from hopline.workers.models.tasks.thresholds import (
+    Cuts,
+    Probabilities,
+    calibration_by_decile,
+    precision_at_top,
+    precision_recall_curve,
+)
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats.names import list_names
+
+RANKING_METRICS = ("roc_auc", "pr_auc")
+
+
+@dataclass(frozen=True)
+class PositiveClass:
+    name: str
+    place: int
+    """Among the model's classes."""
+
+    @classmethod
+    def choose(cls, spec: ModelSpec, classes: list[str], train: Codes) -> Self | None:
+        """Of more than two classes, none is positive unless it is named."""
+        if spec.positive is not None:
+            if spec.positive not in classes:
+                raise InputError(
+                    f"No training node has the label {quote(spec.positive)}. Give --positive one "
+                    f"of {list_names(classes)}."
+                )
+            return cls(spec.positive, classes.index(spec.positive))
+        if len(classes) == 2:
+            place = default_positive(*np.bincount(train, minlength=2)[:2])
+            return cls(classes[place], place)
+        if spec.threshold is not None or spec.metric in RANKING_METRICS:
+            option = f"--metric {spec.metric}" if spec.threshold is None else "--threshold"
+            raise InputError(
+                f"{option} is about one class, and there are {len(classes):,}. Name it with "
+                f"--positive: one of {list_names(classes)}."
+            )
+        return None
+
+    def log_odds(self, logits: Logits) -> NDArray[np.float32]:
+        """These rank the examples as the probabilities do, and keep their digits near 1."""
+        others = np.delete(logits, self.place, 1)
+        greatest = others.max(1)
+        rest = np.exp(np.maximum(others - greatest[:, None], LEAST_LOGIT)).sum(1)
+        return np.asarray(logits[:, self.place] - greatest - np.log(rest))
+
+    def likeliest_other(self, logits: Logits) -> NDArray[np.intp]:
+        best = np.delete(logits, self.place, 1).argmax(1)
+        return np.asarray(best + (best >= self.place))
+
+    def metrics(
+        self, targets: Codes, log_odds: NDArray[np.float32], probabilities: Probabilities
+    ) -> dict[str, Any]:
+        """There are none unless some of the examples are positive, and some are not."""
+        positive = targets == self.place
+        if positive.all() or not positive.any():
+            return {}
+        ranking, cuts = metrics.ranking(positive, log_odds), Cuts.of(positive, probabilities)
+        return ranking | {
+            "precision_top_1_percent": precision_at_top(cuts, 0.01),
+            "positive_class": self.name,
+            "intervals": {"roc_auc": metrics.auc_interval(ranking["roc_auc"], positive)},
+            "pr_curve": precision_recall_curve(cuts),
+            "calibration": calibration_by_decile(positive, probabilities),
+        }
