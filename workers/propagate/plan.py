@@ -1,12 +1,13 @@
 """Turning a graph's sizes and a memory budget into a way to propagate. Pure arithmetic.
 
-Every way that fits is given a projected time, and the fastest is taken. More memory only adds ways,
-and another worker makes none of them slower, so neither can raise the projected time.
+Every way that fits is given a projected time, and the fastest is taken. More memory or another core
+only adds ways, and another worker makes none of them slower, so none can raise the projected time.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
@@ -109,6 +110,8 @@ class Machine:
     cores: int
     cache_bytes: int
     count: int = 1
+    gpu: bool = False
+    """Whether whole panels go to a GPU. Tasks that are split by rows run on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,10 @@ def joining_bytes(nodes: int, columns: int) -> int:
 def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Plan:
     """The fastest plan that fits. Raises InputError, with the least budget, if none does."""
     machine.budget.require(least_bytes(sizes, spec), "propagate this graph")
-    by_rows = plan_sweep(_linear_sweep(sizes), machine).times(spec.hops)
-    plan = min([*_whole_panels(sizes, spec, machine), by_rows], key=lambda plan: plan.seconds)
-    plan = plan.times(len(directions(spec)))
+    plans = [*_whole_panels(sizes, spec, machine)]
+    if not (plans and machine.gpu):
+        plans.append(plan_sweep(_linear_sweep(sizes), machine).times(spec.hops))
+    plan = min(plans, key=lambda plan: plan.seconds).times(len(directions(spec)))
 
     result = replace(sizes, columns=sizes.columns * sections(spec))
     kept = sum(step.kept for step in filter_steps(spec))
@@ -174,8 +178,8 @@ def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:
     plans = (
         _split_by_rows(sweep, machine, span, at_once, threads)
         for span in _quotients(sweep.blocks)
-        for at_once in _quotients(machine.cores)
-        for threads in _quotients(min(machine.cores // at_once, span))
+        for threads in _quotients(span)
+        for at_once in range(1, min(machine.cores // threads, sweep.panels) + 1)
     )
     return min(filter(None, plans), key=lambda plan: plan.seconds)
 
@@ -197,9 +201,9 @@ def _split_by_rows(
         + SEARCH_SECONDS * searches
         + BYTE_SECONDS * 2 * block_bytes
     )
-    # Reading is bound by the store, and gains nothing from threads.
-    reading = BYTE_SECONDS * sweep.blocks * block_bytes
-    task = TASK_SECONDS + (reading + -(-span // threads) * each_block) * _sharing(threads)
+    # A process reads no faster with more threads, so its tasks wait for each other's reads.
+    reading = at_once * BYTE_SECONDS * sweep.blocks * block_bytes
+    task = TASK_SECONDS + reading + -(-span // threads) * each_block * _sharing(threads)
     return Plan(
         at_once,
         threads,
@@ -216,15 +220,20 @@ def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Iter
     """Those that fit. The edges are laid out in memory, or else mapped from the store."""
     panel_bytes, panels = 4 * sizes.nodes * sizes.chunk[1], panels_needed(filter_steps(spec))
     most = max(machine.cores // (2 if panel_bytes >= PANEL_TO_SHARE else 1), 1)
+    splits = [
+        (at_once, threads)
+        for at_once in range(1, min(most, sizes.panels) + 1)
+        for threads in range(1, machine.cores // at_once + 1)
+    ]
     hop_seconds = EDGE_SECONDS * sizes.entries
     for layout, preparing, hopping in layouts(sizes.nodes, sizes.entries, machine.cache_bytes):
         shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + NODE_BYTES * sizes.nodes
-        for at_once in range(min(most, sizes.panels), 0, -1):
-            threads = machine.cores // at_once
+        for at_once, threads in splits:
             working = at_once * (panels * panel_bytes + 2 * threads * sizes.chunk_bytes)
             peak = shared + max(working, PREPARING_NODE_BYTES * sizes.nodes)
-            work = spec.hops * hopping * hop_seconds + 2 * BYTE_SECONDS * panel_bytes
-            task = TASK_SECONDS + work / threads * _sharing(threads)
+            work = spec.hops * hopping * hop_seconds + BYTE_SECONDS * panel_bytes
+            reading = at_once * BYTE_SECONDS * panel_bytes
+            task = TASK_SECONDS + reading + work / threads * _sharing(threads)
             rounds = -(-sizes.panels // (at_once * machine.count))
             seconds = preparing * hop_seconds / machine.cores + rounds * task
             if peak <= machine.budget.available_bytes:
@@ -242,6 +251,7 @@ def _sharing(threads: int) -> float:
     return 1 + SHARING_COST * math.log2(threads)
 
 
+@cache
 def _quotients(number: int) -> list[int]:
     """The sizes of the largest share, however many shares `number` is split into. Falling."""
     found = [number]

@@ -1,7 +1,7 @@
 """What the tasks in one process share: the first task makes it, and the others find it made.
 
-Several jobs may use one Dask worker, so there is an entry for each key. A job frees its own when it
-ends. The entries of a job that died are dropped once they have been idle for a while.
+Several jobs may use one Dask worker, so there is an entry for each key. It is freed when the last
+of its owners ends. Those of a job that died are dropped once they have been idle for a while.
 """
 
 import threading
@@ -30,7 +30,9 @@ IDLE_SECONDS = 120
 class _Entry:
     value: Any = None
     making: threading.Lock = field(default_factory=threading.Lock)
+    owners: set[str] = field(default_factory=set)
     users: int = 0
+    """The tasks that hold it now."""
     last_used: float = 0
 
 
@@ -39,10 +41,12 @@ _entries: dict[Hashable, _Entry] = {}
 
 
 @contextmanager
-def shared(key: Hashable, make: Callable[[], T]) -> Iterator[T]:
+def shared(key: Hashable, make: Callable[[], T], owner: str = "") -> Iterator[T]:
+    """Give an `owner` to what is costly to make. Without one, any job that ends frees it."""
     with _lock:
         entry = _entries.setdefault(key, _Entry())
         entry.users += 1
+        entry.owners.add(owner)
         long_ago = time.monotonic() - IDLE_SECONDS
         for other in [k for k, e in _entries.items() if not e.users and e.last_used < long_ago]:
             del _entries[other]
@@ -57,18 +61,20 @@ def shared(key: Hashable, make: Callable[[], T]) -> Iterator[T]:
 
 
 @contextmanager
-def freeing(context: Context, *keys: Hashable) -> Iterator[None]:
+def freeing(context: Context, *keys: Hashable, owner: str = "") -> Iterator[None]:
     """On leaving, free these entries in every process that runs tasks."""
     try:
         yield
     finally:
-        context.cluster.tidy(partial(_forget, keys))
+        context.cluster.tidy(partial(_forget, keys, owner))
 
 
-def _forget(keys: tuple[Hashable, ...]) -> None:
+def _forget(keys: tuple[Hashable, ...], owner: str) -> None:
     with _lock:
-        for key in keys:
-            _entries.pop(key, None)
+        for key in _entries.keys() & keys:
+            _entries[key].owners -= {owner, ""}
+            if not _entries[key].owners:
+                del _entries[key]
     release_memory()
 
 

@@ -1,5 +1,6 @@
 """Smoothing any stored matrix over a graph: the tasks of a plan, in the right order."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -20,7 +21,8 @@ from hopline.workers.sparse.layout import cache_share
 
 
 def machine_of(context: Context) -> Machine:
-    return Machine(context.budget, _cores(context), cache_share(), context.cluster.processes)
+    processes, gpu = context.cluster.processes, context.device != "cpu"
+    return Machine(context.budget, _cores(context), cache_share(), processes, gpu)
 
 
 def sizes_of(graph: Graph, columns: int) -> Sizes:
@@ -58,9 +60,10 @@ def smooth(
             plan.threads,
             _cores(context),
             context.device,
+            owner=uuid.uuid4().hex,
         )
         run = _by_rows if plan.slab_blocks else _by_panels
-        with freeing(context, inputs.key, edges_key(inputs.adjacency)):
+        with freeing(context, inputs.key, edges_key(inputs.adjacency), owner=inputs.owner):
             run(context, inputs, source, steps, hops, plan)
         results += [[source, *hops][hop] for hop in kept_hops(spec)]
     if not direct:
@@ -137,14 +140,13 @@ def _by_rows(
         stage = f"Propagating, hop {hop + 1} of {len(steps)}"
         try:
             sweep(context, stage, inputs.adjacency, reduction, plan)
-        except (DamagedStoreError, FileNotFoundError):
-            # A run that is further on removes the hops that this one was reading or writing.
-            if passed() <= hop:
-                raise
-        else:
             if hop < len(marks):
                 files.sync(target.key)
                 files.create(marks[hop])
                 if hop and not steps[hop - 1].kept:
                     files.remove(before.key)
+        except (DamagedStoreError, FileNotFoundError):
+            # A run that is further on removes the hops that this one was reading or writing.
+            if passed() <= hop:
+                raise
         hop = max(hop + 1, passed())

@@ -45,6 +45,8 @@ class TaskInputs:
     """In each task."""
     cores: int
     device: str
+    owner: str
+    """Stands for one propagation. Another may be using the same operator."""
 
     @property
     def key(self) -> Hashable:
@@ -107,7 +109,7 @@ def smooth_panel(
             target.write_chunk((block, panel), _finite(chunk[: len(rank)]))
 
     with (
-        shared(inputs.key, partial(_Prepared, inputs)) as prepared,
+        shared(inputs.key, partial(_Prepared, inputs), inputs.owner) as prepared,
         prepared.space(padded_width(source.chunks[1]), panels_needed(steps)) as space,
     ):
         operator, panels = prepared.operator, space.panels(padded_width(columns))

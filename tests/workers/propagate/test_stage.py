@@ -1,6 +1,7 @@
 """Damage, interruption and limits, on a stored graph."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,6 +78,33 @@ def test_an_interrupted_run_keeps_its_whole_chunks(
     result = session.propagate("g", hops=3)
     oracle.assert_exact(oracle.read_features(result)[1], expected)
     assert len(written) <= chunks + 6
+    assert not list(store.files.root.glob("features/*/work"))
+
+
+@pytest.mark.parametrize(("behind", "ahead"), [(1, 3), (2, 3), (2, 4), (3, None)])
+def test_an_equal_propagation_that_is_further_on_spoils_nothing(
+    session, store, monkeypatch, behind, ahead
+):
+    """One run is about to start hop `behind`, when another gets to hop `ahead` or to its end."""
+    tables, a, x = oracle.planted()
+    session.ingest("g", **tables)
+    plan_for, sweep, other = smoothing.plan_for, smoothing.sweep, []
+
+    def overtaken(context, stage, *rest):
+        if other == ["running"] and f"hop {ahead} of" in stage:
+            raise TimeoutError
+        if not other and f"hop {behind} of" in stage:
+            other.append("running")
+            with suppress(TimeoutError):
+                hopline.open(store.files.root).propagate("g", hops=4)
+            other.append("waiting")
+        sweep(context, stage, *rest)
+
+    monkeypatch.setattr(edge_list, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=1))
+    monkeypatch.setattr(smoothing, "sweep", overtaken)
+    result = session.propagate("g", hops=4)
+    assert other == ["running", "waiting"]
+    oracle.assert_exact(oracle.read_features(result)[1], oracle.smoothed(a, x, 4))
     assert not list(store.files.root.glob("features/*/work"))
 
 
