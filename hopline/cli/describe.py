@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hopline.cli.command import Result
+from hopline.cli.describe_training import describe_candidates, describe_importance
 
 
 def describe_result(result: Result) -> Iterator[str]:
@@ -86,12 +87,14 @@ def _model(model: Result) -> Iterator[str]:
         how.append(f"{len(model['classes']):,} outputs")
     if "weights_of" in training:
         how.append(f"the weights of version {training['weights_of']}")
+    elif "members" in training:
+        how.append(f"an average of {len(training['members'])} models")
     elif training.get("l2") is not None:
         how.append(f"L2 {training['l2']:g}" + " (chosen on val)" * bool(training.get("l2_search")))
     version = f"version {model['version']}" if model["version"] else "not published"
     yield f"Model {model['name']}, {version}: {', '.join(how)}"
     if training.get("tried") and "weights_of" not in training:
-        yield from _candidates(training, model["metric"])
+        yield from describe_candidates(training["tried"], model["metric"])
     if "least_documents" in training:
         yield (
             f"  {training['words']:,} words: those in {training['least_documents']} or more "
@@ -108,16 +111,10 @@ def _model(model: Result) -> Iterator[str]:
     if any("first_fit" in metrics for metrics in model["metrics"].values()):
         count = f"{training['refit_nodes']:,} labelled {examples}"
         yield f"  These are the metrics of the first fit. It was then fitted again to all {count}."
+    if "weights_of" not in training:
+        yield from describe_importance(training.get("importance", []))
     if (training.get("optimizer"), training.get("stopped")) == ("lbfgs", "epochs"):
         yield "  The fit stopped at its limit of iterations. More --epochs may improve it."
-
-
-def _candidates(training: Result, metric: str) -> Iterator[str]:
-    for tried in training["tried"]:
-        outcome = f"val {metric} {tried['score']:.4f}" if "score" in tried else "no val figure"
-        outcome = f"skipped: {tried['skipped']}" if "skipped" in tried else outcome
-        mark = "  chosen" * (tried.items() >= training["chosen"].items())
-        yield f"  {tried['type']:<7}{tried['filter']:<8}hops {tried['hops']:<3}{outcome}{mark}"
 
 
 def _figures(metrics: Result, intervals: bool) -> Iterator[str]:
@@ -150,5 +147,6 @@ _PARTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "graph": _graph,
     "features": _features,
     "model": _model,
+    "suggestion": lambda line: iter([line]),
     "out": _out,
 }

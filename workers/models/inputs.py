@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.model_type import TrainingConfig
-from hopline.workers.propagate.pooling import pool
-from hopline.workers.propagate.stage import feature_blocks, features_of
+from hopline.workers.propagate.stage import feature_blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
 
@@ -79,22 +77,3 @@ def column_blocks(
     if config.model_type.has_raw_input and not blocks.any():
         return None
     return np.concatenate([blocks + pool * (blocks.max() + 1) for pool in range(1 + len(parts))])
-
-
-def features_for(
-    context: Context,
-    graph: Graph,
-    config: TrainingConfig,
-    parts: list[str],
-    scratch: str,
-    labels: TrainingLabels | None = None,
-) -> Array:
-    """What `config`'s model reads. It comes from a stored feature set if there is one."""
-    if config.propagates:
-        features = features_of(context, graph, config.propagation, f"{scratch}/features", labels)
-    else:
-        features = config.model_type.raw_input(graph)
-    if groups := graph.groups():
-        how = config.spec.pooling or "mean"
-        return pool(context, features, groups, parts, how, f"{scratch}/pooled")
-    return features

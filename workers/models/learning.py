@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
@@ -10,10 +13,14 @@ from hopline.storage.graphs import Graph
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
 from hopline.workers.models.examples import Examples, Part
+from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.inputs import View, column_blocks, features_for
-from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.models.importance import ranked
+from hopline.workers.models.inputs import View, column_blocks
+from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.scoring import logits_of
+from hopline.workers.propagate.names import pooled_names
+from hopline.workers.propagate.stage import feature_count, feature_names
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import release_memory
 
@@ -32,6 +39,7 @@ class Learner:
     val: View
     whole: View
     """The three views are one and the same, except under --inductive."""
+    cache: FeatureCache
 
     @property
     def sample(self) -> Part:
@@ -41,20 +49,29 @@ class Learner:
     def labels_for(self, config: TrainingConfig) -> TrainingLabels | None:
         return self.labels() if config.spec.label_features else None
 
+    def shape(self, config: TrainingConfig) -> Shape:
+        """What a model on precomputed features would be given, with nothing computed."""
+        graph, outputs = self.whole.graph, len(self.examples.task.outputs)
+        columns = feature_count(graph, config.propagation, self.labels_for(config))
+        manifest = graph.manifest
+        return Shape(manifest.nodes, manifest.entries, columns * (1 + len(self.parts)), outputs)
+
     def model_input(
         self, graph: Graph, config: TrainingConfig, name: str, given: Array | None = None
     ) -> ModelInput:
         """`name` is that of its scratch folder. `given` stands in for its features."""
         scratch, outputs = f"{self.scratch}/{name}", len(self.examples.task.outputs)
         labels = self.labels_for(config)
-        features = given or features_for(self.context, graph, config, self.parts, scratch, labels)
+        loaded = self.context.holding(sum(library.loaded_bytes for library in config.loaded))
+        features = given or self.cache.features(loaded, graph, config, self.parts, labels)
         context = self.context.holding(config.library_bytes)
         shape = config.model_type.input_shape(graph, features, outputs)
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
         blocks = None if given else column_blocks(graph, config, self.parts, labels)
+        for_config = partial(self._member_input, graph, f"{name}/member")
         return ModelInput(
-            context, graph, features, propagation, spec, outputs, spare, scratch, blocks
+            context, graph, features, propagation, spec, outputs, spare, scratch, for_config, blocks
         )
 
     def problem(self, config: TrainingConfig, name: str = "fit") -> Problem:
@@ -70,7 +87,7 @@ class Learner:
         problem = self.problem(config, name)
         fit = config.model_type.fit(problem)
         release_memory()
-        return fit, problem.val
+        return self._with_importance(config, fit), problem.val
 
     def refit(self, config: TrainingConfig, first: Fit) -> Fit:
         """New weights, with the choices and the calibration of `first`."""
@@ -122,6 +139,20 @@ class Learner:
             return outputs
         temperature = training["first_temperature"]
         return correct_and_smooth(model_input, outputs, temperature, self._labelled())
+
+    def _member_input(self, graph: Graph, name: str, config: TrainingConfig) -> ModelInput:
+        least = config.library_bytes + config.working_bytes(self.shape(config))
+        self.context.budget.require(least, f"use the member {config.spec.type} of this model")
+        return self.model_input(graph, config, name)
+
+    def _with_importance(self, config: TrainingConfig, fit: Fit) -> Fit:
+        if fit.importance is None:
+            return fit
+        names = feature_names(self.train.graph, config.propagation, self.labels_for(config))
+        amounts = np.nan_to_num(fit.importance, posinf=0)
+        shares = (amounts / (amounts.sum() or 1)).tolist()
+        listed = ranked(dict(zip(pooled_names(names, self.parts), shares, strict=True)))
+        return replace(fit, training=fit.training | {"importance": listed})
 
     def _labelled(self) -> Part:
         train = self.whole.train

@@ -41,6 +41,8 @@ class TrainingConfig:
     model_type: ModelType
     propagation: PropagationSpec
     spec: ModelSpec
+    loaded: frozenset[Library] = frozenset()
+    """What models that were tried before it have left in the process."""
 
     @property
     def propagates(self) -> bool:
@@ -52,11 +54,18 @@ class TrainingConfig:
 
     @property
     def libraries(self) -> frozenset[Library]:
-        return frozenset(self.model_type.libraries(self.spec))
+        return self.loaded.union(self.model_type.libraries(self.spec))
 
     @property
     def library_bytes(self) -> int:
         return sum(library.loaded_bytes for library in self.libraries)
+
+    def same_features(self, other: TrainingConfig) -> bool:
+        mine, theirs = (
+            (one.propagates, one.propagation.model_dump(), one.spec.label_features)
+            for one in (self, other)
+        )
+        return mine == theirs
 
     def working_bytes(self, shape: Shape) -> int:
         return self.model_type.working_bytes(shape, self)

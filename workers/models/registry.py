@@ -1,7 +1,8 @@
 """Every type of model, and those that each kind of graph can train."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
@@ -13,6 +14,7 @@ from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.models.types.appnp import Appnp
 from hopline.workers.models.types.auto import Auto
+from hopline.workers.models.types.average import Average, Member
 from hopline.workers.models.types.documents import WordRegression
 from hopline.workers.models.types.fastgcn import FastGcn
 from hopline.workers.models.types.gat import Gat
@@ -99,9 +101,26 @@ def type_options() -> set[str]:
 
 def stored_config(model: ModelManifest) -> TrainingConfig:
     """That of a stored version. For `auto` it is the config that was chosen."""
-    spec = ModelSpec.parse(model.options)
-    model_type = get_model_type(spec.type, model.input.kind)
-    return TrainingConfig(model_type, PropagationSpec(**model.propagation), spec)
+    if records := model.training.get("members"):
+        members = [
+            Member(
+                _config(record["propagation"], record["options"], model.input.kind),
+                record["share"],
+                record["temperature"],
+                record["weights"],
+            )
+            for record in records
+        ]
+        return replace(Average(members).config, spec=ModelSpec.parse(model.options))
+    return _config(model.propagation, model.options, model.input.kind)
+
+
+def _config(
+    propagation: dict[str, Any], options: dict[str, Any], graph_kind: str
+) -> TrainingConfig:
+    spec = ModelSpec.parse(options)
+    model_type = get_model_type(spec.type, graph_kind)
+    return TrainingConfig(model_type, PropagationSpec(**propagation), spec)
 
 
 def head_of(model: Model) -> RowModel | None:

@@ -1,6 +1,6 @@
 """Passing every row of a stored matrix through a layer, a block at a time, on the cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
+from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.threads import even_spans
@@ -39,6 +40,17 @@ def transform(
     tasks = [partial(_transform, source, layer, target, run) for run in _runs(context, target)]
     _run(context, "Projecting", source, target, tasks)
     return target, replace(target, key=f"{key}-next")
+
+
+def summed(context: Context, terms: Sequence[Outputs], columns: int, key: str) -> Array:
+    """Store the sum of several models' logits. Each may read another matrix."""
+    arrays = [
+        transform(context, term.last_input, term.logits, columns, f"{key}/{place}")[0]
+        for place, term in enumerate(terms)
+    ]
+    total = create_panels(arrays[0].files, f"{key}/sum", *arrays[0].shape)
+    join(context, [_Sum(arrays)], total)
+    return total
 
 
 def store_predictions(
@@ -75,6 +87,21 @@ def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Lo
     source = outputs.last_input
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // source.chunks[0])) + 1)
     return np.concatenate([outputs.logits(source.read_rows(block)) for block in blocks])
+
+
+@dataclass(frozen=True)
+class _Sum:
+    arrays: list[Array]
+
+    @property
+    def width(self) -> int:
+        return self.arrays[0].shape[1]
+
+    def fill(self, rows: slice, out: NDArray[np.float32]) -> None:
+        out[:], term = 0, np.empty_like(out)
+        for array in self.arrays:
+            Columns.of(array).fill(rows, term)
+            out += term
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from hopline.workers.models.examples import (
     all_labels,
     choose_examples,
 )
+from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Outputs, Weights
 from hopline.workers.models.inputs import View, make_views, training_labels
 from hopline.workers.models.learning import Learner
@@ -83,7 +84,8 @@ def train(
             fit, model_input = learner.fit(config)
         else:
             loaded = learner.context.holding(config.library_bytes)
-            features = _feature_set(loaded, whole, config, learner.labels)
+            computed = learner.cache.find(whole, config)
+            features = _feature_set(loaded, whole, config, learner.labels, computed)
             model_input = learner.model_input(learner.val.graph, config, "chosen")
         fit, outputs = learner.calibrate(config, fit, model_input)
         if learner.val is not learner.whole:
@@ -153,7 +155,8 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(EXAMPLE_BYTES * examples.count)
-        learner = Learner(held, examples, old.parts, scratch, labels, view, view, view)
+        computed = FeatureCache(f"{scratch}/features")
+        learner = Learner(held, examples, old.parts, scratch, labels, view, view, view, computed)
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
         stored = _store(learner, config, weights, found, calibration, data)
@@ -197,12 +200,16 @@ def check_budget(
 
 
 def _feature_set(
-    context: Context, graph: Graph, config: TrainingConfig, labels: Callable[[], TrainingLabels]
+    context: Context,
+    graph: Graph,
+    config: TrainingConfig,
+    labels: Callable[[], TrainingLabels],
+    computed: Array | None = None,
 ) -> Propagated | None:
     if not config.propagates:
         return None
     used = labels() if config.spec.label_features else None
-    return propagate(context, graph, config.propagation, used)
+    return propagate(context, graph, config.propagation, used, computed)
 
 
 def _learner(
@@ -218,7 +225,9 @@ def _learner(
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
     held = context.holding(EXAMPLE_BYTES * examples.count)
     labels = cache(partial(training_labels, graph, examples))
-    return Learner(held, examples, parts, scratch, labels, *views)
+    return Learner(
+        held, examples, parts, scratch, labels, *views, FeatureCache(f"{scratch}/features")
+    )
 
 
 def _store(

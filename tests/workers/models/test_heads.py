@@ -6,7 +6,6 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-import hopline
 from hopline.workers.models.stored_head import Head
 from tests import oracle
 from tests.training import column, probabilities, with_column
@@ -78,36 +77,7 @@ def test_an_mlps_stored_weights_give_its_predictions_and_follow_the_seed(
     np.testing.assert_allclose(probabilities(session), expected, atol=1e-4)
 
 
-def test_auto_keeps_sgc_where_the_rest_is_noise(session):
-    tables, a, _ = oracle.planted(nodes=600)
-    x = np.eye(3, dtype=np.float32)[np.arange(600) % 3]
-    labels = [f"c{label}" for label in oracle.smoothed(a, x).argmax(1)]
-    tables = with_column(with_column(tables, "x", oracle.vectors(x)), "label", labels)
-    training = session.run("g", **tables, model="auto")["model"]["training"]
-    assert training["chosen"] == {"type": "sgc", "filter": "power", "hops": 2}
-    assert all("score" in tried for tried in training["tried"])
-
-
-def test_auto_takes_a_hidden_layer_where_no_linear_model_will_do(session):
-    tables, _, x = oracle.planted(nodes=900, columns=2, classes=1)
-    x -= x.mean(0)
-    tables = with_column(tables, "x", oracle.vectors(x))
-    tables = with_column(tables, "label", (x[:, 0] * x[:, 1] > 0).astype(str))
-    model = session.run("g", **tables, model="auto")["model"]
-    assert model["training"]["chosen"]["type"] == "mlp"
-    assert model["metrics"]["test"]["roc_auc"] > 0.95
-
-
-def test_auto_records_what_its_time_budget_left_out(session):
-    result = session.run("g", **oracle.planted()[0], model="auto", time_budget=1e-9)
-    first, *rest = result["model"]["training"]["tried"]
-    assert "score" in first
-    assert {tried["skipped"] for tried in rest} == {"time budget"}
-
-
-@pytest.mark.parametrize(
-    "options", [{"model": "auto"}, {"correct_and_smooth": True}, {"inductive": True}]
-)
+@pytest.mark.parametrize("options", [{"correct_and_smooth": True}, {"inductive": True}])
 def test_shuffled_test_labels_change_no_choice(session, options):
     tables, *_ = oracle.planted()
     session.run("g", **tables, **options)
@@ -116,8 +86,3 @@ def test_shuffled_test_labels_change_no_choice(session, options):
     labels[test] = np.random.default_rng(0).permutation(labels[test])
     session.run("g", **with_column(tables, "label", labels), **options)
     np.testing.assert_allclose(probabilities(session), before, atol=1e-6)
-
-
-def test_auto_refuses_what_it_chooses(session):
-    with pytest.raises(hopline.InputError, match="auto chooses --hops"):
-        session.run("g", **oracle.planted()[0], model="auto", hops=3)

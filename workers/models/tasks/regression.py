@@ -88,8 +88,8 @@ class Regression(Task):
         columns = (most - 2 * self.losses(logits, targets), most)
         return np.stack(columns, 1, dtype=np.float64)
 
-    def calibrated_losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
-        return self.losses(logits, targets)
+    def temperature(self, logits: Logits, targets: Codes) -> float:
+        return 1.0
 
     def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
         return Calibration(1 / self._spread, self._mean.tolist())

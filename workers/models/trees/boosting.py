@@ -100,14 +100,14 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
     objective: dict[str, Any] = {"objective": _OBJECTIVES[spec.task]}
     if spec.task == "classification":
         objective = {"objective": "binary"} if outputs == 2 else objective | {"num_class": outputs}
-    work = rows * columns * _share_of_columns(columns) * (1 if outputs == 2 else outputs)
+    work = rows * columns * memory.share_of_columns(columns) * (1 if outputs == 2 else outputs)
     rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
     given_rate = problem.first_fit["learning_rate"] if problem.first_fit else spec.learning_rate
     return objective | {
         "learning_rate": given_rate or round(rate, 2),
         "num_leaves": spec.leaves,
         "extra_trees": spec.splits == "random",
-        "feature_fraction": _share_of_columns(columns),
+        "feature_fraction": memory.share_of_columns(columns),
         "lambda_l2": 10.0,
         "min_data_in_leaf": min(max(rows // 50, 1), 20),
         "min_data_in_bin": 3 if rows > 100 else 1,
@@ -121,11 +121,6 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
         "num_threads": problem.train.context.cores,
         "verbosity": -1,
     }
-
-
-def _share_of_columns(columns: int) -> float:
-    """Those that one tree sees. The more there are, the more they repeat each other."""
-    return min(max(math.sqrt(50 / columns), 0.1), 0.5) if columns > 4 else 1.0
 
 
 def _bin(

@@ -48,7 +48,7 @@ class Forest:
             return np.empty((0, self.outputs), np.float32)
         scores = np.hstack([_predict(booster, rows, raw_score=True) for booster in self.boosters])
         logits = self._by_output(scores) / self.temperature + np.array(self.offsets or 0)
-        return logits.astype(np.float32)
+        return np.asarray(logits, np.float32)
 
     def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
         """Exact Shapley values. The bias is the mean logit of the training rows."""

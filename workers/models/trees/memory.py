@@ -1,5 +1,7 @@
 """What LightGBM holds while it boosts: the binned rows, their gradients, histograms and trees."""
 
+import math
+
 from hopline.storage.panels import block_rows
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.runtime.memory import MIB
@@ -18,6 +20,11 @@ HISTOGRAM_BYTES = 32 * MIB
 def bins(columns: int) -> int:
     """With many columns, a tree's time goes into its histograms and not into its rows."""
     return 255 if columns <= 256 else 63 if columns <= 4096 else 31
+
+
+def share_of_columns(columns: int) -> float:
+    """Those that one tree sees. The more there are, the more they repeat each other."""
+    return min(max(math.sqrt(50 / columns), 0.1), 0.5) if columns > 4 else 1.0
 
 
 def sample_rows(columns: int) -> int:

@@ -23,6 +23,6 @@ class Auto(Linear):
             raise InputError(f"auto chooses --{option}. Leave it out, or name another --model.")
 
     def choose(self, learner: Learner, config: TrainingConfig) -> tuple[TrainingConfig, Fit]:
-        from hopline.workers.models import auto
+        from hopline.workers.models.auto import search
 
-        return auto.choose(learner, config)
+        return search.choose(learner, config)

@@ -1,0 +1,30 @@
+"""What `auto` tried, and which features a model leans on, as lines for a person to read."""
+
+from collections.abc import Iterator
+
+from hopline.cli.command import Result
+
+_SHOWN_FEATURES = 5
+_OPTIONS = {"label_features": "label features", "leaves": "{} leaves", "splits": "{} splits"}
+
+
+def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:
+    names = [_name(one) for one in tried]
+    width = max(map(len, names))
+    for name, one in zip(names, tried, strict=True):
+        outcome = f"val {metric} {one['score']:.4f}" if "score" in one else "no val figure"
+        outcome = f"skipped: {one['skipped']}" if "skipped" in one else outcome
+        if share := one.get("share"):
+            outcome += "  chosen" if share == 1 else f"  {share:.0%} of the average"
+        yield f"  {name:<{width}}  {outcome}"
+
+
+def _name(tried: Result) -> str:
+    options = [text.format(tried[name]) for name, text in _OPTIONS.items() if name in tried]
+    return ", ".join([f"{tried['type']:<7}{tried['filter']:<11}hops {tried['hops']}", *options])
+
+
+def describe_importance(listed: list[Result]) -> Iterator[str]:
+    if shown := listed[:_SHOWN_FEATURES]:
+        features = (f"{one['feature']} {one['importance']:.1%}" for one in shown)
+        yield f"  Most important: {'; '.join(features)}"

@@ -1,0 +1,158 @@
+"""What `auto` keeps, what it skips, and that an average answers as any model does."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hopline
+from hopline.cli.describe import describe_result
+from hopline.workers.propagate.edge_list import EdgeListPropagator
+from tests import oracle
+from tests.training import column, probabilities, with_column
+
+NEW = 5
+
+
+def regions(nodes=1300):
+    """Nodes on a ring. The label is a step in `a`, a slope in `b`, and a wave that none shows."""
+    rng, ids = np.random.default_rng(0), np.arange(nodes)
+    a, b, noise = rng.normal(size=(3, nodes))
+    label = 50 + 2 * (a > 0) + 2 * b + 2 * np.sin(ids / 15) + noise
+    edges = [pd.DataFrame({"source": ids, "target": (ids + step) % nodes}) for step in (1, 2, 3)]
+    split = rng.choice(["train", "val", "test"], nodes, p=[0.5, 0.3, 0.2])
+    table = pd.DataFrame({"id": ids, "a": a, "b": b, "label": label, "split": split})
+    return table, pd.concat(edges, ignore_index=True)
+
+
+def values(answer):
+    return np.array([one["value"] for one in answer["predictions"]])
+
+
+@pytest.fixture(scope="module")
+def averaged(tmp_path_factory):
+    """A session, the result of `auto` without the last nodes, and the feature sets it computed."""
+    session, (nodes, edges) = hopline.open(tmp_path_factory.mktemp("store")), regions()
+    old, computed, fill = nodes[:-NEW], Counter(), EdgeListPropagator._fill
+
+    def counted(self, context, graph, spec, *others):
+        computed[spec.filter, spec.hops] += 1
+        return fill(self, context, graph, spec, *others)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EdgeListPropagator, "_fill", counted)
+        tables = {"nodes": old, "edges": edges[edges.max(axis=1) < len(old)]}
+        result = session.run("g", **tables, model="auto", task="regression", workers=1)
+    return session, result, computed
+
+
+def test_it_averages_models_that_err_in_different_ways(averaged):
+    model = averaged[1]["model"]
+    training = model["training"]
+    members = training["members"]
+    assert {member["options"]["type"] for member in members} == {"trees", "sgc"}
+    assert members[0]["options"]["label_features"]
+    assert training["chosen"].keys() == {"type", "filter", "hops"}
+    assert sum(tried.get("share", 0) for tried in training["tried"]) == pytest.approx(1)
+    assert model["metrics"]["val"]["r2"] > max(one.get("score", 0) for one in training["tried"])
+    assert training["importance"][0]["feature"] == "b"
+    assert sum("of the average" in line for line in describe_result(averaged[1])) == len(members)
+
+
+def test_it_computes_no_feature_set_twice_and_keeps_one(averaged):
+    session, _, computed = averaged
+    assert computed["statistics", 2] == 1
+    assert set(computed.values()) == {1}
+    assert len(session.list()["feature_sets"]) == 1
+    assert session.verify()["ok"]
+
+
+def test_it_drops_models_like_those_that_are_far_behind(averaged):
+    tried = {one["type"]: one for one in averaged[1]["model"]["training"]["tried"]}
+    assert tried["mlp"]["skipped"] == tried["ssgc"]["skipped"] == "like models are behind"
+
+
+def test_an_average_scores_new_nodes_as_apply_does(averaged):
+    session, (nodes, edges) = averaged[0], regions()
+    new, joining = nodes[-NEW:], edges[edges.max(axis=1) >= len(nodes) - NEW]
+    scored = session.score(
+        "g", nodes=new[["id", "a", "b"]].to_dict("records"), edges=joining.to_dict("records")
+    )
+    version = session.apply("g", nodes=nodes, edges=edges, live=False)["model"]["version"]
+    applied = session.predict("g", new["id"].tolist(), version=version)
+    np.testing.assert_allclose(values(scored), values(applied), atol=1e-4)
+
+
+def test_an_averages_explanation_adds_up_to_its_prediction(averaged):
+    found = averaged[0].explain("g", "7", top=0)
+    for split in ("nodes", "features"):
+        total = found["bias"] + sum(entry["contribution"] for entry in found[split])
+        assert total == pytest.approx(found["prediction"]["value"], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_auto_keeps_sgc_where_the_rest_is_noise(session):
+    tables, a, _ = oracle.planted(nodes=600)
+    x = np.eye(3, dtype=np.float32)[np.arange(600) % 3]
+    labels = [f"c{label}" for label in oracle.smoothed(a, x).argmax(1)]
+    tables = with_column(with_column(tables, "x", oracle.vectors(x)), "label", labels)
+    training = session.run("g", **tables, model="auto", workers=1)["model"]["training"]
+    assert training["chosen"] == {"type": "sgc", "filter": "power", "hops": 2}
+    assert "members" not in training
+    assert all("score" in tried for tried in training["tried"])
+
+
+@pytest.mark.slow
+def test_auto_leaves_linear_models_where_none_will_do(session):
+    tables, _, x = oracle.planted(nodes=1500, columns=2, classes=1)
+    x -= x.mean(0)
+    tables = with_column(tables, "x", oracle.vectors(x))
+    tables = with_column(tables, "label", (x[:, 0] * x[:, 1] > 0).astype(str))
+    model = session.run("g", **tables, model="auto", workers=1)["model"]
+    assert model["training"]["chosen"]["type"] in ("trees", "mlp")
+    assert model["metrics"]["test"]["roc_auc"] > 0.95
+
+
+def test_auto_records_what_its_time_budget_left_out(session):
+    result = session.run("g", **oracle.planted()[0], model="auto", time_budget=1e-9)
+    first, *rest = result["model"]["training"]["tried"]
+    assert "score" in first
+    assert {tried["skipped"] for tried in rest} == {"time budget"}
+
+
+@pytest.mark.slow
+def test_shuffled_test_labels_change_nothing_that_auto_does(session):
+    tables, *_ = oracle.planted()
+    session.run("g", **tables, model="auto", workers=1)
+    before, labels = probabilities(session), column(tables, "label")
+    test = column(tables, "split") == "test"
+    labels[test] = np.random.default_rng(0).permutation(labels[test])
+    session.run("g", **with_column(tables, "label", labels), model="auto", workers=1)
+    np.testing.assert_allclose(probabilities(session), before, atol=1e-6)
+
+
+def test_auto_refuses_what_it_chooses(session):
+    with pytest.raises(hopline.InputError, match="auto chooses --hops"):
+        session.run("g", **oracle.planted()[0], model="auto", hops=3)
+
+
+def test_only_a_plain_run_on_table_columns_suggests_auto(session):
+    nodes, edges = regions(200)
+    table = {"nodes": nodes, "edges": edges, "task": "regression"}
+    assert "--model auto" in [*describe_result(session.run("g", **table))][-1]
+    assert "suggestion" not in session.run("g", **table, model="sgc")
+    assert "suggestion" not in session.run("g", **oracle.planted(columns=100)[0])
+
+
+@pytest.mark.slow
+def test_refit_fits_each_member_again_with_its_own_choices(averaged):
+    session, first, _ = averaged
+    options = {"model": "auto", "task": "regression", "workers": 1, "graph_version": 1}
+    model = session.train("g", **options, name="again", refit=True)["model"]
+    assert model["metrics"]["test"]["r2"] == pytest.approx(first["model"]["metrics"]["test"]["r2"])
+    nodes = regions()[0][:-NEW].query("split == 'test'")
+    before, after = (values(session.predict(name, nodes["id"].tolist())) for name in ("g", "again"))
+    assert np.square(after - nodes["label"]).mean() < np.square(before - nodes["label"]).mean()
+    found = session.explain("again", "7")
+    assert found["logit"] == pytest.approx(found["prediction"]["value"], abs=1e-3)

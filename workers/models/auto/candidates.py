@@ -1,0 +1,122 @@
+"""The models that `auto` may try, in the order that a graph's columns suggest."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from hopline.storage.graphs import Graph
+from hopline.workers.tables.encoders.fitted import Encoders
+
+_TABLE_COLUMNS = {"number", "date", "category"}
+MOST_TABLE_FEATURES = 1000
+FEW_FEATURES = 32
+"""A vector of so few numbers is treated as table columns."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    type: str
+    propagation: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    follows: tuple["Candidate", ...] = field(default=(), compare=False)
+    """It is dropped where each of these, which are like it, has fallen clearly behind."""
+    essential: bool = field(default=False, compare=False)
+    """Whether it is tried however much more work it is than the others."""
+
+    def having(self, **options: Any) -> Self:
+        """A variant that follows this one."""
+        return replace(self, options={**self.options, **options}, follows=(self,), essential=False)
+
+    def after(self, *others: "Candidate") -> Self:
+        return replace(self, follows=others)
+
+    def always(self) -> Self:
+        return replace(self, follows=(), essential=True)
+
+
+_STATISTICS = {"filter": "statistics", "hops": 2}
+
+SGC = Candidate("sgc", {"hops": 2})
+LINEAR = Candidate("linear")
+STACK = Candidate("sgc", {"filter": "stack", "hops": 3})
+TREES = Candidate("trees", _STATISTICS)
+LINEAR_ON_STATISTICS = Candidate("sgc", _STATISTICS)
+
+
+def _labelled(candidate: Candidate) -> Candidate:
+    return candidate.having(label_features=True)
+
+
+def _other_trees(trees: Candidate) -> list[Candidate]:
+    """They err in other ways, so their mean is better than any one of them."""
+    return [trees.having(splits="random", leaves=32), trees.having(leaves=6)]
+
+
+def _on_a_table() -> list[Candidate]:
+    linear = _labelled(LINEAR_ON_STATISTICS)
+    return [
+        SGC.always(),
+        _labelled(TREES).always(),
+        TREES.always(),
+        *_other_trees(_labelled(TREES)),
+        *_other_trees(TREES),
+        linear.after(),
+        LINEAR_ON_STATISTICS.after(linear),
+        Candidate("sgc", {"hops": 1}).after(SGC, linear),
+        Candidate("sgc", {"hops": 3}).after(SGC),
+        Candidate("ssgc").after(SGC),
+        STACK.after(SGC, linear),
+        LINEAR.after(STACK),
+        Candidate("mlp").after(LINEAR),
+        Candidate("sign").after(STACK),
+    ]
+
+
+def _on_words_or_vectors() -> list[Candidate]:
+    linear = _labelled(LINEAR)
+    return [
+        SGC.always(),
+        linear.always(),
+        LINEAR.after(linear),
+        _labelled(SGC).after(linear),
+        _labelled(TREES).after(linear),
+        Candidate("sgc", {"hops": 3}).after(SGC),
+        Candidate("ssgc").after(SGC),
+        Candidate("sgc", {"hops": 1}).after(SGC, LINEAR),
+        STACK,
+        TREES.after(_labelled(TREES)),
+        Candidate("mlp").after(LINEAR),
+        Candidate("sign").after(STACK),
+    ]
+
+
+def _for_an_edge_list(graph: Graph) -> list[Candidate]:
+    types = {column.type for column in Encoders.load(graph.files, graph.manifest.data).columns}
+    most = MOST_TABLE_FEATURES if types & _TABLE_COLUMNS else FEW_FEATURES
+    return _on_a_table() if graph.manifest.features <= most else _on_words_or_vectors()
+
+
+def _for_linked_tables(graph: Graph) -> list[Candidate]:
+    """All read statistics, so that there is one feature set for each number of hops."""
+    linear, trees = (Candidate(name, _STATISTICS | {"hops": 1}) for name in ("sgc", "trees"))
+    return [
+        linear.always(),
+        trees.always(),
+        TREES.always(),
+        LINEAR_ON_STATISTICS,
+        *_other_trees(TREES),
+        *_other_trees(trees),
+    ]
+
+
+CANDIDATES: dict[str, Callable[[Graph], list[Candidate]]] = {
+    "tables": _for_an_edge_list,
+    "linked": _for_linked_tables,
+}
+"""For each kind of graph. The first is a linear head, which the least budget must allow."""
+
+
+def suits_trees(graph: Graph) -> bool:
+    """Whether its columns are those on which `auto` always tries trees."""
+    candidates = CANDIDATES.get(graph.manifest.kind, lambda graph: [])(graph)
+    return any(candidate.essential and candidate.type == "trees" for candidate in candidates)

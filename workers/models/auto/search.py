@@ -1,0 +1,194 @@
+"""Trying the candidates in turn, and keeping what the validation split speaks for."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.workers.models.auto import selection, work
+from hopline.workers.models.auto.candidates import CANDIDATES, Candidate
+from hopline.workers.models.auto.selection import Judged
+from hopline.workers.models.config import with_defaults
+from hopline.workers.models.fitting import Fit
+from hopline.workers.models.learning import Learner
+from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.registry import get_model_type, type_options
+from hopline.workers.models.scoring import logits_of
+from hopline.workers.models.types.average import Average, Member
+from hopline.workers.propagate.stage import effective
+from hopline.workers.runtime.libraries import Library
+from hopline.workers.runtime.progress import Prefixed
+
+LEAST_TO_DROP = 300
+"""Fewer validation examples can't tell which candidates to drop."""
+FREE_SECONDS, WORK_FACTOR = 45, 3
+"""Unless --time-budget is given, the work may come to so many seconds, or to so many times that
+of the essential candidates."""
+_SIMPLICITY = {"mlp": 1, "sign": 1, "trees": 2}
+"""A linear head, which has 0, is the simplest."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    candidate: Candidate
+    config: TrainingConfig
+    fit: Fit
+    temperature: float
+    judged: Judged
+    record: dict[str, Any]
+    """Its entry in `training.tried`."""
+
+
+def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit]:
+    """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
+    search, graph = _Search(learner, asked), learner.whole.graph
+    records = [search.consider(one) for one in CANDIDATES[graph.manifest.kind](graph)]
+    config, fit = search.result()
+    propagation = config.propagation
+    chosen = {"type": config.spec.type, "filter": propagation.filter, "hops": propagation.hops}
+    spec = config.spec.model_copy(update={"time_budget": asked.spec.time_budget})
+    return (
+        replace(config, spec=spec, loaded=search.loaded),
+        replace(fit, training=fit.training | {"chosen": chosen, "tried": records}),
+    )
+
+
+class _Search:
+    def __init__(self, learner: Learner, asked: TrainingConfig) -> None:
+        self._learner, self._asked, self._task = learner, asked, learner.examples.task
+        self._deadline = time.monotonic() + (asked.spec.time_budget or 0)
+        self._trials: list[_Trial] = []
+        self._dropped: list[Candidate] = []
+        self._work = self._essential_work = self._seconds = 0.0
+        self.loaded: frozenset[Library] = frozenset()
+
+    def consider(self, candidate: Candidate) -> dict[str, Any]:
+        """Train it, unless there is a reason not to, and give its record."""
+        record = {"type": candidate.type, **self._described(candidate), **candidate.options}
+        try:
+            config = self._config(candidate)
+            shape = self._learner.shape(config)
+            seconds = self._estimate(config, shape)
+            if self._trials and (reason := self._why_not(candidate, config, shape, seconds)):
+                return record | {"skipped": reason}
+            start, self.loaded = time.monotonic(), config.libraries
+            trial = self._try(candidate, config, record)
+        except InputError as error:
+            if not self._trials:
+                raise
+            return record | {"skipped": str(error)}
+        record |= {"l2": trial.fit.training.get("l2"), "seconds": time.monotonic() - start}
+        self._trials.append(trial)
+        self._work, self._seconds = self._work + seconds, self._seconds + record["seconds"]
+        self._essential_work += seconds if candidate.essential else 0
+        if len(self._learner.sample):
+            record |= {"score": trial.judged.score, "loss": float(trial.judged.losses.mean())}
+        return record
+
+    def result(self) -> tuple[TrainingConfig, Fit]:
+        """The one model that is kept, or the average of a few."""
+        trials = {trial.judged: trial for trial in sorted(self._trials, key=_complexity)}
+        linear = {judged for judged, trial in trials.items() if not _complexity(trial)[0]}
+        targets, seed = self._learner.sample.targets, self._asked.spec.seed
+        shares = selection.keep(list(trials), linear, self._task, targets, seed)
+        # The first member stands for the model, which stores its labels if that one reads them.
+        kept = sorted(map(trials.__getitem__, shares), key=lambda t: -t.config.spec.label_features)
+        for trial in kept:
+            trial.record["share"] = shares[trial.judged]
+        if len(kept) == 1:
+            return kept[0].config, kept[0].fit
+        manifest, members = self._learner.whole.graph.manifest, []
+        for place, trial in enumerate(kept):
+            config = replace(
+                trial.config, propagation=effective(trial.config.propagation, manifest)
+            )
+            share = shares[trial.judged]
+            members.append(Member(config, share, trial.temperature, f"member{place}-"))
+        average = Average(members)
+        return average.config, average.joined([trial.fit for trial in kept])
+
+    def _described(self, candidate: Candidate) -> dict[str, Any]:
+        kind = self._learner.whole.graph.manifest.kind
+        defaults = get_model_type(candidate.type, kind).propagation_defaults
+        options = {**defaults, **candidate.propagation}
+        return PropagationSpec(**options).model_dump(include={"filter", "hops"})
+
+    def _config(self, candidate: Candidate) -> TrainingConfig:
+        """The user's options, such as --direction and --l2, hold wherever they have a use."""
+        asked, manifest = self._asked, self._learner.whole.graph.manifest
+        unused = type_options() - get_model_type(candidate.type, manifest.kind).defaults.keys()
+        options = asked.spec.model_dump(exclude_unset=True, exclude=unused)
+        given = asked.propagation.model_dump(exclude_unset=True)
+        config = with_defaults(
+            PropagationSpec(**given | dict(candidate.propagation)),
+            ModelSpec(**options | {"type": candidate.type, **candidate.options}),
+            manifest.kind,
+            manifest.grouped,
+        )
+        return replace(config, loaded=self.loaded)
+
+    def _estimate(self, config: TrainingConfig, shape: Shape) -> float:
+        learner, manifest = self._learner, self._learner.whole.graph.manifest
+        seconds = work.fit_seconds(config, len(learner.train.train), shape.columns, shape.outputs)
+        if any(trial.config.same_features(config) for trial in self._trials):
+            return seconds
+        source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
+        return seconds + work.feature_seconds(config, source, shape.columns)
+
+    def _why_not(
+        self, candidate: Candidate, config: TrainingConfig, shape: Shape, seconds: float
+    ) -> str | None:
+        learner, now = self._learner, time.monotonic()
+        if not len(learner.sample):
+            return "no validation examples"
+        # A small first fit is mostly start-up, which says nothing of the machine's pace.
+        if now + seconds * min(self._seconds / self._work, 3) > self._deadline:
+            return "time budget"
+        if len(learner.sample) >= LEAST_TO_DROP and self._is_hopeless(candidate):
+            self._dropped.append(candidate)
+            return "like models are behind"
+        if (
+            config.library_bytes + config.working_bytes(shape)
+            > learner.context.budget.available_bytes
+        ):
+            return "memory"
+        limited = not candidate.essential and "time_budget" not in self._asked.spec.model_fields_set
+        if limited and self._work + seconds > max(FREE_SECONDS, WORK_FACTOR * self._essential_work):
+            return "too much work"
+        return None
+
+    def _is_hopeless(self, candidate: Candidate) -> bool:
+        everyone = [trial.judged for trial in self._trials]
+        behind = [trial.candidate for trial in self._trials if trial.judged.is_behind(everyone)]
+        return bool(candidate.follows) and all(
+            other in behind or other in self._dropped for other in candidate.follows
+        )
+
+    def _try(self, candidate: Candidate, config: TrainingConfig, record: dict[str, Any]) -> _Trial:
+        learner, task, targets = self._learner, self._task, self._learner.sample.targets
+        progress = Prefixed(learner.context.progress, candidate.type)
+        named = replace(learner, context=replace(learner.context, progress=progress))
+        fit, model_input = named.fit(config)
+        if fit.validation is None:
+            outputs = config.model_type.predict(model_input, fit.weights)
+            fit = replace(fit, validation=logits_of(learner.context, outputs, learner.sample.rows))
+        assert fit.validation is not None
+        temperature = task.temperature(fit.validation, targets)
+        judged = Judged.of(task, fit.validation / temperature, targets)
+        arrays: list[NDArray[Any]] = [
+            fit.validation,
+            judged.logits,
+            judged.example_metrics,
+            judged.losses,
+        ]
+        held = sum(array.nbytes for array in [*arrays, *fit.weights.values()])
+        self._learner = replace(learner, context=learner.context.holding(held))
+        return _Trial(candidate, config, fit, temperature, judged, record)
+
+
+def _complexity(trial: _Trial) -> tuple[int, bool]:
+    return _SIMPLICITY.get(trial.candidate.type, 0), trial.config.spec.label_features

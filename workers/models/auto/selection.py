@@ -1,0 +1,112 @@
+"""Which of the trained candidates are kept: the simplest good one, or the mean of a few."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hopline.workers.models.tasks.base import Codes, Logits, Metrics, Task
+
+RESAMPLES = 100
+MOST_MEMBERS = 4
+VOTES = 8
+"""An average is made of so many equal votes at most, of which one model may have several."""
+CLEARLY_BEHIND = 0.1
+"""As a share of the least validation loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """One model's logits for the validation examples, and how good they are."""
+
+    logits: Logits
+    """Calibrated, so that those of several models can be averaged."""
+    example_metrics: Metrics
+    losses: Metrics
+    score: float
+    cost: float
+
+    @classmethod
+    def of(cls, task: Task, logits: Logits, targets: Codes) -> Self:
+        example_metrics = task.example_metrics(logits, targets)
+        losses = task.losses(logits, targets).astype(np.float64)
+        return cls(
+            logits,
+            example_metrics,
+            losses,
+            task.score(example_metrics),
+            cost(task, logits, targets),
+        )
+
+    def excess_loss(self, other: "Judged", errors: float = 1) -> float:
+        """By how much its loss passes the other's, less so many standard errors of that."""
+        worse = self.losses - other.losses
+        return float(worse.mean() - errors * worse.std() / np.sqrt(len(worse)))
+
+    def is_behind(self, others: "list[Judged]") -> bool:
+        best = min(others, key=lambda one: one.losses.mean())
+        return self.excess_loss(best) > CLEARLY_BEHIND * float(best.losses.mean())
+
+
+def cost(task: Task, logits: Logits, targets: Codes) -> float:
+    """Of calibrated logits: their loss, or under --metric how far that is from 1."""
+    return (
+        task.validation_cost(logits, targets) if task.metric_given else task.loss(logits, targets)
+    )
+
+
+def keep(
+    judged: list[Judged], linear: set[Judged], task: Task, targets: Codes, seed: int
+) -> dict[Judged, float]:
+    """The share of each model that is kept. They are given from the simplest to the least simple.
+
+    A linear head is the fastest to serve and the best explained, so it yields to an average only
+    for a gain of two standard errors: an average is fitted to the validation examples, and so looks
+    better on them than it is.
+    """
+    if len(judged) == 1:
+        return {judged[0]: 1.0}
+    alone, shares = simplest(judged, task, seed), average(judged, task, targets)
+    logits = np.sum([share * one.logits for one, share in shares.items()], 0)
+    mean = Judged.of(task, logits / task.temperature(logits, targets), targets)
+    gains = mean.cost < alone.cost and (alone not in linear or alone.excess_loss(mean, 2) > 0)
+    return shares if gains else {alone: 1.0}
+
+
+def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
+    """The first that is within one standard error of the best one's score, and of its loss.
+
+    Errors are those of the paired differences. The loss sees gains that a count of hits misses.
+    """
+    best = max(judged, key=lambda one: (one.score, -one.cost))
+    count = len(best.losses)
+
+    def is_noise(one: Judged) -> bool:
+        if one is best:
+            return True
+        if one.excess_loss(best) > 0:
+            return False
+        rng = np.random.default_rng(seed)
+        draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
+        gaps = [
+            task.score(best.example_metrics[draw]) - task.score(one.example_metrics[draw])
+            for draw in draws
+        ]
+        return bool(best.score - one.score <= np.std(gaps))
+
+    return next(filter(is_noise, judged))
+
+
+def average(judged: list[Judged], task: Task, targets: Codes) -> dict[Judged, float]:
+    """Each member's share. Each vote goes to the model that helps most (Caruana et al., 2004)."""
+    votes: Counter[Judged] = Counter()
+    total, least, kept = np.zeros_like(judged[0].logits), np.inf, votes
+    for count in range(1, VOTES + 1):
+        allowed = judged if len(votes) < MOST_MEMBERS else list(votes)
+        costs = {one: cost(task, (total + one.logits) / count, targets) for one in allowed}
+        pick = min(costs, key=costs.__getitem__)
+        votes, total = votes + Counter([pick]), total + pick.logits
+        if costs[pick] < least * (1 - 1e-4):
+            least, kept = costs[pick], votes
+    return {one: count / kept.total() for one, count in kept.most_common()}
