@@ -198,27 +198,28 @@ class Client:
     # fmt: off
     @overload
     def score(
-        self, model: str, nodes: Any, edges: Any = ..., *, version: int | None = ...,
-        tables: Mapping[str, Any] | None = ..., frame: Literal[False] = ...,
+        self, model: str, nodes: Any = ..., edges: Any = ..., *, version: int | None = ...,
+        known: Any = ..., tables: Mapping[str, Any] | None = ..., frame: Literal[False] = ...,
     ) -> Predictions: ...
     @overload
     def score(
-        self, model: str, nodes: Any, edges: Any = ..., *, version: int | None = ...,
-        tables: Mapping[str, Any] | None = ..., frame: Literal[True],
+        self, model: str, nodes: Any = ..., edges: Any = ..., *, version: int | None = ...,
+        known: Any = ..., tables: Mapping[str, Any] | None = ..., frame: Literal[True],
     ) -> "DataFrame": ...
     # fmt: on
     def score(
         self,
         model: str,
-        nodes: Any,
+        nodes: Any = (),
         edges: Any = (),
         *,
+        known: Any = (),
         version: int | None = None,
         tables: Mapping[str, Any] | None = None,
         frame: bool = False,
     ) -> "Predictions | DataFrame":
-        """Predictions for new nodes. Each table is a list of dictionaries, a frame or Arrow."""
-        body = score_body(nodes, edges, tables)
+        """Predictions for new and `known` nodes. A table is dictionaries, a frame or Arrow."""
+        body = score_body(nodes, edges, tables, known)
         path = f"models/{check_name(model)}/score"
         answer = cast(Predictions, self._send("POST", path, body, version=version))
         return predictions_frame(answer) if frame else answer

@@ -132,10 +132,14 @@ def as_rows(table: Any, what: str) -> Sequence[Any]:
     return list(as_arrow(table, what).to_pylist())
 
 
-def score_body(nodes: Any, edges: Any, tables: Mapping[str, Any] | None) -> dict[str, Any]:
+def score_body(
+    nodes: Any, edges: Any, tables: Mapping[str, Any] | None, known: Any
+) -> dict[str, Any]:
     body: dict[str, Any] = {"nodes": as_rows(nodes, "nodes"), "edges": as_rows(edges, "edges")}
     if tables:
         body["tables"] = {name: as_rows(rows, name) for name, rows in tables.items()}
+    if again := as_rows(known, "known nodes"):
+        body["known"] = again
     return body
 
 

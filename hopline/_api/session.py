@@ -169,15 +169,19 @@ class Session:
     def score(
         self,
         model: str,
-        nodes: Any,
+        nodes: Any = (),
         edges: Any = (),
         *,
+        known: Any = (),
         tables: Mapping[str, Any] | None = None,
         version: int | None = None,
         max_edges: int = MAX_EDGES,
     ) -> Result:
-        """Predictions for new `nodes` with their `edges`: dictionaries, frames or Arrow tables."""
-        new = NewNodes.parse(score_body(nodes, edges, tables))
+        """Predictions for new `nodes` with their `edges`: dictionaries, frames or Arrow tables.
+
+        `known` nodes are scored again, with those edges and the columns that are given for them.
+        """
+        new = NewNodes.parse(score_body(nodes, edges, tables, known))
         limit = ExplainSpec.parse({"max_edges": max_edges}).max_edges
         return dict(from_json(self._answers(model, version).score(new, limit)))
 

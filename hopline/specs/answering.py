@@ -1,8 +1,8 @@
 """What may be asked of a model on request: scores for new nodes, explanations and rankings."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hopline.specs.base import Spec
 
@@ -14,12 +14,20 @@ FileFormat = Literal["parquet", "csv"]
 class NewNodes(Spec):
     """Nodes that aren't in the graph, as the rows that its tables would gain."""
 
-    nodes: list[dict[str, Any]] = Field(min_length=1, fail_fast=True)
+    nodes: list[dict[str, Any]] = Field(default=[], fail_fast=True)
     """Each has an `id` and raw columns. A column that is left out is missing."""
     edges: list[dict[str, Any]] = Field(default=[], fail_fast=True)
     """Each has a `source`, a `target`, and a `weight` unless that is 1."""
     tables: dict[str, list[dict[str, Any]]] = {}
     """For a model of linked tables: new rows of its other tables, by table."""
+    known: list[dict[str, Any]] = Field(default=[], fail_fast=True)
+    """Nodes that the graph has, to score again. Each has its `id`, and any columns that change."""
+
+    @model_validator(mode="after")
+    def _some_node(self) -> Self:
+        if not self.nodes and not self.known:
+            raise ValueError("Give at least 1 node, under nodes or under known.")
+        return self
 
 
 class ExplainSpec(Spec):

@@ -21,7 +21,7 @@ async def score(
 ) -> Response:
     """Predictions for nodes that aren't in the graph, as if they and their edges had been added."""
     backend = backend_of(request)
-    backend.check_batch(max([len(new.nodes), *map(len, new.tables.values())]))
+    backend.check_batch(max([len(new.nodes) + len(new.known), *map(len, new.tables.values())]))
     lookup, limit = await backend.served.get(name, version), backend.spec.max_edges
 
     def work() -> bytes:

@@ -17,6 +17,7 @@ from hopline.workers.graphs.changes import Changes, Update, Updated
 from hopline.workers.graphs.kinds import GRAPH_KINDS
 from hopline.workers.graphs.updaters import UPDATERS
 from hopline.workers.inference.applying import apply_model
+from hopline.workers.inference.recomputing import recompute
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 
@@ -139,6 +140,9 @@ def _updated_graph(
 
 def _score(context: Context, base: Model, updated: Updated) -> tuple[Trained, int]:
     """Also gives the number of predictions that were computed."""
+    touched = updated.touched
+    if touched is not None and (few := recompute(context, base, updated.graph, touched)):
+        return few
     scored = apply_model(context, base, updated.graph)
     return scored, scored.manifest.nodes
 

@@ -48,7 +48,7 @@ class Answers:
             raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
         if request.tables and "tables" not in self.lookup.manifest.input.options:
             raise self._refusal("has no linked tables. Give nodes and edges, and leave tables out.")
-        self.lookup.renderer.check_size(len(request.nodes))
+        self.lookup.renderer.check_size(len(request.nodes) + len(request.known))
         with np.errstate(over="ignore", invalid="ignore"):
             try:
                 scored = self._answerer.score(request, EdgeAllowance(max_edges, _APPLY))

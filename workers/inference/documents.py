@@ -31,6 +31,8 @@ class DocumentAnswers:
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """With the word statistics as trained, so no text changes another's prediction."""
+        if request.known:
+            raise InputError("A document is scored by its text alone. Give it under nodes.")
         if request.edges:
             raise InputError("A document is linked by its words. Leave the edges out.")
         nodes = [self._roles.sort(node) for node in request.nodes]

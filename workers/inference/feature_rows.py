@@ -40,13 +40,16 @@ class FeatureRows:
             self._labels = TrainingLabels.load(model.files, model.manifest.data)
             blocks += label_names(self._labels.names, self._spec)
         self.names = distinct(name for block in blocks for name in block)
+        least = 0 if is_linear(self._spec) else 1
+        self.hops = max(self._spec.hops, least, label_means.HOPS if self._labels else 0)
+        """How far a node's features look."""
 
     def of(self, centres: Centres, owners: Owners, allowance: EdgeAllowance) -> Factors:
         spec, linear, sections, labelled = self._spec, is_linear(self._spec), [], []
         if not linear:
             sections.append(centres.features.copy())
             self._columns.mark_rows(sections[0])
-        depth = max(0 if linear else max(spec.hops, 1), label_means.HOPS if self._labels else 0)
+        depth = (label_means.HOPS if self._labels else 0) if linear else self.hops
         for edges in centres.edges:
             rings = Rings.around(edges, centres.nodes, depth, allowance, merged=True)
             if linear:

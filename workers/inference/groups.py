@@ -37,7 +37,11 @@ class Pools:
         for place, group in enumerate(new.groups):
             if group is not None:
                 members.setdefault(group, []).append(place)
-        self._check_new([*members])
+        if not members:
+            raise InputError(
+                f"The model predicts for groups. Give the nodes a value of {quote(self._column)}."
+            )
+        self._check_new([group for group in new.groups[: len(new.ids) - len(new.known)] if group])
         subgroups = np.array(new.subgroups, object)
         return [*members], [self._split(np.array(own), subgroups[own]) for own in members.values()]
 
@@ -57,14 +61,10 @@ class Pools:
         return [places, *(places[subgroups == subgroup] for subgroup in self._subgroups)]
 
     def _check_new(self, ids: list[str]) -> None:
-        if not ids:
-            raise InputError(
-                f"The model predicts for groups. Give the nodes a value of {quote(self._column)}."
-            )
-        if (rows := self._groups.ids.find_text(ids)).max() >= 0:
+        if (rows := self._groups.ids.find_text(ids)).max(initial=-1) >= 0:
             raise InputError(
                 f"The graph already has a group {quote(ids[rows.argmax()])}. Look it up, or give "
-                "it new nodes with hopline apply."
+                "it new nodes with hopline update."
             )
 
 
@@ -78,9 +78,9 @@ class GroupAnswers(HeadAnswers):
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """A prediction for each group that the nodes name. Nodes of no group are neighbours."""
-        new = self._around.reader.read(request)
+        new = self._around.read(request)
         ids, members = self._pools.of_new(new)
-        pooled = self._pools.pooled(self._rows(new, allowance), members)
+        pooled = self._pools.pooled(self._rows(self._around.grown(new), allowance), members)
         return Scored(ids, self._head.logits(pooled), new.unknown)
 
     def _centres(self, row: int) -> tuple[Numbers, Values]:

@@ -12,9 +12,9 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
-from hopline.workers.inference.new_nodes import EncodedNodes, check_size
+from hopline.workers.inference.new_nodes import check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
-from hopline.workers.inference.surroundings import Surroundings
+from hopline.workers.inference.surroundings import Centres, Surroundings
 from hopline.workers.inference.table import Table
 from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.cancellation import checkpoint
@@ -37,6 +37,7 @@ class HeadAnswers:
         self._around, self._head = Surroundings(model), head
         self._graph, self._spec = self._around.graph, self._around.spec
         self.why_not_explainable = head.why_not_explainable
+        self.hops = self._spec.hops
         self._features = self._graph.features()
         self._chunk = lru_cache(_MAPPED_CHUNKS)(partial(self._features.read_chunk, mapped=True))
         weight = head.layers[0][0]
@@ -45,17 +46,12 @@ class HeadAnswers:
         self._projects = sections * outputs < features and not head.unit_rows
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        """f_p(S) X W_p is f_p(S) (X W_p), so whichever of X and X W is narrower is smoothed."""
-        new, outputs = self._around.reader.read(request), self._weights.shape[2]
-        if not self._projects:
-            logits = self._head.logits(self._rows(new, allowance))
-        else:
-            total = np.zeros((len(new.features), outputs))
-            for place, section in enumerate(self._smoothed(new, allowance)):
-                first = place * outputs % section.shape[1]
-                total += section[:, first : first + outputs]
-            logits = self._head.finish(total)
+        new = self._around.read(request)
+        logits = self._logits(self._around.grown(new), allowance)
         return Scored(new.ids, logits[: len(new.ids)], new.unknown)
+
+    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+        return self._logits(self._around.stored(rows), allowance)
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The logit is the bias plus f_p(S)[row, j] X[j, f] W_p[f], summed over p, j and f."""
@@ -87,14 +83,25 @@ class HeadAnswers:
         """The nodes whose propagated features make an example's row, and each pool's shares."""
         return np.array([row], np.int32), np.ones((1, 1))
 
-    def _rows(self, new: EncodedNodes, allowance: EdgeAllowance) -> Values:
-        """The new nodes' propagated features."""
-        check_size(len(new.features), len(self._head.layers[0][0]))
-        return np.hstack([*self._smoothed(new, allowance)])
+    def _logits(self, centres: Centres, allowance: EdgeAllowance) -> Floats:
+        """f_p(S) X W_p is f_p(S) (X W_p), so whichever of X and X W is narrower is smoothed."""
+        if not self._projects:
+            return self._head.logits(self._rows(centres, allowance))
+        outputs = self._weights.shape[2]
+        total = np.zeros((len(centres.nodes), outputs))
+        for place, section in enumerate(self._smoothed(centres, allowance)):
+            first = place * outputs % section.shape[1]
+            total += section[:, first : first + outputs]
+        return self._head.finish(total)
 
-    def _smoothed(self, new: EncodedNodes, allowance: EdgeAllowance) -> Iterator[Values]:
-        """The new nodes' rows of each section of the filter, of X or of that direction's X W."""
-        centres, features, sides = self._around.grown(new)
+    def _rows(self, centres: Centres, allowance: EdgeAllowance) -> Values:
+        """The centres' propagated features."""
+        check_size(len(centres.nodes), len(self._head.layers[0][0]))
+        return np.hstack([*self._smoothed(centres, allowance)])
+
+    def _smoothed(self, wanted: Centres, allowance: EdgeAllowance) -> Iterator[Values]:
+        """The centres' rows of each section of the filter, of X or of that direction's X W."""
+        centres, features, sides = wanted
         own = self._table.project(features)
         width = own.shape[1] // len(sides) if self._projects else own.shape[1]
         for side, edges in enumerate(sides):

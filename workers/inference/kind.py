@@ -1,10 +1,11 @@
 """What scoring and explaining need from a kind of graph. The kinds are listed in `kinds.py`."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hopline.specs.answering import NewNodes
+from hopline.workers.inference.kernels import Numbers
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.results import Contributions, Link, Scored
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 
 
 class Answerer(Protocol):
@@ -18,3 +19,14 @@ class Answerer(Protocol):
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions: ...
 
     def links(self, ids: list[str]) -> list[Link]: ...
+
+
+@runtime_checkable
+class Recomputer(Protocol):
+    """An answerer that can also score some of its graph's own nodes. `update` uses it."""
+
+    hops: int
+    """A node's logits depend on nothing that is further away."""
+
+    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+        """`rows` are sorted."""

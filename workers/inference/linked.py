@@ -31,6 +31,8 @@ class LinkedAnswers:
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         predict = self._tables.schema.predict
+        if request.known:
+            raise InputError("Linked tables take no known rows. Give the row under a new id.")
         if request.edges:
             raise InputError(
                 "Linked tables have no edges. Give each link as a column of its row, and new rows "

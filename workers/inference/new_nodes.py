@@ -1,7 +1,7 @@
 """A request's nodes and edges, read by the rules that read the graph's own tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -45,6 +45,13 @@ class EncodedNodes:
     groups: list[str | None]
     subgroups: list[str | None]
     """For each of `ids`, if the graph has groups."""
+    known: Numbers = field(default_factory=lambda: np.empty(0, np.int32))
+    """The stored rows of the last of `ids`, which the graph has already."""
+
+    def rows(self, stored: int) -> Numbers:
+        """The row of each of `features` in a graph that had `stored` nodes."""
+        fresh = np.arange(stored, stored + len(self.features) - len(self.known), dtype=np.int32)
+        return np.insert(fresh, len(self.ids) - len(self.known), self.known)
 
     def entries(self, direction: Direction, directed: bool) -> tuple[Numbers, Numbers, Factors]:
         """The rows, columns and weights that the edges add to an adjacency."""
@@ -64,11 +71,11 @@ class NewNodeReader:
         self._columns = {one.column: one for one in self._encoders.columns if one.type != "random"}
         self._grouping = [role for role in ("group", "part") if self._options.get(f"{role}_column")]
         roles = ["id", "label", "split", *self._grouping]
-        self._node_roles = Roles(graph, "nodes", roles, [*self._columns])
+        self.node_roles = Roles(graph, "nodes", roles, [*self._columns])
         self._edge_roles = Roles(graph, "edges", ["source", "target", "weight"], [])
 
     def read(self, request: NewNodes) -> EncodedNodes:
-        nodes = [self._node_roles.sort(node) for node in request.nodes]
+        nodes = [self.node_roles.sort(node) for node in request.nodes]
         edges = [self._edge_roles.sort(edge) for edge in request.edges]
         ids = unused_ids(self.ids, nodes)
         ends = [
@@ -80,7 +87,7 @@ class NewNodeReader:
         weights = np.array([_weight(edge, n) for n, edge in enumerate(edges, 1)], np.float32)
         kept = pairs.min(1) >= 0
         added = unknown if kept.all() else []
-        features = self._encode([*ids, *added], nodes + [{}] * len(added))
+        features = self.encode([*ids, *added], nodes + [{}] * len(added))
         grouping = (self._names(role, nodes) for role in ("group", "part"))
         return EncodedNodes(
             ids, features, pairs[kept, 0], pairs[kept, 1], weights[kept], unknown, *grouping
@@ -109,7 +116,7 @@ class NewNodeReader:
         rows[strangers] = [new.get(ends[end], -1) for end in strangers]
         return rows.reshape(-1, 2), unknown
 
-    def _encode(self, ids: list[str], nodes: list[Cells]) -> Factors:
+    def encode(self, ids: list[str], nodes: list[Cells]) -> Factors:
         check_size(len(ids), self._width)
         given = {name for node in nodes for role, name in node if role == "feature"}
         values = {
@@ -118,6 +125,8 @@ class NewNodeReader:
         }
         if not self._columns:
             values[self._encoders.columns[0].column] = from_texts(ids)
+        if not ids:
+            return np.empty((0, self._width), np.float32)
         try:
             return self._encoders.encode(values, np.empty((len(ids), self._width), np.float32))
         except BadValueError as error:
@@ -141,10 +150,10 @@ def check_size(nodes: int, features: int) -> None:
 
 def unused_ids(known: IdIndex, nodes: list[Cells]) -> list[str]:
     ids = new_ids([node.get(("id", "")) for node in nodes])
-    if (rows := known.find_text(ids)).max() >= 0:
+    if (rows := known.find_text(ids)).max(initial=-1) >= 0:
         raise InputError(
-            f"The graph already has a node {quote(ids[rows.argmax()])}. Look it up, or give "
-            "it new values with hopline apply."
+            f"The graph already has a node {quote(ids[rows.argmax()])}. Look it up, give it "
+            "under known to try other values, or change it with hopline update."
         )
     return ids
 

@@ -10,8 +10,8 @@ from hopline.workers.inference.groups import Pools
 from hopline.workers.inference.kernels import Factors, Numbers
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.new_nodes import check_size
-from hopline.workers.inference.results import Contributions, Link, Scored
-from hopline.workers.inference.surroundings import Centres, Surroundings
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.surroundings import Surroundings
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.propagate.names import pooled_names
 from hopline.workers.tables.arrow import from_numpy
@@ -24,18 +24,24 @@ class RowAnswers:
         self._model, self._head, self._around = model, head, Surroundings(model)
         self._rows = FeatureRows(model, self._around)
         self._pools = Pools(model) if model.manifest.grouped else None
-        self.why_not_explainable = head.why_not_explainable
+        self.why_not_explainable, self.hops = head.why_not_explainable, self._rows.hops
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        new, pools = self._around.reader.read(request), self._pools
+        new, pools = self._around.read(request), self._pools
         check_size(len(new.features), len(self._rows.names))
         ids, members = pools.of_new(new) if pools else (new.ids, [])
         # Nodes that --unknown-nodes add has made follow those that were asked about.
         added = new.unknown[: len(new.features) - len(new.ids)]
-        owners = [*new.groups, *[None] * len(added)] if pools else [*new.ids, *added]
+        fresh = len(new.ids) - len(new.known)
+        owners = (
+            [*new.groups[:fresh], *[None] * len(added)] if pools else [*new.ids[:fresh], *added]
+        )
         rows = self._rows.of(self._around.grown(new), owners, allowance)
         rows = pools.pooled(rows, members).astype(np.float32) if pools else rows[: len(ids)]
         return Scored(ids, self._head.logits(rows), new.unknown)
+
+    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+        return self._head.logits(self._rows.of(self._around.stored(rows), [], allowance))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         if self._pools:
@@ -57,5 +63,4 @@ class RowAnswers:
         found = FeatureSets(self._model.files).find(self._model.manifest.feature_set or "")
         if found and found.manifest.columns == len(self._rows.names):
             return found.values().read_rows(nodes)
-        own = self._around.graph.features().read_rows(nodes)
-        return self._rows.of(Centres(nodes, own, self._around.unchanged()), [], allowance)
+        return self._rows.of(self._around.stored(nodes), [], allowance)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models import Model
 from hopline.workers.inference.edges import GrownEdges, StoredEdges
 from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.workers.inference.known_nodes import KnownNodeReader
 from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
 from hopline.workers.inference.results import Link
 from hopline.workers.sparse.formulas import directions
@@ -37,18 +39,33 @@ class Surroundings:
     def reader(self) -> NewNodeReader:
         return NewNodeReader(self.graph, self.encoders)
 
+    @cached_property
+    def _known_reader(self) -> KnownNodeReader:
+        return KnownNodeReader(self.graph, self.encoders, self.reader)
+
+    def read(self, request: NewNodes) -> EncodedNodes:
+        new = self.reader.read(request)
+        return self._known_reader.add_to(new, request.known) if request.known else new
+
+    def stored(self, rows: Numbers) -> Centres:
+        """Nodes of the graph, as they are."""
+        return Centres(rows, self.graph.features().read_rows(rows), self.unchanged())
+
     def unchanged(self) -> list[GrownEdges]:
         return [GrownEdges.unchanged(self._edges(way)) for way in directions(self.spec)]
 
     def grown(self, new: EncodedNodes) -> Centres:
         """A request's nodes, in the graph with its edges added."""
         graph = self.graph.manifest
-        nodes, adding = graph.nodes + len(new.features), graph.options["duplicates"] == "sum"
+        nodes, adding = (
+            graph.nodes + len(new.features) - len(new.known),
+            graph.options["duplicates"] == "sum",
+        )
         edges = [
             GrownEdges.merged(self._edges(way), nodes, *new.entries(way, graph.directed), adding)
             for way in directions(self.spec)
         ]
-        return Centres(np.arange(graph.nodes, nodes, dtype=np.int32), new.features, edges)
+        return Centres(new.rows(graph.nodes), new.features, edges)
 
     def links(self, ids: list[str]) -> list[Link]:
         """The edges among some nodes, without loops, and each undirected pair once."""

@@ -40,6 +40,10 @@ class OutputDecoder(ABC):
         """The values that are stored and served."""
 
     @abstractmethod
+    def logits_of(self, values: Values) -> Values:
+        """Logits that `activate` turns into `values`, up to rounding."""
+
+    @abstractmethod
     def predicted(self, values: Values) -> list[Any]:
         """Each row's `field`."""
 
@@ -82,6 +86,9 @@ class ClassDecoder(OutputDecoder):
         ranked[:, place] = np.where(reached, np.inf, -np.inf)
         return super().chosen(ranked)
 
+    def logits_of(self, values: Values) -> Values:
+        return np.log(values)
+
     def predicted(self, values: Values) -> list[Any]:
         return [self.names[best] for best in self.chosen(values).tolist()]
 
@@ -100,6 +107,10 @@ class MultilabelDecoder(OutputDecoder):
 
     def decided(self, values: Values) -> NDArray[Any]:
         return np.asarray(values >= np.float32(self.threshold))
+
+    def logits_of(self, values: Values) -> Values:
+        with np.errstate(divide="ignore"):
+            return np.clip(np.log(values) - np.log1p(-values), LEAST_LOGIT, -LEAST_LOGIT)
 
     def predicted(self, values: Values) -> list[Any]:
         return list(self._labels(values).to_pylist())
@@ -122,6 +133,9 @@ class RegressionDecoder(OutputDecoder):
 
     def activate(self, logits: Values) -> Values:
         return np.expm1(logits) if self.log_target else logits
+
+    def logits_of(self, values: Values) -> Values:
+        return np.log1p(values) if self.log_target else values
 
     def predicted(self, values: Values) -> list[Any]:
         return list(self.columns(values)["value"].to_pylist())

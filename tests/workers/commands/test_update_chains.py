@@ -2,6 +2,7 @@
 
 import shutil
 from tempfile import TemporaryDirectory
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hopline
+from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.store import Store
 from hopline.workers.graphs.edge_list.update import patching
+from hopline.workers.inference import reach, recomputing
 from tests.changes import Ledger, predictions
 
 COUNTS = ("new_nodes", "new_edges", "changed", "gone_nodes", "gone_edges")
@@ -29,7 +32,7 @@ GRAPHS = st.fixed_dictionaries(
         "duplicates": st.sampled_from(["max", "sum"]),
     }
 )
-FILTERS = ["power", "ppr", "average", "stack"]
+FILTERS = ["power", "ppr", "average", "stack", "statistics"]
 
 
 def check_chain(seed, graph, days, options, compacts=False):
@@ -39,6 +42,10 @@ def check_chain(seed, graph, days, options, compacts=False):
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         # The files of so small a patch outweigh its base, so it would always be compacted.
         patch.setattr(patching, "PATCH_SHARE", patching.PATCH_SHARE if compacts else 100)
+        # Any change to so small a graph reaches a large share of it.
+        patch.setattr(recomputing, "PATCH_SHARE", recomputing.PATCH_SHARE if compacts else 100)
+        patch.setattr(reach, "MOST_NODES", 1)
+        patch.setattr(reach, "MOST_EDGES", 1000)
         daily = hopline.open(f"{folder}/daily", workers=1)
         daily.run("m", **ledger.start(120, 110), **reading, **options)
         whole = hopline.open(shutil.copytree(f"{folder}/daily", f"{folder}/whole"), workers=1)
@@ -66,13 +73,20 @@ def chains(draw):
         "hops": draw(st.integers(0, 3)),
         "direction": draw(st.sampled_from(["in", "out", "both"] if graph["directed"] else ["in"])),
         "l2": 0.001,
+        "label_features": draw(st.booleans()),
     }
-    return draw(st.integers(0, 1000)), graph, draw(DAYS), options, draw(st.booleans())
+    smoothing = {
+        "normalization": draw(st.sampled_from(get_args(Normalization))),
+        "self_loops": draw(st.sampled_from(get_args(SelfLoops))),
+    }
+    return draw(st.integers(0, 1000)), graph, draw(DAYS), options, smoothing, draw(st.booleans())
 
 
 def check_filter(name, chain):
-    seed, graph, days, options, compacts = chain
-    check_chain(seed, graph, days, options | {"filter": name}, compacts)
+    seed, graph, days, options, smoothing, compacts = chain
+    own = {"filter": name} | ({} if name == "statistics" else smoothing)
+    for result in check_chain(seed, graph, days, options | own, compacts):
+        assert result["features"] is None  # only what the changes reach was computed
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -1,0 +1,164 @@
+"""After an update that reaches few nodes: their predictions alone, as a patch on the others'."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import Array
+from hopline.storage.graphs import Graph
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models import Model, ModelDraft
+from hopline.storage.panels import block_rows
+from hopline.storage.patches import PATCH, PatchedArray, places_in
+from hopline.workers.inference.kind import Recomputer
+from hopline.workers.inference.kinds import ANSWERERS
+from hopline.workers.inference.neighbourhood import EdgeAllowance
+from hopline.workers.inference.reach import Reach, reach_of
+from hopline.workers.models.decoders import OutputDecoder, decoder_of
+from hopline.workers.models.remeasuring import metrics_of_predictions
+from hopline.workers.models.stage import Trained
+from hopline.workers.runtime.context import Context
+
+Rows = NDArray[np.int32]
+Values = NDArray[np.float32]
+
+PATCH_SHARE = 1 / 8
+"""Predictions are stored whole again once their patch has this share of the rows."""
+_TASK_EDGES = 1 << 22
+_BYTES_PER_EDGE = 48
+"""An edge that a task touches, with all that is held for the node at its far end."""
+_BYTES_PER_NODE = 32
+"""The starts, degrees and loops of both directions, which the tasks share."""
+_TASK_VALUES = 1 << 20
+
+
+class _TooManyEdgesError(Exception):
+    pass
+
+
+class _TaskAllowance(EdgeAllowance):
+    def spend(self, edges: int) -> None:
+        try:
+            super().spend(edges)
+        except InputError:
+            raise _TooManyEdgesError from None
+
+
+def recompute(
+    context: Context, base: Model, graph: Graph, touched: Rows
+) -> tuple[Trained, int] | None:
+    """The next version of `base` on `graph`, and how many predictions that took.
+
+    It is None where scoring every node is the only way, or the faster one.
+    """
+    old = base.manifest
+    on_new_graph = old.model_copy(update={"input": graph.manifest})
+    if old.grouped or old.smoothed:
+        return None
+    recomputer = ANSWERERS[graph.manifest.kind](Model(base.files, on_new_graph))
+    if not isinstance(recomputer, Recomputer):
+        return None
+    spec = PropagationSpec(**old.propagation)
+    reach = reach_of(graph, touched, spec.direction, recomputer.hops)
+    if reach is None or (values := _predict(context, recomputer, old, graph, reach)) is None:
+        return None
+    del recomputer
+    with context.store.draft() as data:
+        draft = ModelDraft(base.files, data)
+        draft.copy_what_was_learnt(base)
+        draft.copy_ids(graph)
+        merged = _Merged(base.predictions(), reach.rows, values)
+        under = _store(context, base, draft, merged, graph.manifest.nodes)
+        own: dict[str, Any] = {
+            "created": datetime.now(UTC),
+            "version": 0,
+            "job": context.job,
+            "data": data,
+            "base": under,
+            "nodes": graph.manifest.nodes,
+            "feature_set": None,
+            "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
+        }
+        manifest = on_new_graph.model_copy(update=own)
+        metrics = metrics_of_predictions(context, Model(base.files, manifest))
+    return Trained(manifest.model_copy(update={"metrics": metrics}), None), len(reach.rows)
+
+
+def _predict(
+    context: Context, recomputer: Recomputer, old: ModelManifest, graph: Graph, reach: Reach
+) -> Values | None:
+    """None if the nodes' neighbourhoods turn out too large for the budget."""
+    rows, outputs, nodes = reach.rows, len(old.classes), graph.manifest.nodes
+    width = max(graph.manifest.features * (2 * recomputer.hops + 2), outputs)
+    spare = context.budget.available_bytes - _BYTES_PER_NODE * nodes - 8 * len(rows) * outputs
+    fixed = 4 * nodes + 64 * _TASK_VALUES
+    at_once = min(context.cores, spare // (fixed + _BYTES_PER_EDGE * _TASK_EDGES // 4))
+    if at_once < 1:
+        return None
+    most = (spare // at_once - fixed) // _BYTES_PER_EDGE
+    wanted = min(most // 4, _TASK_EDGES, reach.edges.sum() / at_once + 1)
+    cuts = np.flatnonzero(np.diff(reach.edges.cumsum() // wanted)) + 1
+    cuts = np.union1d(cuts, np.arange(0, len(rows), max(_TASK_VALUES // width, 1)))
+    task = partial(_predict_rows, recomputer, decoder_of(old), most)
+    tasks = [partial(task, some) for some in np.split(rows, cuts) if len(some)]
+    try:
+        found = context.here().run("Scoring what changed", tasks, at_once)
+    except _TooManyEdgesError:
+        return None
+    return np.concatenate([np.empty((0, outputs), np.float32), *found])
+
+
+def _predict_rows(recomputer: Recomputer, decoder: OutputDecoder, most: int, rows: Rows) -> Any:
+    with np.errstate(all="ignore"):
+        logits = recomputer.stored_logits(rows, _TaskAllowance(most, "")).astype(np.float32)
+        values = decoder.activate(logits)
+    if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+        raise InputError(
+            "The outputs pass the range of float32. Check the day's values and weights."
+        )
+    return values
+
+
+@dataclass(frozen=True)
+class _Merged:
+    """The old predictions, with new `values` in the sorted `rows`."""
+
+    old: Array
+    rows: Rows
+    values: Values
+
+    def store(self, target: Array, block: int, rows: NDArray[Any] | None) -> None:
+        """`rows` are those that `target` holds, unless it holds all."""
+        span = target.span(block)
+        wanted = np.arange(span.start, span.stop) if rows is None else rows[span]
+        places = places_in(self.rows, wanted)
+        values = np.empty((len(wanted), target.shape[1]), np.float32)
+        values[places >= 0] = self.values[places[places >= 0]]
+        values[places < 0] = self.old.read_rows(wanted[places < 0])
+        target.write_chunk((block, 0), values)
+
+
+def _store(
+    context: Context, base: Model, draft: ModelDraft, merged: _Merged, nodes: int
+) -> str | None:
+    """Gives the prefix of the predictions that were patched, unless they were stored whole."""
+    old, outputs = merged.old, merged.old.shape[1]
+    whole, earlier = (old.base, old.rows) if isinstance(old, PatchedArray) else (old, merged.rows)
+    rows: Rows | None = np.union1d(earlier[earlier < nodes], merged.rows)
+    if rows is None or len(rows) + max(whole.shape[0] - nodes, 0) > PATCH_SHARE * nodes:
+        target = draft.create_predictions(nodes, outputs, block_rows(nodes, outputs))
+        rows, under = None, None
+    else:
+        patched = PatchedArray.over(whole, f"{draft.data}/{PATCH}/predictions", nodes)
+        target, under = patched.create_patch(rows), base.manifest.base or base.manifest.data
+    tasks = [partial(merged.store, target, block, rows) for block in range(target.grid[0])]
+    each = 4 * outputs * 4 * max(target.chunks[0], whole.chunks[0])
+    at_once = max(context.budget.available_bytes // (2 * each), 1)
+    context.here().run("Storing predictions", tasks, at_once)
+    return under
