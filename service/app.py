@@ -18,6 +18,7 @@ from hopline.service.replies import ReplyMiddleware
 from hopline.service.routes import (
     access,
     answers,
+    configs,
     diffs,
     graphs,
     jobs,
@@ -40,7 +41,19 @@ from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
-_ROUTES = (predictions, answers, rankings, jobs, uploads, graphs, models, diffs, access, probes)
+_ROUTES = (
+    predictions,
+    answers,
+    rankings,
+    jobs,
+    uploads,
+    configs,
+    graphs,
+    models,
+    diffs,
+    access,
+    probes,
+)
 _PROBLEM = {
     "description": "An RFC 9457 problem document",
     "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},

@@ -67,6 +67,14 @@ class Client:
             query = {"filename": path.name}
             return str(self._connection.send("POST", "/v1/uploads", query, content=file)["address"])
 
+    def init(
+        self, tables: str | Iterable[str], predict: str | None = None, **options: Any
+    ) -> Result:
+        """Guess a config for a folder of the server, or for the addresses that `upload` gave."""
+        given = {"folder": tables} if isinstance(tables, str) else {"uploads": [*tables]}
+        body = given | {"predict": predict} | options
+        return self._connection.send("POST", "/v1/configs", **as_json(body))
+
     def submit(
         self,
         kind: str | Mapping[str, Any],

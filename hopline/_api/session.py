@@ -70,6 +70,12 @@ class Session:
         """Ingest, propagate and train. `edges` and `nodes` are paths, frames or Arrow tables."""
         return self._execute(RunRequest, name, options)
 
+    def init(self, folder: Address, predict: str | None = None, **options: Any) -> Result:
+        """Guess a config for the tables in `folder`. `toml` is its text, and `out` a new file."""
+        from hopline._api.guessing import init
+
+        return init(folder, predict, **options)
+
     def ingest(self, graph: str, **options: Any) -> Result:
         """Read `edges` and `nodes` into a new version of `graph`."""
         return self._execute(IngestRequest, graph, options)

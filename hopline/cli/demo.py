@@ -1,4 +1,4 @@
-"""`hopline demo`: made-up customers and who knows whom, taken through a whole run."""
+"""`hopline demo`: made-up customers, as a graph or as linked tables, taken through a whole run."""
 
 import csv
 import io
@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from hopline.cli import demo_warehouse
 from hopline.cli.command import Command, Result
 from hopline.cli.computing import session_with_bars
 from hopline.cli.describe import describe_result
@@ -16,6 +17,7 @@ from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
 
 FOLDER = Path("hopline-demo")
+WAREHOUSE = FOLDER / "warehouse"
 CUSTOMERS = 2000
 FRIENDS = 5
 INTERESTS = ["books", "games", "garden", "sport"]
@@ -39,37 +41,51 @@ def demo_tables() -> dict[str, list[list[object]]]:
     return {"edges": edges, "nodes": nodes}
 
 
-def _save(name: str, rows: list[list[object]]) -> str:
-    path, text = FOLDER / f"{name}.csv", io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    content = text.getvalue().encode()
+def _save(path: Path, text: str) -> str:
+    content = text.encode()
     if path.exists() and path.read_bytes() != content:
         raise InputError(f"{path} has other content than the demo's. Move it, and try again.")
-    FOLDER.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return str(path)
 
 
+def _save_tables(folder: Path, tables: dict[str, list[list[object]]]) -> dict[str, str]:
+    files = {}
+    for name, rows in tables.items():
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+        files[name] = _save(folder / f"{name}.csv", text.getvalue())
+    return files
+
+
 def _add_arguments(parser: ArgumentParser) -> None:
+    meaning = "Make linked tables with times in place of a graph: customers, orders and tickets."
+    parser.add_argument("--tables", action="store_true", help=meaning)
     add_flags(parser, ComputeSpec)
 
 
 def _run(arguments: Namespace) -> Result:
-    files = {name: _save(name, rows) for name, rows in demo_tables().items()}
+    if arguments.tables:
+        files = _save_tables(WAREHOUSE, demo_warehouse.warehouse_tables())
+        files["config"] = _save(WAREHOUSE / "hopline.toml", demo_warehouse.CONFIG)
+        name, inputs, node = "churn", {"config": files["config"]}, "k1"
+        commands = ["top churn --count 5", "explain churn k1"]
+    else:
+        files = inputs = _save_tables(FOLDER, demo_tables())
+        name, node = "demo", "u1"
+        commands = ["predict demo u1 u2", "train demo --hops 0 --name no-graph"]
     with session_with_bars(arguments) as session:
-        result = session.run("demo", **files, **given_options(arguments))
+        result = session.run(name, **inputs, **given_options(arguments))
     store = f" --store {shlex.quote(arguments.store)}" if arguments.store else ""
-    following = [
-        f"hopline predict demo u1 u2{store}",
-        f"hopline train demo --hops 0 --name no-graph{store}",
-        f"hopline serve{store}",
-        "curl 'localhost:8000/v1/models/demo/predictions?node=u1'",
-    ]
+    following = [f"hopline init {WAREHOUSE} --predict checks"] if arguments.tables else []
+    following += [f"hopline {command}{store}" for command in [*commands, "serve"]]
+    following += [f"curl 'localhost:8000/v1/models/{name}/predictions?node={node}'"]
     return result | {"files": files, "next": following}
 
 
 def _describe(result: Result) -> Iterator[str]:
-    yield f"Wrote {' and '.join(result['files'].values())}"
+    *others, last = result["files"].values()
+    yield f"Wrote {', '.join(others)} and {last}"
     yield from describe_result(result)
     yield ""
     yield "Try next:"

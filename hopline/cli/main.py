@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hopline
-from hopline.cli import computing, demo, diff, explain, predict, serving, top, upkeep
+from hopline.cli import computing, demo, diff, explain, init, predict, serving, top, upkeep
 from hopline.cli.command import Command
 from hopline.errors import HoplineError, InputError
 from hopline.specs.compute import DEFAULT_STORE
 
 COMMANDS: list[Command] = [
     demo.COMMAND,
+    init.COMMAND,
     *computing.COMMANDS,
     predict.COMMAND,
     top.COMMAND,

@@ -32,10 +32,10 @@ class InputSandbox:
     def resolve(self, request: R) -> R:
         """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
         if isinstance(request, UpdateRequest):
-            return request.with_addresses(self._locate)
+            return request.with_addresses(self.locate)
         groups = {key: value for key, value in request if isinstance(value, GraphSpec)}
         return request.model_copy(
-            update={key: spec.with_addresses(self._locate) for key, spec in groups.items()}
+            update={key: spec.with_addresses(self.locate) for key, spec in groups.items()}
         )
 
     def check(self, address: str) -> None:
@@ -55,7 +55,8 @@ class InputSandbox:
                 "--data-root. Move it there, or send it to POST /v1/uploads."
             )
 
-    def _locate(self, address: str) -> str:
+    def locate(self, address: str) -> str:
+        """The full address. Raises if it is out of reach, or plainly missing."""
         if address.startswith(SCHEME):
             if not self.files.exists(key := upload_key(address)):
                 raise InputError(f"There is no upload at {address}. Upload the file again.")

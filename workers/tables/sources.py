@@ -145,6 +145,23 @@ def find_sources(address: str) -> list[Source]:
     return sources
 
 
+def list_folder(address: str) -> tuple[list[str], list[str]]:
+    """The names of the files and of the subfolders that a folder holds, but for hidden ones."""
+    readable.get()(address)
+    if address.startswith(_S3):
+        top = address.rstrip("/")
+        steps = {path[len(top) + 1 :].partition("/")[:2] for path in s3_sources.list_objects(top)}
+        found = sorted((name, bool(slash)) for name, slash in steps)
+    else:
+        try:
+            found = sorted((path.name, path.is_dir()) for path in Path(address).iterdir())
+        except OSError as error:
+            raise InputError(f"Can't list {address}: {error.strerror}. Name a folder.") from None
+    shown = [(name, is_folder) for name, is_folder in found if not _is_hidden(name)]
+    files = [name for name, is_folder in shown if not is_folder]
+    return files, [name for name, is_folder in shown if is_folder]
+
+
 def _current_files(table: str, paths: list[str]) -> list[Source]:
     """All of a Delta table, or what a glob or a partition's folder holds of its current files."""
     from hopline.workers.tables.formats.delta import ScannedTable, current_files  # it imports this

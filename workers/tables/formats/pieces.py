@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hopline.specs.columns import Decimal
 from hopline.storage.files import Files
-from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 
 Batch = dict[str, pa.Array]

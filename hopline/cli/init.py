@@ -1,0 +1,40 @@
+"""`hopline init`: a first config for a folder of linked tables."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from hopline.cli.command import Command, Result
+from hopline.cli.flags import add_flags, given_options
+from hopline.specs.guessing import InitSpec
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", help="Each file or subfolder is a table.")
+    parser.add_argument(
+        "--out", metavar="FILE", help="Write the config to this new file, with paths from there."
+    )
+    add_flags(parser, InitSpec)
+
+
+def _run(arguments: Namespace) -> Result:
+    from hopline._api.guessing import init
+
+    return init(arguments.folder, out=arguments.out, **given_options(arguments))
+
+
+def _describe(result: Result) -> Iterator[str]:
+    if "out" not in result:
+        yield from result["toml"].splitlines()
+        return
+    yield f"Wrote {result['out']}, with {len(result['doubts'])} guesses marked UNSURE. Then run:"
+    yield f"  hopline run NAME --config {shlex.quote(result['out'])}"
+
+
+COMMAND = Command(
+    "init",
+    "Print a config for the tables in a folder, with the ids, links and times that they suggest.",
+    _add_arguments,
+    _run,
+    _describe,
+)

@@ -1,0 +1,62 @@
+"""Which files of a folder are tables, and what each table is called."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hopline.errors import InputError
+from hopline.specs.tables import MAX_TABLES
+from hopline.workers.tables.sources import list_folder
+
+_SUFFIX = re.compile(r"(?i)(\.snappy|\.zstd)?\.(parquet|pq|csv|tsv|txt|json|jsonl|ndjson)(\.gz)?$")
+_NO_TABLE = re.compile(r"(?i)(readme|licen[cs]e|requirements|notes|changelog)\..*|hopline-store")
+_NUMBERED = re.compile(r"(.*?[^\W\d_])([-_. ]+(?:part[-_]?)?)\d[\d_.-]*")
+
+
+def tables_in(folder: str, address: str) -> dict[str, str]:
+    """Each table's path below `folder`, whose full address is `address`.
+
+    A subfolder is one table, and so are files such as `sales-01.csv` and `sales-02.csv`.
+    """
+    files, folders = list_folder(address)
+    files = [name for name in files if _SUFFIX.search(name) and not _NO_TABLE.fullmatch(name)]
+    series = defaultdict(list)
+    for name in files:
+        stem = _SUFFIX.sub("", name)
+        numbered = _NUMBERED.fullmatch(stem)
+        series[(numbered[1], numbered[2], name[len(stem) :]) if numbered else (name,)].append(name)
+    found, top = [], folder.rstrip("/")
+    for key, names in series.items():
+        if len(names) == 1:
+            found.append((table_name(names[0]), f"{top}/{names[0]}"))
+        else:
+            found.append((key[0], f"{glob.escape(f'{top}/{key[0]}{key[1]}')}[0-9]*{key[2]}"))
+    found += [(table_name(one), f"{top}/{one}") for one in folders if not _NO_TABLE.fullmatch(one)]
+    if not found:
+        raise InputError(f"{folder} holds no table. Put CSV, JSON Lines or Parquet files there.")
+    # Of a table that was saved twice, the Parquet file has the types.
+    return _within_limit(dict(sorted(found, key=lambda pair: pair[1].endswith(".parquet"))))
+
+
+def tables_of(addresses: Iterable[str]) -> dict[str, str]:
+    """Each file is a table, by its name."""
+    found: dict[str, str] = {}
+    for address in addresses:
+        if (name := table_name(address.rstrip("/").rpartition("/")[2])) in found:
+            raise InputError(f"Two files would both be the table {name!r}. Rename one.")
+        found[name] = address
+    return _within_limit(found)
+
+
+def table_name(file: str) -> str:
+    return _SUFFIX.sub("", file) or file
+
+
+def _within_limit(tables: dict[str, str]) -> dict[str, str]:
+    if len(tables) > MAX_TABLES:
+        raise InputError(
+            f"{len(tables):,} tables are past the limit of {MAX_TABLES}. Put the files of one "
+            "table in a folder of its own."
+        )
+    return dict(sorted(tables.items()))
