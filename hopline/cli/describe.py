@@ -5,6 +5,7 @@ from typing import Any
 
 from hopline.cli.command import Result
 from hopline.cli.describe_training import describe_candidates, describe_importance
+from hopline.cli.linked import describe_paths, describe_periods
 
 
 def describe_result(result: Result) -> Iterator[str]:
@@ -53,6 +54,9 @@ def describe_estimate(result: Result) -> Iterator[str]:
     yield f"Memory  {result['memory_mib']:,} MiB, of a budget of {result['budget_mib']:,} MiB"
     yield f"Disk    {result['disk_mib']:,} MiB"
     yield f"Tasks   {result['tasks']:,}"
+    if "paths" in result:
+        yield from describe_paths(result)
+    yield from (f"Warning: {warning}" for warning in result.get("warnings", []))
 
 
 def _report(graph: Result) -> Iterator[str]:
@@ -104,6 +108,7 @@ def _model(model: Result) -> Iterator[str]:
     for split, metrics in model["metrics"].items():
         figures = "  ".join(_figures(metrics, intervals=split == "test"))
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
+        yield from describe_periods(metrics)
     if model["positive"] is not None:
         cut = model["threshold"]
         given = "" if cut is None else f", given from a probability of {cut:.4g}"

@@ -16,5 +16,5 @@ def propagate(request: PropagateRequest, context: Context) -> dict[str, Any]:
     return {
         "graph": graph_summary(graph.manifest),
         "features": features.summary(),
-        "warnings": chosen.warnings,
+        "warnings": [*chosen.warnings, *stage.feature_warnings(graph, request.propagation)],
     }

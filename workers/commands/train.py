@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hopline.specs.propagation import PropagationSpec
 from hopline.specs.requests import RunRequest, TrainRequest
 from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
@@ -10,6 +11,8 @@ from hopline.workers.commands.like import options_like
 from hopline.workers.commands.publishing import judge, publish, result_of
 from hopline.workers.models import stage
 from hopline.workers.models.config import with_defaults
+from hopline.workers.models.leaks import find_leaks
+from hopline.workers.propagate.stage import feature_warnings
 from hopline.workers.runtime.context import Context
 
 
@@ -35,5 +38,7 @@ def train_on(
         "model": request.model.model_dump(mode="json", exclude_unset=True),
     }
     manifest = trained.manifest.model_copy(update={"requested": requested})
+    notes = [*(notes or []), *feature_warnings(graph, PropagationSpec(**manifest.propagation))]
+    notes += find_leaks(graph, manifest, trained.features)
     published = publish(context, judge(context, request, manifest, warn=False))
     return result_of(context.store, graph.manifest, trained.features, published, notes)

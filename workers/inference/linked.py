@@ -1,6 +1,7 @@
 """Scores of new rows of linked tables, and explanations by the features of their paths."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -8,14 +9,25 @@ from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models import Model
-from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, StoredTables, Tables, latest_now
+from hopline.storage.training_labels import TrainingLabels
+from hopline.workers.graphs.linked.stored import (
+    END_OF_TIME,
+    Rows,
+    StoredTables,
+    Tables,
+    latest_now,
+    take,
+)
 from hopline.workers.inference.linked_rows import GrownTables, NewRowReader
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.new_nodes import check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.propagate.linked.evaluate import Evaluator
+from hopline.workers.propagate.linked.label_walks import LabelWalks, label_path_names
 from hopline.workers.propagate.linked.rows import plan_features
+from hopline.workers.propagate.names import distinct
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.times import NEVER, Times
 
 
@@ -27,7 +39,11 @@ class LinkedAnswers:
         self._head, self.why_not_explainable = head, head.why_not_explainable
         self._tables = StoredTables.open(graph.files, graph.manifest.data)
         self._plan = plan_features(graph, PropagationSpec(**model.manifest.propagation))
-        self._ids = graph.ids()
+        self._ids, self._names, self._labels = graph.ids(), self._plan.selection.names, None
+        if model.manifest.options.get("label_features"):
+            self._labels = TrainingLabels.load(model.files, model.manifest.data)
+            blocks = label_path_names(self._tables.schema, self._labels.names)
+            self._names = distinct(chain(self._names, *blocks))
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         predict = self._tables.schema.predict
@@ -38,22 +54,23 @@ class LinkedAnswers:
                 "Linked tables have no edges. Give each link as a column of its row, and new rows "
                 'of other tables as "tables": {NAME: [...]}.'
             )
-        check_size(len(request.nodes), self._plan.selection.width)
+        check_size(len(request.nodes), len(self._names))
         others = request.tables.get(predict, [])
         grown = self._reader.read(request.tables | {predict: [*request.nodes, *others]})
         ids = [*grown.new[predict].ids][: len(request.nodes)]
-        rows = grown.new[predict].first + np.arange(len(ids), dtype=np.int32)
-        features = self._features(grown, rows, self._nows(grown, rows), allowance)
+        rows = (grown.new[predict].first + np.arange(len(ids))).astype(np.int32)
+        features = self._features(
+            grown, rows, self._nows(grown, rows), allowance, grown.new[predict].ids
+        )
         return Scored(ids, self._head.logits(features), grown.unknown)
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The only node is the row itself: the names of the features say where they come from."""
-        rows, nows = (values[row : row + 1] for values in self._tables.examples())
-        [features] = self._features(self._tables, rows, nows, allowance)
+        rows, nows = self._tables.examples()
+        [features] = self._features(self._tables, rows[[row]], nows[[row]], allowance, {})
         by_feature, bias = self._head.contributions(features, output)
         node, whole = self._ids.to_arrow()[row : row + 1], by_feature.sum(keepdims=True)
-        names = self._plan.selection.names
-        return Contributions(node, whole, np.zeros(1, np.int64), names, by_feature, bias)
+        return Contributions(node, whole, np.zeros(1, np.int64), self._names, by_feature, bias)
 
     def links(self, ids: list[str]) -> list[Link]:
         return []
@@ -63,9 +80,32 @@ class LinkedAnswers:
         return NewRowReader(self._graph, self._tables)
 
     def _features(
-        self, tables: Tables, rows: Rows, nows: Times, allowance: EdgeAllowance
+        self, tables: Tables, rows: Rows, nows: Times, allowance: EdgeAllowance, new: dict[str, int]
     ) -> Floats:
-        return self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, nows)
+        """`new` has the rows that a request adds to the predicted table, by id."""
+        values = self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, nows)
+        if not self._labels:
+            return values
+        now, places = int(self._plan.rounded(nows)[0]), partial(self._label_places, new)
+        walks = LabelWalks(tables, self._labels, places, now, allowance.spend)
+        return np.hstack([values, walks.features(rows)])
+
+    def _label_places(self, new: dict[str, int], rows: Rows) -> Rows:
+        """A request may bring back a training row that this version's tables no longer have."""
+        stored, absent = self._training_rows
+        places = take(stored, np.where(rows < len(stored), rows, -1), -1)
+        for id in new.keys() & absent.keys():
+            places[rows == new[id]] = absent[id]
+        return places
+
+    @cached_property
+    def _training_rows(self) -> tuple[Rows, dict[str, int]]:
+        """Each stored row's place among the training labels, and by id those that no row has."""
+        assert self._labels
+        stored = self._labels.places(self._graph)
+        absent = np.setdiff1d(np.arange(len(self._labels.codes)), stored)
+        ids = self._labels.ids.take(from_numpy(absent)).to_pylist()
+        return stored, dict(zip(ids, absent.tolist(), strict=True))
 
     def _nows(self, grown: GrownTables, rows: Rows) -> Times:
         """As they would be had the rows been in the tables of this version."""

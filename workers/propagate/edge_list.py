@@ -19,7 +19,7 @@ from hopline.workers.graphs.outline import Outline
 from hopline.workers.propagate.joining import Section
 from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.label_features import label_sections
-from hopline.workers.propagate.names import Blocks, filter_names
+from hopline.workers.propagate.names import Blocks, filter_names, label_names
 from hopline.workers.propagate.plan import Plan, Sizes, least_bytes
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
@@ -97,6 +97,12 @@ class EdgeListPropagator:
         values = self._fill(context, graph, spec, key, create)
         graph.files.remove(f"{key}/work")
         return values
+
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return []
+
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
+        return label_names(outputs, spec)
 
     def label_sections(
         self,

@@ -12,6 +12,7 @@ from hopline.storage.manifests import GraphManifest
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.propagate.joining import Section
+from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 
 
@@ -46,6 +47,12 @@ class Propagator(Protocol):
 
     def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
         """The same values under the prefix `key`, which the caller removes."""
+
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        """What the feature set leaves out."""
+
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
+        """Those of the label features. A graph that can have none is refused."""
 
     def label_sections(
         self,

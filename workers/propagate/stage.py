@@ -20,7 +20,7 @@ from hopline.storage.summaries import feature_set_summary
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.propagate.joining import join
 from hopline.workers.propagate.kinds import PROPAGATORS
-from hopline.workers.propagate.names import Blocks, distinct, label_names
+from hopline.workers.propagate.names import Blocks, distinct
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
@@ -122,7 +122,7 @@ def feature_count(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | 
     """The columns of the feature set. A kind of graph that has no feature sets is refused."""
     spec = effective(spec, graph.manifest)
     own = PROPAGATORS[graph.manifest.kind].feature_count(graph, spec)
-    return own + sum(map(len, _label_blocks(spec, labels)))
+    return own + sum(map(len, _label_blocks(graph, spec, labels)))
 
 
 def feature_names(
@@ -131,7 +131,7 @@ def feature_names(
     """A distinct name for each column of the feature set."""
     spec = effective(spec, graph.manifest)
     own = PROPAGATORS[graph.manifest.kind].feature_names(graph, spec)
-    return distinct(chain(own, *_label_blocks(spec, labels)))
+    return distinct(chain(own, *_label_blocks(graph, spec, labels)))
 
 
 def feature_blocks(
@@ -140,8 +140,12 @@ def feature_blocks(
     """A number for each column. One statistic of one column of the input has one number."""
     spec = effective(spec, graph.manifest)
     own = PROPAGATORS[graph.manifest.kind].feature_blocks(graph, spec)
-    sizes = np.array([*map(len, _label_blocks(spec, labels))], np.int64)
+    sizes = np.array([*map(len, _label_blocks(graph, spec, labels))], np.int64)
     return np.append(own, np.repeat(own.max() + 1 + np.arange(len(sizes)), sizes))
+
+
+def feature_warnings(graph: Graph, spec: PropagationSpec) -> list[str]:
+    return PROPAGATORS[graph.manifest.kind].warnings(graph, spec)
 
 
 def effective(spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
@@ -157,8 +161,9 @@ def _recipe(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) 
     return spec.model_dump() | {"filter": f"{spec.filter}+labels", "labels": labels.digest(graph)}
 
 
-def _label_blocks(spec: PropagationSpec, labels: TrainingLabels | None) -> Blocks:
-    return label_names(labels.names, spec) if labels else []
+def _label_blocks(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) -> Blocks:
+    propagator = PROPAGATORS[graph.manifest.kind]
+    return propagator.label_names(graph, spec, labels.names) if labels else []
 
 
 def _add_labels(

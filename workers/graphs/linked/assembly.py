@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from hopline._native import native
 from hopline.storage import arrays
@@ -158,7 +160,7 @@ def _digest(stored: TableFiles, ids: IdIndex) -> str:
     keys += [f"{stored.table(name)}/times" for name, table in schema.tables.items() if table.timed]
     keys += [f"{stored.link(number)}/targets" for number in range(len(schema.links))]
     digest = xxhash.xxh3_128(schema.model_dump_json().encode())
-    for values in (ids.offsets, ids.text, *map(stored.load, keys)):
+    for values in chain[NDArray[Any]]([ids.offsets, ids.text], map(stored.load, keys)):
         digest.update(repr(values.shape).encode())
         digest.update(values.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -84,7 +84,7 @@ def first_row(
 ) -> int | None:
     for span in slices(len(values)):
         if (passed := test(values[span])).any():
-            return span.start + int(passed.argmax())
+            return int(span.start + passed.argmax())
     return None
 
 

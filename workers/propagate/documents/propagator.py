@@ -37,6 +37,12 @@ class DocumentPropagator:
     def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> NoReturn:
         _refuse(graph)
 
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return []
+
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> NoReturn:
+        _refuse(graph)
+
     def label_sections(self, context: Context, graph: Graph, *_: object, **__: object) -> NoReturn:
         _refuse(graph)
 

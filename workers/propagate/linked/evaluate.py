@@ -36,10 +36,10 @@ _SECOND = 1_000_000
 
 
 class _Gathered(NamedTuple):
-    """A block's features of some rows: `matrix[index]`, and none where the index is -1."""
+    """A block's features of some rows: `matrix[places]`, and none where the place is -1."""
 
     matrix: NDArray[Any]
-    index: Rows
+    places: Rows
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ def _take_statistics(
     carried: NDArray[np.float64] | None,
     out: Matrix,
 ) -> None:
-    count, extremes, levels = len(gathered.index), wanted.has_extremes, [0]
+    count, extremes, levels = len(gathered.places), wanted.has_extremes, [0]
     # Totals of runs repay their cost once each member would be read a few times.
     if (bounds[:, -1] - bounds[:, 0]).sum() > 4 * count:
         while count := count >> kernels.RUN_BITS:

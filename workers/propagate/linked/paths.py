@@ -86,7 +86,7 @@ class Paths:
 
     def join_chains(self, table: str, came_by: int | None) -> list[tuple[int, ...]]:
         """The shortest first. Joining back along `came_by` would only lead to the same row."""
-        schema, chains, waiting = self._schema, [], deque([tuple[int, ...]()])
+        schema, chains, waiting = self._schema, list[tuple[int, ...]](), deque([tuple[int, ...]()])
         while waiting and len(chains) < MOST_JOIN_CHAINS:
             chains.append(joins := waiting.popleft())
             for link in schema.links_from(table_after(schema, table, joins)):

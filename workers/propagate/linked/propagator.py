@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,18 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.panels import block_rows, create_panels
+from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.linked.stored import Places, StoredTables
 from hopline.workers.graphs.outline import Outline
+from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.linked.cost import VALUES_A_SECOND, Cost
 from hopline.workers.propagate.linked.evaluate import WORK_BYTES, Evaluator
+from hopline.workers.propagate.linked.label_features import store_label_features
+from hopline.workers.propagate.linked.label_walks import label_path_names
 from hopline.workers.propagate.linked.rows import FeaturePlan, plan_features, round_down
 from hopline.workers.propagate.linked.selection import DEFAULT_WINDOWS, windows_of
+from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
@@ -115,8 +120,18 @@ class LinkedPropagator:
         _fill(context, graph, spec, target)
         return target
 
-    def label_sections(self, context: Context, graph: Graph, *_: object, **__: object) -> NoReturn:
-        raise InputError("--label-features is not available for linked tables. Leave it out.")
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
+        return label_path_names(self._plan(graph, spec).selection.schema, outputs)
+
+    def label_sections(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        labels: TrainingLabels,
+        work: str,
+    ) -> list[Section]:
+        return [Columns.of(store_label_features(context, graph, spec.time_step, labels, work))]
 
     def _plan(self, graph: Graph, spec: PropagationSpec) -> FeaturePlan:
         return plan_features(graph, self.effective(spec, graph.manifest))

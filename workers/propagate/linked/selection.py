@@ -21,6 +21,8 @@ MOST_HOPS = 8
 _LEAST_PART = 8
 """A wide column is left out rather than cut to fewer features than this."""
 _LISTED = 4096
+_HOP_DETOURS = 3
+"""A hop makes a feature as much less plain as so many joins or windows do."""
 _DELAYS = {
     Tier.NUMBERS: 0,
     Tier.EXTREMES: 1,
@@ -92,10 +94,14 @@ def select_features(schema: Schema, spec: PropagationSpec) -> Selection:
     paths = Paths(schema, windows_of(spec), spec.filter == "statistics", max(limit, _LISTED))
     every = [group for hops in range(spec.hops + 1) for group in paths.groups(schema.predict, hops)]
 
-    def turn(group: Group) -> tuple[bool, int]:
+    # Counts and numbers come first. Under the default limit they leave room for the other kinds.
+    reserved = limit if spec.max_features else (limit - len(schema.predicted.features)) // 2
+    numbers = (group for group in every if group.tier == Tier.NUMBERS)
+    first = {*sorted(numbers, key=lambda one: _HOP_DETOURS * one.hops + one.detours)[:reserved]}
+
+    def turn(group: Group) -> int:
         own = not group.hops and not group.first.joins
-        delay = 10 * group.hops + (0 if own else _DELAYS[group.tier])
-        return bool(spec.max_features) and group.tier != Tier.NUMBERS, delay
+        return -1 if group in first else 10 * group.hops + (0 if own else _DELAYS[group.tier])
 
     kept, room, left_out = [], limit, Counter[str]()
     for _, together in groupby(sorted(every, key=lambda one: (turn(one), one.detours)), key=turn):
