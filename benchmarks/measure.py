@@ -37,7 +37,7 @@ def run_python(*arguments: object, cwd: Path | None = None) -> Run:
             if time.perf_counter() - listed > 1:  # listing children reads all of /proc
                 with suppress(psutil.NoSuchProcess):
                     tree, listed = [process, *process.children(True)], time.perf_counter()
-            peak = max(peak, sum(_anonymous_kib(member.pid) for member in tree))
+            peak = max(peak, sum(anonymous_kib(member.pid) for member in tree))
             time.sleep(POLL_SECONDS)
         seconds = time.perf_counter() - start
         output.seek(0), log.seek(0)
@@ -50,7 +50,7 @@ def run_hopline(*arguments: object, checkout: Path | None = None) -> Run:
     return run_python("-m", "hopline", *arguments, "--json", cwd=checkout)
 
 
-def _anonymous_kib(pid: int) -> int:
+def anonymous_kib(pid: int) -> int:
     with suppress(OSError):
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
         return sum(int(x.split()[1]) for x in lines if x.startswith(("RssAnon", "RssShmem")))
