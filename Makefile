@@ -28,11 +28,12 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
-# Needs Chromium: on PATH, or named by CHROMIUM.
+# Needs Chromium and Firefox: on PATH, or named by CHROMIUM and FIREFOX.
 test-browser: $(INSTALLED)
 	$(BIN)/pytest -m browser
 
-# Needs postgres, weed and docker-compose: in .servers, as `make servers` leaves them, or on PATH.
+# Needs Chromium, and postgres, weed and docker-compose: in .servers, as `make servers` leaves
+# them, or on PATH.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -m cluster
 

@@ -1,6 +1,7 @@
 // Building the page. A string always becomes a text node, so users' text is never markup.
 
 const SVG = "http://www.w3.org/2000/svg";
+const LONG_WORD = /\S{26}/;
 
 function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
@@ -83,7 +84,11 @@ export function table(label, columns, records, limit = Infinity) {
   const body = el("tbody");
   const row = (record) =>
     el("tr", null, columns.map(({ cell, kind }) => el("td", { class: kind }, cell(record))));
-  const show = () => fill(body, records.slice(0, limit).map(row));
+  function show() {
+    fill(body, records.slice(0, limit).map(row));
+    body.classList.toggle("long-names", [...body.rows].some(({ cells }) => LONG_WORD.test(cells[0].textContent)));
+    return body;
+  }
   const titles = columns.map(({ title, kind, sort }, place) => el("th", { scope: "col", class: kind },
     sort ? el("button", { type: "button", class: "bare sorts", onclick: () => sortBy(place) }, title) : title));
 

@@ -88,7 +88,7 @@ function confusion({ labels, counts }) {
     }));
   };
   return el("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Confusion matrix" },
-    el("table", { class: "matrix" },
+    el("table", { class: numbered ? "matrix numbered" : "matrix" },
       el("thead", null, el("tr", null, el("th", { scope: "col" }, "True class"), labels.map(columnName))),
       el("tbody", null, counts.map(row))));
 }

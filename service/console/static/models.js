@@ -58,7 +58,7 @@ export async function modelPage(view) {
   shown.follow(outage);
   return [
     heading(model.name, [shown.label(), ` · ${model.type}, ${model.task} · on `, graph],
-      jobButton("Apply to new data", shown.job("apply")), jobButton("Train", shown.trainingJob())),
+      jobButton("Add a day's changes", shown.updateJob()), jobButton("Apply to new data", shown.job("apply")), jobButton("Train", shown.trainingJob())),
     outage, damageNotices(model.damage),
     await Promise.all(CARDS.map((make) => make(shown, view))),
   ];

@@ -51,6 +51,11 @@ export class ShownVersion {
     return { kind, name: this.model.name, version: this.model.version };
   }
 
+  /** The live version is not named, so that the server objects if a newer update is held back. */
+  updateJob() {
+    return { ...this.job("update"), ...(this.isLive && { version: undefined }) };
+  }
+
   /** The body of a job that trains the next version as this one was trained. */
   trainingJob() {
     const { name, graph, requested } = this.model;

@@ -1,11 +1,9 @@
-import os
-import shutil
-
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import hopline
 from hopline.cli.demo import demo_tables
-from tests.service.console.steps import serve, write
+from tests.service.console.steps import installed, serve, write
 
 WIDE, NARROW = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
 
@@ -47,17 +45,12 @@ def idle(own_folder, session):
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import expect, sync_playwright
-
-    names = [os.environ["CHROMIUM"]] if "CHROMIUM" in os.environ else ["chromium", "google-chrome"]
-    found = next(filter(None, map(shutil.which, names)), None)
-    if not found:
-        pytest.fail("Chromium is missing: install it, or give its path in CHROMIUM")
+    chromium = installed("CHROMIUM", "chromium", "google-chrome")
     expect.set_options(timeout=30_000)
     # No name resolves, so the pages are shown to work offline.
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=[offline, "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])
 
 
 @pytest.fixture

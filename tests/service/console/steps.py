@@ -1,6 +1,8 @@
 """What the console's tests do again and again."""
 
 import csv
+import os
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -10,6 +12,11 @@ from tests.servers import Api
 TOKEN, READ_TOKEN = "full-token-1234", "read-token-1234"
 MARKUP = "<img src=x onerror=alert(1)>"
 JOB = {"timeout": 300_000}
+
+
+def installed(variable, *names):
+    found = next(filter(None, map(shutil.which, [os.environ.get(variable, ""), *names])), None)
+    return found or pytest.fail(f"{names[0]} is missing: install it, or name it in {variable}")
 
 
 def write(path, rows):

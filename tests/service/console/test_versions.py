@@ -53,6 +53,17 @@ def test_apply_takes_the_version_on_screen(page, idle, folder, fits):
     assert (body["kind"], body["version"], body["live"]) == ("apply", 1, True)
 
 
+@pytest.mark.parametrize(("shown", "named"), [(1, 1), (2, None)])
+def test_a_days_changes_build_on_the_version_on_screen(page, idle, folder, fits, shown, named):
+    enter(page, idle, f"models/m?version={shown}")
+    page.get_by_role("link", name="Add a day's changes").click()
+    field(page, "Edges to remove").set_input_files(folder / "edges.csv")
+    field(page, "Store it, and decide later").check()
+    fits("update")
+    body = submitted(page, idle)
+    assert (body["kind"], body.get("version"), len(body["remove_edges"])) == ("update", named, 1)
+
+
 def test_train_starts_from_the_versions_options_and_asks_whether_to_go_live(page, idle, fits):
     enter(page, idle, "models/m?version=1")
     page.get_by_role("link", name="Train", exact=True).click()
