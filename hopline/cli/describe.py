@@ -80,7 +80,9 @@ def _graph(graph: Result) -> Iterator[str]:
 
 def _features(features: Result) -> Iterator[str]:
     spec, made = features["propagation"], "reused" if features["reused"] else "computed"
-    how = f"hops {spec['hops']}, filter {spec['filter']}, normalization {spec['normalization']}"
+    how = f"hops {spec['hops']}, filter {spec['filter']}"
+    if not spec["filter"].startswith("statistics"):
+        how += f", normalization {spec['normalization']}"
     yield f"Features {made}: {features['columns']:,} columns ({how})"
     yield f"  {features['url']}"
 
