@@ -15,6 +15,7 @@ ifndef TORCH_INDEX
 endif
 	$(BIN)/pip install --quiet --constraint constraints.txt $(TORCH_INDEX:%=--no-deps --index-url %) torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q hopline service storage workers
 	touch $@
 
 demo: $(INSTALLED)

@@ -54,7 +54,7 @@ def main() -> None:
     graphs.DATA.mkdir(parents=True, exist_ok=True)
     saved = graphs.DATA / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
-    if {"runs", "workers", "budgets"} & set(arguments.parts):
+    if {"runs", "start", "workers", "budgets"} & set(arguments.parts):
         processes.compile_kernels()
     for part in arguments.parts:
         for name in [name for name in PARTS[part] if name in (arguments.graphs or [name])]:

@@ -1,5 +1,6 @@
 """Whole commands: beside the peers, on one core and on two, and within a memory budget."""
 
+import compileall
 import math
 import shutil
 import sys
@@ -42,8 +43,10 @@ def _figures(run: Run) -> Figures:
 
 
 def compile_kernels() -> None:
-    """numba compiles once for an install, and that is not timed."""
-    for checkout in (None, release.worktree()):
+    """Python and numba compile once for an install, and that is not timed."""
+    for checkout in (Path.cwd(), release.worktree()):
+        for folder in ("hopline", "service", "storage", "workers"):
+            compileall.compile_dir(checkout / folder, quiet=1)
         _whole_run(graphs.table_options("reddit2x0.2"), checkout)
 
 

@@ -14,6 +14,7 @@ from hopline.cli.describe import (
     describe_update,
 )
 from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings, given_options
+from hopline.cli.startup import load_commands
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
@@ -48,6 +49,7 @@ _FILES: dict[type[BaseRequest], tuple[str, str]] = {
 
 @contextmanager
 def session_with_bars(arguments: Namespace) -> Iterator["Session"]:
+    load_commands()
     from hopline._api.session import Session
     from hopline.cli.bars import Bars
     from hopline.storage.store import Store
