@@ -38,12 +38,13 @@ def frozen(values: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
-    """Ask for the cache line at `address`. Any address will do: a prefetch never faults."""
+def emit_prefetch(builder: Any, address: Any, level: int = 1) -> None:
+    """Ask for the line at `address` in a level of the cache. A prefetch never faults."""
     i32 = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), i32(0), i32(3), i32(1)])
+    line, locality = builder.bitcast(address, cgutils.voidptr_t), i32(4 - level)
+    builder.call(function, [line, i32(0), locality, i32(1)])
 
 
 @instruction

@@ -23,8 +23,11 @@ LANES = 8
 """A panel's width is a multiple of this."""
 RUN = 128
 """The longest float32 sum. A longer row is summed in runs, and the runs in float64."""
-LINES_AHEAD = 48
-"""The cache lines that are asked for before they are needed."""
+LINES_AHEAD = 256
+"""The cache lines that are asked for before they are needed. Most are in the cache already, so it
+takes this many to keep the memory busy with the others."""
+PREFETCH_LEVEL = 2
+"""The second level of the cache can wait for several times as many lines as the first."""
 
 _I64 = ir.IntType(64)
 
@@ -72,7 +75,7 @@ class _Emitter:
         with cgutils.for_range(b, stop, start=start) as loop:
             later = source(self.least(b.add(loop.index, ahead), last_edge))
             for column in range(0, self.width, 16):
-                emit_prefetch(b, self.address(panel, later, column))
+                emit_prefetch(b, self.address(panel, later, column), PREFETCH_LEVEL)
             term = self.load(panel, source(loop.index))
             if weights is not None:
                 term = self.times(term, b.load(b.gep(weights, [loop.index])))

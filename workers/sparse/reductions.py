@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from hopline._native import emit_prefetch, instruction, native
 from hopline.specs.model import Pooling
+from hopline.workers.sparse.kernel import PREFETCH_LEVEL
 
 Totals = NDArray[np.float64]
 """Rows by running totals by columns."""
@@ -30,7 +31,7 @@ SUM, WEIGHT, FIRST, OFFSETS, SQUARES, COUNT, LEAST, GREATEST = range(8)
 MEAN_TOTALS, SPREAD_TOTALS = 2, 8
 LARGEST = float(np.finfo(np.float32).max)
 
-_EDGES_AHEAD = 24
+_EDGES_AHEAD = 96
 _SPREAD_LANES = 8
 _I64 = ir.IntType(64)
 
@@ -129,7 +130,7 @@ def _row_reduction(
         with cgutils.for_range(b, stop, start=start) as loop:
             later = b.add(loop.index, _I64(_EDGES_AHEAD))
             later = b.select(b.icmp_signed("<", later, indices.nitems), later, loop.index)
-            emit_prefetch(b, vector_at(panel.data, source(later)))
+            emit_prefetch(b, vector_at(panel.data, source(later)), PREFETCH_LEVEL)
             with b.if_then(b.icmp_signed("!=", source(loop.index), itself), likely=True):
                 value = b.load(vector_at(panel.data, source(loop.index)), align=4)
                 value = value if value.type == double else b.fpext(value, double)
