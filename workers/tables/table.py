@@ -16,6 +16,7 @@ from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.formats.byte_ranges import parse_files
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.names import find_ends, fold, list_names
@@ -192,13 +193,10 @@ def open_table(
     context: "Context", prefix: str, address: str, sources: list[Source], expected: Expected
 ) -> Table:
     """Parse the files of one table, with `prefix` in the store's scratch for their pieces."""
-    files = context.store.files
-    tasks = [
-        partial(plan_file(source, expected), PieceWriter(files, f"{prefix}/{number}"))
-        for number, source in enumerate(sources)
-    ]
-    stage = f"Opening {expected.title}"
-    parsed = context.run(stage, tasks, context.budget.tasks_at_once(0, TASK_BYTES, "read files"))
+    parsers = [plan_file(source, expected) for source in sources]
+    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read files")
+    run = partial(context.run, f"Opening {expected.title}", at_once=at_once)
+    parsed = parse_files(run, parsers, PieceWriter(context.store.files, prefix))
     pairs = expected.spec if expected.pairs else None
     return Table.from_files(address, list(zip(sources, parsed, strict=True)), pairs)
 

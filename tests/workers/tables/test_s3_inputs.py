@@ -12,6 +12,7 @@ import pytest
 
 import hopline
 from hopline.storage import s3_client
+from hopline.workers.tables.formats import byte_ranges
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -89,3 +90,9 @@ def test_a_refusal_at_any_request_points_to_the_keys(s3):
 def test_a_short_outage_is_waited_out(s3):
     clean = ingest(s3, "edges.parquet")
     assert ingest(s3, "edges.parquet", "hang up", range(clean - 1, clean + 4)) == clean + 5
+
+
+def test_a_large_text_file_is_read_in_ranges(s3, monkeypatch):
+    monkeypatch.setattr(byte_ranges, "RANGE_BYTES", 100)
+    (s3.folder / "long.csv").write_text("source,target\n" + "0,1\n" * 100 + "1,2\n")
+    assert ingest(s3, "long.csv") > ingest(s3, "edges.csv", failing=[])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from hopline.errors import InputError
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats import quotes
+from hopline.workers.tables.formats.byte_ranges import RangedParser, byte_ranges
 from hopline.workers.tables.formats.dialect import COMMENT, SPACES, Dialect, find_dialect, is_marked
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import MAX_LINE, Lines, open_lines
@@ -41,7 +43,19 @@ def plan_delimited(source: Source, expected: Expected) -> Parser:
                 "lines. Remove them."
             )
     warnings = [*_konect_warnings(source.address, head, expected)]
-    return partial(_parse, source, expected.spec.encoding, dialect, expected.pairs, warnings)
+    parse = partial(_parse, source, expected.spec.encoding, expected.pairs)
+    whole = partial(parse, dialect, warnings, None)
+    first, *later = byte_ranges(source, expected.spec.encoding)
+    if dialect is None or not later or _has_open_quote(head, dialect):
+        return whole
+    without_header = replace(dialect, skip=0, titles=0)
+    rest = [partial(parse, without_header, [], span) for span in later]
+    return RangedParser(whole, [partial(parse, dialect, warnings, first), *rest])
+
+
+def _has_open_quote(head: str, dialect: Dialect) -> bool:
+    """Where fields have several lines, a range would likely start inside one."""
+    return dialect.quote != "none" and any(line.count('"') % 2 for line in head.split("\n"))
 
 
 def _konect_warnings(address: str, head: str, expected: Expected) -> Iterator[str]:
@@ -58,14 +72,15 @@ def _konect_warnings(address: str, head: str, expected: Expected) -> Iterator[st
 def _parse(
     source: Source,
     encoding: str,
-    dialect: Dialect | None,
     pairs: bool,
+    dialect: Dialect | None,
     warnings: list[str],
+    span: range | None,
     writer: PieceWriter,
 ) -> ParsedFile:
     if dialect is None:
         return ParsedFile([], [], sparse=True)
-    with open_lines(source, encoding) as lines:
+    with open_lines(source, encoding, span) as lines:
         cutter = _Cutter(lines, dialect)
         cutter.skipped["title"] = dialect.titles
         text = lines.chunk().split("\n", dialect.skip)[-1] or lines.chunk()
@@ -81,6 +96,7 @@ def _parse(
         decimal=dialect.decimal,
         skipped=cutter.skipped,
         warnings=(*warnings, *cutter.warnings[:1]),
+        last_row=first - 1,
     )
 
 

@@ -14,8 +14,8 @@ CHUNK = 1 << 21
 
 
 class Lines:
-    def __init__(self, source: Source, file: TextIO) -> None:
-        self.address, self._file, self._started = source.address, file, False
+    def __init__(self, source: Source, file: TextIO, started: bool = False) -> None:
+        self.address, self._file, self._started = source.address, file, started
 
     def read(self, size: int) -> str:
         """Up to `size` characters. Every line ends in \\n, however the file ends them."""
@@ -43,10 +43,12 @@ class Lines:
 
 
 @contextmanager
-def open_lines(source: Source, encoding: str) -> Iterator[Lines]:
+def open_lines(source: Source, encoding: str, span: range | None = None) -> Iterator[Lines]:
+    """The whole file, or the bytes `span` of one that is not compressed."""
     with source.stream() as stream:
+        part = stream.get_stream(span.start, len(span)) if span else stream
         try:
-            yield Lines(source, io.TextIOWrapper(stream, encoding))
+            yield Lines(source, io.TextIOWrapper(part, encoding), bool(span and span.start))
         except UnicodeError as error:
             reason = getattr(error, "reason", error)
             raise InputError(

@@ -56,6 +56,8 @@ class ParsedFile:
     """The columns that are known to hold lists."""
     unpaired: list[Piece] = field(default_factory=list)
     """In a file of pairs, ids that it names though they may be in no pair. Both ends hold them."""
+    last_row: int = 0
+    """The number of a text file's last row, with the header and empty lines counted."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class ScratchPiece:
     key: str
     rows: int
     start: int = 0
+    rows_before: int = 0
+    """Those of the file that lie before the range of bytes that this piece comes from."""
 
     def load(self) -> pa.Table:
         options = pa.ipc.IpcReadOptions(use_threads=False)
@@ -80,7 +84,7 @@ class ScratchPiece:
             yield len(batch), dict(zip(names, batch.columns, strict=False))
 
     def row_number(self, offset: int) -> int:
-        return int(self.load()[""][offset].as_py())
+        return self.rows_before + int(self.load()[""][offset].as_py())
 
     def cut(self, offsets: range) -> list[Piece]:
         spans = pairwise(sorted({0, *offsets, self.rows}))
