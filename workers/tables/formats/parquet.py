@@ -15,6 +15,7 @@ from hopline.errors import InputError
 from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats import column_bands
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.long_lists import has_huge_list
 from hopline.workers.tables.formats.names import check_names, find_name
@@ -30,6 +31,7 @@ from hopline.workers.tables.sources import Source
 
 _PIECE_ROWS = 1 << 18
 _PIECE_BYTES = 64 << 20
+_BATCH_COLUMN_BYTES = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class RowGroups:
     rows: int
     sizes: dict[str, int]
     """About how many bytes each column decodes to."""
+    open_bytes: dict[str, int]
+    """What Arrow holds while it reads each column."""
     overlong: frozenset[str]
     """The columns that have a list past the limit."""
     intervals: frozenset[str]
@@ -55,10 +59,8 @@ class RowGroups:
                     f"{self.source.address}: the lists of column {quote(name)} are past the limit "
                     f"of {MAX_FEATURES:,} values. Shorten them, or give --ignore-column."
                 )
-        size = sum(self.sizes[name] for name in names)
-        rows = max(min(most_rows, BATCH_BYTES * self.rows // max(size, 1)), 1)
         start = self.first
-        for size, batch in self._batches(names, rows):
+        for size, batch in self._batches(names, most_rows):
             for name in self.intervals.intersection(names):
                 batch[name] = _interval_days(batch[name])
             if index:
@@ -67,13 +69,34 @@ class RowGroups:
             start += size
             yield size, batch
 
-    def _batches(self, names: list[str], rows: int) -> Iterator[tuple[int, Batch]]:
+    def _batches(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         if not names:
-            yield from ((min(rows, self.rows - start), {}) for start in range(0, self.rows, rows))
+            starts = range(0, self.rows, most_rows)
+            yield from ((min(most_rows, self.rows - start), {}) for start in starts)
             return
+        # A batch costs some microseconds for each column, so one of many columns may be larger.
+        size = max(BATCH_BYTES, _BATCH_COLUMN_BYTES * len(names))
+        rows = min(most_rows, self._rows_in(size, names))
+        bands = column_bands.into_bands(names, self.open_bytes)
         with _opened(self.source) as (file, _):
-            for batch in file.iter_batches(rows, self.groups, names, use_threads=False):
+            if len(bands) == 1:
+                batches = file.iter_batches(rows, self.groups, names, use_threads=False)
+            else:
+                batches = self._by_bands(file, bands, rows)
+            for batch in batches:
                 yield len(batch), {name: batch.column(name) for name in names}
+
+    def _by_bands(
+        self, file: pq.ParquetFile, bands: list[list[str]], rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        # The bands' batches end at the same rows, or the table would have many short ones.
+        step = min(self._rows_in(BATCH_BYTES, band) for band in bands)
+        parts = (file.iter_batches(step, self.groups, band, use_threads=False) for band in bands)
+        yield from column_bands.side_by_side(parts).to_batches(rows)
+
+    def _rows_in(self, size: int, names: list[str]) -> int:
+        """How many rows of these columns decode to `size` bytes."""
+        return max(size * self.rows // max(sum(self.sizes[name] for name in names), 1), 1)
 
     def row_number(self, offset: int) -> int:
         return self.first + offset + 1
@@ -112,14 +135,16 @@ def _pieces(
     leaves = [(path[0], file.schema.column(at)) for at, path in enumerate(file.reader.column_paths)]
     intervals = frozenset(name for name, leaf in leaves if _is_interval(name, leaf))
     pieces: list[Piece] = []
-    sizes, overlong, with_nulls = Counter[str](), set[str](), set[str]()
+    sizes, held = Counter[str](), Counter[str]()
+    overlong, with_nulls = set[str](), set[str]()
     start = first = rows = 0
     for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
+        group, own = metadata.row_group(number), Counter[str]()
         rows += group.num_rows
         for at, (name, leaf) in enumerate(leaves):
             chunk, depth = group.column(at), leaf.max_repetition_level
             sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+            own[name] += column_bands.open_bytes(chunk)
             if not depth or not group.num_rows:
                 continue
             if not chunk.is_stats_set or chunk.statistics.null_count != 0:
@@ -127,13 +152,13 @@ def _pieces(
             too_many = chunk.num_values // group.num_rows > MAX_FEATURES
             if too_many or has_huge_list(content, chunk, group.num_rows, depth):
                 overlong.add(name)
+        held |= own
         full = rows >= _PIECE_ROWS or sizes.total() >= _PIECE_BYTES
         if rows and (full or number + 1 == metadata.num_row_groups):
             place = range(start, number + 1), first, rows
-            pieces.append(
-                RowGroups(source, *place, dict(sizes), frozenset(overlong), intervals, index)
-            )
-            sizes, overlong = Counter(), set()
+            columns = dict(sizes), dict(held), frozenset(overlong), intervals, index
+            pieces.append(RowGroups(source, *place, *columns))
+            sizes, held, overlong = Counter(), Counter(), set()
             start, first, rows = number + 1, first + rows, 0
     return pieces, with_nulls
 
@@ -169,7 +194,7 @@ def _opened(source: Source) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
                 content,
                 # Without these two, a whole row group is read before its first batch is given.
                 pre_buffer=False,
-                buffer_size=1 << 20,
+                buffer_size=column_bands.BUFFER_BYTES,
                 page_checksum_verification=True,
                 # In nanoseconds, Spark's times wrap round outside the years 1677 to 2262.
                 coerce_int96_timestamp_unit="us",
