@@ -72,7 +72,8 @@ def store_predictions(
         rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
         own = {name: part.within(rows) for name, part in splits.items()}
         tasks.append(partial(scorer.score, run, own))
-    runs, metrics = _run(context, "Scoring", outputs.last_input, target, tasks), {}
+    runs = _run(context, "Scoring", outputs.last_input, target, tasks)
+    metrics: dict[str, dict[str, Any]] = {}
     for name, part in splits.items():
         if len(part):
             evidence = _joined([found.pop(name) for found in runs if name in found])

@@ -155,9 +155,8 @@ def _pieces(
         held |= own
         full = rows >= _PIECE_ROWS or sizes.total() >= _PIECE_BYTES
         if rows and (full or number + 1 == metadata.num_row_groups):
-            place = range(start, number + 1), first, rows
-            columns = dict(sizes), dict(held), frozenset(overlong), intervals, index
-            pieces.append(RowGroups(source, *place, *columns))
+            facts = range(start, number + 1), first, rows, dict(sizes), dict(held)
+            pieces.append(RowGroups(source, *facts, frozenset(overlong), intervals, index))
             sizes, held, overlong = Counter(), Counter(), set()
             start, first, rows = number + 1, first + rows, 0
     return pieces, with_nulls
