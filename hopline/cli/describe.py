@@ -56,7 +56,6 @@ def describe_estimate(result: Result) -> Iterator[str]:
     yield f"Tasks   {result['tasks']:,}"
     if "paths" in result:
         yield from describe_paths(result)
-    yield from (f"Warning: {warning}" for warning in result.get("warnings", []))
 
 
 def _report(graph: Result) -> Iterator[str]:

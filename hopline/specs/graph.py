@@ -20,7 +20,14 @@ from hopline.specs.columns import (
     Scale,
     ShortRows,
 )
-from hopline.specs.tables import MAX_TABLES, MissingTime, TableSpec, UnknownNodes, check_tables
+from hopline.specs.tables import (
+    MAX_TABLES,
+    MissingTime,
+    TableSpec,
+    UnknownNodes,
+    check_keys,
+    check_tables,
+)
 from hopline.specs.times import Moment
 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
@@ -152,6 +159,8 @@ class GraphSpec(Spec):
     def _path_alone(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        for name, one in value.items():
+            check_keys(name, one if isinstance(one, dict) else {})
         return {name: {"path": one} if isinstance(one, str) else one for name, one in value.items()}
 
     @field_validator("encoding")

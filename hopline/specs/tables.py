@@ -65,6 +65,15 @@ def did_you_mean(wrong: str, names: Iterable[str]) -> str:
     return f"The choices are: {shown or 'none'}{', ...' if len(spelled) > 20 else ''}."
 
 
+def check_keys(name: str, options: Mapping[str, Any]) -> None:
+    for key in map(str, options):
+        if key not in TableSpec.model_fields:
+            raise ValueError(
+                f"Table {str(name)[:80]!r} has an unknown option {key[:80]!r}. "
+                f"{did_you_mean(key, TableSpec.model_fields)}"
+            )
+
+
 def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
     """Refuse what is wrong without a look at the files. Without `predict`, they may be a part."""
     if predict is None:

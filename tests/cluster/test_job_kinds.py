@@ -10,6 +10,7 @@ from hopline.specs.service import GcSpec
 from hopline.storage.garbage import collect
 from hopline.storage.store import Store
 from tests.cluster.deployment import chances
+from tests.linked import random_warehouse
 from tests.oracle import planted
 from tests.texts import topic_table
 
@@ -98,4 +99,21 @@ def test_compare_analyze_and_estimate_give_the_local_figures(service, local):
     assert there["edge_homophily"] == here["edge_homophily"]
     assert there["largest_eigenvalue"] == pytest.approx(here["largest_eigenvalue"], abs=1e-3)
     assert job(service, "estimate", "studied")["tasks"] == local.estimate("studied")["tasks"]
+    service.check_whole()
+
+
+def test_linked_tables_give_the_local_answers(service, local):
+    made, ids = random_warehouse(401, timed=False), ["p1", "p2", "p59"]
+    paths = sent(service, "linked", {name: pa.table(one) for name, one in made.frames.items()})
+    tables = {name: own | {"path": paths[name]} for name, own in made.configs.items()}
+    graph, model = made.options | {"tables": tables}, {"l2": 0.01, "label_features": True}
+    local.run("linked", **made.options, **model, max_features=100)
+    job(service, "run", "linked", graph=graph, model=model, propagation={"max_features": 100})
+    job(service, "apply", "linked", graph=graph)
+    collect(service.store, GcSpec(database=service.env["HOPLINE_DATABASE"]))
+    there = service.api.http.get("/v1/models/linked/predictions", params={"node": ids}).json()
+    np.testing.assert_allclose(chances(there), chances(local.predict("linked", ids)), atol=1e-4)
+    nodes = [{"id": "new", "to0": "a1", "x": 3}]
+    there = service.api.http.post("/v1/models/linked/score", json={"nodes": nodes}).json()
+    np.testing.assert_allclose(chances(there), chances(local.score("linked", nodes)), atol=1e-4)
     service.check_whole()

@@ -26,6 +26,14 @@ def hold_out_latest(split: NDArray[np.int8], times: Times) -> bool:
     return True
 
 
+def refuse_timed_labels(times: Times | None) -> None:
+    if times is not None:
+        raise InputError(
+            "--label-features is for a predicted table without times, as a label is not yet known "
+            "at its row's time. Leave it out, and give past outcomes as a table of their own."
+        )
+
+
 def leave_gaps(split: NDArray[np.int8], times: Times | None, horizon: str) -> None:
     """Take out of training and validation each row whose label looks into a later split."""
     if times is None:

@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs import Graph, Split
 from hopline.workers.graphs.outline import Outline, outline_of
-from hopline.workers.models.backtest import hold_out_latest, leave_gaps
+from hopline.workers.models.backtest import hold_out_latest, leave_gaps, refuse_timed_labels
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Codes, Task
 
@@ -122,6 +122,8 @@ def divide(
             train = split == Split.TRAIN
             if outline.times is None or not hold_out_latest(split, outline.times):
                 split[train] = deal(train, [0.9])[train]
+    if spec.label_features:
+        refuse_timed_labels(outline.times)
     if spec.label_horizon and outputs is None:
         leave_gaps(split, outline.times, spec.label_horizon)
     rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]

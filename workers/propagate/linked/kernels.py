@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._native import inlined, native
+from hopline._native import inlined, native, prefetch
 from hopline.workers.graphs.linked.schema import AS_STORED, IS_MISSING
 from hopline.workers.graphs.linked.stored import Places, Rows
 from hopline.workers.tables.times import Times
@@ -18,6 +18,9 @@ COUNT, MEAN, SUM, MIN, MAX = range(5)
 _LEAST, _GREATEST = 2, 3
 RUN_BITS = 3
 """A run holds the totals of 8 members, or of 8 runs of the level below."""
+_AHEAD = 16
+_NARROW = 8
+"""With fewer columns, members are added a column at a time, which keeps the totals in registers."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -26,17 +29,17 @@ def gather(values: Matrix, rows: Rows, sources: Places, codes: Places) -> Matrix
     """Features of stored rows. What is missing, and all of a row -1, is NaN."""
     out = np.empty((len(rows), len(sources)), np.float32)
     for at in range(len(rows)):
+        prefetch(values, rows[min(at + _AHEAD, len(rows) - 1)] * values.shape[1] + sources[0])
+        row = np.uint64(rows[at])
+        if rows[at] < 0:
+            out[at] = np.nan
+            continue
         for column in range(len(sources)):
-            if rows[at] < 0:
-                out[at, column] = np.nan
-                continue
-            value, code = values[rows[at], sources[column]], codes[column]
-            if code == IS_MISSING:
-                out[at, column] = value != value
-            elif code == AS_STORED or value != value:
-                out[at, column] = value
-            else:
-                out[at, column] = value == code
+            value, code = values[row, np.uint64(sources[column])], codes[column]
+            # Which category a row has can't be foreseen, so it must not decide a branch.
+            coded = np.float32(value == code) + value * np.float32(0)
+            flag = np.float32(value != value)
+            out[at, column] = value if code == AS_STORED else flag if code == IS_MISSING else coded
     return out
 
 
@@ -102,6 +105,29 @@ def _add(totals: Totals, matrix: NDArray[Any], row: int, extremes: bool) -> None
             totals[_GREATEST, column] = value if value > greatest else greatest
 
 
+@inlined
+def _add_members(
+    totals: Totals, matrix: NDArray[Any], index: Rows, start: int, stop: int, extremes: bool
+) -> None:
+    if matrix.shape[1] >= _NARROW:
+        for at in range(start, stop):
+            if index[at] >= 0:
+                _add(totals, matrix, index[at], extremes)
+        return
+    for column in range(matrix.shape[1]):
+        count, total = 0, 0.0
+        least, greatest = totals[_LEAST, column], totals[_GREATEST, column]
+        for place in range(np.uint64(start), np.uint64(stop)):
+            row = index[place]
+            value = np.float64(matrix[np.uint64(row), column]) if row >= 0 else np.nan
+            if value == value:
+                count, total = count + 1, total + value
+                least, greatest = min(least, value), max(greatest, value)
+        totals[COUNT, column] += count
+        totals[MEAN, column] += total
+        totals[_LEAST, column], totals[_GREATEST, column] = least, greatest
+
+
 @native
 def _merge(totals: Totals, other: Totals) -> None:
     for column in range(totals.shape[1]):
@@ -162,25 +188,51 @@ def summarise(
                 level, longer = 0, 1 << RUN_BITS
                 while level < len(levels) - 1 and not at & (longer - 1) and at - longer >= start:
                     level, longer = level + 1, longer << RUN_BITS
-                at -= longer >> RUN_BITS
                 if level:
+                    at -= longer >> RUN_BITS
                     _merge(totals, runs[levels[level - 1] + (at >> (RUN_BITS * level))])
-                elif index[at] >= 0:
-                    _add(totals, matrix, index[at], extremes)
-            found = totals
-            if len(carried):
-                found = carried[query, window]
-                _merge(found, totals)
-            for output in range(cuts[window], cuts[window + 1]):
-                column, statistic = outputs[output, 0], outputs[output, 1]
-                count = found[COUNT, column]
-                if statistic == MEAN:
-                    value = (found[MEAN, column] + count * shifts[query]) / count
                 else:
-                    value = found[statistic - 1, column] + shifts[query] if count else np.nan
-                value /= unit
-                value = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
-                out[query, outputs[output, 2]] = value
+                    aligned = (at - 1) & -longer if len(levels) > 1 else start
+                    _add_members(totals, matrix, index, max(aligned, start), at, extremes)
+                    at = max(aligned, start)
+            if len(carried):
+                _merge(carried[query, window], totals)
+                _write(
+                    carried[query, window],
+                    outputs,
+                    cuts[window],
+                    cuts[window + 1],
+                    shifts[query],
+                    unit,
+                    out,
+                    query,
+                )
+            else:
+                _write(
+                    totals, outputs, cuts[window], cuts[window + 1], shifts[query], unit, out, query
+                )
+
+
+@inlined
+def _write(
+    totals: Totals,
+    outputs: Places,
+    start: int,
+    stop: int,
+    shift: float,
+    unit: float,
+    out: Matrix,
+    query: int,
+) -> None:
+    for output in range(np.uint64(start), np.uint64(stop)):
+        column, statistic = np.uint64(outputs[output, 0]), outputs[output, 1]
+        count = totals[COUNT, column]
+        if statistic == MEAN:
+            value = (totals[MEAN, column] + count * shift) / (count * unit)
+        else:
+            value = (totals[statistic - 1, column] + shift) / unit if count else np.nan
+        value = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
+        out[query, np.uint64(outputs[output, 2])] = value
 
 
 @native

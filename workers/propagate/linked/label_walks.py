@@ -57,12 +57,6 @@ def label_paths(schema: Schema) -> list[LabelPath]:
 
 def label_path_names(schema: Schema, outputs: list[str]) -> Blocks:
     """A block for each path, as in `mean(wrote.paper.wrote.author.label=theory)`."""
-    if schema.predicted.timed:
-        raise InputError(
-            f"--label-features is for a predicted table without times. The rows of "
-            f"{schema.predict!r} have them, and a label is not yet known at its row's time. Leave "
-            "it out, and give past outcomes as a table of their own."
-        )
     if not (paths := label_paths(schema)):
         raise InputError(
             f"No path of up to {HOPS} hops leads from a row of {schema.predict!r} to another, so "

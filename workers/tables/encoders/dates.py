@@ -81,7 +81,7 @@ def find_order(column: Column) -> DateOrder | None:
             refuse(values, np.abs(one - other) > 0, reason)
 
         list(column.map(compare))
-    return max(_ORDERED, key=lambda order: faults.get(order, column.rows))
+    return max((None, *_ORDERED), key=lambda order: faults.get(order, column.rows))
 
 
 class DateEncoder(ScalarEncoder):
