@@ -23,7 +23,9 @@ INLINE_BYTES = 11
 LONG = np.uint64(0xFF000000)
 BUCKETS = 1 << 10
 """Equal ranges of the hash, by which a large table is built in partitions."""
-BATCH = 64  # ids whose slots are prefetched together
+BATCH = 512
+AHEAD = 16
+"""An id's slot is prefetched so many ids before it is looked at."""
 
 
 @instruction
@@ -36,12 +38,17 @@ def _load_word(typing: Any, text: Any, start: Any) -> Any:
 
 
 @inlined
+def _low_bytes(word: Any, count: int) -> Any:
+    half = np.uint64(4 * count)  # a shift by 64 in one step is undefined
+    return word & (((np.uint64(1) << half) << half) - np.uint64(1))
+
+
+@inlined
 def _word(text: Text, start: int, stop: int) -> Any:
     """Up to 8 bytes of text[start:stop], little-endian and padded with zeros."""
     size = min(max(stop - start, 0), 8)
     if start + 8 <= len(text):
-        half = np.uint64(4 * size)  # a shift by 64 in one step is undefined
-        return _load_word(text, start) & (((np.uint64(1) << half) << half) - np.uint64(1))
+        return _low_bytes(_load_word(text, start), size)
     word = np.uint64(0)
     for byte in range(size):
         word |= np.uint64(text[start + byte]) << np.uint64(8 * byte)
@@ -61,20 +68,23 @@ def _hash(word: Any, tail: Any) -> Any:
     return _mix(word ^ (tail * np.uint64(0x9E3779B97F4A7C15)))
 
 
+@inlined
+def _key(text: Text, start: int, stop: int) -> tuple[Any, Any]:
+    if stop - start <= INLINE_BYTES:
+        tail = _word(text, start + 8, stop) | np.uint64((stop - start) << 24)
+        return _word(text, start, stop), tail
+    word = np.uint64(stop - start)
+    for at in range(start, stop, 8):
+        word = _mix(word ^ _word(text, at, stop))
+    return word, LONG
+
+
 @native
 def _keys(text: Text, offsets: Offsets, first: int, count: int, keys: Slots) -> None:
     """Each id's first word, the upper half of its second, and its hash."""
     for i in range(count):
-        start, stop = offsets[first + i], offsets[first + i + 1]
-        if stop - start <= INLINE_BYTES:
-            word = _word(text, start, stop)
-            tail = _word(text, start + 8, stop) | np.uint64((stop - start) << 24)
-        else:
-            word, tail = np.uint64(stop - start), LONG
-            for at in range(start, stop, 8):
-                word = _mix(word ^ _word(text, at, stop))
-        keys[i, 0], keys[i, 1] = word, tail
-        keys[i, 2] = _hash(word, tail)
+        word, tail = _key(text, offsets[first + i], offsets[first + i + 1])
+        keys[i, 0], keys[i, 1], keys[i, 2] = word, tail, _hash(word, tail)
 
 
 @inlined
@@ -94,6 +104,46 @@ def _same(text: Text, offsets: Offsets, row: int, other: Text, start: int, stop:
 
 
 @native
+def _find_near_home(
+    slots: Slots,
+    asked: Text,
+    offsets: Offsets,
+    rows: NDArray[np.int32],
+    keys: Slots,
+    missed: NDArray[np.uint64],
+) -> int:
+    """Look in each id's first two slots, where nine in ten short ids lie, without a branch.
+
+    `keys` gets each id's two words and its first slot. `missed` lists those that weren't found, and
+    their number is returned. Unsigned indices spare numba's test for a negative one.
+    """
+    one, half, last, misses = np.uint64(1), np.uint64(32), np.uint64(len(slots) - 1), np.uint64(0)
+    for step in range(len(rows) + AHEAD):
+        if step < len(rows):
+            at = np.uint64(step)
+            start, size = offsets[at], offsets[at + one] - offsets[at]
+            if size <= INLINE_BYTES and start + 16 <= len(asked):
+                word = _low_bytes(_load_word(asked, start), min(size, 8))
+                tail = _low_bytes(_load_word(asked, start + 8), max(size - 8, 0))
+                tail |= np.uint64(size << 24)
+            else:
+                word, tail = _key(asked, start, start + size)
+            home = _home(_hash(word, tail), len(slots))
+            keys[at, 0], keys[at, 1], keys[at, 2] = word, tail, home
+            prefetch(slots, 2 * home)
+            prefetch(slots, 2 * home + 2)
+        if step >= AHEAD:
+            at, found = np.uint64(step - AHEAD), np.uint64(0)
+            word, tail = keys[at, 0], keys[at, 1]
+            for slot in (keys[at, 2], min(keys[at, 2] + one, last)):
+                differs = (slots[slot, 0] ^ word) | (slots[slot, 1] >> half ^ tail)
+                found |= (slots[slot, 1] & np.uint64(0xFFFFFFFF)) * np.uint64(differs == 0)
+            rows[at], missed[misses] = np.int64(found) - 1, at
+            misses += np.uint64((found == 0) | (tail == LONG))
+    return int(misses)
+
+
+@native
 def probe(
     slots: Slots,
     text: Text,
@@ -108,15 +158,13 @@ def probe(
     To build the table, ask for its own ids and give `slots` again as `insert`: an id that is not
     found is then added, so only one that repeats an earlier id gets a row.
     """
-    keys = np.empty((BATCH, 3), np.uint64)
+    keys, missed = np.empty((BATCH, 3), np.uint64), np.empty(BATCH, np.uint64)
     size = len(slots)
     for first in range(0, len(rows), BATCH):
-        count = min(BATCH, len(rows) - first)
-        _keys(asked, asked_offsets, first, count, keys)
-        for i in range(count):
-            prefetch(slots, 2 * _home(keys[i, 2], size))
-        for i in range(count):
-            word, tail, slot, at = keys[i, 0], keys[i, 1], _home(keys[i, 2], size), first + i
+        batch = rows[first : first + BATCH]
+        misses = _find_near_home(slots, asked, asked_offsets[first:], batch, keys, missed)
+        for i in missed[:misses]:
+            word, tail, slot, at = keys[i, 0], keys[i, 1], np.int64(keys[i, 2]), first + np.int64(i)
             while True:
                 row = np.int64(slots[slot, 1] & np.uint64(0xFFFFFFFF)) - 1
                 if row < 0:

@@ -215,6 +215,7 @@ def _merge_block(
         starts = sum((run.starts for run in group), merged.starts)
         read = (run if isinstance(run, Buckets) else run.read() for run in group)
         together = chain([merged], read)
+        del merged  # so that it is freed before the sort needs as much again
         merged = merge(layout, starts, together, adjacency.weighted, add=duplicates == "sum")
     if merged.weights.max(initial=0) > np.finfo(np.float32).max:
         raise InputError(

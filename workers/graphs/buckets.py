@@ -6,7 +6,6 @@ has 32 bits, which halves the memory and more than halves the time to sort.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ Rows = NDArray[np.int32]
 
 _CUT_BITS = 10
 _MOST_ROW_BITS = 14
+_MOST_DIGIT_BITS = 11
 _MOST_NARROW_COLUMN_BITS = 22
 """With more nodes, keys of 32 bits would need more buckets than a scatter can keep in the cache."""
 
@@ -95,13 +95,7 @@ def merge(
     for run in runs:
         carried = frozen(run.weights.astype(np.float64, copy=False))
         _append(frozen(run.starts), frozen(run.keys), carried, cursor, keys, weights)
-    for start, stop in pairwise(starts.tolist()):
-        if weighted:
-            order = np.argsort(keys[start:stop])
-            keys[start:stop] = keys[start:stop][order]
-            weights[start:stop] = weights[start:stop][order]
-        else:
-            keys[start:stop].sort()
+    _sort_each(starts, keys, weights, layout.row_bits + layout.column_bits)
     distinct = _drop_repeats(starts, keys, weights, add)
     return Buckets(distinct, keys[: distinct[-1]], weights[: distinct[-1]])
 
@@ -163,13 +157,62 @@ def _append(
     all_weights: Weights,
 ) -> None:
     for bucket in range(len(starts) - 1):
-        size = starts[bucket + 1] - starts[bucket]
-        source, target = np.uint64(starts[bucket]), np.uint64(cursor[bucket])
-        for offset in range(size):
-            all_keys[target + np.uint64(offset)] = keys[source + np.uint64(offset)]
-        for offset in range(size if len(weights) else 0):
-            all_weights[target + np.uint64(offset)] = weights[source + np.uint64(offset)]
-        cursor[bucket] += size
+        start, stop = starts[bucket], starts[bucket + 1]
+        _copy(keys[start:stop], all_keys[cursor[bucket] :])
+        _copy(weights[start:stop], all_weights[cursor[bucket] :])
+        cursor[bucket] += stop - start
+
+
+@native
+def _sort_each(starts: NDArray[np.int64], keys: Keys, weights: Weights, bits: int) -> None:
+    """A radix sort of each bucket. On some CPUs NumPy's sort takes six times as long."""
+    digits = (bits + _MOST_DIGIT_BITS - 1) // _MOST_DIGIT_BITS
+    digit_bits = (bits + digits - 1) // digits
+    cursor, largest = np.empty(1 << digit_bits, np.uint32), np.diff(starts).max()
+    spare_keys, spare_weights = np.empty(largest, keys.dtype), weights[:largest].copy()
+    for bucket in range(len(starts) - 1):
+        start, stop = starts[bucket], starts[bucket + 1]
+        own = keys[start:stop], weights[start:stop]
+        spare = spare_keys[: stop - start], spare_weights[: stop - start]
+        for digit in range(digits if stop - start > 1 else 0):
+            _deal(*own, digit * digit_bits, cursor, *spare)
+            own, spare = spare, own
+        if digits % 2 and stop - start > 1:
+            _copy(own[0], spare[0])
+            _copy(own[1], spare[1])
+
+
+@native
+def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """numba's `target[:] = source` is many times slower."""
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@native
+def _deal(
+    keys: Keys,
+    weights: Weights,
+    shift: int,
+    cursor: NDArray[np.uint32],
+    dealt_keys: Keys,
+    dealt_weights: Weights,
+) -> None:
+    """Copy the entries in the order of one digit of their keys. Equal digits keep their order."""
+    low, mask = np.uint64(shift), np.uint64(len(cursor) - 1)
+    cursor[:] = 0
+    for key in keys:
+        cursor[np.uint64(key) >> low & mask] += 1
+    total = 0
+    for digit in range(len(cursor)):
+        cursor[digit], total = total, total + cursor[digit]
+    for entry in range(len(keys)):
+        key = keys[entry]
+        own = np.uint64(key) >> low & mask
+        at = cursor[own]
+        cursor[own], dealt_keys[at] = at + 1, key
+        if len(weights):
+            dealt_weights[at] = weights[entry]
 
 
 @native
