@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 import hopline
 from hopline.errors import InputError
@@ -12,6 +12,7 @@ from hopline.service.backend import Backend
 from hopline.service.clients import Quotas
 from hopline.service.console import add_console
 from hopline.service.metrics import Metrics, MetricsMiddleware
+from hopline.service.misspelt import refuse_misspelt_parameters
 from hopline.service.notices import Notices
 from hopline.service.problems import MEDIA_TYPE, Problem, add_error_handlers
 from hopline.service.replies import ReplyMiddleware
@@ -94,6 +95,7 @@ def create_app(
         title="Hopline",
         version=hopline.__version__,
         summary="A prediction for every node of a large graph",
+        dependencies=[Depends(refuse_misspelt_parameters)],
         docs_url=None,
         redoc_url=None,
         responses={"4XX": _PROBLEM, "5XX": _PROBLEM},

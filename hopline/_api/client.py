@@ -56,11 +56,10 @@ class Client:
     def upload(self, table: Any) -> str:
         """Send a file, a pandas frame or an Arrow table, and give the address for a job to name."""
         if not isinstance(table, str | os.PathLike):
-            from hopline._api.frames import as_addresses, as_arrow
+            from hopline._api.frames import save
 
             with TemporaryDirectory(prefix="hopline-") as folder:
-                written = as_addresses({"edges": as_arrow(table, "table")}, Path(folder))["edges"]
-                return self.upload(Path(written).rename(Path(folder, "table.parquet")))
+                return self.upload(save(table, Path(folder, "table"), "table"))
         if not (path := Path(table)).is_file():
             raise InputError(f"{path} is not a file. Upload one file, a frame or an Arrow table.")
         with path.open("rb") as file:
@@ -73,7 +72,7 @@ class Client:
         """Guess a config for a folder of the server, or for the addresses that `upload` gave."""
         given = {"folder": tables} if isinstance(tables, str) else {"uploads": [*tables]}
         body = given | {"predict": predict} | options
-        return self._connection.send("POST", "/v1/configs", **as_json(body))
+        return cast(Result, self._connection.send("POST", "/v1/configs", **as_json(body)))
 
     def submit(
         self,

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from hopline._api.notebook import Shown
 from hopline._output_files import save_pieces
 from hopline._secrets import redact
 from hopline.errors import HoplineError, InputError, NotFoundError, UnavailableError
@@ -86,7 +87,7 @@ class Connection:
     def _json(self, response: httpx.Response) -> Any:
         response.read()
         with suppress(ValueError):
-            return response.json()
+            return Shown(answer) if isinstance(answer := response.json(), dict) else answer
         raise self._refusal(response)
 
     def _refusal(self, response: httpx.Response) -> HoplineError:

@@ -3,13 +3,14 @@
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from hopline.errors import InputError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from pandas import DataFrame
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -150,6 +151,15 @@ def predictions_frame(answer: Predictions) -> "DataFrame":
         for record in answer["predictions"]
     ]
     return _frame(rows, ["node"], answer, "predictions")
+
+
+def tables_frame(tables: "Iterable[pa.Table]", facts: Mapping[str, Any]) -> "DataFrame":
+    """Blocks of rows as one frame. `facts` become its `attrs`."""
+    import pyarrow as pa
+
+    frame = pa.concat_tables(tables).to_pandas()
+    frame.attrs = dict(facts)
+    return frame
 
 
 def explanation_frames(answer: Explanation) -> tuple["DataFrame", "DataFrame"]:

@@ -226,8 +226,9 @@ def _scan(
             other |= weights[edge] != np.float32(1)
         degree = float(stop - start)
         if other:
-            plain, degree = False, 0.0
+            plain, degree, loops = False, 0.0, False
             for edge in range(start, stop):
+                loops |= indices[edge] == node and weights[edge] != 0  # a stored zero is no loop
                 degree += weights[edge]
                 outside |= weights[edge] < 0
         if outside or not np.isfinite(degree):

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from hopline._api import pyg
 from hopline.errors import InputError
 
 
@@ -37,6 +38,10 @@ def _is_sparse_tensor(value: Any) -> bool:
 
 def to_csr(adjacency: Any, edge_weight: Any, nodes: int | None) -> sp.csr_array:
     """A square CSR matrix whose row i gathers from its columns. Entries may repeat."""
+    if pyg.is_data(adjacency):
+        weights = adjacency.edge_weight if edge_weight is None else edge_weight
+        nodes = adjacency.num_nodes if nodes is None else nodes
+        return _from_edge_index(pyg.edge_index_of(adjacency), weights, nodes)
     if is_edge_index(adjacency):
         return _from_edge_index(adjacency, edge_weight, nodes)
     if edge_weight is not None:
@@ -86,6 +91,8 @@ def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[A
     """A contiguous float32 matrix, and what makes a result of the kind that was given."""
     if sp.issparse(features):
         values = features.toarray()
+    elif _is(features, "pandas", "DataFrame") and features.to_numpy().dtype == object:
+        values = _mixed_frame(features)
     else:
         values = _array(
             features.to_dense() if _is_sparse_tensor(features) else features, "features"
@@ -111,6 +118,19 @@ def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[A
                 return type(features)(result, features.index, name=features.name)
             columns = features.columns if same_width else None
             return sys.modules["pandas"].DataFrame(result, features.index, columns)
+        if _is(features, "polars", "DataFrame"):
+            return type(features)(result, features.columns if same_width else None, orient="row")
         return result
 
     return matrix, restore
+
+
+def _mixed_frame(frame: Any) -> NDArray[Any]:
+    """Such as `get_dummies` gives: booleans beside numbers, which numpy takes for objects."""
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(
+                f"The features must be numbers, and the column {name!r} is of type {dtype}. "
+                "Encode it, as pandas.get_dummies does."
+            )
+    return np.asarray(frame.to_numpy(np.float32, na_value=np.nan))

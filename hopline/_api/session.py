@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pydantic_core import from_json
 
-from hopline._api.client_records import score_body
-from hopline._api.frames import as_addresses
+from hopline._api.client_records import score_body, tables_frame
+from hopline._api.frames import with_addresses
+from hopline._api.notebook import Shown
 from hopline._output_files import PREDICTION_FORMATS, check_target
 from hopline.errors import InputError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
@@ -39,9 +38,12 @@ from hopline.workers.runtime.memory import Budget
 from hopline.workers.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from hopline.workers.inference.answers import Answers
 
 Result = dict[str, Any]
+Ids = Iterable[str | int] | str | int
 Address = str | os.PathLike[str]
 
 
@@ -74,31 +76,51 @@ class Session:
         """Guess a config for the tables in `folder`. `toml` is its text, and `out` a new file."""
         from hopline._api.guessing import init
 
-        return init(folder, predict, **options)
+        return Shown(init(folder, predict, **options))
 
     def ingest(self, graph: str, **options: Any) -> Result:
         """Read `edges` and `nodes` into a new version of `graph`."""
         return self._execute(IngestRequest, graph, options)
 
+    @overload
+    def propagate(self, graph: str, *, frame: Literal[True], **options: Any) -> "DataFrame": ...
+
+    @overload
+    def propagate(self, graph: str, *, frame: Literal[False] = ..., **options: Any) -> Result: ...
+
     def propagate(
-        self, graph: str, *, out: Address | None = None, wide: bool = False, **options: Any
-    ) -> Result:
+        self,
+        graph: str,
+        *,
+        out: Address | None = None,
+        wide: bool = False,
+        frame: bool = False,
+        **options: Any,
+    ) -> "Result | DataFrame":
         """Compute a feature set, unless the store has it. `out` is a Parquet file to copy it to.
 
-        With `wide`, that file has a named column for each feature, and may be CSV.
+        With `wide`, that file has a named column for each feature, and may be CSV. `frame`
+        gives those columns in memory, with the result as their `attrs`.
         """
-        if wide and out is None:
+        if wide and out is None and not frame:
             raise InputError("--wide says how --out is written. Give --out FILE too.")
         formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
         path = None if out is None else check_target(out, formats)
         memory = options.get("memory")
         result = self._execute(PropagateRequest, graph, options)
-        if path and (features := self._store.feature_sets.find(result["features"]["key"])):
-            source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
+        if not (path or frame) or not (
+            features := self._store.feature_sets.find(result["features"]["key"])
+        ):
+            return result
+        source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
+        if path:
             self._admit_export(features.values(), memory, wide)
             export = exports.export_wide if wide else exports.export_features
             result["out"] = export(source, features, path)
-        return result
+        if not frame:
+            return result
+        self._admit_frame(features.values(), memory)
+        return tables_frame(exports.wide_tables(source, features), result)
 
     def train(self, graph: str, **options: Any) -> Result:
         """Fit a model to `graph`, and score every node. `name` is the model's name."""
@@ -134,29 +156,47 @@ class Session:
         """
         return self._execute(UpdateRequest, model, options)
 
+    @overload
     def predict(
+        self, model: str, nodes: Ids | None = ..., *, frame: Literal[True], **options: Any
+    ) -> "DataFrame": ...
+
+    @overload
+    def predict(
+        self, model: str, nodes: Ids | None = ..., *, frame: Literal[False] = ..., **options: Any
+    ) -> Result: ...
+
+    def predict(  # type: ignore[misc]
         self,
         model: str,
-        nodes: Iterable[str | int] | str | int | None = None,
+        nodes: Ids | None = None,
         *,
         out: Address | None = None,
         version: int | None = None,
         memory: str | int | None = None,
-    ) -> Result:
-        """The predictions for `nodes`. With `out`, write them, or all, to Parquet or CSV."""
-        if nodes is None and out is None:
+        frame: bool = False,
+    ) -> "Result | DataFrame":
+        """The predictions for `nodes`. With `out` or `frame`, those or all as a file or a frame."""
+        if nodes is None and out is None and not frame:
             raise InputError("Name the nodes to look up, or give --out FILE to write them all.")
         path = None if out is None else check_target(out, PREDICTION_FORMATS)
         given = (
             [nodes] if isinstance(nodes, str | int | Integral) else () if nodes is None else nodes
         )
         ids, lookup = list(map(str, given)), Lookup(self._store.model(model, version))
-        if path is None:
-            return lookup.answer(ids)
-        self._admit_export(lookup.model.predictions(), memory)
+        if path is None and not frame:
+            return Shown(lookup.answer(ids))
         rows = None if nodes is None else lookup.rows(ids)
-        written = exports.predictions_file(lookup, rows).save(path)
-        return {"model": model, "version": lookup.manifest.version, "out": written}
+        result = Shown(model=model, version=lookup.manifest.version)
+        if path:
+            self._admit_export(lookup.model.predictions(), memory)
+            result["out"] = exports.predictions_file(lookup, rows).save(path)
+        if not frame:
+            return result
+        if rows is None:
+            self._admit_frame(lookup.model.predictions(), memory)
+        tables = exports.predictions_file(lookup, rows).tables
+        return tables_frame((table.rename_columns({"id": "node"}) for table in tables), result)
 
     def top(
         self, model: str, *, out: Address | None = None, version: int | None = None, **options: Any
@@ -167,7 +207,7 @@ class Session:
         path = None if out is None else check_target(out, PREDICTION_FORMATS)
         spec, lookup = TopSpec.parse(options), Lookup(self._store.model(model, version))
         if path is None:
-            return dict(from_json(top_as_json(lookup, spec)))
+            return Shown(from_json(top_as_json(lookup, spec)))
         label, rows = rank(lookup, spec)
         written = exports.predictions_file(lookup, rows).save(path)
         return {"model": model, "version": lookup.manifest.version, "label": label, "out": written}
@@ -189,20 +229,20 @@ class Session:
         """
         new = NewNodes.parse(score_body(nodes, edges, tables, known))
         limit = ExplainSpec.parse({"max_edges": max_edges}).max_edges
-        return dict(from_json(self._answers(model, version).score(new, limit)))
+        return Shown(from_json(self._answers(model, version).score(new, limit)))
 
     def explain(
         self, model: str, node: str | int, *, version: int | None = None, **options: Any
     ) -> Result:
         """Split a logit of `node` by the nodes and by the features behind it."""
         spec = ExplainSpec.parse(options)
-        return self._answers(model, version).explain(str(node), spec)
+        return Shown(self._answers(model, version).explain(str(node), spec))
 
     def diff(self, model: str, old: int | None = None, new: int | None = None) -> Result:
         """Compare two versions: by default the newest with the one that was live before it."""
         from hopline.workers.inference.diff.versions import diff
 
-        return diff(self._store, model, old, new)
+        return Shown(diff(self._store, model, old, new))
 
     def live(self, model: str, version: int) -> Result:
         """Choose the version of `model` that is served."""
@@ -210,7 +250,7 @@ class Session:
 
     def list(self) -> Result:
         """The graphs, feature sets and models in the store."""
-        return upkeep.list_all(self._store)
+        return Shown(upkeep.list_all(self._store))
 
     def delete(self, kind: str, name: str, *, version: int | None = None) -> Result:
         """Delete a "graph" or a "model", or one version of it."""
@@ -234,9 +274,17 @@ class Session:
         return last
 
     def _admit_export(self, values: Array, memory: str | int | None, wide: bool = False) -> None:
+        self._require(exports.export_bytes(values, wide), memory, "write this file")
+
+    def _admit_frame(self, values: Array, memory: str | int | None) -> None:
+        """Arrow's blocks and pandas' copy of them, and the ids."""
+        row = 2 * values.dtype.itemsize * values.shape[1] + 128
+        self._require(row * values.shape[0], memory, "hold this frame")
+
+    def _require(self, needed: int, memory: str | int | None, work: str) -> None:
         own = {} if memory is None else {"memory": memory}
         if total := ComputeSpec.with_environment(self._resources | own).memory:
-            Budget(total).require(exports.export_bytes(values, wide), "write this file")
+            Budget(total).require(needed, work)
 
     def _execute(self, kind: type[BaseRequest], name: str, options: dict[str, Any]) -> Result:
         # Dask is loaded only by the methods that compute.
@@ -246,7 +294,7 @@ class Session:
         name, options = with_config(kind, name, options)
         own = {key: options.pop(key) for key in ComputeSpec.model_fields if key in options}
         compute = ComputeSpec.with_environment(self._resources | own)
-        with TemporaryDirectory(prefix="hopline-") as folder:
-            request = kind.from_options(name, as_addresses(options, Path(folder)))
+        with with_addresses(options) as addressed:
+            request = kind.from_options(name, addressed)
             with open_context(self._store, compute, self._progress) as context:
-                return execute(request, context)
+                return Shown(execute(request, context))

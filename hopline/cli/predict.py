@@ -24,9 +24,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> Result:
     options = {"out": arguments.out, "version": arguments.version} | given_options(arguments)
-    return hopline.open(arguments.store).predict(
-        arguments.model, arguments.nodes or None, **options
-    )
+    session = hopline.open(arguments.store)
+    return session.predict(arguments.model, arguments.nodes or None, frame=False, **options)
 
 
 def _describe(result: Result) -> Iterator[str]:

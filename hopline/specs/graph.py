@@ -19,6 +19,7 @@ from hopline.specs.columns import (
     Quote,
     Scale,
     ShortRows,
+    number_as_name,
 )
 from hopline.specs.tables import (
     MAX_TABLES,
@@ -42,6 +43,21 @@ KIND_OF_INPUT = {
     "tables": "linked",
 }
 """The options that name input files, each with the kind of graph that it makes."""
+_COLUMN_OPTIONS = [
+    f"{role}_column"
+    for role in (
+        "id",
+        "label",
+        "split",
+        "text",
+        "group",
+        "part",
+        "source",
+        "target",
+        "weight",
+        "time",
+    )
+]
 _NOT_FOR_LINKED = [
     "edges", "nodes", "dataset", "documents", "group_column", "source_column", "target_column",
     "weight_column", "directed", "duplicates",
@@ -138,6 +154,11 @@ class GraphSpec(Spec):
         values = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return [str(one) if isinstance(one, Real) else one for one in values]
 
+    @field_validator(*_COLUMN_OPTIONS, mode="before")
+    @classmethod
+    def _number_as_name(cls, value: Any) -> Any:
+        return number_as_name(value)
+
     @field_validator("edges", mode="before")
     @classmethod
     def _one_stays_text(cls, value: Any) -> Any:
@@ -147,6 +168,8 @@ class GraphSpec(Spec):
     @classmethod
     def _pairs(cls, value: Any) -> Any:
         pairs = [value] if isinstance(value, str) else value
+        if isinstance(pairs, dict):
+            return {number_as_name(name): kind for name, kind in pairs.items()}
         if not isinstance(pairs, list):
             return value
         for pair in pairs:

@@ -5,10 +5,18 @@ from difflib import get_close_matches
 from string import digits
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hopline.specs.base import Spec
-from hopline.specs.columns import MAX_FEATURES, ColumnType, DateOrder, Decimal, Quote, ShortRows
+from hopline.specs.columns import (
+    MAX_FEATURES,
+    ColumnType,
+    DateOrder,
+    Decimal,
+    Quote,
+    ShortRows,
+    number_as_name,
+)
 
 MAX_TABLES = 256
 MAX_LINKS = 64
@@ -50,6 +58,11 @@ class TableSpec(Spec):
     no_header: bool | None = _inherited()
     decimal: Decimal | None = _inherited()
     date_order: DateOrder | None = _inherited()
+
+    @field_validator("id_column", "label_column", "split_column", "time_column", mode="before")
+    @classmethod
+    def _number_as_name(cls, value: Any) -> Any:
+        return number_as_name(value)
 
     def reading_options(self) -> dict[str, Any]:
         """Those that it sets for itself."""

@@ -13,6 +13,9 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.sources import Source
 
+_READING_RULES = 2
+"""Raised when the same files come to be read in another way, so that no old reading is reused."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -31,7 +34,7 @@ class Inputs:
         options = self.spec.without_addresses()
         names = [[source.name for source in sources] for sources in self.sources]
         described = json.dumps(
-            [hopline.__version__, options, names, digests, learnt], sort_keys=True
+            [hopline.__version__, _READING_RULES, options, names, digests, learnt], sort_keys=True
         )
         return xxhash.xxh3_128_hexdigest(described.encode())
 

@@ -14,6 +14,7 @@ _CHANGES = {
     "comment_lines": "{:,} comment lines were passed over",
     "empty_lines": "{:,} empty rows were passed over",
     "padded_rows": "{:,} short rows were padded with missing values",
+    "empty_loops": "{:,} self-loops of weight 0 were left out",
     "later_edges": "{:,} edges after --as-of were left out",
     "undated_edges": "{:,} edges without a time were left out",
 }

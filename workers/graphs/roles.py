@@ -193,7 +193,9 @@ def _node_table(table: Table, spec: GraphSpec, every: list[str], known: list[str
     masks = find_masks([name for name in features if name not in types])
     if any(find_name(known, name) for name in masks):  # a model of 0.1.0 has them as features
         masks = {}
-    features = {name: kind for name, kind in features.items() if name not in masks}
+    features = {
+        name: kind or table.own_type(name) for name, kind in features.items() if name not in masks
+    }
     if not masks or find_name(_used(every, spec, "nodes", every), spec.split_column):
         return NodeTable(table, found, label, split, features, group, part)
     split = " or ".join(masks)

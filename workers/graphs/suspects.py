@@ -140,7 +140,7 @@ def _predicts(values: pa.Array, labels: NDArray[np.int32]) -> bool:
 
 def _missing(values: pa.Array, encoder: Encoder) -> Mask:
     if is_list(values.type):
-        return integers(pc.list_value_length(values), 0) == 0
+        return np.asarray(integers(pc.list_value_length(values), 0) == 0)
     worded = is_text(values.type) and encoder.type in ("number", "date", "vector")
     return nulls(present_text(values) if worded else as_text(values))
 

@@ -48,13 +48,21 @@ def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[s
 
 
 def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
+    scale = graph.manifest.options["scale"]
+    facts = {"columns": feature_set.values().shape[1], "scale": scale, "scaled": scale != "none"}
+    return (
+        TableFile(wide_tables(graph, feature_set, path.suffix.lower() == ".csv")).save(path) | facts
+    )
+
+
+def wide_tables(graph: Graph, feature_set: FeatureSet, escaped: bool = False) -> Iterator[pa.Table]:
     """A named column for each feature. A missing value is null."""
     from hopline.workers.propagate.stage import feature_names  # it loads Dask
 
     ids, values = graph.ids().to_arrow(), feature_set.values()
     spec = PropagationSpec(**feature_set.manifest.propagation)
     names = distinct(["id", *feature_names(graph, spec)])
-    if path.suffix.lower() == ".csv":
+    if escaped:
         names = _escape(pa.chunked_array([names]))[0].to_pylist()
 
     def table(block: int) -> pa.Table:
@@ -62,9 +70,7 @@ def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, 
         features = (pa.array(column, mask=np.isnan(column)) for column in columns)
         return pa.table([ids[values.span(block)].cast(pa.string()), *features], names)
 
-    scale = graph.manifest.options["scale"]
-    facts = {"columns": values.shape[1], "scale": scale, "scaled": scale != "none"}
-    return TableFile(map(table, range(values.grid[0]))).save(path) | facts
+    return map(table, range(values.grid[0]))
 
 
 def predictions_file(lookup: Lookup, rows: list[int] | None = None) -> "TableFile":

@@ -13,6 +13,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.loops import are_empty_loops
 from hopline.workers.inference.kernels import Factors, Numbers
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_text, marked_null
@@ -87,6 +88,7 @@ class NewNodeReader:
         weights = np.array([_weight(edge, n) for n, edge in enumerate(edges, 1)], np.float32)
         kept = pairs.min(1) >= 0
         added = unknown if kept.all() else []
+        kept &= ~are_empty_loops(pairs[:, 0], pairs[:, 1], weights)
         features = self.encode([*ids, *added], nodes + [{}] * len(added))
         grouping = (self._names(role, nodes) for role in ("group", "part"))
         return EncodedNodes(

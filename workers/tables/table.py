@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from hopline.errors import InputError
-from hopline.specs.columns import Decimal
+from hopline.specs.columns import ColumnType, Decimal
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import from_texts, plain
@@ -63,8 +63,9 @@ class Table:
     """Where this run of pieces starts in the whole table."""
     warnings: tuple[str, ...] = ()
     lists: frozenset[str] = frozenset()
+    categories: frozenset[str] = frozenset()
     unpaired: list[_Span] = field(default_factory=list)
-    """As `ParsedFile` has these three."""
+    """As `ParsedFile` has these four."""
     computed: dict[str, Computed] = field(default_factory=dict)
 
     @classmethod
@@ -117,12 +118,17 @@ class Table:
                 for name, in_file in own.items()
                 if in_file in file.lists
             ),
+            categories=frozenset(name.strip() for file in filled for name in file.categories),
             unpaired=unpaired,
         )
 
     @property
     def rows(self) -> int:
         return sum(span.piece.rows for span in self.spans)
+
+    def own_type(self, name: str) -> ColumnType | None:
+        """The type that the files give a column, where its values alone would suggest another."""
+        return "category" if name in self.categories else None
 
     def runs(self, rows: int) -> list[Self]:
         """The table in runs of at most `rows` rows, or of one piece that can't be cut."""

@@ -30,7 +30,7 @@ def as_times(values: pa.Array, order: DateOrder | None) -> Times:
     days = as_days(values, order) if numbers is None else _days_of_numbers(values, numbers)
     refuse(values, (days < _FIRST_DAY) | (days >= _LAST_DAY + 1), "is not in the years 1 to 9999.")
     missing = np.isnan(days)
-    times = np.rint(np.where(missing, 0, days) * DAY).astype(np.int64)
+    times: Times = np.rint(np.where(missing, 0, days) * DAY).astype(np.int64)
     times[missing] = NEVER
     return times
 

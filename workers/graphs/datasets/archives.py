@@ -1,4 +1,4 @@
-"""Layouts that are numpy files: a single .npz, Reddit as DGL and PyG have it, and GraphSAINT's."""
+"""Layouts that are numpy files: Reddit as DGL and PyG have it, and GraphSAINT's."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,44 +7,7 @@ from typing import Any
 import numpy as np
 
 from hopline.workers.graphs.datasets.layout import Edges, Layout, Values
-from hopline.workers.graphs.datasets.npy import Stored, members, sparse_edges, sparse_rows
-
-
-class Npz(Layout):
-    """Platonov et al.'s dense arrays with masks, or Shchur et al.'s CSR arrays with no split."""
-
-    TITLE = ".npz"
-    MAIN = r"(.*)\.npz"
-    FILES = r"\.npz"
-
-    def labels(self) -> Values:
-        return self._array("node_labels" if self._has("node_labels") else "labels").whole()
-
-    def features(self) -> Iterator[Values] | None:
-        if self._has("attr_data"):
-            return sparse_rows(self.file(".npz"), "attr_")
-        dense = next(filter(self._has, ["node_features", "attr_matrix"]), None)
-        return self._array(dense).rows() if dense else None
-
-    def splits(self) -> int:
-        return len(self._masks("train")) if self._has("train_masks") else 0
-
-    def split(self, index: int) -> Sequence[Values]:
-        return [self._masks(name)[index] != 0 for name in ("train", "val", "test")]
-
-    def edges(self) -> Edges:
-        if self._has("edges"):
-            return self._array("edges").pairs(1)
-        return sparse_edges(self.file(".npz"), "adj_")
-
-    def _masks(self, name: str) -> Values:
-        return np.atleast_2d(self._array(f"{name}_masks").whole())
-
-    def _has(self, name: str) -> bool:
-        return name in members(self.file(".npz"))
-
-    def _array(self, name: str) -> Stored:
-        return Stored(self.file(".npz"), name)
+from hopline.workers.graphs.datasets.npy import Stored, sparse_edges
 
 
 class Reddit(Layout):

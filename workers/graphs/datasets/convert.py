@@ -1,9 +1,10 @@
 """Finding a dataset's layout, and turning it into the two tables that the rest of ingest reads."""
 
 import re
+import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,9 @@ import pyarrow as pa
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.workers.graphs.datasets.archives import GraphSaint, Npz, Reddit
-from hopline.workers.graphs.datasets.layout import STEP, Layout, label_column, split_column
+from hopline.workers.graphs.datasets.archives import GraphSaint, Reddit
+from hopline.workers.graphs.datasets.layout import STEP, Layout, Values, label_column, split_column
+from hopline.workers.graphs.datasets.npz import Npz
 from hopline.workers.graphs.datasets.ogb import Ogb
 from hopline.workers.graphs.datasets.planetoid import Planetoid
 from hopline.workers.runtime.context import Context
@@ -27,6 +29,7 @@ LAYOUTS: list[type[Layout]] = [Planetoid, Ogb, Reddit, GraphSaint, Npz]
 _FAULTS = (
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError),
     *(EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error),
+    *(SyntaxError, tokenize.TokenError),  # from the header of a .npy
 )
 
 
@@ -118,8 +121,14 @@ def _write_nodes(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> Parsed
 
 
 def _write_edges(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> ParsedFile:
-    names = [spec.source_column, spec.target_column]
-    for ends in layout.edges():
-        native = (from_numpy(end.astype(end.dtype.newbyteorder("="), copy=False)) for end in ends)
-        writer.add(dict(zip(names, native, strict=True)))
+    names, weights = [spec.source_column, spec.target_column], layout.weights()
+    batches: Iterable[tuple[Values, ...]] = layout.edges()
+    if weights:
+        names.append(spec.weight_column)
+        batches = ((*ends, some) for ends, some in zip(batches, weights, strict=True))
+    for columns in batches:
+        if len({len(one) for one in columns}) > 1:
+            raise ValueError("its edges' ends and weights differ in number")
+        native = (one.astype(one.dtype.newbyteorder("="), copy=False) for one in columns)
+        writer.add(dict(zip(names, map(from_numpy, native), strict=True)))
     return ParsedFile(names, [*writer.finish()])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs import Split
-from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.sources import Source
 
 Values = NDArray[Any]
@@ -37,7 +37,7 @@ class Layout(ABC):
 
     @abstractmethod
     def labels(self) -> Values:
-        """A class for each node, NaN or negative for none; or a 0/1 row for each, of several."""
+        """A class or a target for each node, or a row of them, as `label_column` reads it."""
 
     @abstractmethod
     def features(self) -> Iterator[Values] | None:
@@ -53,6 +53,10 @@ class Layout(ABC):
     @abstractmethod
     def edges(self) -> Edges: ...
 
+    def weights(self) -> Iterator[Values] | None:
+        """In the batches that `edges` gives."""
+        return None
+
     def file(self, name: str) -> Source:
         if name not in self.files:
             beside = next(iter(self.files.values())).address
@@ -63,13 +67,29 @@ class Layout(ABC):
 
 
 def label_column(labels: Values) -> pa.Array:
+    """NaN is no label. Nor is -1 or -100 among the numbers of classes, though it is as a target."""
+    if labels.dtype.kind in "SU":
+        return from_texts(labels.reshape(len(labels)).astype(str).tolist())
     if labels.ndim == 2 and labels.shape[1] != 1:
-        rows, classes = np.nonzero(labels > 0)
-        offsets = np.searchsorted(rows, np.arange(len(labels) + 1))
-        absent = from_numpy(np.count_nonzero(labels >= 0, axis=1) == 0)
-        return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(classes), mask=absent)
+        return _label_rows(labels)
     labels = labels.reshape(len(labels)).astype(np.float64)
-    return from_numpy(labels, ~(labels >= 0))
+    missing, negative = np.isnan(labels), labels < 0
+    is_one_mark = negative.any() and not np.ptp(labels[negative]) and not (labels % 1 > 0).any()
+    are_signs = (np.abs(labels[~missing]) == 1).all() and not negative.all()
+    return from_numpy(labels, missing | negative if is_one_mark and not are_signs else missing)
+
+
+def _label_rows(labels: Values) -> pa.Array:
+    """Rows of 0 and 1 are the sets of their places that are set. Any others are vectors."""
+    if ((labels != 0) & (np.abs(labels) != 1) & (labels == labels)).any():
+        values = labels.astype(np.float64)
+        absent = from_numpy(np.asarray(np.isnan(values).all(1)))
+        flat = from_numpy(values.ravel())
+        return pa.FixedSizeListArray.from_arrays(flat, values.shape[1], mask=absent)
+    rows, classes = np.nonzero(labels > 0)
+    offsets = np.searchsorted(rows, np.arange(len(labels) + 1))
+    absent = from_numpy(np.count_nonzero(labels >= 0, axis=1) == 0)
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(classes), mask=absent)
 
 
 def split_column(splits: Sequence[Values], nodes: int) -> NDArray[np.int8]:

@@ -43,7 +43,8 @@ class Stored:
                 yield np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
 
     def rows(self) -> Iterator[Values]:
-        with self._open() as (_, (rows, width), by_column, dtype):
+        with self._open() as (_, shape, by_column, dtype):
+            rows, width = shape if len(shape) != 1 else (*shape, 1)
             step = _row_step(width)
         if not by_column:
             yield from (
@@ -84,7 +85,7 @@ class Stored:
             first = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
             shape, by_column, dtype = header(file)
-            if dtype.kind not in "biufS":
+            if dtype.kind not in "biufSU" or not dtype.itemsize:
                 raise ValueError(f"{self.member or self.source.name} holds {dtype}, not numbers")
             yield file, shape, by_column, dtype
 
@@ -95,23 +96,41 @@ def members(source: Source) -> set[str]:
 
 
 def sparse_edges(source: Source, prefix: str = "") -> Edges:
-    """Where a matrix has entries. It is in COO or CSR form, or CSC as `save_npz` marks it."""
-    names = members(source)
-    if f"{prefix}indptr" not in names:
-        yield from zip(
-            Stored(source, "row").batches(), Stored(source, "col").batches(), strict=True
-        )
+    """Where a matrix has entries that aren't zero."""
+    entries = _sparse_entries(source, prefix)
+    if f"{prefix}data" not in members(source):
+        yield from entries
         return
-    turned = "format" in names and Stored(source, "format").whole().item() == b"csc"
-    indptr, done = _indptr(source, prefix), 0
+    for ends, values in zip(entries, Stored(source, f"{prefix}data").batches(), strict=True):
+        yield ends if values.all() else (ends[0][values != 0], ends[1][values != 0])
+
+
+def _sparse_entries(source: Source, prefix: str) -> Edges:
+    """The matrix is in COO or CSR form, or CSC as `save_npz` marks it."""
+    if f"{prefix}indptr" not in members(source):
+        ends = (Stored(source, prefix + name).batches() for name in ("row", "col"))
+        yield from zip(*ends, strict=True)
+        return
+    turned, indptr, done = _form(source, prefix) == "csc", _indptr(source, prefix), 0
     for columns in Stored(source, f"{prefix}indices").batches():
         rows = np.searchsorted(indptr, np.arange(done, done + len(columns)), "right") - 1
         yield (columns, rows) if turned else (rows, columns)
         done += len(columns)
 
 
+def _form(source: Source, prefix: str) -> str:
+    if f"{prefix}format" not in (names := members(source)):
+        return "csr" if f"{prefix}indptr" in names else "coo"
+    form = str(Stored(source, f"{prefix}format").whole().astype(str).item())
+    if form not in ("csr", "csc", "coo"):
+        raise ValueError(f"its sparse matrix is in the form {form[:20]!r}, and not CSR, CSC or COO")
+    return form
+
+
 def sparse_rows(source: Source, prefix: str) -> Iterator[Values]:
     """A CSR matrix as dense rows."""
+    if _form(source, prefix) != "csr":
+        raise ValueError("its sparse features are not in CSR form")
     indptr = _indptr(source, prefix)
     width = int(Stored(source, f"{prefix}shape").whole()[1])
     streams = (Stored(source, prefix + name).batches() for name in ("indices", "data"))

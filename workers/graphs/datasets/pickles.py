@@ -5,6 +5,7 @@ The few names that they need stand for inert records here. Arrays are rebuilt fr
 
 import io
 import pickle
+import pickletools
 import re
 from typing import Any
 
@@ -54,13 +55,24 @@ class _Unpickler(pickle.Unpickler):
 
 def load_pickle(source: Source) -> Any:
     with source.open() as file:
-        # Python 2 wrote bytes as text, and Latin-1 gives them back unchanged.
-        unpickler = _Unpickler(io.BytesIO(file.read()), encoding="latin1")
-        unpickler.address = source.address
-        try:
-            return unpickler.load()
-        except (pickle.UnpicklingError, MemoryError) as error:
-            raise source.damaged("a pickle", error) from None
+        content = file.read()
+    # Python 2 wrote bytes as text, and Latin-1 gives them back unchanged.
+    unpickler = _Unpickler(io.BytesIO(content), encoding="latin1")
+    unpickler.address = source.address
+    try:
+        _check_sizes(content)
+        return unpickler.load()
+    except InputError:
+        raise
+    except (pickle.UnpicklingError, MemoryError, ValueError) as error:
+        raise source.damaged("a pickle", error) from None
+
+
+def _check_sizes(content: bytes) -> None:
+    """The unpickler allocates whatever a length or a place in its memo asks for."""
+    for operation, argument, _ in pickletools.genops(content):
+        if operation.name.endswith("PUT") and int(argument or 0) > len(content):
+            raise ValueError("it numbers more objects than it can hold")
 
 
 def as_array(record: Record) -> Values:

@@ -18,6 +18,7 @@ from hopline.workers.graphs.adjacency import (
     spill_edges,
     spills_fit,
 )
+from hopline.workers.graphs.loops import are_empty_loops
 from hopline.workers.graphs.roles import EdgeTable
 from hopline.workers.graphs.suspects import float_twin
 from hopline.workers.runtime.context import Context
@@ -47,6 +48,7 @@ class MappedEdges:
     """The edges that have an end that is no node."""
     example: tuple[int, str] | None
     """The first of those: its row, and the id."""
+    empty_loops: int
 
 
 def map_edges(
@@ -79,7 +81,8 @@ def map_edges(
         raise UnknownNodeError(
             cause, f"Correct the tables, or give --unknown-nodes {choices}.", node
         )
-    return MappedEdges([spill for run in mapped for spill in run.spills], unknown, example)
+    spills = [spill for run in mapped for spill in run.spills]
+    return MappedEdges(spills, unknown, example, sum(run.empty_loops for run in mapped))
 
 
 def drop_warnings(mapped: MappedEdges, draft: GraphDraft, edges: EdgeTable) -> list[str]:
@@ -101,7 +104,7 @@ def _map_run(
     room = min(table.rows, SPILL_EDGES)
     ends, weights = np.empty((2, room), np.int32), np.empty(room if edges.weight else 0, np.float32)
     spills: list[Spill] = []
-    held, unknown, example = 0, 0, None
+    held, unknown, example, empty_loops = 0, 0, None, 0
 
     def spill() -> None:
         if held and (not unknown or spec.unknown_nodes == "drop"):
@@ -119,18 +122,23 @@ def _map_run(
             first = int(kept.argmin())
             example = example or (start + first, ids[int(sources[first] >= 0)][first].as_py())
             sources, targets = sources[kept], targets[kept]
+        if edges.weight:
+            with table.blaming(edges.weight, start):
+                values = marked_null(batch[edges.weight], spec.null)
+                given = read_weights(values, spec.decimal or table.decimal)[kept]
+            if (empty := are_empty_loops(sources, targets, given)).any():
+                empty_loops += int(empty.sum())
+                sources, targets, given = sources[~empty], targets[~empty], given[~empty]
         if held + len(sources) > room:
             spill()
             held = 0
         span = slice(held, held + len(sources))
         ends[0, span], ends[1, span] = sources, targets
         if edges.weight:
-            with table.blaming(edges.weight, start):
-                values = marked_null(batch[edges.weight], spec.null)
-                weights[span] = read_weights(values, spec.decimal or table.decimal)[kept]
+            weights[span] = given
         held = span.stop
     spill()
-    return MappedEdges(spills, unknown, example)
+    return MappedEdges(spills, unknown, example, empty_loops)
 
 
 def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:

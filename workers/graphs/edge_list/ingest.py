@@ -107,6 +107,8 @@ def _build(
         "self_loops": merged.loops,
         "degrees": _degrees(draft, merged),
     }
+    if mapped.empty_loops:
+        report["empty_loops"] = mapped.empty_loops
     return {
         "nodes": count,
         "edges": merged.edges,

@@ -21,7 +21,7 @@ def tables_in(folder: str, address: str) -> dict[str, str]:
     """
     files, folders = list_folder(address)
     files = [name for name in files if _SUFFIX.search(name) and not _NO_TABLE.fullmatch(name)]
-    series = defaultdict(list)
+    series = defaultdict[tuple[str, ...], list[str]](list)
     for name in files:
         stem = _SUFFIX.sub("", name)
         numbered = _NUMBERED.fullmatch(stem)

@@ -174,8 +174,8 @@ def _link_to_tables_without_files(tables: dict[str, SampledTable]) -> None:
     by_subject = defaultdict(list)
     for table in tables.values():
         for column in table.unused():
-            if len(column.distinct) and (subject := subject_of(column.name)):
-                by_subject[subject[-1]].append((table, column))
+            if len(column.distinct) and (words := subject_of(column.name)):
+                by_subject[words[-1]].append((table, column))
     for subject, columns in by_subject.items():
         keys = [pair for pair in columns if _looks_like_key(*pair)]
         if all(column.is_unique for _, column in keys):

@@ -138,7 +138,7 @@ def sample_table(
     files: Files, prefix: str, name: str, address: str, options: dict[str, Any]
 ) -> SampledTable:
     """Text is parsed into `files`. Where a refusal names an option, that option is tried."""
-    sources, own, doubts = find_sources(address), dict(options), []
+    sources, own, doubts = find_sources(address), dict(options), list[tuple[str, str]]()
     while True:
         try:
             table, is_whole = _open(files, f"{prefix}/{len(doubts)}", address, sources, own)

@@ -142,7 +142,9 @@ def _find_roles(rows: Table, table: TableSchema, graph: GraphSpec, learnt: bool)
             "which would give the label away. Choose another column."
         )
     features: dict[str, ColumnType | None] = {
-        one: None for one in used if one not in (id, time, label, split, *links.values())
+        one: rows.own_type(one)
+        for one in used
+        if one not in (id, time, label, split, *links.values())
     }
     for wanted, kind in graph.column.items():
         if found := _own_column([*features], name, wanted):

@@ -45,6 +45,8 @@ _AMOUNT = r"^[-(]?(\p{Sc} ?-?\d[\d., ]*|\d[\d., ]*[\pZ]?(\p{Sc}|%))\)?$"
 _SERIES = rf"^{_NUMBER}(( *[;|,] *| +){_NUMBER})+$"
 _WHOLE_SERIES = r"^-?(0|[1-9]\d*)(( *[;,] *| +)-?(0|[1-9]\d*))*$"
 _SHORTENED = r"^[-+\d.e,; ]*\d[,; ]+(\.\.\.|…)[,; ]+[-+\d][-+\d.e,; ]*$"
+_INTERVAL = r"^(\([^,]+, [^,]+\]|\[[^,]+, [^,]+\))$"
+"""As `pandas.cut` names its bins."""
 _BITS = r"^[01](\|[01])+$"
 _JUDGED_VALUES = 4096
 
@@ -110,6 +112,8 @@ def _text_type(column: Column) -> ColumnType:
         return "category" if tally["padded"] else "number"
     if not joined and mostly(lambda text: matches(text, DATE_LIKE)):
         return "date"
+    if tally["commas"] and mostly(lambda text: matches(text, _INTERVAL)):
+        return "category"
     # Without a comma, braces are more likely those of a GUID.
     if mostly(lambda text: matches(text, WRAPPED) & (bool(tally["commas"]) | ~matches(text, "^{"))):
         return _list_type(column)

@@ -98,7 +98,7 @@ def find_separators(batches: Iterable[pa.Array]) -> str:
         if spaces:
             text = text.drop_null()
             listed = matches(text, WRAPPED) | matches(text, _NUMBERS)
-            spaces = listed.all() and not matches(text, "[,;]").any()
+            spaces = bool(listed.all()) and not matches(text, "[,;]").any()
     return SPACES if spaces else COMMAS
 
 

@@ -183,7 +183,9 @@ def _is_header(row: _Row, reading: _Reading, address: str, expected: Expected) -
     if any(end in below or _starts_as_data([end], expected) for end in ends):
         return False
     listed = expected.ids is not None and not expected.more_ids
-    if listed or (below and all(map(_NUMBER.fullmatch, below))):
+    last = [other.fields[-1] for other in reading.body if other.start > row.start]
+    above_lists = last and all(end.startswith("[") for end in last) and ends[1][:1] != "["
+    if listed or above_lists or (below and all(map(_NUMBER.fullmatch, below))):
         return True
     raise InputError(
         f"{address} starts with {list_names(row.fields)}, which may be a header or data. Give "

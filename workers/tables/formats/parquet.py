@@ -124,6 +124,7 @@ def _parse(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile
         sparse=source.columns is not None,
         complete=lists - with_nulls,
         lists=lists,
+        categories=_numbered_categories(schema),
     )
 
 
@@ -172,6 +173,16 @@ def _range_index(schema: pa.Schema, rows: int, spec: ReadOptions) -> tuple[str, 
         if find_name(roles, name) and not find_name(schema.names, name) and len(numbers) == rows:
             return name, numbers
     return None
+
+
+def _numbered_categories(schema: pa.Schema) -> frozenset[str]:
+    """Parquet stores the values of a categorical. Only the footer says that they are no amounts."""
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        columns = json.loads(schema.metadata[b"pandas"])["columns"]
+        marked = {one["field_name"] for one in columns if one["pandas_type"] == "categorical"}
+        kinds = {field.name: getattr(field.type, "value_type", field.type) for field in schema}
+        return frozenset(name for name in marked & kinds.keys() if pa.types.is_integer(kinds[name]))
+    return frozenset()
 
 
 def _is_interval(name: str, leaf: pq.ColumnSchema) -> bool:

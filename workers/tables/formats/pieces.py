@@ -54,6 +54,8 @@ class ParsedFile:
     warnings: tuple[str, ...] = ()
     lists: frozenset[str] = frozenset()
     """The columns that are known to hold lists."""
+    categories: frozenset[str] = frozenset()
+    """The columns of numbers that were saved as categories."""
     unpaired: list[Piece] = field(default_factory=list)
     """In a file of pairs, ids that it names though they may be in no pair. Both ends hold them."""
     last_row: int = 0

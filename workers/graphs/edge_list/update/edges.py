@@ -23,6 +23,7 @@ from hopline.workers.graphs.edge_list.update.entries import (
 )
 from hopline.workers.graphs.edge_list.update.numbering import Numbering, Rows
 from hopline.workers.graphs.edge_list.update.reading import require_memory
+from hopline.workers.graphs.loops import are_empty_loops
 from hopline.workers.tables.encoders.base import LARGEST
 
 Readers = dict[Direction, EntryReader]
@@ -82,7 +83,9 @@ def edge_changes(
         (keys_of(rows[stays], columns[stays]), lifted.weights[stays]),
     )
 
-    keys, weights = _entries_of(_ends(day, numbering, ids), day.edges.weights[day.kept], directed)
+    ends, weights = _ends(day, numbering, ids), day.edges.weights[day.kept]
+    real = ~are_empty_loops(ends[0], ends[1], weights)
+    keys, weights = _entries_of(ends[:, real], weights[real], directed)
     keys, owners = np.unique(keys, return_inverse=True)
     before, places = gathering.weights(keys), places_in(after_removal.keys, keys)
     before[places >= 0] = after_removal.weights[places[places >= 0]]
