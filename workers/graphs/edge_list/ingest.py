@@ -1,4 +1,4 @@
-"""Ingest of an edge list: the survey, then the adjacency, and then the features."""
+"""Ingest of an edge list: the survey, then the features, and then the adjacency."""
 
 from functools import partial
 from typing import Any
@@ -86,6 +86,10 @@ def _build(
         draft.save_groups(nodes.groups)
     (given or encoders).save(draft.files, draft.data)
 
+    # The features come first, so that they are flushed to the disk while the edges are read.
+    features, filled = write_features(
+        context, draft, f"{scratch}/features", found.tables, encoders, count, spec.null
+    )
     mapped = map_edges(context, draft, f"{scratch}/spills", found.edges, count, spec)
     weighted, warnings = bool(found.edges.weight), drop_warnings(mapped, draft, found.edges)
     merged = build_adjacency(
@@ -95,9 +99,6 @@ def _build(
     mapped.spills.clear()
     for prefix in ("spills", "edges"):
         draft.files.remove(f"{scratch}/{prefix}")
-    features, filled = write_features(
-        context, draft, f"{scratch}/features", found.tables, encoders, count, spec.null
-    )
 
     report = found.report(filled)
     report |= {
