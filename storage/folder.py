@@ -20,8 +20,9 @@ from hopline.storage.files import Bytes, FileInfo
 SCRATCH = "scratch"
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
-# Flushing starts as soon as a file is written, so that `sync` finds little left to wait for.
-_flusher = ThreadPoolExecutor(1, thread_name_prefix="hopline-flush")
+# Flushing starts as soon as a file is written, so that `sync` finds little left to wait for. Each
+# flush mostly waits for the disk's answer, so several go at once.
+_flusher = ThreadPoolExecutor(8, thread_name_prefix="hopline-flush")
 
 
 def map_file(path: str) -> NDArray[np.uint8]:
@@ -102,7 +103,8 @@ class Folder:
 
     def sync(self, prefix: str) -> None:
         path = self.root / prefix
-        for entry in (*path.rglob("*"), path, *path.parents[: len(Path(prefix).parts)]):
+        list(_flusher.map(_flush, path.rglob("*")))
+        for entry in (path, *path.parents[: len(Path(prefix).parts)]):
             _flush(entry)
 
     def stamp(self, prefix: str) -> int | None:
