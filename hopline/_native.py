@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FAR_LEVEL = 2
+"""The second level of the cache can wait for several times as many lines as the first."""
+
 
 def native(function: F) -> F:
     """Serial machine code that releases the GIL, cached on disk. Dask supplies the threads."""
@@ -47,12 +50,18 @@ def emit_prefetch(builder: Any, address: Any, level: int = 1) -> None:
     builder.call(function, [line, i32(0), locality, i32(1)])
 
 
-@instruction
-def prefetch(typing: Any, array: Any, item: Any) -> Any:
-    """Start loading item number `item` of a contiguous array."""
+def _prefetcher(level: int) -> Callable[..., Any]:
+    def typer(typing: Any, array: Any, item: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            data = context.make_array(array)(context, builder, args[0]).data
+            emit_prefetch(builder, builder.gep(data, [args[1]]), level)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
-        emit_prefetch(builder, builder.gep(data, [args[1]]))
+        return numba.void(array, numba.int64), emit
 
-    return numba.void(array, numba.int64), emit
+    return instruction(typer)
+
+
+prefetch = _prefetcher(1)
+"""`prefetch(array, item)` starts loading item number `item` of a contiguous array."""
+prefetch_far = _prefetcher(FAR_LEVEL)
+"""The same, for an item that is needed many cache misses later."""

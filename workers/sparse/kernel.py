@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._native import emit_prefetch, frozen, instruction, native
+from hopline._native import FAR_LEVEL, emit_prefetch, frozen, instruction, native
 
 Panel = NDArray[np.float32]
 Factors = NDArray[np.float32]
@@ -26,8 +26,6 @@ RUN = 128
 LINES_AHEAD = 256
 """The cache lines that are asked for before they are needed. Most are in the cache already, so it
 takes this many to keep the memory busy with the others."""
-PREFETCH_LEVEL = 2
-"""The second level of the cache can wait for several times as many lines as the first."""
 
 _I64 = ir.IntType(64)
 
@@ -75,7 +73,7 @@ class _Emitter:
         with cgutils.for_range(b, stop, start=start) as loop:
             later = source(self.least(b.add(loop.index, ahead), last_edge))
             for column in range(0, self.width, 16):
-                emit_prefetch(b, self.address(panel, later, column), PREFETCH_LEVEL)
+                emit_prefetch(b, self.address(panel, later, column), FAR_LEVEL)
             term = self.load(panel, source(loop.index))
             if weights is not None:
                 term = self.times(term, b.load(b.gep(weights, [loop.index])))

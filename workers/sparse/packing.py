@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hopline._native import frozen, native, prefetch
+from hopline._native import frozen, native, prefetch_far
 from hopline.workers.sparse.kernel import LANES, Factors, Panel
 
-_AHEAD = 8
+_AHEAD = 32
 
 
 def padded_width(columns: int) -> int:
@@ -45,9 +45,9 @@ def pack(panel: Panel, rank: NDArray[np.int32], values: Panel, first: int, colum
     for row in range(len(rank)):
         later = min(row + _AHEAD, last)
         for column in range(0, columns + 15, 16):
-            prefetch(values, later * values.shape[1] + first + min(column, columns - 1))
+            prefetch_far(values, later * values.shape[1] + first + min(column, columns - 1))
         for column in range(0, width, 16):
-            prefetch(panel, rank[later] * width + column)
+            prefetch_far(panel, rank[later] * width + column)
         at, into = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
             panel[into, offset] = values[at, np.uint64(first) + offset]
@@ -62,9 +62,9 @@ def unpack(values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[
     for row in range(len(rank)):
         later = min(row + _AHEAD, last)
         for column in range(0, columns + 15, 16):
-            prefetch(values, later * values.shape[1] + first + min(column, columns - 1))
+            prefetch_far(values, later * values.shape[1] + first + min(column, columns - 1))
         for column in range(0, width, 16):
-            prefetch(panel, rank[later] * width + column)
+            prefetch_far(panel, rank[later] * width + column)
         at, source = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
             values[at, np.uint64(first) + offset] = panel[source, offset]

@@ -16,9 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._native import emit_prefetch, instruction, native
+from hopline._native import FAR_LEVEL, emit_prefetch, instruction, native
 from hopline.specs.model import Pooling
-from hopline.workers.sparse.kernel import PREFETCH_LEVEL
 
 Totals = NDArray[np.float64]
 """Rows by running totals by columns."""
@@ -130,7 +129,7 @@ def _row_reduction(
         with cgutils.for_range(b, stop, start=start) as loop:
             later = b.add(loop.index, _I64(_EDGES_AHEAD))
             later = b.select(b.icmp_signed("<", later, indices.nitems), later, loop.index)
-            emit_prefetch(b, vector_at(panel.data, source(later)), PREFETCH_LEVEL)
+            emit_prefetch(b, vector_at(panel.data, source(later)), FAR_LEVEL)
             with b.if_then(b.icmp_signed("!=", source(loop.index), itself), likely=True):
                 value = b.load(vector_at(panel.data, source(loop.index)), align=4)
                 value = value if value.type == double else b.fpext(value, double)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._native import frozen, native, prefetch
+from hopline._native import frozen, native, prefetch, prefetch_far
 from hopline.storage.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
 from hopline.workers.sparse.layout import SHORT_INDEX_BITS, tile_count
 from hopline.workers.sparse.threads import in_threads
+
+_ROWS_AHEAD, _EDGES_AHEAD = 4, 128
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ def cut_into_tiles(
 
     def place(share: list[Block]) -> None:
         for first, csr in share:
-            _place(first, *csr, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
+            if len(counts) == 1:
+                _renumber(first, *csr, rank, starts, indices, weights)
+            else:
+                _place(first, *csr, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
 
     in_threads(place, shares)
     return Tiles(bits, Csr(frozen(starts), frozen(indices), frozen(weights) if weighted else None))
@@ -97,3 +102,30 @@ def _place(
             new_indices[at] = source & mask
             if weights is not None:
                 new_weights[at] = weights[edge]
+
+
+@native
+def _renumber(
+    first: int,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    rank: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    new_indices: NDArray[Any],
+    new_weights: NDArray[np.float32],
+) -> None:
+    """`_place` for a single tile. That is the layout of large graphs, where all this misses."""
+    last_node, last_edge = len(rank) - 1, np.uint64(max(len(indices) - 1, 0))
+    for row in range(len(indptr) - 1):
+        prefetch_far(starts, rank[min(first + row + 4 * _ROWS_AHEAD, last_node)])
+        soon = rank[min(first + row + _ROWS_AHEAD, last_node)]
+        for item in range(starts[soon], min(starts[soon + 1], starts[soon] + _EDGES_AHEAD), 16):
+            prefetch_far(new_indices, item)
+        at = np.uint64(starts[rank[first + row]])
+        for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            prefetch_far(rank, indices[min(edge + np.uint64(_EDGES_AHEAD), last_edge)])
+            new_indices[at] = rank[np.uint32(indices[edge])]
+            if weights is not None:
+                new_weights[at] = weights[edge]
+            at += np.uint64(1)
