@@ -140,8 +140,7 @@ def _updated_graph(
 
 def _score(context: Context, base: Model, updated: Updated) -> tuple[Trained, int]:
     """Also gives the number of predictions that were computed."""
-    touched = updated.touched
-    if touched is not None and (few := recompute(context, base, updated.graph, touched)):
+    if few := recompute(context, base, updated):
         return few
     scored = apply_model(context, base, updated.graph)
     return scored, scored.manifest.nodes

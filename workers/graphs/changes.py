@@ -1,19 +1,27 @@
 """One day's files, and the graph that they make of a stored one."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
+import pyarrow as pa
 import xxhash
-from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph
+from hopline.workers.graphs.reach import Reach, Scope
+from hopline.workers.graphs.roles import id_column
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_texts
+from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.sources import Source, find_sources
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.table import TASK_BYTES, Table, open_table
+
+BYTES_PER_CHANGE = 256
+"""An edge's ids, and its two entries through each step of merging."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,8 @@ class Updated:
     counts: dict[str, Any]
     """What came and went, as the result gives it."""
     warnings: list[str] = field(default_factory=list)
-    touched: NDArray[np.int32] | None = None
-    """The sorted rows whose node, values or edges changed, if every other row is as it was."""
+    reach: Callable[[Scope], Reach | None] = lambda scope: None
+    """Gives None where the changes reach so many nodes that scoring all is faster."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +86,27 @@ class Update:
     data: str
     """The prefix for the new version's arrays."""
     scratch: str
+
+    def ids(self, option: str, spec: GraphSpec) -> pa.Array:
+        """The distinct ids in the tables of an option that removes rows."""
+        expected = Expected(spec, False, title="the ids to remove")
+        tables = self.changes.tables(self.context, self.scratch, option, expected)
+        self.require_memory(sum(table.rows for table in tables))
+        return ids_in([(table, id_column(table, spec)) for table in tables]).unique()
+
+    def require_memory(self, changes: int) -> None:
+        try:
+            needed = TASK_BYTES + BYTES_PER_CHANGE * changes
+            self.context.budget.require(needed, f"hold {changes:,} changes")
+        except InputError as error:
+            raise InputError(f"{error} Or make several smaller updates, or use apply.") from None
+
+
+def ids_in(columns: list[tuple[Table, str]]) -> pa.Array:
+    """Those of one column of each table, end to end."""
+    found = [from_texts([])]
+    for table, name in columns:
+        for start, batch in table.batches([name]):
+            with table.blaming(name, start):
+                found.append(as_ids(batch[name]).cast(pa.large_string()))
+    return pa.concat_arrays(found)

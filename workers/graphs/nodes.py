@@ -13,7 +13,7 @@ from hopline.workers.graphs.groups import find_groups
 from hopline.workers.graphs.labels import without_labels
 from hopline.workers.graphs.node_keys import KeyColumn, NodeKeys, read_keys
 from hopline.workers.graphs.roles import NodeTable
-from hopline.workers.graphs.splits import holds_dates, read_split
+from hopline.workers.graphs.splits import read_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.coding import Coded, merge_runs
@@ -32,14 +32,20 @@ class Nodes:
     groups: Groups | None = None
     decimal: Decimal | None = None
     """The decimal mark of the labels' file, where that is known."""
-    split_by_date: bool = False
+    split_days: NDArray[np.float64] | None = None
+    """Where the split follows from dates, each node's in days since 1970, or NaN."""
+
+    @property
+    def split_by_date(self) -> bool:
+        return self.split_days is not None
 
     @property
     def held_bytes(self) -> int:
         """What stays in memory through the later steps, beyond a few bytes for each node."""
         groups = self.groups
         grouping = 8 * len(self.ids) + 48 * len(groups.ids) + len(groups.ids.text) if groups else 0
-        return int(self.classes.nbytes + grouping)
+        dates = 0 if self.split_days is None else self.split_days.nbytes
+        return int(self.classes.nbytes + grouping + dates)
 
 
 def read_nodes(context: Context, prefix: str, tables: list[NodeTable], spec: GraphSpec) -> Nodes:
@@ -61,8 +67,12 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
         rows, split = column.rows(ids), np.zeros(len(ids), np.int8)
         labelled = nodes.labels[rows] != UNLABELLED
         with column.node.table.blaming(str(column.node.split)):
-            split[rows] = read_split(coded := merge_runs(column.runs), labelled, spec)
-        nodes = replace(nodes, split=split, split_by_date=holds_dates(coded.values))
+            split[rows], days = read_split(merge_runs(column.runs), labelled, spec)
+        nodes = replace(nodes, split=split)
+        if days is not None:
+            by_node = np.full(len(ids), np.nan)
+            by_node[rows] = days
+            nodes = replace(nodes, split_days=by_node)
     if column := columns.get("group"):
         parts = _by_node(columns["part"], ids, sort=True) if "part" in columns else None
         labels = Coded(nodes.labels, nodes.classes)

@@ -27,8 +27,13 @@ SPELLINGS = {
 }
 
 
-def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> NDArray[np.int8]:
-    """Each row's `Split`. The work is done on the distinct values."""
+def read_split(
+    column: Coded, labelled: Mask, spec: GraphSpec
+) -> tuple[NDArray[np.int8], NDArray[np.float64] | None]:
+    """Each row's `Split`, and its date if that is what the column has.
+
+    The work is done on the distinct values.
+    """
     codes = column.codes
     try:
         text = present_text(column.values)
@@ -37,16 +42,15 @@ def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> NDArray[np.int
         for split, spellings in SPELLINGS.items():
             names[:-1][is_among(text, spellings)] = split
         if holds_dates(column.values):
-            return split_by_date(
-                np.append(_days(column.values, spec), np.nan)[codes], labelled, spec
-            )
+            days = np.append(_days(column.values, spec), np.nan)[codes]
+            return split_by_date(days, labelled, spec), days
         reason = "is not train, val, test, a date or empty. Correct it, or give --ignore-column."
         refuse(column.values, names[:-1] < 0, reason)
     except BadValueError as error:
         raise BadValueError(int((codes == error.position).argmax()), error.reason) from None
     if spec.val_from or spec.test_from:
         raise InputError("--val-from and --test-from need a date column as --split-column.")
-    return names[codes]
+    return names[codes], None
 
 
 def holds_dates(values: pa.Array) -> bool:
@@ -68,6 +72,8 @@ def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:
 def split_by_date(days: NDArray[np.float64], labelled: Mask, spec: GraphSpec) -> NDArray[np.int8]:
     """The oldest train and the newest test. Nodes of one date stay together."""
     dated = ~np.isnan(days)
+    if not dated.any():
+        return np.zeros(len(days), np.int8)
     counted = np.sort(days[dated & labelled] if (dated & labelled).any() else days[dated])
 
     def start(given: date | None, share: float) -> float:

@@ -12,14 +12,12 @@ from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models import Model
 from hopline.workers.inference.averages import AverageAnswers
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.inference.kinds import ANSWERERS
+from hopline.workers.inference.kinds import member_answerers
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.rendering import MAX_REPLY_BYTES
 from hopline.workers.inference.results import Contributions, Floats
 from hopline.workers.models.decoders import decoder_of, output_named
-from hopline.workers.models.registry import stored_config
-from hopline.workers.models.types.average import Average
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
@@ -131,10 +129,9 @@ def _open(model: Model) -> Answerer | str:
     """What answers for this model, or else why nothing can."""
     if model.manifest.smoothed:
         return "was corrected and smoothed over the whole graph"
-    answerer_of = ANSWERERS[model.manifest.input.kind]
-    if not isinstance(average := stored_config(model.manifest).model_type, Average):
-        return answerer_of(model)
-    found = [answerer_of(part) for part in average.by_features(model)]
+    found = member_answerers(model)
+    if len(found) == 1:
+        return found[0]
     refusal = next((one for one in found if isinstance(one, str)), None)
     return refusal or AverageAnswers([one for one in found if not isinstance(one, str)])
 

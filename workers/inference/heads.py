@@ -10,6 +10,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
+from hopline.workers.graphs.reach import Scope
 from hopline.workers.inference.kernels import Numbers, Values
 from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
 from hopline.workers.inference.new_nodes import check_size
@@ -37,7 +38,7 @@ class HeadAnswers:
         self._around, self._head = Surroundings(model), head
         self._graph, self._spec = self._around.graph, self._around.spec
         self.why_not_explainable = head.why_not_explainable
-        self.hops = self._spec.hops
+        self.scope = Scope(self._spec.hops, self._spec.direction, len(head.layers[0][0]))
         self._features = self._graph.features()
         self._chunk = lru_cache(_MAPPED_CHUNKS)(partial(self._features.read_chunk, mapped=True))
         weight = head.layers[0][0]

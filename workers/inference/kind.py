@@ -3,6 +3,7 @@
 from typing import Protocol, runtime_checkable
 
 from hopline.specs.answering import NewNodes
+from hopline.workers.graphs.reach import Scope
 from hopline.workers.inference.kernels import Numbers
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
@@ -25,8 +26,7 @@ class Answerer(Protocol):
 class Recomputer(Protocol):
     """An answerer that can also score some of its graph's own nodes. `update` uses it."""
 
-    hops: int
-    """A node's logits depend on nothing that is further away."""
+    scope: Scope
 
     def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
         """`rows` are sorted."""

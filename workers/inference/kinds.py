@@ -9,8 +9,9 @@ from hopline.workers.inference.heads import HeadAnswers, reads_linear_features
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.inference.linked import LinkedAnswers
 from hopline.workers.inference.rows import RowAnswers
-from hopline.workers.models.registry import head_of
+from hopline.workers.models.registry import head_of, stored_config
 from hopline.workers.models.stored_head import Head
+from hopline.workers.models.types.average import Average
 
 
 def _edge_list_answerer(model: Model) -> Answerer | str:
@@ -32,3 +33,10 @@ ANSWERERS: dict[str, Callable[[Model], Answerer | str]] = {
     "linked": _linked_answerer,
 }
 """Each gives what answers for a model, or else the reason why nothing can."""
+
+
+def member_answerers(model: Model) -> list[Answerer | str]:
+    """One for each feature set that the model reads. Their logits add up to the model's."""
+    model_type = stored_config(model.manifest).model_type
+    parts = model_type.by_features(model) if isinstance(model_type, Average) else [model]
+    return [ANSWERERS[model.manifest.input.kind](part) for part in parts]

@@ -18,6 +18,8 @@ from hopline.workers.graphs.linked.stored import (
     latest_now,
     take,
 )
+from hopline.workers.graphs.reach import Scope
+from hopline.workers.inference.linked_known import ChangedTables
 from hopline.workers.inference.linked_rows import GrownTables, NewRowReader
 from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.new_nodes import check_size
@@ -44,25 +46,30 @@ class LinkedAnswers:
             self._labels = TrainingLabels.load(model.files, model.manifest.data)
             blocks = label_path_names(self._tables.schema, self._labels.names)
             self._names = distinct(chain(self._names, *blocks))
+        self.scope = Scope(model.manifest.propagation["hops"], "both", len(self._names))
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         predict = self._tables.schema.predict
-        if request.known:
-            raise InputError("Linked tables take no known rows. Give the row under a new id.")
         if request.edges:
             raise InputError(
                 "Linked tables have no edges. Give each link as a column of its row, and new rows "
                 'of other tables as "tables": {NAME: [...]}.'
             )
-        check_size(len(request.nodes), len(self._names))
+        check_size(len(request.nodes) + len(request.known), len(self._names))
         others = request.tables.get(predict, [])
-        grown = self._reader.read(request.tables | {predict: [*request.nodes, *others]})
-        ids = [*grown.new[predict].ids][: len(request.nodes)]
-        rows = (grown.new[predict].first + np.arange(len(ids))).astype(np.int32)
-        features = self._features(
-            grown, rows, self._nows(grown, rows), allowance, grown.new[predict].ids
-        )
+        given = request.tables | {predict: [*request.nodes, *others]}
+        grown = self._reader.read(given, request.known)
+        new, count = grown.new[predict], len(request.nodes)
+        names = [*new.ids]
+        ids = [*names[:count], *(names[place] for place in new.known)]
+        rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
+        tables: Tables = ChangedTables(grown) if new.known else grown
+        features = self._features(tables, rows, self._nows(grown, rows), allowance, new.ids)
         return Scored(ids, self._head.logits(features), grown.unknown)
+
+    def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:
+        own, nows = (values[rows] for values in self._tables.examples())
+        return self._head.logits(self._features(self._tables, own, nows, allowance, {}))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The only node is the row itself: the names of the features say where they come from."""

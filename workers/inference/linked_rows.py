@@ -18,7 +18,8 @@ from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.linked.schema import TableSchema
 from hopline.workers.graphs.linked.stored import Members, Rows, StoredTables, take
 from hopline.workers.graphs.linked.values import encode_rows
-from hopline.workers.inference.new_nodes import Record, as_id, check_size, record_cells
+from hopline.workers.inference.known_nodes import known_rows
+from hopline.workers.inference.new_nodes import Record, as_id, check_size, new_ids, record_cells
 from hopline.workers.propagate.linked.kernels import join_lists
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import marked_null
@@ -36,6 +37,8 @@ class _NewRows:
     records: list[Record]
     """By the folded names of their columns."""
     ids: dict[str, int] = field(default_factory=dict)
+    known: dict[int, int] = field(default_factory=dict)
+    """For each of `records` that changes a stored row, by its place: that row."""
     values: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
     times: Times = field(default_factory=lambda: np.empty(0, np.int64))
 
@@ -102,6 +105,7 @@ class NewRowReader:
         self._stored, self._schema = stored, stored.schema
         self.spec = GraphSpec.parse(graph.manifest.options)
         self._ids: Callable[[str], IdIndex] = cache(stored.stored.ids)
+        self._predicted_ids = cache(graph.ids)
         self._sizes = {
             one["name"]: one["rows"] + one["dropped"] for one in graph.manifest.report["tables"]
         }
@@ -109,7 +113,8 @@ class NewRowReader:
         for column in graph.manifest.report["columns"]:
             self._columns.get(column["table"], {})[fold(column["name"])] = column["name"]
 
-    def read(self, given: dict[str, list[Record]]) -> GrownTables:
+    def read(self, given: dict[str, list[Record]], known: list[Record]) -> GrownTables:
+        """`known` are changes to rows of the predicted table. See `ChangedTables`."""
         for name in given.keys() - self.spec.tables.keys():
             raise InputError(
                 f"The model has no table {quote(name)} that takes rows. "
@@ -119,6 +124,7 @@ class NewRowReader:
             name: self._rows(table, given.get(name, []))
             for name, table in self._schema.tables.items()
         }
+        self._add_known(new[self._schema.predict], known)
         unknown = dict[str, None]()
         found = [self._targets(number, new, unknown) for number in range(len(self._schema.links))]
         # The rows that links have added link to nothing.
@@ -147,6 +153,25 @@ class NewRowReader:
                 )
             new.ids[id] = new.first + number
         return new
+
+    def _add_known(self, new: _NewRows, known: list[Record]) -> None:
+        if not known:
+            return
+        table = self._schema.predicted
+        records, time = (
+            [self._sort(table, one) for one in known],
+            table.time_column or table.time_link,
+        )
+        if time and any(fold(time) in record for record in records):
+            raise InputError(
+                f"A known row keeps its {quote(time)}. To score it at another time, give it under "
+                "nodes with a new id."
+            )
+        ids = new_ids([record.get(fold(str(table.id_column))) for record in records])
+        known_rows(self._predicted_ids(), ids)
+        for id, row, record in zip(ids, self._ids(table.name).find_text(ids), records, strict=True):
+            new.ids[id], new.known[len(new.records)] = new.first + len(new.records), int(row)
+            new.records.append(record)
 
     def _sort(self, table: TableSchema, record: Record) -> Record:
         columns, found = self._columns[table.name], {}
@@ -220,6 +245,9 @@ class NewRowReader:
         if table.time_link:
             link = self._schema.time_link_of(name)
             new.times = grown.times(self._schema.links[link].target, grown.new_targets[link])
+        if table.timed and new.known:
+            rows = np.array([*new.known.values()], np.int32)
+            new.times[[*new.known]] = self._stored.times(name, rows)
         needs_times = name == self._schema.predict or (
             table.timed and self.spec.of_table(name).missing_time == "error"
         )

@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
 from hopline.storage.panels import block_rows
 from hopline.storage.patches import PATCH, PatchedArray, places_in
+from hopline.workers.graphs.changes import Updated
+from hopline.workers.graphs.reach import Reach, Scope
 from hopline.workers.inference.kind import Recomputer
-from hopline.workers.inference.kinds import ANSWERERS
+from hopline.workers.inference.kinds import member_answerers
 from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.inference.reach import Reach, reach_of
-from hopline.workers.models.decoders import OutputDecoder, decoder_of
+from hopline.workers.models.decoders import OutputDecoder, decoder_of, positive_class
 from hopline.workers.models.remeasuring import metrics_of_predictions
+from hopline.workers.models.shortcomings import with_warnings
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 
@@ -50,25 +50,27 @@ class _TaskAllowance(EdgeAllowance):
             raise _TooManyEdgesError from None
 
 
-def recompute(
-    context: Context, base: Model, graph: Graph, touched: Rows
-) -> tuple[Trained, int] | None:
-    """The next version of `base` on `graph`, and how many predictions that took.
+def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained, int] | None:
+    """The next version of `base` on the updated graph, and how many predictions that took.
 
     It is None where scoring every node is the only way, or the faster one.
     """
-    old = base.manifest
+    old, graph = base.manifest, updated.graph
     on_new_graph = old.model_copy(update={"input": graph.manifest})
     if old.grouped or old.smoothed:
         return None
-    recomputer = ANSWERERS[graph.manifest.kind](Model(base.files, on_new_graph))
-    if not isinstance(recomputer, Recomputer):
+    if not (members := _members(Model(base.files, on_new_graph))):
         return None
-    spec = PropagationSpec(**old.propagation)
-    reach = reach_of(graph, touched, spec.direction, recomputer.hops)
-    if reach is None or (values := _predict(context, recomputer, old, graph, reach)) is None:
+    directions = {member.scope.direction for member in members}
+    scope = Scope(
+        max(member.scope.hops for member in members),
+        "both" if len(directions) > 1 else directions.pop(),
+        max(member.scope.features for member in members),
+    )
+    reach = updated.reach(scope)
+    if reach is None or (values := _predict(context, members, scope, on_new_graph, reach)) is None:
         return None
-    del recomputer
+    del members
     with context.store.draft() as data:
         draft = ModelDraft(base.files, data)
         draft.copy_what_was_learnt(base)
@@ -83,19 +85,29 @@ def recompute(
             "base": under,
             "nodes": graph.manifest.nodes,
             "feature_set": None,
+            "positive": positive_class(old),
             "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
         }
         manifest = on_new_graph.model_copy(update=own)
         metrics = metrics_of_predictions(context, Model(base.files, manifest))
-    return Trained(manifest.model_copy(update={"metrics": metrics}), None), len(reach.rows)
+    return Trained(with_warnings(manifest.model_copy(update={"metrics": metrics})), None), len(
+        reach.rows
+    )
+
+
+def _members(model: Model) -> list[Recomputer]:
+    """Their logits add up to the model's. There are none if it can only score a whole graph."""
+    found = member_answerers(model)
+    members = [one for one in found if isinstance(one, Recomputer)]
+    return members if len(members) == len(found) else []
 
 
 def _predict(
-    context: Context, recomputer: Recomputer, old: ModelManifest, graph: Graph, reach: Reach
+    context: Context, members: list[Recomputer], scope: Scope, model: ModelManifest, reach: Reach
 ) -> Values | None:
     """None if the nodes' neighbourhoods turn out too large for the budget."""
-    rows, outputs, nodes = reach.rows, len(old.classes), graph.manifest.nodes
-    width = max(graph.manifest.features * (2 * recomputer.hops + 2), outputs)
+    rows, outputs, nodes = reach.rows, len(model.classes), model.input.nodes
+    width = max(scope.features, outputs)
     spare = context.budget.available_bytes - _BYTES_PER_NODE * nodes - 8 * len(rows) * outputs
     fixed = 4 * nodes + 64 * _TASK_VALUES
     at_once = min(context.cores, spare // (fixed + _BYTES_PER_EDGE * _TASK_EDGES // 4))
@@ -105,7 +117,7 @@ def _predict(
     wanted = min(most // 4, _TASK_EDGES, reach.edges.sum() / at_once + 1)
     cuts = np.flatnonzero(np.diff(reach.edges.cumsum() // wanted)) + 1
     cuts = np.union1d(cuts, np.arange(0, len(rows), max(_TASK_VALUES // width, 1)))
-    task = partial(_predict_rows, recomputer, decoder_of(old), most)
+    task = partial(_predict_rows, members, decoder_of(model), most)
     tasks = [partial(task, some) for some in np.split(rows, cuts) if len(some)]
     try:
         found = context.here().run("Scoring what changed", tasks, at_once)
@@ -114,9 +126,10 @@ def _predict(
     return np.concatenate([np.empty((0, outputs), np.float32), *found])
 
 
-def _predict_rows(recomputer: Recomputer, decoder: OutputDecoder, most: int, rows: Rows) -> Any:
+def _predict_rows(members: list[Recomputer], decoder: OutputDecoder, most: int, rows: Rows) -> Any:
     with np.errstate(all="ignore"):
-        logits = recomputer.stored_logits(rows, _TaskAllowance(most, "")).astype(np.float32)
+        terms = [member.stored_logits(rows, _TaskAllowance(most, "")) for member in members]
+        logits = np.sum(terms, 0).astype(np.float32)
         values = decoder.activate(logits)
     if not (np.isfinite(logits).all() and np.isfinite(values).all()):
         raise InputError(

@@ -5,6 +5,7 @@ import numpy as np
 from hopline.specs.answering import NewNodes
 from hopline.storage.feature_sets import FeatureSets
 from hopline.storage.models import Model
+from hopline.workers.graphs.reach import Scope
 from hopline.workers.inference.feature_rows import FeatureRows
 from hopline.workers.inference.groups import Pools
 from hopline.workers.inference.kernels import Factors, Numbers
@@ -24,7 +25,8 @@ class RowAnswers:
         self._model, self._head, self._around = model, head, Surroundings(model)
         self._rows = FeatureRows(model, self._around)
         self._pools = Pools(model) if model.manifest.grouped else None
-        self.why_not_explainable, self.hops = head.why_not_explainable, self._rows.hops
+        self.why_not_explainable = head.why_not_explainable
+        self.scope = Scope(self._rows.hops, self._around.spec.direction, len(self._rows.names))
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         new, pools = self._around.read(request), self._pools

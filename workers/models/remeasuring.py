@@ -10,6 +10,7 @@ from hopline.storage.models import Model
 from hopline.workers.models.decoders import OutputDecoder, decoder_of
 from hopline.workers.models.examples import Part, choose_examples
 from hopline.workers.models.registry import stored_config
+from hopline.workers.models.scoring import splits_to_measure, with_periods
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.context import Context
 
@@ -17,12 +18,13 @@ from hopline.workers.runtime.context import Context
 def metrics_of_predictions(context: Context, model: Model) -> dict[str, dict[str, Any]]:
     """As `store_predictions` gives them."""
     manifest = model.manifest
-    examples = choose_examples(model.graph(), stored_config(manifest).spec, manifest.classes)
-    named = {"train": examples.train, "val": examples.val, "test": examples.test}
-    splits = {name: part for name, part in named.items() if len(part)}
+    spec = stored_config(manifest).spec.model_copy(update={"positive": manifest.positive})
+    examples = choose_examples(model.graph(), spec, manifest.classes)
+    splits, periods = splits_to_measure(examples)
+    measured = {name: part for name, part in splits.items() if len(part)}
     measure = partial(_measure, model.predictions(), decoder_of(manifest), examples.task)
-    tasks = [partial(measure, part) for part in splits.values()]
-    return dict(zip(splits, context.here().run("Measuring", tasks), strict=True))
+    found = context.here().run("Measuring", [partial(measure, part) for part in measured.values()])
+    return with_periods(dict(zip(measured, found, strict=True)), periods)
 
 
 def _measure(predictions: Array, decoder: OutputDecoder, task: Task, part: Part) -> dict[str, Any]:

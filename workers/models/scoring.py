@@ -13,7 +13,7 @@ from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
-from hopline.workers.models.backtest import find_periods
+from hopline.workers.models.backtest import Period, find_periods
 from hopline.workers.models.decoders import OutputDecoder
 from hopline.workers.models.examples import Examples, Part
 from hopline.workers.models.fitting import Outputs
@@ -64,9 +64,7 @@ def store_predictions(
     """Store every node's values, and give the metrics of each split that has examples."""
     (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
-    splits = {"train": examples.train, "val": examples.val, "test": examples.test}
-    periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
-    splits |= {period.first: examples.test.take(period.examples) for period in periods}
+    splits, periods = splits_to_measure(examples)
     scorer, tasks = _Scorer(outputs, calibration, decoder, task, target), []
     for run in _runs(context, target):
         rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
@@ -78,6 +76,21 @@ def store_predictions(
         if len(part):
             evidence = _joined([found.pop(name) for found in runs if name in found])
             metrics[name] = {"nodes": len(part)} | task.metrics(evidence)
+    return with_periods(metrics, periods)
+
+
+def splits_to_measure(examples: Examples) -> tuple[dict[str, Part], list[Period]]:
+    """Where the examples have times, each period of the test split is measured too."""
+    splits = {"train": examples.train, "val": examples.val, "test": examples.test}
+    periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
+    splits |= {period.first: examples.test.take(period.examples) for period in periods}
+    return splits, periods
+
+
+def with_periods(
+    metrics: dict[str, dict[str, Any]], periods: list[Period]
+) -> dict[str, dict[str, Any]]:
+    """Move the metrics of each period into those of the test split."""
     for period in periods:
         metrics["test"].setdefault("periods", []).append(period.entry(metrics.pop(period.first)))
     return metrics

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import hopline
 from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.store import Store
-from hopline.workers.graphs.edge_list.update import patching
-from hopline.workers.inference import reach, recomputing
+from hopline.workers.graphs.edge_list.update import patching, reach
+from hopline.workers.inference import recomputing
 from tests.changes import Ledger, predictions
 
 COUNTS = ("new_nodes", "new_edges", "changed", "gone_nodes", "gone_edges")

@@ -81,7 +81,7 @@ def _build(
     context = context.holding(nodes.held_bytes)
     draft.save_labels(nodes.labels, nodes.classes)
     if nodes.split is not None:
-        draft.save_split(nodes.split)
+        draft.save_split(nodes.split, nodes.split_days)
     if nodes.groups:
         draft.save_groups(nodes.groups)
     (given or encoders).save(draft.files, draft.data)
@@ -119,6 +119,7 @@ def _build(
         "blocks": merged.blocks,
         "digest": graph_digest(nodes.ids, merged.digest, features),
         "has_split": nodes.split is not None,
+        "split_by_date": nodes.split_by_date,
         "report": report,
     }
 

@@ -1,6 +1,6 @@
 """All that follows from the stored values, times and link targets: reversed links, and nows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -42,12 +42,26 @@ class Assembled:
 
 
 def assemble(
-    context: Context, stored: TableFiles, rows: Rows, ids: IdIndex, latest: int
+    context: Context,
+    stored: TableFiles,
+    rows: Rows,
+    ids: IdIndex,
+    latest: int,
+    reversed_already: Mapping[int, bool] | None = None,
 ) -> Assembled:
-    """`rows` are the predicted rows, `ids` theirs, and `latest` is --as-of or END_OF_TIME."""
+    """`rows` are the predicted rows, `ids` theirs, and `latest` is --as-of or END_OF_TIME.
+
+    `reversed_already` has the `leads_later` of each link whose members are stored.
+    """
     schema, files, data = stored.schema, stored.files, stored.data
     sizes = [len(stored.ids(link.target)) for link in schema.links]
-    tasks = [partial(_reverse_link, stored, number, size) for number, size in enumerate(sizes)]
+    done = reversed_already or {}
+    tasks = [
+        partial(bool, done[number])
+        if number in done
+        else partial(_reverse_link, stored, number, size)
+        for number, size in enumerate(sizes)
+    ]
     at_once = context.budget.tasks_at_once(
         0, reversing_bytes(max(sizes, default=0)), "sort the links"
     )

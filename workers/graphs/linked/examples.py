@@ -52,7 +52,8 @@ def read_predicted(
     if len(rows) < len(nodes.ids):
         ids = IdIndex.build(nodes.ids.to_arrow().take(from_numpy(rows)))[0]
         split = None if nodes.split is None else nodes.split[rows]
-        nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split)
+        days = None if nodes.split_days is None else nodes.split_days[rows]
+        nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)
     labelled = nodes.labels != UNLABELLED
     if nodes.split is None and times is not None:
         nodes = replace(nodes, split=split_by_date(times / DAY, labelled, spec))

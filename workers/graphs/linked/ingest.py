@@ -97,7 +97,7 @@ class LinkedTables:
         draft.save_ids(nodes.ids)
         draft.save_labels(nodes.labels, nodes.classes)
         if nodes.split is not None:
-            draft.save_split(nodes.split)
+            draft.save_split(nodes.split, nodes.split_days)
         context = context.holding(_held_bytes(found.predicted))
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
@@ -112,6 +112,7 @@ class LinkedTables:
             "blocks": {},
             "digest": assembled.digest,
             "has_split": nodes.split is not None,
+            "split_by_date": nodes.split_by_date,
             "report": _report(found, spec, assembled.spans, assembled.now, missing),
         }
 

@@ -90,7 +90,7 @@ def store_keys(
         _check_link(link, counted, tables, ids, learnt)
     for table in schema.in_time_order():
         if table.time_link:
-            _store_linked_times(stored, table.name)
+            store_linked_times(stored, table.name)
         if table.timed:
             _check_times(stored, tables[table.name])
     for name, keys in ids.items():
@@ -209,7 +209,7 @@ def _read_times(
     return as_times(marked_null(batch[column], null), order)
 
 
-def _store_linked_times(stored: TableFiles, table: str) -> None:
+def store_linked_times(stored: TableFiles, table: str) -> None:
     link = stored.schema.time_link_of(table)
     times = stored.load(f"{stored.table(stored.schema.links[link].target)}/times")
     targets = stored.load(f"{stored.link(link)}/targets")

@@ -13,6 +13,7 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, is_unnamed, list_names
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table, open_table
 
 
@@ -79,23 +80,33 @@ def open_tables(
     """With `learnt`, the features are those that `schema` has encoders for."""
     spec, opened = inputs.spec, {}
     for name, sources in zip(sorted(spec.tables), inputs.sources, strict=True):
-        own, table = spec.of_table(name), schema.tables[name]
-        # The header is the row that names this column.
-        known = own.id_column if table.indexed else next(iter(spec.tables[name].links), None)
-        header = own.model_copy(update={"id_column": known or own.id_column})
         prefix, address = f"{scratch}/{schema.table_key(name)}/file", spec.tables[name].path
-        with naming_table(name):
-            rows = open_table(
-                context, prefix, address, sources, Expected(header, False, title=name)
-            )
-        opened[name] = _find_roles(rows, table, spec, learnt)
-        if learnt:
-            opened[name] = _only_learnt(opened[name], table)
+        table = schema.tables[name]
+        opened[name] = open_linked_table(context, prefix, address, sources, table, spec, learnt)
     if not opened[schema.predict].table.rows:
         raise InputError(f"Table {schema.predict!r} has no rows, so there is nothing to predict.")
     if not learnt:
         _check_shared_names(opened, spec)
     return opened
+
+
+def open_linked_table(
+    context: Context,
+    prefix: str,
+    address: str,
+    sources: list[Source],
+    table: TableSchema,
+    spec: GraphSpec,
+    learnt: bool,
+) -> LinkedTable:
+    name, own = table.name, spec.of_table(table.name)
+    # The header is the row that names this column.
+    known = own.id_column if table.indexed else next(iter(spec.tables[name].links), None)
+    header = own.model_copy(update={"id_column": known or own.id_column})
+    with naming_table(name):
+        rows = open_table(context, prefix, address, sources, Expected(header, False, title=name))
+    opened = _find_roles(rows, table, spec, learnt)
+    return _only_learnt(opened, table) if learnt else opened
 
 
 def _find_roles(rows: Table, table: TableSchema, graph: GraphSpec, learnt: bool) -> LinkedTable:

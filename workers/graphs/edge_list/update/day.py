@@ -15,10 +15,11 @@ from hopline.storage.ids import IdIndex
 from hopline.storage.patches import places_in
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.columns import fit_columns
-from hopline.workers.graphs.edge_list.update.reading import EdgeRows, read_edges, read_ids
+from hopline.workers.graphs.edge_list.update.reading import EdgeRows, read_edges
 from hopline.workers.graphs.features import write_features
+from hopline.workers.graphs.merged_labels import day_labels
 from hopline.workers.graphs.node_keys import NodeKeys, read_keys
-from hopline.workers.graphs.nodes import Nodes, decode_keys
+from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.roles import NodeTable, node_roles
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import is_among
@@ -65,7 +66,7 @@ class Day:
 def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
     """`ids` and `encoders` are those of the old graph."""
     context, spec, scratch = update.context, update.spec, update.scratch
-    doomed = ids.find(read_ids(update, "remove_nodes"))
+    doomed = ids.find(update.ids("remove_nodes", spec))
     removed = np.sort(doomed[doomed >= 0])
 
     def staying(wanted: pa.Array) -> Rows:
@@ -88,7 +89,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
     if not kept.all() and spec.unknown_nodes != "drop":
         raise _unknown_end(update, edges, unknown.reshape(2, -1), ids)
 
-    day_nodes = decode_keys(context, keys, spec)
+    day_nodes = day_labels(context, keys, spec)
     nodes = DayNodes(tables, day_nodes, listed, staying(keys.ids.to_arrow()))
     cut = read_edges(update, "remove_edges", ids)
     return Day(

@@ -22,7 +22,6 @@ from hopline.workers.graphs.edge_list.update.entries import (
     transposed,
 )
 from hopline.workers.graphs.edge_list.update.numbering import Numbering, Rows
-from hopline.workers.graphs.edge_list.update.reading import require_memory
 from hopline.workers.graphs.loops import are_empty_loops
 from hopline.workers.tables.encoders.base import LARGEST
 
@@ -72,7 +71,7 @@ def edge_changes(
     leaving = np.union1d(numbering.removed, numbering.moved_from)
     spreading = readers["out" if directed else "in"]
     held = sum(int(reader.most_entries(leaving).sum()) for reader in readers.values())
-    require_memory(update, held + len(day.kept) + len(cut) + len(gathering.patch.keys) // 4)
+    update.require_memory(held + len(day.kept) + len(cut) + len(gathering.patch.keys) // 4)
     outward = spreading.rows(leaving)
     lifted = overlaid(gathering.rows(leaving), (transposed(outward.keys), outward.weights))
     rows, columns = (numbering.new_rows(end(lifted.keys)) for end in (rows_of, columns_of))

@@ -57,8 +57,11 @@ class Numbering:
         rows[places >= 0] = self.moved_from[places[places >= 0]]
         return rows
 
-    def merged(self, old: NDArray[Any], day: NDArray[Any] | float) -> NDArray[Any]:
-        """A value for each new row, from the old rows' values and those of the day's nodes."""
+    def merged(self, old: NDArray[Any], day: NDArray[Any], absent: float) -> NDArray[Any]:
+        """A value for each new row, from the old rows' values and those of the day's nodes.
+
+        Every node is in one of the two, so none gets `absent`.
+        """
         values = resized(old, self.nodes)
         values[self.moved_to] = old[self.moved_from]
         values[self.day_rows] = day

@@ -1,6 +1,7 @@
 """The update of an edge list from end to end."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import xxhash
@@ -17,9 +18,11 @@ from hopline.workers.graphs.edge_list.ingest import degree_report
 from hopline.workers.graphs.edge_list.update.day import Day, read_day
 from hopline.workers.graphs.edge_list.update.edges import edge_changes, save_adjacency
 from hopline.workers.graphs.edge_list.update.entries import EntryReader
-from hopline.workers.graphs.edge_list.update.nodes import merged_nodes, save_keys, save_rows
+from hopline.workers.graphs.edge_list.update.nodes import save_keys, save_rows
 from hopline.workers.graphs.edge_list.update.numbering import Numbering
+from hopline.workers.graphs.edge_list.update.reach import reach_of
 from hopline.workers.graphs.edge_list.update.report import day_warnings, updated_report
+from hopline.workers.graphs.merged_labels import merged_labels
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.table import TASK_BYTES
 
@@ -55,7 +58,7 @@ def update_edge_list(update: Update) -> Updated:
         digest.update(values.data)
     context.progress.advance()
 
-    nodes = merged_nodes(update, day.nodes, numbering, new.ids())
+    nodes = merged_labels(old, day.nodes.nodes, new.ids(), numbering.merged, update.spec)
     shares_classes = save_keys(new, nodes)
     report = updated_report(old, encoders, day, nodes, edges)
     report["degrees"] = degree_report({way: own.counts for way, own in totals.items()})
@@ -65,6 +68,7 @@ def update_edge_list(update: Update) -> Updated:
         "base": new.manifest.base.model_copy(update={"shares_classes": shares_classes}),
         "edges": old.manifest.edges + edges.added - edges.removed,
         "has_split": nodes.split is not None,
+        "split_by_date": nodes.split_by_date,
         "digest": digest.hexdigest(),
         "report": report,
     }
@@ -83,7 +87,9 @@ def update_edge_list(update: Update) -> Updated:
     }
     touched = [numbering.day_rows, numbering.moved_to, *(own.touched for own in totals.values())]
     warnings = [*day_warnings(old, day, edges)]
-    return Updated(graph, counts, warnings, np.unique(np.concatenate(touched)))
+    return Updated(
+        graph, counts, warnings, partial(reach_of, graph, np.unique(np.concatenate(touched)))
+    )
 
 
 def _draft_manifest(update: Update, day: Day, nodes: int) -> GraphManifest:
@@ -95,7 +101,11 @@ def _draft_manifest(update: Update, day: Day, nodes: int) -> GraphManifest:
         way: [*(first for first in bounds[:-1] if first < nodes), nodes]
         for way, bounds in whole.blocks.items()
     }
-    weighted = old.weighted or any(table.weight for table in day.edges.tables)
+    weighted = (
+        old.weighted
+        or update.spec.duplicates == "sum"
+        or any(table.weight for table in day.edges.tables)
+    )
     shape = {"nodes": nodes, "blocks": blocks, "weighted": weighted, "base": base}
     return old.model_copy(update=shape | {"data": update.data, "created": datetime.now(UTC)})
 

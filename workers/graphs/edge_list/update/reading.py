@@ -6,21 +6,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline.errors import InputError
 from hopline.storage.ids import IdIndex
-from hopline.workers.graphs.changes import Update
+from hopline.workers.graphs.changes import Update, ids_in
 from hopline.workers.graphs.edge_list.edges import read_weights
 from hopline.workers.graphs.edge_list.neighbours import one_edge_a_row
-from hopline.workers.graphs.edge_list.preparing import plain_edges
-from hopline.workers.graphs.roles import EdgeTable, edge_roles, id_column
-from hopline.workers.tables.arrow import from_texts
-from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.graphs.edge_list.preparing import check_weights, plain_edges
+from hopline.workers.graphs.roles import EdgeTable, edge_roles
+from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name
-from hopline.workers.tables.table import TASK_BYTES, Table
-
-BYTES_PER_CHANGE = 256
-"""An edge's ids, and its two entries through each step of merging."""
+from hopline.workers.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -40,41 +35,29 @@ class EdgeRows:
 
 def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
     """`option` is `edges` or `remove_edges`. Without a weight column, each weighs 1."""
-    expected = Expected(update.spec, True, known, True, option.replace("_", " "))
+    expected = Expected(
+        update.spec, True, known, True, option.replace("_", " "), update.spec.directed
+    )
     opened = update.changes.tables(update.context, update.scratch, option, expected)
     prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
     tables = [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
-    require_memory(update, sum(one.table.rows for one in tables))
+    update.require_memory(sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
     return EdgeRows(
         tables,
-        _ids([(one.table, one.source) for one in tables]),
-        _ids([(one.table, one.target) for one in tables]),
+        ids_in([(one.table, one.source) for one in tables]),
+        ids_in([(one.table, one.target) for one in tables]),
         np.concatenate(weights),
     )
-
-
-def read_ids(update: Update, option: str) -> pa.Array:
-    """The distinct ids of the rows to remove."""
-    expected = Expected(update.spec, False, title="the ids to remove")
-    tables = update.changes.tables(update.context, update.scratch, option, expected)
-    require_memory(update, sum(table.rows for table in tables))
-    return _ids([(table, id_column(table, update.spec)) for table in tables]).unique()
-
-
-def require_memory(update: Update, changes: int) -> None:
-    try:
-        needed = TASK_BYTES + BYTES_PER_CHANGE * changes
-        update.context.budget.require(needed, f"hold {changes:,} changes")
-    except InputError as error:
-        raise InputError(f"{error} Or make several smaller updates, or use apply.") from None
 
 
 def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> EdgeTable:
     """An edge that is removed needs no weight and no time."""
     spec = update.spec
     if adding:
-        return plain_edges(update.context, prefix, edge_roles(table, spec), spec)
+        if (found := edge_roles(table, spec)).weight:
+            check_weights(found, update.graph.manifest)
+        return plain_edges(update.context, prefix, found, spec)
     for option, default in (("weight_column", "weight"), ("time_column", None)):
         if not find_name(table.names, getattr(spec, option) or ""):
             spec = spec.model_copy(update={option: default})
@@ -82,15 +65,6 @@ def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> Edge
     return one_edge_a_row(
         update.context, prefix, EdgeTable(table, found.source, found.target, None)
     )
-
-
-def _ids(columns: list[tuple[Table, str]]) -> pa.Array:
-    found = [from_texts([])]
-    for table, name in columns:
-        for start, batch in table.batches([name]):
-            with table.blaming(name, start):
-                found.append(as_ids(batch[name]).cast(pa.large_string()))
-    return pa.concat_arrays(found)
 
 
 def _weights(update: Update, edges: EdgeTable) -> NDArray[np.float32]:

@@ -1,13 +1,12 @@
 """The nodes whose predictions a change can reach, if they are few enough to score on their own."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import Direction
 from hopline.storage.graphs import Graph
 from hopline.workers.graphs.edge_list.update.entries import EntryReader, columns_of
+from hopline.workers.graphs.reach import Reach, Scope
 
 Rows = NDArray[np.int32]
 
@@ -17,16 +16,9 @@ MOST_EDGES = 1 / 3
 """The same for the edges that their neighbourhoods have, of those that a whole pass reads."""
 
 
-@dataclass(frozen=True)
-class Reach:
-    rows: Rows
-    edges: NDArray[np.float64]
-    """For each, an estimate of the edges that scoring it touches."""
-
-
-def reach_of(graph: Graph, touched: Rows, direction: str, hops: int) -> Reach | None:
-    """A change at a node reaches `hops` away, and so far a node's prediction reads."""
-    manifest = graph.manifest
+def reach_of(graph: Graph, touched: Rows, scope: Scope) -> Reach | None:
+    """`touched` are the sorted rows whose node, values or edges changed."""
+    manifest, hops, direction = graph.manifest, scope.hops, scope.direction
     readers = {way: EntryReader(graph.adjacency(way)) for way in manifest.blocks}
     ways: list[Direction] = [way for way in readers if direction in (way, "both")] or ["in"]
     most_edges = MOST_EDGES * manifest.entries * len(ways) * max(hops, 1)

@@ -1,0 +1,93 @@
+"""The labels, split and groups of an updated graph: the old ones, under those of the day's rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
+from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.groups import find_groups
+from hopline.workers.graphs.node_keys import NodeKeys
+from hopline.workers.graphs.nodes import Nodes, decode_keys
+from hopline.workers.graphs.splits import split_by_date
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
+from hopline.workers.tables.coding import Coded
+
+Merge = Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
+"""Gives a value for each new node, from one for each old node, one for each of the day's, and one
+for any node that is in neither."""
+
+
+def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
+    """Dates are split later, together with those of the old nodes."""
+    return decode_keys(context, keys, spec.model_copy(update={"val_from": None, "test_from": None}))
+
+
+def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
+    """`graph` is the old one, and `ids` are those of the new."""
+    old_labels = Coded(graph.labels(), graph.class_array())
+    labels = _merged_codes(merge, old_labels, Coded(day.labels, day.classes))
+    decimal = graph.manifest.report.get("label_decimal") or day.decimal
+    nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
+    if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
+        given = np.full(count, np.nan) if day.split_days is None else day.split_days
+        days = merge(days, given, np.nan)
+        split = split_by_date(days, labels.codes != UNLABELLED, spec)
+        nodes = replace(nodes, split=split, split_days=days)
+    elif (old := graph.split()) is not None or day.split is not None:
+        old = np.zeros(graph.manifest.nodes, np.int8) if old is None else old
+        nodes = replace(nodes, split=merge(old, _own_split(day, spec), Split.NONE))
+    if groups := graph.groups():
+        members, parts = (
+            _merged_codes(merge, *pair)
+            for pair in zip(_grouping(groups, 0), _grouping(day.groups, count), strict=True)
+        )
+        found = find_groups(ids, members, parts if len(parts.values) else None, labels, nodes.split)
+        nodes = replace(nodes, groups=found)
+    return nodes
+
+
+def _any_split(day: Nodes) -> bool:
+    return day.split is not None and bool(day.split.any())
+
+
+def _own_split(day: Nodes, spec: GraphSpec) -> NDArray[np.int8]:
+    """A graph of Hopline 0.1.0 lacks the dates of its split. A day's are taken as the latest."""
+    if day.split_days is None:
+        return np.zeros(len(day.ids), np.int8) if day.split is None else day.split
+    if spec.val_from and spec.test_from:
+        return split_by_date(day.split_days, day.labels != UNLABELLED, spec)
+    return np.where(np.isnan(day.split_days), Split.NONE, Split.TEST).astype(np.int8)
+
+
+def _grouping(groups: Groups | None, nodes: int) -> tuple[Coded, Coded]:
+    if groups is None:
+        return (Coded(np.full(nodes, -1, np.int32), from_texts([])),) * 2
+    parts = Coded(groups.part_of_node, from_texts(groups.parts))
+    return Coded(groups.of_node, groups.ids.to_arrow()), parts
+
+
+def _merged_codes(merge: Merge, old: Coded, day: Coded) -> Coded:
+    """Codes into the distinct values that some node has. If those change, they are sorted anew."""
+    known, given = (coded.values.cast(pa.large_string()) for coded in (old, day))
+    places = integers(pc.index_in(given, known), -1) if len(given) else np.empty(0, np.int64)
+    is_new = places < 0
+    places[is_new] = len(known) + np.arange(is_new.sum())
+    codes = merge(old.codes, np.append(places, UNLABELLED)[day.codes], UNLABELLED)
+    values = pa.concat_arrays([known, given.filter(from_numpy(is_new))])
+    used = np.zeros(len(values) + 1, np.bool_)
+    used[codes] = True
+    if used[:-1].all() and not is_new.any():
+        return Coded(codes, values)
+    kept = np.flatnonzero(used[:-1])
+    kept = kept[to_numpy(pc.sort_indices(values.take(from_numpy(kept))))]
+    renumbered = np.full(len(used), UNLABELLED, np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return Coded(renumbered[codes], values.take(from_numpy(kept)))
