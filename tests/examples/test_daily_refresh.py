@@ -3,9 +3,9 @@ import shlex
 import subprocess
 import sys
 
-import pyarrow.parquet as pq
+import numpy as np
 
-from tests.samples import write_tables
+from tests import feeds
 from tests.servers import ROOT, Api
 
 TOKEN = {"HOPLINE_TOKEN": "token-of-the-tests"}
@@ -14,25 +14,28 @@ TOKEN = {"HOPLINE_TOKEN": "token-of-the-tests"}
 def test_a_good_day_goes_live_a_bad_one_is_held_back_and_a_failed_check_rolls_back(
     tmp_path, session
 ):
-    session.run("shop", **write_tables(tmp_path / "monday"))
-    grown = write_tables(tmp_path / "tuesday", nodes=330)
-    broken = write_tables(tmp_path / "wednesday", nodes=330)
-    nodes = pq.read_table(broken["nodes"][0])
-    pq.write_table(nodes.set_column(1, "x", nodes["x"][::-1]), broken["nodes"][0])
+    session.run("shop", **feeds.first_day(), l2=0.001)
 
     with Api(tmp_path, "--store", "store", env=TOKEN) as api:
 
-        def refresh(tables, *options):
+        def refresh(day, *options, cents=False):
+            rng = np.random.default_rng(day)
+            nodes = feeds.accounts(range(1000 * day, 1000 * day + 30), rng)
+            nodes["spend"] *= 100 if cents else 1
             command = [sys.executable, ROOT / "examples/daily_refresh.py", "shop", *options]
-            command += ["--edges", tables["edges"], "--nodes", *tables["nodes"]]
-            command += ["--url", str(api.http.base_url), "--tolerance", "0.2"]
+            for name, table in {"nodes": nodes, "edges": feeds.payments(nodes, 30, rng)}.items():
+                table.to_csv(tmp_path / f"{name}.csv", index=False)
+                command += [f"--{name}", tmp_path / f"{name}.csv"]
+            command += ["--url", str(api.http.base_url)]
             run = subprocess.run(command, env=os.environ | TOKEN, capture_output=True, text=True)
-            served = api.http.get("/v1/models/shop/predictions?node=329").json()["version"]
+            served = api.http.get("/v1/models/shop/predictions?node=u1000").json()["version"]
             return run.returncode, served, (run.stdout or run.stderr).splitlines()[-1]
 
-        assert refresh(grown) == (0, 2, "Version 2 is live.")
-        status, served, said = refresh(broken)
-        assert (status, served, said.startswith("Quality fell")) == (1, 2, True)
+        assert refresh(1) == (0, 2, "Version 2 is live.")
+        status, served, said = refresh(2, cents=True)
+        assert (status, served, said.startswith("Held back. The column 'spend'")) == (1, 2, True)
         failing = shlex.join([sys.executable, "-c", "raise SystemExit(1)"])
         rolled_back = "The check failed. Rolled back to version 2."
-        assert refresh(grown, "--check", failing) == (1, 2, rolled_back)
+        assert refresh(2, "--version", "2", "--check", failing) == (1, 2, rolled_back)
+        known = api.http.post("/v1/models/shop/score", json={"known": [{"id": "u1000", "age": 40}]})
+        assert [one["node"] for one in known.json()["predictions"]] == ["u1000"]

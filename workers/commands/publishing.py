@@ -8,15 +8,23 @@ from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.models import Model
 from hopline.storage.store import Store
 from hopline.storage.summaries import graph_summary, model_summary
+from hopline.workers.graphs.reach import GivenRows
 from hopline.workers.inference.gates import run_checks, wants_diff
 from hopline.workers.propagate.stage import Propagated
 from hopline.workers.runtime.context import Context
 
 
 def judge(
-    context: Context, request: PublishingRequest, manifest: ModelManifest, warn: bool
+    context: Context,
+    request: PublishingRequest,
+    manifest: ModelManifest,
+    warn: bool,
+    given: dict[str, GivenRows] | None = None,
 ) -> ModelManifest:
-    """`manifest`, with what the gates found. `warn` compares it with the live version anyway."""
+    """`manifest`, with what the gates found. `warn` compares it with the live version anyway.
+
+    `given` are the rows of an update, which are also looked at on their own.
+    """
     store, found, previous = context.store, None, None
     try:
         if store.models.numbers(manifest.name):
@@ -26,7 +34,7 @@ def judge(
 
             context.progress.start("Comparing with the live version", 1)
             live = store.model(manifest.name, previous)
-            found = compare_versions(live, Model(store.files, manifest))
+            found = compare_versions(live, Model(store.files, manifest), given)
             context.progress.advance()
         warnings = found["warnings"] if found else []
     except DamagedStoreError as error:

@@ -96,7 +96,7 @@ def _publish_next(
         updated = _updated_graph(context, request, base, changes, data)
         scored, recomputed = _score(context, base, updated)
         marked = scored.manifest.model_copy(update={"update_of": base.manifest.version})
-        model = judge(context, request, marked, warn=True)
+        model = judge(context, request, marked, warn=True, given=updated.given)
     graph = store.publish_graph(updated.graph.manifest).manifest
     try:
         model = model.model_copy(update={"input": graph, "graph_version": graph.version})

@@ -11,7 +11,7 @@ import xxhash
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph
-from hopline.workers.graphs.reach import Reach, Scope
+from hopline.workers.graphs.reach import GivenRows, Reach, Scope
 from hopline.workers.graphs.roles import id_column
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
@@ -69,6 +69,8 @@ class Updated:
     counts: dict[str, Any]
     """What came and went, as the result gives it."""
     warnings: list[str] = field(default_factory=list)
+    given: dict[str, GivenRows] = field(default_factory=dict)
+    """By table. An edge list has `nodes`."""
     reach: Callable[[Scope], Reach | None] = lambda scope: None
     """Gives None where the changes reach so many nodes that scoring all is faster."""
 

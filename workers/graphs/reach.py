@@ -1,9 +1,20 @@
-"""How far a prediction looks, and so which predictions a change can reach."""
+"""The rows that an update gave, and the predictions that its changes can reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class GivenRows:
+    """Those that the day's files gave for one table."""
+
+    rows: NDArray[np.int32]
+    """Where they are in the new graph, sorted."""
+    columns: list[dict[str, Any]] = field(default_factory=list)
+    """Entries as in a report, for what the stored values don't show."""
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,12 @@ def _against_live(request: PublishingRequest, diff: dict[str, Any]) -> Iterator[
         yield at_most("max_flips", diff["flips"], request.max_flips, detail)
     if request.max_drift is not None:
         drift, detail = 0.0, "The model has no columns that could drift."
-        if worst := max(diff["columns"], key=lambda column: column["drift"], default=None):
-            drift = worst["drift"]
-            detail = f"The column {quote(worst['name'])} drifted most, by an index of {drift:.3g}."
+        found = [(column, "") for column in diff["columns"]]
+        found += [(column["day"], " in the day's rows") for column, _ in found if "day" in column]
+        if found:
+            worst, where = max(found, key=lambda pair: pair[0]["drift"])
+            drift, name = worst["drift"], quote(worst["name"])
+            detail = f"The column {name} drifted most, by an index of {drift:.3g}{where}."
         yield at_most("max_drift", drift, request.max_drift, detail)
     if request.max_shrink is not None:
         nodes, edges = diff["nodes"], diff["edges"]

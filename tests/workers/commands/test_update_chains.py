@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import hopline
@@ -32,6 +32,7 @@ GRAPHS = st.fixed_dictionaries(
         "duplicates": st.sampled_from(["max", "sum"]),
     }
 )
+BUSY_DAY = dict.fromkeys(COUNTS, 4)
 FILTERS = ["power", "ppr", "average", "stack", "statistics"]
 
 
@@ -62,6 +63,9 @@ def check_chain(seed, graph, days, options, compacts=False):
                 assert updated["model"]["metrics"][split]["score"] == pytest.approx(
                     metrics["score"]
                 )
+            ours, theirs = daily.diff("m"), whole.diff("m")
+            assert (ours["nodes"], ours["edges"]) == (theirs["nodes"], theirs["edges"])
+            assert ours["flips"] == pytest.approx(theirs["flips"], abs=0.02)
         assert daily.verify()["damage"] == []
     return results
 
@@ -90,7 +94,33 @@ def check_filter(name, chain):
 
 
 @pytest.mark.parametrize("name", FILTERS)
-@settings(max_examples=3)
+@settings(max_examples=12, phases=[Phase.generate])
 @given(chain=chains())
+@pytest.mark.slow
 def test_a_chain_of_updates_equals_apply_on_the_merged_tables(name, chain):
     check_filter(name, chain)
+
+
+def test_a_chain_with_every_kind_of_change_equals_apply():
+    graph = {"directed": True, "weighted": True, "duplicates": "sum"}
+    days = [BUSY_DAY, {"gone_nodes": 4}, BUSY_DAY]
+    check_chain(0, graph, days, {"direction": "both", "l2": 0.001})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "trees", "epochs": 10, "inductive": True},
+        {"model": "auto"},
+        {"model": "gcn", "epochs": 3},
+        {"model": "sign", "epochs": 3},
+        {"correct_and_smooth": True, "l2": 0.001},
+        {"task": "multilabel", "l2": 0.001, "scale": "standard"},
+        {"task": "regression", "label_column": "age", "ignore_column": "label", "l2": 0.001},
+        {"threshold": "f1", "positive": "b", "refit": True, "label_features": True, "l2": 0.001},
+    ],
+    ids=lambda options: " ".join(map(str, options.values())),
+)
+def test_every_kind_of_model_is_updated_as_it_is_applied(options):
+    check_chain(1, {}, [BUSY_DAY, BUSY_DAY], options)

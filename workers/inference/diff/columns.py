@@ -7,27 +7,55 @@ import numpy as np
 
 from hopline.storage.graphs import Graph
 from hopline.workers.inference.diff.linked import linked_samples
-from hopline.workers.inference.diff.samples import ColumnSample, node_samples
+from hopline.workers.inference.diff.samples import ColumnSample, Given, node_samples
 from hopline.workers.inference.diff.stability import Shares, decile_shares, stability_index
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""
+LEAST_DAY_ROWS = 20
+NEARLY_ALL = 0.9
+OTHER_UNIT = 30
+"""A median that moves by this factor, and out of the usual range, is in another unit."""
 _EXAMPLES = 5
-_SAMPLERS: dict[str, Callable[[Graph], Iterator[ColumnSample]]] = {
+_SAMPLERS: dict[str, Callable[[Graph, Given | None], Iterator[ColumnSample]]] = {
     "tables": node_samples,
-    "documents": lambda graph: iter(()),
+    "documents": lambda graph, given: iter(()),
     "linked": linked_samples,
 }
 """The columns that each kind of graph has to compare."""
 
 
-def column_samples(graph: Graph) -> Iterator[ColumnSample]:
-    return _SAMPLERS[graph.manifest.kind](graph)
+def column_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+    return _SAMPLERS[graph.manifest.kind](graph, given)
 
 
-def compare_columns(old: Graph, new: Graph) -> list[dict[str, Any]]:
-    """An entry for each feature column of `old`. One that `new` lacks is missing in every row."""
-    return [_compare(before, after) for before, after in _pairs(old, new)]
+def compare_columns(old: Graph, new: Graph, given: Given | None = None) -> list[dict[str, Any]]:
+    """An entry for each feature column of `old`. One that `new` lacks is missing in every row.
+
+    Where the rows that an update has `given` are plainly broken, `day` is an entry for those alone.
+    """
+    enough = {name: one for name, one in (given or {}).items() if len(one.rows) >= LEAST_DAY_ROWS}
+    todays = {one.name: one for one in column_samples(new, enough)} if enough else {}
+    entries = []
+    for before, after in _pairs(old, new):
+        entries.append(_compare(before, after))
+        if (today := todays.get(before.name)) and _is_broken(
+            day := _compare(before, today), before, today
+        ):
+            entries[-1]["day"] = day
+    return entries
+
+
+def _is_broken(day: dict[str, Any], old: ColumnSample, today: ColumnSample) -> bool:
+    """New rows are seldom like the old ones, so drift alone says nothing of one day's rows."""
+    for share in ("missing", "unseen"):
+        if day[share] >= NEARLY_ALL and day[f"{share}_before"] <= 1 - NEARLY_ALL:
+            return True
+    if not day.get("median") or not day["median_before"]:
+        return False
+    low, high = np.quantile(old.numbers[0], [0.01, 0.99])
+    ratio = abs(day["median"] / day["median_before"])
+    return not low <= day["median"] <= high and not 1 / OTHER_UNIT < ratio < OTHER_UNIT
 
 
 def _pairs(old: Graph, new: Graph) -> Iterator[tuple[ColumnSample, ColumnSample]]:

@@ -8,28 +8,28 @@ import numpy as np
 from hopline.storage.graphs import Graph
 from hopline.workers.graphs.linked.schema import AnyEncoder
 from hopline.workers.graphs.linked.stored import Places, StoredTables
-from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample
-from hopline.workers.inference.diff.stability import Numbers, sample_rows
+from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample, Given
+from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.formats.names import fold
 
 
-def linked_samples(graph: Graph) -> Iterator[ColumnSample]:
-    """Each is named TABLE.COLUMN."""
+def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+    """Each is named TABLE.COLUMN. With `given`, they are of those rows alone."""
     tables, report = StoredTables.open(graph.files, graph.manifest.data), graph.manifest.report
     entries = {(one["table"], fold(one["name"])): one for one in report["columns"]}
     for name, table in tables.schema.tables.items():
-        if table.encodes_ids or not table.stored_width:
+        if table.encodes_ids or not table.stored_width or (given and name not in given):
             continue
         values = tables.load(f"{tables.stored.table(name)}/values")
-        rows = sample_rows(len(values))
+        rows = sample_among(given[name].rows) if given else sample_rows(len(values))
         for encoder, span in table.spans():
             if span.stop == span.start:
                 continue
             present = rows[~np.isnan(values[rows, span.start])]
             absent = entries.get((name, fold(encoder.column)), {}).get("missing", 0)
             found = _contents(encoder, values[:, span], present)
-            share = absent / max(len(values), 1)
+            share = 1 - len(present) / len(rows) if given else absent / max(len(values), 1)
             yield ColumnSample(f"{name}.{encoder.column}", encoder.type, share, **found)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hopline.storage.arrays import Array
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
+from hopline.storage.patches import PatchedArray
 from hopline.workers.inference.diff.stability import decile_shares, sample_rows, stability_index
 from hopline.workers.models.decoders import Values, decoder_of, positive_class
 from hopline.workers.runtime.cancellation import checkpoint
@@ -88,7 +89,14 @@ def compare_labels(old: Predictions, new: Predictions) -> list[dict[str, Any]]:
 
 
 def _rows_to_compare(old: Array, new: Array) -> Rows | range:
-    return range(old.shape[0])
+    """Where both lie on one base, a row that neither has patched is the same node, unchanged."""
+    patched = [one for one in (old, new) if isinstance(one, PatchedArray)]
+    bases = {one.base.key if isinstance(one, PatchedArray) else one.key for one in (old, new)}
+    if len(bases) > 1:
+        return range(old.shape[0])
+    cut_off = np.arange(new.shape[0], old.shape[0])
+    rows = np.unique(np.concatenate([cut_off, *(one.rows for one in patched)]))
+    return np.asarray(rows[rows < old.shape[0]])
 
 
 def _label_shares(version: Predictions) -> dict[str, float]:

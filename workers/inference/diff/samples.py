@@ -1,7 +1,7 @@
 """What each input column holds, worked out from a sample of the rows that a graph stores."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
-from hopline.workers.inference.diff.stability import Numbers, sample_rows
+from hopline.workers.graphs.reach import GivenRows
+from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -18,6 +19,9 @@ from hopline.workers.tables.formats.names import fold
 
 VECTOR_PLACES = 8
 WORD_BINS = 64
+
+Given = dict[str, GivenRows]
+"""The rows that an update gave, by table."""
 
 
 @dataclass(frozen=True)
@@ -46,21 +50,26 @@ class StoredTable:
     report: list[dict[str, Any]]
 
 
-def node_samples(graph: Graph) -> Iterator[ColumnSample]:
-    """One column at a time, so that a wide table is never held."""
+def node_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+    """One column at a time, so that a wide table is never held. With `given`, of those rows."""
     encoders, report = Encoders.load(graph.files, graph.manifest.data), graph.manifest.report
     numbers = graph.numbers() if encoders.numbers else None
     table = StoredTable(encoders, graph.features(), numbers, report["columns"])
+    if given:
+        return _TableSample(
+            replace(table, report=given["nodes"].columns), given["nodes"].rows
+        ).columns()
     return _TableSample(table).columns()
 
 
 class _TableSample:
-    def __init__(self, table: StoredTable) -> None:
-        self._table, self._rows = table, sample_rows(table.features.shape[0])
+    def __init__(self, table: StoredTable, among: NDArray[np.int32] | None = None) -> None:
+        self._table, self._count = table, table.features.shape[0] if among is None else len(among)
+        self._rows = sample_rows(self._count) if among is None else sample_among(among)
         self._panel = lru_cache(3)(partial(_read_panel, self._rows))
 
     def columns(self) -> Iterator[ColumnSample]:
-        table, rows = self._table, max(self._table.features.shape[0], 1)
+        table, rows = self._table, max(self._count, 1)
         entries = {fold(one["name"]): one for one in table.report if one["role"] == "feature"}
         kept = {place: column for column, place in enumerate(table.encoders.numbers)}
         for place, (encoder, span) in enumerate(table.encoders.spans()):
@@ -138,5 +147,6 @@ def _read_panel(rows: NDArray[np.int64], array: Array, panel: int) -> Numbers:
     for block in range(array.grid[0]):
         span = array.span(block)
         own = slice(*rows.searchsorted([span.start, span.stop]))
-        values[:, own] = array.read_chunk((block, panel))[rows[own] - span.start].T
+        if own.start < own.stop:
+            values[:, own] = array.read_chunk((block, panel))[rows[own] - span.start].T
     return values

@@ -14,6 +14,7 @@ from hopline.workers.inference.diff.predictions import (
     compare_labels,
     compare_scores,
 )
+from hopline.workers.inference.diff.samples import Given
 from hopline.workers.inference.diff.warnings import warnings_of
 
 
@@ -28,7 +29,7 @@ def diff(store: Store, name: str, old: int | None, new: int | None) -> dict[str,
     return found
 
 
-def compare_versions(old: Model, new: Model) -> dict[str, Any]:
+def compare_versions(old: Model, new: Model, given: Given | None = None) -> dict[str, Any]:
     """All but the edges that came and went, which take a pass over both graphs to count."""
     before, after = Predictions(old), Predictions(new)
     common, flipped = common_and_flipped(before, after)
@@ -50,7 +51,7 @@ def compare_versions(old: Model, new: Model) -> dict[str, Any]:
             "removed": None,
         },
         "flips": flipped / common if common else 0.0,
-        "columns": compare_columns(old.graph(), new.graph()),
+        "columns": compare_columns(old.graph(), new.graph(), given),
         "scores": compare_scores(before, after),
         "labels": compare_labels(before, after),
     }

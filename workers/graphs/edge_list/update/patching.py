@@ -21,7 +21,7 @@ from hopline.workers.graphs.edge_list.update.entries import EntryReader
 from hopline.workers.graphs.edge_list.update.nodes import save_keys, save_rows
 from hopline.workers.graphs.edge_list.update.numbering import Numbering
 from hopline.workers.graphs.edge_list.update.reach import reach_of
-from hopline.workers.graphs.edge_list.update.report import day_warnings, updated_report
+from hopline.workers.graphs.edge_list.update.report import day_warnings, given_rows, updated_report
 from hopline.workers.graphs.merged_labels import merged_labels
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.table import TASK_BYTES
@@ -87,8 +87,9 @@ def update_edge_list(update: Update) -> Updated:
     }
     touched = [numbering.day_rows, numbering.moved_to, *(own.touched for own in totals.values())]
     warnings = [*day_warnings(old, day, edges)]
+    given = {"nodes": given_rows(encoders, day, numbering)} if day.nodes.listed else {}
     return Updated(
-        graph, counts, warnings, partial(reach_of, graph, np.unique(np.concatenate(touched)))
+        graph, counts, warnings, given, partial(reach_of, graph, np.unique(np.concatenate(touched)))
     )
 
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from hopline.storage.graphs import UNLABELLED, Graph
 from hopline.workers.graphs.edge_list.update.day import Day
 from hopline.workers.graphs.edge_list.update.edges import EdgeChanges
-from hopline.workers.graphs.edge_list.update.numbering import Rows
+from hopline.workers.graphs.edge_list.update.numbering import Numbering, Rows
 from hopline.workers.graphs.label_report import report_examples
 from hopline.workers.graphs.nodes import Nodes
+from hopline.workers.graphs.reach import GivenRows
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder, Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold, list_names
@@ -59,6 +60,21 @@ def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
     had_weights = any(column["role"] == "weight" for column in old.manifest.report["columns"])
     if had_weights and not all(table.weight for table in day.edges.tables):
         yield "The graph's edges have weights and the day's have none, so each of those weighs 1."
+
+
+def given_rows(encoders: Encoders, day: Day, numbering: Numbering) -> GivenRows:
+    """Without the nodes that only edges name, which have no values."""
+    nodes, unlisted = day.nodes, len(day.nodes.old_rows) - day.nodes.listed
+    columns = [
+        {
+            "role": "feature",
+            "name": one.column,
+            "missing": max(missing - unlisted, 0),
+            "unseen_values": unseen,
+        }
+        for one, missing, unseen in zip(encoders.columns, nodes.missing, nodes.unseen, strict=True)
+    ]
+    return GivenRows(np.sort(numbering.day_rows[: nodes.listed]), columns)
 
 
 def _columns(old: Graph, encoders: Encoders, day: Day) -> list[dict[str, Any]]:

@@ -24,6 +24,7 @@ from hopline.workers.graphs.linked.update.reach import reach_of
 from hopline.workers.graphs.linked.update.report import day_warnings, updated_report
 from hopline.workers.graphs.merged_labels import day_labels, merged_labels
 from hopline.workers.graphs.nodes import Nodes
+from hopline.workers.graphs.reach import GivenRows
 from hopline.workers.graphs.splits import split_by_date
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.tables.table import TASK_BYTES
@@ -77,9 +78,17 @@ def update_linked(update: Update) -> Updated:
         for name, match in matches.items()
         if not (edit := match.edit).changes_nothing
     }
+    given = {
+        name: GivenRows(np.sort(matches[name].edit.day_rows[: day.listed(name)]))
+        for name in day.tables
+    }
     graph = Graph(files, before.model_copy(update=described))
     return Updated(
-        graph, {"tables": counts}, [*day_warnings(merger, emptied)], partial(reach_of, merger)
+        graph,
+        {"tables": counts},
+        [*day_warnings(merger, emptied)],
+        given,
+        partial(reach_of, merger),
     )
 
 
