@@ -196,7 +196,7 @@ def _link_to_tables_without_files(tables: dict[str, SampledTable]) -> None:
         for table, column in keys:
             if len(table.links) < MAX_LINKS:
                 table.links[column.name] = target
-                doubt = f"No file holds {target!r}. Rows that share a {column.name!r} are joined."
+                doubt = f"No file holds {target!r}. Rows with the same {column.name!r} are joined."
                 table.doubts.append(("links", doubt))
 
 
