@@ -9,9 +9,9 @@ from hopline.workers.inference.heads import HeadAnswers, reads_linear_features
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.inference.linked import LinkedAnswers
 from hopline.workers.inference.rows import RowAnswers
+from hopline.workers.models.average import Average
 from hopline.workers.models.registry import head_of, stored_config
 from hopline.workers.models.stored_head import Head
-from hopline.workers.models.types.average import Average
 
 
 def _edge_list_answerer(model: Model) -> Answerer | str:

@@ -10,11 +10,11 @@ from hopline.specs.model import ModelType as ModelName
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
+from hopline.workers.models.average import Average, Member
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.models.types.appnp import Appnp
 from hopline.workers.models.types.auto import Auto
-from hopline.workers.models.types.average import Average, Member
 from hopline.workers.models.types.documents import WordRegression
 from hopline.workers.models.types.fastgcn import FastGcn
 from hopline.workers.models.types.gat import Gat

@@ -12,13 +12,13 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.auto import selection, work
 from hopline.workers.models.auto.candidates import CANDIDATES, Candidate
 from hopline.workers.models.auto.selection import Judged
+from hopline.workers.models.average import Average, Member
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import get_model_type, type_options
 from hopline.workers.models.scoring import logits_of
-from hopline.workers.models.types.average import Average, Member
 from hopline.workers.propagate.stage import effective
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.runtime.progress import Prefixed
