@@ -173,7 +173,7 @@ def probe(
                     start, stop = asked_offsets[at], asked_offsets[at + 1]
                     if tail != LONG or _same(text, offsets, int(row), asked, start, stop):
                         break
-                slot = slot + 1 if slot + 1 < size else 0
+                slot = slot + 1 if slot + 1 < size else np.int64(0)
             rows[at] = row
             if insert is not None and row < 0:
                 insert[slot, 0] = word

@@ -92,8 +92,8 @@ class Client:
         key = idempotency_key or uuid.uuid4().hex
         if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key):
             raise InputError("An idempotency_key is printable ASCII, with no space at either end.")
-        parts = as_json(body, {"Idempotency-Key": key})
-        return cast(Job, self._connection.send("POST", "/v1/jobs", **parts))
+        request = as_json(body, {"Idempotency-Key": key})
+        return cast(Job, self._connection.send("POST", "/v1/jobs", **request))
 
     def wait(self, job: Job | str, *, timeout: float | None = None, progress: bool = True) -> Job:
         """The job, once it has succeeded. Its failure is raised, and so is a `TimeoutError`.

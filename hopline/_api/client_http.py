@@ -40,10 +40,10 @@ class Connection:
         self._http.close()
 
     def send(
-        self, method: str, path: str, query: dict[str, Any] | None = None, **parts: Any
+        self, method: str, path: str, query: dict[str, Any] | None = None, **request: Any
     ) -> Any:
-        """The answer's JSON. `parts` are httpx's, and a file given as `content` is rewound."""
-        return self._exchange(self._json, method, path, query, **parts)
+        """The answer's JSON. `request` has keywords for httpx. A file as `content` is rewound."""
+        return self._exchange(self._json, method, path, query, **request)
 
     def download(self, path: str, query: dict[str, Any], target: Path) -> httpx.Headers:
         """Save the answer as it arrives. One that breaks off is asked for again from its start."""
@@ -60,15 +60,15 @@ class Connection:
         method: str,
         path: str,
         query: dict[str, Any] | None,
-        **parts: Any,
+        **request: Any,
     ) -> T:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         for attempt in range(self._retries + 1):
             pause = _FIRST_PAUSE * 2 ** min(attempt, 10) * random.uniform(1, 1.5)
-            if isinstance(file := parts.get("content"), IOBase):
+            if isinstance(file := request.get("content"), IOBase):
                 file.seek(0)
             try:
-                with self._http.stream(method, path, params=given, **parts) as response:
+                with self._http.stream(method, path, params=given, **request) as response:
                     if response.is_success:
                         return read(response)
                     response.read()

@@ -54,8 +54,8 @@ def to_csr(adjacency: Any, edge_weight: Any, nodes: int | None) -> sp.csr_array:
         narrow = adjacency.format != "csr" and adjacency.dtype.kind in "biu"
         return sp.csr_array(adjacency.astype(np.float32) if narrow else adjacency)
     if adjacency.layout == sys.modules["torch"].sparse_csr:
-        parts = (adjacency.values(), adjacency.col_indices(), adjacency.crow_indices())
-        return sp.csr_array(tuple(_plain(part, "the adjacency") for part in parts), shape=shape)
+        arrays = (adjacency.values(), adjacency.col_indices(), adjacency.crow_indices())
+        return sp.csr_array(tuple(_plain(array, "the adjacency") for array in arrays), shape=shape)
     entries = adjacency.to_sparse_coo().float().coalesce()
     return _from_edge_index(entries.indices().flip(0), entries.values(), shape[0])
 

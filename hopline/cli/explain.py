@@ -28,11 +28,11 @@ def _describe(result: Result) -> Iterator[str]:
     yield f"Node {result['node']}, {result['label']}: logit {result['logit']:+.4f}{odds}"
     nodes = [(one["contribution"], _placed(one, result["node"])) for one in result["nodes"]]
     features = [(one["contribution"], one["feature"]) for one in result["features"]]
-    for part, rows in (("node", nodes), ("feature", features)):
-        if (rest := result["rest"][f"{part}s"])["count"]:
+    for noun, rows in (("node", nodes), ("feature", features)):
+        if (rest := result["rest"][f"{noun}s"])["count"]:
             rows.append((rest["contribution"], f"({rest['count']:,} more)"))
         yield ""
-        yield f"By {part}"
+        yield f"By {noun}"
         yield from (f"  {value:+10.4f}  {name}" for value, name in rows)
         yield f"  {result['bias']:+10.4f}  (bias)"
 

@@ -38,5 +38,5 @@ ANSWERERS: dict[str, Callable[[Model], Answerer | str]] = {
 def member_answerers(model: Model) -> list[Answerer | str]:
     """One for each feature set that the model reads. Their logits add up to the model's."""
     model_type = stored_config(model.manifest).model_type
-    parts = model_type.by_features(model) if isinstance(model_type, Average) else [model]
-    return [ANSWERERS[model.manifest.input.kind](part) for part in parts]
+    members = model_type.by_features(model) if isinstance(model_type, Average) else [model]
+    return [ANSWERERS[model.manifest.input.kind](member) for member in members]

@@ -11,7 +11,7 @@ from hopline.storage import arrays
 from hopline.storage.arrays import Array
 from hopline.storage.files import Files
 from hopline.workers.models.curvature import centre
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Problem
 from hopline.workers.models.heads import to_unit_length
 from hopline.workers.models.lbfgs import Vector
@@ -69,7 +69,7 @@ class ClusterRows:
 
 
 def _store_share(
-    source: Array, blocks: dict[str, Part], task: Task, means: Vector, unit_rows: bool
+    source: Array, blocks: dict[str, SplitExamples], task: Task, means: Vector, unit_rows: bool
 ) -> Vector:
     squares = np.zeros(len(means))
     for key, own in blocks.items():

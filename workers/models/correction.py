@@ -15,7 +15,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
 from hopline.workers.models.decoders import ClassDecoder
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.models.scoring import transform
@@ -35,7 +35,7 @@ def correction_bytes(shape: Shape) -> int:
 
 
 def correct_and_smooth(
-    model_input: ModelInput, outputs: Outputs, temperature: float, train: Part
+    model_input: ModelInput, outputs: Outputs, temperature: float, train: SplitExamples
 ) -> Outputs:
     """`train` has rows of `model_input`. The logits that come out are the logs of probabilities."""
     context, key = model_input.context, f"{model_input.scratch}/correction"
@@ -52,7 +52,7 @@ def correct_and_smooth(
     )
     sizes: dict[int, float] = {}
 
-    def errors(block: int, own: Part) -> Block:
+    def errors(block: int, own: SplitExamples) -> Block:
         z = first.read_block(block)
         result = np.zeros_like(z)
         result[own.rows] = -z[own.rows]
@@ -60,7 +60,7 @@ def correct_and_smooth(
         sizes[block] = float(np.abs(result).sum(dtype=np.float64))
         return result
 
-    def corrected(block: int, own: Part) -> Block:
+    def corrected(block: int, own: SplitExamples) -> Block:
         result = spread.read_block(block)
         reached = np.abs(result).sum(1, keepdims=True)
         result *= np.divide(size, reached, np.ones_like(reached), where=reached * MOST_SCALE > size)
@@ -69,7 +69,7 @@ def correct_and_smooth(
         result[own.rows, own.targets] = 1
         return result
 
-    def spread_out(make: Callable[[int, Part], Block], name: str) -> Array:
+    def spread_out(make: Callable[[int, SplitExamples], Block], name: str) -> Array:
         target = create_panels(first.files, f"{key}/{name}", *first.shape)
         tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
         each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
@@ -81,10 +81,14 @@ def correct_and_smooth(
     return Outputs(spread_out(corrected, "labels"), _log_shares)
 
 
-def _write(make: Callable[[int, Part], Block], train: Part, target: Array, block: int) -> None:
+def _write(
+    make: Callable[[int, SplitExamples], Block], train: SplitExamples, target: Array, block: int
+) -> None:
     span = target.span(block)
     own = train.within(span)
-    target.write_block(block, make(block, Part(own.rows - np.int32(span.start), own.targets)))
+    target.write_block(
+        block, make(block, SplitExamples(own.rows - np.int32(span.start), own.targets))
+    )
 
 
 def _log_shares(rows: Block) -> Block:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.workers.models.lbfgs import Vector
+from hopline.workers.models.linear_limits import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
 from hopline.workers.models.objective import Rows
-from hopline.workers.models.types.linear import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
 from hopline.workers.sparse.threads import even_spans, in_threads
 
 ROWS_A_COLUMN = 16

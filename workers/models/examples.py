@@ -26,7 +26,7 @@ _BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitExamples:
     """The labelled nodes of one split, in row order."""
 
     rows: NDArray[np.int32]
@@ -47,9 +47,9 @@ class Part:
 @dataclass(frozen=True)
 class Examples:
     task: Task
-    train: Part
-    val: Part
-    test: Part
+    train: SplitExamples
+    val: SplitExamples
+    test: SplitExamples
     stand_in: bool
     """Whether `val` was taken from the table's `train`."""
     times: NDArray[np.int64] | None = None
@@ -78,9 +78,9 @@ def all_labels(graph: Graph, task: Task) -> Examples:
     outline = outline_of(graph)
     labels = (outline.groups or outline).labels
     rows = np.flatnonzero(_labelled(task, labels)).astype(np.int32)
-    part = Part(rows, task.targets(labels[rows]))
-    none = part.take(slice(0))
-    return Examples(task, part.take(task.learnable(part.targets)), none, none, False)
+    every = SplitExamples(rows, task.targets(labels[rows]))
+    none = every.take(slice(0))
+    return Examples(task, every.take(task.learnable(every.targets)), none, none, False)
 
 
 def training_task(outline: Outline, spec: ModelSpec) -> Task:
@@ -133,8 +133,8 @@ def divide(
             "column out for a seeded split."
         )
     task.prepare(labels[rows[0]], outputs)
-    train_part, val, test = (Part(part, task.targets(labels[part])) for part in rows)
-    return Examples(task, train_part, val, test, stand_in, outline.times)
+    training, val, test = (SplitExamples(own, task.targets(labels[own])) for own in rows)
+    return Examples(task, training, val, test, stand_in, outline.times)
 
 
 def _labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hopline.storage.graphs import Graph
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
-from hopline.workers.models.examples import Examples, Part
+from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.stage import feature_blocks
 from hopline.workers.runtime.context import Context
@@ -20,8 +20,8 @@ class View:
     """The graph that a model sees at one stage, and where the examples are in it."""
 
     graph: Graph
-    train: Part
-    val: Part
+    train: SplitExamples
+    val: SplitExamples
 
 
 def make_views(
@@ -37,18 +37,18 @@ def make_views(
         return whole, whole, whole
     groups = graph.groups()
 
-    def nodes(*parts: Part) -> NDArray[np.int32]:
-        rows = np.sort(np.concatenate([part.rows for part in parts]))
+    def nodes(*splits: SplitExamples) -> NDArray[np.int32]:
+        rows = np.sort(np.concatenate([split.rows for split in splits]))
         return np.flatnonzero(np.isin(groups.of_node, rows)).astype(np.int32) if groups else rows
 
-    def view(name: str, rows: NDArray[np.int32], *parts: Part) -> View:
+    def view(name: str, rows: NDArray[np.int32], *splits: SplitExamples) -> View:
         # A subgraph keeps the numbers of its groups, and gives its nodes new ones.
         if not groups:
-            parts = tuple(
-                replace(part, rows=np.searchsorted(rows, part.rows).astype(np.int32))
-                for part in parts
+            splits = tuple(
+                replace(split, rows=np.searchsorted(rows, split.rows).astype(np.int32))
+                for split in splits
             )
-        return View(subgraph(context, graph, rows, f"{scratch}/{name}"), *parts)
+        return View(subgraph(context, graph, rows, f"{scratch}/{name}"), *splits)
 
     graph = rescaled(context, graph, nodes(train), f"{data}/graph")
     return (

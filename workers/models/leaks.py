@@ -15,7 +15,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.examples import Part, choose_examples
+from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.propagate.stage import Propagated, feature_blocks, feature_names
 
 Floats = NDArray[np.floating[Any]]
@@ -60,7 +60,7 @@ def find_leaks(graph: Graph, model: ModelManifest, propagated: Propagated | None
             return
 
 
-def _sample(train: Part, features: Array, size: int, by_class: bool) -> Part:
+def _sample(train: SplitExamples, features: Array, size: int, by_class: bool) -> SplitExamples:
     """From a few blocks. With `by_class`, a rare class gets as many places as a common one."""
     rng, blocks = np.random.default_rng(0), train.rows // features.chunks[0]
     read = rng.permutation(np.unique(blocks))[:_SAMPLE_BLOCKS]

@@ -12,7 +12,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
-from hopline.workers.models.examples import Examples, Part
+from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.importance import ranked
@@ -42,7 +42,7 @@ class Learner:
     cache: FeatureCache
 
     @property
-    def sample(self) -> Part:
+    def sample(self) -> SplitExamples:
         """The validation examples that a fit gives logits for, as rows of `val.graph`."""
         return self.val.val.take(replace(self.examples, val=self.val.val).calibration_sample)
 
@@ -154,7 +154,7 @@ class Learner:
         listed = ranked(dict(zip(pooled_names(names, self.parts), shares, strict=True)))
         return replace(fit, training=fit.training | {"importance": listed})
 
-    def _labelled(self) -> Part:
+    def _labelled(self) -> SplitExamples:
         train = self.whole.train
         if known := train.take(self.examples.task.learnable(train.targets)):
             return known

@@ -22,7 +22,7 @@ AVERAGED_STEPS = 50
 
 def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
     model_input = problem.train
-    parts = sections(model_input.propagation) if model_input.blocks is None else 1
+    hops = sections(model_input.propagation) if model_input.blocks is None else 1
     with threadpool_limits(1, "blas"):
         means = column_means(train)
         centre(val, means)
@@ -31,20 +31,20 @@ def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
         seeded(model_input.spec.seed, model_input.context.device),
         torch_threads(model_input.context.cores),
     ):
-        scales = _scales(variances, parts)
+        scales = _scales(variances, hops)
         for rows in (train, val):
             torch.from_numpy(rows.features).mul_(scales)
         return _descend(problem, train, val, torch.from_numpy(means), scales)
 
 
-def _scales(variances: torch.Tensor, parts: int) -> torch.Tensor:
+def _scales(variances: torch.Tensor, hops: int) -> torch.Tensor:
     """One factor for each hop, which gives its columns a total variance of 1.
 
     Standardising each column would blow up rare words and flags.
     """
-    totals = variances.view(parts, -1).sum(1, keepdim=True)
+    totals = variances.view(hops, -1).sum(1, keepdim=True)
     factors = torch.where(totals > 0, totals.rsqrt(), 1)
-    return factors.expand(parts, len(variances) // parts).reshape(-1).float()
+    return factors.expand(hops, len(variances) // hops).reshape(-1).float()
 
 
 def _descend(

@@ -8,7 +8,7 @@ import numpy as np
 from hopline.storage.arrays import Array
 from hopline.storage.models import Model
 from hopline.workers.models.decoders import OutputDecoder, decoder_of
-from hopline.workers.models.examples import Part, choose_examples
+from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import splits_to_measure, with_periods
 from hopline.workers.models.tasks.base import Task
@@ -21,18 +21,22 @@ def metrics_of_predictions(context: Context, model: Model) -> dict[str, dict[str
     spec = stored_config(manifest).spec.model_copy(update={"positive": manifest.positive})
     examples = choose_examples(model.graph(), spec, manifest.classes)
     splits, periods = splits_to_measure(examples)
-    measured = {name: part for name, part in splits.items() if len(part)}
+    measured = {name: split for name, split in splits.items() if len(split)}
     measure = partial(_measure, model.predictions(), decoder_of(manifest), examples.task)
-    found = context.here().run("Measuring", [partial(measure, part) for part in measured.values()])
+    found = context.here().run(
+        "Measuring", [partial(measure, split) for split in measured.values()]
+    )
     return with_periods(dict(zip(measured, found, strict=True)), periods)
 
 
-def _measure(predictions: Array, decoder: OutputDecoder, task: Task, part: Part) -> dict[str, Any]:
+def _measure(
+    predictions: Array, decoder: OutputDecoder, task: Task, split: SplitExamples
+) -> dict[str, Any]:
     blocks = []
     for block in range(predictions.grid[0]):
         span = predictions.span(block)
-        if own := part.within(span):
+        if own := split.within(span):
             values = predictions.read_chunk((block, 0)).take(own.rows - span.start, 0)
             blocks.append(task.evidence(decoder.logits_of(values), own.targets, decoder.threshold))
     evidence = {key: np.concatenate([found[key] for found in blocks]) for key in blocks[0]}
-    return {"nodes": len(part)} | task.metrics(evidence)
+    return {"nodes": len(split)} | task.metrics(evidence)

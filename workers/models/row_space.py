@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.workers.models.lbfgs import Vector
+from hopline.workers.models.linear_limits import MOST_SPANNING_ROWS
 from hopline.workers.models.objective import Rows
-from hopline.workers.models.types.linear import MOST_SPANNING_ROWS
 
 _COLUMNS = 512
 """Taken to float64 at a time."""

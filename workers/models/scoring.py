@@ -15,7 +15,7 @@ from hopline.storage.models import ModelDraft
 from hopline.storage.panels import block_rows, create_panels
 from hopline.workers.models.backtest import Period, find_periods
 from hopline.workers.models.decoders import OutputDecoder
-from hopline.workers.models.examples import Examples, Part
+from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
@@ -68,18 +68,18 @@ def store_predictions(
     scorer, tasks = _Scorer(outputs, calibration, decoder, task, target), []
     for run in _runs(context, target):
         rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
-        own = {name: part.within(rows) for name, part in splits.items()}
+        own = {name: split.within(rows) for name, split in splits.items()}
         tasks.append(partial(scorer.score, run, own))
     runs = _run(context, "Scoring", outputs.last_input, target, tasks)
     metrics: dict[str, dict[str, Any]] = {}
-    for name, part in splits.items():
-        if len(part):
+    for name, split in splits.items():
+        if len(split):
             evidence = _joined([found.pop(name) for found in runs if name in found])
-            metrics[name] = {"nodes": len(part)} | task.metrics(evidence)
+            metrics[name] = {"nodes": len(split)} | task.metrics(evidence)
     return with_periods(metrics, periods)
 
 
-def splits_to_measure(examples: Examples) -> tuple[dict[str, Part], list[Period]]:
+def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], list[Period]]:
     """Where the examples have times, each period of the test split is measured too."""
     splits = {"train": examples.train, "val": examples.val, "test": examples.test}
     periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
@@ -126,7 +126,7 @@ class _Scorer:
     task: Task
     target: Array
 
-    def score(self, blocks: range, splits: dict[str, Part]) -> dict[str, Evidence]:
+    def score(self, blocks: range, splits: dict[str, SplitExamples]) -> dict[str, Evidence]:
         """Store some blocks, and give the evidence of each split that has examples in them."""
         source, threshold = self.outputs.last_input, self.calibration.threshold
         evidence: dict[str, list[Evidence]] = {name: [] for name in splits}
@@ -135,8 +135,8 @@ class _Scorer:
             span = self.target.span(block)
             for rows, raw in _batches(source, self.outputs.logits, span, values.shape[1]):
                 logits = self.calibration.apply(raw)
-                for name, part in splits.items():
-                    if own := part.within(rows):
+                for name, split in splits.items():
+                    if own := split.within(rows):
                         found = logits[own.rows - rows.start]
                         evidence[name].append(self.task.evidence(found, own.targets, threshold))
                 values[rows.start - span.start : rows.stop - span.start] = self._activate(logits)
@@ -178,8 +178,8 @@ def _batches(
         for start in range(max(span.start, first), stop, size):
             inputs = buffer[: min(size, stop - start)]
             for panel, chunk in enumerate(chunks):
-                part = inputs[:, source.span(panel, 1)]
-                part[:] = chunk[start - first : start - first + len(inputs), : part.shape[1]]
+                own = inputs[:, source.span(panel, 1)]
+                own[:] = chunk[start - first : start - first + len(inputs), : own.shape[1]]
             with np.errstate(all="ignore"):  # what is stored is checked
                 found = np.asarray(layer(inputs), np.float32)
             yield slice(start, start + len(inputs)), found

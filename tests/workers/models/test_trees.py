@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.trees import memory
 from hopline.workers.models.trees.feeding import at_most
 from tests import oracle
@@ -93,7 +93,7 @@ def test_explain_gives_shapley_values(session, store):
 
 def test_a_sample_keeps_a_rare_class_whole_and_each_class_at_its_weight():
     targets = np.repeat(np.arange(3, dtype=np.int32), [5000, 20, 1000])
-    sample, weights = at_most(420, Part(np.arange(len(targets)), targets), True, 0)
+    sample, weights = at_most(420, SplitExamples(np.arange(len(targets)), targets), True, 0)
     assert np.bincount(sample.targets).tolist() == [200, 20, 200]
     np.testing.assert_allclose(np.bincount(sample.targets, weights), [5000, 20, 1000])
 

@@ -161,7 +161,7 @@ def _report(found: _Survey) -> dict[str, Any]:
         **labels,
         "split": None
         if split is None
-        else {part.name.lower(): int((split == part).sum()) for part in [*Split][1:]},
+        else {one.name.lower(): int((split == one).sum()) for one in [*Split][1:]},
         "documents": {
             "words": int(lengths.sum()),
             "distinct_words": len(found.words),

@@ -16,7 +16,7 @@ from hopline.workers.models.documents.dual import Solution
 from hopline.workers.models.documents.regression import Regression
 from hopline.workers.models.documents.vocabularies import EVERY_WORD, Vocabularies, Vocabulary
 from hopline.workers.models.documents.word_model import WordModel
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.l2_search import L2Search, l2_grid
 from hopline.workers.models.model_type import scoring_bytes
@@ -146,15 +146,17 @@ class _Fitter:
             self._best = _Trial(vocabulary, best.l2, best.result, best.logits, best.cost)
         return best.cost
 
-    def _regression(self, vocabulary: Vocabulary, train: Part) -> Regression:
+    def _regression(self, vocabulary: Vocabulary, train: SplitExamples) -> Regression:
         release_memory()
         numbers = self._vocabularies.numbers(vocabulary)
         return Regression(self._input, self._corpus, self._seen, numbers, train)
 
 
-def _joined(train: Part, val: Part, solution: Solution) -> tuple[Part, Solution]:
-    """Both as one part, and the same model as shares of that."""
+def _joined(
+    train: SplitExamples, val: SplitExamples, solution: Solution
+) -> tuple[SplitExamples, Solution]:
+    """Both as one split, and the same model as shares of that."""
     rows, targets = np.concatenate([train.rows, val.rows]), np.append(train.targets, val.targets)
     order = np.argsort(rows)
     shares = np.pad(solution.shares, ((0, len(val)), (0, 0)))
-    return Part(rows[order], targets[order]), Solution(shares[order], solution.mean)
+    return SplitExamples(rows[order], targets[order]), Solution(shares[order], solution.mean)

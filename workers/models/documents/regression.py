@@ -7,7 +7,7 @@ import numpy as np
 from hopline.workers.graphs.documents.corpus import Corpus, Numbers
 from hopline.workers.models.documents.dual import DualMinimiser, Solution
 from hopline.workers.models.documents.word_model import WordModel
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.lbfgs import Vector
 from hopline.workers.models.tasks.base import Logits, Task
@@ -25,7 +25,12 @@ class Regression:
     """`seen` are the documents in the graph, and `train` is among them."""
 
     def __init__(
-        self, model_input: ModelInput, corpus: Corpus, seen: Numbers, numbers: Numbers, train: Part
+        self,
+        model_input: ModelInput,
+        corpus: Corpus,
+        seen: Numbers,
+        numbers: Numbers,
+        train: SplitExamples,
     ) -> None:
         context, allocator, self._hops = (
             model_input.context,

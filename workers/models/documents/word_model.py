@@ -36,12 +36,12 @@ class WordModel:
     @classmethod
     def load(cls, weights: dict[str, NDArray[Any]], hops: int) -> tuple[Self, IdIndex]:
         """Also gives the text of its words."""
-        text, offsets, slots = (weights[f"word_{part}"] for part in _INDEX)
+        text, offsets, slots = (weights[f"word_{name}"] for name in _INDEX)
         words = IdIndex(text, offsets, slots)
         return cls(weights["idf"], weights["weight"], weights["bias"], hops), words
 
     def stored(self, words: IdIndex) -> dict[str, NDArray[Any]]:
-        index = {f"word_{part}": getattr(words, part) for part in _INDEX}
+        index = {f"word_{name}": getattr(words, name) for name in _INDEX}
         return {"idf": self.idf, "weight": self.weight, "bias": self.bias, **index}
 
     def logits(self, corpus: Corpus, rows: Numbers, numbers: Numbers) -> Floats:

@@ -10,13 +10,13 @@ import numpy as np
 
 from hopline.storage.arrays import Array
 from hopline.workers.models.fitting import ModelInput
+from hopline.workers.models.networks.fanouts import FASTGCN_VALIDATION_FANOUT
 from hopline.workers.models.networks.importance import LayerSampler
 from hopline.workers.models.networks.inputs import selected
 from hopline.workers.models.networks.loop import train_network
 from hopline.workers.models.networks.minibatches import Minibatches, Source, one_hop
 from hopline.workers.models.networks.sampled_gcn import SampledGcnNetwork
 from hopline.workers.models.networks.sampling import Nodes, narrowed
-from hopline.workers.models.types.fastgcn import VALIDATION_FANOUT
 
 
 class _Feed(Minibatches):
@@ -28,7 +28,7 @@ class _Feed(Minibatches):
     ) -> tuple[Any, ...]:
         assert self.spec.samples
         if validating:  # a batch's own sample is too noisy to judge an epoch by
-            rows = source.sampler.sample(nodes, VALIDATION_FANOUT, rng)
+            rows = source.sampler.sample(nodes, FASTGCN_VALIDATION_FANOUT, rng)
             outer, reached, _ = narrowed(rows)
         else:
             outer, reached = self._layer.sample(nodes, self.spec.samples, rng)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopline.storage.arrays import Array
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.runtime.context import Context
@@ -68,5 +68,5 @@ def _smaller(rows: Any) -> Features:
     return Sparse.of(rows.indptr, rows.indices, rows.data, rows.shape[1])
 
 
-def targets_of(model_input: ModelInput, part: Part) -> Tensor:
-    return torch.tensor(part.targets, dtype=torch.long, device=model_input.context.device)
+def targets_of(model_input: ModelInput, split: SplitExamples) -> Tensor:
+    return torch.tensor(split.targets, dtype=torch.long, device=model_input.context.device)

@@ -56,10 +56,10 @@ class MixHopLayer(_ByProduct, nn.MixHopConv):  # type: ignore[misc]
 
     def forward(self, x: Features, s: Sparse) -> Tensor:
         """It projects first, as the paper's code does. PyG's takes all of X through the hops."""
-        parts = [linear(x) for linear in self.lins]
-        for hop in range(1, len(parts)):
-            parts[hop:] = [self.propagate(s, part) for part in parts[hop:]]
-        result: Tensor = torch.cat(parts, 1) + self.bias
+        powers = [linear(x) for linear in self.lins]
+        for hop in range(1, len(powers)):
+            powers[hop:] = [self.propagate(s, power) for power in powers[hop:]]
+        result: Tensor = torch.cat(powers, 1) + self.bias
         return result
 
     def arrays(self, number: int) -> dict[str, Tensor]:

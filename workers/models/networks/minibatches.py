@@ -12,7 +12,7 @@ import torch
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Problem
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch
@@ -92,10 +92,10 @@ class Minibatches(ABC):
         for start in range(0, len(self._val), size):
             yield self._batch(self._val.take(slice(start, start + size)), rng, True)
 
-    def _batch(self, part: Part, rng: np.random.Generator, validating: bool) -> Batch:
-        inputs = self.draw(self.sources[-1 if validating else 0], part.rows, rng, validating)
+    def _batch(self, split: SplitExamples, rng: np.random.Generator, validating: bool) -> Batch:
+        inputs = self.draw(self.sources[-1 if validating else 0], split.rows, rng, validating)
         device = self._input.context.device
-        return Batch(tuple(one.to(device) for one in inputs), targets_of(self._input, part))
+        return Batch(tuple(one.to(device) for one in inputs), targets_of(self._input, split))
 
 
 def one_hop(model_input: ModelInput, source: Array, hop: PropagationSpec, name: str) -> Array:

@@ -15,6 +15,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.panels import create_panels
 from hopline.workers.models.fitting import ModelInput, Outputs, Weights
+from hopline.workers.models.networks.fanouts import SAGE_FANOUTS
 from hopline.workers.models.networks.inputs import gathered, selected
 from hopline.workers.models.networks.layers import SageLayer
 from hopline.workers.models.networks.loop import train_network
@@ -29,7 +30,6 @@ from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Nodes, narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.models.tensors import TensorLayer, on_arrays
-from hopline.workers.models.types.sage import FANOUTS
 from hopline.workers.propagate.joining import join
 
 
@@ -63,7 +63,7 @@ class _Feed(Minibatches):
         self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         times = VALIDATION_FANOUT if validating else 1
-        near, far = (times * (self.spec.fanout or usual) for usual in FANOUTS)
+        near, far = (times * (self.spec.fanout or usual) for usual in SAGE_FANOUTS)
         outer, reached, places = narrowed(source.sampler.sample(nodes, near, rng), nodes)
         means = gathered(source.sampler.sample(reached, far, rng), source.features)
         inputs = means, outer, torch.from_numpy(places)

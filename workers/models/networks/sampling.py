@@ -63,8 +63,8 @@ def narrowed(rows: Sparse, also: Nodes | None = None) -> tuple[Sparse, Nodes, ND
     used = rows.columns.numpy()
     named = used if also is None else np.concatenate([used, also])
     nodes, places = np.unique(named, return_inverse=True)
-    parts = rows.indptr.numpy(), places[: len(used)], rows.values.numpy()
-    return Sparse.of(*parts, len(nodes)), nodes, places[len(used) :]
+    arrays = rows.indptr.numpy(), places[: len(used)], rows.values.numpy()
+    return Sparse.of(*arrays, len(nodes)), nodes, places[len(used) :]
 
 
 @native

@@ -31,8 +31,8 @@ class Sparse:
         cls, indptr: NDArray[Any], columns: NDArray[Any], values: NDArray[np.float32], width: int
     ) -> Self:
         index = np.int32 if len(columns) < 1 << 31 else np.int64
-        parts = (indptr.astype(index, copy=False), columns.astype(index, copy=False), values)
-        starts, places, numbers = map(torch.from_numpy, parts)
+        arrays = (indptr.astype(index, copy=False), columns.astype(index, copy=False), values)
+        starts, places, numbers = map(torch.from_numpy, arrays)
         return cls(starts, places, numbers, width)
 
     def __len__(self) -> int:
@@ -43,14 +43,14 @@ class Sparse:
         return product(self, dense)
 
     def to(self, device: str) -> Self:
-        parts = (part.to(device) for part in (self.indptr, self.columns, self.values))
-        starts, places, numbers = parts
+        arrays = (array.to(device) for array in (self.indptr, self.columns, self.values))
+        starts, places, numbers = arrays
         return type(self)(starts, places, numbers, self.width)
 
     @cached_property
     def in_scipy(self) -> Any:
-        parts = tuple(part.cpu().numpy() for part in (self.values, self.columns, self.indptr))
-        return scipy.sparse.csr_array(parts, (len(self), self.width))
+        arrays = tuple(array.cpu().numpy() for array in (self.values, self.columns, self.indptr))
+        return scipy.sparse.csr_array(arrays, (len(self), self.width))
 
     @cached_property
     def transposed(self) -> "Sparse":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hopline.storage.panels import create_panels
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch, train_network
@@ -72,9 +72,9 @@ class _Feed:
     steps = 1
 
     def __init__(self, problem: Problem, network: WholeNetwork) -> None:
-        def batch(s: Sparse, x: Features, part: Part) -> Batch:
-            rows = torch.tensor(part.rows, dtype=torch.long, device=model_input.context.device)
-            return Batch((x, network.edges(s, rows)), targets_of(model_input, part), rows)
+        def batch(s: Sparse, x: Features, split: SplitExamples) -> Batch:
+            rows = torch.tensor(split.rows, dtype=torch.long, device=model_input.context.device)
+            return Batch((x, network.edges(s, rows)), targets_of(model_input, split), rows)
 
         model_input = problem.train
         self.scale = count_scale(model_input)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage.arrays import Array
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
 from hopline.workers.models.tasks.base import Codes, Task
@@ -126,19 +126,19 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
 def _bin(
     problem: Problem,
     features: Array,
-    part: Part,
+    split: SplitExamples,
     weights: NDArray[np.float64],
     settings: dict[str, Any],
     like: _Binned | None = None,
 ) -> _Binned:
     dataset = lightgbm.Dataset(
-        StoredRows(features, part.rows),
-        label=problem.task.plain_labels(part.targets, 0),
-        weight=weights * problem.task.example_weights(part.targets),
+        StoredRows(features, split.rows),
+        label=problem.task.plain_labels(split.targets, 0),
+        weight=weights * problem.task.example_weights(split.targets),
         reference=like.dataset if like else None,
         params=settings,
     )
-    return _Binned(part.targets, dataset.construct())
+    return _Binned(split.targets, dataset.construct())
 
 
 def _boost(

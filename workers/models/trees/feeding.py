@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage.arrays import Array
-from hopline.workers.models.examples import Part
+from hopline.workers.models.examples import SplitExamples
 
 
 class StoredRows(lightgbm.Sequence):
@@ -31,14 +31,16 @@ class StoredRows(lightgbm.Sequence):
         return row
 
 
-def at_most(count: int, part: Part, by_class: bool, seed: int) -> tuple[Part, NDArray[np.float64]]:
+def at_most(
+    count: int, split: SplitExamples, by_class: bool, seed: int
+) -> tuple[SplitExamples, NDArray[np.float64]]:
     """A sample of the examples, and for each the number of examples that it stands for.
 
     With `by_class` the large classes are thinned first, so that a rare one is kept whole.
     """
-    if len(part) <= count:
-        return part, np.ones(len(part))
-    strata = part.targets if by_class else np.zeros(len(part), np.int8)
+    if len(split) <= count:
+        return split, np.ones(len(split))
+    strata = split.targets if by_class else np.zeros(len(split), np.int8)
     sizes = np.bincount(strata)
     ranked = np.sort(sizes)
     # Were every class cut to the size of the k-th smallest, the sample would have so many.
@@ -51,4 +53,4 @@ def at_most(count: int, part: Part, by_class: bool, seed: int) -> tuple[Part, ND
         for stratum, size in enumerate(sizes.tolist())
     ]
     places = np.sort(np.concatenate(chosen))
-    return part.take(places), np.maximum(sizes / cap, 1)[strata[places]]
+    return split.take(places), np.maximum(sizes / cap, 1)[strata[places]]

@@ -2,14 +2,13 @@
 
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.networks.fanouts import FASTGCN_VALIDATION_FANOUT
 from hopline.workers.models.types.network import (
     MINIBATCHES,
     GraphNetwork,
     hop_bytes,
     minibatch_bytes,
 )
-
-VALIDATION_FANOUT = 32
 
 
 class FastGcn(GraphNetwork):
@@ -19,7 +18,7 @@ class FastGcn(GraphNetwork):
     def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
         spec = config.spec
         assert spec.batch_size and spec.samples
-        reached = max(spec.samples, spec.batch_size * (VALIDATION_FANOUT + 1) // 2)
+        reached = max(spec.samples, spec.batch_size * (FASTGCN_VALIDATION_FANOUT + 1) // 2)
         entries = min(spec.batch_size * spec.samples, shape.edges) + spec.batch_size
         training = minibatch_bytes(shape, spec, reached, 1) + 64 * shape.nodes + 24 * entries
         return max(training, hop_bytes(shape.nodes, shape.columns))

@@ -4,16 +4,15 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.models import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.linear_limits import (
+    MOST_COVARIANCE_COLUMNS,
+    MOST_SPANNING_ROWS,
+    STRONG_DIRECTIONS,
+)
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
 from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.libraries import TORCH, TORCH_OPTIMIZERS, Library
 from hopline.workers.runtime.memory import MIB
-
-MOST_COVARIANCE_COLUMNS = 1536
-STRONG_DIRECTIONS = 256
-"""For more columns, the L-BFGS preconditioner has only so many eigenvectors."""
-MOST_SPANNING_ROWS = 768
-"""So many training rows or fewer, if they are wide, are fitted in the space that they span."""
 
 
 class Linear(ModelType):

@@ -2,10 +2,8 @@
 
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.networks.fanouts import SAGE_FANOUTS
 from hopline.workers.models.types.network import MINIBATCHES, GraphNetwork, minibatch_bytes
-
-FANOUTS = (10, 25)
-"""The paper's: for a node of the batch, and for each node that it reaches."""
 
 
 class Sage(GraphNetwork):
@@ -21,7 +19,7 @@ class Sage(GraphNetwork):
     def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
         spec = config.spec
         assert spec.batch_size
-        near, far = (spec.fanout or usual for usual in FANOUTS)
+        near, far = (spec.fanout or usual for usual in SAGE_FANOUTS)
         terms = 2 if spec.aggregator == "mean" else 1
         return minibatch_bytes(shape, spec, spec.batch_size * (near + 1), far, terms)
 

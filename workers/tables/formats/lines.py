@@ -46,9 +46,9 @@ class Lines:
 def open_lines(source: Source, encoding: str, span: range | None = None) -> Iterator[Lines]:
     """The whole file, or the bytes `span` of one that is not compressed."""
     with source.stream() as stream:
-        part = stream.get_stream(span.start, len(span)) if span else stream
+        content = stream.get_stream(span.start, len(span)) if span else stream
         try:
-            yield Lines(source, io.TextIOWrapper(part, encoding), bool(span and span.start))
+            yield Lines(source, io.TextIOWrapper(content, encoding), bool(span and span.start))
         except UnicodeError as error:
             reason = getattr(error, "reason", error)
             raise InputError(
