@@ -14,6 +14,8 @@ def load_commands() -> None:
     """
     gc.disable()
     try:
+        import dask.threaded  # noqa: F401
+
         import hopline._api.session
         import hopline.workers.commands.pipeline  # noqa: F401
     finally:

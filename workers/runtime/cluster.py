@@ -6,9 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import dask.threaded
-from dask.task_spec import Task
-
 from hopline.workers.runtime.cancellation import checkpoint as checkpoint
 from hopline.workers.runtime.cancellation import is_abandoned as is_abandoned
 
@@ -54,6 +51,9 @@ class EmbeddedCluster:
     def run(
         self, tasks: Sequence[Callable[[], T]], at_once: int, done: Callable[[], None]
     ) -> list[T]:
+        import dask.threaded
+        from dask.task_spec import Task
+
         ended = threading.Event()
 
         def perform(number: int) -> T:

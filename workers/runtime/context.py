@@ -5,8 +5,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-import dask.system
-
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import Cluster, EmbeddedCluster
@@ -51,6 +49,8 @@ class Context:
 def open_context(
     store: Store, compute: ComputeSpec, progress: Progress, job: str | None = None
 ) -> Iterator[Context]:
+    import dask.system  # here, as the API process imports this module and must not load Dask
+
     cores = compute.workers or dask.system.cpu_count()
     with store.working(), closing(_open_cluster(store, compute.scheduler, cores)) as cluster:
         budget = Budget(compute.memory or min([free_memory(), *cluster.free_memory()]) * 4 // 5)
