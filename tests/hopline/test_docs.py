@@ -13,7 +13,9 @@ from tests.pages import PAGES, Reader, blocks
 
 
 def pages(wanted):
-    return [pytest.param(page, id=page.name) for page in PAGES if wanted(page)]
+    marks = {"linked-tables.md": pytest.mark.slow}
+    chosen = filter(wanted, PAGES)
+    return [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in chosen]
 
 
 @pytest.fixture(scope="module")

@@ -36,6 +36,17 @@ def tables(label="label", *also, **options):
     } | options
 
 
+def linked_tables(folder):
+    people = {
+        "path": f"{folder}/nodes.csv",
+        "ignore_column": ["topics"],
+        "links": {"team": "teams"},
+    }
+    edges = {"path": f"{folder}/edges.csv", "links": {"source": "people", "target": "people"}}
+    tables = {"people": people | {"column": {"tags": "tags", "bio": "text"}}, "edges": edges}
+    return {"predict": "people", "tables": tables, "max_width": 8}
+
+
 MODELS = {
     "linear": tables(),
     "sign": tables(model="sign", hidden=8, epochs=20),
@@ -47,6 +58,7 @@ MODELS = {
     "regression": tables("spend", task="regression", log_target=True),
     "groups": tables("label", "team", group_column="team", part_column="country"),
     "documents": {"documents": "documents.csv"},
+    "linked": linked_tables(".") | {"filter": "statistics", "label_features": True},
 }
 CANNOT_SCORE = {"network", "smoothed"}
 CANNOT_EXPLAIN = CANNOT_SCORE | {"sign"}
@@ -87,6 +99,9 @@ def _questions_for(name, options):
             [[{"id": "new", "text": "a late goal, and soup"}]],
             {"documents": "next/documents.csv"},
         )
+    elif "tables" in options:
+        ids = pd.read_csv("nodes.csv")["id"], pd.read_csv("next/nodes.csv")["id"]
+        new, newer = [[NEW_NODE | {"team": "t2"}]], linked_tables("next")
     else:
         column = options.get("group_column", "id")
         ids = pd.read_csv("nodes.csv")[column], pd.read_csv("next/nodes.csv")[column]

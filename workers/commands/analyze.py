@@ -25,6 +25,11 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, propagation, spec = chosen.graph, request.propagation, request.model
     feature_count(graph, propagation)  # refuses a kind of graph that has no feature sets
+    if not graph.manifest.blocks:
+        raise InputError(
+            f"The graph {request.name!r} has no edge list to analyze. To see what each hop adds, "
+            "train with --model auto, or with --hops 0, 1 and 2."
+        )
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
     longest = propagation.model_copy(update={"hops": max(request.max_hops, 1)})

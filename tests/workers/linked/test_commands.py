@@ -80,4 +80,6 @@ def test_a_bad_request_is_refused_by_name(session, shop):
             session.score("g", nodes, tables=tables)
     with pytest.raises(InputError, match="trained with a link 'device'"):
         session.apply("g", **shop(payments={"links": {"account": "accounts"}}))
+    with pytest.raises(InputError, match="no edge list to analyze"):
+        session.analyze("g")
     assert "as_of" not in session.apply("g", **shop())["graph"]["options"]

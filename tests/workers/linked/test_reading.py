@@ -106,3 +106,17 @@ def test_a_predicted_table_without_times_has_one_now(session, store, shop):
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 3
     session.ingest("g", **made, as_of="2024-01-01")
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 1
+
+
+def test_links_that_pandas_saved_as_floats_match(session, write):
+    people = {"path": write("id,boss,x\n1,,5\n2,1.0,6\n3,2.0,7\n"), "links": {"boss": "people"}}
+    [link] = session.ingest("g", predict="people", tables={"people": people})["graph"]["report"][
+        "links"
+    ]
+    assert (link["matched"], link["empty"], link["unknown"]) == (2, 1, 0)
+
+
+def test_a_row_later_than_as_of_still_sees_its_own_columns(session, store, write):
+    cases = {"path": write("id,at,x\na,2024-01-01,5\nb,2024-01-02,6\n"), "time_column": "at"}
+    session.ingest("g", predict="cases", tables={"cases": cases}, as_of="2020-01-01", scale="none")
+    assert features_by_name(session, store)["x"].tolist() == [5, 6]

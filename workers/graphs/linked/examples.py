@@ -8,7 +8,7 @@ from hopline.errors import InputError
 from hopline.storage.graphs import UNLABELLED, Split
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.linked.roles import LinkedTable, naming_table
-from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, TableFiles, latest_now
+from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, TableFiles
 from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.splits import split_by_date
@@ -27,7 +27,7 @@ class PredictedRows:
     """The row of the predicted table that each node is."""
     times: Times | None
     cutoff: int
-    """The now of the last training row."""
+    """The time of the last training row."""
 
     @property
     def training_rows(self) -> int:
@@ -61,7 +61,7 @@ def read_predicted(
         raise InputError(
             f"--val-from and --test-from split by time. Give the table {own.name!r} a time_column."
         )
-    return PredictedRows(nodes, rows, times, min(_last_training(nodes, times), latest_now(spec)))
+    return PredictedRows(nodes, rows, times, _last_training(nodes, times))
 
 
 def _last_training(nodes: Nodes, times: Times | None) -> int:

@@ -20,8 +20,8 @@ from hopline.workers.graphs.linked.examples import PredictedRows
 from hopline.workers.graphs.linked.keys import Keys
 from hopline.workers.graphs.linked.roles import LinkedTable
 from hopline.workers.graphs.linked.schema import AnyEncoder, Link, Schema
-from hopline.workers.graphs.linked.stored import Places, TableFiles, take
-from hopline.workers.graphs.suspects import find_suspicions
+from hopline.workers.graphs.linked.stored import Places, TableFiles, latest_now, take
+from hopline.workers.graphs.suspects import find_suspicions, id_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import Mask, from_numpy
@@ -88,8 +88,10 @@ def learn_schema(
     spec: GraphSpec,
 ) -> tuple[Schema, list[str]]:
     """Also gives warnings about columns."""
-    schema, cutoff = stored.schema, predicted.cutoff
+    schema, cutoff = stored.schema, min(predicted.cutoff, latest_now(spec))
     early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
+    # A predicted row sees its own columns, even if it is later than --as-of.
+    early[schema.predict] = replace(early[schema.predict], cutoff=predicted.cutoff)
     columns, tasks, warnings = [], [], []
     for name, own in tables.items():
         sample, count = early[name].sample()
@@ -125,6 +127,8 @@ def learn_schema(
         if bare and not (name == schema.predict and table.timed):
             width = (found.spec if found else spec).max_width
             encoders[name] = [_id_encoder(stored, name, keys, early, width)]
+        if name in keys.ids:
+            warnings += [f"In {name!r}, {one}" for one in id_warnings(keys.ids[name].ids)]
         learnt[name] = table.model_copy(
             update={
                 "id_column": found.id if found else None,

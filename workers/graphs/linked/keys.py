@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
@@ -27,7 +28,7 @@ from hopline.workers.graphs.linked.stored import Rows, TableFiles, take
 from hopline.workers.graphs.node_keys import NodeKeys, read_keys
 from hopline.workers.graphs.roles import EdgeTable, NodeTable
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import nulls
+from hopline.workers.tables.arrow import from_numpy, nulls
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Column
@@ -128,11 +129,21 @@ def _link_ids(values: pa.Array, null: list[str]) -> pa.Array:
     return as_ids(marked_null(values, null))
 
 
+def find_rows(index: IdIndex, ids: pa.Array) -> Rows:
+    """The row that each link names. 7.0 is 7, as pandas saves a column of numbers with a gap."""
+    rows = index.find(ids)
+    missed = np.flatnonzero(rows < 0)
+    if len(missed):
+        spelled = ids.take(from_numpy(missed))
+        rows[missed] = index.find(pc.replace_substring_regex(spelled, r"^(-?\d+)\.0$", r"\1"))
+    return rows
+
+
 def _find_targets(
     column: str, null: list[str], index: IdIndex, listed: int, batch: Batch, counts: Counter[str]
 ) -> Rows:
     ids = _link_ids(batch[column], null)
-    targets = index.find(ids)
+    targets = find_rows(index, ids)
     empty = as_text(ids).null_count if (targets < 0).any() else 0
     matched = int(np.count_nonzero((targets >= 0) & (targets < listed)))
     counts.update(matched=matched, empty=empty, unknown=len(ids) - matched - empty)
@@ -186,7 +197,7 @@ def _unknown_ids(
     column = own.links[link.column]
     for start, batch in own.table.batches([column]):
         values = _link_ids(batch[column], own.spec.null)
-        targets = index.find(values)
+        targets = find_rows(index, values)
         rows = np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(as_text(values)))
         if len(rows):
             yield start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])

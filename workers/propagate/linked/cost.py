@@ -13,8 +13,8 @@ from hopline.workers.propagate.linked.blocks import Block, HopBlock
 from hopline.workers.propagate.linked.evaluate import REMEMBERED_FROM, is_steady
 from hopline.workers.propagate.linked.features import hop_name
 
-VALUES_A_SECOND = 1e9
-"""About what one core reads."""
+VALUES_A_SECOND = 4e9
+"""About what one core gets through. The counts below take no credit for much that is shared."""
 _VALUES_A_MEMBER = 20
 """Finding a member costs as much as reading so many of its values."""
 _RUNS_A_QUERY = 100
