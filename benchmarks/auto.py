@@ -1,6 +1,6 @@
 """`--model auto` beside its targets, and beside a script with neighbour statistics and LightGBM.
 
-    python -m benchmarks.auto quality [--data tolokers regions] [--seeds 3]
+    python -m benchmarks.auto quality [--data tolokers regions] [--seeds 0 1 2]
     python -m benchmarks.auto time [--repeats 3]
     python -m benchmarks.auto large
 
@@ -23,10 +23,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import hopline
-from benchmarks import accuracy, graphs, make_regressions
+from benchmarks import accuracy, graphs, make_regressions, trees_script
 from benchmarks.accuracy import PUBLIC
 from benchmarks.measure import medians, run_hopline, run_python
 from benchmarks.processes import empty_store
+from hopline.cli.describe_training import describe_candidates
 
 
 class Data(NamedTuple):
@@ -63,36 +64,35 @@ DATA = {
 LARGE_BUDGET_MIB = 4096
 
 
-def quality(names: list[str], seeds: int) -> Iterator[Row]:
+def quality(names: list[str], seeds: list[int]) -> Iterator[Row]:
     """A generated regression's target is the script's figure, with label features or without."""
-    yield Row(["Data", "Test figure", "`sgc`", "`trees`", "`auto`", "Target"], True)
+    yield Row(["Data", "Test figure", "`auto`", "Target"], True)
     for name in names:
         with TemporaryDirectory() as folder:
             data = DATA.get(name) or _generated(name, Path(folder, "tables"))
             # One core gives the same figures on a machine with any number of them.
             session = hopline.open(Path(folder, "store"), workers=1)
             session.ingest(name, **data.graph)
-            *others, auto = (
-                statistics.mean(_test(session, name, data, model, seed) for seed in range(seeds))
-                for model in ("sgc", "trees", "auto")
-            )
-        figures = [f"{figure:.3f}" for figure in (*others, auto, data.target)]
-        yield Row([name, f"`{data.metric}`", *figures], round(auto, 3) >= round(data.target, 3))
+            mean = statistics.mean(_test(session, name, data, seed) for seed in seeds)
+        cells = [name, f"`{data.metric}`", f"{mean:.3f}", f"{data.target:.3f}"]
+        yield Row(cells, round(mean, 3) >= round(data.target, 3))
 
 
 def _generated(name: str, folder: Path) -> Data:
     make_regressions.write(name, folder)
-    script = partial(run_python, "-m", "benchmarks.trees_script", folder, "--regression")
-    best = max(script(option).output["r2"] for option in ("--labels", "--no-labels"))
+    best = max(trees_script.run(folder, True, labels)["r2"] for labels in (True, False))
     tables = {"edges": folder / "edges.csv", "nodes": folder / "nodes.csv"}
     return Data(tables, "r2", best, REGRESSION)
 
 
-def _test(session: Any, name: str, data: Data, model: str, seed: int) -> float:
+def _test(session: Any, name: str, data: Data, seed: int) -> float:
     start = time.process_time()
-    found = session.train(name, model=model, seed=seed, **data.training)["model"]
+    found = session.train(name, model="auto", seed=seed, **data.training)["model"]
     figure, seconds = found["metrics"]["test"][data.metric], time.process_time() - start
-    print(f"  {name}, {model}, seed {seed}: {figure:.4f} in {seconds:.1f} CPU s", file=sys.stderr)
+    print(f"{name}, seed {seed}: {figure:.4f} in {seconds:.1f} CPU seconds", file=sys.stderr)
+    print(
+        *describe_candidates(found["training"]["tried"], found["metric"]), sep="\n", file=sys.stderr
+    )
     return float(figure)
 
 
@@ -151,7 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.auto", description=__doc__)
     parser.add_argument("part", choices=["quality", "time", "large"])
     parser.add_argument("--data", nargs="+", choices=names, default=names)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     rows = {

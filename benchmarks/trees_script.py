@@ -37,7 +37,7 @@ def neighbours_labels(a: sp.csr_array, y: np.ndarray, train: np.ndarray) -> list
         return [sums[:, :1] / sums[:, 1:] for sums in (one, two)]
 
 
-def main(folder: Path, regression: bool, labels: bool) -> None:
+def run(folder: Path, regression: bool, labels: bool) -> dict[str, float]:
     start = time.perf_counter()
     nodes, path = pd.read_csv(folder / "nodes.csv", index_col="id"), next(folder.glob("edges.*"))
     edges = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
@@ -71,14 +71,7 @@ def main(folder: Path, regression: bool, labels: bool) -> None:
             "roc_auc": metrics.roc_auc_score(y[test], got),
             "pr_auc": metrics.average_precision_score(y[test], got),
         }
-    print(
-        json.dumps(
-            {
-                name: round(value, 4)
-                for name, value in (figures | {"seconds": time.perf_counter() - start}).items()
-            }
-        )
-    )
+    return figures | {"seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":
@@ -87,4 +80,4 @@ if __name__ == "__main__":
     parser.add_argument("--regression", action="store_true")
     parser.add_argument("--labels", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
-    main(args.folder, args.regression, args.labels)
+    print(json.dumps(run(args.folder, args.regression, args.labels)))

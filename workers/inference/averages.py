@@ -15,10 +15,10 @@ from hopline.workers.tables.arrow import integers
 class AverageAnswers:
     """The members' logits add up to the model's, and so do their contributions."""
 
+    why_not_explainable: str | None = None
+
     def __init__(self, members: list[Answerer]) -> None:
         self._members = members
-        reasons = (member.why_not_explainable for member in members)
-        self.why_not_explainable = next(filter(None, reasons), None)
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         scored = [member.score(request, allowance) for member in self._members]

@@ -109,10 +109,12 @@ class Average(ModelType):
         heads = []
         for place, member in enumerate(self.members):
             own = _describing(model.manifest, member, with_offsets=not place)
-            alone = {"training": {}, "temperature": own.temperature / member.scale}
-            stored = _MemberModel(model.files, own.model_copy(update=alone), member)
+            update = {"training": {}, "temperature": own.temperature / member.scale}
+            stored = _MemberModel(model.files, own.model_copy(update=update), member)
             heads.append(member.config.model_type.head(stored))
-        return _Sum([head for head in heads if head]) if heads[1:] else heads[0]
+        # A linear head on its own can also split its logit by node.
+        alone = heads[0] if len(heads) == 1 else None
+        return alone if alone and not alone.why_not_explainable else _Sum([*filter(None, heads)])
 
     def by_features(self, model: Model) -> list[Model]:
         """A model for each feature set that the members read. Their logits add up to the whole."""
@@ -147,10 +149,7 @@ class _MemberModel(Model):
 @dataclass(frozen=True)
 class _Sum:
     heads: list[RowModel]
-
-    @property
-    def why_not_explainable(self) -> str | None:
-        return next(filter(None, (head.why_not_explainable for head in self.heads)), None)
+    why_not_explainable = None
 
     def logits(self, rows: Floats) -> Floats:
         return np.asarray(np.sum([head.logits(rows) for head in self.heads], 0))

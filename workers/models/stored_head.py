@@ -69,8 +69,21 @@ class Head:
         return self.finish(rows @ self.layers[0][0] / self.lengths(rows))
 
     def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
-        [(weight, bias)], rows = self.layers, self._filled(row.reshape(1, -1)).astype(np.float64)
-        return (rows * weight[:, output] / self.lengths(rows))[0], float(bias[output])
+        """With a hidden layer they are integrated gradients, from the row of `fill` or zeros."""
+        rows = self._filled(row.reshape(1, -1)).astype(np.float64)
+        rows, (first, offset) = rows / self.lengths(rows), self.layers[0]
+        if self.linear:
+            return rows[0] * first[:, output], float(offset[output])
+        _, (second, bias) = self.layers
+        origin = np.zeros_like(rows) if self.fill is None else self.fill[None]
+        start, end = np.concatenate([origin, rows]) @ first + offset
+        # On the straight way from one to the other, each unit is on for this share.
+        rise = np.maximum(end, 0) - np.maximum(start, 0)
+        on = np.divide(rise, end - start, np.zeros_like(rise), where=end != start)
+        slopes = first @ (on * second[:, output])
+        return (rows - origin)[0] * slopes, float(
+            np.maximum(start, 0) @ second[:, output] + bias[output]
+        )
 
     def lengths(self, rows: Floats) -> Floats:
         """What each whole row of propagated features is divided by, as a column."""

@@ -8,6 +8,7 @@ import pytest
 
 import hopline
 from hopline.cli.describe import describe_result
+from hopline.workers.models.stored_head import Head
 from hopline.workers.propagate.edge_list import EdgeListPropagator
 from tests import oracle
 from tests.training import column, probabilities, with_column
@@ -156,3 +157,24 @@ def test_refit_fits_each_member_again_with_its_own_choices(averaged):
     assert np.square(after - nodes["label"]).mean() < np.square(before - nodes["label"]).mean()
     found = session.explain("again", "7")
     assert found["logit"] == pytest.approx(found["prediction"]["value"], abs=1e-3)
+
+
+def test_a_hidden_layers_contributions_are_its_integrated_gradients():
+    rng = np.random.default_rng(0)
+    layers = [(rng.normal(size=size), rng.normal(size=size[1])) for size in [(4, 9), (9, 2)]]
+    head, row = Head(layers, fill=rng.normal(size=4)), np.array([1.5, np.nan, -2, 0.3])
+    way = np.nan_to_num(row - head.fill)
+    points = head.fill + np.linspace(0, 1, 20_001)[:, None] * way
+    steps = [head.logits(points + 1e-6 * unit) - head.logits(points) for unit in np.eye(4)]
+    shares, bias = head.contributions(row, 1)
+    np.testing.assert_allclose(shares, way * np.mean(steps, 1)[:, 1] / 1e-6, atol=1e-3)
+    assert bias + shares.sum() == pytest.approx(head.logits(row[None])[0, 1])
+
+
+def test_under_label_features_each_candidate_is_tried_once_with_them(session):
+    result = session.run(
+        "g", **oracle.planted()[0], model="auto", label_features=True, time_budget=1e-9
+    )
+    tried = result["model"]["training"]["tried"]
+    assert all(one["label_features"] for one in tried)
+    assert len({str(sorted(one.items())) for one in tried}) == len(tried)

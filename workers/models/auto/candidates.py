@@ -11,6 +11,8 @@ _TABLE_COLUMNS = {"number", "date", "category"}
 MOST_TABLE_FEATURES = 1000
 FEW_FEATURES = 32
 """A vector of so few numbers is treated as table columns."""
+LEAST_WIDE_ROWS = 500
+"""From fewer training examples, only a linear head learns which of thousands of words matter."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Candidate:
     """It is dropped where each of these, which are like it, has fallen clearly behind."""
     essential: bool = field(default=False, compare=False)
     """Whether it is tried however much more work it is than the others."""
+    least_rows: int = field(default=0, compare=False)
+    """The training examples that it needs."""
 
     def having(self, **options: Any) -> Self:
         """A variant that follows this one."""
@@ -47,9 +51,24 @@ def _labelled(candidate: Candidate) -> Candidate:
     return candidate.having(label_features=True)
 
 
+def all_labelled(candidates: list[Candidate]) -> list[Candidate]:
+    """Under --label-features every candidate has them, and those that then coincide are one."""
+    found: list[Candidate] = []
+    for candidate in candidates:
+        follows = tuple(map(_labelled, candidate.follows))
+        own = replace(candidate, options=_labelled(candidate).options, follows=follows)
+        if own not in found:
+            found.append(own)
+    return found
+
+
 def _other_trees(trees: Candidate) -> list[Candidate]:
     """They err in other ways, so their mean is better than any one of them."""
     return [trees.having(splits="random", leaves=32), trees.having(leaves=6)]
+
+
+def _further(trees: Candidate) -> Candidate:
+    return replace(trees.having(splits="random", leaves=32), propagation=_STATISTICS | {"hops": 3})
 
 
 def _on_a_table() -> list[Candidate]:
@@ -62,6 +81,8 @@ def _on_a_table() -> list[Candidate]:
         *_other_trees(TREES),
         linear.after(),
         LINEAR_ON_STATISTICS.after(linear),
+        _further(_labelled(TREES)),
+        _labelled(Candidate("sign", _STATISTICS)).after(linear, _labelled(TREES)),
         Candidate("sgc", {"hops": 1}).after(SGC, linear),
         Candidate("sgc", {"hops": 3}).after(SGC),
         Candidate("ssgc").after(SGC),
@@ -72,6 +93,10 @@ def _on_a_table() -> list[Candidate]:
     ]
 
 
+def _wide(candidate: Candidate) -> Candidate:
+    return replace(candidate, least_rows=LEAST_WIDE_ROWS)
+
+
 def _on_words_or_vectors() -> list[Candidate]:
     linear = _labelled(LINEAR)
     return [
@@ -79,14 +104,14 @@ def _on_words_or_vectors() -> list[Candidate]:
         linear.always(),
         LINEAR.after(linear),
         _labelled(SGC).after(linear),
-        _labelled(TREES).after(linear),
+        _wide(_labelled(TREES).after()),
         Candidate("sgc", {"hops": 3}).after(SGC),
         Candidate("ssgc").after(SGC),
         Candidate("sgc", {"hops": 1}).after(SGC, LINEAR),
         STACK,
-        TREES.after(_labelled(TREES)),
-        Candidate("mlp").after(LINEAR),
-        Candidate("sign").after(STACK),
+        _wide(TREES.after(_labelled(TREES))),
+        _wide(Candidate("mlp").after(LINEAR)),
+        _wide(Candidate("sign").after(STACK)),
     ]
 
 
@@ -98,12 +123,14 @@ def _for_an_edge_list(graph: Graph) -> list[Candidate]:
 
 def _for_linked_tables(graph: Graph) -> list[Candidate]:
     """All read statistics, so that there is one feature set for each number of hops."""
+    timed = graph.manifest.report["timed"]
     linear, trees = (Candidate(name, _STATISTICS | {"hops": 1}) for name in ("sgc", "trees"))
     return [
         linear.always(),
         trees.always(),
         TREES.always(),
         LINEAR_ON_STATISTICS,
+        *([] if timed else [_labelled(linear).after(), _labelled(trees).after()]),
         *_other_trees(TREES),
         *_other_trees(trees),
     ]

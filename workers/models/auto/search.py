@@ -10,7 +10,7 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.auto import selection, work
-from hopline.workers.models.auto.candidates import CANDIDATES, Candidate
+from hopline.workers.models.auto.candidates import CANDIDATES, Candidate, all_labelled
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.average import Average, Member
 from hopline.workers.models.config import with_defaults
@@ -19,7 +19,7 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import get_model_type, type_options
 from hopline.workers.models.scoring import logits_of
-from hopline.workers.propagate.stage import effective
+from hopline.workers.propagate.stage import effective, estimate
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.runtime.progress import Prefixed
 
@@ -46,7 +46,10 @@ class _Trial:
 def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit]:
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
     search, graph = _Search(learner, asked), learner.whole.graph
-    records = [search.consider(one) for one in CANDIDATES[graph.manifest.kind](graph)]
+    candidates = CANDIDATES[graph.manifest.kind](graph)
+    if asked.spec.label_features:
+        candidates = all_labelled(candidates)
+    records = [search.consider(one) for one in candidates]
     config, fit = search.result()
     propagation = config.propagation
     chosen = {"type": config.spec.type, "filter": propagation.filter, "hops": propagation.hops}
@@ -137,29 +140,31 @@ class _Search:
         if any(trial.config.same_features(config) for trial in self._trials):
             return seconds
         source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
-        return seconds + work.feature_seconds(config, source, shape.columns)
+        # Paths over linked tables come with a projection of their own.
+        projected = estimate(learner.context, learner.whole.graph, config.propagation)
+        own = projected.get("cpu_seconds", work.feature_seconds(config, source, shape.columns))
+        return seconds + float(own)
 
     def _why_not(
         self, candidate: Candidate, config: TrainingConfig, shape: Shape, seconds: float
     ) -> str | None:
-        learner, now = self._learner, time.monotonic()
+        learner, given = self._learner, self._asked.spec.model_fields_set
         if not len(learner.sample):
             return "no validation examples"
-        # A small first fit is mostly start-up, which says nothing of the machine's pace.
-        if now + seconds * min(self._seconds / self._work, 3) > self._deadline:
-            return "time budget"
+        if len(learner.train.train) < candidate.least_rows:
+            return "too few training examples"
         if len(learner.sample) >= LEAST_TO_DROP and self._is_hopeless(candidate):
             self._dropped.append(candidate)
             return "like models are behind"
-        if (
-            config.library_bytes + config.working_bytes(shape)
-            > learner.context.budget.available_bytes
-        ):
+        least_bytes = config.library_bytes + config.working_bytes(shape)
+        if least_bytes > learner.context.budget.available_bytes:
             return "memory"
-        limited = not candidate.essential and "time_budget" not in self._asked.spec.model_fields_set
+        limited = not candidate.essential and "time_budget" not in given
         if limited and self._work + seconds > max(FREE_SECONDS, WORK_FACTOR * self._essential_work):
             return "too much work"
-        return None
+        # A small first fit is mostly start-up, which says nothing of the machine's pace.
+        pace = min(self._seconds / self._work, 3)
+        return "time budget" if time.monotonic() + pace * seconds > self._deadline else None
 
     def _is_hopeless(self, candidate: Candidate) -> bool:
         everyone = [trial.judged for trial in self._trials]
