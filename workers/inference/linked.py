@@ -68,8 +68,8 @@ class LinkedAnswers:
         return Scored(ids, self._head.logits(features), grown.unknown)
 
     def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:
-        own, nows = (values[rows] for values in self._tables.examples())
-        return self._head.logits(self._features(self._tables, own, nows, allowance, {}))
+        own, nows = self._tables.examples()
+        return self._head.logits(self._features(self._tables, own[rows], nows[rows], allowance, {}))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The only node is the row itself: the names of the features say where they come from."""

@@ -6,6 +6,7 @@ import pytest
 
 from hopline.cli.main import main
 from hopline.errors import InputError
+from hopline.workers.propagate.linked import propagator
 from tests.linked import features_by_name
 
 
@@ -83,3 +84,30 @@ def test_a_bad_request_is_refused_by_name(session, shop):
     with pytest.raises(InputError, match="no edge list to analyze"):
         session.analyze("g")
     assert "as_of" not in session.apply("g", **shop())["graph"]["options"]
+
+
+def test_a_run_that_is_slow_for_its_many_nows_says_so_first(session, monkeypatch, caplog):
+    rng, links = np.random.default_rng(0), {"shop": "shops"}
+
+    def table(rows, **columns):
+        times = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+            rng.integers(2 * 86_400, size=rows), "s"
+        )
+        return pd.DataFrame({"id": range(rows), "at": times, **columns})
+
+    tables = {
+        "orders": {"path": table(2000, shop="s"), "links": links},
+        "staff": {"path": table(300, shop="s"), "links": links},
+        "shifts": {"path": table(900, by=np.arange(900) % 300), "links": {"by": "staff"}},
+    }
+    tables = {name: one | {"time_column": "at"} for name, one in tables.items()}
+    session.ingest("g", predict="orders", tables=tables)
+    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 10_000)
+    [warning] = session.estimate("g")["warnings"]
+    assert "mostly on orders.shop.staff" in warning and "With --time-step 1d" in warning
+    assert session.estimate("g", time_step="1d")["warnings"] == []
+    session.propagate("g")
+    assert warning in caplog.text
+    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 1)
+    with pytest.raises(InputError, match="To run it as it is, give --time-step 1s"):
+        session.propagate("g", filter="statistics")
