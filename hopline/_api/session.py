@@ -1,7 +1,8 @@
 """`hopline.open`: a store, with a method for each command."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -106,15 +107,16 @@ class Session:
             raise InputError("--wide says how --out is written. Give --out FILE too.")
         formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
         path = None if out is None else check_target(out, formats)
-        memory = options.get("memory")
-        result = self._execute(PropagateRequest, graph, options)
+        from hopline.workers.commands.budget import check_export
+
+        memory, check = options.get("memory"), partial(check_export, wide=wide) if path else None
+        result = self._execute(PropagateRequest, graph, options, check)
         if not (path or frame) or not (
             features := self._store.feature_sets.find(result["features"]["key"])
         ):
             return result
         source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
         if path:
-            self._admit_export(features.values(), memory, wide)
             export = exports.export_wide if wide else exports.export_features
             result["out"] = export(source, features, path)
         if not frame:
@@ -273,8 +275,8 @@ class Session:
             last = self._last_answers = Answers(Lookup(stored))
         return last
 
-    def _admit_export(self, values: Array, memory: str | int | None, wide: bool = False) -> None:
-        self._require(exports.export_bytes(values, wide), memory, "write this file")
+    def _admit_export(self, values: Array, memory: str | int | None) -> None:
+        self._require(exports.export_bytes(values), memory, "write this file")
 
     def _admit_frame(self, values: Array, memory: str | int | None) -> None:
         """Arrow's blocks and pandas' copy of them, and the ids."""
@@ -286,7 +288,14 @@ class Session:
         if total := ComputeSpec.with_environment(self._resources | own).memory:
             Budget(total).require(needed, work)
 
-    def _execute(self, kind: type[BaseRequest], name: str, options: dict[str, Any]) -> Result:
+    def _execute(
+        self,
+        kind: type[BaseRequest],
+        name: str,
+        options: dict[str, Any],
+        check: Callable[..., None] | None = None,
+    ) -> Result:
+        """`check` is given the request and its context first, and may refuse them."""
         # Dask is loaded only by the methods that compute.
         from hopline.workers.commands.pipeline import execute
         from hopline.workers.runtime.context import open_context
@@ -297,4 +306,6 @@ class Session:
         with with_addresses(options) as addressed:
             request = kind.from_options(name, addressed)
             with open_context(self._store, compute, self._progress) as context:
+                if check:
+                    check(request, context)
                 return Shown(execute(request, context))

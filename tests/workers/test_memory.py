@@ -4,8 +4,10 @@ import pytest
 import torch
 
 import hopline
+from hopline.workers.commands import budget
+from hopline.workers.graphs import changes
 from hopline.workers.runtime.memory import _cgroup_free_bytes
-from tests import oracle
+from tests import feeds, oracle
 
 
 def lay_out(root, files):
@@ -43,6 +45,34 @@ def test_a_run_is_refused_before_it_stores_anything_with_a_budget_that_does(sess
     assert store.graphs.names() == []
     least = re.search(r"--memory (\w+)", str(refusal.value))[1]
     assert session.run("g", **tables, memory=least)["model"]["version"] == 1
+
+
+def on_least_budget(method, *arguments, **options):
+    with pytest.raises(hopline.InputError, match="too small") as refusal:
+        method(*arguments, **options, memory="1MiB")
+    return method(*arguments, **options, memory=re.search(r"--memory (\w+)", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize("option", ["label_features", "inductive", "refit"])
+def test_the_least_budget_for_training_suffices_for_every_stage(session, option):
+    session.ingest("g", **oracle.planted()[0])
+    assert on_least_budget(session.train, "g", l2=0.01, **{option: True})["model"]["version"] == 1
+
+
+def test_the_least_budget_for_propagating_suffices_to_write_the_file(session, tmp_path):
+    session.ingest("g", **oracle.planted()[0])
+    assert on_least_budget(session.propagate, "g", out=tmp_path / "x.parquet")["out"]["rows"]
+
+
+@pytest.mark.parametrize("change_bytes", [256, 1 << 20])
+def test_the_least_budget_for_an_update_suffices_for_all_its_tables(
+    session, monkeypatch, change_bytes
+):
+    for module in (changes, budget):
+        monkeypatch.setattr(module, "BYTES_PER_CHANGE", change_bytes)
+    session.run("g", **feeds.first_day(), l2=0.01)
+    day = feeds.first_day(700)
+    assert on_least_budget(session.update, "g", **day)["graph"]["nodes"] == 700
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

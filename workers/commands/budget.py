@@ -4,19 +4,42 @@ Each stage works out the least that it needs beside its own code. Stages run one
 free what they held, so a command needs as much as its hungriest stage.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
 from hopline.errors import InputError
+from hopline.specs.requests import PropagateRequest
+from hopline.storage.arrays import Array
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
+from hopline.storage.panels import chunk_shape
+from hopline.workers.graphs.changes import BYTES_PER_CHANGE, Update, Updated
+from hopline.workers.graphs.edge_list.derived import deriving_bytes
+from hopline.workers.graphs.edge_list.plan import SURVEY_BYTES, SurveyBudget
 from hopline.workers.graphs.outline import Outline, outline_of
-from hopline.workers.models.examples import CHOOSING_NODE_BYTES, SPLIT_BYTES, training_task
+from hopline.workers.inference.exports import export_bytes
+from hopline.workers.models.examples import (
+    CHOOSING_NODE_BYTES,
+    EXAMPLE_BYTES,
+    SPLIT_BYTES,
+    training_task,
+)
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import least_training_bytes
 from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.propagate.spectrum import NODE_BYTES as SPECTRUM_NODE_BYTES
+from hopline.workers.propagate.stage import feature_count, stored
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.sparse.formulas import sections
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.table import TASK_BYTES
 
 
 def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline: Outline) -> None:
@@ -40,10 +63,56 @@ def check_analyze(context: Context, config: TrainingConfig | None, graph: Graph)
     )
 
 
-def check_apply(context: Context, model: ModelManifest, outline: Outline) -> None:
+def check_apply(
+    context: Context, model: ModelManifest, outline: Outline, work: str = "apply this model"
+) -> None:
     """Refuse a graph that ingest, propagation or scoring has too little memory for."""
     needs = _least_needs(stored_config(model), model.input.kind, outline, len(model.classes))
-    context.budget.require(needs.memory_bytes, "apply this model")
+    context.budget.require(needs.memory_bytes, work)
+
+
+def check_export(request: PropagateRequest, context: Context, wide: bool) -> None:
+    """Refuse a propagation whose result there is too little memory to compute or to write out."""
+    graph = choose_graph(context.store, request.name, request.graph_version).graph
+    shape = graph.manifest.nodes, feature_count(graph, request.propagation)
+    values = Array(graph.files, "", shape, chunk_shape(*shape), np.dtype(np.float32))
+    least = export_bytes(values, wide)
+    if not stored(context, graph, request.propagation):
+        needs = PROPAGATORS[graph.manifest.kind].least_needs(outline_of(graph), request.propagation)
+        least = max(least, needs.memory_bytes)
+    context.budget.require(least, "write this file")
+
+
+def update_within_budget(
+    updater: Callable[[Update], Updated], update: Update, model: ModelManifest
+) -> Updated:
+    """Lets the small steps run on any budget, and then refuses once, with scoring counted in."""
+    context, budget = update.context, SurveyBudget.raised(update.context.budget)
+    raised = replace(update, context=replace(context, budget=budget))
+
+    def check(outline: Outline, least: int) -> None:
+        check_apply(context, model, replace(outline, least_bytes=least), "update this model")
+
+    try:
+        updated = updater(raised)
+    except InputError:
+        if max(budget.asked) > max(SURVEY_BYTES, context.budget.available_bytes):
+            changes, old = _count_changes(raised), outline_of(update.graph)
+            grown = replace(old, nodes=old.nodes + changes, entries=old.entries + 2 * changes)
+            check(grown, max(*budget.asked, TASK_BYTES + BYTES_PER_CHANGE * changes))
+        raise
+    check(outline_of(updated.graph), max(budget.asked))
+    return updated
+
+
+def _count_changes(update: Update) -> int:
+    scratch, rows = f"{update.scratch}/counting", 0
+    for option in update.changes.files:
+        expected = Expected(update.spec, option.endswith("edges"))
+        with suppress(InputError):  # reported once there is the memory to go on
+            tables = update.changes.tables(update.context, scratch, option, expected)
+            rows += sum(table.rows for table in tables)
+    return rows
 
 
 def _least_on_stored(context: Context, config: TrainingConfig, graph: Graph) -> int:
@@ -53,15 +122,30 @@ def _least_on_stored(context: Context, config: TrainingConfig, graph: Graph) -> 
 
 
 def _least_needs(config: TrainingConfig, graph_kind: str, outline: Outline, outputs: int) -> Needs:
-    propagation, examples = config.propagation if config.propagates else None, outline.labelled
-    features = PROPAGATORS[graph_kind].least_needs(outline, propagation)
-    shape = Shape(outline.nodes, outline.entries, outline.features, outputs)
-    stages = [
-        outline.least_bytes,
-        features.memory_bytes + SPLIT_BYTES * examples,
-        least_training_bytes(config, shape, examples, outline.groups),
-    ]
-    return Needs(max(stages), features.disk_bytes)
+    spec, examples = config.spec, outline.labelled
+    propagation = config.propagation if config.propagates else None
+    labels = outputs if spec.label_features else 0
+    features = PROPAGATORS[graph_kind].least_needs(outline, propagation, labels)
+    held = SPLIT_BYTES * examples
+    if spec.inductive or spec.refit or config.model_type.chooses_features:
+        held = EXAMPLE_BYTES * examples + config.library_bytes  # it propagates after a fit
+    narrowest = outline.features * (sections(propagation) if propagation else 1)
+    shapes = (
+        Shape(outline.nodes, outline.entries, columns, outputs)
+        for columns in _widths(narrowest, features.columns)
+    )
+    training = (least_training_bytes(config, shape, examples, outline.groups) for shape in shapes)
+    least = max(outline.least_bytes, features.memory_bytes + held, *training)
+    if spec.inductive and config.model_type.needs_subgraphs:
+        deriving = deriving_bytes(outline.nodes, outline.features, outline.entries)
+        least = max(least, deriving + SPLIT_BYTES * examples)
+    return Needs(least, features.disk_bytes)
+
+
+def _widths(narrowest: int, widest: int) -> set[int]:
+    """Some that the feature set may have. A model may need more for fewer columns."""
+    steps = np.geomspace(max(narrowest, 1), max(widest, 1), 256)
+    return {narrowest, *map(round, steps.tolist())}
 
 
 def _count_outputs(context: Context, outline: Outline, config: TrainingConfig) -> int:

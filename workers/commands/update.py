@@ -12,6 +12,7 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.storage.store import Store
 from hopline.storage.versions import OvertakenError
+from hopline.workers.commands.budget import update_within_budget
 from hopline.workers.commands.publishing import judge, result_of
 from hopline.workers.graphs.changes import Changes, Update, Updated
 from hopline.workers.graphs.kinds import GRAPH_KINDS
@@ -122,9 +123,8 @@ def _updated_graph(
     inherited = {option: value for option, value in old.options.items() if option != "as_of"}
     spec = GraphSpec.parse(inherited | given)
     with context.store.scratch() as scratch:
-        updated = UPDATERS[old.kind](
-            Update(context.here(), base.graph(), changes, spec, data, scratch)
-        )
+        update = Update(context.here(), base.graph(), changes, spec, data, scratch)
+        updated = update_within_budget(UPDATERS[old.kind], update, base.manifest)
     own = {
         "version": 0,
         "job": context.job,

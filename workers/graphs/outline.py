@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.specs.graph import Decimal
+from hopline.storage.files import Files
 from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
 
 
@@ -34,6 +35,8 @@ class Outline:
     distinct label once."""
     times: NDArray[np.int64] | None = None
     """Each node's time in microseconds since 1970, if the nodes have times."""
+    stored_at: tuple[Files, str] | None = None
+    """The store and the prefix of the graph's files. Linked tables have their schema there."""
 
     @property
     def labelled(self) -> int:
@@ -65,4 +68,5 @@ def outline_of(graph: Graph) -> Outline:
         manifest.report.get("label_decimal"),
         entries=manifest.entries,
         times=graph.times(),
+        stored_at=(graph.files, manifest.data),
     )

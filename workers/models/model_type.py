@@ -79,6 +79,8 @@ class ModelType(ABC):
     """Whether it is fitted to a feature set. If not, it is given X and reads the graph itself."""
     has_raw_input = True
     """Whether its graph stores an X, which a model of no hops reads in place of a feature set."""
+    chooses_features = False
+    """Whether `choose` propagates, with the examples and the libraries in memory."""
     needs_subgraphs = True
     """Whether, under --inductive, it must be given the subgraph of the training nodes."""
 

@@ -51,9 +51,8 @@ class Trained:
 def least_training_bytes(
     config: TrainingConfig, shape: Shape, examples: int, groups: Groups | None = None
 ) -> int:
-    """What training holds at the very least, libraries included. `shape` has the columns of X."""
-    parts = sections(config.propagation) if config.propagates else 1
-    columns = shape.columns * parts
+    """What training holds at the very least, libraries included."""
+    columns = shape.columns
     seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
     working = max(
         config.working_bytes(seen),
@@ -193,7 +192,8 @@ def check_budget(
     context: Context, graph: Graph, config: TrainingConfig, examples: Examples, work: str
 ) -> None:
     manifest = graph.manifest
-    shape = Shape(manifest.nodes, manifest.entries, manifest.features, len(examples.task.outputs))
+    columns = manifest.features * (sections(config.propagation) if config.propagates else 1)
+    shape = Shape(manifest.nodes, manifest.entries, columns, len(examples.task.outputs))
     least = least_training_bytes(config, shape, examples.count, graph.groups())
     context.budget.require(least, work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")

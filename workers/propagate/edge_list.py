@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,13 +19,15 @@ from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.propagate.joining import Section
 from hopline.workers.propagate.kind import Needs
-from hopline.workers.propagate.label_features import label_sections
+from hopline.workers.propagate.label_features import label_sections, least_label_bytes
+from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
 from hopline.workers.propagate.names import Blocks, filter_names, label_names
-from hopline.workers.propagate.plan import Plan, Sizes, least_bytes
+from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, least_bytes
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
 from hopline.workers.propagate.statistics.stage import (
     least_statistics_bytes,
+    most_columns,
     plan_statistics,
     source_columns,
     write_statistics,
@@ -32,7 +35,7 @@ from hopline.workers.propagate.statistics.stage import (
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import POLYNOMIALS, is_linear, sections
+from hopline.workers.sparse.formulas import POLYNOMIALS, directions, is_linear, sections
 from hopline.workers.tables.encoders.fitted import Encoders
 
 _MANY_ENTRIES = 1 << 30
@@ -72,13 +75,20 @@ class EdgeListPropagator:
         sizes = [*map(len, _names(graph, spec))]
         return np.repeat(np.arange(len(sizes)), sizes)
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
         refuse_path_options(spec or PropagationSpec())
         sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
-        disk = sizes.stored_bytes * (1 + sections(spec) if spec else 1)
-        if spec and not is_linear(spec):
-            return Needs(least_statistics_bytes(sizes, spec), disk)
-        return Needs(least_bytes(sizes, spec), disk)
+        if spec is None:
+            return Needs(least_bytes(sizes, spec), sizes.stored_bytes, outline.features)
+        if is_linear(spec):
+            memory, columns = least_bytes(sizes, spec), outline.features * sections(spec)
+        else:
+            memory, columns = least_statistics_bytes(sizes, spec), most_columns(sizes, spec)
+        if labels:
+            columns += labels * LABEL_HOPS * len(directions(spec))
+            label_bytes = least_label_bytes(replace(sizes, columns=labels + 1), labels)
+            memory = max(memory, label_bytes, joining_bytes(outline.nodes, columns))
+        return Needs(memory, sizes.stored_bytes * (1 + sections(spec)), columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         plan = _plan(context, graph, spec)

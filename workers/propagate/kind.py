@@ -19,6 +19,8 @@ from hopline.workers.runtime.context import Context
 class Needs(NamedTuple):
     memory_bytes: int
     disk_bytes: int
+    columns: int = 0
+    """The most that the feature set can have."""
 
 
 class Propagator(Protocol):
@@ -36,8 +38,11 @@ class Propagator(Protocol):
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
         """A number for each column. A linear head scales the columns of one number together."""
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
-        """For a graph that is not stored yet. `spec` is None if no feature set will be made."""
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+        """For a graph that may not be stored yet. `spec` is None if no feature set will be made.
+
+        With label features, `labels` is the number of the model's outputs.
+        """
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         """At least the projected `memory_mib`, `disk_mib` and `tasks`."""

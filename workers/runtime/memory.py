@@ -11,8 +11,8 @@ import pyarrow as pa
 from hopline.errors import InputError
 
 MIB = 1 << 20
-PROCESS_BYTES = 128 * MIB
-"""Python with numpy, Arrow, numba and Dask loaded, before any data."""
+PROCESS_BYTES = 152 * MIB
+"""Python with numpy, Arrow, numba and Dask loaded, and what a first run keeps from compiling."""
 
 _CGROUPS = (
     ("/sys/fs/cgroup", "", "memory.max", "anon"),

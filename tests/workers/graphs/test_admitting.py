@@ -51,5 +51,5 @@ def test_the_budget_that_a_refusal_names_is_enough_for_every_step(context, load,
         return replace(context, budget=Budget(size * MIB))
 
     least = int(re.search(r"--memory (\d+)MiB", refusal(*tables, context=within(1)))[1])
-    assert least < 350
+    assert least < 376
     assert load(*tables, context=within(least)).nodes == nodes

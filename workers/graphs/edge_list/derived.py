@@ -12,16 +12,19 @@ from hopline.storage import arrays
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Adjacency, Graph, GraphDraft
 from hopline.storage.ids import IdIndex
-from hopline.storage.panels import block_rows
+from hopline.storage.panels import BLOCK_VALUES, MIN_BLOCK_ROWS, block_rows
 from hopline.workers.graphs.adjacency import (
+    SORTING_BYTES_PER_NODE,
     SPILL_BYTES,
     SPILL_EDGES,
     MergedEdges,
     Spill,
     build_adjacency,
+    sorting_bytes,
     spill_edges,
 )
 from hopline.workers.graphs.blocks import Written, finish_blocks, write_block
+from hopline.workers.graphs.columns import fitting_bytes
 from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.edge_list.compaction import copy_all_but_features
 from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
@@ -35,6 +38,13 @@ from hopline.workers.tables.formats.pieces import BATCH_BYTES, PieceWriter
 Rows = NDArray[np.integer[Any]]
 
 _FILTER_BYTES = SPILL_BYTES + 20 * SPILL_EDGES
+
+
+def deriving_bytes(nodes: int, width: int, entries: int) -> int:
+    """The least for `subgraph` and `rescaled`, whichever rows are chosen."""
+    block = min(nodes * width, max(BLOCK_VALUES, MIN_BLOCK_ROWS * width))
+    sorting = SORTING_BYTES_PER_NODE * nodes + sorting_bytes(entries, weighted=True)
+    return 8 * nodes + max(fitting_bytes(nodes), _FILTER_BYTES, sorting, 2 * 24 * block)
 
 
 def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:

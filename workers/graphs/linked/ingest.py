@@ -93,7 +93,6 @@ class LinkedTables:
         learnt = Schema.load(draft.files, like.data) if like else None
         found, spec = _survey(context, draft, scratch, inputs, learnt, check_budget), inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
-        stored.schema.save(draft.files, draft.data)
         draft.save_ids(nodes.ids)
         draft.save_labels(nodes.labels, nodes.classes)
         if nodes.split is not None:
@@ -135,7 +134,7 @@ def _survey(
     learnt: Schema | None,
     check_budget: BudgetCheck,
 ) -> _Survey:
-    """Stores the ids, times and link targets in `draft`."""
+    """Stores the schema, ids, times and link targets in `draft`."""
     spec, declared = inputs.spec, declared_schema(inputs.spec)
     if learnt:
         _check_same(learnt, declared)
@@ -154,7 +153,9 @@ def _survey(
     targets = max(len(one.ids) for one in keys.ids.values())
     least = _held_bytes(predicted) + reversing_bytes(targets)
     labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
-    check_budget(Outline(len(nodes.ids), found.features, *labels, least, times=predicted.times))
+    stored.schema.save(draft.files, draft.data)
+    outline = Outline(len(nodes.ids), found.features, *labels, least, times=predicted.times)
+    check_budget(replace(outline, stored_at=(draft.files, draft.data)))
     given.require(least, "read these tables")
     return found
 

@@ -17,6 +17,7 @@ class Auto(Linear):
     """Its least memory is that of its first candidate, a linear head."""
 
     defaults = {"time_budget": 600, "l2": None, "unit_rows": None}
+    chooses_features = True
 
     def check(self, config: TrainingConfig) -> None:
         for option in sorted({"filter", "hops"} & config.propagation.model_fields_set):

@@ -25,7 +25,7 @@ class DocumentPropagator:
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NoReturn:
         _refuse(graph)
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
         return Needs(memory_bytes=0, disk_bytes=0)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from hopline.workers.propagate.linked.rows import round_down
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 
-_TASK_BYTES = 8 * WORK_BYTES
+LABEL_TASK_BYTES = 8 * WORK_BYTES
 
 
 def store_label_features(
@@ -35,7 +35,7 @@ def store_label_features(
         tasks = [
             partial(_fill_block, graph, step, scratch, target, at) for at in range(target.grid[0])
         ]
-        at_once = context.budget.tasks_at_once(0, _TASK_BYTES, "work out the label features")
+        at_once = context.budget.tasks_at_once(0, LABEL_TASK_BYTES, "work out the label features")
         context.run("Label features", tasks, at_once)
     return target
 

@@ -17,16 +17,17 @@ from hopline.storage.graphs import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.panels import block_rows, create_panels
 from hopline.storage.training_labels import TrainingLabels
+from hopline.workers.graphs.linked.schema import Schema
 from hopline.workers.graphs.linked.stored import Places, StoredTables
 from hopline.workers.graphs.outline import Outline
 from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.linked.cost import VALUES_A_SECOND, Cost
 from hopline.workers.propagate.linked.evaluate import WORK_BYTES, Evaluator
-from hopline.workers.propagate.linked.label_features import store_label_features
+from hopline.workers.propagate.linked.label_features import LABEL_TASK_BYTES, store_label_features
 from hopline.workers.propagate.linked.label_walks import label_path_names
 from hopline.workers.propagate.linked.rows import FeaturePlan, plan_features, round_down
-from hopline.workers.propagate.linked.selection import DEFAULT_WINDOWS, windows_of
+from hopline.workers.propagate.linked.selection import DEFAULT_WINDOWS, select_features, windows_of
 from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -75,8 +76,14 @@ class LinkedPropagator:
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Places:
         return self._plan(graph, spec).selection.group_numbers()
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None) -> Needs:
-        return Needs(_task_bytes(spec or PropagationSpec()), disk_bytes=0)
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+        assert outline.stored_at is not None
+        spec, schema = spec or PropagationSpec(), Schema.load(*outline.stored_at)
+        memory, columns = _task_bytes(spec), select_features(schema, spec).width
+        if labels:
+            columns += sum(map(len, label_path_names(schema, [""] * labels)))
+            memory = max(memory, LABEL_TASK_BYTES)
+        return Needs(memory, 0, columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         projected, rows = _project(graph, spec), graph.manifest.nodes

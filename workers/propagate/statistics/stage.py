@@ -34,9 +34,13 @@ def source_columns(graph: Graph) -> SourceColumns:
     return SourceColumns.of(Encoders.load(graph.files, graph.manifest.data))
 
 
-def least_statistics_bytes(sizes: Sizes, spec: PropagationSpec) -> int:
+def most_columns(sizes: Sizes, spec: PropagationSpec) -> int:
     """For a graph whose encoders are not known. Any of its columns may be a number."""
-    widest = (sizes.columns + 2) * (1 + (spec.hops + len(SPREADS)) * len(directions(spec)))
+    return (sizes.columns + 2) * (1 + (spec.hops + len(SPREADS)) * len(directions(spec)))
+
+
+def least_statistics_bytes(sizes: Sizes, spec: PropagationSpec) -> int:
+    widest = most_columns(sizes, spec)
     hopping = Panels.of(1).sweep(sizes, sizes.chunk[0], "spreads").least_bytes
     # Fewer columns may make taller blocks.
     widths = (widest, *(widest >> halved for halved in range(1, widest.bit_length())))
