@@ -1,0 +1,60 @@
+"""Running a command in a process of its own, and watching its anonymous memory."""
+
+import os
+import re
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+SLACK = 1.1
+REFUSAL_MIB = 376
+"""What it may take to work out that a smaller budget is too small."""
+_ENVIRONMENT = {"HOPLINE_WORKERS": "4"}
+"""More workers than a least budget has room for, so that the plan must hold them back."""
+
+
+@dataclass(frozen=True)
+class Peak:
+    status: int
+    mib: int
+    log: str
+    """Standard error, with a mark where the peak was reached."""
+
+
+def watch(*arguments):
+    command = [sys.executable, "-m", "hopline", *map(str, arguments), "--json"]
+    with tempfile.TemporaryFile("a+") as log, tempfile.TemporaryFile() as output:
+        process = psutil.Popen(command, stdout=output, stderr=log, env=os.environ | _ENVIRONMENT)
+        peak = logged = 0
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                held = process.memory_info()
+                if held.rss - held.shared > peak:
+                    peak, logged = held.rss - held.shared, log.tell()
+            time.sleep(0.01)
+        log.seek(0)
+        text = log.read()
+    return Peak(process.returncode, peak >> 20, f"{text[:logged]}<peak>\n{text[logged:]}")
+
+
+def least_budget(*arguments):
+    """The MiB that the command asks for when it is given next to nothing."""
+    refusal = watch(*arguments, "--memory", "1MiB")
+    assert refusal.status == 2, refusal.log
+    assert refusal.mib <= SLACK * REFUSAL_MIB, refusal.log
+    return int(re.search(r"least that would do is --memory (\d+)MiB", refusal.log)[1])
+
+
+def assert_finishes_within(budget, *arguments):
+    run = watch(*arguments, "--memory", f"{budget}MiB")
+    print(f"peak {run.mib} MiB of {budget}")
+    assert run.status == 0, run.log
+    assert run.mib <= SLACK * budget, run.log
+
+
+def assert_least_budget_holds(*arguments):
+    assert_finishes_within(least_budget(*arguments), *arguments)

@@ -1,0 +1,144 @@
+"""Inputs that are awkward for memory. Each writes its files, and gives their options."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+URL = "https://example.org/" + "a-long-path/" * 23
+_LINKED = """
+[graph]
+predict = "accounts"
+
+[graph.tables.accounts]
+path = "a.parquet"
+
+[graph.tables.payments]
+path = "p.parquet"
+time_column = "paid_at"
+links = { account = "accounts", device = "devices" }
+"""
+
+
+def _write(folder, name, columns):
+    write = pq.write_table if name.endswith(".parquet") else pa.csv.write_csv
+    write(pa.table(columns), folder / name)
+    return folder / name
+
+
+def _texts(prefix, numbers):
+    return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
+
+
+def _nodes(count, classes=3, columns=4):
+    labels = np.arange(count) % classes
+    x = np.random.default_rng(0).standard_normal((columns, count), np.float32)
+    x[0] += labels % 3
+    numbers = {f"x{number}": values for number, values in enumerate(x)}
+    return {"id": np.arange(count), "label": _texts("c", labels), **numbers}
+
+
+def _edges(nodes, count):
+    sources, targets = np.random.default_rng(1).integers(nodes, size=(2, count))
+    return {"source": sources, "target": targets}
+
+
+def _tables(folder, nodes, edges, suffix="parquet"):
+    nodes, edges = _write(folder, f"n.{suffix}", nodes), _write(folder, f"e.{suffix}", edges)
+    return ["--nodes", nodes, "--edges", edges]
+
+
+def _url_edges(nodes):
+    return {end: _texts(URL, ids) for end, ids in _edges(nodes, 2 * nodes).items()}
+
+
+def plain(folder):
+    return _tables(folder, _nodes(100_000, columns=16), _edges(100_000, 500_000))
+
+
+def long_ids_of_edges_alone(folder):
+    return ["--edges", _write(folder, "e.parquet", _url_edges(300_000))]
+
+
+def long_ids(folder):
+    nodes = _nodes(300_000) | {"id": _texts(URL, np.arange(300_000))}
+    return _tables(folder, nodes, _url_edges(300_000))
+
+
+def long_ids_to_add(folder):
+    nodes = _nodes(100_000) | {"id": _texts(URL, np.arange(100_000))}
+    return [*_tables(folder, nodes, _url_edges(250_000), "csv"), "--unknown-nodes", "add"]
+
+
+def wide_rows(folder):
+    return _tables(folder, _nodes(600, columns=16_000), _edges(600, 3000))
+
+
+def many_long_columns(folder):
+    """In one row group, as pandas writes them."""
+    return _tables(folder, _nodes(270_000, columns=60), _edges(270_000, 1000))
+
+
+def long_vectors(folder):
+    x = np.random.default_rng(0).random(1200 * 16_000, np.float32)
+    nodes = _nodes(1200) | {"x": pa.FixedSizeListArray.from_arrays(x, 16_000)}
+    return _tables(folder, nodes, _edges(1200, 5000))
+
+
+def _essays(count, words):
+    rng = np.random.default_rng(2)
+    drawn = _texts("word", (rng.pareto(0.6, count * words) % 50_000).astype(np.int32))
+    return pc.binary_join(pa.ListArray.from_arrays(np.arange(count + 1) * words, drawn), " ")
+
+
+def long_text(folder):
+    nodes = _nodes(600) | {"essay": _essays(600, 10_000)}
+    return _tables(folder, nodes, _edges(600, 3000))
+
+
+def long_documents(folder):
+    documents = _nodes(1000, columns=1) | {"text": _essays(1000, 1000)}
+    return ["--documents", _write(folder, "d.parquet", documents)]
+
+
+def many_classes(folder):
+    return _tables(folder, _nodes(12_000, classes=2000), _edges(12_000, 30_000))
+
+
+def hub(folder):
+    count = 2_500_000
+    nodes = _nodes(count, columns=1)
+    nodes["label"] = pc.if_else(pa.array(np.arange(count) < 50_000), nodes["label"], None)
+    star = {"source": np.zeros(count, np.int64), "target": nodes["id"], "weight": nodes["x0"] ** 2}
+    return _tables(folder, nodes, star)
+
+
+def many_small_files(folder):
+    tables = {"nodes": pa.table(_nodes(20_000)), "edges": pa.table(_edges(20_000, 40_000))}
+    for name, table in tables.items():
+        (folder / name).mkdir()
+        for number, batch in enumerate(table.to_batches(len(table) // 500)):
+            _write(folder / name, f"{number}.{'csv' if name == 'edges' else 'parquet'}", batch)
+    return ["--nodes", folder / "nodes", "--edges", folder / "edges"]
+
+
+def linked_tables(folder):
+    """Accounts have long ids, and one of them has half of all the payments."""
+    rng, accounts, payments = np.random.default_rng(3), 40_000, 400_000
+    payers = rng.integers(accounts, size=payments) * (np.arange(payments) % 2)
+    _write(folder, "a.parquet", _nodes(accounts) | {"id": _texts(URL, np.arange(accounts))})
+    paid = {
+        "account": _texts(URL, payers),
+        "device": rng.integers(accounts, size=payments),
+        "paid_at": rng.integers(19_000, 20_000, payments).astype("datetime64[D]"),
+        "amount": rng.random(payments),
+    }
+    _write(folder, "p.parquet", paid)
+    (folder / "hopline.toml").write_text(_LINKED)
+    return ["--config", folder / "hopline.toml"]
+
+
+def one_day(folder):
+    """Changes to `plain` that reach most of its nodes."""
+    return _tables(folder, _nodes(110_000, columns=16), _edges(110_000, 200_000))

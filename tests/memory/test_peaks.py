@@ -1,0 +1,66 @@
+"""Every command finishes on the least budget that it asks for, and keeps to it."""
+
+import pytest
+
+from tests.memory import shapes
+from tests.memory.peaks import assert_least_budget_holds, watch
+
+pytestmark = pytest.mark.slow
+
+RUNS = [
+    ("ingest", shapes.long_ids_of_edges_alone, ""),
+    ("run", shapes.long_ids, "--inductive"),
+    ("run", shapes.long_ids_to_add, ""),
+    ("run", shapes.wide_rows, "--l2 0.01"),
+    ("ingest", shapes.many_long_columns, ""),
+    ("run", shapes.long_vectors, "--l2 0.01"),
+    ("run", shapes.long_text, ""),
+    ("run", shapes.long_documents, ""),
+    ("run", shapes.many_classes, "--l2 0.01 --epochs 3 --correct-and-smooth"),
+    ("run", shapes.hub, ""),
+    ("run", shapes.many_small_files, ""),
+    ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
+]
+ON_A_STORED_GRAPH = [
+    "propagate g --hops 3 --filter stack",
+    "propagate g --filter statistics --wide --out features.parquet",
+    "predict g --out predictions.csv",
+    "train g --name other --model auto --time-budget 20",
+    "train g --name other --model trees --label-features --epochs 20",
+    "train g --name other --model mlp --epochs 1",
+    "train g --name other --model gcn --epochs 1",
+    "train g --name other --model sage --epochs 1",
+    "analyze g --max-hops 1",
+    "compare g --models sgc,linear",
+]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The options that read a graph, and those that name a store with it and its model."""
+    folder = tmp_path_factory.mktemp("trained")
+    tables, store = shapes.plain(folder), ["--store", folder / "store"]
+    assert watch("run", "g", *tables, *store).status == 0
+    return tables, store
+
+
+@pytest.mark.parametrize(("command", "shape", "options"), RUNS, ids=[r[1].__name__ for r in RUNS])
+def test_an_awkward_input_keeps_to_the_least_budget(tmp_path, command, shape, options):
+    tables = shape(tmp_path)
+    assert_least_budget_holds(command, "g", *tables, *options.split(), "--store", tmp_path / "s")
+
+
+@pytest.mark.parametrize("command", ON_A_STORED_GRAPH)
+def test_a_command_on_a_stored_graph_keeps_to_the_least_budget(
+    trained, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert_least_budget_holds(*command.split(), *trained[1])
+
+
+def test_apply_keeps_to_the_least_budget(trained):
+    assert_least_budget_holds("apply", "g", *trained[0], *trained[1])
+
+
+def test_update_keeps_to_the_least_budget(trained, tmp_path):
+    assert_least_budget_holds("update", "g", *shapes.one_day(tmp_path), *trained[1])
