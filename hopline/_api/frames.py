@@ -73,6 +73,8 @@ def as_arrow(table: Any, what: str) -> pa.Table:
     try:
         if pyg.is_data(table):
             return pa.table(pyg.edge_columns(table))
+        if pandas and isinstance(table, pandas.Series):
+            table = table.to_frame()
         if pandas and isinstance(table, pandas.DataFrame):
             return _from_pandas(table, what)
         if polars and isinstance(table, polars.LazyFrame):

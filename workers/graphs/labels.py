@@ -19,7 +19,7 @@ from hopline.workers.tables.arrow import (
     text_buffers,
     without,
 )
-from hopline.workers.tables.as_text import as_names, as_text, is_among, matches
+from hopline.workers.tables.as_text import as_names, as_text, matches
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
@@ -93,13 +93,18 @@ def _set_places(classes: pa.Array, lists: Lists, known: list[str] | None) -> Lis
         split = as_lists(bits)
         lists = Lists(split.items, lists.lengths * split.lengths[0], lists.missing)
     width = int(lists.lengths.max(initial=0))
-    if width > 2 and is_among(lists.items, ["t", "f"]).all():  # as PostgreSQL prints booleans
-        lists = Lists(pc.starts_with(lists.items, "t"), lists.lengths, lists.missing)
     if width < 2 or parse_numbers(lists.items[:_TRIED_ITEMS], "point")[1].any():
         return None
     numbers, unreadable = parse_numbers(lists.items, "point")
-    if unreadable.any() or (np.abs(numbers) % 1 > 0).any() or (np.abs(numbers) > 1).any():
+    if unreadable.any() or (np.abs(numbers) > 1).any():
         return None
+    if (numbers % 1 > 0).any():
+        if known or (lists.lengths[lists.lengths > 0] < width).any():
+            return None
+        raise InputError(
+            "The labels are vectors of fractions, and not sets. Round them to 0 and 1, or give "
+            "--task regression."
+        )
     rows, lengths = lists.rows(), lists.lengths
     stated = np.bincount(rows[~np.isnan(numbers)], minlength=len(lengths))
     ones = np.bincount(rows[numbers == 1], minlength=len(lengths))

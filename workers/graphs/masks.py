@@ -1,6 +1,7 @@
 """A split given as columns such as `train_mask`, `val_mask` and `test_mask`."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.numbers import parse_numbers
 from hopline.workers.tables.formats.names import fold
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.table import Computed
+from hopline.workers.tables.table import Computed, Table
 
 _SPLITS = {word: split for split, words in SPELLINGS.items() for word in words if split}
 _NAME = re.compile(rf"(is|in|mask)?[ _.-]?({'|'.join(_SPLITS)})[ _.-]?(masks?|set|split)?")
@@ -32,8 +33,10 @@ def find_masks(names: list[str]) -> dict[str, Split]:
     return bare if len({*bare.values()}) == 3 else {}
 
 
-def split_from_masks(masks: dict[str, Split]) -> Computed:
-    return Computed([*masks], partial(_split_names, masks))
+def with_split(table: Table, masks: dict[str, Split]) -> tuple[Table, str]:
+    """The table with a column that holds the split, and the name of that column."""
+    name, computed = " or ".join(masks), Computed([*masks], partial(_split_names, masks))
+    return replace(table, computed=table.computed | {name: computed}), name
 
 
 def _split_names(masks: dict[str, Split], batch: Batch) -> pa.Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hopline.errors import InputError
 from hopline.specs.graph import ColumnType, GraphSpec
-from hopline.workers.graphs.masks import find_masks, split_from_masks
+from hopline.workers.graphs.masks import find_masks, with_split
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_ends, find_name, fold, is_unnamed, list_names
 from hopline.workers.tables.table import Table
@@ -198,8 +198,7 @@ def _node_table(table: Table, spec: GraphSpec, every: list[str], known: list[str
     }
     if not masks or find_name(_used(every, spec, "nodes", every), spec.split_column):
         return NodeTable(table, found, label, split, features, group, part)
-    split = " or ".join(masks)
-    table = replace(table, computed=table.computed | {split: split_from_masks(masks)})
+    table, split = with_split(table, masks)
     return NodeTable(table, found, label, split, features, group, part, masks=(*masks,))
 
 

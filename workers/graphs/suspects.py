@@ -113,6 +113,19 @@ def float_twin(node: str, ids: IdIndex) -> str | None:
     return twin if ids.find_text([twin])[0] >= 0 else None
 
 
+def listing_warnings(ids: IdIndex, first_added: int) -> Iterator[str]:
+    """Ids that only the edges name, and that look like several, as `b|c` does beside `b`."""
+    added = ids.to_arrow()[first_added:][-SAMPLE_ROWS:]
+    joined = added.filter(from_numpy(matches(added, "[|,;]")))[:_TWINS_TRIED].to_pylist()
+    items = [re.split(r"\s*[|,;]\s*", node[:1000]) for node in joined]
+    known = [bool((ids.find_text(own) >= 0).any()) for own in items]
+    if 2 * sum(known) > len(joined):
+        yield (
+            f"{quote(joined[known.index(True)])} is read as one id. If it lists neighbours, put "
+            "the list in square brackets, or give each edge a row."
+        )
+
+
 def id_warnings(ids: IdIndex) -> Iterator[str]:
     text = ids.to_arrow()
     rows = np.flatnonzero(holds(pc.ends_with(text, ".0")))[:_TWINS_TRIED]

@@ -30,6 +30,11 @@ def test_each_neighbour_may_have_its_own_weight(load, refusal):
     assert "1 values are listed for 2" in refusal([], edges | {"weight": [[2.0]]})
 
 
+def test_neighbours_without_brackets_get_a_warning(load):
+    [warning] = load([], "source,target\na,b|c\nb,c\n").report["warnings"]
+    assert "'b|c' is read as one id" in warning
+
+
 def test_percent_comments(load):
     assert load([], "% sym unweighted\n% 2 3 3\n1 2\n2 3\n").pairs == PATH
 

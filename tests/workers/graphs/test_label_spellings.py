@@ -46,6 +46,11 @@ def test_lists_of_labels_are_not_taken_for_bits():
     assert sets(["jazz,folk", "folk,pop,soul"]) == [["jazz", "folk"], ["folk", "pop", "soul"]]
 
 
+def test_vectors_of_fractions_are_no_sets():
+    with pytest.raises(hopline.InputError, match="--task regression"):
+        sets(["[0.9, 0.1]", "[0.2, 0.8]"])
+
+
 def test_a_model_of_bit_vectors_predicts_their_places(session):
     bits = np.random.default_rng(0).integers(2, size=(80, 3))
     session.run("m", nodes=labelled([*bits], x=[*bits * 1.0]), edges=NO_EDGES, task="multilabel")
@@ -94,3 +99,11 @@ def test_masks_are_the_split(load, refusal):
     assert graph.split == [1, 2, 3, 0] and [*graph.types.values()] == ["random"]
     assert "one split" in refusal(text + "e,1,0,1\n")
     assert load("id,is_test\na,1\nb,0\n").types == {"is_test": "number"}
+
+
+def test_linked_tables_and_documents_take_masks_and_count_short_rows(session, write):
+    path = write("id,label,train_mask,test_mask,text\n1,p,1,0,some words\n2,q,0,1\n")
+    for inputs in ({"predict": "t", "tables": {"t": path}}, {"documents": path}):
+        report = session.ingest("g", short_rows="pad", **inputs)["graph"]["report"]
+        assert (report["split"], report["padded_rows"]) == ({"train": 1, "val": 0, "test": 1}, 1)
+        assert [one["role"] for one in report["columns"]].count("mask") == 2

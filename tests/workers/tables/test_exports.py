@@ -68,6 +68,12 @@ def test_a_list_that_was_printed_in_short_is_refused(refusal, text):
     assert "lost at the '...'" in refusal(column(text, text))
 
 
+def test_lists_that_only_look_like_other_things(load, refusal):
+    assert load(column("{t,f,t}", "{f,f,t}")).x.tolist() == [[1, 0, 1], [0, 0, 1]]
+    assert [*load(column("{'a'}", "{'b'}")).named] == ["x=a", "x=b"]
+    assert "sparse vectors" in refusal(column("(3,[0,2],[1.0,5.0])", "(3,[1],[2.0])"))
+
+
 def test_a_category_in_another_spelling_is_the_same(load):
     trained = load(column("12", "7", "007", "3"), column={"x": "category"})
     for newer in (column("12.0", "7", "3e0", "7.0"), {"id": [0, 1, 2, 3], "x": [12.0, 7, 3, 8]}):
@@ -86,6 +92,7 @@ def test_a_stray_quote_never_swallows_a_row(load, refusal, write):
     assert "--quote none" in refusal(titles)
     assert load(titles, quote="none").ids == ["1", "2", "3"]
     assert load(titles, quote="double").ids == ["1", "3"]
+    assert "--quote none" in refusal('id\n"a\nb"\nc\n')
     assert "--quote none" in refusal('id,x\n1,"Best" of\n2,b\n')
 
 

@@ -96,3 +96,17 @@ def test_a_large_text_file_is_read_in_ranges(s3, monkeypatch):
     monkeypatch.setattr(byte_ranges, "RANGE_BYTES", 100)
     (s3.folder / "long.csv").write_text("source,target\n" + "0,1\n" * 100 + "1,2\n")
     assert ingest(s3, "long.csv") > ingest(s3, "edges.csv", failing=[])
+
+
+@pytest.mark.cluster
+def test_a_delta_table_on_s3_is_found_by_init_and_read_by_its_log(bucket, session):
+    from deltalake import DeltaTable, write_deltalake
+
+    options = {"allow_http": "true"}
+    users = pa.table({"id": ["a", "b", "c"], "label": [0, 1, 0]})
+    write_deltalake(f"{bucket}/users", users, storage_options=options)
+    write_deltalake(f"{bucket}/visits", pa.table({"user": ["a", "b"]}), storage_options=options)
+    DeltaTable(f"{bucket}/users", storage_options=options).delete("id = 'c'")
+    graph = session.init(bucket)["config"]["graph"]
+    assert graph["tables"]["visits"] == {"path": f"{bucket}/visits", "links": {"user": "users"}}
+    assert session.ingest("g", **graph)["graph"]["nodes"] == 2

@@ -21,6 +21,7 @@ from hopline.workers.graphs.label_report import report_labels
 from hopline.workers.graphs.node_keys import read_keys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
+from hopline.workers.graphs.reading_report import reading_counts, reading_warnings
 from hopline.workers.graphs.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
@@ -168,6 +169,6 @@ def _report(found: _Survey) -> dict[str, Any]:
             "longest": int(lengths.max()),
             "empty": empty,
         },
-        **{f"{kind}_lines": node.table.skipped[kind] for kind in ("title", "comment", "empty")},
-        "warnings": warnings,
+        **reading_counts([node.table]),
+        "warnings": reading_warnings([node.table]) + warnings,
     }

@@ -26,6 +26,7 @@ from hopline.workers.graphs.label_report import report_examples
 from hopline.workers.graphs.node_keys import NodeKeys, read_keys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.outline import BudgetCheck, Outline
+from hopline.workers.graphs.reading_report import reading_counts, reading_warnings
 from hopline.workers.graphs.roles import (
     EdgeTable,
     NodeTable,
@@ -34,7 +35,7 @@ from hopline.workers.graphs.roles import (
     ignored_twice,
     node_roles,
 )
-from hopline.workers.graphs.suspects import id_warnings
+from hopline.workers.graphs.suspects import id_warnings, listing_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
@@ -43,7 +44,6 @@ from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.table import Table, open_table
 
-_RARER_COUNTS = {"padded": "padded_rows", "later": "later_edges", "undated": "undated_edges"}
 _BYTES_PER_ID = 24
 
 
@@ -62,17 +62,19 @@ class Survey:
         if filled is None:
             filled = Counter({one.column: one.missing for one in self.fitted.encoders.columns})
         examples, warnings = report_examples(self.nodes)
-        skipped = sum((one.table.skipped for one in self.tables), Counter(self.edges.table.skipped))
         return {
             "columns": self._columns(filled),
             **examples,
             "edge_rows": self.edges.table.rows,
             "added_nodes": self.added,
             "filled_values": filled.total(),
-            **{f"{kind}_lines": skipped[kind] for kind in ("title", "comment", "empty")},
-            **{key: skipped[kind] for kind, key in _RARER_COUNTS.items() if skipped[kind]},
+            **reading_counts(self._read),
             "warnings": [*self._warnings(), *warnings],
         }
+
+    @property
+    def _read(self) -> list[Table]:
+        return [*(node.table for node in self.tables), self.edges.table]
 
     def _columns(self, filled: Counter[str]) -> list[dict[str, Any]]:
         def entry(table: str, name: str, role: str, encoder: Encoder | None) -> dict[str, Any]:
@@ -117,8 +119,8 @@ class Survey:
             if last.casefold() in ("total", "totals", "grand total", "sum"):
                 yield f"The last row, {quote(last)}, is read as a node. Remove it if it is a sum."
         yield from id_warnings(self.nodes.ids)
-        for table in (*(node.table for node in self.tables), self.edges.table):
-            yield from table.warnings
+        yield from listing_warnings(self.nodes.ids, len(self.nodes.ids) - self.added)
+        yield from reading_warnings(self._read)
         yield from self.warnings
         if not self.edges.table.rows and self.edges.table.skipped["later"]:
             yield "Every edge is later than --as-of, so each node keeps its own features."

@@ -32,6 +32,7 @@ from hopline.workers.graphs.linked.schema import Schema
 from hopline.workers.graphs.linked.stored import TableFiles, latest_now
 from hopline.workers.graphs.linked.values import store_values
 from hopline.workers.graphs.outline import BudgetCheck, Outline
+from hopline.workers.graphs.reading_report import reading_counts, reading_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.tables.sources import find_sources
@@ -202,12 +203,12 @@ def _report(
 ) -> dict[str, Any]:
     schema, tables, counts = found.stored.schema, found.tables, found.keys.link_counts
     examples = report.report_examples(schema, found.predicted.nodes, now)
-    skipped = sum((one.table.skipped for one in tables.values()), Counter[str]())
+    read = [one.table for one in tables.values()]
     warnings = [*found.warnings, *report.find_warnings(schema, tables, counts, bool(spec.as_of))]
     return examples | {
         "tables": report.report_tables(schema, found.keys.rows, spans),
         "links": report.report_links(schema, counts),
         "columns": report.report_columns(schema, tables, missing),
-        **{f"{kind}_lines": skipped[kind] for kind in ("title", "comment", "empty")},
-        "warnings": warnings + examples["warnings"],
+        **reading_counts(read),
+        "warnings": reading_warnings(read) + warnings + examples["warnings"],
     }

@@ -9,6 +9,7 @@ from hopline.specs.graph import ColumnType, GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.linked.schema import Link, Schema, TableSchema
+from hopline.workers.graphs.masks import find_masks, with_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected
@@ -40,6 +41,8 @@ class LinkedTable:
         roles = {self.split: "split", self.label: "label", self.id: "id", self.time: "time"}
         if column in self.links.values():
             return "link"
+        if self.split in self.table.computed and column in self.table.computed[self.split].inputs:
+            return "mask"
         return roles.get(column, "feature" if column in self.features else "ignored")
 
 
@@ -167,6 +170,12 @@ def _find_roles(rows: Table, table: TableSchema, graph: GraphSpec, learnt: bool)
                 f"{did_you_mean(wanted, features)}"
             )
         features[found] = kind
+    masks = find_masks(
+        [one for one, kind in features.items() if not kind and name == graph.predict]
+    )
+    features = {one: kind for one, kind in features.items() if one not in masks}
+    if masks and not split:
+        rows, split = with_split(rows, masks)
     return LinkedTable(name, rows, spec, id, time, links, label, split, features)
 
 

@@ -47,6 +47,7 @@ _WHOLE_SERIES = r"^-?(0|[1-9]\d*)(( *[;,] *| +)-?(0|[1-9]\d*))*$"
 _SHORTENED = r"^[-+\d.e,; ]*\d[,; ]+(\.\.\.|…)[,; ]+[-+\d][-+\d.e,; ]*$"
 _INTERVAL = r"^(\([^,]+, [^,]+\]|\[[^,]+, [^,]+\))$"
 """As `pandas.cut` names its bins."""
+_SPARSE_VECTOR = r"^\(\d+, ?\[[\d, ]*\], ?\[.*\]\)$"
 _BITS = r"^[01](\|[01])+$"
 _JUDGED_VALUES = 4096
 
@@ -114,8 +115,15 @@ def _text_type(column: Column) -> ColumnType:
         return "date"
     if tally["commas"] and mostly(lambda text: matches(text, _INTERVAL)):
         return "category"
+    if tally["commas"] and mostly(lambda text: matches(text, _SPARSE_VECTOR)):
+        reason = (
+            "it holds Spark's sparse vectors as text. Save them with vector_to_array as Parquet."
+        )
+        raise BadValueError(0, reason)
     # Without a comma, braces are more likely those of a GUID.
-    if mostly(lambda text: matches(text, WRAPPED) & (bool(tally["commas"]) | ~matches(text, "^{"))):
+    if mostly(
+        lambda text: matches(text, WRAPPED) & (bool(tally["commas"]) | ~matches(text, "^{[^'\"]"))
+    ):
         return _list_type(column)
     if tally["series"] == present or tally["bits"] == present:
         return _list_type(column)

@@ -68,14 +68,14 @@ def as_lists(values: pa.Array, separators: str | None = BARS, *, limited: bool =
     elif separators is None:
         lists = real_lists(_split_as_first_released(as_text(values)))
     else:
-        lists = _split(pc.utf8_trim_whitespace(as_text(values)), separators)
+        lists = _split(pc.utf8_trim_whitespace(_with_bits(as_text(values))), separators)
     return _within_limit(lists) if limited else lists
 
 
 def as_number_lists(values: pa.Array) -> Lists:
     """Text is cut at any separator, and brackets inside it mean nothing."""
     if not is_list(values.type):
-        text = _unwrapped(as_text(values))
+        text = _unwrapped(_with_bits(as_text(values)))
         for mark in ",;|[]'\"":
             if _has(text, mark).any():
                 text = pc.replace_substring(text, mark, " ")
@@ -159,6 +159,14 @@ def _unwrapped(text: pa.Array) -> pa.Array:
         )
         refuse(original, shortened, reason)
     return pc.utf8_trim(text, "[] \n")
+
+
+def _with_bits(text: pa.Array) -> pa.Array:
+    """PostgreSQL prints a list of booleans as `{t,f}`."""
+    if not (booleans := matches(text, r"^\{[tf](,[tf])+\}$")).any():
+        return text
+    bits = pc.replace_substring(pc.replace_substring(text, "t", "1"), "f", "0")
+    return pc.if_else(from_numpy(booleans), bits, text)
 
 
 def _unescaped(items: pa.Array, wrapped: Mask) -> pa.Array:

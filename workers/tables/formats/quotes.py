@@ -64,4 +64,4 @@ def _are_rows(
         return False
     found = [place + first.count(separator), *(line.count(separator) for line in between)]
     fitting = all(count < width if short else count == width - 1 for count in found)
-    return width > 1 and fitting and last.count(separator) == place
+    return fitting and last.count(separator) == place
