@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -20,9 +21,18 @@ from hopline.storage.files import Bytes, FileInfo
 SCRATCH = "scratch"
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
-# Flushing starts as soon as a file is written, so that `sync` finds little left to wait for. Each
-# flush mostly waits for the disk's answer, so several go at once.
-_flusher = ThreadPoolExecutor(8, thread_name_prefix="hopline-flush")
+
+@cache
+def _flusher() -> ThreadPoolExecutor:
+    """Flushing starts as soon as a file is written, so that `sync` finds little left to wait for.
+
+    Each flush mostly waits for the disk's answer, so several go at once.
+    """
+    return ThreadPoolExecutor(8, thread_name_prefix="hopline-flush")
+
+
+# A forked process has none of the pool's threads, and would wait for them for ever.
+os.register_at_fork(after_in_child=_flusher.cache_clear)
 
 
 def map_file(path: str) -> NDArray[np.uint8]:
@@ -55,7 +65,7 @@ class Folder:
             except FileExistsError:
                 return False
         if not key.startswith(f"{SCRATCH}/"):
-            _flusher.submit(_flush, self.root / key)
+            _flusher().submit(_flush, self.root / key)
         return True
 
     def replace(self, key: str, *buffers: Bytes) -> None:
@@ -103,7 +113,7 @@ class Folder:
 
     def sync(self, prefix: str) -> None:
         path = self.root / prefix
-        list(_flusher.map(_flush, path.rglob("*")))
+        list(_flusher().map(_flush, path.rglob("*")))
         for entry in (path, *path.parents[: len(Path(prefix).parts)]):
             _flush(entry)
 
