@@ -90,9 +90,9 @@ class NewNodeReader:
         added = unknown if kept.all() else []
         kept &= ~are_empty_loops(pairs[:, 0], pairs[:, 1], weights)
         features = self.encode([*ids, *added], nodes + [{}] * len(added))
-        grouping = (self._names(role, nodes) for role in ("group", "part"))
+        groups, parts = (self._names(role, nodes) for role in ("group", "part"))
         return EncodedNodes(
-            ids, features, pairs[kept, 0], pairs[kept, 1], weights[kept], unknown, *grouping
+            ids, features, pairs[kept, 0], pairs[kept, 1], weights[kept], unknown, groups, parts
         )
 
     def _names(self, role: str, nodes: list[Cells]) -> list[str | None]:

@@ -98,7 +98,7 @@ def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained,
 def _members(model: Model) -> list[Recomputer]:
     """Their logits add up to the model's. There are none if it can only score a whole graph."""
     found = member_answerers(model)
-    members = [one for one in found if isinstance(one, Recomputer)]
+    members: list[Recomputer] = [one for one in found if isinstance(one, Recomputer)]
     return members if len(members) == len(found) else []
 
 

@@ -110,7 +110,8 @@ class MultilabelDecoder(OutputDecoder):
 
     def logits_of(self, values: Values) -> Values:
         with np.errstate(divide="ignore"):
-            return np.clip(np.log(values) - np.log1p(-values), LEAST_LOGIT, -LEAST_LOGIT)
+            logits: Values = np.log(values) - np.log1p(-values)
+        return logits.clip(LEAST_LOGIT, -LEAST_LOGIT)
 
     def predicted(self, values: Values) -> list[Any]:
         return list(self._labels(values).to_pylist())

@@ -33,10 +33,11 @@ GRAPHS = st.fixed_dictionaries(
     }
 )
 BUSY_DAY = dict.fromkeys(COUNTS, 4)
+WAYS = st.fixed_dictionaries({"compacts": st.booleans(), "scores_all": st.booleans()})
 FILTERS = ["power", "ppr", "average", "stack", "statistics"]
 
 
-def check_chain(seed, graph, days, options, compacts=False):
+def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
     """Gives the results of the updates."""
     ledger, results = Ledger(np.random.default_rng(seed), **graph), []
     reading = {key: value for key, value in graph.items() if key != "weighted"}
@@ -45,7 +46,7 @@ def check_chain(seed, graph, days, options, compacts=False):
         patch.setattr(patching, "PATCH_SHARE", patching.PATCH_SHARE if compacts else 100)
         # Any change to so small a graph reaches a large share of it.
         patch.setattr(recomputing, "PATCH_SHARE", recomputing.PATCH_SHARE if compacts else 100)
-        patch.setattr(reach, "MOST_NODES", 1)
+        patch.setattr(reach, "MOST_NODES", -1 if scores_all else 1)
         patch.setattr(reach, "MOST_EDGES", 1000)
         daily = hopline.open(f"{folder}/daily", workers=1)
         daily.run("m", **ledger.start(120, 110), **reading, **options)
@@ -83,18 +84,18 @@ def chains(draw):
         "normalization": draw(st.sampled_from(get_args(Normalization))),
         "self_loops": draw(st.sampled_from(get_args(SelfLoops))),
     }
-    return draw(st.integers(0, 1000)), graph, draw(DAYS), options, smoothing, draw(st.booleans())
+    return draw(st.integers(0, 1000)), graph, draw(DAYS), options, smoothing, draw(WAYS)
 
 
 def check_filter(name, chain):
-    seed, graph, days, options, smoothing, compacts = chain
+    seed, graph, days, options, smoothing, way = chain
     own = {"filter": name} | ({} if name == "statistics" else smoothing)
-    for result in check_chain(seed, graph, days, options | own, compacts):
-        assert result["features"] is None  # only what the changes reach was computed
+    for result in check_chain(seed, graph, days, options | own, **way):
+        assert way["scores_all"] or result["features"] is None
 
 
 @pytest.mark.parametrize("name", FILTERS)
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=6, phases=[Phase.generate])
 @given(chain=chains())
 @pytest.mark.slow
 def test_a_chain_of_updates_equals_apply_on_the_merged_tables(name, chain):

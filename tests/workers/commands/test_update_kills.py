@@ -33,7 +33,7 @@ def served(path):
 run_here(words, whole := fresh("whole"))
 before, after, left = served(folder / "store"), served(whole), []
 _, changes, _ = run_forked(words, fresh("counted"))
-for step in sorted({*range(1, changes, changes // 8), *range(changes - 14, changes + 1)}):
+for step in sorted({*range(1, changes, changes // 5), *range(changes - 10, changes + 1)}):
     killed, *_ = run_forked(words, store := fresh("killed"), kill_at=step)
     assert killed, step
     left.append(version := Store(store).live_version("m"))

@@ -143,3 +143,17 @@ def test_known_rows_get_what_an_update_gives_them(session, store, predict, link,
     session.update("m", rows={predict: rows, "payments": payment})
     wanted = predictions(store, "m").loc[[third, first, second], 0]
     np.testing.assert_allclose([one["probabilities"]["bad"] for one in scored], wanted, atol=1e-5)
+
+
+def test_a_link_that_was_saved_as_a_float_finds_an_old_row_or_a_new_one(session, tmp_path):
+    accounts = pd.DataFrame({"id": range(40), "x": range(40), "label": [0, 1] * 20})
+    payments = pd.DataFrame({"account": range(40), "amount": range(40)})
+    tables = {
+        "accounts": {"path": accounts},
+        "payments": {"path": payments, "links": {"account": "accounts"}},
+    }
+    session.run("m", tables=tables, predict="accounts", model="sgc", l2=1)
+    (path := tmp_path / "payments.csv").write_text("account,amount\n7.0,1\n,2\n40.0,3\n")
+    result = session.update("m", rows={"accounts": accounts[:1].assign(id=40), "payments": path})
+    [link] = result["graph"]["report"]["links"]
+    assert (link["matched"], link["empty"], link["unknown"]) == (42, 1, 0)

@@ -134,9 +134,12 @@ def find_rows(index: IdIndex, ids: pa.Array) -> Rows:
     rows = index.find(ids)
     missed = np.flatnonzero(rows < 0)
     if len(missed):
-        spelled = ids.take(from_numpy(missed))
-        rows[missed] = index.find(pc.replace_substring_regex(spelled, r"^(-?\d+)\.0$", r"\1"))
+        rows[missed] = index.find(without_point(ids.take(from_numpy(missed))))
     return rows
+
+
+def without_point(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
 
 
 def _find_targets(

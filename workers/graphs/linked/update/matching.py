@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.storage.patches import places_in
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.linked.converting import slices
-from hopline.workers.graphs.linked.keys import adds_unknown
+from hopline.workers.graphs.linked.keys import adds_unknown, find_rows, without_point
 from hopline.workers.graphs.linked.repeats import NO_ID, hash_ids
 from hopline.workers.graphs.linked.roles import naming_table
 from hopline.workers.graphs.linked.schema import TableSchema
@@ -36,7 +36,8 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     name, listed = table.name, day.listed(table.name)
     doomed = _rows_of(old, table, _ids_to_remove(update, table))
     if table.indexed:
-        rows = old.ids(name).find(day.keys.ids[name].ids.to_arrow())
+        index, ids = old.ids(name), day.keys.ids[name].ids.to_arrow()
+        rows = np.append(index.find(ids[:listed]), find_rows(index, ids[listed:]))
     elif table.id_column and listed:
         rows = _rows_of_hashes(old, name, day.stored.load(f"{day.stored.table(name)}/id_hashes"))
     else:
@@ -46,10 +47,13 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     rows[places_in(removed, rows) >= 0] = -1
     unknown = np.flatnonzero(rows < 0).astype(np.int32)
     unknown = unknown[unknown >= listed]
+    respelled, meant = _naming_listed_rows(day, name, unknown)
+    unknown = np.setdiff1d(unknown, respelled)
     taken = np.append(np.arange(listed, dtype=np.int32), _added(old, day, name, unknown))
     edit = Edit(len(old.load(f"{old.table(name)}/values")), removed, taken, rows[taken])
     new_rows = edit.new_rows(rows)
     new_rows[taken] = edit.day_rows
+    new_rows[respelled] = new_rows[meant]
     return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
 
 
@@ -59,6 +63,16 @@ def day_targets(day: Day, table: str, column: str) -> Rows:
         if (link.table, link.column) == (table, column):
             return day.stored.load(f"{day.stored.link(number)}/targets")
     return np.full(day.keys.rows.get(table, 0), -1, np.int32)
+
+
+def _naming_listed_rows(day: Day, name: str, unknown: Rows) -> tuple[Rows, Rows]:
+    """Those of the `unknown` rows that spell a listed row's id 7 as 7.0, and those listed rows."""
+    if not len(unknown):
+        return unknown, unknown
+    ids = day.keys.ids[name].ids
+    meant = ids.find(without_point(ids.take(unknown)))
+    listed = (meant >= 0) & (meant < day.listed(name))
+    return unknown[listed], meant[listed]
 
 
 def _added(old: TableFiles, day: Day, name: str, unknown: Rows) -> Rows:
