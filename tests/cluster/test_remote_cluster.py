@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+import hopline
 from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
 from hopline.specs.compute import ComputeSpec
 from hopline.workers.runtime import remote_cluster
@@ -137,6 +138,21 @@ def test_each_worker_is_probed_even_one_that_joins_late(tmp_path, store, fault):
         dask.workers[0].kill()
         with pytest.raises(HoplineError, match=f"The Dask worker tcp.*{fault}"):
             early.run([int], 1, lambda: None)
+
+
+@pytest.mark.parametrize("there", ["", "source,target\\nx,y"], ids=["no file", "another file"])
+def test_the_job_copies_an_input_that_the_workers_cannot_see(tmp_path, store, there):
+    (edges := tmp_path / "inputs/edges.csv").parent.mkdir()
+    edges.write_text("source,target\na,b\nb,c\n")
+    planted = f"; printf '{there}' > {edges}" if there else ""
+    under = after_mounting(f"mount -t tmpfs tmpfs {edges.parent}{planted}")
+    flags = ["--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--host=127.0.0.1"]
+    with Dask(tmp_path, 0) as dask:
+        command = [*under, program("dask"), "worker", dask.address, *flags]
+        blind = dask.enter_context(Process(command, tmp_path / "blind.log"))
+        blind.wait_until(lambda: "Registered to" in blind.output())
+        session = hopline.open(store.files.url(""), scheduler=dask.address)
+        assert session.ingest("g", edges=edges)["graph"]["edges"] == 2
 
 
 def test_a_scheduler_that_is_wrong_or_absent_is_reported(store, monkeypatch):

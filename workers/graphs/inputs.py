@@ -1,17 +1,24 @@
 """The files that a spec names: their fingerprint, and copies that every worker can read."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from itertools import islice
+from typing import Self, TypeVar
 
 import xxhash
 
 import hopline
+from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.ids import IdIndex
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.sources import Source
+
+T = TypeVar("T")
 
 _READING_RULES = 2
 """Raised when the same files come to be read in another way, so that no old reading is reused."""
@@ -30,7 +37,7 @@ class Inputs:
             tasks = [_start_numba, *(source.digest for source in every)]
             digests = context.run("Checking inputs", tasks)[1:]
         else:
-            digests = [source.digest() for source in every]
+            digests = _where_seen(context, "Checking inputs", [(one, one.digest) for one in every])
         options = self.spec.without_addresses()
         names = [[source.name for source in sources] for sources in self.sources]
         described = json.dumps(
@@ -43,14 +50,31 @@ class Inputs:
         if context.cluster.local:
             return self
         files = context.store.files
-        staged = [
-            [
-                source.stage(files, f"{scratch}/staged/{table}-{at}")
-                for at, source in enumerate(sources)
-            ]
+        work = [
+            (source, partial(source.stage, files, f"{scratch}/staged/{table}-{at}"))
             for table, sources in enumerate(self.sources)
+            for at, source in enumerate(sources)
         ]
-        return replace(self, sources=staged)
+        staged = iter(_where_seen(context, "Copying inputs", work))
+        return replace(self, sources=[[*islice(staged, len(own))] for own in self.sources])
+
+
+def _where_seen(
+    context: Context, stage: str, work: list[tuple[Source, Callable[[], T]]]
+) -> list[T]:
+    """Each file's work is done by a worker if that sees the very same file, and else here."""
+    results = context.run(stage, [partial(_if_seen, *each) for each in work])
+    return [
+        task() if result is None else result
+        for (_, task), result in zip(work, results, strict=True)
+    ]
+
+
+def _if_seen(source: Source, task: Callable[[], T]) -> T | None:
+    # Opening a source fails unless the file's size and times are those that the job found.
+    with suppress(InputError, OSError):
+        return task() if source.stamp else None
+    return None
 
 
 def _start_numba() -> str:
