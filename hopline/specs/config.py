@@ -71,7 +71,7 @@ def _check_keys(section: Options, specs: Iterable[type[Spec]], path: str, title:
             continue
         for heading, table in below.items():
             if isinstance(table, dict):
-                nested = [*filter(_is_spec, (annotation, *get_args(annotation)))]
+                nested: list[Any] = [*filter(_is_spec, (annotation, *get_args(annotation)))]
                 _check_keys(table, nested, path, heading)
             elif _is_spec(annotation):
                 raise InputError(f"In {path}, {key} is a section. Put its keys below [{heading}].")

@@ -115,6 +115,16 @@ def test_a_value_that_two_tables_share_is_a_table_without_a_file(session, tmp_pa
     assert {("logins", "links"), ("payments", "label_column")} <= doubted(result)
 
 
+def test_what_only_looks_like_a_link_or_a_harmless_date_is_left_out(session, tmp_path):
+    days = pd.date_range("2024-01-01", periods=60)
+    stays = {"id": range(60), "admitted": days, "out": days.shift(3), "StayTypeId": [1, 2] * 30}
+    notes = {"stay_id": [None, *range(59)], "NoteTypeId": [1, 2] * 30}
+    result = session.init(save(tmp_path / "t", stays=stays, notes=notes), "stays")
+    stays, notes = result["config"]["graph"]["tables"].values()
+    assert (stays["ignore_column"], notes["ignore_column"]) == (["out"], ["stay_id"])
+    assert "links" not in stays | notes and "Int64" in result["toml"]
+
+
 def test_numbered_files_and_subfolders_are_tables_and_junk_is_named(session, tmp_path):
     folder = save(tmp_path / "t [1]", users={"id": ["a", "b"], "label": [0, 1]})
     save(folder, **{f"sales-2024-0{month}": {"user": ["a", "b"]} for month in (1, 2)})

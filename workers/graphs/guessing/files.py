@@ -10,7 +10,7 @@ from hopline.specs.tables import MAX_TABLES
 from hopline.workers.tables.sources import list_folder
 
 _SUFFIX = re.compile(r"(?i)(\.snappy|\.zstd)?\.(parquet|pq|csv|tsv|txt|json|jsonl|ndjson)(\.gz)?$")
-_NO_TABLE = re.compile(r"(?i)(readme|licen[cs]e|requirements|notes|changelog)\..*|hopline-store")
+_NO_TABLE = re.compile(r"(?i)(readme|licen[cs]e|requirements|notes|changelog)\.txt|hopline-store")
 _NUMBERED = re.compile(r"(.*?[^\W\d_])([-_. ]+(?:part[-_]?)?)\d[\d_.-]*")
 
 

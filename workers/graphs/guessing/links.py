@@ -19,6 +19,7 @@ from hopline.workers.graphs.guessing.words import (
     naming,
     plural,
     subject_of,
+    thing_of,
 )
 from hopline.workers.tables.arrow import from_numpy, holds
 from hopline.workers.tables.as_text import as_text
@@ -26,6 +27,7 @@ from hopline.workers.tables.encoders.numbers import parse_numbers
 from hopline.workers.tables.formats.names import fold
 
 _TRIED_VALUES = 1 << 11
+_LEAST_SHARE = 0.5
 _SCANNED_ROWS = 1 << 25
 _CATEGORIES = 256
 """A column with no more distinct values does as well as a category."""
@@ -116,16 +118,14 @@ def _match(
     if is_own and named != PLAINLY - 1:
         # `driverRef` beside `driverId` is another key of the same row.
         named = 1 if names_own_table(name) else 0
+    is_key = is_key_name(name) or fold(name).endswith(("id", "key"))
     # `position_order` may well be a number like any other, whatever `orders` holds.
-    if (
-        column.is_numbered
-        and not is_key_name(name)
-        and named == PLAINLY - 1
-        and not names_role(name)
-    ):
+    if column.is_numbered and named == PLAINLY - 1 and not (is_key or names_role(name)):
         named = 0
-    if named and (share > 0 or not ids.is_whole):
+    if named and (share >= _LEAST_SHARE or not ids.is_whole):
         return _Match(target, share, True, ids.is_whole, 2 + share + named / 4)
+    if named and (share > 0 or is_key):
+        return _Match(target, share, True, ids.is_whole, share / 2)
     if share < 0.9 or name == table.id or (is_own and column.is_unique):
         return None
     closeness = _closeness(tried, ids) if column.is_numbered else 1.0
@@ -149,15 +149,17 @@ def _closeness(values: pa.Array, ids: _Ids) -> float:
 def _link(table: SampledTable, column: SampledColumn, ranked: list[_Match]) -> None:
     best, name = ranked[0], column.name
     target = best.target.name
-    if best.share < 0.5 and best.is_whole:
+    if best.share < _LEAST_SHARE and best.is_whole:
         table.ignored.extend([] if name == table.id else [name])
-        table.doubts.append(
-            ("links", f"{name!r} is left out: only {best.share:.0%} of it are ids of {target!r}.")
-        )
+        doubt = f"{name!r} is left out: {best.share:.0%} of its values are ids of {target!r}."
+        if column.share(r"^\d+\.0$") > 0.9:
+            doubt += " They are written as 12.0. In pandas, save the column as type Int64."
+        table.doubts.append(("links", doubt))
         return
     table.links[name] = target
-    if not best.is_named and (column.is_numbered or len(ranked) > 1):
-        also = f", and of {ranked[1].target.name!r}" if len(ranked) > 1 else ""
+    rivals = [match.target.name for match in ranked[1:] if match.share >= _LEAST_SHARE]
+    if not best.is_named and (column.is_numbered or rivals):
+        also = f", and of {rivals[0]!r}" if rivals else ""
         table.doubts.append(
             ("links", f"Only its values say that {name!r} holds ids of {target!r}{also}.")
         )
@@ -174,8 +176,8 @@ def _link_to_tables_without_files(tables: dict[str, SampledTable]) -> None:
     by_subject = defaultdict(list)
     for table in tables.values():
         for column in table.unused():
-            if len(column.distinct) and (words := subject_of(column.name)):
-                by_subject[words[-1]].append((table, column))
+            if len(column.distinct) and (thing := thing_of(column.name)):
+                by_subject[thing].append((table, column))
     for subject, columns in by_subject.items():
         keys = [pair for pair in columns if _looks_like_key(*pair)]
         if all(column.is_unique for _, column in keys):

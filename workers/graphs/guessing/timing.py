@@ -5,7 +5,7 @@ import re
 from hopline.workers.graphs.guessing.samples import SampledColumn, SampledTable
 from hopline.workers.graphs.guessing.words import words_of
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.times import find_time_order, looks_like_times
+from hopline.workers.tables.times import NEVER, as_times, find_time_order, looks_like_times
 
 _BIRTH = re.compile(r"birth.*|born|dob|founded|built")
 _LATER = re.compile(
@@ -58,10 +58,22 @@ def _guess_time_column(table: SampledTable) -> None:
         find_time_order(best.as_column(table.table))
     except BadValueError:
         table.doubts.append(("date_order", 'Give date_order = "day-first" or "month-first".'))
-    if later := [one.name for one in dated if one is not best and _says(one, _LATER)]:
+    if later := [one.name for one in dated if one is not best and _is_later(one, best)]:
         table.ignored.extend(later)
         doubt = f"{', '.join(map(repr, later))} may be written after the row's time, and leak."
         table.doubts.append(("ignore_column", doubt))
+
+
+def _is_later(column: SampledColumn, time: SampledColumn) -> bool:
+    """Whether it tells of what came after the row's time. A due date was known before."""
+    if _says(column, _LATER) or _says(column, _PLANNED):
+        return not _says(column, _PLANNED)
+    try:
+        own, times = (as_times(one.values, None) for one in (column, time))
+    except BadValueError:
+        return False
+    given = own != NEVER
+    return len(own) == len(times) and bool(2 * (own > times)[given].sum() > given.sum())
 
 
 def _rank(column: SampledColumn) -> tuple[bool, ...]:

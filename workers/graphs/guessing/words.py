@@ -90,6 +90,12 @@ def names_role(column: str) -> bool:
     return bool(subject) and not _ROLE_WORDS.isdisjoint([subject[0], subject[-1]])
 
 
+def thing_of(column: str) -> str:
+    """What `from_device` and `DeviceId` both hold, and `vote_type` and `post_type` don't."""
+    subject = subject_of(column)
+    return "_".join([word for word in subject if word not in _ROLE_WORDS] or subject)
+
+
 def names_kind(column: str) -> bool:
     """Such as `venue` and `payment_type`, whose numbers are codes and not amounts."""
     return any(word in _KIND_WORDS for word in subject_of(column)[-1:])
