@@ -27,7 +27,7 @@ from hopline.workers.sparse.formulas import (
 )
 from hopline.workers.sparse.layout import cache_share, choose_layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
-from hopline.workers.sparse.packing import PanelSpace, pack, padded_width, unpack
+from hopline.workers.sparse.packing import SpacePool, pack, padded_width, unpack
 from hopline.workers.sparse.threads import even_spans, in_threads
 
 Features = TypeVar("Features")
@@ -44,6 +44,7 @@ class Operator:
     columns, or a PyG `edge_index`, whose row 0 is the source. Nothing is symmetrised, and repeated
     entries add up. An `edge_index` may come with `edge_weight` and `num_nodes`; without that, rows
     of features past its last node are nodes with no edges. `workers` is the number of cores.
+    Between products it keeps its working memory, which is up to 256 bytes a node.
     """
 
     __array_ufunc__ = None
@@ -123,7 +124,7 @@ class _Smoother:
         compute = ComputeSpec.parse({"workers": workers, "device": device})
         check_device(compute.device)
         self.nodes: int = matrix.shape[0]
-        self._spec = spec
+        self._spec, self._spaces = spec, SpacePool(self.nodes)
         worthwhile = (matrix.nnz + self.nodes) // _WORK_A_THREAD + 1
         self._threads = threads = min(compute.workers or _cores(), worthwhile)
         if self.nodes == 0:
@@ -159,7 +160,6 @@ class _Smoother:
             return result
 
         operator, spans = self._operator, even_spans(self.nodes, self._threads)
-        space = PanelSpace(self.nodes, padded_width(min(total, _WIDTH)), panels_needed(steps))
 
         def load(panel: NDArray[np.float32], first: int, columns: int, rows: slice) -> None:
             pack(panel, operator.rank[rows], frozen(values[rows]), first, columns)
@@ -167,13 +167,14 @@ class _Smoother:
         def save(panel: NDArray[np.float32], first: int, columns: int, rows: slice) -> None:
             unpack(result[rows], first, columns, panel, operator.rank[rows])
 
-        for first in range(0, total, _WIDTH):
-            columns = min(_WIDTH, total - first)
-            panels = space.panels(padded_width(columns))
-            in_threads(partial(load, panels[0], first, columns), spans)
-            smoothed = operator.smooth(panels, steps, lambda: None)
-            for section, panel in enumerate(smoothed, 1 if keeps_original(spec) else 0):
-                in_threads(partial(save, panel, section * total + first, columns), spans)
+        with self._spaces.borrow(padded_width(min(total, _WIDTH)), panels_needed(steps)) as space:
+            for first in range(0, total, _WIDTH):
+                columns = min(_WIDTH, total - first)
+                panels = space.panels(padded_width(columns))
+                in_threads(partial(load, panels[0], first, columns), spans)
+                smoothed = operator.smooth(panels, steps, lambda: None)
+                for section, panel in enumerate(smoothed, 1 if keeps_original(spec) else 0):
+                    in_threads(partial(save, panel, section * total + first, columns), spans)
         return result
 
 

@@ -114,6 +114,9 @@ def _by_panels(
         )
         for panel in range(source.grid[1] if steps else 0)
     ]
+    if source.shape[1] % source.chunks[1]:
+        # A narrow panel is soon done, so last in line it would double what is left to flush.
+        work = work[-1:] + work[:-1]
     context.run("Propagating", work, plan.at_once)
 
 

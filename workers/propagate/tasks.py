@@ -1,10 +1,8 @@
 """The Dask tasks of a linear filter. Each reads chunks from the store and writes chunks to it."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from queue import Empty, SimpleQueue
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,7 +21,7 @@ from hopline.workers.sparse.kernel import ONES, Panel, gather, width_tag
 from hopline.workers.sparse.layout import Layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import (
-    PanelSpace,
+    SpacePool,
     blend,
     pack,
     padded_width,
@@ -74,17 +72,7 @@ class _Prepared:
             from hopline.workers.sparse.cuda import TorchOperator
 
             self.operator = TorchOperator(blocks, scaling, inputs.device)
-        self._spare: dict[tuple[int, int], SimpleQueue[PanelSpace]] = {}
-
-    @contextmanager
-    def space(self, width: int, count: int) -> Iterator[PanelSpace]:
-        spare = self._spare.setdefault((width, count), SimpleQueue())
-        try:
-            space = spare.get_nowait()
-        except Empty:
-            space = PanelSpace(len(self.operator.rank), width, count)
-        yield space
-        spare.put(space)
+        self.spaces = SpacePool(rows.stop)
 
 
 def smooth_panel(
@@ -110,7 +98,7 @@ def smooth_panel(
 
     with (
         shared(inputs.key, partial(_Prepared, inputs), inputs.owner) as prepared,
-        prepared.space(padded_width(source.chunks[1]), panels_needed(steps)) as space,
+        prepared.spaces.borrow(padded_width(source.chunks[1]), panels_needed(steps)) as space,
     ):
         operator, panels = prepared.operator, space.panels(padded_width(columns))
         in_threads(partial(load, panels[0]), shares)

@@ -14,8 +14,12 @@ from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_ta
 from hopline.workers.sparse.layout import UNTILED, Layout, tile_count
 from hopline.workers.sparse.ordering import community_rank
 from hopline.workers.sparse.packing import blend, identity_rank, scale_rows
-from hopline.workers.sparse.threads import even_spans, in_threads
+from hopline.workers.sparse.threads import each_in_threads, even_spans, in_threads
 from hopline.workers.sparse.tiles import Tiles, cut_into_tiles
+
+EDGES_A_SHARE = 1 << 19
+"""Without tiles, threads take turns at short runs of rows. They then work on the same community,
+which they share in the cache, and none waits for another at the end of a hop."""
 
 
 class PanelOperator(Protocol):
@@ -56,14 +60,16 @@ class CpuOperator:
         rank = community_rank(blocks, cores) if layout.reorder else None
         self.rank = identity_rank(nodes) if rank is None else rank
         self._scaling = scaling if rank is None else scaling.renumbered(rank)
-        self._spans = even_spans(nodes, threads)
+        self._threads, self._spans, count = threads, even_spans(nodes, threads), threads
+        if tile_count(nodes, layout.bits) == 1:
+            count *= 1 + int(row_lengths(blocks).sum()) // (threads * EDGES_A_SHARE)
         if rank is None and layout.bits == UNTILED:
-            self._shares = [list(map(self._block_pass, share)) for share in deal(blocks, threads)]
+            self._shares = [list(map(self._block_pass, share)) for share in deal(blocks, count)]
         else:
             tiles = cut_into_tiles(blocks, self.rank, layout.bits, cores)
             lengths = np.empty(nodes, np.int64)
             lengths[self.rank] = row_lengths(blocks)
-            spans = balanced_spans(lengths, threads)
+            spans = balanced_spans(lengths, count)
             self._shares = [self._tile_passes(tiles, rows) for rows in spans]
 
     def smooth(
@@ -74,7 +80,8 @@ class CpuOperator:
             original[:] = current
         for step in steps:
             in_threads(partial(self._scale, current), self._spans)
-            in_threads(partial(_hop, current, following, checkpoint), self._shares)
+            hop = partial(_hop, current, following, checkpoint)
+            each_in_threads(hop, self._shares, self._threads)
             current, following = following, current
             if step.original or step.smoothed != 1:
                 in_threads(partial(_blend, current, original, step), self._spans)

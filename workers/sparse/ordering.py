@@ -7,6 +7,7 @@ hop runs, and never which edges are summed.
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ _SLOT_BITS = 12
 def community_rank(blocks: Sequence[Block], threads: int) -> NDArray[np.int32] | None:
     """Each node's place, by community and then by degree. None where there are no communities."""
     lengths = row_lengths(blocks)
-    labels = _spread(blocks, _hub_labels(blocks, lengths), ROUNDS, SAMPLE, threads)
+    labels = _spread(blocks, _hub_labels(blocks, lengths, threads), ROUNDS, SAMPLE, threads)
     if _modularity(blocks, labels) < LEAST_GAIN:
         return None
     # Rows of like length in a run also make the end of the kernel's loop easy to predict.
@@ -43,20 +44,30 @@ def community_rank(blocks: Sequence[Block], threads: int) -> NDArray[np.int32] |
     return frozen(rank)
 
 
-def _hub_labels(blocks: Sequence[Block], lengths: NDArray[np.int64]) -> NDArray[np.uint8]:
+def _hub_labels(
+    blocks: Sequence[Block], lengths: NDArray[np.int64], threads: int
+) -> NDArray[np.uint8]:
     count = -(-len(lengths) // HUB_SHARE)
     # Ties go to the first nodes. argpartition would settle them by the CPU's vector width.
     least = np.partition(lengths, -count)[-count]
     is_hub = lengths > least
     is_hub[np.flatnonzero(lengths == least)[: count - is_hub.sum()]] = True
     place = is_hub.cumsum(dtype=np.int32) - np.int32(1)
-    among_hubs, first = [], 0
-    for block in blocks:
-        hubs = np.flatnonzero(is_hub[block.rows])
-        indptr, indices = _subgraph(block.csr.indptr, block.csr.indices, hubs, is_hub, HUB_SAMPLE)
-        among_hubs.append(Block(first, Csr(frozen(indptr), frozen(place[indices]), None)))
-        first += len(hubs)
-    found = _spread(among_hubs, np.arange(1, count + 1, dtype=np.int32), HUB_ROUNDS, HUB_SAMPLE, 1)
+
+    def among_hubs(share: list[Block]) -> list[Block]:
+        found = []
+        for block in share:
+            hubs, (indptr, indices, _) = np.flatnonzero(is_hub[block.rows]), block.csr
+            if len(hubs):
+                starts, kept = _subgraph(indptr, indices, hubs, is_hub, HUB_SAMPLE)
+                csr = Csr(frozen(starts), frozen(place[kept]), None)
+                found.append(Block(int(place[block.first + hubs[0]]), csr))
+        return found
+
+    subgraph = [*chain(*in_threads(among_hubs, deal(blocks, threads)))]
+    own = np.arange(1, count + 1, dtype=np.int32)
+    # One thread, as communities form more slowly where updates are not seen at once.
+    found = _spread(subgraph, own, HUB_ROUNDS, HUB_SAMPLE, 1)
 
     sizes = np.bincount(found)
     largest = np.argsort(-sizes, kind="stable")[:COMMUNITIES]

@@ -1,5 +1,8 @@
 """Moving columns into and out of panels, and the row-wise arithmetic between hops."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,28 @@ class PanelSpace:
 
     def panels(self, width: int) -> list[Panel]:
         return [buffer[: self._nodes * width].reshape(-1, width) for buffer in self._buffers]
+
+
+class SpacePool:
+    """Lends `PanelSpace`, and keeps what comes back for the next task. Any thread may borrow."""
+
+    def __init__(self, nodes: int) -> None:
+        self._nodes = nodes
+        self._spare: dict[tuple[int, int], SimpleQueue[PanelSpace]] = {}
+
+    @contextmanager
+    def borrow(self, width: int, count: int) -> Iterator[PanelSpace]:
+        spare = self._spare.setdefault((width, count), SimpleQueue())
+        try:
+            space = spare.get_nowait()
+        except Empty:
+            space = PanelSpace(self._nodes, width, count)
+        yield space
+        spare.put(space)
+
+    def __reduce__(self) -> tuple[type["SpacePool"], tuple[int]]:
+        """A copy starts empty."""
+        return SpacePool, (self._nodes,)
 
 
 def aligned(size: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:

@@ -83,6 +83,9 @@ def test_propagate_agrees_with_sgconv(graph, hops, loops):
     edges, x = graph
     # Of a node's repeated loops PyG keeps only one, so each edge is given once.
     pairs, firsts = np.unique([edges["source"], edges["target"]], axis=1, return_index=True)
+    if "weight" in edges:  # to PyG a loop of weight 0 is a loop, and to Hopline it is none
+        kept = (pairs[0] != pairs[1]) | (edges["weight"][firsts] > 0)
+        pairs, firsts = pairs[:, kept], firsts[kept]
     edge_index, x = torch.tensor(pairs), torch.tensor(x)
     weights = torch.tensor(edges["weight"][firsts]) if "weight" in edges else None
     layer = SGConv(x.shape[1], x.shape[1], K=hops, add_self_loops=loops, bias=False).double()
