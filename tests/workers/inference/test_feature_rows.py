@@ -1,10 +1,14 @@
 """`score` equals `apply` where the features aren't linear in X, or the model is made of trees."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 NEW = 12
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def tables(directed, grouped):
@@ -44,12 +48,12 @@ def probabilities(answer):
     "options",
     [
         {"model": "trees"},
-        {"model": "trees", "label_features": True, "hops": 1, "inductive": True},
+        slow({"model": "trees", "label_features": True, "hops": 1, "inductive": True}),
         {"model": "trees", "label_features": True, "directed": True, "direction": "both"},
         {"model": "trees", "label_features": True, "group_column": "owner", "duplicates": "sum"},
-        {"model": "trees", "filter": "stack"},
-        {"model": "sgc", "filter": "statistics", "hops": 3, "l2": 0.01},
-        {"model": "sgc", "label_features": True, "l2": 0.01},
+        slow({"model": "trees", "filter": "stack"}),
+        slow({"model": "sgc", "filter": "statistics", "hops": 3, "l2": 0.01}),
+        slow({"model": "sgc", "label_features": True, "l2": 0.01}),
     ],
     ids=lambda options: " ".join(map(str, options.values())),
 )

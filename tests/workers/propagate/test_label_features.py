@@ -43,7 +43,8 @@ def by_walks(a, y, train, owners):
         return np.hstack([w @ y / w.sum(1, keepdims=True) for w in walks])
 
 
-@settings(max_examples=20)
+@pytest.mark.slow
+@settings(max_examples=40)
 @given(
     st.integers(0, 2**32),
     st.sampled_from([50, 400]),
@@ -54,6 +55,14 @@ def by_walks(a, y, train, owners):
     st.sampled_from([9, 1]),
 )
 def test_label_features_are_means_over_walks(seed, edges, kind, direction, weighted, grouped, slab):
+    assert_means_over_walks(seed, edges, kind, direction, weighted, grouped, slab)
+
+
+def test_walks_that_end_in_a_nodes_group_are_taken_off():
+    assert_means_over_walks(0, 400, "two", "both", weighted=True, grouped=True, slab=1)
+
+
+def assert_means_over_walks(seed, edges, kind, direction, weighted, grouped, slab):
     rng = np.random.default_rng(seed)
     nodes, links = random_graph(rng, 80, edges, weighted)
     owners = np.append(np.arange(40), rng.integers(40, size=40)) if grouped else np.arange(80)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hopline
@@ -77,7 +77,8 @@ def wide(session, folder, **options):
     return pq.read_table(f"{folder}/wide.parquet").to_pandas().set_index("id")
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@pytest.mark.slow
+@settings(max_examples=60)
 @given(
     st.integers(0, 2**32),
     st.sampled_from([(40, 150), (3, 4), (60, 30), (12, 400)]),
@@ -94,6 +95,16 @@ def wide(session, folder, **options):
     ),
 )
 def test_statistics_equal_a_groupby(seed, size, numbers, weighted, direction, hops, plan):
+    assert_equal_to_a_groupby(seed, size, numbers, weighted, direction, hops, plan)
+
+
+@pytest.mark.parametrize(("direction", "blocks"), [(None, 9), ("both", 1)])
+def test_statistics_equal_a_groupby_in_one_slab_and_in_many(direction, blocks):
+    plan = {"threads": 2, "slab_blocks": blocks, "span_blocks": 2}
+    assert_equal_to_a_groupby(0, (40, 150), 3, direction is not None, direction, 2, plan)
+
+
+def assert_equal_to_a_groupby(seed, size, numbers, weighted, direction, hops, plan):
     frame, links = random_tables(np.random.default_rng(seed), *size, numbers, weighted)
     plan_sweep, directed = stage.plan_sweep, direction is not None
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
