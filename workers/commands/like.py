@@ -35,7 +35,7 @@ def _recovered(model: ModelManifest) -> dict[str, Options]:
     config = stored_config(model)
     defaults = config.model_type.defaults
     usual = PropagationSpec().model_dump() | dict(config.model_type.propagation_defaults)
-    options = config.spec.model_dump(exclude_defaults=True)
+    options = config.spec.model_dump(exclude_defaults=True, exclude={"positive"})
     return {
         "propagation": {k: v for k, v in model.propagation.items() if v != usual.get(k)},
         "model": {k: v for k, v in options.items() if v != defaults.get(k)},

@@ -11,6 +11,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.workers.models.average import Average, Member
+from hopline.workers.models.decoders import positive_class
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.models.types.appnp import Appnp
@@ -101,6 +102,8 @@ def type_options() -> set[str]:
 
 def stored_config(model: ModelManifest) -> TrainingConfig:
     """That of a stored version. For `auto` it is the config that was chosen."""
+    # The default class follows from the training labels, and must not flip when those change.
+    options = model.options | {"positive": positive_class(model)}
     if records := model.training.get("members"):
         members = [
             Member(
@@ -111,8 +114,8 @@ def stored_config(model: ModelManifest) -> TrainingConfig:
             )
             for record in records
         ]
-        return replace(Average(members).config, spec=ModelSpec.parse(model.options))
-    return _config(model.propagation, model.options, model.input.kind)
+        return replace(Average(members).config, spec=ModelSpec.parse(options))
+    return _config(model.propagation, options, model.input.kind)
 
 
 def _config(

@@ -26,9 +26,9 @@ def _against_a_constant(manifest: ModelManifest) -> Iterator[str]:
         )
     elif metric == "roc_auc" and _labels_add_nothing(manifest, val):
         yield (
-            "The model ranks well, but its labels are no better than always the commonest class: "
-            f"its validation accuracy is {val['accuracy']:.3f}, against {_commonest(val):.3f}. "
-            "Give --threshold f1, or act on the ranking with hopline top."
+            "The model's ranking beats a guess, but its labels don't beat always the commonest "
+            f"class: its validation accuracy is {val['accuracy']:.3f}, against "
+            f"{_commonest(val):.3f}. Give --threshold f1, or act on the ranking with hopline top."
         )
 
 

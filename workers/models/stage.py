@@ -15,7 +15,7 @@ from hopline.storage.models import Model, ModelDraft
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.correction import correction_bytes
-from hopline.workers.models.decoders import DECODERS, positive_class
+from hopline.workers.models.decoders import DECODERS
 from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
@@ -144,13 +144,11 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
             "tables, with the same --group-column."
         )
     config = stored_config(old)
-    # The default follows from the training labels, and must not flip when those change.
-    spec = config.spec.model_copy(update={"positive": positive_class(old)})
-    examples = choose_examples(graph, spec, old.classes)
+    examples = choose_examples(graph, config.spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     features = None if outputs else _feature_set(context, graph, config, labels)
-    known = all_labels(graph, examples.task) if spec.refit else examples
+    known = all_labels(graph, examples.task) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(EXAMPLE_BYTES * examples.count)

@@ -9,22 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import hopline
 from hopline.cli.describe import describe_result
 from hopline.storage.store import Store
-
-NODES = 1500
-
-
-def accounts(seed=0, share=0.1):
-    """Of the two classes, the rare one comes first in the alphabet. A fifth has no label."""
-    rng = np.random.default_rng(seed)
-    fraud = rng.random(NODES) < share
-    nodes = pd.DataFrame(rng.normal(size=(NODES, 3)) + fraud[:, None], columns=[*"abc"])
-    nodes.insert(0, "id", [f"n{row}" for row in range(NODES)])
-    nodes["label"] = np.where(fraud, "fraud", "ok")
-    nodes["split"] = np.resize(["train", "train", "val", "test", None], NODES)
-    nodes.loc[nodes.split.isna(), "label"] = None
-    edges = pd.DataFrame({"source": nodes.id, "target": rng.permutation(nodes.id)})
-    return {"nodes": nodes, "edges": edges}
-
+from tests.accounts import NODES, accounts
 
 TABLES = accounts()
 TRUTH = TABLES["nodes"].set_index("id")
@@ -130,6 +115,9 @@ def test_apply_and_like_keep_the_class_when_it_stops_being_rare(tmp_path):
     applied = session.apply("m", **accounts(1, share=0.8), workers=1)["model"]
     assert (applied["positive"], applied["threshold"]) == ("fraud", first["threshold"])
     assert applied["metrics"]["test"]["positive_class"] == "fraud"
+    day = accounts(2, share=0.9)["nodes"].head(20)
+    updated = session.update("m", nodes=day, workers=1)["model"]
+    assert updated["metrics"]["test"]["positive_class"] == updated["positive"] == "fraud"
     assert session.train("m", like="m", workers=1)["model"]["positive"] == "fraud"
     assert session.train("m", workers=1)["model"]["positive"] == "ok"
 
