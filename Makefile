@@ -65,10 +65,10 @@ bench: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python docs/make_options.py > docs/options.md
 
-# Every view of the console goes to build/screenshots, and the README's to docs/.
+# Every view of the console goes to build/screenshots, and those of the docs to docs/images.
 screenshots: $(INSTALLED)
 	$(BIN)/pytest -m browser --screenshots=build/screenshots
-	cp build/screenshots/console.png docs/images/console.png
+	cp build/screenshots/console*.png docs/images
 
 # Pin what is in .venv now. torch loses its build tag, so that any platform's wheel matches.
 constraints:

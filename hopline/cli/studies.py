@@ -20,6 +20,7 @@ def describe_comparison(result: Result) -> Iterator[str]:
 def describe_analysis(result: Result) -> Iterator[str]:
     graph, largest, sweep = result["graph"], result["largest_eigenvalue"], result["sweep"]
     yield f"Graph {graph['name']}, version {graph['version']}"
+    yield result["verdict"]["text"]
     if result["edge_homophily"] is None:
         yield "Edge homophily: not measured, as it takes edges between labelled nodes."
     else:

@@ -15,6 +15,7 @@ from hopline.storage import upkeep
 from hopline.storage.damage import Damage
 from hopline.storage.summaries import model_summary
 from hopline.workers.commands.like import options_like
+from hopline.workers.models.decoders import positive_class
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
@@ -43,6 +44,7 @@ def get_model(name: str, backend: WithBackend, version: int | None = None) -> di
     again = options_like(TrainRequest(name=shown.graph), shown)
     return model_summary(shown) | {
         "requested": again.model_dump(mode="json", include={*again.groups()}, exclude_unset=True),
+        "positive": positive_class(shown),
         "graph_options": shown.input.options,
         "live": live,
         "versions": listed,

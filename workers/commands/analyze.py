@@ -44,15 +44,40 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
         del examples
     (loops, no_loops), converged = largest_eigenvalues(context, graph, propagation.self_loops)
     alike = homophily(context, graph, spec.task if metric and not groups else None)
+    sweep = _sweep(context, graph, request) if swept else []
     return {
         "graph": graph_summary(graph.manifest),
+        "verdict": {"text": _verdict(sweep, metric)},
         **alike,
         "largest_eigenvalue": {"loops": loops, "no_loops": no_loops},
         "converged": converged,
         "metric": metric,
-        "sweep": _sweep(context, graph, request) if swept else [],
+        "sweep": sweep,
         "warnings": chosen.warnings,
     }
+
+
+def _verdict(sweep: list[dict[str, Any]], metric: str | None) -> str:
+    """Hops help only if the best of them passes the 95% interval of the figure with none."""
+    if not sweep:
+        return "Whether the graph helps can't be told, as there are no labels to validate on."
+    alone, hopped = sweep[0]["metrics"]["val"], [row for row in sweep if row["hops"]]
+    if not hopped:
+        return f"With no graph, the validation {metric} is {alone['score']:.3f}. No hop was tried."
+    best = max(hopped, key=lambda row: row["metrics"]["val"]["score"])
+    score, hops = best["metrics"]["val"]["score"], best["hops"]
+    if score > alone["intervals"].get(metric, [alone["score"]])[-1]:
+        finding = "The graph helps"
+    elif score > alone["score"]:
+        finding = "The graph helps by no more than noise"
+    else:
+        finding = "Smoothing over the graph doesn't help"
+    steps = "1 hop" if hops == 1 else f"{hops} hops"
+    loops = " and no self-loops" if best["self_loops"] == "none" else ""
+    return (
+        f"{finding}: the validation {metric} is {alone['score']:.3f} with no hops, and at best "
+        f"{score:.3f}, with {steps}{loops}."
+    )
 
 
 def _sweep(context: Context, graph: Graph, request: AnalyzeRequest) -> list[dict[str, Any]]:
@@ -67,5 +92,5 @@ def _sweep(context: Context, graph: Graph, request: AnalyzeRequest) -> list[dict
             propagation = request.propagation.model_copy(update=row)
             found = validate(replace(context, progress=named), graph, propagation, request.model)
             figures = {name: x for name, x in found.items() if isinstance(x, int | float)}
-            rows.append(row | {"metrics": {"val": figures}})
+            rows.append(row | {"metrics": {"val": figures | {"intervals": found["intervals"]}}})
     return rows

@@ -59,19 +59,20 @@ function askForToken() {
 }
 
 /** One exchange. This is not `fetch`, which can't tell how far an upload has come. */
-function exchange(method, address, { body, headers, signal, onprogress }, bearer) {
+function exchange(method, address, { body, headers, signal, onprogress, responseType = "text" }, bearer) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const request = new XMLHttpRequest();
     const abort = () => request.abort();
     request.open(method, address);
+    request.responseType = responseType;
     for (const [name, value] of Object.entries(headers ?? {})) request.setRequestHeader(name, value);
     if (bearer) request.setRequestHeader("Authorization", `Bearer ${bearer}`);
     if (onprogress) request.upload.onprogress = (event) => onprogress(event.loaded);
     request.onloadend = () => {
       signal?.removeEventListener("abort", abort);
       if (signal?.aborted) reject(signal.reason);
-      else resolve({ status: request.status, text: request.responseText });
+      else resolve({ status: request.status, text: request.response });
     };
     signal?.addEventListener("abort", abort);
     request.send(body);
@@ -90,13 +91,25 @@ export async function send(method, address, options = {}) {
 
 /** The JSON of a route under /v1, whose path is in `parts`. A refusal is thrown. */
 export async function call(method, parts, { query = {}, json, ...options } = {}) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   if (json !== undefined) {
     options.body = JSON.stringify(json);
     options.headers = { "Content-Type": "application/json", ...options.headers };
   }
-  const address = `v1/${parts.map(encodeURIComponent).join("/")}?${search}`;
-  return parsed(await send(method, address, options));
+  return parsed(await send(method, addressOf(parts, query), options));
+}
+
+function addressOf(parts, query) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  return `v1/${parts.map(encodeURIComponent).join("/")}?${search}`;
+}
+
+/** Saves a route's answer as a file. A plain link could not carry the token. */
+export async function download(parts, query, filename) {
+  const { status, text: blob } = await send("GET", addressOf(parts, query), { responseType: "blob" });
+  if (status !== 200) throw new Refusal(status, await blob?.text());
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export const get = (parts, query, signal) => call("GET", parts, { query, signal });

@@ -26,7 +26,7 @@ async function show(moveFocus = true) {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const [, section, name, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
-  for (const item of document.querySelectorAll("nav a")) {
+  for (const item of document.querySelectorAll("header nav a")) {
     item.ariaCurrent = item.hash === `#/${section || "models"}` ? "page" : null;
   }
   main.ariaBusy = "true";

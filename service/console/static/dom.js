@@ -128,6 +128,7 @@ let fields = 0;
 
 export function field(label, input, hint) {
   input.id = `field-${++fields}`;
+  if (input.type === "fieldset") input.ariaLabel = label; // no label can point at one
   if (hint) input.setAttribute("aria-describedby", `${input.id}-hint`);
   return el("div", { class: `field ${input.type}` },
     el("label", { for: input.id }, label), input,

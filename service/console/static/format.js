@@ -3,7 +3,7 @@
 const NAMES = new Map(Object.entries({
   l2: "L2", macro_f1: "Macro F1", micro_f1: "Micro F1", f1: "F1", roc_auc: "ROC AUC",
   pr_auc: "PR AUC", r2: "R²", rmse: "RMSE", mae: "MAE", val: "Validation", type: "Model",
-  micro_f1_top_k: "Micro F1, top k",
+  micro_f1_top_k: "Micro F1, top k", precision_top_1_percent: "Top 1% precision",
 }));
 
 export const title = (name) =>
@@ -22,6 +22,13 @@ export function figure(value) {
 export const signed = (value) => (value < 0 ? "−" : "+") + figure(Math.abs(value));
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+/** As `percent`, but one near 0 or 1 keeps two digits of its distance from there. */
+export function probability(share) {
+  const distance = Math.min(share, 1 - share);
+  const digits = distance > 0 ? Math.min(Math.max(-Math.floor(Math.log10(distance)) - 1, 1), 4) : 1;
+  return `${(100 * share).toFixed(digits)}%`;
+}
 
 export const moment = (text) =>
   new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

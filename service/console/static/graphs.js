@@ -3,6 +3,8 @@
 import { get } from "./api.js";
 import { bar, card, damageNotices, el, facts, heading, jobButton, link, longTable, muted, table } from "./dom.js";
 import { count, figure, moment, plainEntries, title } from "./format.js";
+import { linkedCard } from "./linked-report.js";
+import { canAnalyze, studyCards } from "./studies.js";
 
 const CHANGES = Object.entries({
   merged_edges: "Edge rows that repeated a pair, and were merged",
@@ -38,7 +40,7 @@ export async function graphList({ signal }) {
 
 export async function graphPage({ name, query, signal }) {
   const graph = await get(["graphs", name], { version: query.get("version") }, signal);
-  const traits = `${graph.directed ? "Directed" : "Undirected"}${graph.weighted ? ", weighted" : ""} graph`;
+  const traits = graph.report.tables ? "Linked tables" : `${graph.directed ? "Directed" : "Undirected"}${graph.weighted ? ", weighted" : ""} graph`;
   const others = graph.versions.filter((version) => version !== graph.version).reverse();
   // A job from an older version's page is of that version.
   const isNewest = graph.version === Math.max(...graph.versions);
@@ -46,10 +48,10 @@ export async function graphPage({ name, query, signal }) {
     ({ kind, name, graph_version: isNewest ? undefined : graph.version, model: { task: LIKELY_TASKS.get(graph.report.label_type) } });
   return [
     heading(name, `${traits} · version ${graph.version} · ${moment(graph.created)}`,
-      !graph.report.documents && jobButton("Analyze", job("analyze")),
+      canAnalyze(graph) && jobButton("Analyze", job("analyze")),
       jobButton("Compare models", job("compare")),
       jobButton("Train", job("train"), "primary")),
-    report(graph),
+    report(graph, await studyCards(graph, job, signal)),
     graph.feature_sets.length > 0 && card("Feature sets", table("Feature sets", [
       ...["filter", "hops", "normalization"].map((key) => ({ title: title(key), cell: (set) => set.propagation[key] })),
       { title: "Columns", kind: "number wide", cell: (set) => count(set.columns) },
@@ -60,20 +62,21 @@ export async function graphPage({ name, query, signal }) {
   ];
 }
 
-/** Serves for a dry run too, whose report has fewer parts. */
-export function report(graph) {
+/** Serves for a dry run too, whose report has fewer parts. `studies` stand near the top. */
+export function report(graph, studies) {
   const found = graph.report;
   const changes = CHANGES.filter(([key]) => found[key]).map(([key, text]) => [text, count(found[key])]);
   return [
     facts([
-      ["Nodes", count(graph.nodes)], ["Edges", count(graph.edges)], ["Features", found.documents ? null : count(graph.features)],
+      [found.tables ? "Rows to predict" : "Nodes", count(graph.nodes)], [found.tables ? "Links" : "Edges", count(graph.edges)], ["Features", found.documents ? null : count(graph.features)],
       ["Groups", count(found.groups?.count)], ["Labelled", count(found.labelled)],
     ], "tiles"),
     found.warnings?.map((warning) => el("p", { class: "notice warn" }, warning)),
+    found.tables && linkedCard(found), studies,
     el("div", { class: "columns" },
       card("Labels", labels(found),
         found.split && [el("h3", null, "Split"), facts(plainEntries(found.split))]),
-      card("What was read",
+      !found.tables && card("What was read",
         found.degrees && facts([
           ["Degree: least, median, most", [found.degrees.min, found.degrees.median, found.degrees.max].map(count).join(", ")],
           ["Mean degree", found.degrees.mean.toFixed(1)],
@@ -88,7 +91,7 @@ export function report(graph) {
         changes.length ? facts(changes) : muted(graph.version ? "Nothing was merged, dropped or filled in." : "A dry run doesn't count the edges."))),
     found.columns?.length > 0 && card("Columns", longTable("Columns", [
       { title: "Column", kind: "name", cell: (column) => column.name },
-      { title: "Table", kind: "wide", cell: (column) => column.table },
+      { title: "Table", kind: found.tables ? "whole" : "wide", cell: (column) => column.table },
       { title: "Role", cell: (column) => column.role },
       { title: "Type", cell: (column) => column.type },
       { title: "Width", kind: "number", cell: (column) => column.type && count(column.width) },

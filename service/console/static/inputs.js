@@ -1,6 +1,7 @@
 // The part of a job's form that says which files it reads.
 
 import { card, el, field, fill } from "./dom.js";
+import { linkedForm } from "./linked-form.js";
 
 // The options that a file can be uploaded for: a label, a hint, and whether one is needed.
 export const FILES = new Map([
@@ -30,8 +31,9 @@ export const namesFiles = ({ path }) => SOURCES.some((source) => pathsOf(source)
 /**
  * Gives a function from the options that name files to their card, and to `chosen()`: the options
  * of the source that is picked. An uploaded one reads as files, or as the addresses that it keeps.
+ * `startFrom` is for the form of linked tables.
  */
-export function inputMaker() {
+export function inputMaker(startFrom) {
   const pickers = new Map();
   let picked;
   return (options) => {
@@ -45,7 +47,10 @@ export function inputMaker() {
     const asPicker = (option) => pickers.get(option.path) ?? pickers.set(option.path, picker(option)).get(option.path);
     const chosen = () => (source.uploaded ? own(source).map(asPicker) : own(source));
     const box = el("div", { class: "fields" });
-    const show = () => fill(box, chosen().map(({ node }) => node));
+    const show = () => {
+      const [predict, tables] = ["graph.predict", "graph.tables"].map((path) => chosen().find((one) => one.path === path));
+      fill(box, tables ? linkedForm(predict, tables, startFrom) : chosen().map(({ node }) => node));
+    };
     const radios = offered.map((one) => el("label", null,
       el("input", { type: "radio", name: "source", checked: one === source, onchange: () => ((picked = source = one), show()) }),
       one.name));

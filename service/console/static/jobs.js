@@ -3,6 +3,7 @@
 import { forWriters } from "./access.js";
 import { analysis } from "./analysis.js";
 import { call, get, watch } from "./api.js";
+import { gateNotice } from "./changes.js";
 import { comparison } from "./comparison.js";
 import { badge, card, el, facts, failure, fill, folded, guarded, heading, jobButton, json, link, linkButton, muted, table } from "./dom.js";
 import { editButton, worded } from "./faults.js";
@@ -117,14 +118,15 @@ function result({ result: made }) {
   const { graph, model, preview } = made;
   return [
     made.models && card("Comparison", comparison(made)),
-    made.sweep && analysis(made),
+    made.sweep && [made.verdict && el("p", { class: "notice good" }, made.verdict.text), analysis(made)],
     preview && [muted("This is how the tables would be read. Nothing was stored."), report(preview)],
     card("Result",
+      made.checks && gateNotice({ version: model.version, checks: made.checks }),
       model?.metrics && headlines(model),
       !made.models && !made.sweep && facts(plainEntries(made)),
-      graph?.report?.warnings?.map((warning) => el("p", { class: "notice warn" }, warning)),
+      [...new Set([...(graph?.report?.warnings ?? []), ...(made.warnings ?? [])])].map((warning) => el("p", { class: "notice warn" }, warning)),
       el("p", { class: "actions" },
-        model && linkButton("Open the model", ["models", model.name], { version: model.version }, "primary"),
+        model?.version && linkButton("Open the model", ["models", model.name], { version: model.version }, "primary"),
         graph?.name && linkButton("Read the graph's report", ["graphs", graph.name], { version: graph.version })),
       folded("The result, as JSON", json(made))),
   ];

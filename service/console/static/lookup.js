@@ -6,6 +6,7 @@ import { neighbourhood } from "./neighbourhood.js";
 
 const TOP = 20;
 const LISTED = 8;
+const LONGEST_ON_A_RING = 16;
 
 export function lookupCard(shown, { query, signal }) {
   const { model } = shown;
@@ -29,8 +30,10 @@ export function lookupCard(shown, { query, signal }) {
     fill(outlet, el("div", { class: "answer" }, el("div", null, head, el("p", { class: "muted source" }, shown.label()), left), right));
     explaining.then((why) => {
       if (why.error) return fill(right, el("p", { class: "notice" }, `No explanation. ${why.error.message}`));
-      fill(left, outputs(record, model.classes, why.label, (other) => open(node, other)), features(why, wording(model, why)));
-      return fill(right, nodes(why, wording(model, why), model.grouped, open));
+      const words = wording(model, why);
+      const drawing = nodes(why, words, model.grouped, open);
+      fill(left, outputs(record, model.classes, why.label, (other) => open(node, other)), drawing && features(why, words));
+      return fill(right, drawing ?? features(why, words));
     });
     return head;
   }
@@ -38,7 +41,7 @@ export function lookupCard(shown, { query, signal }) {
   // The address follows along, so that an answer can be shared, and Back returns to the last.
   async function open(node, label) {
     input.value = node;
-    history.pushState(null, "", shown.route({ node, label }));
+    history.pushState(null, "", shown.route({ ...Object.fromEntries(query), node, label }));
     (await show(node, label))?.focus();
   }
 
@@ -115,9 +118,11 @@ const features = (why, words) => [
   shares(why, words, "features", "Feature", (share) => share.feature, LISTED),
 ];
 
+/** Null where only features have shares, and their names are too long to be told apart on a ring. */
 function nodes(why, words, grouped, open) {
   if (!grouped && why.nodes.every(({ hop }) => hop === 0)) {
     // No other node has a share. A document's neighbours are its words, which are its features.
+    if (why.features.some(({ feature }) => feature.length > LONGEST_ON_A_RING)) return null;
     const ring = why.features.map(({ feature, contribution }) => ({ node: feature, contribution }));
     return [words.heading("drawn"), neighbourhood({ ...why, nodes: ring }, false, () => null)];
   }

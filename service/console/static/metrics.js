@@ -1,9 +1,10 @@
 // A model's quality. Nothing here knows the tasks: it shows whichever figures a model has.
 
-import { card, el, facts, longTable, muted, table } from "./dom.js";
-import { count, figure, percent, title } from "./format.js";
+import { bar, card, el, facts, longTable, muted, table } from "./dom.js";
+import { count, figure, probability, title } from "./format.js";
 
 const SPLITS = ["train", "val", "test"];
+const OF_ALL_CLASSES = ["accuracy", "macro_f1"];
 const LARGEST_MATRIX = 12;
 const LONGEST_HEADING = 8;
 
@@ -32,7 +33,9 @@ export function headlines(model) {
     const range = interval && el("small", { title: "The 95% interval" }, interval.map(figure).join(" to "));
     return [`${title(name)} · ${title(split).toLowerCase()}`, [figure(metrics[name]), " ", range]];
   };
-  return facts([...figuresOf(metrics).map(tile), [`${nameIn(model, "nodes")} · ${title(split).toLowerCase()}`, count(metrics.nodes)]], "tiles");
+  // With a threshold, the figures of the positive class say more than those that count every class alike.
+  const isShown = (name) => name === metricOf(model) || !(metrics.pr_curve && metrics.precision != null && OF_ALL_CLASSES.includes(name));
+  return facts([...figuresOf(metrics).filter(isShown).map(tile), [`${nameIn(model, "nodes")} · ${title(split).toLowerCase()}`, count(metrics.nodes)]], "tiles");
 }
 
 export function metricCards(model) {
@@ -49,7 +52,8 @@ export function metricCards(model) {
       ...splits.map((one) => ({ title: title(one), kind: "number", cell: (name) => shown(model.metrics[one], name) })),
     ], [...names, "nodes"]),
     positive != null && muted("The positive class is ", el("bdi", null, positive), "."),
-    model.threshold != null && muted(`A label is given from a probability of ${percent(model.threshold)}.`),
+    model.threshold != null && muted(`${model.task === "multilabel" ? "A label" : "It"} is given from a probability of ${probability(model.threshold)}.`),
+    model.metrics[split].first_fit && muted(`These are of the first fit. The model was then fitted again, to all ${count(model.training.refit_nodes)} labels.`),
     model.options.log_target && muted("These are on the log scale."),
     matrix && (matrix.labels.length <= LARGEST_MATRIX
       ? [el("h3", null, `Predicted classes, ${on}`), confusion(matrix)]
@@ -61,6 +65,20 @@ export function metricCards(model) {
       cell: ([, one]) => shown(one, name), sort: ([, one]) => one[name],
     })),
   ], Object.entries(classes))));
+}
+
+/** For tables with times: whether the quality lasts as the test split goes on. */
+export function periodsCard(model) {
+  const periods = model.metrics.test?.periods;
+  if (!(periods?.length > 1)) return null;
+  const score = (period) => period[metricOf(model)];
+  return card("Each period of the test split", longTable("Periods", [
+    { title: "From", cell: (period) => period.from },
+    { title: "To", kind: "whole wide", cell: (period) => period.to },
+    { title: "Rows", kind: "number", cell: (period) => count(period.nodes) },
+    { title: "", kind: "chart wide", cell: (period) => bar(Math.max(score(period), 0)) },
+    { title: title(metricOf(model)), kind: "number", cell: (period) => figure(score(period)) },
+  ], periods));
 }
 
 /** The cells of a confusion matrix that is too large to read, but for its diagonal. */

@@ -2,24 +2,43 @@
 
 import { forWriters } from "./access.js";
 import { get, watch } from "./api.js";
+import { changesCards, gateNotice } from "./changes.js";
 import { comparison } from "./comparison.js";
+import { cutoffCards } from "./cutoff.js";
 import { badge, card, damageNotices, el, facts, failure, folded, guarded, heading, jobButton, link, longTable, muted, table } from "./dom.js";
 import { count, moment, plainEntries, title } from "./format.js";
 import { nothingYet } from "./graphs.js";
+import { importanceCard } from "./importance.js";
 import { lookupCard } from "./lookup.js";
-import { headline, headlines, metricCards } from "./metrics.js";
+import { headline, headlines, metricCards, periodsCard } from "./metrics.js";
+import { rankingCard } from "./ranking.js";
 import { ShownVersion } from "./version.js";
 
-// A model's page, from the top. Each is given the version on screen and the view.
-const CARDS = [
-  notLiveNotice,
-  ({ model }) => headlines(model),
-  lookupCard,
-  ({ model }) => metricCards(model),
-  comparisonCard,
-  versionsCard,
-  originCard,
+// The tabs of a model's page, and their cards. Each card is given the version on screen and the view.
+const TABS = [
+  {
+    name: null,
+    title: "Overview",
+    cards: [
+      heldBackNotice,
+      ({ model }) => model.warnings.map((warning) => el("p", { class: "notice warn" }, warning)),
+      ({ model }) => headlines(model),
+      lookupCard,
+      ({ model }) => metricCards(model),
+      ({ model }) => periodsCard(model),
+      ({ model }) => importanceCard(model),
+      comparisonCard,
+      versionsCard,
+      originCard,
+    ],
+  },
+  { name: "ranking", title: "Who to act on", cards: [(shown, view) => view.query.has("node") && lookupCard(shown, view), rankingCard] },
+  { name: "cutoff", title: "Where to cut", cards: [cutoffCards], task: "classification" },
+  { name: "changes", title: "What changed", cards: [changesCards, versionsCard] },
 ];
+
+// The lists in a model's training that are of candidates, tried on the validation split.
+const SEARCHES = ["tried", "l2_search", "word_search"];
 
 const QUALITY = [
   { title: "Validation", kind: "number wide", cell: (model) => headline(model, "val") },
@@ -55,13 +74,29 @@ export async function modelPage(view) {
   const { model } = shown;
   const graph = link(`graph ${model.graph}, version ${model.graph_version}`, ["graphs", model.graph], { version: model.graph_version });
   const outage = el("div");
+  const tabs = TABS.filter(({ task }) => !task || task === model.task);
+  const tab = tabs.find(({ name }) => name === view.query.get("tab")) ?? tabs[0];
   shown.follow(outage);
   return [
     heading(model.name, [shown.label(), ` · ${model.type}, ${model.task} · on `, graph],
       jobButton("Add a day's changes", shown.updateJob()), jobButton("Apply to new data", shown.job("apply")), jobButton("Train", shown.trainingJob())),
     outage, damageNotices(model.damage),
-    await Promise.all(CARDS.map((make) => make(shown, view))),
+    el("nav", { class: "tabs", "aria-label": "Views of the model" }, tabs.map((one) =>
+      el("a", { href: shown.route({ tab: one.name }), "aria-current": one === tab && "page" }, one.title))),
+    notLiveNotice(shown),
+    await Promise.all(tab.cards.map((make) => make(shown, view))),
   ];
+}
+
+/** Of the version on screen, or else of the newest, unless that has since been promoted. */
+function heldBackNotice(shown) {
+  const { model } = shown;
+  const held = [model, model.versions.reduce((a, b) => (b.version > a.version ? b : a), model)]
+    .find(({ held_back: failed, version }) => failed && version > model.live);
+  if (!held) return null;
+  const notice = gateNotice(held);
+  notice.append(el("a", { href: shown.route({ tab: "changes", against: held === model ? null : held.version }) }, "See the differences"));
+  return notice;
 }
 
 function notLiveNotice(shown) {
@@ -77,9 +112,8 @@ function originCard({ model }) {
     folded(part, facts(plainEntries(record)), Object.entries(record).map(search))));
 }
 
-/** A list of records in a model's training is of candidates, tried on the validation split. */
 function search([key, tried]) {
-  if (!Array.isArray(tried) || typeof tried[0] !== "object") return null;
+  if (!SEARCHES.includes(key) || !tried.length) return null;
   const rows = tried.map((one) => new Map(plainEntries(one)));
   const names = [...new Set(rows.flatMap((row) => [...row.keys()]))];
   const columns = names.map((name) => ({ title: name, kind: "whole", cell: (row) => row.get(name) }));
@@ -128,6 +162,6 @@ function versionsCard(shown) {
     { title: "Type", kind: "whole wide", cell: (one) => one.type },
     { title: "Graph version", kind: "number wide", cell: (one) => one.graph_version },
     ...QUALITY,
-    { title: "Served", kind: "number", cell: (one) => (one.version === live ? badge("live") : makeLive(one)) },
+    { title: "Served", kind: "number", cell: (one) => (one.version === live ? badge("live") : [one.held_back && badge("held back", "warn wide"), " ", makeLive(one)]) },
   ], versions.toSorted((a, b) => b.version - a.version)));
 }

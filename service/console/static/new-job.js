@@ -2,19 +2,19 @@
 
 import { access } from "./access.js";
 import { get, openApi } from "./api.js";
-import { card, el, failure, field, fill, folded, guarded, heading, muted } from "./dom.js";
+import { card, el, failure, field, fill, folded, guarded, heading, muted, route } from "./dom.js";
 import { markFields, worded } from "./faults.js";
 import { title } from "./format.js";
 import { inputMaker, namesFiles } from "./inputs.js";
-import { bodyOf, optionMaker } from "./options.js";
+import { bodyOf, optionMaker, valueAt } from "./options.js";
 import { jobKinds } from "./schema.js";
 import { sendJob } from "./sending.js";
 
 // The options that stand in the open, in this order. The rest are folded away.
-const FIRST = ["version", "label_column", "task", "type", "models", "repeats", "hops", "max_hops", "group_column"];
+const FIRST = ["version", "label_column", "task", "type", "models", "repeats", "hops", "max_hops", "group_column", "threshold"];
 const GROUPS = new Map([["graph", "Reading"], ["", "Job"]]);
 
-export async function newJob({ query, signal }) {
+export async function newJob({ query, signal, refresh }) {
   const { write, reason } = await access(signal);
   if (!write) return [heading("New job"), el("p", { class: "notice" }, reason)];
   const [api, { graphs }, { models }] = await Promise.all([
@@ -31,7 +31,7 @@ export async function newJob({ query, signal }) {
   });
   const known = new Set([...graphs, ...models].map((stored) => stored.name));
   const [kindField, nameField] = [field("Job", kind, " "), field("Name", name, " ")];
-  const [optionsOf, inputOf, live] = [optionMaker(api, given), inputMaker(), liveQuestion(given.live)];
+  const [optionsOf, inputOf, live] = [optionMaker(api, given), inputMaker(startFrom), liveQuestion(given.live)];
   const [rest, outlet] = [el("div"), el("div")];
   let input, options, publishes;
 
@@ -51,6 +51,15 @@ export async function newJob({ query, signal }) {
     input = all.some(namesFiles) ? inputOf(all.filter(namesFiles)) : null;
     fill(rest, input?.node, options.length > 0 && optionCard(options));
     askWhetherLive();
+  }
+
+  /** Opens the form again with a suggested config, in place of what an earlier one filled in. */
+  function startFrom(config, earlier) {
+    const kept = filledIn().map(({ path, read }) => [path, read()])
+      .filter(([path, value]) => JSON.stringify(value) !== JSON.stringify(valueAt(earlier, path)) && (path !== "live" || live.isAnswered()));
+    const suggested = Object.entries(config).flatMap(([group, some]) => Object.entries(some).map(([key, value]) => [`${group}.${key}`, value]));
+    history.replaceState(null, "", route(["new"], { body: JSON.stringify(bodyOf([...kept, ...suggested])) }));
+    refresh();
   }
 
   function askWhetherLive() {
@@ -92,7 +101,7 @@ function liveQuestion(given) {
     node.hidden = choice.disabled = !publishes || (!model && given == null);
     fill(situation, model?.live && `Version ${model.live} of ${model.name} is being served.`);
   }
-  return { path: "live", input: yes, node, show, read: () => (choice.disabled ? undefined : yes.checked) };
+  return { path: "live", input: yes, node, show, isAnswered: () => yes.checked || no.checked, read: () => (choice.disabled ? undefined : yes.checked) };
 }
 
 function optionCard(options) {

@@ -45,7 +45,7 @@ export function optionMaker(api, given) {
 /** A control that gives back the very value that it was given, until it is changed. */
 function faithful(option, value) {
   const { input, read, note } = control(option, value);
-  const state = () => (input.type === "checkbox" ? input.checked : input.value);
+  const state = () => (input.type === "checkbox" ? input.checked : input.type === "fieldset" ? String(read()) : input.value);
   const first = state();
   return { input, note, read: () => (state() === first ? value : read()) };
 }
@@ -63,6 +63,7 @@ function control(option, value) {
       choices.map((choice) => el("option", { selected: choice === value }, String(choice))));
     return { input, read: () => choices[input.selectedIndex - 1] };
   }
+  if (option.items?.enum) return pickControl(option.items.enum, value);
   if (option.additionalProperties?.$ref) return jsonControl(value);
   if (types.includes("array") || types.includes("object")) return linesControl(value, types.includes("string"));
   const numeric = option.type === "integer" || option.type === "number";
@@ -78,6 +79,17 @@ function control(option, value) {
   });
   const isNumber = () => (numeric || types.includes("number")) && Number.isFinite(Number(input.value));
   return { input, read: () => (input.value === "" ? undefined : isNumber() ? Number(input.value) : input.value) };
+}
+
+/** Several of a fixed list. */
+function pickControl(choices, value = []) {
+  const boxes = choices.map((choice) => el("input", { type: "checkbox", checked: value.includes(choice) }));
+  const input = el("fieldset", { class: "choice" }, boxes.map((box, place) => el("label", null, box, choices[place])));
+  function read() {
+    const picked = choices.filter((_, place) => boxes[place].checked);
+    return picked.length ? picked : undefined;
+  }
+  return { input, read };
 }
 
 /** A list, or a mapping as lines of NAME=VALUE, which the server takes for one. */

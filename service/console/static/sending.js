@@ -15,11 +15,8 @@ const keys = new Map();
  * stands, the job's page is opened or its refusal thrown. After that, a notice says how it went.
  */
 export async function sendJob(pairs, formSignal) {
-  const notice = el("div", { class: "notice", role: "status", hidden: true });
-  const sending = new AbortController();
+  const [notice, sending] = begin();
   const { signal } = sending;
-  document.getElementById("sending").append(notice);
-  addEventListener("beforeunload", (event) => event.preventDefault(), { signal });
   try {
     for (const file of pairs.flatMap(([, value]) => value)) {
       if (file instanceof File && !addresses.has(file)) await upload(file, notice, sending);
@@ -38,6 +35,29 @@ export async function sendJob(pairs, formSignal) {
     sending.abort();
   }
   return notice.remove();
+}
+
+/** The addresses of files that are needed before their job is. */
+export async function uploadFiles(files) {
+  const [notice, sending] = begin();
+  try {
+    for (const file of files) {
+      if (!addresses.has(file)) await upload(file, notice, sending);
+    }
+  } finally {
+    notice.remove();
+    sending.abort();
+  }
+  return files.map((file) => addresses.get(file));
+}
+
+/** A notice above the views, and what ends the sending. Until then, leaving the page warns. */
+function begin() {
+  const notice = el("div", { class: "notice", role: "status", hidden: true });
+  const sending = new AbortController();
+  document.getElementById("sending").append(notice);
+  addEventListener("beforeunload", (event) => event.preventDefault(), { signal: sending.signal });
+  return [notice, sending];
 }
 
 /** The body, with each file's address in its place. Files that were not sent are left out. */

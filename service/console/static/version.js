@@ -1,7 +1,7 @@
 // The version of a model that is on screen. Whatever a page shows or does goes through this, so
 // no part of it can speak of another version.
 
-import { call, get, watch } from "./api.js";
+import { call, download, get, watch } from "./api.js";
 import { badge, route } from "./dom.js";
 
 export class ShownVersion {
@@ -33,6 +33,17 @@ export class ShownVersion {
   ask(what, query) {
     const { name, version } = this.model;
     return get(["models", name, what], { ...query, version }, this.#view.signal);
+  }
+
+  /** Saves what one of the model's routes gives for this version, in `query.format`. */
+  download(what, query) {
+    const { name, version } = this.model;
+    return download(["models", name, what], { ...query, version }, `${name}-v${version}${what === "export" ? "" : `-${what}`}.${query.format}`);
+  }
+
+  /** How two of the model's versions differ. */
+  diff(old, next) {
+    return get(["models", this.model.name, "diff"], { old, new: next }, this.#view.signal);
   }
 
   /** The address of this page with another query. It follows the live version if this one does. */

@@ -167,7 +167,8 @@ def test_a_refusal_keeps_the_form_and_a_failed_job_says_why_and_is_edited(page, 
 def test_a_comparison_is_started_from_a_model_and_shown_with_it(page, api, fits):
     enter(page, api, "models/demo")
     page.get_by_role("link", name="Compare models").click()
-    field(page, "Models").fill("linear\nsgc")
+    for name in ("linear", "sgc"):
+        page.get_by_role("group", name="Models").get_by_label(name, exact=True).check()
     expect(field(page, "Model")).to_have_count(0)
     fits("new-comparison")
     button(page, "Start the job").click()

@@ -70,6 +70,7 @@ def test_the_sweep_is_what_train_gives_and_nothing_is_stored(session, store):
     result = session.analyze("g", max_hops=2, self_loops="add", workers=1)
     assert {file.key for file in store.files.walk("")} == before
     assert len(result["sweep"]) == 6
+    assert result["verdict"]["text"].startswith("The graph helps: the validation accuracy is")
     for row in result["sweep"][2:5]:
         alone = session.train("g", hops=row["hops"], self_loops=row["self_loops"], workers=1)
         assert row["metrics"]["val"].items() <= alone["model"]["metrics"]["val"].items()

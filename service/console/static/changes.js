@@ -1,0 +1,111 @@
+// What changed: the version on screen beside another, why one was held back, and which to serve.
+
+import { forWriters } from "./access.js";
+import { axis, chart } from "./chart.js";
+import { badge, bar, card, el, facts, failure, field, fill, guarded, link, longTable, muted, table } from "./dom.js";
+import { count, figure, moment, percent, probability, title } from "./format.js";
+import { headline } from "./metrics.js";
+
+export function changesCards(shown, { query }) {
+  const { model } = shown;
+  const others = model.versions.filter(({ version }) => version !== model.version).sort((a, b) => b.version - a.version);
+  if (!others.length) return card("What changed", muted("This is the only version. Train, apply or update the model to make another."));
+  const likely = [Number(query.get("against")), model.live, Math.max(others[0].version, model.version), model.previous];
+  const first = likely.find((number) => others.some(({ version }) => version === number)) ?? others[0].version;
+  const choice = el("select", { onchange: show }, others.map(({ version }) =>
+    el("option", { value: version, selected: version === first }, `Version ${version}${version === model.live ? " (live)" : ""}`)));
+  const [pair, differences] = [el("div"), el("div")];
+
+  function show(event) {
+    if (event) history.replaceState(null, "", shown.route({ tab: "changes", against: choice.value }));
+    const [old, next] = [model, others[choice.selectedIndex]].sort((a, b) => a.version - b.version);
+    // A slow answer fills a box that a later choice has taken off the page.
+    const found = el("div", null, muted("Comparing…"));
+    fill(pair, [old, next].map(gateNotice), sideBySide(shown, old, next));
+    fill(differences, found);
+    shown.diff(old.version, next.version).then(diffCards, failure).then((content) => fill(found, content));
+  }
+  show();
+  return [
+    card("What changed", el("div", { class: "inline controls" }, field(`Set version ${model.version} against`, choice)), pair),
+    differences, qualityCard(model),
+  ];
+}
+
+/** The gates that a version failed, if it failed any. */
+export function gateNotice({ version, checks }) {
+  const failed = checks.filter(({ passed }) => !passed);
+  return failed.length > 0 && el("div", { class: "notice warn" }, el("strong", null, version ? `Version ${version} was held back.` : "It was held back, so nothing was published."),
+    el("ul", null, failed.map(({ name, limit, detail }) => el("li", null, `${detail} “${title(name)}” is ${limit}.`))));
+}
+
+function sideBySide(shown, ...pair) {
+  const { live, name } = shown.model;
+  const outlet = el("div");
+  const serve = ({ version }) => {
+    const verb = version < live ? "Roll back" : "Promote";
+    const onclick = guarded(outlet, () => shown.makeLive(version));
+    return forWriters(el("button", { type: "button", "aria-label": `${verb}: version ${version}`, onclick }, verb));
+  };
+  const rows = [
+    ["Served", (one) => (one.version === live ? badge("live") : serve(one))],
+    ["Made", (one) => moment(one.created)],
+    ["Model", (one) => one.type],
+    ["Weights of", (one) => `version ${one.training.weights_of ?? one.version}`],
+    ["Graph", (one) => link(`version ${one.graph_version}`, ["graphs", one.graph], { version: one.graph_version })],
+    ["Validation", (one) => headline(one, "val")],
+    ["Test", (one) => headline(one, "test")],
+    pair.some(({ threshold }) => threshold != null) && ["Threshold", ({ threshold }) => (threshold == null ? "none" : probability(threshold))],
+  ];
+  return [outlet, table("The two versions", [
+    { title: el("span", { class: "unseen" }, "Property"), kind: "muted", cell: ([property]) => property },
+    ...pair.map((one) => ({ title: link(`Version ${one.version}`, ["models", name], { version: one.version }), cell: ([, of]) => of(one) })),
+  ], rows.filter(Boolean))];
+}
+
+const fromTo = (before, after, format) => (format(before) === format(after) ? format(after) : `${format(before)} → ${format(after)}`);
+
+function diffCards({ old, new: next, nodes, edges, flips, columns, labels, scores, warnings }) {
+  const tile = (size) => [count(size.new), " ", el("small", null,
+    size.added == null ? `from ${count(size.old)}` : `${count(size.added)} added, ${count(size.removed)} removed`)];
+  const most = Math.max(0.25, ...columns.map(({ drift }) => drift));
+  return [
+    facts([["Predictions that flipped", percent(flips)], ["Nodes", tile(nodes)], ["Edges", tile(edges)]], "tiles"),
+    warnings.map((warning) => el("p", { class: "notice warn" }, warning)),
+    el("div", { class: "columns" },
+      columns.length > 0 && card("Drift by column",
+        longTable("Drift", [
+          { title: "Column", cell: ({ name }) => el("bdi", null, name), sort: ({ name }) => name },
+          { title: "", kind: "chart wide", cell: ({ drift }) => bar(drift / most) },
+          { title: "Drift", kind: "number", cell: ({ drift }) => drift.toFixed(3), sort: ({ drift }) => drift },
+          { title: "Missing", kind: "number", cell: (one) => fromTo(one.missing_before, one.missing, percent), sort: (one) => one.missing },
+        ], columns.toSorted((a, b) => b.drift - a.drift), 8),
+        muted("Drift is the population stability index. From 0.25 up, a shift is a large one.")),
+      (scores || labels.length > 0) && card("Predictions",
+        labels.length > 0 && longTable("Predicted labels", [
+          { title: "Label", cell: ({ label }) => el("bdi", null, label) },
+          { title: `Version ${old}`, kind: "number", cell: (one) => percent(one.old) },
+          { title: `Version ${next}`, kind: "number", cell: (one) => percent(one.new) },
+        ], labels, 8),
+        scores && facts([[`Mean ${scores.of}`, fromTo(scores.old.mean, scores.new.mean, figure)], ["Its drift", scores.drift.toFixed(3)]]))),
+  ];
+}
+
+/** Only the versions that were measured as this one was can stand on one axis with it. */
+function qualityCard({ versions, metric, task, positive, options }) {
+  const alike = versions.filter((one) => one.task === task && one.options.log_target === options.log_target
+    && (metric !== "pr_auc" || one.positive === positive));
+  const series = [["val", "first"], ["test", "second"]].map(([split, kind]) => ({
+    name: title(split), kind,
+    points: alike.filter((one) => one.metrics[split]?.[metric] != null).map(({ version, metrics, held_back: held }) => ({
+      x: version, y: metrics[split][metric], kind: held && "hollow",
+      note: `Version ${version}: ${figure(metrics[split][metric])}${held ? ", held back" : ""}`,
+    })),
+  })).filter(({ points }) => points.length);
+  const points = series.flatMap((one) => one.points);
+  if (new Set(points.map(({ x }) => x)).size < 2) return null;
+  const across = axis("Version", points.map(({ x }) => x), String, 1);
+  const up = axis(title(metric), points.map(({ y }) => y), (value) => value.toFixed(2), 0.01);
+  return card("Quality over versions", chart(`${title(metric)} of each version`, across, up, series),
+    points.some(({ kind }) => kind) && muted("A hollow dot is a version that was held back."));
+}
