@@ -58,7 +58,7 @@ class _JsonRequest(Request):
     async def json(self) -> Any:
         # Unlike the standard parser, this refuses NaN, lone surrogates and deep nesting.
         try:
-            return from_json(await self.body(), allow_inf_nan=False)
+            return from_json(await self.body(), allow_inf_nan=False, cache_strings="keys")
         except ValueError as error:
             raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
 

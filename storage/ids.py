@@ -1,5 +1,6 @@
 """Node ids: text, in row order, with an index that is mapped from the store as it lies."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self
@@ -58,9 +59,12 @@ class IdIndex:
 
     def find_text(self, ids: list[str]) -> NDArray[np.int32]:
         """As `find`. A lone surrogate, which JSON and a command line can carry, matches nothing."""
-        encoded = [node.encode("utf-8", "surrogatepass") for node in ids]
-        offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
-        return self._probe(np.frombuffer(b"".join(encoded), np.uint8), frozen(offsets))
+        text = "".join(ids).encode("utf-8", "surrogatepass")
+        sizes: Iterable[int] = map(len, ids)
+        if not text.isascii():
+            sizes = (len(node.encode("utf-8", "surrogatepass")) for node in ids)
+        offsets = np.fromiter(accumulate(sizes, initial=0), np.int64, len(ids) + 1)
+        return self._probe(np.frombuffer(text, np.uint8), frozen(offsets))
 
     def to_arrow(self) -> pa.Array:
         """All the ids, without a copy."""

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,14 @@ class Lookup:
         if len(rows) < _FEW_A_CHUNK * self._chunks:
             found = [self.chunk(row // height)[row % height] for row in rows]
             return np.array(found, np.float32).reshape(-1, width)
-        values = np.empty((len(rows), width), np.float32)
         blocks, offsets = np.divmod(rows, height)
         order = blocks.argsort()
-        for places in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
-            values[places] = self.chunk(int(blocks[places[0]])).take(offsets[places], 0)
+        offsets, ends = offsets[order], np.bincount(blocks).cumsum().tolist()
+        by_chunk = [
+            self.chunk(block).take(offsets[start:end], 0)
+            for block, (start, end) in enumerate(pairwise([0, *ends]))
+            if start < end
+        ]
+        values = np.empty((len(rows), width), np.float32)
+        values[order] = np.concatenate(by_chunk)
         return values
