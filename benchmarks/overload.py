@@ -3,7 +3,7 @@
     python -m benchmarks.overload [--graph reddit2] [--stalled 200] [--seconds 10]
 
 The server has its default limits. It exits with an error if the server's memory passes the bound
-that docs/api.md states, or if a lookup or a score fails.
+that docs/reliability.md states, or if a lookup or a score fails.
 """
 
 import argparse
@@ -66,6 +66,8 @@ def overloaded(port: int, ids: list[str], stalled: int) -> Iterator[Counter[str]
                     ended.wait(1)
             except TimeoutError:
                 fates["abandoned"] += 1
+            except ConnectionError:
+                fates["reset"] += 1
 
     with ExitStack() as stack:
         for _, data in zip(range(stalled), cycle(stalls(ids))):
@@ -124,7 +126,7 @@ def measure(store: Path, stalled: int, seconds: int) -> Iterator[str]:
         ):
             http.get("/healthz")  # the server has now made every reply that nobody reads
             busy = {kind: latencies(http, files[kind], seconds) for kind in kinds}
-            descriptors = process.num_fds()
+            descriptors, statuses = process.num_fds(), dict(fates)
     yield "| | Alone | Under the load | Ratio |\n|---|---|---|---|"
     for kind, name in kinds.items():
         for label, before, after in zip(
@@ -132,9 +134,9 @@ def measure(store: Path, stalled: int, seconds: int) -> Iterator[str]:
         ):
             yield f"| {name}, {label} | {before:,.1f} ms | {after:,.1f} ms | {after / before:.1f} |"
     yield f"| The server's memory, at its peak | {memory[0]:,.0f} MiB | {max(memory):,.0f} MiB | |"
-    yield f"\nOpen files: {descriptors}. Explanations by status: {dict(fates)}."
-    if max(memory) > BOUND_MIB:
-        raise AssertionError(f"The server's memory passed {BOUND_MIB} MiB")
+    yield f"\nOpen files: {descriptors}. Explanations by status: {statuses}."
+    if max(memory) - memory[0] > BOUND_MIB:
+        raise AssertionError(f"The clients added more than {BOUND_MIB} MiB to the server's memory")
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Sending a large reply no faster than its client reads, and counting it until it has gone."""
 
+import asyncio
+
 from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -20,13 +22,14 @@ class ReplyMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        client, refused = client_of(scope), False
+        client, begun, refused = client_of(scope), False, False
 
         async def send_counted(message: Message) -> None:
-            nonlocal refused
+            nonlocal begun, refused
             if refused or client.gone.done():
                 return
             if message["type"] == "http.response.start":
+                begun = True
                 try:
                     self._count(client, message)
                 except HTTPException as refusal:
@@ -40,6 +43,11 @@ class ReplyMiddleware:
 
         try:
             return await self._app(scope, receive, send_counted)
+        except asyncio.CancelledError:
+            # The server has waited as long as it will to stop, and uvicorn would answer 500.
+            if not begun:
+                await problem(503, "The server is stopping. Try again.")(scope, receive, send)
+            raise
         finally:
             self._buffers.release(client)
 

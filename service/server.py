@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 import threading
 from contextlib import closing
 from functools import partial
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _DRAIN = 5
 _TICKS_A_SECOND = 10
+_SWITCH_SECONDS = 0.0005
+"""After each system call, a lookup waits this long for a busy thread to give up the GIL."""
 
 
 class _Server(uvicorn.Server):
@@ -43,6 +46,7 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_DRAIN,
         )
         super().__init__(config)
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_A_SECOND == 0:

@@ -166,6 +166,16 @@ def test_a_client_that_stalls_is_dropped_but_one_between_requests_is_kept(folder
 
 
 @pytest.mark.slow
+def test_a_request_that_a_stopping_server_gives_up_on_is_told_to_retry(folder, sockets):
+    with Api(folder, "--no-worker") as api:
+        unfinished = send(api, sockets, request("POST", "/v1/jobs", b"{", length=9))
+        api.http.get("/healthz")
+        api.popen.terminate()
+        assert status(unfinished) == 503
+        assert b"retry-after" in read_to_end(unfinished)
+
+
+@pytest.mark.slow
 def test_a_flood_of_explanations_is_refused_leaves_scores_alone_and_ends_with_its_clients(
     tmp_path, sockets
 ):
