@@ -11,6 +11,9 @@ JOBS = {
     "train": Example(value={"kind": "train", "name": "demo", "propagation": {"hops": 3}}),
     "compare": Example(value={"kind": "compare", "name": "demo", "models": ["sgc", "ssgc"]}),
     "apply": Example(value={"kind": "apply", "name": "demo", "graph": _TABLES, "live": False}),
+    "update": Example(
+        value={"kind": "update", "name": "demo", "nodes": _TABLES["nodes"], "live": False}
+    ),
 }
 SCORES = {
     "one node": Example(
@@ -20,17 +23,18 @@ SCORES = {
         }
     )
 }
+CONFIGS = {"a folder": Example(value={"folder": "hopline-demo", "predict": "nodes"})}
 BATCHES = {"two nodes": Example(value={"nodes": ["u1", "u2"]})}
 LIVE_VERSIONS = {"the first": Example(value={"version": 1})}
 
-_PARAMETERS = {"name": "demo", "node": "u1", "filename": "edges.csv"}
+_PARAMETERS = {"name": "demo", "node": "u1", "label": "books", "filename": "edges.csv"}
 
 
 def add_parameter_examples(document: dict[str, Any]) -> None:
-    """Give one to each required parameter, which means the same on every route."""
+    """Give one to each parameter that is needed. A name means the same on every route."""
     for operations in document["paths"].values():
         for operation in operations.values():
             for parameter in operation.get("parameters", []):
-                if parameter["required"] and (value := _PARAMETERS.get(parameter["name"])):
+                if value := _PARAMETERS.get(parameter["name"]):
                     many = parameter["schema"].get("type") == "array"
                     parameter["example"] = [value] if many else value

@@ -13,6 +13,7 @@ from hopline.storage import upkeep
 from hopline.storage.comparisons import load_comparison
 from hopline.storage.damage import Damage
 from hopline.storage.files import Files
+from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
 from hopline.storage.patched_graphs import open_graph
@@ -60,7 +61,7 @@ def get_features(
 ) -> Response:
     """Propagated features of some nodes, from the newest feature set or from that of `key`."""
     backend.check_batch(len(node))
-    graph = backend.store.graph(name, version)
+    graph = choose_graph(backend.store, name, version).graph  # the one that `propagate` takes
     sets = backend.store.feature_sets.of_graph(graph)
     if not (sets := [found for found in sets if key in (None, found.manifest.key)]):
         raise NotFoundError(

@@ -24,7 +24,7 @@ def example_requests(document, job):
         for method, operation in operations.items():
             given = {"path": {"id": job}, "query": {}}
             for parameter in operation.get("parameters", []):
-                if parameter["required"] and parameter["name"] != "id":
+                if "example" in parameter:
                     given[parameter["in"]][parameter["name"]] = parameter["example"]
             request = {"method": method, "url": path.format(**given["path"])}
             request["params"] = given["query"]
