@@ -4,7 +4,6 @@ import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -42,7 +41,7 @@ class Problem(BaseModel):
     status: int
     detail: str
     fields: list[str] | None = None
-    """For a job that is refused, the fields of its body that are at fault."""
+    """For a job or a config that is refused, the fields of its body that are at fault."""
 
 
 def problem(
@@ -65,11 +64,11 @@ def add_error_handlers(app: FastAPI) -> None:
         app.add_exception_handler(kind, _answer)
 
 
-def _refusal(request: Request, status: int, detail: str, fields: list[str], body: Any) -> Response:
-    """That of a job speaks of its body, as the failure of a job does."""
-    if request.url.path != "/v1/jobs" or not isinstance(body, dict) or status >= 500:
+def _refusal(status: int, detail: str, fields: list[str], wording: Wording | None) -> Response:
+    """A route that reads files leaves its `wording` in the request's state."""
+    if wording is None or status >= 500:
         return problem(status, detail)
-    found = Wording(body, request.app.state.backend.sandbox).reword(detail)
+    found = wording.reword(detail)
     return problem(status, found.detail, fields=found.fields or fields)
 
 
@@ -81,7 +80,9 @@ async def _answer(request: Request, error: Exception) -> Response:
         # A job's fault is located by "body", the job's kind, and then the field.
         paths = ([step for step in fault["loc"][2:] if isinstance(step, str)] for fault in faults)
         fields = [".".join(path) for path in paths if path]
-        return _refusal(request, 422, " ".join(map(describe_fault, faults)), fields, error.body)
+        is_job = request.url.path == "/v1/jobs" and isinstance(error.body, dict)
+        wording = Wording(error.body, request.app.state.backend.sandbox) if is_job else None
+        return _refusal(422, " ".join(map(describe_fault, faults)), fields, wording)
     if isinstance(error, ClientDisconnect):
         return problem(400, "The client hung up before it was answered.")
     if isinstance(error, BusyError):
@@ -90,7 +91,7 @@ async def _answer(request: Request, error: Exception) -> Response:
         if isinstance(error, kind):
             if status >= 500:
                 log.error("%s", error)
-            return _refusal(request, status, str(error), [], getattr(request.state, "job", None))
+            return _refusal(status, str(error), [], getattr(request.state, "wording", None))
     if isinstance(error, OSError):
         log.error("%s", error)
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

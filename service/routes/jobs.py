@@ -21,6 +21,7 @@ from hopline.service.streams import HeldStream
 from hopline.specs.base import Name
 from hopline.specs.requests import Request as JobRequest
 from hopline.storage.jobs import UNFINISHED, Job, State
+from hopline.workers.jobs.wording import Wording
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
@@ -44,7 +45,8 @@ async def submit_job(
     """Queue a job. Sent again with the same `Idempotency-Key`, it gives the same job."""
     backend = backend_of(request)
     # Options that were not given stay so, since a model type has its own defaults for them.
-    request.state.job = body = wanted.model_dump(mode="json", exclude_unset=True)
+    body = wanted.model_dump(mode="json", exclude_unset=True)
+    request.state.wording = Wording(body, backend.sandbox)
 
     def submit() -> Job:
         if earlier := backend.queue.replay(body, idempotency_key):

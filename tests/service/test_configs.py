@@ -46,3 +46,15 @@ def test_nothing_outside_the_data_root_is_read(client, shop, tmp_path, refusal):
 def test_it_takes_a_folder_or_uploads(client, refusal):
     assert "either a folder" in refusal(client.post("/v1/configs", json={}), 422)
     assert "no file" in refusal(client.post("/v1/configs", json={"folder": "nope"}), 422)
+
+
+def test_a_bad_table_is_called_by_its_own_name_and_no_path_of_the_server(client, shop, tmp_path):
+    bad = b"id,x\n1,\xff\xfe\n"
+    address = client.post("/v1/uploads?filename=订单.csv", content=bad).json()["address"]
+    refused = client.post("/v1/configs", json={"uploads": [address]}).json()
+    assert refused["detail"].startswith("订单.csv is not UTF-8")
+    assert refused["fields"] == ["uploads", "encoding"]
+    (shop / "orders.csv").write_bytes(bad)
+    found = client.post("/v1/configs", json={"folder": "shop"}).text
+    assert "shop/orders.csv is not UTF-8" in found
+    assert str(tmp_path) not in found

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from hopline.errors import InputError
+from hopline.specs.base import Spec
 from hopline.specs.request import BaseRequest, option_name
 from hopline.specs.requests import Request, RunRequest
 from hopline.storage.uploads import SCHEME, own_name, upload_key
@@ -32,9 +32,11 @@ class Reworded(NamedTuple):
 class Wording:
     body: dict[str, Any]
     sandbox: InputSandbox
+    spec: type[Spec] | None = None
+    """That of a body that is not a job's."""
 
     def reword(self, message: str) -> Reworded:
-        own, fields = _fields_by_flag(str(self.body.get("kind"))), []
+        own, fields = _fields_by_flag(self.spec or _request_of(str(self.body.get("kind")))), []
         files = {path: named for path, named in self._files().items() if path in message}
         paths = "|".join(map(re.escape, sorted(files, key=len, reverse=True))) or _NOTHING
 
@@ -49,7 +51,7 @@ class Wording:
                 return re.sub(paths, file, found[0])
             fields.append(own.get(flag, ""))
             # A remedy may lie in an earlier command, as when training suggests another --scale.
-            if field := own.get(flag) or _fields_by_flag("run").get(flag):
+            if field := own.get(flag) or _fields_by_flag(RunRequest).get(flag):
                 return f"`{field}`"
             return f"the server's --{flag}" if flag in _SERVER_FLAGS else found[0]
 
@@ -83,14 +85,13 @@ def _texts(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
         yield field, value
 
 
-@cache
-def _kinds() -> dict[str, type[BaseRequest]]:
-    return {kind.model_fields["kind"].default: kind for kind in get_args(get_args(Request)[0])}
+def _request_of(kind: str) -> type[BaseRequest]:
+    requests = get_args(get_args(Request)[0])
+    return next((one for one in requests if one.model_fields["kind"].default == kind), RunRequest)
 
 
-def _fields_by_flag(kind: str) -> dict[str, str]:
-    request = _kinds().get(kind, RunRequest)
-    fields = {option_name(request, field): field for field in request.model_fields}
-    for group, spec in request.groups().items():
+def _fields_by_flag(body: type[Spec]) -> dict[str, str]:
+    fields = {option_name(body, field): field for field in body.model_fields}
+    for group, spec in (body.groups() if issubclass(body, BaseRequest) else {}).items():
         fields |= {option_name(spec, field): f"{group}.{field}" for field in spec.model_fields}
     return {option.replace("_", "-"): field for option, field in fields.items()}

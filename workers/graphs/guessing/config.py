@@ -21,8 +21,13 @@ Doubt = dict[str, Any]
 Respell = Callable[[str], str]
 
 
-def guess_config(spec: InitSpec, locate: Respell = str, show: Respell = str) -> dict[str, Any]:
-    """`locate` gives the address at which a path is read, and `show` how the config writes it."""
+def guess_config(
+    spec: InitSpec, locate: Respell = str, show: Respell = str, reword: Respell = str
+) -> dict[str, Any]:
+    """`locate` gives the address at which a path is read, and `show` how the config writes it.
+
+    `reword` is given the reason why a table is left out.
+    """
     paths = tables_in(spec.folder, locate(spec.folder)) if spec.folder else tables_of(spec.uploads)
     if spec.predict and not find_name([*paths], spec.predict):
         hint = did_you_mean(spec.predict, paths)
@@ -38,7 +43,7 @@ def guess_config(spec: InitSpec, locate: Respell = str, show: Respell = str) -> 
             except InputError as error:
                 if name == named or not spec.folder:
                     raise
-                doubts.append(_doubt(None, "tables", f"{name!r} is left out. {error}"))
+                doubts.append(_doubt(None, "tables", f"{name!r} is left out. {reword(str(error))}"))
         predict = named or _guess_predicted(tables, spec.label_column, doubts)
         task = _guess_roles(tables, predict, spec.label_column)
     ordered = sorted(tables.values(), key=lambda table: table.name != predict)
