@@ -56,7 +56,8 @@ def run(folder: Path, regression: bool, labels: bool) -> dict[str, float]:
     head.fit(
         x[train],
         y[train],
-        eval_set=[(x[val], y[val])],
+        eval_X=x[val],
+        eval_y=y[val],
         callbacks=[lightgbm.early_stopping(50, verbose=False)],
     )
     if regression:

@@ -1,8 +1,9 @@
 """The features that one training has computed, so that it computes none of them twice."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
@@ -14,12 +15,20 @@ from hopline.workers.propagate.stage import effective, features_of
 from hopline.workers.runtime.context import Context
 
 
+class _Name(NamedTuple):
+    graph: str
+    propagation: str
+    labelled: bool
+    pooling: str | None = None
+
+
 class FeatureCache:
     """What the store has is read from there. The rest lies under `scratch`."""
 
     def __init__(self, scratch: str) -> None:
         self._keys = (f"{scratch}/{number}" for number in count())
-        self._arrays: dict[Hashable, Array] = {}
+        self._found: dict[_Name, tuple[Array, str]] = {}
+        """Each array, and the prefix that it was given."""
 
     def features(
         self,
@@ -37,11 +46,20 @@ class FeatureCache:
         if not (groups := graph.groups()):
             return values
         how = config.spec.pooling or "mean"
-        return self._once((values.key, how), partial(pool, context, values, groups, parts, how))
+        name = _name(graph, config.propagation, config.spec.label_features)._replace(pooling=how)
+        return self._once(name, partial(pool, context, values, groups, parts, how))
 
     def find(self, graph: Graph, config: TrainingConfig) -> Array | None:
         """The values of `config`'s feature set, if they have been computed."""
-        return self._arrays.get(_name(graph, config.propagation, config.spec.label_features))
+        found = self._found.get(_name(graph, config.propagation, config.spec.label_features))
+        return found[0] if found else None
+
+    def keep_only(self, graph: Graph, configs: list[TrainingConfig]) -> None:
+        """Free the disk of what none of these reads, on `graph` or on a subgraph of it."""
+        kept = [_name(graph, one.propagation, one.spec.label_features) for one in configs]
+        for name in list(self._found):
+            if name._replace(graph=graph.manifest.data, pooling=None) not in kept:
+                graph.files.remove(self._found.pop(name)[1])
 
     def _propagated(
         self, context: Context, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None
@@ -52,11 +70,12 @@ class FeatureCache:
 
         return self._once(_name(graph, spec, labels is not None), compute)
 
-    def _once(self, name: Hashable, compute: Callable[[str], Array]) -> Array:
-        if name not in self._arrays:
-            self._arrays[name] = compute(next(self._keys))
-        return self._arrays[name]
+    def _once(self, name: _Name, compute: Callable[[str], Array]) -> Array:
+        if name not in self._found:
+            key = next(self._keys)
+            self._found[name] = compute(key), key
+        return self._found[name][0]
 
 
-def _name(graph: Graph, spec: PropagationSpec, labelled: bool) -> Hashable:
-    return graph.manifest.data, effective(spec, graph.manifest).model_dump_json(), labelled
+def _name(graph: Graph, spec: PropagationSpec, labelled: bool) -> _Name:
+    return _Name(graph.manifest.data, effective(spec, graph.manifest).model_dump_json(), labelled)

@@ -8,6 +8,8 @@ import pytest
 
 import hopline
 from hopline.cli.describe import describe_result
+from hopline.workers.models.auto import selection
+from hopline.workers.models.auto.candidates import CANDIDATES, SGC, TREES, Candidate
 from hopline.workers.models.stored_head import Head
 from hopline.workers.propagate.edge_list import EdgeListPropagator
 from tests import oracle
@@ -178,3 +180,45 @@ def test_under_label_features_each_candidate_is_tried_once_with_them(session):
     tried = result["model"]["training"]["tried"]
     assert all(one["label_features"] for one in tried)
     assert len({str(sorted(one.items())) for one in tried}) == len(tried)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"group_column": "pair", "inductive": True},
+        {"task": "multilabel", "directed": True, "direction": "both"},
+    ],
+    ids=["groups", "labels"],
+)
+def test_an_average_of_every_candidate_is_applied_updated_and_scored(session, monkeypatch, options):
+    candidates = [
+        SGC,
+        TREES.having(label_features=True, epochs=20).after(),
+        Candidate("sign", {"hops": 1}),
+    ]
+    monkeypatch.setitem(CANDIDATES, "tables", lambda graph: candidates)
+    monkeypatch.setattr(selection, "keep", lambda judged, *_: dict.fromkeys(judged, 1 / 3))
+    (nodes, edges), grouped = regions(400), "group_column" in options
+    nodes["label"] = np.where(nodes["label"] > 51, "high", "low")
+    if grouped:
+        nodes["pair"] = nodes["id"] // 2
+        nodes[["label", "split"]] = nodes.groupby("pair")[["label", "split"]].transform("first")
+    else:
+        nodes["label"] += np.where(nodes["a"] > 0, "|up", "")
+    new, joins = nodes[-4:].drop(columns=["label", "split"]), edges.max(axis=1) >= 396
+    session.run("g", nodes=nodes[:-4], edges=edges[~joins], model="auto", workers=1, **options)
+    found = session.explain("g", "7", label="high", top=0)
+    total = found["bias"] + sum(entry["contribution"] for entry in found["nodes"])
+    assert total == pytest.approx(found["logit"], abs=1e-4)
+
+    def high(answer):
+        return [one["probabilities"]["high"] for one in answer["predictions"]]
+
+    scored = session.score("g", nodes=new.to_dict("records"), edges=edges[joins].to_dict("records"))
+    ids = [one["node"] for one in scored["predictions"]]
+    session.update("g", nodes=new, edges=edges[joins])
+    np.testing.assert_allclose(high(scored), high(session.predict("g", ids)), atol=1e-4)
+    session.apply("g", nodes=nodes, edges=edges)
+    np.testing.assert_allclose(high(scored), high(session.predict("g", ids)), atol=1e-4)
+    assert session.verify()["ok"]

@@ -102,9 +102,11 @@ class _Search:
         kept = sorted(map(trials.__getitem__, shares), key=lambda t: -t.config.spec.label_features)
         for trial in kept:
             trial.record["share"] = shares[trial.judged]
+        graph = self._learner.whole.graph
+        self._learner.cache.keep_only(graph, [trial.config for trial in kept])
         if len(kept) == 1:
             return kept[0].config, kept[0].fit
-        manifest, members = self._learner.whole.graph.manifest, []
+        manifest, members = graph.manifest, []
         for place, trial in enumerate(kept):
             config = replace(
                 trial.config, propagation=effective(trial.config.propagation, manifest)
