@@ -97,6 +97,7 @@ def test_the_demos_warehouse_is_guessed_as_its_own_config_has_it(session, tmp_pa
     assert structure(guessed) == expected
 
 
+@pytest.mark.slow
 def test_every_link_and_time_of_formula_one_is_found(session, data):
     guessed = session.init(data / "f1", "questions")["config"]
     assert structure(guessed) == structure(tomllib.loads((data / "f1/hopline.toml").read_text()))

@@ -51,6 +51,7 @@ def test_vectors_of_fractions_are_no_sets():
         sets(["[0.9, 0.1]", "[0.2, 0.8]"])
 
 
+@pytest.mark.slow
 def test_a_model_of_bit_vectors_predicts_their_places(session):
     bits = np.random.default_rng(0).integers(2, size=(80, 3))
     session.run("m", nodes=labelled([*bits], x=[*bits * 1.0]), edges=NO_EDGES, task="multilabel")
@@ -99,6 +100,12 @@ def test_masks_are_the_split(load, refusal):
     assert graph.split == [1, 2, 3, 0] and [*graph.types.values()] == ["random"]
     assert "one split" in refusal(text + "e,1,0,1\n")
     assert load("id,is_test\na,1\nb,0\n").types == {"is_test": "number"}
+
+
+def test_a_model_that_had_masks_as_features_keeps_them(load):
+    text = "id,train_mask,test_mask\na,1,0\nb,0,1\n"
+    old = load(text, column=dict.fromkeys(["train_mask", "test_mask"], "number"))
+    assert load(text, like=old.graph.manifest).x.tolist() == [[1, 0], [0, 1]]
 
 
 def test_linked_tables_and_documents_take_masks_and_count_short_rows(session, write):

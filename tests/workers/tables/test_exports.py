@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from hopline.workers.tables.encoders.categories import TagsEncoder
+from hopline.workers.tables.encoders.numbers import NumberEncoder
 from hopline.workers.tables.formats import parquet
 from hopline.workers.tables.formats.names import MAX_COLUMNS
 
@@ -87,6 +89,21 @@ def test_a_category_in_another_spelling_is_the_same(load):
         }
 
 
+def test_the_encoders_of_the_first_release_read_as_they_did():
+    def encoded(kind, fields, values):
+        encoder = kind.model_validate({"column": "x"} | fields)
+        encoder.encode(pa.array(values), out := np.empty((1, encoder.width), np.float32))
+        return out[0].tolist()
+
+    assert encoded(TagsEncoder, {"values": ["a", "a,b", "b"]}, ["a,b"]) == [0, 1, 0]
+    assert encoded(NumberEncoder, {}, [timedelta(seconds=2)]) == [2_000_000]
+
+
+def test_only_tags_that_the_first_release_would_misread_raise_the_format(load):
+    assert load(column("a|b", "b|c")).format() == 1
+    assert load(column("a,b", "b,c")).format() == 2
+
+
 def test_a_stray_quote_never_swallows_a_row(load, refusal, write):
     titles = write('id\ttitle\n1\t"Best of\n2\t5 inch"\n3\tplain\n', "titles.tsv")
     assert "--quote none" in refusal(titles)
@@ -143,6 +160,7 @@ def test_spans_of_time_are_days(load, tmp_path):
     assert load({"id": [1], "x": [timedelta(hours=36)]}, scale="none").named == {"x": [1.5]}
 
 
+@pytest.mark.slow
 def test_a_delta_table_is_its_current_rows(load, refusal, tmp_path):
     from deltalake import DeltaTable, write_deltalake
 
@@ -201,6 +219,7 @@ def test_one_huge_list_is_refused_unread(load, refusal, tmp_path, monkeypatch, o
     assert load(path, ignore_column="x").nodes == 1001
 
 
+@pytest.mark.slow
 def test_json_with_too_many_keys_is_refused_in_linear_time(refusal, write, monkeypatch):
     from hopline.workers.tables.formats import records
 
