@@ -15,6 +15,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.graphs import Graph
 from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.linked.keys import find_rows
 from hopline.workers.graphs.linked.schema import TableSchema
 from hopline.workers.graphs.linked.stored import Members, Rows, StoredTables, take
 from hopline.workers.graphs.linked.values import encode_rows
@@ -205,7 +206,10 @@ class NewRowReader:
             "" if cell in (None, "") else as_id(cell, f"A {link.column} of {link.table!r}")
             for cell in cells
         ]
-        rows, table = self._ids(link.target).find_text(ids), self._schema.tables[link.target]
+        rows, table = (
+            find_rows(self._ids(link.target), from_texts(ids)),
+            self._schema.tables[link.target],
+        )
         rule = "add" if table.from_links else self.spec.of_table(link.table).unknown_nodes
         for at in np.flatnonzero(rows < 0).tolist():
             if (id := ids[at]) and id not in target.ids:

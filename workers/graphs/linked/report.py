@@ -87,6 +87,12 @@ def find_warnings(
                 "its rows count as always there, and later ones may leak. If a row comes into "
                 "being at that date, make it the table's time_column."
             )
+        if name in tables and _repeats_labels(tables[name], tables[schema.predict]):
+            yield (
+                f"The table {name!r} has the columns of {schema.predict!r}, and its labels are a "
+                "feature, so a row may see its own. Leave that column out with ignore_column, or "
+                "time those rows by when their labels became known."
+            )
         if name in tables and tables[name].extra:
             extra = list_names(tables[name].extra)
             yield f"Ignored in {name!r}, as the model was trained without them: {extra}."
@@ -102,6 +108,11 @@ def find_warnings(
             yield f"The link {quote(link.column)} of {link.table!r} is empty in every row."
     for name in sorted(schema.tables.keys() - _connected(schema)):
         yield f"No chain of links joins the table {name!r} to {schema.predict!r}, so it is unused."
+
+
+def _repeats_labels(table: LinkedTable, predicted: LinkedTable) -> bool:
+    alike = table.table.names == predicted.table.names and table.time in (None, predicted.time)
+    return alike and predicted.label in table.features
 
 
 def _connected(schema: Schema) -> set[str]:
