@@ -21,6 +21,7 @@ def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:
 
 def _name(tried: Result) -> str:
     options = [text.format(tried[name]) for name, text in _OPTIONS.items() if name in tried]
+    options += [f"windows {' '.join(tried['window'])}"] if "window" in tried else []
     return ", ".join([f"{tried['type']:<7}{tried['filter']:<11}hops {tried['hops']}", *options])
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from hopline.storage.graphs import Graph
+from hopline.workers.propagate.linked.windows import suited_windows
 from hopline.workers.tables.encoders.fitted import Encoders
 
 _TABLE_COLUMNS = {"number", "date", "category"}
@@ -121,14 +122,20 @@ def _for_an_edge_list(graph: Graph) -> list[Candidate]:
     return _on_a_table() if graph.manifest.features <= most else _on_words_or_vectors()
 
 
+def _windowed(trees: Candidate, windows: list[str]) -> Candidate:
+    return replace(trees.having(leaves=6), propagation={**trees.propagation, "window": windows})
+
+
 def _for_linked_tables(graph: Graph) -> list[Candidate]:
-    """All read statistics, so that there is one feature set for each number of hops."""
+    """All read statistics, so that they share few feature sets."""
     timed = graph.manifest.report["timed"]
     linear, trees = (Candidate(name, _STATISTICS | {"hops": 1}) for name in ("sgc", "trees"))
+    windows = suited_windows(graph)
     return [
         linear.always(),
         trees.always(),
         TREES.always(),
+        *(_windowed(one, windows) for one in (TREES, trees) if windows),
         LINEAR_ON_STATISTICS,
         *([] if timed else [_labelled(linear).after(), _labelled(trees).after()]),
         *_other_trees(TREES),

@@ -47,6 +47,8 @@ def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
     search, graph = _Search(learner, asked), learner.whole.graph
     candidates = CANDIDATES[graph.manifest.kind](graph)
+    if asked.propagation.window:
+        candidates = [one for one in candidates if "window" not in one.propagation]
     if asked.spec.label_features:
         candidates = all_labelled(candidates)
     records = [search.consider(one) for one in candidates]
@@ -120,7 +122,7 @@ class _Search:
         kind = self._learner.whole.graph.manifest.kind
         defaults = get_model_type(candidate.type, kind).propagation_defaults
         options = {**defaults, **candidate.propagation}
-        return PropagationSpec(**options).model_dump(include={"filter", "hops"})
+        return PropagationSpec(**options).model_dump(include={"filter", "hops", "window"})
 
     def _config(self, candidate: Candidate) -> TrainingConfig:
         """The user's options, such as --direction and --l2, hold wherever they have a use."""
