@@ -69,7 +69,7 @@ def _run(arguments: Namespace) -> Result:
         files = _save_tables(WAREHOUSE, demo_warehouse.warehouse_tables())
         files["config"] = _save(WAREHOUSE / "hopline.toml", demo_warehouse.CONFIG)
         name, inputs, node = "churn", {"config": files["config"]}, "k1"
-        commands = ["top churn --count 5", "explain churn k1"]
+        commands = ["top churn --unlabelled --count 5", "explain churn k1"]
     else:
         files = inputs = _save_tables(FOLDER, demo_tables())
         name, node = "demo", "u1"

@@ -50,7 +50,7 @@ def warehouse_tables(customers: int = 1500) -> dict[str, Rows]:
         "orders": [["id", "customer", "placed_at", "amount"]],
         "tickets": [["customer", "agent", "opened_at", "stars"]],
     }
-    agents = max(customers // 4, 20)
+    agents, staying = max(customers // 4, 20), []
     for number in range(customers):
         customer, joined = f"c{number}", rng.randrange(-200, 120)
         tables["customers"].append(
@@ -76,6 +76,10 @@ def warehouse_tables(customers: int = 1500) -> dict[str, Rows]:
             if day < leaves and rng.random() < 0.5:
                 label = "leaves" if leaves <= day + 30 else "stays"
                 tables["checks"].append([f"k{len(tables['checks'])}", customer, _day(day), label])
+        if leaves > DAYS:
+            staying.append(customer)
+    for customer in staying:  # today's questions, which have no answer yet
+        tables["checks"].append([f"k{len(tables['checks'])}", customer, _day(DAYS), None])
     return tables
 
 
