@@ -96,7 +96,7 @@ class ModelSpec(Spec):
     @classmethod
     def _class_as_text(cls, given: Any) -> Any:
         """Classes are text, so 1 and True are spelt as a table's labels are."""
-        return str(given).lower() if isinstance(given, int) else given
+        return str(given).lower() if isinstance(given, int | float) else given
 
     @field_validator("threshold")
     @classmethod

@@ -66,12 +66,14 @@ def _verdict(sweep: list[dict[str, Any]], metric: str | None) -> str:
         return f"With no graph, the validation {metric} is {alone['score']:.3f}. No hop was tried."
     best = max(hopped, key=lambda row: row["metrics"]["val"]["score"])
     score, hops = best["metrics"]["val"]["score"], best["hops"]
-    if score > alone["intervals"].get(metric, [alone["score"]])[-1]:
-        finding = "The graph helps"
-    elif score > alone["score"]:
-        finding = "The graph helps by no more than noise"
-    else:
+    if score <= alone["score"]:
         finding = "Smoothing over the graph doesn't help"
+    elif metric not in alone["intervals"]:
+        finding = "The graph may help"
+    elif score > alone["intervals"][metric][1]:
+        finding = "The graph helps"
+    else:
+        finding = "The graph helps by no more than noise"
     steps = "1 hop" if hops == 1 else f"{hops} hops"
     loops = " and no self-loops" if best["self_loops"] == "none" else ""
     return (

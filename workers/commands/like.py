@@ -8,6 +8,7 @@ from hopline.specs.requests import TrainRequest
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.decoders import positive_class
 from hopline.workers.models.registry import MODEL_TYPES, stored_config, type_options
+from hopline.workers.models.tasks import TASKS
 
 Options = dict[str, Any]
 
@@ -19,8 +20,10 @@ def options_like(request: TrainRequest, model: ModelManifest) -> TrainRequest:
     if given.get("type", model.type) != model.type:
         unused = type_options() - MODEL_TYPES[given["type"]].defaults.keys()
         options = {name: value for name, value in options.items() if name not in unused}
-    # The default follows from the training labels, and must not flip when those change.
-    if given.get("task", model.task) == model.task and (positive := positive_class(model)):
+    if (task := given.get("task", model.task)) != model.task:
+        unused = set(TASKS[model.task].options - TASKS[task].options)
+        options = {name: value for name, value in options.items() if name not in unused}
+    elif positive := positive_class(model):  # its default would flip if it stopped being rare
         options["positive"] = positive
     propagation = requested["propagation"] | request.propagation.model_dump(exclude_unset=True)
     groups = {

@@ -53,9 +53,11 @@ def _against_live(request: PublishingRequest, diff: dict[str, Any]) -> Iterator[
 
 def _score(new: ModelManifest, limit: float) -> Check:
     """A version that can't be measured fails, since lost labels are a broken feed too."""
-    score = new.metrics.get("val", {}).get("score")
-    detail = "There is no score, as no validation node has a label."
-    if score is not None:
+    val = new.metrics.get("val", {})
+    score, detail = val.get(new.metric), "There is no score, as no validation node has a label."
+    if val and score is None:
+        detail = f"There is no {new.metric}, as all validation labels, or none, are positive."
+    elif score is not None:
         detail = f"The {new.metric} on the validation split is {score:.4f}."
     passed = score is not None and score >= limit
     return Check(name="min_score", value=score, limit=limit, passed=passed, detail=detail)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.tables.bad_values import quote
 
 
 def with_warnings(manifest: ModelManifest) -> ModelManifest:
@@ -15,6 +16,14 @@ def _against_a_constant(manifest: ModelManifest) -> Iterator[str]:
     """A figure beats that of a constant answer only if its whole 95% interval does."""
     if not (val := manifest.metrics.get("val")):
         return
+    if manifest.metric not in val:
+        yield (
+            f"All of the validation examples, or none, are {quote(manifest.positive or '')}, so "
+            f"they have no {manifest.metric}, and their score is the accuracy. Check the split."
+        )
+        return
+    if manifest.task == "multilabel" and "threshold" in manifest.options:
+        return  # the user has given micro-F1 up, for precision or recall
     remedy = "Check the labels and the columns" + (
         "." if manifest.type == "auto" else ", or try --model auto."
     )

@@ -8,7 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 import hopline
 from hopline.cli.describe import describe_result
+from hopline.specs.model import ModelSpec
 from hopline.storage.store import Store
+from hopline.workers.models.tasks.positive import PositiveClass
 from tests.accounts import NODES, accounts
 
 TABLES = accounts()
@@ -109,6 +111,7 @@ def test_diff_counts_the_labels_that_a_threshold_changes(session, train):
     assert found["scores"]["of"] == "probability of fraud"
 
 
+@pytest.mark.slow
 def test_apply_and_like_keep_the_class_when_it_stops_being_rare(tmp_path):
     session = hopline.open(tmp_path)
     first = session.run("m", **TABLES, threshold="f1", workers=1)["model"]
@@ -131,6 +134,7 @@ def test_the_l2_goes_by_the_metric(train, metric):
     assert kept["score"] == max(one["score"] for one in tried)
 
 
+@pytest.mark.slow
 def test_trees_keep_the_round_that_is_best_by_the_metric(train):
     options = {"model": "trees", "epochs": 60, "patience": 60, "learning_rate": 0.3}
     by_loss, by_metric = (
@@ -157,6 +161,7 @@ def test_refit_learns_from_every_label_and_reports_the_first_fit(train, folder):
     np.testing.assert_allclose(rows.probability_fraud, wanted, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["correct_and_smooth", "inductive"])
 def test_a_refitted_model_applies_to_its_own_graph_unchanged(session, train, folder, option):
     _, rows = train(option, refit=True, hops=1, **{option: True})
@@ -182,6 +187,29 @@ def test_what_makes_no_sense_is_refused(session, options, reason):
         session.train("g", **options)
 
 
+@pytest.mark.parametrize(
+    ("classes", "given"),
+    [(["0", "1"], 1.0), (["False", "True"], True), (["false", "true"], "True")],
+)
+def test_a_class_is_found_however_its_type_is_spelt(classes, given):
+    assert PositiveClass.choose(ModelSpec(positive=given), classes, []).name == classes[1]
+
+
+def test_a_feed_that_loses_its_positives_fails_the_gate(session, train):
+    train("lost")
+    nodes = TABLES["nodes"].replace({"fraud": "ok"})
+    result = session.apply("lost", nodes=nodes, edges=TABLES["edges"], min_score=0.5, workers=1)
+    assert result["held_back"]
+    assert "or none, are 'fraud'" in result["warnings"][0]
+
+
+def test_like_leaves_out_what_another_task_has_no_use_for(session, train):
+    train("classes", metric="pr_auc", threshold=0.3)
+    model = session.train("g", like="classes", name="tags", task="multilabel", workers=1)["model"]
+    assert (model["metric"], model["threshold"]) == ("micro_f1", 0.3)
+
+
+@pytest.mark.slow
 def test_of_three_classes_the_positive_one_is_named(tmp_path):
     session, nodes = hopline.open(tmp_path), TABLES["nodes"].copy()
     nodes.loc[(nodes.label == "ok") & (nodes.a < 0), "label"] = "new"
@@ -194,6 +222,7 @@ def test_of_three_classes_the_positive_one_is_named(tmp_path):
         assert one["label"] == ("fraud" if p["fraud"] >= 0.7 else max(["new", "ok"], key=p.get))
 
 
+@pytest.mark.slow
 def test_a_poor_model_says_so(tmp_path, train):
     assert train("good", threshold="f1")[0]["warnings"] == []
     [warning] = train("smoothed", threshold="f1", correct_and_smooth=True)[0]["warnings"]

@@ -18,8 +18,10 @@ from hopline.workers.models.tasks.thresholds import (
     precision_at_top,
     precision_recall_curve,
 )
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
+from hopline.workers.tables.spellings import KnownNames
 
 RANKING_METRICS = ("roc_auc", "pr_auc")
 
@@ -34,12 +36,8 @@ class PositiveClass:
     def choose(cls, spec: ModelSpec, classes: list[str], train: Codes) -> Self | None:
         """Of more than two classes, none is positive unless it is named."""
         if spec.positive is not None:
-            if spec.positive not in classes:
-                raise InputError(
-                    f"No training node has the label {quote(spec.positive)}. Give --positive one "
-                    f"of {list_names(classes)}."
-                )
-            return cls(spec.positive, classes.index(spec.positive))
+            place = _place_of(spec.positive, classes)
+            return cls(classes[place], place)
         if len(classes) == 2:
             place = default_positive(*np.bincount(train, minlength=2)[:2])
             return cls(classes[place], place)
@@ -77,3 +75,17 @@ class PositiveClass:
             "pr_curve": precision_recall_curve(cuts),
             "calibration": calibration_by_decile(positive, probabilities),
         }
+
+
+def _place_of(name: str, classes: list[str]) -> int:
+    """1.0 finds the class 1, and True the class true, as labels are spelt by their file's type."""
+    place = int(KnownNames(classes).places(from_texts([name]))[0])
+    if place >= 0:
+        return place
+    alike = [at for at, other in enumerate(classes) if other.lower() == name.lower()]
+    if name.lower() in ("true", "false") and len(alike) == 1:
+        return alike[0]
+    raise InputError(
+        f"No training node has the label {quote(name)}. Give --positive one of "
+        f"{list_names(classes)}."
+    )
