@@ -85,11 +85,12 @@ def test_a_chunk_of_the_graph_that_is_cut_short_stops_only_what_reads_it(
 
 @pytest.mark.slow
 def test_a_server_process_outlives_the_chunks_of_a_large_model(session, store, tmp_path):
-    session.run("m", **write_tables(tmp_path, nodes=300_000, degree=1), l2=0.1, epochs=2)
-    data, every = store.model("m").manifest.data, np.arange(0, 300_000, 100).tolist()
+    session.run("m", **write_tables(tmp_path, nodes=400_000, degree=1), l2=0.1, epochs=2)
+    data, every = store.model("m").manifest.data, np.arange(0, 400_000, 100).tolist()
+    last = store.model("m").predictions().grid[0] - 1  # past what the server copies
     with Api(tmp_path, "--no-worker", "--store", store.files.url("")) as api:
         assert api.http.post(PATH, json={"nodes": every}).status_code == 200
-        path = cut(store, f"{data}/predictions/c.4.0", 0)
+        path = cut(store, f"{data}/predictions/c.{last}.0", 0)
         assert path in api.http.post(PATH, json={"nodes": every}).json()["detail"]
         assert api.http.get(f"{PATH}?node=0").status_code == 200
 
