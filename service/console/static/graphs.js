@@ -42,10 +42,8 @@ export async function graphPage({ name, query, signal }) {
   const graph = await get(["graphs", name], { version: query.get("version") }, signal);
   const traits = graph.report.tables ? "Linked tables" : `${graph.directed ? "Directed" : "Undirected"}${graph.weighted ? ", weighted" : ""} graph`;
   const others = graph.versions.filter((version) => version !== graph.version).reverse();
-  // A job from an older version's page is of that version.
-  const isNewest = graph.version === Math.max(...graph.versions);
   const job = (kind) =>
-    ({ kind, name, graph_version: isNewest ? undefined : graph.version, model: { task: LIKELY_TASKS.get(graph.report.label_type) } });
+    ({ kind, name, graph_version: graph.version, model: { task: LIKELY_TASKS.get(graph.report.label_type) } });
   return [
     heading(name, `${traits} · version ${graph.version} · ${moment(graph.created)}`,
       canAnalyze(graph) && jobButton("Analyze", job("analyze")),

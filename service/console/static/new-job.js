@@ -11,7 +11,7 @@ import { jobKinds } from "./schema.js";
 import { sendJob } from "./sending.js";
 
 // The options that stand in the open, in this order. The rest are folded away.
-const FIRST = ["version", "label_column", "task", "type", "models", "repeats", "hops", "max_hops", "group_column", "threshold"];
+const FIRST = ["version", "graph_version", "label_column", "task", "type", "models", "repeats", "hops", "max_hops", "group_column", "threshold"];
 const GROUPS = new Map([["graph", "Reading"], ["", "Job"]]);
 
 export async function newJob({ query, signal, refresh }) {
