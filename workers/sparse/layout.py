@@ -61,11 +61,11 @@ def layouts(nodes: int, entries: int, cache_bytes: int) -> list[Option]:
         if tiles > 1 and entries >= EDGES_A_TILE * tiles * nodes:
             return [
                 *options,
-                Option(Layout(bits), 0.8, 0.55),
-                Option(Layout(bits, True), 2.3, 0.45),
+                Option(Layout(bits), 1.4, 0.45),
+                Option(Layout(bits, True), 2.2, 0.42),
             ]
     # Where rows are very short, a hop is mostly a pass over the panel, whatever the order.
-    return [*options, Option(Layout(reorder=True), 1.8, 0.6)] if entries >= 4 * nodes else options
+    return [*options, Option(Layout(reorder=True), 2.0, 0.5)] if entries >= 4 * nodes else options
 
 
 def choose_layout(nodes: int, entries: int, uses: float, cache_bytes: int) -> Layout:
