@@ -92,9 +92,8 @@ class FeatureRows:
                 for hop in range(hops):
                     totals = _hop(rings, hops - hop, panel, used, spreads=numbers and not hop)
                     if numbers and not hop:
-                        near = totals[:size, :, :used]
-                        spreads.append(reductions.spreads_of(near, panel[:size, :used]))
-                    panel = rounded(reductions.means_of(totals))
+                        spreads.append(reductions.spreads_of(totals[:size], panel)[:, :, :used])
+                    panel = reductions.means_of(totals)
                     means[hop].append(panel[:size, :used].copy())
         by_kind = zip(*spreads, strict=True)
         return [degrees, *(strip for strips in (*means, *by_kind) for strip in strips)]

@@ -85,13 +85,10 @@ class NeighbourHop:
         reductions.add_neighbours(totals, span.stop - span.start, slab, first, *csr)
 
     def finish(self, edges: MappedEdges, block: int, panel: int, totals: Totals) -> list[Values]:
-        columns = self.targets[0].chunks[1]
-        totals = totals[:, :, :columns]
         if self.result == "sums":
             return [totals[:, reductions.SUM]]
-        means = reductions.rounded(reductions.means_of(totals))
         if self.result == "means":
-            return [means]
+            return [reductions.means_of(totals)]
         own = np.empty((len(totals), self.panels.width), np.float32)
         self.load(edges, block, panel, own)
-        return [means, *reductions.spreads_of(totals, own[:, :columns])]
+        return [reductions.means_of(totals), *reductions.spreads_of(totals, own)]

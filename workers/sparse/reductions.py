@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._native import FAR_LEVEL, emit_prefetch, instruction, native
+from hopline._native import FAR_LEVEL, emit_prefetch, inlined, instruction, native
 from hopline.specs.model import Pooling
 
 Totals = NDArray[np.float64]
@@ -42,18 +42,37 @@ def start_totals(rows: int, width: int, spreads: bool) -> Totals:
     return totals
 
 
-def means_of(totals: Totals) -> NDArray[np.float64]:
-    """Not rounded yet. The mean of no values, or of no weight, is missing."""
-    with np.errstate(invalid="ignore"):
-        return totals[:, SUM] / totals[:, WEIGHT]
+@inlined
+def _round(value: float) -> np.float32:
+    """`rounded`, of one value."""
+    return np.float32(LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else value)
 
 
-def spreads_of(totals: Totals, own: Floats) -> list[Floats]:
-    """The difference of `own` from the mean, the deviation, the least and the greatest."""
-    count = np.where(totals[:, COUNT] > 0, totals[:, COUNT], np.nan)
-    variance = totals[:, SQUARES] / count - (totals[:, OFFSETS] / count) ** 2
-    extremes = (np.where(count > 0, totals[:, place], np.nan) for place in (LEAST, GREATEST))
-    return [*map(rounded, (own - means_of(totals), np.sqrt(variance.clip(0)), *extremes))]
+@native
+def means_of(totals: Totals) -> Floats:
+    """The mean of no values, or of no weight, is missing."""
+    means = np.empty((len(totals), totals.shape[2]), np.float32)
+    for row in range(len(totals)):
+        for column in range(totals.shape[2]):
+            means[row, column] = _round(totals[row, SUM, column] / totals[row, WEIGHT, column])
+    return means
+
+
+@native
+def spreads_of(totals: Totals, own: Floats) -> Floats:
+    """Four matrices: `own` less the mean, the deviation, the least and the greatest."""
+    spreads = np.empty((4, len(totals), totals.shape[2]), np.float32)
+    for row in range(len(totals)):
+        for column in range(totals.shape[2]):
+            mean = totals[row, SUM, column] / totals[row, WEIGHT, column]
+            count = totals[row, COUNT, column]
+            offset = totals[row, OFFSETS, column] / count
+            variance = totals[row, SQUARES, column] / count - offset * offset
+            spreads[0, row, column] = _round(own[row, column] - mean)
+            spreads[1, row, column] = _round(np.sqrt(0 if variance < 0 else variance))
+            spreads[2, row, column] = totals[row, LEAST, column] if count else np.nan
+            spreads[3, row, column] = totals[row, GREATEST, column] if count else np.nan
+    return spreads
 
 
 def pool_rows(rows: NDArray[np.floating[Any]], how: Pooling) -> NDArray[np.float64]:

@@ -66,19 +66,18 @@ class SourceColumns:
 
     def mark(self, values: Matrix, columns: Places, read: Callable[[Places], Matrix]) -> None:
         """Put NaN for the missing `values`. `read` gives any columns of the same rows of X."""
-        marked = np.flatnonzero(self.markers[columns] >= 0)
-        markers, marker_of = np.unique(self.markers[columns[marked]], return_inverse=True)
-        if not len(markers):
+        markers, marker_of = np.unique(self.markers[columns], return_inverse=True)
+        if not (markers >= 0).any():
             return
-        told, unset = read(markers), self.unset[markers]
-        missing = np.where(
-            np.isnan(unset),
-            told.view(np.uint32) == _NEGATIVE_ZERO,
-            np.abs(told - unset) > self.margins[markers],
+        # -1 sorts first, and has a column of its own, in which nothing is missing.
+        real = slice(int(markers[0] < 0), None)
+        told, unset = read(markers[real]), self.unset[markers[real]]
+        missing = np.zeros((len(values), len(markers)), np.bool_)
+        # A comparison with NaN is false, so each half finds only its own kind of marker.
+        missing[:, real] = (np.abs(told - unset) > self.margins[markers[real]]) | (
+            (told.view(np.uint32) == _NEGATIVE_ZERO) & np.isnan(unset)
         )
-        rows = np.flatnonzero(missing.any(1))
-        cells = np.ix_(rows, marked)
-        values[cells] = np.where(missing[np.ix_(rows, marker_of)], np.nan, values[cells])
+        np.copyto(values, np.float32(np.nan), where=missing.take(marker_of, 1))
 
     def mark_rows(self, rows: Matrix) -> None:
         """The same for whole rows of X."""
