@@ -8,6 +8,7 @@ error where Zarr would give zeros.
 import json
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -18,6 +19,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from hopline.errors import DamagedStoreError
 from hopline.storage.files import Files
+
+_remembered: dict[object, tuple[Files, tuple[str, ...], dict[str, NDArray[Any]]]] = {}
 
 
 def damaged(files: Files, key: str, fault: str) -> DamagedStoreError:
@@ -176,6 +179,23 @@ def save_stream(
 
 def load(files: Files, key: str) -> NDArray[Any]:
     """An array that `save` stored: checked, read-only, and mapped from a file."""
+    for owner, prefixes, loaded in [*_remembered.values()]:
+        if owner is files and key.startswith(prefixes):
+            return loaded[key] if key in loaded else loaded.setdefault(key, _load(files, key))
+    return _load(files, key)
+
+
+@contextmanager
+def loading_once(files: Files, prefixes: Iterable[str]) -> Iterator[None]:
+    """Inside the block, `load` fetches and checks each array under these prefixes only once."""
+    _remembered[token := object()] = files, tuple(f"{prefix}/" for prefix in prefixes), {}
+    try:
+        yield
+    finally:
+        del _remembered[token]
+
+
+def _load(files: Files, key: str) -> NDArray[Any]:
     array = Array.open(files, key)
     if 0 in array.shape:
         empty = np.empty(array.shape, array.dtype)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._native import frozen, inlined, native
+from hopline._native import frozen, native
 from hopline.storage import arrays
 from hopline.storage.csr import Csr
 from hopline.storage.graphs import Adjacency
@@ -22,6 +22,7 @@ Keys = NDArray[np.int64]
 Weights = NDArray[np.float32]
 
 TOTALS = ("counts", "degrees", "looped")
+_SMALL_ENTRIES = 1 << 14
 
 
 class Entries(NamedTuple):
@@ -65,21 +66,30 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
 
     def block(self, block: int, indptr: NDArray[np.int64]) -> Csr:
         first, base = self.bounds[block], self.base.block(block, self.base_indptr)
-        stop = max(self.bounds[block + 1], self.base.bounds[block + 1])
-        own = slice(*self.patch.keys.searchsorted([first << 32, stop << 32]))
+        keys, weights = self._patch_of(block)
         starts = indptr[first : self.bounds[block + 1] + 1] - indptr[first]
-        if own.start == own.stop and self.weighted == self.base.weighted:
+        if not len(keys) and self.weighted == self.base.weighted:
             return Csr(starts, base.indices, base.weights)
-        keys, weights = self.patch.keys[own], self.patch.weights[own]
-        places, present = locate(base.indptr, base.indices, frozen(keys - (first << 32)))
-        changes = places, present, ~np.isnan(weights), int(starts[-1])
-        indices = mapped_copy([_merge(base.indices, keys.astype(np.int32), *changes)], _INDEX)
-        if not self.weighted:
-            return Csr(starts, indices, None)
-        old = np.ones(len(base.indices), np.float32) if base.weights is None else base.weights
-        # As bits, the weights go through the same compiled code as the indices.
-        merged = _merge(frozen(old.view(np.int32)), weights.view(np.int32).copy(), *changes)
-        return Csr(starts, indices, mapped_copy([merged], _INDEX).view(np.float32))
+        return self._merged(base, Entries(keys - (first << 32), weights), starts)
+
+    def patched_rows(
+        self, block: int, base: Csr, indptr: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int32], Csr]:
+        """The sorted rows of a block that differ from those of `base`, its block of the base."""
+        keys, weights = self._patch_of(block)
+        own = keys < self.bounds[block + 1] << 32
+        rows, places = np.unique(keys[own] >> 32, return_inverse=True)
+        local = rows - self.bounds[block]
+        firsts, stops = (base.indptr.take(ends, mode="clip") for ends in (local, local + 1))
+        entries = ranges(firsts, stops - firsts)
+        before = Csr(
+            frozen(np.append(0, np.cumsum(stops - firsts))),
+            frozen(base.indices[entries]),
+            None if base.weights is None else base.weights[entries],
+        )
+        patch = Entries(places << 32 | keys[own] & 0xFFFFFFFF, weights[own])
+        starts = np.append(0, np.cumsum(indptr[rows + 1] - indptr[rows]))
+        return rows.astype(np.int32), self._merged(before, patch, starts)
 
     def save_patch(
         self,
@@ -95,54 +105,79 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         for name, old, new in zip(TOTALS, before, (counts, degrees, looped), strict=True):
             save_vector_patch(self.files, f"{self.key}/{name}", old, new)
 
+    def _patch_of(self, block: int) -> Entries:
+        """With the removals from any rows that the base's block has past the last node."""
+        first, stop = self.bounds[block], max(self.bounds[block + 1], self.base.bounds[block + 1])
+        own = slice(*self.patch.keys.searchsorted([first << 32, stop << 32]))
+        return Entries(self.patch.keys[own], self.patch.weights[own])
 
-_INDEX = np.dtype(np.int32)
+    def _merged(self, base: Csr, patch: Entries, starts: NDArray[np.int64]) -> Csr:
+        """The rows of `patch` are numbered as those of `base`. `starts` is the result's indptr."""
+        places, present = locate(base.indptr, base.indices, patch.keys)
+        changes = places, present, ~np.isnan(patch.weights)
+        indices = _held(_merge(base.indices, patch.keys.astype(np.int32), *changes)[: starts[-1]])
+        if not self.weighted:
+            return Csr(starts, indices, None)
+        old = np.ones(len(base.indices), np.float32) if base.weights is None else base.weights
+        # As bits, the weights go through the same compiled code as the indices.
+        merged = _merge(frozen(old.view(np.int32)), patch.weights.view(np.int32), *changes)
+        return Csr(starts, indices, _held(merged[: starts[-1]]).view(np.float32))
 
 
-@native
+def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """All of `range(start, start + length)`, end to end."""
+    shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    return np.asarray(shifts + np.arange(lengths.sum()))
+
+
+def _held(values: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Callers take a block to be mapped, and may hold them all."""
+    return mapped_copy([values], values.dtype) if len(values) > _SMALL_ENTRIES else frozen(values)
+
+
 def locate(
     indptr: NDArray[np.int64], indices: NDArray[np.int32], keys: Keys
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The place where each entry is or would be, and whether it is. A row may lie past the last."""
-    places, present = np.empty(len(keys), np.int64), np.empty(len(keys), np.bool_)
-    height = len(indptr) - 1
-    for at in range(len(keys)):
-        row, column = keys[at] >> 32, keys[at] & 0xFFFFFFFF
-        low, stop = indptr[min(row, height)], indptr[min(row + 1, height)]
-        high = stop
-        while low < high:
-            middle = (low + high) >> 1
-            if indices[middle] < column:
-                low = middle + 1
-            else:
-                high = middle
-        places[at], present[at] = low, low < stop and indices[low] == column
-    return places, present
+    rows, columns = keys >> 32, keys.astype(np.int32)
+    low, stops = (indptr.take(ends, mode="clip") for ends in (rows, rows + 1))
+    if not len(indices):
+        return low, np.zeros(len(keys), np.bool_)
+    # A binary search of each key's own row, for all the keys at once.
+    high = stops
+    while (searching := low < high).any():
+        middle = (low + high) >> 1
+        later = searching & (indices.take(middle, mode="clip") < columns)
+        low, high = np.where(later, middle + 1, low), np.where(later, high, middle)
+    return low, (low < stops) & (indices.take(low, mode="clip") == columns)
 
 
-@inlined
-def _copy(old: NDArray[np.int32], start: int, stop: int, out: NDArray[np.int32], at: int) -> int:
-    source, target = old[start:stop], out[at:]
-    for step in range(len(source)):
-        target[step] = source[step]
-    return at + len(source)
-
-
-@native
 def _merge(
     old: NDArray[np.int32],
     new: NDArray[np.int32],
     places: NDArray[np.int64],
     present: NDArray[np.bool_],
     added: NDArray[np.bool_],
-    size: int,
 ) -> NDArray[np.int32]:
     """`old`, less its values at the `present` places, and with those of `new` that are `added`."""
-    out, read, written = np.empty(len(old) + len(new), np.int32), 0, 0
-    for at in range(len(new)):
-        written = _copy(old, read, places[at], out, written)
-        read = places[at] + present[at]
-        out[written] = new[at]
-        written += added[at]
-    _copy(old, read, len(old), out, written)
-    return out[:size]
+    starts = np.append(0, places + present)
+    lengths = np.append(places, len(old)) - starts
+    targets = np.append(0, np.cumsum(lengths[:-1] + added))
+    out = np.empty(targets[-1] + lengths[-1], np.int32)
+    _copy_runs(old, starts, lengths, targets, out)
+    out[(targets + lengths)[:-1][added]] = new[added]
+    return out
+
+
+@native
+def _copy_runs(
+    old: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    targets: NDArray[np.int64],
+    out: NDArray[np.int32],
+) -> None:
+    for run in range(len(starts)):
+        source, target = np.uint64(starts[run]), np.uint64(targets[run])
+        for step in range(np.uint64(lengths[run])):
+            out[target + step] = old[source + step]

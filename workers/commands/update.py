@@ -6,6 +6,7 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.updating import UpdateRequest
+from hopline.storage.arrays import loading_once
 from hopline.storage.damage import Damage
 from hopline.storage.graph_choice import choose_graph
 from hopline.storage.manifests import ModelManifest
@@ -38,7 +39,8 @@ def update(request: UpdateRequest, context: Context) -> Result:
         if done := _done_before(store, request, base.manifest, changes):
             return done
         try:
-            return _publish_next(context, request, base, changes, seen)
+            with loading_once(store.files, base.manifest.prefixes()):
+                return _publish_next(context, request, base, changes, seen)
         except OvertakenError:
             if store.models.get(name).update_of is not None:
                 request = request.model_copy(update={"version": None})

@@ -1,5 +1,6 @@
 """Single rows of a stored adjacency, and of the same with a request's edges added."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from hopline._native import frozen
 from hopline.storage.csr import Csr
 from hopline.storage.graphs import Adjacency
+from hopline.storage.patched_adjacency import PatchedAdjacency
+from hopline.storage.patches import places_in
 from hopline.workers.inference.kernels import Factors, Numbers, Offsets, Values, copy_spans
 
 
@@ -21,7 +24,11 @@ class StoredEdges:
         self.indptr = adjacency.indptr()
         self.degrees, self.looped = adjacency.degrees(), adjacency.looped()
         self.bounds = np.array(adjacency.bounds)
-        self.block = cache(partial(adjacency.block, indptr=self.indptr))
+        # Rows are taken from the base of a patched graph where they can be, to copy no whole block.
+        patched = adjacency if isinstance(adjacency, PatchedAdjacency) else None
+        base = patched.base if patched else adjacency
+        base_indptr = patched.base_indptr if patched else self.indptr
+        self._block = cache(partial(_read_block, base, base_indptr, patched, self.indptr))
 
     def __len__(self) -> int:
         return len(self.degrees)
@@ -29,10 +36,21 @@ class StoredEdges:
     def row(self, node: int) -> tuple[Numbers, Factors]:
         """The sorted nodes that `node` gathers from, and their weights. Nothing is copied."""
         number = int(self.bounds.searchsorted(node, "right")) - 1
-        indptr, indices, weights = self.block(number)
-        span = slice(*indptr[node - self.bounds[number] :][:2])
+        [(_, starts, (_, indices, weights))] = self.locate(number, np.array([node], np.int32))
+        span = slice(starts[0], starts[0] + self.indptr[node + 1] - self.indptr[node])
         ones = np.broadcast_to(np.float32(1), indices.shape)
         return indices[span], (ones if weights is None else weights)[span]
+
+    def locate(self, block: int, nodes: Numbers) -> Iterator[tuple[Offsets, Offsets, Csr]]:
+        """For each matrix with rows of `nodes`: their places in `nodes`, and their starts."""
+        base, patched, own = self._block(block)
+        places = places_in(patched, nodes)
+        for chosen, rows, csr in (
+            (places < 0, nodes - self.bounds[block], base),
+            (places >= 0, places, own),
+        ):
+            if len(found := np.flatnonzero(chosen)):
+                yield found, csr.indptr.take(rows[found], mode="clip"), csr
 
     def weights_to(self, node: int, others: Numbers) -> Values:
         """The weight with which `node` gathers from each of `others`, or NaN for no edge."""
@@ -41,6 +59,20 @@ class StoredEdges:
             return np.full(len(others), np.nan)
         places = np.minimum(indices.searchsorted(others), len(indices) - 1)
         return np.where(indices[places] == others, weights[places].astype(np.float64), np.nan)
+
+
+def _read_block(
+    base: Adjacency,
+    base_indptr: Offsets,
+    patched: PatchedAdjacency | None,
+    indptr: Offsets,
+    number: int,
+) -> tuple[Csr, Numbers, Csr]:
+    """The block of the base, the rows that a patch changes, and what those rows hold."""
+    block = base.block(number, base_indptr)
+    if patched is None:
+        return block, np.empty(0, np.int32), block
+    return block, *patched.patched_rows(number, block, indptr)
 
 
 @dataclass(frozen=True)
@@ -93,11 +125,11 @@ class GrownEdges:
 
         order = np.argsort(nodes)
         cuts = nodes[order].searchsorted(stored.bounds)
-        starts -= stored.indptr[stored.bounds[stored.bounds.searchsorted(nodes, "right") - 1]]
         for number, (first, stop) in enumerate(pairwise(cuts.tolist())):
-            if first < stop:
-                _, indices, weights = stored.block(number)
-                copy_spans(order[first:stop], starts, lengths, indptr, indices, weights, *into)
+            own = order[first:stop]
+            for places, found, csr in stored.locate(number, nodes[own]) if len(own) else ():
+                starts[own[places]] = found
+                copy_spans(own[places], starts, lengths, indptr, csr.indices, csr.weights, *into)
         after = indptr[:-1] + lengths
         copy_spans(np.flatnonzero(added[1]), *added, after, self.columns, self.weights, *into)
         return Csr(indptr, *into)

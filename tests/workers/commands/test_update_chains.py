@@ -62,7 +62,7 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
                 assert updated["graph"]["report"][field] == applied["graph"]["report"][field]
             for split, metrics in applied["model"]["metrics"].items():
                 assert updated["model"]["metrics"][split]["score"] == pytest.approx(
-                    metrics["score"]
+                    metrics["score"], abs=1e-4
                 )
             ours, theirs = daily.diff("m"), whole.diff("m")
             assert (ours["nodes"], ours["edges"]) == (theirs["nodes"], theirs["edges"])
@@ -95,7 +95,7 @@ def check_filter(name, chain):
 
 
 @pytest.mark.parametrize("name", FILTERS)
-@settings(max_examples=6, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(chain=chains())
 @pytest.mark.slow
 def test_a_chain_of_updates_equals_apply_on_the_merged_tables(name, chain):

@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._native import frozen
 from hopline.storage.graphs import Adjacency
-from hopline.storage.patched_adjacency import Entries, Keys, PatchedAdjacency, Weights, locate
+from hopline.storage.patched_adjacency import (
+    Entries,
+    Keys,
+    PatchedAdjacency,
+    Weights,
+    locate,
+    ranges,
+)
 from hopline.storage.patches import places_in
 
 Rows = NDArray[np.integer[Any]]
@@ -63,7 +69,7 @@ class EntryReader:
         """The weight of each of the sorted `keys`, or NaN where there is no entry."""
         weights = np.full(len(keys), np.nan, np.float32)
         for number, own in self._by_block(keys >> 32):
-            block, local = self._block(number), frozen(keys[own] - (self._bounds[number] << 32))
+            block, local = self._block(number), keys[own] - (self._bounds[number] << 32)
             places, present = locate(block.indptr, block.indices, local)
             weights[own][present] = 1 if block.weights is None else block.weights[places[present]]
         places = places_in(self.patch.keys, keys)
@@ -76,11 +82,11 @@ class EntryReader:
         for number, own in self._by_block(rows):
             block, local = self._block(number), rows[own] - self._bounds[number]
             lengths = block.indptr[local + 1] - block.indptr[local]
-            places = _ranges(block.indptr[local], lengths)
+            places = ranges(block.indptr[local], lengths)
             ones = np.ones(len(places), np.float32)
             keys = keys_of(np.repeat(rows[own], lengths), block.indices[places])
             layers.append(Entries(keys, ones if block.weights is None else block.weights[places]))
-        places = _ranges(*self._patch_spans(rows))
+        places = ranges(*self._patch_spans(rows))
         keys, weights = overlaid(*layers, (self.patch.keys[places], self.patch.weights[places]))
         return Entries(keys[~np.isnan(weights)], weights[~np.isnan(weights)])
 
@@ -99,9 +105,3 @@ class EntryReader:
         for number, (first, stop) in enumerate(pairwise(rows.searchsorted(self._bounds).tolist())):
             if first < stop:
                 yield number, slice(first, stop)
-
-
-def _ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """All of `range(start, start + length)`, end to end."""
-    shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    return np.asarray(shifts + np.arange(lengths.sum()))
