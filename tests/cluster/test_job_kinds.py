@@ -9,6 +9,7 @@ import hopline
 from hopline.specs.service import GcSpec
 from hopline.storage.garbage import collect
 from hopline.storage.store import Store
+from tests import feeds
 from tests.cluster.deployment import chances
 from tests.linked import random_warehouse
 from tests.oracle import planted
@@ -79,6 +80,24 @@ def test_run_and_apply_give_the_local_answers(service, local, name, tables, read
     collect(service.store, GcSpec(database=service.env["HOPLINE_DATABASE"]))
     check(1)
     check(2)
+    service.check_whole()
+
+
+@pytest.mark.parametrize("count", [1, 60])
+def test_update_gives_the_local_answers_whether_it_scores_few_nodes_or_all(service, local, count):
+    name, tables = f"daily{count}", feeds.first_day(4000)
+    day = {"edges": tables["edges"][:count], "remove_nodes": tables["nodes"][-1:]}
+    day["edges"] = day["edges"].assign(target="u0")
+    tables, day = ({k: pa.Table.from_pandas(v) for k, v in one.items()} for one in (tables, day))
+    local.run(name, **tables, l2=0.01, hops=1 if count == 1 else 3)
+    options = {"model": {"l2": 0.01}, "propagation": {"hops": 1 if count == 1 else 3}}
+    job(service, "run", name, graph=sent(service, f"{name}-0", tables), **options)
+    here = local.update(name, **day)["changes"]
+    assert job(service, "update", name, **sent(service, f"{name}-1", day))["changes"] == here
+    assert (here["recomputed"] < 100) == (count == 1)
+    there = service.api.http.get(f"/v1/models/{name}/predictions?node=u0&node=u1").json()
+    wanted = chances(local.predict(name, ["u0", "u1"]))
+    np.testing.assert_allclose(chances(there), wanted, atol=1e-4)
     service.check_whole()
 
 
