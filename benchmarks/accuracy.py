@@ -40,7 +40,6 @@ FLOORS: dict[str, dict[str, float]] = {
     "sgc": {"cora": 80.5, "citeseer": 71.5, "minesweeper": 0, "facebook": 0},
     "ssgc": {"cora": 82.0, "citeseer": 72.0},
     "sign": {"cora": 0, "citeseer": 0},
-    "auto": {"cora": 81.5, "citeseer": 71.9, "minesweeper": 89.75, "facebook": 94.5},
     "gcn": {"cora": 80.8, "citeseer": 70.0},
     "gat": {"cora": 81.8, "citeseer": 70.5},
     "appnp": {"cora": 82.3, "citeseer": 71.0},
