@@ -23,11 +23,12 @@ class Peak:
     mib: int
     log: str
     """Standard error, with a mark where the peak was reached."""
+    output: str
 
 
 def watch(*arguments):
     command = [sys.executable, "-m", "hopline", *map(str, arguments), "--json"]
-    with tempfile.TemporaryFile("a+") as log, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile("a+") as log, tempfile.TemporaryFile("a+") as output:
         process = psutil.Popen(command, stdout=output, stderr=log, env=os.environ | _ENVIRONMENT)
         peak = logged = 0
         while process.poll() is None:
@@ -36,9 +37,9 @@ def watch(*arguments):
                 if held.rss - held.shared > peak:
                     peak, logged = held.rss - held.shared, log.tell()
             time.sleep(0.01)
-        log.seek(0)
-        text = log.read()
-    return Peak(process.returncode, peak >> 20, f"{text[:logged]}<peak>\n{text[logged:]}")
+        log.seek(0), output.seek(0)
+        text, printed = log.read(), output.read()
+    return Peak(process.returncode, peak >> 20, f"{text[:logged]}<peak>\n{text[logged:]}", printed)
 
 
 def least_budget(*arguments):
@@ -54,6 +55,7 @@ def assert_finishes_within(budget, *arguments):
     print(f"peak {run.mib} MiB of {budget}")
     assert run.status == 0, run.log
     assert run.mib <= SLACK * budget, run.log
+    return run
 
 
 def assert_least_budget_holds(*arguments):

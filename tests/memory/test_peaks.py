@@ -1,9 +1,12 @@
 """Every command finishes on the least budget that it asks for, and keeps to it."""
 
+import json
+import re
+
 import pytest
 
 from tests.memory import shapes
-from tests.memory.peaks import assert_least_budget_holds, watch
+from tests.memory.peaks import assert_finishes_within, assert_least_budget_holds, watch
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +34,6 @@ ON_A_STORED_GRAPH = [
     "train g --name other --model gcn --epochs 1",
     "train g --name other --model sage --epochs 1",
     "analyze g --max-hops 1",
-    "compare g --models sgc,linear",
 ]
 
 
@@ -56,6 +58,14 @@ def test_a_command_on_a_stored_graph_keeps_to_the_least_budget(
 ):
     monkeypatch.chdir(tmp_path)
     assert_least_budget_holds(*command.split(), *trained[1])
+
+
+def test_compare_keeps_to_the_least_budget_of_the_models_that_it_skipped(trained):
+    command = ["compare", "g", "--models", "sgc,linear", *trained[1]]
+    skipped = watch(*command, "--memory", "1MiB").output
+    least = max(map(int, re.findall(r"--memory (\d+)MiB", skipped)))
+    models = json.loads(assert_finishes_within(least, *command).output)["models"]
+    assert [model["skipped"] for model in models] == [None, None]
 
 
 def test_apply_keeps_to_the_least_budget(trained):

@@ -39,6 +39,7 @@ class Context:
     ) -> list[T]:
         """Run one stage's tasks, at most `at_once` in a process. Results are in order."""
         self.progress.start(stage, len(tasks))
+        release_memory()
         try:
             return self.cluster.run(tasks, at_once or self.cluster.threads, self.progress.advance)
         finally:
