@@ -113,6 +113,13 @@ def float_twin(node: str, ids: IdIndex) -> str | None:
     return twin if ids.find_text([twin])[0] >= 0 else None
 
 
+def total_warnings(ids: IdIndex, rows: int) -> Iterator[str]:
+    """Of a table whose rows are the first of `ids`."""
+    last = ids.to_arrow()[rows - 1].as_py()
+    if last.casefold() in ("total", "totals", "grand total", "sum"):
+        yield f"The last row, {quote(last)}, is read as a node. Remove it if it is a sum."
+
+
 def listing_warnings(ids: IdIndex, first_added: int) -> Iterator[str]:
     """Ids that only the edges name, and that look like several, as `b|c` does beside `b`."""
     added = ids.to_arrow()[first_added:][-SAMPLE_ROWS:]

@@ -114,3 +114,12 @@ def test_linked_tables_and_documents_take_masks_and_count_short_rows(session, wr
         report = session.ingest("g", short_rows="pad", **inputs)["graph"]["report"]
         assert (report["split"], report["padded_rows"]) == ({"train": 1, "val": 0, "test": 1}, 1)
         assert [one["role"] for one in report["columns"]].count("mask") == 2
+
+
+def test_a_days_files_are_read_by_the_same_rules(session, write):
+    nodes, edges = labelled(["p", "q"] * 10, x=[0, 1] * 10), write("source,target,weight\n0,1,1\n")
+    session.run("m", nodes=nodes, edges=edges)
+    day = {"source": ["2", "3"], "target": [["4", "6"], ["3"]], "weight": [1, 0]}
+    result = session.update("m", nodes=write("id,label,x\nTotal,,10\n"), edges=write(day))
+    assert result["graph"]["edges"] == 3
+    assert "'Total', is read as a node" in str(result)

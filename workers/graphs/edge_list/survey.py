@@ -35,7 +35,7 @@ from hopline.workers.graphs.roles import (
     ignored_twice,
     node_roles,
 )
-from hopline.workers.graphs.suspects import id_warnings, listing_warnings
+from hopline.workers.graphs.suspects import id_warnings, listing_warnings, total_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
@@ -115,9 +115,7 @@ class Survey:
         if extra := [name for node in self.tables for name in node.extra]:
             yield f"Ignored, as the model was trained without them: {list_names(extra)}."
         if self.tables:
-            last = self.nodes.ids.to_arrow()[self.tables[0].table.rows - 1].as_py()
-            if last.casefold() in ("total", "totals", "grand total", "sum"):
-                yield f"The last row, {quote(last)}, is read as a node. Remove it if it is a sum."
+            yield from total_warnings(self.nodes.ids, self.tables[0].table.rows)
         yield from id_warnings(self.nodes.ids)
         yield from listing_warnings(self.nodes.ids, len(self.nodes.ids) - self.added)
         yield from reading_warnings(self._read)

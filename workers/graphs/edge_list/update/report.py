@@ -13,6 +13,8 @@ from hopline.workers.graphs.edge_list.update.numbering import Numbering, Rows
 from hopline.workers.graphs.label_report import report_examples
 from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.reach import GivenRows
+from hopline.workers.graphs.reading_report import reading_warnings
+from hopline.workers.graphs.suspects import total_warnings
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder, Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold, list_names
@@ -57,6 +59,11 @@ def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
         yield f"The day's nodes have no label column, so {lost:,} nodes have lost their labels."
     if old.manifest.has_split and tables and not any(table.split for table in tables):
         yield "The day's nodes have no split column, so they are in no split."
+    if tables:
+        yield from total_warnings(day.nodes.nodes.ids, tables[0].table.rows)
+    yield from reading_warnings(
+        [one.table for one in tables] + [one.table for one in day.edges.tables]
+    )
     had_weights = any(column["role"] == "weight" for column in old.manifest.report["columns"])
     if had_weights and not all(table.weight for table in day.edges.tables):
         yield "The graph's edges have weights and the day's have none, so each of those weighs 1."
