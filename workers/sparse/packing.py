@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hopline._native import frozen, native, prefetch_far
+from hopline._native import frozen, inlined, native, prefetch_far
 from hopline.workers.sparse.kernel import LANES, Factors, Panel
 
 _AHEAD = 32
@@ -63,33 +63,35 @@ def identity_rank(nodes: int) -> NDArray[np.int32]:
     return frozen(np.arange(nodes, dtype=np.int32))
 
 
+@inlined
+def _prefetch_ahead(
+    row: int, values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[np.int32]
+) -> None:
+    """Ask for both ends of the copy that comes some rows after `row`."""
+    later, width = min(row + _AHEAD, len(rank) - 1), panel.shape[1]
+    for column in range(0, columns + 15, 16):
+        prefetch_far(values, later * values.shape[1] + first + min(column, columns - 1))
+    for column in range(0, width, 16):
+        prefetch_far(panel, rank[later] * width + column)
+
+
 @native
 def pack(panel: Panel, rank: NDArray[np.int32], values: Panel, first: int, columns: int) -> None:
     """panel[rank] = values[:, first:first + columns], padded with zeros."""
-    width, last = panel.shape[1], len(rank) - 1
     for row in range(len(rank)):
-        later = min(row + _AHEAD, last)
-        for column in range(0, columns + 15, 16):
-            prefetch_far(values, later * values.shape[1] + first + min(column, columns - 1))
-        for column in range(0, width, 16):
-            prefetch_far(panel, rank[later] * width + column)
+        _prefetch_ahead(row, values, first, columns, panel, rank)
         at, into = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
             panel[into, offset] = values[at, np.uint64(first) + offset]
-        for offset in range(np.uint64(columns), np.uint64(width)):
+        for offset in range(np.uint64(columns), np.uint64(panel.shape[1])):
             panel[into, offset] = 0
 
 
 @native
 def unpack(values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[np.int32]) -> None:
     """values[:, first:first + columns] = panel[rank, :columns]."""
-    width, last = panel.shape[1], len(rank) - 1
     for row in range(len(rank)):
-        later = min(row + _AHEAD, last)
-        for column in range(0, columns + 15, 16):
-            prefetch_far(values, later * values.shape[1] + first + min(column, columns - 1))
-        for column in range(0, width, 16):
-            prefetch_far(panel, rank[later] * width + column)
+        _prefetch_ahead(row, values, first, columns, panel, rank)
         at, source = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
             values[at, np.uint64(first) + offset] = panel[source, offset]
