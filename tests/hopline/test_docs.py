@@ -13,7 +13,7 @@ from tests.pages import PAGES, Reader, blocks
 
 
 def pages(wanted):
-    marks = {"linked-tables.md": pytest.mark.slow}
+    marks = dict.fromkeys(["linked-tables.md", "rare-classes.md"], pytest.mark.slow)
     chosen = filter(wanted, PAGES)
     return [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in chosen]
 
