@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import Any
 
+import yaml
+
 _ROWS = 20
 _COLUMNS = 12
 _CHARACTERS = 400
@@ -23,6 +25,15 @@ class Shown(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         return _html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle of it opens without Hopline."""
+        return dict, (dict(self),)
+
+
+# PyYAML goes by the exact class, and would refuse or tag what it doesn't know.
+for _dumper in (yaml.SafeDumper, yaml.Dumper):
+    _dumper.add_representer(Shown, _dumper.represent_dict)
 
 
 def _html(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Tables and graphs in memory, as inputs and as results."""
 
 import json
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import yaml
 
 import hopline
 
@@ -76,6 +78,8 @@ def test_a_refusal_names_the_frame(session, nodes, words):
 def test_results_as_frames_and_in_a_notebook(session):
     result = session.run("m", nodes=NODES, edges=EDGES, scale="none")
     assert json.loads(json.dumps(result)) == result
+    assert yaml.safe_dump(result) == yaml.dump(result) == yaml.safe_dump(dict(result))
+    assert b"hopline._api" not in pickle.dumps(result)
     assert "<th>accuracy</th>" in result._repr_html_()
     answer = session.predict("m", [2, 1])
     assert "&lt;p&gt;" in answer._repr_html_() and "<p>" not in answer._repr_html_()

@@ -122,8 +122,8 @@ def test_what_only_looks_like_a_link_or_a_harmless_date_is_left_out(session, tmp
     notes = {"stay_id": [None, *range(59)], "NoteTypeId": [1, 2] * 30}
     result = session.init(save(tmp_path / "t", stays=stays, notes=notes), "stays")
     stays, notes = result["config"]["graph"]["tables"].values()
-    assert (stays["ignore_column"], notes["ignore_column"]) == (["out"], ["stay_id"])
-    assert "links" not in stays | notes and "Int64" in result["toml"]
+    assert stays["ignore_column"] == ["out"] and "links" not in stays
+    assert notes["links"] == {"stay_id": "stays"}  # which pandas wrote as 0.0, 1.0 and so on
 
 
 def test_numbered_files_and_subfolders_are_tables_and_junk_is_named(session, tmp_path):

@@ -21,6 +21,7 @@ from hopline.workers.graphs.guessing.words import (
     subject_of,
     thing_of,
 )
+from hopline.workers.graphs.linked.keys import without_point
 from hopline.workers.tables.arrow import from_numpy, holds
 from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.encoders.numbers import parse_numbers
@@ -88,14 +89,15 @@ def _may_be_key(name: str, tables: dict[str, SampledTable]) -> bool:
 
 def _tried(column: SampledColumn) -> pa.Array:
     count = len(column.distinct)
-    return column.distinct.take(from_numpy(np.arange(0, count, -(-count // _TRIED_VALUES))))
+    some = column.distinct.take(from_numpy(np.arange(0, count, -(-count // _TRIED_VALUES))))
+    return without_point(some)
 
 
 def _scan(table: SampledTable, wanted: pa.Array) -> _Ids:
     name, seen, count = str(table.id), np.zeros(len(wanted), np.bool_), 0
     least, greatest = np.inf, -np.inf
     for _, batch in table.table.batches([name], 1 << 18):
-        seen |= holds(pc.is_in(wanted, value_set=as_text(batch[name])))
+        seen |= holds(pc.is_in(wanted, value_set=without_point(as_text(batch[name]))))
         if table.columns[name].is_numbered:
             numbers = parse_numbers(batch[name], "point")[0]
             least = np.fmin.reduce(numbers, initial=least)
@@ -152,8 +154,6 @@ def _link(table: SampledTable, column: SampledColumn, ranked: list[_Match]) -> N
     if best.share < _LEAST_SHARE and best.is_whole:
         table.ignored.extend([] if name == table.id else [name])
         doubt = f"{name!r} is left out: {best.share:.0%} of its values are ids of {target!r}."
-        if column.share(r"^\d+\.0$") > 0.9:
-            doubt += " They are written as 12.0. In pandas, save the column as type Int64."
         table.doubts.append(("links", doubt))
         return
     table.links[name] = target
