@@ -109,6 +109,8 @@ def _publish_next(
         for prefix in (data, model.data):
             store.files.remove(prefix)
         raise
+    if not _any_count(updated.counts):
+        notes.append("The day's files change nothing. Check that the feed is running.")
     result = result_of(store, graph, scored.features, model, notes + updated.warnings)
     return result | {"reused": False, "changes": updated.counts | {"recomputed": recomputed}}
 
@@ -146,6 +148,10 @@ def _score(context: Context, base: Model, updated: Updated) -> tuple[Trained, in
         return few
     scored = apply_model(context, base, updated.graph)
     return scored, scored.manifest.nodes
+
+
+def _any_count(counts: dict[str, Any]) -> bool:
+    return any(_any_count(one) if isinstance(one, dict) else one for one in counts.values())
 
 
 def _rows_left_out(store: Store, base: ModelManifest) -> list[str]:

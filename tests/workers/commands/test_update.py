@@ -123,6 +123,12 @@ def test_an_update_that_is_held_back_is_never_passed_over_in_silence(shop):
     assert shop.update("m", **day(2), version=2)["model"]["nodes"] == 4002
 
 
+def test_a_model_that_was_retrained_on_an_older_graph_says_which_rows_it_lacks(shop):
+    shop.update("m", **day(1))
+    shop.train("m", like="m", graph_version=1)
+    assert "lacks the rows that version 2" in shop.update("m", **day(2))["warnings"][0]
+
+
 def broken_days():
     nodes, edges = TABLES["nodes"], TABLES["edges"]
     for name, (tables, gate, words) in [*feeds.broken(day(1, 40)).items()][:3]:
@@ -175,8 +181,10 @@ def test_mistakes_are_named_and_leave_the_store_as_it_was(shop, store):
         with pytest.raises(hopline.InputError, match=words):
             shop.update("m", **changes)
     assert sorted(store.files.walk("data")) == before
-    [warning] = shop.update("m", remove_edges=edge("u1", "nobody"))["warnings"]
-    assert warning == "1 of the edges to remove are not in the graph."
+    assert shop.update("m", remove_edges=edge("u1", "nobody"))["warnings"] == [
+        "The day's files change nothing. Check that the feed is running.",
+        "1 of the edges to remove are not in the graph.",
+    ]
 
 
 @pytest.mark.parametrize("options", [{"split_column": "joined"}, {"group_column": "joined"}])

@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 import hopline
 from hopline.specs.propagation import Normalization, SelfLoops
+from hopline.storage import panels
 from hopline.storage.store import Store
+from hopline.workers.graphs import adjacency
+from hopline.workers.graphs.edge_list import compaction
 from hopline.workers.graphs.edge_list.update import patching, reach
 from hopline.workers.inference import recomputing
 from tests.changes import Ledger, predictions
@@ -48,6 +51,9 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
         patch.setattr(recomputing, "PATCH_SHARE", recomputing.PATCH_SHARE if compacts else 100)
         patch.setattr(reach, "MOST_NODES", -1 if scores_all else 1)
         patch.setattr(reach, "MOST_EDGES", 1000)
+        for module in (adjacency, compaction):
+            patch.setattr(module, "BLOCK_ENTRIES", 64)
+        patch.setattr(panels, "MAX_BLOCK_ROWS", 50)
         daily = hopline.open(f"{folder}/daily", workers=1)
         daily.run("m", **ledger.start(120, 110), **reading, **options)
         whole = hopline.open(shutil.copytree(f"{folder}/daily", f"{folder}/whole"), workers=1)
@@ -102,10 +108,18 @@ def test_a_chain_of_updates_equals_apply_on_the_merged_tables(name, chain):
     check_filter(name, chain)
 
 
-def test_a_chain_with_every_kind_of_change_equals_apply():
+@pytest.mark.parametrize(
+    "way",
+    [
+        {},
+        *(pytest.param({way: True}, marks=pytest.mark.slow) for way in ("scores_all", "compacts")),
+    ],
+    ids=str,
+)
+def test_a_chain_that_loses_whole_blocks_and_grows_again_equals_apply(way):
     graph = {"directed": True, "weighted": True, "duplicates": "sum"}
-    days = [BUSY_DAY, {"gone_nodes": 4}, BUSY_DAY]
-    check_chain(0, graph, days, {"direction": "both", "l2": 0.001})
+    days = [BUSY_DAY, {"gone_nodes": 60}, BUSY_DAY | {"new_nodes": 90, "new_edges": 200}]
+    check_chain(0, graph, days, {"direction": "both", "l2": 0.001}, **way)
 
 
 @pytest.mark.slow
