@@ -35,8 +35,8 @@ def _against_a_constant(manifest: ModelManifest) -> Iterator[str]:
         )
     elif metric == "roc_auc" and _labels_add_nothing(manifest, val):
         yield (
-            "The model's ranking beats a guess, but its labels don't beat always the commonest "
-            f"class: its validation accuracy is {val['accuracy']:.3f}, against "
+            "The model ranks better than a guess, but its labels are no more accurate than the "
+            f"commonest class: {val['accuracy']:.3f} on the validation split, against "
             f"{_commonest(val):.3f}. Give --threshold f1, or act on the ranking with hopline top."
         )
 
