@@ -74,12 +74,19 @@ def write_features(
         if rest := range(max(start, read), min(start + step, nodes)):
             tasks.append(partial(_encode, job, rest, None, []))
     each = encoding_bytes(nodes, encoders.width, len(encoders.numbers))
-    at_once = context.budget.tasks_at_once(8 * nodes, each, "encode the features")
+    budget = for_feature_columns(context, tables).budget
+    at_once = budget.tasks_at_once(8 * nodes, each, "encode the features")
     runs = context.run("Encoding features", tasks, at_once)
     if numbers:
         finish_blocks(context, numbers, (run.numbers for run in runs), at_once)
     digest = finish_blocks(context, array, (run.features for run in runs), at_once)
     return digest, sum((run.filled for run in runs), Counter())
+
+
+def for_feature_columns(context: Context, tables: list[NodeTable]) -> Context:
+    """The same, with room in each task for the longest Parquet page of those columns."""
+    pages = max((node.table.long_page_bytes([*node.features]) for node in tables), default=0)
+    return replace(context, budget=replace(context.budget, task_reserved=pages))
 
 
 def encoding_bytes(nodes: int, width: int, numbers: int) -> int:

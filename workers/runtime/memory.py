@@ -26,6 +26,8 @@ class Budget:
 
     total: int
     reserved: int = PROCESS_BYTES
+    task_reserved: int = 0
+    """What each task holds beyond its own estimate."""
 
     @property
     def available_bytes(self) -> int:
@@ -43,6 +45,7 @@ class Budget:
 
     def tasks_at_once(self, shared: int, each: int, work: str) -> int:
         """How many tasks of `each` bytes fit beside `shared` bytes. Refuses if none does."""
+        each += self.task_reserved
         self.require(shared + each, work)
         return max((self.available_bytes - shared) // max(each, 1), 1)
 

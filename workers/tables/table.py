@@ -20,6 +20,7 @@ from hopline.workers.tables.formats.byte_ranges import parse_files
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.names import find_ends, fold, list_names
+from hopline.workers.tables.formats.parquet import RowGroups
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:  # it loads Dask, which the API process does without
 BATCH_ROWS = 1 << 16
 TASK_BYTES = 80 * MIB
 """The most that a task holds while it parses a file, or reads and converts batches."""
+_USUAL_PAGE_BYTES = 8 * MIB
 _WARNINGS = 10
 
 
@@ -129,6 +131,18 @@ class Table:
     def own_type(self, name: str) -> ColumnType | None:
         """The type that the files give a column, where its values alone would suggest another."""
         return "category" if name in self.categories else None
+
+    def long_page_bytes(self, names: list[str]) -> int:
+        """What a task holds beyond TASK_BYTES, where one of these columns has very long values."""
+        wanted = set(names)
+        sizes = (
+            span.piece.open_bytes.get(own, 0)
+            for span in self.spans
+            if isinstance(span.piece, RowGroups)
+            for name, own in span.names.items()
+            if name in wanted
+        )
+        return max(max(sizes, default=0) - _USUAL_PAGE_BYTES, 0)
 
     def runs(self, rows: int) -> list[Self]:
         """The table in runs of at most `rows` rows, or of one piece that can't be cut."""

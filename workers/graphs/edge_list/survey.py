@@ -21,6 +21,7 @@ from hopline.workers.graphs.edge_list.plan import (
 )
 from hopline.workers.graphs.edge_list.preparing import check_weights, plain_edges
 from hopline.workers.graphs.edge_list.timing import unused_time_warnings
+from hopline.workers.graphs.features import for_feature_columns
 from hopline.workers.graphs.inputs import Inputs
 from hopline.workers.graphs.label_report import report_examples
 from hopline.workers.graphs.node_keys import NodeKeys, read_keys
@@ -168,17 +169,19 @@ def survey(
         )
     count, entries = len(keys.ids), edges.table.rows * (1 if spec.directed else 2)
     weighted = bool(edges.weight) or spec.duplicates == "sum"
+    pages = for_feature_columns(raised, tables).budget.task_reserved
     try:
         nodes = decode_keys(raised, keys, spec)
         if given is None and nodes.split is None and (spec.val_from or spec.test_from):
             raise InputError("--val-from and --test-from need a date column as --split-column.")
-        fitted = fit_columns(raised, tables, nodes, spec, given)
+        fitted = fit_columns(for_feature_columns(raised, tables), tables, nodes, spec, given)
     except ShortOfMemoryError:
-        check(guess_outline(tables, keys, spec, max(budget.asked), entries, weighted))
+        guessed = guess_outline(tables, keys, spec, max(budget.asked), entries, weighted)
+        check(replace(guessed, least_bytes=guessed.least_bytes + pages))
         raise
     encoders = fitted.encoders
     later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
-    least = max(*budget.asked, nodes.held_bytes + later)
+    least = max(*budget.asked, nodes.held_bytes + later + pages)
     labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
     check(Outline(count, encoders.width, *labels, least, entries))
     draft.save_ids(keys.ids)

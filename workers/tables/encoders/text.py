@@ -14,7 +14,7 @@ from hopline.workers.tables.as_text import as_names
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.counting import hash_text
 
-_NAMING_ROWS = 2000
+_NAMING_ROWS, _NAMING_WORDS = 2000, 1 << 16
 
 
 class TextEncoder(Encoder):
@@ -27,7 +27,8 @@ class TextEncoder(Encoder):
     @classmethod
     def fit(cls, column: Column) -> Self:
         examples = [""] * column.width_limit(64, 512)
-        for first in column.map(lambda values: _words(as_names(values[:_NAMING_ROWS]))[0]):
+        for words in column.map(lambda values: _words(as_names(values[:_NAMING_ROWS]))[0]):
+            first = words[:_NAMING_WORDS]
             buckets = (hash_text(first) % np.uint64(len(examples))).tolist()
             counts = Counter(zip(buckets, first.to_pylist(), strict=True))
             for (bucket, word), _ in counts.most_common():

@@ -18,13 +18,17 @@ BUFFER_BYTES = 1 << 20
 BAND_BYTES = 32 << 20
 _PAGES_BYTES = 3 << 20
 """Writers end a page, or a dictionary, at about 1 MiB. A dictionary is held twice."""
+_LEAST_PAGE_VALUES = 1024
+"""pyarrow ends a page only after so many values, so long texts make far larger pages."""
 _READER_BYTES = 12 << 10
 
 
 def open_bytes(chunk: Any) -> int:
     """What Arrow holds to read one column of a row group, from its metadata."""
     buffer: int = min(chunk.total_compressed_size, BUFFER_BYTES)
-    pages: int = min(2 * chunk.total_uncompressed_size, _PAGES_BYTES)
+    size: int = chunk.total_uncompressed_size
+    least_page: int = size * _LEAST_PAGE_VALUES // max(chunk.num_values, _LEAST_PAGE_VALUES)
+    pages = max(min(2 * size, _PAGES_BYTES), 3 * least_page)
     return _READER_BYTES + buffer + pages
 
 
