@@ -1,7 +1,7 @@
 """The files that a spec names: their fingerprint, and copies that every worker can read."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -60,7 +60,7 @@ class Inputs:
 
 
 def _where_seen(
-    context: Context, stage: str, work: list[tuple[Source, Callable[[], T]]]
+    context: Context, stage: str, work: Sequence[tuple[Source, Callable[[], T]]]
 ) -> list[T]:
     """Each file's work is done by a worker if that sees the very same file, and else here."""
     results = context.run(stage, [partial(_if_seen, *each) for each in work])
