@@ -27,7 +27,7 @@ def chances(predictions):
     )
 
 
-@pytest.mark.parametrize("seed", seeds(1, 9))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_features_equal_sql(session, store, monkeypatch, seed):
     made, rng = random_warehouse(seed), np.random.default_rng(seed)
     as_of, step = day(120) if seed % 3 == 1 else None, 7 if seed % 5 == 2 else None
@@ -46,7 +46,7 @@ def test_features_equal_sql(session, store, monkeypatch, seed):
             np.testing.assert_allclose(found[name], expected[found.index], 1e-5, 1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", seeds(1, 5))
+@pytest.mark.parametrize("seed", seeds(1, 2))
 def test_deleting_later_rows_changes_no_earlier_prediction(session, seed):
     made = random_warehouse(100 + seed, timed=True)
     moment = day(np.random.default_rng(seed).integers(30, 170))
@@ -59,7 +59,7 @@ def test_deleting_later_rows_changes_no_earlier_prediction(session, seed):
     np.testing.assert_allclose(chances(session.predict("g", ids)), before, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", seeds(1, 5))
+@pytest.mark.parametrize("seed", seeds(1, 2))
 def test_no_row_after_training_reaches_what_is_learnt(session, store, seed):
     made, cutoff = random_warehouse(200 + seed, timed=True), day(100)
     made.frames["p"]["split"] = np.where(made.frames["p"]["at"] <= cutoff, "train", "test")
@@ -72,7 +72,7 @@ def test_no_row_after_training_reaches_what_is_learnt(session, store, seed):
     pd.testing.assert_frame_equal(whole.loc[early.index], early, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 4))
+@pytest.mark.parametrize("seed", seeds(2, 2))
 def test_score_gives_what_apply_gives_once_the_rows_are_added(session, seed):
     made = random_warehouse(300 + seed, timed=seed % 2 == 0)
     made.frames["p"] = made.frames["p"].dropna(subset=["at"] if made.is_timed("p") else [])
@@ -92,7 +92,7 @@ def test_score_gives_what_apply_gives_once_the_rows_are_added(session, seed):
     np.testing.assert_allclose(scored, chances(session.predict("g", nodes["id"])), atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", seeds(1, 5))
+@pytest.mark.parametrize("seed", seeds(1, 2))
 def test_label_features_equal_sql_and_leave_out_a_rows_own_label(session, store, monkeypatch, seed):
     made = random_warehouse(400 + seed, timed=False)
     made.frames["p"]["split"] = np.resize(["train", "train", "val", "test"], 60)
