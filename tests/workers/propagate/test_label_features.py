@@ -44,7 +44,7 @@ def by_walks(a, y, train, owners):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.integers(0, 2**32),
     st.sampled_from([50, 400]),

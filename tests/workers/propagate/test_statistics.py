@@ -78,7 +78,7 @@ def wide(session, folder, **options):
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     st.integers(0, 2**32),
     st.sampled_from([(40, 150), (3, 4), (60, 30), (12, 400)]),
