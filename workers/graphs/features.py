@@ -84,9 +84,9 @@ def write_features(
 
 
 def for_feature_columns(context: Context, tables: list[NodeTable]) -> Context:
-    """The same, with room in each task for the longest Parquet page of those columns."""
-    pages = max((node.table.long_page_bytes([*node.features]) for node in tables), default=0)
-    return replace(context, budget=replace(context.budget, task_reserved=pages))
+    """The same, with room in each task for their number and their longest values."""
+    extra = max((node.table.extra_task_bytes([*node.features]) for node in tables), default=0)
+    return replace(context, budget=replace(context.budget, task_reserved=extra))
 
 
 def encoding_bytes(nodes: int, width: int, numbers: int) -> int:

@@ -30,7 +30,11 @@ if TYPE_CHECKING:  # it loads Dask, which the API process does without
 BATCH_ROWS = 1 << 16
 TASK_BYTES = 80 * MIB
 """The most that a task holds while it parses a file, or reads and converts batches."""
-_USUAL_PAGE_BYTES = 8 * MIB
+_USUAL_EXTRA_BYTES = 8 * MIB
+_COLUMN_BYTES = 8 << 10
+"""A column's encoder, and the objects that stand for it in a few batches."""
+_FOOTER_BYTES = 1 << 10
+"""Parquet's record of one column of one row group, once it is parsed."""
 _WARNINGS = 10
 
 
@@ -132,17 +136,16 @@ class Table:
         """The type that the files give a column, where its values alone would suggest another."""
         return "category" if name in self.categories else None
 
-    def long_page_bytes(self, names: list[str]) -> int:
-        """What a task holds beyond TASK_BYTES, where one of these columns has very long values."""
-        wanted = set(names)
-        sizes = (
-            span.piece.open_bytes.get(own, 0)
-            for span in self.spans
-            if isinstance(span.piece, RowGroups)
-            for name, own in span.names.items()
-            if name in wanted
-        )
-        return max(max(sizes, default=0) - _USUAL_PAGE_BYTES, 0)
+    def extra_task_bytes(self, names: list[str]) -> int:
+        """What a task holds beyond TASK_BYTES, for very many columns or very long values."""
+        wanted, page, groups = set(names), 0, 0
+        for span in self.spans:
+            if isinstance(piece := span.piece, RowGroups):
+                own = (own for name, own in span.names.items() if name in wanted)
+                page = max([page, *(piece.open_bytes.get(name, 0) for name in own)])
+                groups = max(groups, piece.groups.stop)
+        columns = _COLUMN_BYTES * len(names) + _FOOTER_BYTES * groups * len(self.names)
+        return max(page + columns - _USUAL_EXTRA_BYTES, 0)
 
     def runs(self, rows: int) -> list[Self]:
         """The table in runs of at most `rows` rows, or of one piece that can't be cut."""

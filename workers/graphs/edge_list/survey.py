@@ -169,7 +169,7 @@ def survey(
         )
     count, entries = len(keys.ids), edges.table.rows * (1 if spec.directed else 2)
     weighted = bool(edges.weight) or spec.duplicates == "sum"
-    pages = for_feature_columns(raised, tables).budget.task_reserved
+    extra = for_feature_columns(raised, tables).budget.task_reserved
     try:
         nodes = decode_keys(raised, keys, spec)
         if given is None and nodes.split is None and (spec.val_from or spec.test_from):
@@ -177,11 +177,11 @@ def survey(
         fitted = fit_columns(for_feature_columns(raised, tables), tables, nodes, spec, given)
     except ShortOfMemoryError:
         guessed = guess_outline(tables, keys, spec, max(budget.asked), entries, weighted)
-        check(replace(guessed, least_bytes=guessed.least_bytes + pages))
+        check(replace(guessed, least_bytes=guessed.least_bytes + extra))
         raise
     encoders = fitted.encoders
     later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
-    least = max(*budget.asked, nodes.held_bytes + later + pages)
+    least = max(*budget.asked, nodes.held_bytes + later + extra)
     labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
     check(Outline(count, encoders.width, *labels, least, entries))
     draft.save_ids(keys.ids)
