@@ -11,6 +11,8 @@ def merged_adjacency(nodes, edges, directed, duplicates):
     """Row i gathers from the sources of its edges. `edges` holds (source, target, weight)."""
     pairs = {}
     for source, target, weight in edges:
+        if source == target and weight == 0:  # a loop of weight 0 is none
+            continue
         pair = (target, source) if directed else tuple(sorted((source, target)))
         pairs.setdefault(pair, []).append(float(weight))
     merged = {pair: (max if duplicates == "max" else sum)(ws) for pair, ws in pairs.items()}
