@@ -1,5 +1,6 @@
 """Trees: every task, Shapley values against their definition, and a sample where rows don't fit."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from math import comb
 
@@ -110,3 +111,10 @@ def test_compare_takes_trees(session):
     run(session, BAND, model="linear")
     linear, trees = session.compare("g", models=["linear", "trees"], workers=1)["models"]
     assert trees["metrics"]["test"]["roc_auc"] > 0.99 > 0.7 > linear["metrics"]["test"]["roc_auc"]
+
+
+def test_lightgbm_prints_nothing_into_the_json_of_a_large_fit(session, monkeypatch, capfd):
+    monkeypatch.setattr(memory, "sample_rows", lambda columns: 50)
+    with ThreadPoolExecutor(1) as fresh:  # LightGBM keeps a level of logging for each thread
+        fresh.submit(run, session, CORNER, epochs=5, workers=2).result()
+    assert capfd.readouterr().out == ""

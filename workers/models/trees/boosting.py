@@ -14,7 +14,7 @@ from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
 from hopline.workers.models.tasks.base import Codes, Task
 from hopline.workers.models.trees import memory
-from hopline.workers.models.trees.feeding import StoredRows, at_most
+from hopline.workers.models.trees.feeding import QuietDataset, StoredRows, at_most
 from hopline.workers.models.trees.forest import as_weights
 from hopline.workers.runtime.memory import MIB
 
@@ -131,7 +131,7 @@ def _bin(
     settings: dict[str, Any],
     like: _Binned | None = None,
 ) -> _Binned:
-    dataset = lightgbm.Dataset(
+    dataset = QuietDataset(
         StoredRows(features, split.rows),
         label=problem.task.plain_labels(split.targets, 0),
         weight=weights * problem.task.example_weights(split.targets),

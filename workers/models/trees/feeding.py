@@ -31,6 +31,13 @@ class StoredRows(lightgbm.Sequence):
         return row
 
 
+class QuietDataset(lightgbm.Dataset):
+    """LightGBM bins a Sequence with these parameters alone, and would warn on standard output."""
+
+    def get_params(self) -> dict[str, Any]:
+        return super().get_params() | {"verbosity": -1}
+
+
 def at_most(
     count: int, split: SplitExamples, by_class: bool, seed: int
 ) -> tuple[SplitExamples, NDArray[np.float64]]:

@@ -65,5 +65,5 @@ class Forest:
 
 def _predict(booster: Booster, rows: Floats, **options: Any) -> Floats:
     # The trees were fitted to float32, and a value with more digits may lie beyond a split.
-    found = booster.predict(np.asarray(rows, np.float32), num_threads=1, **options)
+    found = booster.predict(np.asarray(rows, np.float32), num_threads=1, verbosity=-1, **options)
     return np.asarray(found).reshape(len(rows), -1)
