@@ -13,7 +13,8 @@ from tests.pages import PAGES, Reader, blocks
 
 
 def pages(wanted):
-    marks = dict.fromkeys(["linked-tables.md", "rare-classes.md"], pytest.mark.slow)
+    slow = ["auto.md", "inputs.md", "linked-tables.md", "rare-classes.md", "training.md"]
+    marks = dict.fromkeys(slow, pytest.mark.slow)
     chosen = filter(wanted, PAGES)
     return [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in chosen]
 

@@ -32,7 +32,7 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_an_install_runs_the_demo(tmp_path, source):
     site = tmp_path / "site"
     subprocess.run([*PIP, "--target", site, source(tmp_path)], check=True)
@@ -61,6 +61,7 @@ def test_all_that_the_package_imports_is_declared_and_pinned():
     assert declared | names(project["optional-dependencies"]["dev"]) <= pinned | {"setuptools"}
     # These come with numba, pydantic and FastAPI. pandas is loaded only when frames are asked for.
     allowed = declared | {"llvmlite", "pydantic-core", "starlette", "pandas"}
+    allowed |= names(project["optional-dependencies"]["delta"])
     providers = packages_distributions()
     for folder in ("hopline", "service", "storage", "workers"):
         for file in (ROOT / folder).rglob("*.py"):

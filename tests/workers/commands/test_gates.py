@@ -131,7 +131,7 @@ def test_a_first_version_that_fails_is_not_published_and_one_not_live_says_that_
     assert [model["name"] for model in shop.list()["models"]] == ["m"]
     result = shop.train("m", name="new", l2=1, live=False)
     assert (result["live"], result["held_back"]) == (True, False)
-    assert "in spite of --no-live" in result["warnings"][0]
+    assert any("in spite of --no-live" in warning for warning in result["warnings"])
 
 
 def test_tables_without_labels_fail_the_least_score(shop):

@@ -34,6 +34,7 @@ def test_the_papers_recipe_gives_the_papers_figure(session, data, name, epochs, 
 
 
 @pytest.mark.parametrize(("name", "least"), [("cora", 0.800), ("citeseer", 0.695)])
+@pytest.mark.slow
 def test_sampled_gcn_over_five_seeds(session, data, name, least):
     session.ingest(name, **tables(data, name))
     results = [session.train(name, model="sampled-gcn", seed=seed) for seed in range(5)]

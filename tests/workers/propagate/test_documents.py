@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -98,15 +97,13 @@ def test_the_minimiser_finds_scikit_learns_model_for_each_l2_in_turn():
     rows = 1 + (rng.normal(size=(80, 200)) + 0.3 * rng.normal(size=(3, 200))[labels]) / 14
     task = TASKS["classification"](pa.array(["a", "b", "c"]), None, ModelSpec())
     task.prepare(labels, None)
-    kernel = torch.tensor(rows @ rows.T)
-    minimiser = DualMinimiser(
-        lambda shares: (kernel @ shares.double()).float(), task, torch.tensor(labels).long()
-    )
+    kernel = rows @ rows.T
+    minimiser = DualMinimiser(lambda shares: (kernel @ shares).astype(np.float32), task, labels)
     for l2 in (1e-2, 1e-3):
-        solution, stopped = minimiser.descend(l2, 1e-8, 500)
+        solution, stopped = minimiser.solve(l2, 1e-8, 500)
         peer = LogisticRegression(C=1 / (80 * l2), tol=1e-10, max_iter=5000).fit(rows - 1, labels)
         assert stopped == "converged"
-        np.testing.assert_allclose(solution.shares.numpy().T @ rows, peer.coef_, atol=0.01)
+        np.testing.assert_allclose(solution.shares.T @ rows, peer.coef_, atol=0.01)
 
 
 @pytest.mark.parametrize(
