@@ -1,5 +1,6 @@
 """numpy's .npy and .npz files, read a batch at a time and never unpickled."""
 
+import io
 import math
 import zipfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from hopline.workers.graphs.datasets.layout import STEP, Edges, Values
 from hopline.workers.tables.sources import Source
 
 _TURNED_BYTES = 32 << 20
+_HEADER_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,12 @@ class Stored:
             if self.member:
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 file = stack.enter_context(archive.open(f"{self.member}.npy"))
-            first = npy.read_magic(file) == (1, 0)
+            # A damaged header may state a length of gigabytes, which NumPy would try to read.
+            start = io.BytesIO(file.read(_HEADER_BYTES))
+            first = npy.read_magic(start) == (1, 0)
             header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-            shape, by_column, dtype = header(file)
+            shape, by_column, dtype = header(start)
+            file.seek(start.tell())
             if dtype.kind not in "biufSU" or not dtype.itemsize:
                 raise ValueError(f"{self.member or self.source.name} holds {dtype}, not numbers")
             yield file, shape, by_column, dtype
