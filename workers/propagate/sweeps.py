@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hopline.storage.arrays import Array
@@ -17,6 +18,7 @@ from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.shared import MappedEdges, mapped_edges
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import release_memory
 from hopline.workers.sparse.blocks import from_sources
 from hopline.workers.sparse.packing import aligned
 from hopline.workers.sparse.threads import each_in_threads
@@ -70,6 +72,7 @@ def _sweep_rows(
     if not blocks:
         return
     (nodes, _), height = shape.shape, shape.chunks[0]
+    release_memory()  # what the task before has freed
     slab = aligned(min(size * height, nodes) * width, dtype).reshape(-1, width)
     running: dict[int, Values] = {}
 
@@ -81,25 +84,41 @@ def _sweep_rows(
 
     def add(edges: MappedEdges, sources: slice, block: int) -> None:
         rows = shape.span(block)
-        totals = running.pop(block) if sources.start else reduction.start(edges, block, panel)
+        totals = running[block] if running else reduction.start(edges, block, panel)
         for first, csr in edges.blocks(rows):
             checkpoint()
             near = csr if len(slab) == nodes else from_sources(csr, sources)
             own = totals[first - rows.start :][: csr.height]
             reduction.add(own, panel, slab, first - sources.start, near)
         if sources.stop < nodes:
-            running[block] = totals
             return
         chunks = reduction.finish(edges, block, panel, totals)
         for target, chunk in zip(targets, chunks, strict=True):
             target.write_chunk((block, panel), chunk[:, : target.chunks[1]])
 
     with mapped_edges(adjacency) as edges:
+        if len(slab) < nodes:
+            running |= _start_all(reduction, edges, blocks, panel)
         for first in range(0, shape.grid[0], size):
             sources = slice(first * height, min((first + size) * height, nodes))
             in_slab = range(first, min(first + size, shape.grid[0]))
             each_in_threads(partial(load, edges, sources), in_slab, plan.threads)
             each_in_threads(partial(add, edges, sources), blocks, plan.threads)
+
+
+def _start_all(
+    reduction: Reduction, edges: MappedEdges, blocks: list[int], panel: int
+) -> dict[int, Values]:
+    """The blocks' totals, in one array. Many small ones would leave the heap full of holes."""
+    running: dict[int, Values] = {}
+    for place, block in enumerate(blocks):
+        checkpoint()
+        totals = reduction.start(edges, block, panel)
+        if not place:
+            together = np.empty((len(blocks), *totals.shape), totals.dtype)
+        running[block] = together[place, : len(totals)]
+        running[block][:] = totals
+    return running
 
 
 def load_chunk(array: Array, block: int, panel: int, into: Values) -> None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import Cluster, EmbeddedCluster
-from hopline.workers.runtime.memory import Budget, free_memory, release_memory
+from hopline.workers.runtime.memory import Budget, free_memory, release_memory, share_one_heap
 from hopline.workers.runtime.progress import Progress
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ def open_context(
 ) -> Iterator[Context]:
     import dask.system  # here, as the API process imports this module and must not load Dask
 
+    share_one_heap()
     cores = compute.workers or dask.system.cpu_count()
     with store.working(), closing(_open_cluster(store, compute.scheduler, cores)) as cluster:
         budget = Budget(compute.memory or min([free_memory(), *cluster.free_memory()]) * 4 // 5)

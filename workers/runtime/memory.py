@@ -1,7 +1,9 @@
 """The memory budget: where its default comes from, and what every stage's plan starts with."""
 
+import ctypes
 import gc
 import math
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ MIB = 1 << 20
 PROCESS_BYTES = 152 * MIB
 """Python with numpy, Arrow, numba and Dask loaded, and what a first run keeps from compiling."""
 
+_M_ARENA_MAX = -8
 _CGROUPS = (
     ("/sys/fs/cgroup", "", "memory.max", "anon"),
     ("/sys/fs/cgroup/memory", "memory", "memory.limit_in_bytes", "total_rss"),
@@ -76,6 +79,16 @@ def _cgroup_used_bytes(group: Path, field: str) -> int:
         return int(dict(map(str.split, (group / "memory.stat").read_text().splitlines()))[field])
     except (OSError, KeyError):
         return int(psutil.Process().memory_info().rss)
+
+
+def share_one_heap() -> None:
+    """Let each thread reuse what another has freed.
+
+    glibc otherwise gives threads heaps of their own, which `release_memory` can't empty. Each may
+    then keep tens of MiB into the next stage.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_memory() -> None:
