@@ -21,7 +21,7 @@ PARTS = {
 def measure(part: str, name: str, arguments: argparse.Namespace) -> object:
     repeats, once_over = arguments.repeats, arguments.once_over
     if part == "hops":
-        run = run_python("-m", "benchmarks.hops", name, repeats, once_over)
+        run = run_python("-m", "benchmarks.hops", name, repeats, once_over, *arguments.peers)
         print(run.log, file=sys.stderr, end="")
         return run.output
     if part == "runs":

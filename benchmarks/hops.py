@@ -66,7 +66,7 @@ def from_cache(a: sp.csr_array, columns: int) -> Callable[[], float]:
     return seconds
 
 
-def compare(name: str, repeats: int, once_over: float) -> dict[str, object]:
+def compare(name: str, repeats: int, once_over: float, peers: list[str]) -> dict[str, object]:
     a, x = graphs.matrices(name)
     exact, checked = normalised(a.astype(np.float64)), slice(-CHECKED_COLUMNS, None)
     expected = [exact @ x[:, checked].astype(np.float64)]
@@ -91,7 +91,7 @@ def compare(name: str, repeats: int, once_over: float) -> dict[str, object]:
         "hopline": (1, lambda: operator @ x),
         "embedding_bag": (1, lambda: bag(s, x)),
     }
-    if name in graphs.SHAPES:
+    if name in graphs.SHAPES and "usual" in peers:
         csr = torch.sparse_csr_tensor(
             *map(torch.from_numpy, (s.indptr, s.indices, s.data)), s.shape
         )
@@ -112,4 +112,5 @@ if __name__ == "__main__":
     parser.add_argument("name", choices=graphs.SHAPES + graphs.VARIANTS)
     parser.add_argument("repeats", type=int)
     parser.add_argument("once_over", type=float)
+    parser.add_argument("peers", nargs="*", help="usual adds SciPy, PyG and two hops")
     print(json.dumps(compare(**vars(parser.parse_args()))))
