@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hopline._native import frozen
 from hopline.storage import arrays, id_table
-from hopline.storage.files import Files
+from hopline.storage.files import Files, copy_all
 from hopline.storage.parquet import save_table
 
 IDS_FILE = "ids.parquet"
@@ -94,8 +94,7 @@ def copy_ids(files: Files, source: str, target: str) -> None:
 
 
 def _copy_index(files: Files, source: str, target: str) -> None:
-    for file in files.walk(f"{source}/ids"):
-        files.copy(file.key, target + file.key.removeprefix(source))
+    copy_all(files, f"{source}/ids", f"{target}/ids")
 
 
 def text_and_offsets(ids: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:

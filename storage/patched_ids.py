@@ -69,6 +69,6 @@ class PatchedIds(IdIndex):
         return rows
 
 
-def save_id_patch(files: Files, key: str, rows: Rows, ids: pa.Array) -> None:
+def save_id_patch(files: Files, key: str, rows: Rows, ids: IdIndex) -> None:
     arrays.save(files, f"{key}/rows", rows.astype(np.int32))
-    IdIndex.build(ids)[0].save(files, key)
+    ids.save(files, key)

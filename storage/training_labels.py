@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from hopline.storage import arrays
-from hopline.storage.csr import Csr
+from hopline.storage.csr import Csr, ranges
 from hopline.storage.files import Files
 from hopline.storage.graphs import Graph
 from hopline.storage.parquet import load_table, save_table
@@ -65,7 +65,7 @@ class TrainingLabels:
         assert values is not None
         codes = self.codes[places[labelled]]
         starts, lengths = indptr[codes], indptr[codes + 1] - indptr[codes]
-        cells = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+        cells = ranges(starts, lengths)
         wanted = (indices[cells] >= first) & (indices[cells] < stop)
         rows, cells = np.repeat(labelled, lengths)[wanted], cells[wanted]
         out[rows, indices[cells] - first] = values[cells]

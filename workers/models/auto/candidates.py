@@ -116,10 +116,14 @@ def _on_words_or_vectors() -> list[Candidate]:
     ]
 
 
-def _for_an_edge_list(graph: Graph) -> list[Candidate]:
+def _has_table_columns(graph: Graph) -> bool:
     types = {column.type for column in Encoders.load(graph.files, graph.manifest.data).columns}
     most = MOST_TABLE_FEATURES if types & _TABLE_COLUMNS else FEW_FEATURES
-    return _on_a_table() if graph.manifest.features <= most else _on_words_or_vectors()
+    return graph.manifest.features <= most
+
+
+def _for_an_edge_list(graph: Graph) -> list[Candidate]:
+    return _on_a_table() if _has_table_columns(graph) else _on_words_or_vectors()
 
 
 def _windowed(trees: Candidate, windows: list[str]) -> Candidate:
@@ -149,8 +153,13 @@ CANDIDATES: dict[str, Callable[[Graph], list[Candidate]]] = {
 }
 """For each kind of graph. The first is a linear head, which the least budget must allow."""
 
+_SUITS_TREES: dict[str, Callable[[Graph], bool]] = {
+    "tables": _has_table_columns,
+    "linked": lambda graph: True,
+}
+
 
 def suits_trees(graph: Graph) -> bool:
     """Whether its columns are those on which `auto` always tries trees."""
-    candidates = CANDIDATES.get(graph.manifest.kind, lambda graph: [])(graph)
-    return any(candidate.essential and candidate.type == "trees" for candidate in candidates)
+    kind = graph.manifest.kind
+    return kind in _SUITS_TREES and _SUITS_TREES[kind](graph)

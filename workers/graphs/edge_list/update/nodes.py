@@ -58,7 +58,8 @@ def save_rows(
     of_day = places >= 0
     both = pa.concat_arrays([day.nodes.ids.take(places[of_day]), ids.take(sources[~of_day])])
     names = both.take(from_numpy(np.argsort(np.argsort(~of_day, kind="stable"))))
-    save_id_patch(new.files, new.key("ids"), rows, names)
+    index, _ = IdIndex.build(names)
+    save_id_patch(new.files, new.key("ids"), rows, index)
 
     matrices = [(new.features(), old.features(), day.features)]
     matrices += [(new.numbers(), old.numbers(), day.numbers)] if scaled else []
@@ -72,7 +73,7 @@ def save_rows(
     each = 24 * features.chunks[0] * features.shape[1] if len(rows) else 0
     at_once = context.budget.tasks_at_once(0, each, "store the day's nodes")
     digest = xxhash.xxh3_128(b"".join(context.run("Storing nodes", tasks, at_once)))
-    for values_of_ids in (rows, IdIndex.build(names)[0].hashes(0)):
+    for values_of_ids in (rows, index.hashes(0)):
         digest.update(values_of_ids.data)
     return digest.hexdigest()
 
