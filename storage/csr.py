@@ -22,3 +22,9 @@ class Csr(NamedTuple):
     def rows(self, start: int, stop: int) -> "Csr":
         """Some consecutive rows, without a copy."""
         return Csr(self.indptr[start : stop + 1], self.indices, self.weights)
+
+
+def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """All of `range(start, start + length)`, end to end."""
+    shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    return np.asarray(shifts + np.arange(lengths.sum()))

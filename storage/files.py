@@ -71,3 +71,9 @@ class Files(Protocol):
 
     def free_bytes(self) -> int | None:
         """The space that is left, where that can be known."""
+
+
+def copy_all(files: Files, source: str, target: str) -> None:
+    """Copy every file under the prefix `source` to the same place under `target`."""
+    for file in files.walk(source):
+        files.copy(file.key, target + file.key.removeprefix(source))

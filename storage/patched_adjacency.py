@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hopline._native import frozen, native
 from hopline.storage import arrays
-from hopline.storage.csr import Csr
+from hopline.storage.csr import Csr, ranges
 from hopline.storage.graphs import Adjacency
 from hopline.storage.patches import (
     PicklesAsAddress,
@@ -122,12 +122,6 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         # As bits, the weights go through the same compiled code as the indices.
         merged = _merge(frozen(old.view(np.int32)), patch.weights.view(np.int32), *changes)
         return Csr(starts, indices, _held(merged[: starts[-1]]).view(np.float32))
-
-
-def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """All of `range(start, start + length)`, end to end."""
-    shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
-    return np.asarray(shifts + np.arange(lengths.sum()))
 
 
 def _held(values: NDArray[np.int32]) -> NDArray[np.int32]:

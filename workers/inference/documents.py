@@ -13,7 +13,6 @@ from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.new_nodes import Roles, unused_ids
 from hopline.workers.inference.results import Contributions, Link, Scored
 from hopline.workers.models.documents.word_model import WordModel
-from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.cells import json_column
@@ -56,7 +55,7 @@ class DocumentAnswers:
             self._ids.to_arrow()[row : row + 1],
             amounts.sum(keepdims=True) / temperature,
             np.zeros(1, np.int64),
-            self._words.to_arrow().take(from_numpy(words)).to_pylist(),
+            self._words.take(words).to_pylist(),
             amounts / temperature,
             float(self._model.bias[output] / temperature + self._offsets[output]),
         )

@@ -57,7 +57,7 @@ def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, 
 
 def wide_tables(graph: Graph, feature_set: FeatureSet, escaped: bool = False) -> Iterator[pa.Table]:
     """A named column for each feature. A missing value is null."""
-    from hopline.workers.propagate.stage import feature_names  # it loads Dask
+    from hopline.workers.propagate.stage import feature_names  # slow to load for `predict`
 
     ids, values = graph.ids().to_arrow(), feature_set.values()
     spec = PropagationSpec(**feature_set.manifest.propagation)

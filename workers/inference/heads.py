@@ -20,7 +20,6 @@ from hopline.workers.inference.table import Table
 from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.sparse.formulas import is_linear
-from hopline.workers.tables.arrow import from_numpy
 
 _MAPPED_CHUNKS = 4096
 
@@ -68,7 +67,7 @@ class HeadAnswers:
             own[:, places] = side.shares(start)
             hops[places] = np.minimum(hops[places], side.distances())
         by_node, by_feature = self._split(nodes, shares, self._weights[:, :, output])
-        ids = self._around.reader.ids.to_arrow().take(from_numpy(nodes))
+        ids = self._around.reader.ids.take(nodes)
         bias = float(self._head.layers[0][1][output])
         return Contributions(ids, by_node, hops, self._around.encoders.names, by_feature, bias)
 

@@ -12,8 +12,8 @@ from hopline.storage.models import Model
 from hopline.workers.graphs.outline import outline_of
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.models.decoders import output_named, positive_class
+from hopline.workers.models.examples import are_labelled
 from hopline.workers.models.tasks import TASKS
-from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.formats.names import list_names
 
 
@@ -43,7 +43,7 @@ def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
 def top_as_json(lookup: Lookup, spec: TopSpec) -> bytes:
     lookup.renderer.check_size(min(spec.count, lookup.manifest.nodes))
     label, rows = rank(lookup, spec)
-    ids = lookup.ids.to_arrow().take(from_numpy(np.array(rows, np.int64))).to_pylist()
+    ids = lookup.ids.take(np.array(rows, np.int64)).to_pylist()
     return lookup.renderer.render(ids, lookup.values(rows), label=label)
 
 
@@ -61,5 +61,4 @@ def _label(lookup: Lookup, spec: TopSpec) -> str:
 def _unlabelled(model: Model) -> NDArray[np.bool_]:
     outline, spec = outline_of(model.graph()), ModelSpec.parse(model.manifest.options)
     task = TASKS[spec.task](outline.classes, outline.decimal, spec)
-    stated = np.append(task.stated(), False)  # UNLABELLED is the last place
-    return np.asarray(~stated[(outline.groups or outline).labels])
+    return ~are_labelled(task, (outline.groups or outline).labels)

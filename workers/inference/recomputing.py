@@ -163,13 +163,14 @@ def _store(
     """Gives the prefix of the predictions that were patched, unless they were stored whole."""
     old, outputs = merged.old, merged.old.shape[1]
     whole, earlier = (old.base, old.rows) if isinstance(old, PatchedArray) else (old, merged.rows)
-    rows: Rows | None = np.union1d(earlier[earlier < nodes], merged.rows)
-    if rows is None or len(rows) + max(whole.shape[0] - nodes, 0) > PATCH_SHARE * nodes:
+    changed = np.union1d(earlier[earlier < nodes], merged.rows)
+    if len(changed) + max(whole.shape[0] - nodes, 0) > PATCH_SHARE * nodes:
         target = draft.create_predictions(nodes, outputs, block_rows(nodes, outputs))
         rows, under = None, None
     else:
         patched = PatchedArray.over(whole, f"{draft.data}/{PATCH}/predictions", nodes)
-        target, under = patched.create_patch(rows), base.manifest.base or base.manifest.data
+        target = patched.create_patch(changed)
+        rows, under = changed, base.manifest.base or base.manifest.data
     tasks = [partial(merged.store, target, block, rows) for block in range(target.grid[0])]
     each = 4 * outputs * 4 * max(target.chunks[0], whole.chunks[0])
     at_once = max(context.budget.available_bytes // (2 * each), 1)

@@ -15,7 +15,6 @@ from hopline.workers.inference.results import Contributions, Floats, Link, Score
 from hopline.workers.inference.surroundings import Surroundings
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.propagate.names import pooled_names
-from hopline.workers.tables.arrow import from_numpy
 
 
 class RowAnswers:
@@ -52,7 +51,7 @@ class RowAnswers:
         else:
             [values] = self._stored(np.array([row], np.int32), allowance)
         by_feature, bias = self._head.contributions(values.astype(np.float32), output)
-        itself = self._model.ids().to_arrow().take(from_numpy(np.array([row])))
+        itself = self._model.ids().take(np.array([row]))
         names = pooled_names(self._rows.names, self._model.manifest.parts)
         by_node = np.array([by_feature.sum()])
         return Contributions(itself, by_node, np.zeros(1, np.int64), names, by_feature, bias)

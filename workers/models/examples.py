@@ -77,7 +77,7 @@ def all_labels(graph: Graph, task: Task) -> Examples:
     """For --refit: every label that the task can learn is for training, whatever its split."""
     outline = outline_of(graph)
     labels = (outline.groups or outline).labels
-    rows = np.flatnonzero(_labelled(task, labels)).astype(np.int32)
+    rows = np.flatnonzero(are_labelled(task, labels)).astype(np.int32)
     every = SplitExamples(rows, task.targets(labels[rows]))
     none = every.take(slice(0))
     return Examples(task, every.take(task.learnable(every.targets)), none, none, False)
@@ -100,7 +100,7 @@ def divide(
     each = outline.groups or outline
     labels, given = each.labels, each.split
     task = TASKS[spec.task](outline.classes, outline.decimal, spec)
-    labelled = _labelled(task, labels)
+    labelled = are_labelled(task, labels)
     if outputs is None and not labelled.any():
         raise InputError(
             "The graph has no labels to train on. Ingest it with --label-column naming the column "
@@ -137,7 +137,7 @@ def divide(
     return Examples(task, training, val, test, stand_in, outline.times)
 
 
-def _labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:
+def are_labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:
     return np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
 
 

@@ -15,7 +15,7 @@ from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.workers.models.tasks.base import Calibration, Logits, Task
 
-if TYPE_CHECKING:  # the API process imports this module, and must not load Dask
+if TYPE_CHECKING:
     from hopline.workers.models.examples import Examples
     from hopline.workers.models.model_type import TrainingConfig
     from hopline.workers.runtime.context import Context

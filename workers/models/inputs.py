@@ -12,7 +12,6 @@ from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.stage import feature_blocks
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_numpy
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def make_views(
 def training_labels(graph: Graph, examples: Examples) -> TrainingLabels:
     """No other split is read."""
     groups, train = graph.groups(), examples.train
-    ids = (groups.ids if groups else graph.ids()).to_arrow().take(from_numpy(train.rows))
+    ids = (groups.ids if groups else graph.ids()).take(train.rows)
     distinct, codes = np.unique(train.targets, return_inverse=True)
     names, table = examples.task.label_table(distinct)
     return TrainingLabels(ids, codes.astype(np.int32), table, names)

@@ -4,10 +4,13 @@ That has far less noise than a count of hits. Without the calibration, a strong 
 being cautious where it is right. Under --metric, the choice goes by that metric instead.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from hopline.errors import InputError
+from hopline.workers.models.lbfgs import Vector
 from hopline.workers.models.objective import Rows
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 
@@ -81,6 +84,16 @@ def search_l2(
     strongest, *weaker = l2_grid(unit, *L2_RANGE)
     best = search.walk(search.attempt(strongest), weaker)
     return best.l2, best.result, search.tried
+
+
+def l2_unit(variances: Vector, rows: int) -> float:
+    total = float(variances.sum())
+    if not math.isfinite(total):
+        raise InputError(
+            "The features are too large to fit in float32. Ingest with --scale standard, or use "
+            "another --normalization."
+        )
+    return (total or 1.0) / rows
 
 
 def l2_grid(unit: float, strongest: int, weakest: int) -> list[float]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from hopline.workers.models.curvature import Covariance
 from hopline.workers.models.fitting import Problem
-from hopline.workers.models.l2_search import search_l2
+from hopline.workers.models.l2_search import l2_unit, search_l2
 from hopline.workers.models.lbfgs import Vector, follow
 from hopline.workers.models.objective import Objective, Rows
 from hopline.workers.models.primal import HeadMinimiser, HeadPoint
@@ -46,9 +46,10 @@ def sample_stride(rows: int, columns: int, outputs: int) -> int:
 
 
 def fit_large(
-    problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Vector, unit: float
+    problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Vector
 ) -> tuple[Vector, dict[str, Any]]:
-    """The parameters, and what the fit did. All rows are centred, and `unit` scales the L2 grid."""
+    """The parameters, and what the fit did. All rows are centred."""
+    unit = l2_unit(variances, len(train))
     spec, progress = problem.train.spec, problem.train.context.progress
     steps, most = spec.epochs or 500, max(JUDGED_VALUES // val.outputs, 256)
     judged = val.take(slice(None, None, -(-len(val) // most)))

@@ -41,7 +41,7 @@ def find_leaks(graph: Graph, model: ModelManifest, propagated: Propagated | None
     size = min(max(_SAMPLE_VALUES // len(names), 256), _SAMPLE_ROWS)
     sample = _sample(examples.train, features, size, by_class=model.task == "classification")
     shuffled = np.random.default_rng(0).permutation(len(sample))  # ties must be in no order
-    values = _read_rows(features, sample.rows)[shuffled, : len(names)]
+    values = features.read_rows(sample.rows)[shuffled, : len(names)]
     # A category gives the label by which of its columns is 1.
     spans = [span for span in _spans(groups) if span.stop - span.start > 1]
     values = np.column_stack([values, *(values[:, span].argmax(1) for span in spans)])
@@ -71,13 +71,6 @@ def _sample(train: SplitExamples, features: Array, size: int, by_class: bool) ->
         turns = np.arange(len(places)) - classes.searchsorted(classes)
         places = places[np.argsort(turns, kind="stable")]
     return train.take(np.sort(places[:size]))
-
-
-def _read_rows(features: Array, rows: NDArray[np.int32]) -> Floats:
-    blocks, within = np.divmod(rows, features.chunks[0])
-    return np.vstack(
-        [features.read_block(one)[within[blocks == one]] for one in np.unique(blocks).tolist()]
-    )
 
 
 def _spans(groups: NDArray[np.int64]) -> Iterator[slice]:

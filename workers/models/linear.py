@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hopline.errors import InputError
 from hopline.workers.models import heads, large_fit
 from hopline.workers.models.cluster_rows import ClusterRows
 from hopline.workers.models.curvature import Covariance, centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
-from hopline.workers.models.l2_search import L2_RANGE, LEAST_GAIN, l2_grid, search_l2
+from hopline.workers.models.l2_search import L2_RANGE, LEAST_GAIN, l2_grid, l2_unit, search_l2
 from hopline.workers.models.lbfgs import Vector, follow
 from hopline.workers.models.objective import Rows
 from hopline.workers.models.primal import HeadMinimiser, HeadPoint
@@ -68,8 +67,7 @@ def _from_sample(stride: int, problem: Problem, train: Rows, val: Rows) -> Fitte
     means = column_means(sample)
     centre(val, means)
     variances = centre(train, means)
-    unit = _l2_unit(variances, len(train))
-    parameters, training = large_fit.fit_large(problem, train, sample, val, variances, unit)
+    parameters, training = large_fit.fit_large(problem, train, sample, val, variances)
     return parameters, means, training
 
 
@@ -80,8 +78,7 @@ def _on_cluster(whole: Problem, _: Problem, sample: Rows, val: Rows) -> Fitted:
     centre(sample, means)
     train, variances = ClusterRows.select(whole, means)
     whole.train.context.progress.start("Fitting", 0)
-    unit = _l2_unit(variances, len(train))
-    parameters, training = large_fit.fit_large(whole, train, sample, val, variances, unit)
+    parameters, training = large_fit.fit_large(whole, train, sample, val, variances)
     return parameters, means, training
 
 
@@ -91,7 +88,7 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
     means = column_means(train)
     centre(val, means)
     variances = centre(train, means)
-    unit, steps = _l2_unit(variances, len(train)), spec.epochs or 500
+    unit, steps = l2_unit(variances, len(train)), spec.epochs or 500
     large = large_fit.is_large(len(train), train.features.shape[1], train.outputs)
     early = large and spec.l2 is not None and spec.epochs is None and len(val) > 0
     space = None if large else RowSpace.of(train)
@@ -161,19 +158,9 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
     progress.start("Fitting", epochs * (len(l2_grid(1, *L2_RANGE)) if spec.l2 is None else 1))
     if spec.l2 is None:
         l2, parameters, tried = search_l2(
-            attempt, _l2_unit(centre(train, means), len(train)), sample
+            attempt, l2_unit(centre(train, means), len(train)), sample
         )
     else:
         l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
     training = {"optimizer": "adam", "l2": l2, "passes": epochs, "stopped": "epochs"}
     return parameters, means, training | {"learning_rate": rate, "l2_search": tried}
-
-
-def _l2_unit(variances: Vector, rows: int) -> float:
-    total = float(variances.sum())
-    if not math.isfinite(total):
-        raise InputError(
-            "The features are too large to fit in float32. Ingest with --scale standard, or use "
-            "another --normalization."
-        )
-    return (total or 1.0) / rows

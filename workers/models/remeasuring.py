@@ -3,14 +3,12 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from hopline.storage.arrays import Array
 from hopline.storage.models import Model
 from hopline.workers.models.decoders import OutputDecoder, decoder_of
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.registry import stored_config
-from hopline.workers.models.scoring import splits_to_measure, with_periods
+from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.context import Context
 
@@ -18,7 +16,7 @@ from hopline.workers.runtime.context import Context
 def metrics_of_predictions(context: Context, model: Model) -> dict[str, dict[str, Any]]:
     """As `store_predictions` gives them."""
     manifest = model.manifest
-    spec = stored_config(manifest).spec.model_copy(update={"positive": manifest.positive})
+    spec = stored_config(manifest).spec
     examples = choose_examples(model.graph(), spec, manifest.classes)
     splits, periods = splits_to_measure(examples)
     measured = {name: split for name, split in splits.items() if len(split)}
@@ -38,5 +36,4 @@ def _measure(
         if own := split.within(span):
             values = predictions.read_chunk((block, 0)).take(own.rows - span.start, 0)
             blocks.append(task.evidence(decoder.logits_of(values), own.targets, decoder.threshold))
-    evidence = {key: np.concatenate([found[key] for found in blocks]) for key in blocks[0]}
-    return {"nodes": len(split)} | task.metrics(evidence)
+    return {"nodes": len(split)} | task.metrics(joined_evidence(blocks))

@@ -74,7 +74,7 @@ def store_predictions(
     metrics: dict[str, dict[str, Any]] = {}
     for name, split in splits.items():
         if len(split):
-            evidence = _joined([found.pop(name) for found in runs if name in found])
+            evidence = joined_evidence([found.pop(name) for found in runs if name in found])
             metrics[name] = {"nodes": len(split)} | task.metrics(evidence)
     return with_periods(metrics, periods)
 
@@ -142,7 +142,7 @@ class _Scorer:
                 values[rows.start - span.start : rows.stop - span.start] = self._activate(logits)
             values[span.stop - span.start :] = 0
             self.target.write_chunk((block, 0), values)
-        return {name: _joined(found) for name, found in evidence.items() if found}
+        return {name: joined_evidence(found) for name, found in evidence.items() if found}
 
     def _activate(self, logits: Logits) -> NDArray[np.float32]:
         with np.errstate(all="ignore"):
@@ -185,7 +185,7 @@ def _batches(
             yield slice(start, start + len(inputs)), found
 
 
-def _joined(evidence: list[Evidence]) -> Evidence:
+def joined_evidence(evidence: list[Evidence]) -> Evidence:
     return {key: np.concatenate([found[key] for found in evidence]) for key in evidence[0]}
 
 

@@ -22,6 +22,10 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return holds(pc.match_substring_regex(text, pattern, ignore_case=True))
 
 
+def contains(text: pa.Array, substring: str) -> Mask:
+    return holds(pc.match_substring(text, substring))
+
+
 def is_among(text: pa.Array, choices: list[str]) -> Mask:
     return holds(pc.is_in(text, value_set=from_texts(choices).cast(text.type)))
 

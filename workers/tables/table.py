@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.columns import ColumnType, Decimal
 from hopline.workers.runtime.cancellation import checkpoint
+from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
@@ -23,9 +24,6 @@ from hopline.workers.tables.formats.names import find_ends, fold, list_names
 from hopline.workers.tables.formats.parquet import RowGroups
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
-
-if TYPE_CHECKING:  # it loads Dask, which the API process does without
-    from hopline.workers.runtime.context import Context
 
 BATCH_ROWS = 1 << 16
 TASK_BYTES = 80 * MIB
@@ -213,7 +211,7 @@ class Table:
 
 
 def open_table(
-    context: "Context", prefix: str, address: str, sources: list[Source], expected: Expected
+    context: Context, prefix: str, address: str, sources: list[Source], expected: Expected
 ) -> Table:
     """Parse the files of one table, with `prefix` in the store's scratch for their pieces."""
     parsers = [plan_file(source, expected) for source in sources]

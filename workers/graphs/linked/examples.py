@@ -13,7 +13,6 @@ from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.splits import split_by_date
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.times import DAY, NEVER, Times
 
 BYTES_PER_ROW = 64
@@ -50,7 +49,7 @@ def read_predicted(
     if not len(rows):
         raise InputError(f"Table {own.name!r} has no row with a time. Check its time_column.")
     if len(rows) < len(nodes.ids):
-        ids = IdIndex.build(nodes.ids.to_arrow().take(from_numpy(rows)))[0]
+        ids = IdIndex.build(nodes.ids.take(rows))[0]
         split = None if nodes.split is None else nodes.split[rows]
         days = None if nodes.split_days is None else nodes.split_days[rows]
         nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)

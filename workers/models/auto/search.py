@@ -143,9 +143,6 @@ class _Search:
         seconds = work.fit_seconds(config, len(learner.train.train), shape.columns, shape.outputs)
         if any(trial.config.same_features(config) for trial in self._trials):
             return seconds
-        if not config.model_type.has_raw_input:  # the cost of paths is not in the graph's sizes
-            paths = estimate(learner.context, learner.whole.graph, config.propagation)
-            return seconds + float(paths["cpu_seconds"])
         source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
         # Paths over linked tables come with a projection of their own.
         projected = estimate(learner.context, learner.whole.graph, config.propagation)

@@ -20,7 +20,7 @@ from hopline.workers.tables.arrow import (
     nulls,
     to_numpy,
 )
-from hopline.workers.tables.as_text import as_text, is_among, matches
+from hopline.workers.tables.as_text import as_text, contains, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.counting import count_values
@@ -127,7 +127,9 @@ def _text_type(column: Column) -> ColumnType:
         return _list_type(column)
     if tally["series"] == present or tally["bits"] == present:
         return _list_type(column)
-    if mostly(lambda text: matches(text, _SERIES) & _has(text, ".") | matches(text, _SHORTENED)):
+    if mostly(
+        lambda text: matches(text, _SERIES) & contains(text, ".") | matches(text, _SHORTENED)
+    ):
         return "vector"
     if tally["commas"] and not joined:
         frequent = count_values(lambda: column.map(_trimmed), _JUDGED_VALUES).values
@@ -188,8 +190,8 @@ def _tally(values: pa.Array) -> Counter[str]:
         "answers": is_among(text, TRUE + FALSE),
         "no": is_among(text, ["no"]),
         "padded": _is_padded(text),
-        "joined": _has(text, "|"),
-        "commas": _has(text, ",") | _has(text, ";"),
+        "joined": contains(text, "|"),
+        "commas": contains(text, ",") | contains(text, ";"),
         "series": matches(text, _WHOLE_SERIES),
         "lists": matches(text, r"[,; ]\d\d?[,; ]| \d\d?$|;"),
         "bits": matches(text, _BITS),
@@ -207,7 +209,3 @@ def _looks_numeric(text: pa.Array) -> Mask:
     point, comma = parse_numbers(text, "point")[1], parse_numbers(text, "comma")[1]
     likely[likely] = ~point | ~comma | matches(text, _AMOUNT)
     return likely
-
-
-def _has(text: pa.Array, substring: str) -> Mask:
-    return holds(pc.match_substring(text, substring))

@@ -15,13 +15,12 @@ from hopline.workers.tables.arrow import (
     Mask,
     from_numpy,
     from_texts,
-    holds,
     integers,
     is_list,
     nulls,
     plain,
 )
-from hopline.workers.tables.as_text import as_text, matches
+from hopline.workers.tables.as_text import as_text, contains, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 
 BARS, COMMAS, SPACES = "|", "|,;", "|,; "
@@ -77,7 +76,7 @@ def as_number_lists(values: pa.Array) -> Lists:
     if not is_list(values.type):
         text = _unwrapped(_with_bits(as_text(values)))
         for mark in ",;|[]'\"":
-            if _has(text, mark).any():
+            if contains(text, mark).any():
                 text = pc.replace_substring(text, mark, " ")
         text = pc.ascii_trim_whitespace(text)
         values = pc.ascii_split_whitespace(as_text(text))
@@ -93,7 +92,7 @@ def find_separators(batches: Iterable[pa.Array]) -> str:
     has any of those, and each is in brackets or is a row of numbers."""
     spaces = True
     for text in map(as_text, batches):
-        if _has(text, "|").any():
+        if contains(text, "|").any():
             return BARS
         if spaces:
             text = text.drop_null()
@@ -141,7 +140,7 @@ def _cut_inside(inner: pa.Array, separators: str) -> pa.Array:
 def _unwrapped(text: pa.Array) -> pa.Array:
     """Without the brackets, and what numpy and torch print beside the items."""
     original = text
-    if _has(text, "(").any() or _has(text, "{").any() or matches(text, "^array").any():
+    if contains(text, "(").any() or contains(text, "{").any() or matches(text, "^array").any():
         for pattern, kept in (
             (r"(?s),\s*(?:dtype|device|grad_fn|requires_grad|shape|size)=.*\)$", ")"),
             (rf"(?is)^(?:{_CALL}\((.*)\)|array(\[.*\]))$", r"\1\2"),
@@ -150,7 +149,7 @@ def _unwrapped(text: pa.Array) -> pa.Array:
             (r"(?s)^(?:\((.*)\)|\{(.*)\})$", r"\1\2"),
         ):
             text = pc.replace_substring_regex(text, pattern, kept)
-    if _has(text, "...").any() or _has(text, "…").any():
+    if contains(text, "...").any() or contains(text, "…").any():
         shortened = matches(pc.replace_substring_regex(text, _QUOTED, "q"), _ELLIPSIS)
         shortened &= matches(original, WRAPPED) | matches(text, r"^[^\pL]*$")
         reason = (
@@ -177,16 +176,12 @@ def _unescaped(items: pa.Array, wrapped: Mask) -> pa.Array:
             return str(json.loads('"' + item.replace("\\'", "'") + '"').encode().decode())
         return item
 
-    if not (escaped := _has(items, "\\") & wrapped).any():
+    if not (escaped := contains(items, "\\") & wrapped).any():
         return items
     mask = from_numpy(escaped)
     return pc.replace_with_mask(
         items, mask, from_texts([*map(read, items.filter(mask).to_pylist())])
     )
-
-
-def _has(text: pa.Array, substring: str) -> Mask:
-    return holds(pc.match_substring(text, substring))
 
 
 def _split_as_first_released(text: pa.Array) -> pa.Array:

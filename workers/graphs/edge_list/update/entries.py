@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.storage.csr import ranges
 from hopline.storage.graphs import Adjacency
 from hopline.storage.patched_adjacency import (
     Entries,
@@ -15,7 +16,6 @@ from hopline.storage.patched_adjacency import (
     PatchedAdjacency,
     Weights,
     locate,
-    ranges,
 )
 from hopline.storage.patches import places_in
 

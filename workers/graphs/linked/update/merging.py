@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage import arrays
+from hopline.storage.files import copy_all
 from hopline.storage.ids import copy_ids
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.id_index import index_ids
@@ -131,5 +132,4 @@ class Merger:
         arrays.save_stream(self.new.files, key, (rows, *old.shape[1:]), old.dtype, pieces)
 
     def _share(self, source: str, target: str) -> None:
-        for file in self.old.files.walk(source):
-            self.old.files.copy(file.key, target + file.key.removeprefix(source))
+        copy_all(self.old.files, source, target)
