@@ -24,7 +24,7 @@ Fitted = tuple[Vector, Vector, dict[str, Any]]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
 Method = Callable[[Problem, Rows, Rows], Fitted]
 
-TOLERANCE, SEARCH_TOLERANCE = 1e-8, 1e-4
+TOLERANCE, SEARCH_TOLERANCE = 1e-9, 1e-4
 WIDE_FIT, WIDE_TOLERANCE = 1e7, 1e-6
 """Rows times columns from which the last digits aren't worth their passes."""
 EARLY_PATIENCE = 5

@@ -1,14 +1,16 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pytest
 
 from tests.oracle import planted
 from tests.training import probabilities
 
 
-def test_units_offsets_and_order_change_no_prediction(session, tmp_path):
+@pytest.mark.parametrize("seed", range(3))
+def test_units_offsets_and_order_change_no_prediction(session, tmp_path, seed):
     """With no split column, so the split by seed must ignore the order too."""
-    tables, rng, labels = planted()[0], np.random.default_rng(0), np.arange(300) % 3
+    tables, rng, labels = planted()[0], np.random.default_rng(seed), np.arange(300) % 3
     nodes = {
         "id": np.arange(300),
         "label": labels,

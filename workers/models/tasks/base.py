@@ -31,6 +31,7 @@ Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
 _TIE_BREAK = 1e-7
+_STEP = 0.03
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ class Task(ABC):
     def metrics(self, evidence: Evidence) -> dict[str, Any]: ...
 
     def loss(self, logits: Logits, targets: Codes) -> float:
-        return float(self.losses(logits, targets).mean())
+        return float(self.losses(logits, targets).mean(dtype=np.float64))
 
     def quality(self, logits: Logits, targets: Codes) -> tuple[float, float]:
         """The score, and the mean loss."""
@@ -190,15 +191,23 @@ def check_count(count: int, what: str) -> None:
 
 
 def _least(cost: Callable[[float], float], low: float, high: float) -> float:
-    """By golden sections, to a thousandth."""
+    """By golden sections, and then by two parabolas.
+
+    Near the minimum, rounding would decide between the sections. Points a step apart still differ.
+    """
     ratio = (math.sqrt(5) - 1) / 2
     left, right = high - ratio * (high - low), low + ratio * (high - low)
     at_left, at_right = cost(left), cost(right)
-    while high - low > 1e-3:
+    while high - low > 2 * _STEP:
         if at_left <= at_right:
             high, right, at_right = right, left, at_left
             at_left = cost(left := high - ratio * (high - low))
         else:
             low, left, at_left = left, right, at_right
             at_right = cost(right := low + ratio * (high - low))
-    return (low + high) / 2
+    best = (low + high) / 2
+    for _ in range(2):
+        before, at_best, after = cost(best - _STEP), cost(best), cost(best + _STEP)
+        if (bend := before - 2 * at_best + after) > 0:
+            best += _STEP * min(max((before - after) / (2 * bend), -1), 1)
+    return best
