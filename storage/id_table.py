@@ -199,7 +199,8 @@ def entries_by_bucket(text: Text, offsets: Offsets, first_row: int) -> tuple[Slo
     starts = np.zeros(BUCKETS + 1, np.int64)
     for row in range(len(keys)):
         starts[_home(keys[row, 2], BUCKETS) + 1] += 1
-    starts = starts.cumsum()
+    for bucket in range(BUCKETS):
+        starts[bucket + 1] += starts[bucket]
     entries, cursor = np.empty((len(keys), 2), np.uint64), starts.copy()
     for row in range(len(keys)):
         bucket = _home(keys[row, 2], BUCKETS)

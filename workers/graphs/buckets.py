@@ -95,7 +95,8 @@ def merge(
     for run in runs:
         carried = frozen(run.weights.astype(np.float64, copy=False))
         _append(frozen(run.starts), frozen(run.keys), carried, cursor, keys, weights)
-    _sort_each(starts, keys, weights, layout.row_bits + layout.column_bits)
+    largest = int(np.diff(starts).max())
+    _sort_each(starts, keys, weights, layout.row_bits + layout.column_bits, largest)
     distinct = _drop_repeats(starts, keys, weights, add)
     return Buckets(distinct, keys[: distinct[-1]], weights[: distinct[-1]])
 
@@ -164,11 +165,13 @@ def _append(
 
 
 @native
-def _sort_each(starts: NDArray[np.int64], keys: Keys, weights: Weights, bits: int) -> None:
+def _sort_each(
+    starts: NDArray[np.int64], keys: Keys, weights: Weights, bits: int, largest: int
+) -> None:
     """A radix sort of each bucket. On some CPUs NumPy's sort takes six times as long."""
     digits = (bits + _MOST_DIGIT_BITS - 1) // _MOST_DIGIT_BITS
     digit_bits = (bits + digits - 1) // digits
-    cursor, largest = np.empty(1 << digit_bits, np.uint32), np.diff(starts).max()
+    cursor = np.empty(1 << digit_bits, np.uint32)
     spare_keys, spare_weights = np.empty(largest, keys.dtype), weights[:largest].copy()
     for bucket in range(len(starts) - 1):
         start, stop = starts[bucket], starts[bucket + 1]

@@ -13,9 +13,7 @@ import xxhash
 import hopline
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.ids import IdIndex
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.sources import Source
 
 T = TypeVar("T")
@@ -34,8 +32,7 @@ class Inputs:
         """Equal for equal content and options, wherever the files lie."""
         every = [source for sources in self.sources for source in sources]
         if context.cluster.local:
-            tasks = [_start_numba, *(source.digest for source in every)]
-            digests = context.run("Checking inputs", tasks)[1:]
+            digests = context.run("Checking inputs", [source.digest for source in every])
         else:
             digests = _where_seen(context, "Checking inputs", [(one, one.digest) for one in every])
         options = self.spec.without_addresses()
@@ -75,9 +72,3 @@ def _if_seen(source: Source, task: Callable[[], T]) -> T | None:
     with suppress(InputError, OSError):
         return task() if source.stamp else None
     return None
-
-
-def _start_numba() -> str:
-    """numba's first call takes most of a second on one core. The others can hash meanwhile."""
-    IdIndex.build(from_texts([]))
-    return ""

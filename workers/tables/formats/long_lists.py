@@ -138,7 +138,8 @@ def _last_run(levels: _Bytes, bits: int, run: int) -> int:
         header, at = _varint(levels, at)
         if header & 1:
             size = (header >> 1) * bits
-            run = run + 8 * size if (levels[at : at + size] == 255).all() else 0
+            for byte in levels[at : at + size]:
+                run = run + 8 if byte == 255 else 0
             at += size
         else:
             run = run + (header >> 1) if _little_endian(levels, at, 1) else 0
