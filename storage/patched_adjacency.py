@@ -11,12 +11,7 @@ from hopline._native import frozen, native
 from hopline.storage import arrays
 from hopline.storage.csr import Csr, ranges
 from hopline.storage.graphs import Adjacency
-from hopline.storage.patches import (
-    PicklesAsAddress,
-    load_patched_vector,
-    mapped_copy,
-    save_vector_patch,
-)
+from hopline.storage.patches import PicklesAsAddress, load_patched_vector, mapped_copy
 
 Keys = NDArray[np.int64]
 Weights = NDArray[np.float32]
@@ -94,16 +89,17 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
     def save_patch(
         self,
         patch: Entries,
+        rows: NDArray[np.int32],
         counts: NDArray[np.int64],
         degrees: NDArray[np.float64],
         looped: NDArray[np.bool_],
     ) -> None:
-        """The last three have a value for every row."""
+        """The last three are those of the sorted `rows`: all that may differ from the base's."""
         for name, values in patch._asdict().items():
             arrays.save(self.files, f"{self.key}/{name}", values)
-        before = np.diff(self.base_indptr), self.base.degrees(), self.base.looped()
-        for name, old, new in zip(TOTALS, before, (counts, degrees, looped), strict=True):
-            save_vector_patch(self.files, f"{self.key}/{name}", old, new)
+        for name, totals in zip(TOTALS, (counts, degrees, looped), strict=True):
+            arrays.save(self.files, f"{self.key}/{name}/rows", rows)
+            arrays.save(self.files, f"{self.key}/{name}/values", totals)
 
     def _patch_of(self, block: int) -> Entries:
         """With the removals from any rows that the base's block has past the last node."""

@@ -132,7 +132,7 @@ def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:
     return degree_report(counts)
 
 
-def degree_report(counts: dict[Direction, NDArray[np.int64]]) -> dict[str, float]:
+def degree_report(counts: dict[Direction, NDArray[Any]]) -> dict[str, float]:
     """Of the edges that lead in. A node is isolated if none leads out either. Reorders `counts`."""
     degrees = counts["in"]
     return {

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
-from hopline.storage.graphs import Graph
+from hopline.storage.graphs import Adjacency, Graph
 from hopline.storage.ids import IdIndex
 from hopline.storage.patched_adjacency import Entries, Keys, PatchedAdjacency, Weights
-from hopline.storage.patches import places_in, resized
+from hopline.storage.patches import places_in
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.edge_list.update.day import Day
 from hopline.workers.graphs.edge_list.update.entries import (
@@ -47,7 +47,7 @@ class EdgeChanges:
 class Totals:
     """Of one direction of the new graph."""
 
-    counts: NDArray[np.int64]
+    counts: NDArray[np.int32]
     loops: int
     touched: Rows
     """The rows in which an entry changed."""
@@ -116,24 +116,40 @@ def save_adjacency(
     source, target, nodes = old.adjacency(direction), new.adjacency(direction), new.manifest.nodes
     assert isinstance(target, PatchedAdjacency)
 
-    rows, room = rows_of(keys), max(nodes, old.manifest.nodes)
-    counts, looped = resized(np.diff(source.indptr()), room), resized(source.looped(), room)
-    np.add.at(counts, rows, np.isnan(before).astype(np.int64) - np.isnan(after))
-    is_loop = rows == columns_of(keys)
-    looped[rows[is_loop]] = ~np.isnan(after[is_loop])
-    touched = np.unique(rows)
-    degrees = resized(source.degrees(), room)
-    gains = np.nan_to_num(after).astype(np.float64) - np.nan_to_num(before)
-    losses = np.bincount(touched.searchsorted(rows), np.maximum(-gains, 0), len(touched))
-    inexact = touched[(losses > _LARGE_LOSS * degrees[touched]) & new.manifest.weighted]
-    np.add.at(degrees, rows, gains)
-
     reader.patch = overlaid(reader.patch, (keys, after))
+    # Only the rows that the patch has, and those past the base's last, can differ from the base.
+    added_rows = np.arange(target.base.bounds[-1], nodes, dtype=np.int32)
+    patched = np.union1d(rows_of(reader.patch.keys), added_rows)
+    rows, existed = rows_of(keys), patched < old.manifest.nodes
+    places, is_loop = patched.searchsorted(rows), rows == columns_of(keys)
+    arrivals = np.isnan(before).astype(np.int32) - np.isnan(after)
+
+    counts = _counts(source, max(nodes, old.manifest.nodes))
+    np.add.at(counts, rows, arrivals)
+    looped = source.looped().take(patched, mode="clip") & existed
+    looped[places[is_loop]] = ~np.isnan(after[is_loop])
+    degrees = np.where(existed, source.degrees().take(patched, mode="clip"), 0)
+    gains = np.nan_to_num(after).astype(np.float64) - np.nan_to_num(before)
+    losses = np.bincount(places, np.maximum(-gains, 0), len(patched))
+    inexact = (losses > _LARGE_LOSS * degrees) & new.manifest.weighted
+    np.add.at(degrees, places, gains)
     degrees[inexact] = 0
-    for some in reader.batches(inexact):
-        np.add.at(degrees, rows_of(some.keys), some.weights.astype(np.float64))
-    target.save_patch(reader.patch, counts[:nodes], degrees[:nodes], looped[:nodes])
-    return Totals(counts[:nodes], int(looped.sum()), touched[touched < nodes])
+    for some in reader.batches(patched[inexact]):
+        owners = patched.searchsorted(rows_of(some.keys))
+        np.add.at(degrees, owners, some.weights.astype(np.float64))
+
+    kept = patched < nodes
+    own_counts = counts[patched[kept]].astype(np.int64)
+    target.save_patch(reader.patch, patched[kept], own_counts, degrees[kept], looped[kept])
+    loops = np.count_nonzero(source.looped()) + arrivals[is_loop].sum()
+    return Totals(counts[:nodes], int(loops), np.unique(rows[rows < nodes]))
+
+
+def _counts(adjacency: Adjacency, rows: int) -> NDArray[np.int32]:
+    """Each row's number of entries, and 0 for the rows past its last."""
+    indptr, counts = adjacency.indptr(), np.zeros(rows, np.int32)
+    np.subtract(indptr[1:], indptr[:-1], out=counts[: len(indptr) - 1])
+    return counts
 
 
 def _ends(day: Day, numbering: Numbering, ids: IdIndex) -> Rows:
