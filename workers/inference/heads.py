@@ -12,7 +12,11 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model
 from hopline.workers.graphs.reach import Scope
 from hopline.workers.inference.kernels import Numbers, Values
-from hopline.workers.inference.neighbourhood import EdgeAllowance, Neighbourhood
+from hopline.workers.inference.neighbourhood import (
+    EdgeAllowance,
+    Neighbourhood,
+    StoredNeighbourhood,
+)
 from hopline.workers.inference.new_nodes import check_size
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
 from hopline.workers.inference.surroundings import Centres, Surroundings
@@ -101,12 +105,18 @@ class HeadAnswers:
 
     def _smoothed(self, wanted: Centres, allowance: EdgeAllowance) -> Iterator[Values]:
         """The centres' rows of each section of the filter, of X or of that direction's X W."""
-        centres, features, sides = wanted
+        centres, features, sides = wanted.nodes, wanted.features, wanted.edges
         own = self._table.project(features)
         width = own.shape[1] // len(sides) if self._projects else own.shape[1]
         for side, edges in enumerate(sides):
-            around = Neighbourhood(edges, centres, self._spec, allowance)
-            table = self._table.holding(around.nodes[len(centres) :])
+            around: Neighbourhood
+            if wanted.stored and self._spec.hops:
+                right = self._around.right_factors[side]
+                around = StoredNeighbourhood(edges, centres, self._spec, allowance, right)
+                table = self._table.whole()
+            else:
+                around = Neighbourhood(edges, centres, self._spec, allowance)
+                table = self._table.holding(around.nodes[len(centres) :])
             first = side * width * self._projects
             yield from around.smooth(own, table, range(first, first + width))
 

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._native import native, prefetch
+from hopline._native import native, prefetch, prefetch_far
 
 Numbers = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Factors = NDArray[np.float32]
 Values = NDArray[np.float64]
 
-_EDGES_AHEAD = 12
+_EDGES_AHEAD, _ROWS_AHEAD, _STORED_EDGES_AHEAD = 12, 8, 48
 _LINE = 16
 _MOST_AHEAD = 4 * _LINE  # the CPU follows a longer row by itself
 
@@ -28,7 +28,8 @@ def copy_spans(
 ) -> None:
     """For each chosen span, copy its edges from `starts` to `targets`."""
     # A loop compiles in a tenth of the time that an assignment to a slice takes.
-    for span in chosen:
+    for place, span in enumerate(chosen):
+        prefetch(indices, starts[chosen[min(place + _ROWS_AHEAD, len(chosen) - 1)]])
         source, target = np.uint64(starts[span]), np.uint64(targets[span])
         for edge in range(np.uint64(lengths[span])):
             to_indices[target + edge] = indices[source + edge]
@@ -82,6 +83,30 @@ def gather(
                 far = table[nodes[source]][column:]
                 for at in range(width):
                     total[at] += factor * far[at]
+
+
+@native
+def gather_stored(
+    out: Values,
+    indptr: Offsets,
+    indices: Numbers,
+    weights: Factors,
+    right: Factors,
+    table: Factors,
+    column: int,
+) -> None:
+    """out += A diag(right) `table`, where `indices` are rows of the whole graph."""
+    width, last = out.shape[1], len(indices) - 1
+    for row in range(len(indptr) - 1):
+        for edge in range(indptr[row], indptr[row + 1]):
+            later = np.int64(indices[np.uint64(min(edge + _STORED_EDGES_AHEAD, last))])
+            prefetch_far(right, later)
+            for at in range(0, min(width, _MOST_AHEAD), _LINE):
+                prefetch_far(table, later * table.shape[1] + column + at)
+            source = np.uint32(indices[np.uint64(edge)])
+            factor = np.float64(weights[np.uint64(edge)]) * right[source]
+            for at in range(width):
+                out[np.uint64(row), np.uint64(at)] += factor * table[source, np.uint64(column + at)]
 
 
 @native

@@ -19,6 +19,7 @@ from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_origina
 
 _STRIP_VALUES = 1 << 21
 """Columns are smoothed in strips, so that one hop's result holds about this many values."""
+_BATCH_EDGES = 1 << 17
 
 
 class EdgeAllowance:
@@ -87,7 +88,7 @@ class Neighbourhood:
     def __init__(
         self, edges: GrownEdges, centres: Numbers, spec: PropagationSpec, allowance: EdgeAllowance
     ) -> None:
-        rings = Rings.around(edges, centres, spec.hops, allowance)
+        rings = Rings.around(edges, centres, self._depth(spec.hops), allowance)
         self.nodes, self._sizes, self._rings = rings.nodes, rings.sizes, rings.edges
         self._spec = spec
         self._scaling = Scaling.of(
@@ -118,6 +119,10 @@ class Neighbourhood:
         original[: len(start)] = start
         return np.array([*self._filter(original, self._scatter)])
 
+    def _depth(self, hops: int) -> int:
+        """The distance of the furthest nodes that get a number."""
+        return hops
+
     def _filter(self, original: Values, hop: Callable[[Values, int], Values]) -> Iterator[Values]:
         if keeps_original(self._spec):
             yield original
@@ -141,10 +146,15 @@ class Neighbourhood:
                 self._sizes, self._rings[: self._spec.hops - done], strict=False
             ):
                 kernels.gather(out[first:], *ring, right, held, table, self.nodes, column)
+            if not done:
+                self._gather_beyond(out, table, column)
             out *= left[:size, None]
             return out
 
         return gather
+
+    def _gather_beyond(self, out: Values, table: Factors, column: int) -> None:
+        """Add the first hop's terms from the edges that no ring holds. Here there are none."""
 
     def _scatter(self, shares: Values, done: int) -> Values:
         """h S, for a row vector that is zero beyond `done` hops."""
@@ -154,3 +164,39 @@ class Neighbourhood:
             kernels.scatter(out, *ring, shares[first:])
         out *= self._scaling.right
         return out
+
+
+class StoredNeighbourhood(Neighbourhood):
+    """For smoothing many centres of a graph as it is stored, by one hop or more.
+
+    Nearly all its edges lead out of the last ring but one. Those are read a batch at a time, and
+    the nodes at their far ends get no numbers, so `table` must hold the row of every node.
+    """
+
+    def __init__(
+        self,
+        edges: GrownEdges,
+        centres: Numbers,
+        spec: PropagationSpec,
+        allowance: EdgeAllowance,
+        right: Factors,
+    ) -> None:
+        """`right` is that of the whole graph's `Scaling`."""
+        super().__init__(edges, centres, spec, allowance)
+        self._edges, self._right = edges, right
+
+    def _depth(self, hops: int) -> int:
+        return hops - 1
+
+    def _gather_beyond(self, out: Values, table: Factors, column: int) -> None:
+        first = self._sizes[-2]
+        places = first + np.argsort(self.nodes[first:])
+        nodes, indptr = self.nodes[places], self._edges.stored.indptr
+        batches = (indptr[nodes + 1] - indptr[nodes]).cumsum() // _BATCH_EDGES
+        for some in np.split(places, np.flatnonzero(np.diff(batches)) + 1):
+            checkpoint()
+            starts, sources, weights = self._edges.of(self.nodes[some])
+            assert weights is not None
+            sums = out[some]
+            kernels.gather_stored(sums, starts, sources, weights, self._right, table, column)
+            out[some] = sums

@@ -33,8 +33,8 @@ PATCH_SHARE = 1 / 8
 _TASK_EDGES = 1 << 22
 _BYTES_PER_EDGE = 48
 """An edge that a task touches, with all that is held for the node at its far end."""
-_BYTES_PER_NODE = 32
-"""The starts, degrees and loops of both directions, which the tasks share."""
+_BYTES_PER_NODE = 40
+"""The starts, degrees, loops and factors of both directions, which the tasks share."""
 _TASK_VALUES = 1 << 20
 
 

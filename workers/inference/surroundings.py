@@ -1,20 +1,23 @@
 """A model's own graph, open for working out the features of a few nodes."""
 
-from functools import cache, cached_property
+import threading
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hopline.specs.answering import NewNodes
-from hopline.specs.propagation import PropagationSpec
+from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models import Model
 from hopline.workers.inference.edges import GrownEdges, StoredEdges
 from hopline.workers.inference.kernels import Factors, Numbers
 from hopline.workers.inference.known_nodes import KnownNodeReader
 from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
 from hopline.workers.inference.results import Link
-from hopline.workers.sparse.formulas import directions
+from hopline.workers.sparse.formulas import Scaling, directions
 from hopline.workers.tables.encoders.fitted import Encoders
+
+_BATCH_NODES = 1 << 16
 
 
 class Centres(NamedTuple):
@@ -26,6 +29,8 @@ class Centres(NamedTuple):
     """Their rows of X, which stand in for any that are stored."""
     edges: list[GrownEdges]
     """For each direction of the filter."""
+    stored: bool = False
+    """Whether the features and the edges are all just as the graph has them."""
 
 
 class Surroundings:
@@ -33,7 +38,8 @@ class Surroundings:
         self.graph = graph = model.graph()
         self.spec = PropagationSpec(**model.manifest.propagation)
         self.encoders = Encoders.load(model.files, graph.manifest.data)
-        self._edges = cache(lambda direction: StoredEdges(graph.adjacency(direction)))
+        self._stored: dict[Direction, StoredEdges] = {}
+        self._opening = threading.Lock()
 
     @cached_property
     def reader(self) -> NewNodeReader:
@@ -43,13 +49,18 @@ class Surroundings:
     def _known_reader(self) -> KnownNodeReader:
         return KnownNodeReader(self.graph, self.encoders, self.reader)
 
+    @cached_property
+    def right_factors(self) -> list[Factors]:
+        """For each direction of the filter, `Scaling.right` of every node."""
+        return [_right_factors(self._edges(way), self.spec) for way in directions(self.spec)]
+
     def read(self, request: NewNodes) -> EncodedNodes:
         new = self.reader.read(request)
         return self._known_reader.add_to(new, request.known) if request.known else new
 
     def stored(self, rows: Numbers) -> Centres:
         """Nodes of the graph, as they are."""
-        return Centres(rows, self.graph.features().read_rows(rows), self.unchanged())
+        return Centres(rows, self.graph.features().read_rows(rows), self.unchanged(), True)
 
     def unchanged(self) -> list[GrownEdges]:
         return [GrownEdges.unchanged(self._edges(way)) for way in directions(self.spec)]
@@ -78,3 +89,19 @@ class Surroundings:
                 if source < target or (source > target and self.graph.manifest.directed)
             ]
         return links
+
+    def _edges(self, direction: Direction) -> StoredEdges:
+        """Opened once, however many threads ask. On a patched graph that copies its totals."""
+        with self._opening:
+            if direction not in self._stored:
+                self._stored[direction] = StoredEdges(self.graph.adjacency(direction))
+            return self._stored[direction]
+
+
+def _right_factors(edges: StoredEdges, spec: PropagationSpec) -> Factors:
+    factors = np.empty(len(edges), np.float32)
+    for start in range(0, len(edges), _BATCH_NODES):
+        rows = slice(start, start + _BATCH_NODES)
+        totals = edges.degrees[rows], edges.looped[rows]
+        factors[rows] = Scaling.of(*totals, spec.normalization, spec.self_loops).right
+    return factors

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import weakref
+from itertools import product
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class Table:
         self._file.truncate(4 * shape[0] * shape[1])
         self._values: Factors = np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
         self._missing = np.ones(features.grid[0], np.bool_)
-        self._lock = threading.Lock()
+        self._locks = [threading.Lock() for _ in self._missing]
+        self._writing = threading.Lock()
 
     def project(self, rows: Factors) -> Factors:
         return rows if self._weight is None else rows @ self._weight
@@ -33,15 +35,25 @@ class Table:
         """The whole table, in which at least the rows of `nodes` are made."""
         if self._missing.any():
             wanted = np.bincount(nodes // self._features.chunks[0], minlength=len(self._missing))
-            for block in np.flatnonzero(self._missing & (wanted > 0)).tolist():
-                self._make(block)
+            self._make(np.flatnonzero(self._missing & (wanted > 0)).tolist())
         return self._values
 
-    def _make(self, block: int) -> None:
-        with self._lock:
-            if self._missing[block]:
-                # Written through the map, a full disk would kill the process.
-                self._file.seek(self._features.span(block).start * self._values.strides[0])
-                self._file.write(self.project(self._features.read_block(block)).data)
-                self._file.flush()
-                self._missing[block] = False
+    def whole(self) -> Factors:
+        self._make(np.flatnonzero(self._missing).tolist())
+        return self._values
+
+    def _make(self, blocks: list[int]) -> None:
+        """Threads share the work: each first passes over the blocks that another is making."""
+        for waiting, block in product((False, True), blocks):
+            if waiting or not self._locks[block].locked():
+                with self._locks[block]:
+                    if self._missing[block]:
+                        self._write(block, self.project(self._features.read_block(block)))
+
+    def _write(self, block: int, values: Factors) -> None:
+        # Written through the map, a full disk would kill the process.
+        with self._writing:
+            self._file.seek(self._features.span(block).start * self._values.strides[0])
+            self._file.write(values.data)
+            self._file.flush()
+        self._missing[block] = False
