@@ -114,6 +114,15 @@ def hub(folder):
     return _tables(folder, nodes, star)
 
 
+def many_nodes(folder):
+    """No panel fits, so each hop keeps running totals. The fit comes after they are freed."""
+    count = 5_000_000
+    x = np.random.default_rng(0).random(16 * count, np.float32)
+    labels = pa.array((x[::16] > 0.5).view(np.int8), mask=np.arange(count) % 100 > 0)
+    nodes = {"id": np.arange(count), "label": labels, "x": pa.FixedSizeListArray.from_arrays(x, 16)}
+    return _tables(folder, nodes, _edges(count, count))
+
+
 def many_small_files(folder):
     tables = {"nodes": pa.table(_nodes(20_000)), "edges": pa.table(_edges(20_000, 40_000))}
     for name, table in tables.items():

@@ -21,6 +21,7 @@ RUNS = [
     ("run", shapes.long_documents, ""),
     ("run", shapes.many_classes, "--l2 0.01 --epochs 3 --correct-and-smooth"),
     ("run", shapes.hub, ""),
+    ("run", shapes.many_nodes, ""),
     ("run", shapes.many_small_files, ""),
     ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
 ]

@@ -1,12 +1,13 @@
 import re
 
+import psutil
 import pytest
 import torch
 
 import hopline
 from hopline.workers.commands import budget
 from hopline.workers.graphs import changes
-from hopline.workers.runtime.memory import _cgroup_free_bytes
+from hopline.workers.runtime.memory import MIB, _cgroup_free_bytes, release_memory
 from tests import feeds, oracle
 
 
@@ -86,3 +87,10 @@ def test_a_control_group_without_figures_still_gives_a_budget(tmp_path):
     (group / "memory.max").write_text(f"{64 << 30}\n")
     [free] = _cgroup_free_bytes(tmp_path)
     assert 32 << 30 < free < 64 << 30
+
+
+def test_holes_in_the_heap_are_handed_back():
+    pieces = [bytearray(60_000) for _ in range(3_000)]
+    full, pieces = psutil.Process().memory_info().rss, pieces[::-10]
+    release_memory()
+    assert full - psutil.Process().memory_info().rss > 100 * MIB

@@ -16,6 +16,7 @@ MIB = 1 << 20
 PROCESS_BYTES = 152 * MIB
 """Python with numpy, Arrow, numba and Dask loaded, and what a first run keeps from compiling."""
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 _CGROUPS = (
     ("/sys/fs/cgroup", "", "memory.max", "anon"),
@@ -87,12 +88,13 @@ def share_one_heap() -> None:
     glibc otherwise gives threads heaps of their own, which `release_memory` can't empty. Each may
     then keep tens of MiB into the next stage.
     """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def release_memory() -> None:
     """Hand back what the allocators kept, so that the next stage starts with its whole budget."""
     gc.collect(0)
     pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
+    if _GLIBC:  # pyarrow's `release_unused` acts on the default pool, whichever it is called on
+        _GLIBC.malloc_trim(0)
