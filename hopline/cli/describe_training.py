@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from hopline.cli.command import Result
 
 _SHOWN_FEATURES = 5
-_OPTIONS = {"label_features": "label features", "leaves": "{} leaves", "splits": "{} splits"}
+_OPTIONS = {
+    "label_features": "label features",
+    "unit_rows": "unit rows",
+    "leaves": "{} leaves",
+    "splits": "{} splits",
+}
 
 
 def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:

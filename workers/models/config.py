@@ -1,16 +1,19 @@
 """The options that a model ends up with: those given, over the defaults of its type."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.graphs import Graph
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.registry import get_model_type, type_options
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.sparse.formulas import is_linear
+from hopline.workers.tables.encoders.fitted import Encoders
 
 S = TypeVar("S", bound=Spec)
 
@@ -44,6 +47,16 @@ def with_defaults(
         )
     model_type.check(config)
     return config
+
+
+def suited(config: TrainingConfig, graph: Graph) -> TrainingConfig:
+    """Fill in the default that depends on the graph's features."""
+    spec = config.spec
+    if spec.unit_rows is not None or "unit_rows" not in config.model_type.defaults:
+        return config
+    encoders = Encoders.load(graph.files, graph.manifest.data).columns
+    random = all(encoder.type == "random" for encoder in encoders)
+    return replace(config, spec=_filled(spec, {"unit_rows": random}, spec.model_fields_set))
 
 
 def _check_groups(model_type: ModelType, spec: ModelSpec, grouped: bool) -> None:

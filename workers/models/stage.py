@@ -13,12 +13,13 @@ from hopline.storage.graphs import Graph, Groups
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models import Model, ModelDraft
 from hopline.storage.training_labels import TrainingLabels
-from hopline.workers.models.config import with_defaults
+from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.correction import correction_bytes
 from hopline.workers.models.decoders import DECODERS
 from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
+    SPLIT_BYTES,
     Examples,
     all_labels,
     choose_examples,
@@ -37,7 +38,6 @@ from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.formulas import sections
-from hopline.workers.tables.encoders.fitted import Encoders
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,9 @@ def train(
         whole = learner.whole.graph
         config, fit = config.model_type.choose(learner, config)
         if fit is None:
-            # No library of the model's is loaded yet, so propagation has the whole budget.
-            features = _feature_set(context, whole, config, learner.labels)
+            # No library of the model's is loaded yet, so propagation has nearly the whole budget.
+            beside_labels = context.holding(SPLIT_BYTES * examples.count)
+            features = _feature_set(beside_labels, whole, config, learner.labels)
             fit, model_input = learner.fit(config)
         else:
             loaded = learner.context.holding(config.library_bytes)
@@ -147,7 +148,8 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
     examples = choose_examples(graph, config.spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
-    features = None if outputs else _feature_set(context, graph, config, labels)
+    beside_labels = context.holding(SPLIT_BYTES * examples.count)
+    features = None if outputs else _feature_set(beside_labels, graph, config, labels)
     known = all_labels(graph, examples.task) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
@@ -172,18 +174,9 @@ def _prepare(
 ) -> tuple[TrainingConfig, Examples, list[str]]:
     """A config that fits the budget, its examples, and the parts of a group that are pooled."""
     config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
-    config, examples, groups = _suited(config, graph), choose_examples(graph, spec), graph.groups()
+    config, examples, groups = suited(config, graph), choose_examples(graph, spec), graph.groups()
     check_budget(context, graph, config, examples, f"train {spec.type} on this graph")
     return config, examples, groups.parts if groups else []
-
-
-def _suited(config: TrainingConfig, graph: Graph) -> TrainingConfig:
-    """Fill in the default that depends on the graph's features."""
-    if config.spec.unit_rows is not None or "unit_rows" not in config.model_type.defaults:
-        return config
-    encoders = Encoders.load(graph.files, graph.manifest.data).columns
-    random = all(encoder.type == "random" for encoder in encoders)
-    return replace(config, spec=config.spec.model_copy(update={"unit_rows": random}))
 
 
 def check_budget(

@@ -173,6 +173,15 @@ def test_a_hidden_layers_contributions_are_its_integrated_gradients():
     assert bias + shares.sum() == pytest.approx(head.logits(row[None])[0, 1])
 
 
+@pytest.mark.parametrize("given", [None, True, False])
+def test_it_varies_unit_rows_unless_they_are_given(session, given):
+    tables = oracle.planted(columns=40)[0]
+    result = session.run("g", **tables, model="auto", unit_rows=given, time_budget=1e-9)
+    assert result["model"]["options"]["unit_rows"] is bool(given)
+    varied = [one for one in result["model"]["training"]["tried"] if "unit_rows" in one]
+    assert len(varied) == (given is None)
+
+
 def test_under_label_features_each_candidate_is_tried_once_with_them(session):
     result = session.run(
         "g", **oracle.planted()[0], model="auto", label_features=True, time_budget=1e-9

@@ -105,6 +105,7 @@ def _on_words_or_vectors() -> list[Candidate]:
         linear.always(),
         LINEAR.after(linear),
         _labelled(SGC).after(linear),
+        _labelled(SGC).having(unit_rows=True),
         _wide(_labelled(TREES).after()),
         Candidate("sgc", {"hops": 3}).after(SGC),
         Candidate("ssgc").after(SGC),

@@ -13,7 +13,7 @@ from hopline.workers.models.auto import selection, work
 from hopline.workers.models.auto.candidates import CANDIDATES, Candidate, all_labelled
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.average import Average, Member
-from hopline.workers.models.config import with_defaults
+from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.fitting import Fit
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
@@ -49,6 +49,8 @@ def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit
     candidates = CANDIDATES[graph.manifest.kind](graph)
     if asked.propagation.window:
         candidates = [one for one in candidates if "window" not in one.propagation]
+    if asked.spec.unit_rows or "unit_rows" in asked.spec.model_fields_set:
+        candidates = [one for one in candidates if "unit_rows" not in one.options]
     if asked.spec.label_features:
         candidates = all_labelled(candidates)
     records = [search.consider(one) for one in candidates]
@@ -136,7 +138,7 @@ class _Search:
             manifest.kind,
             manifest.grouped,
         )
-        return replace(config, loaded=self.loaded)
+        return replace(suited(config, self._learner.whole.graph), loaded=self.loaded)
 
     def _estimate(self, config: TrainingConfig, shape: Shape) -> float:
         learner, manifest = self._learner, self._learner.whole.graph.manifest
