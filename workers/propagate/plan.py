@@ -19,8 +19,9 @@ from hopline.workers.sparse.operator import panels_needed
 
 NODE_BYTES = 28
 """For each node, where a task takes whole panels: its factors, its rank and its first edge."""
-SWEEP_NODE_BYTES = 8
-"""For each node, where tasks are split by rows: its first edge."""
+SWEEP_NODE_BYTES = 9
+"""For each node, where tasks are split by rows: its first edge, and a byte for the holes that
+the blocks leave in the heap."""
 PREPARING_NODE_BYTES = 48
 """Held for each node while a layout is made, before there are any panels."""
 RESTRICTED_BLOCK_BYTES = 24 * MIB
