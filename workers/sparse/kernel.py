@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._native import FAR_LEVEL, emit_prefetch, frozen, instruction, native
+from hopline._native import emit_prefetch, frozen, instruction, native
 
 Panel = NDArray[np.float32]
 Factors = NDArray[np.float32]
@@ -23,9 +23,8 @@ LANES = 8
 """A panel's width is a multiple of this."""
 RUN = 128
 """The longest float32 sum. A longer row is summed in runs, and the runs in float64."""
-LINES_AHEAD = 256
-"""The cache lines that are asked for before they are needed. Most are in the cache already, so it
-takes this many to keep the memory busy with the others."""
+LINES_AHEAD = 64
+"""The cache lines that are asked for before they are needed."""
 
 _I64 = ir.IntType(64)
 
@@ -73,7 +72,7 @@ class _Emitter:
         with cgutils.for_range(b, stop, start=start) as loop:
             later = source(self.least(b.add(loop.index, ahead), last_edge))
             for column in range(0, self.width, 16):
-                emit_prefetch(b, self.address(panel, later, column), FAR_LEVEL)
+                emit_prefetch(b, self.address(panel, later, column))
             term = self.load(panel, source(loop.index))
             if weights is not None:
                 term = self.times(term, b.load(b.gep(weights, [loop.index])))

@@ -69,6 +69,9 @@ def layouts(nodes: int, entries: int, cache_bytes: int) -> list[Option]:
 
 
 def choose_layout(nodes: int, entries: int, uses: float, cache_bytes: int) -> Layout:
-    """The best layout for an adjacency that will take one panel through a hop `uses` times."""
-    options = layouts(nodes, entries, cache_bytes)
-    return min(options, key=lambda option: option.preparing + uses * option.hopping).layout
+    """The best layout for an adjacency that will take one panel through a hop `uses` times.
+
+    Costs are compared for each use, since `uses` may be infinite.
+    """
+    options, uses = layouts(nodes, entries, cache_bytes), max(uses, 1)
+    return min(options, key=lambda option: option.preparing / uses + option.hopping).layout

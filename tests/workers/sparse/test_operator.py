@@ -44,6 +44,8 @@ def test_a_graph_without_communities_keeps_its_order():
 def test_the_layout_follows_the_cache_and_the_work():
     assert choose_layout(10_000, 10**7, 100, 4 * MIB) == Layout()
     assert choose_layout(250_000, 10**8, 100, 4 * MIB) == Layout(15, reorder=True)
+    assert choose_layout(250_000, 10**8, np.inf, 4 * MIB) == Layout(15, reorder=True)
+    assert choose_layout(250_000, 10**8, 0, 4 * MIB) == Layout()
     assert choose_layout(250_000, 10**8, 4, 8 * MIB) == Layout(16, reorder=False)
     assert choose_layout(250_000, 10**8, 1, 4 * MIB) == Layout()
     assert choose_layout(2_500_000, 10**8, 8, 4 * MIB) == Layout(UNTILED, reorder=True)
