@@ -20,6 +20,7 @@ from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import release_memory
 from hopline.workers.sparse.blocks import Block, stored_block, within
+from hopline.workers.sparse.threads import each_in_threads
 
 T = TypeVar("T")
 
@@ -96,13 +97,16 @@ class MappedEdges:
     def neighbour_counts(self, rows: slice) -> NDArray[np.int64]:
         return np.diff(self.indptr[rows.start : rows.stop + 1]) - self.looped[rows]
 
-    def blocks(self, rows: slice) -> list[Block]:
-        bounds, found = self._adjacency.bounds, []
+    def blocks(self, rows: slice, threads: int = 1) -> list[Block]:
+        bounds = self._adjacency.bounds
         first = int(np.searchsorted(bounds, rows.start, "right")) - 1
-        for number in range(first, int(np.searchsorted(bounds, rows.stop))):
-            checkpoint()
-            found.append(self._block(number))
-        return within(found, rows)
+        numbers = range(first, int(np.searchsorted(bounds, rows.stop)))
+        each_in_threads(self._open, numbers, threads)
+        return within([*map(self._block, numbers)], rows)
+
+    def _open(self, number: int) -> None:
+        checkpoint()
+        self._block(number)
 
 
 def edges_key(adjacency: Adjacency) -> str:

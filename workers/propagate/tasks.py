@@ -62,7 +62,7 @@ class _Prepared:
 
     def __init__(self, inputs: TaskInputs) -> None:
         edges, rows = MappedEdges(inputs.adjacency), slice(0, inputs.adjacency.bounds[-1])
-        blocks, scaling = edges.blocks(rows), inputs.scaling(edges, rows)
+        blocks, scaling = edges.blocks(rows, inputs.cores), inputs.scaling(edges, rows)
         self.operator: PanelOperator
         if inputs.device == "cpu":
             self.operator = CpuOperator(
