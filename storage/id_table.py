@@ -181,11 +181,15 @@ def probe(
 
 
 @native
-def hashes(text: Text, offsets: Offsets, seed: int) -> NDArray[np.uint64]:
-    """A seeded hash of each id."""
+def hashes(
+    text: Text, offsets: Offsets, seed: int, chosen: NDArray[np.bool_] | None
+) -> NDArray[np.uint64]:
+    """A seeded hash of each id, or of the `chosen` ones alone."""
     keys = np.empty((1, 3), np.uint64)
-    result = np.empty(len(offsets) - 1, np.uint64)
+    result = np.zeros(len(offsets) - 1, np.uint64)
     for row in range(len(result)):
+        if chosen is not None and not chosen[row]:
+            continue
         _keys(text, offsets, row, 1, keys)
         result[row] = _mix(keys[0, 2] + _mix(np.uint64(seed + 1)))
     return result

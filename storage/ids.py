@@ -77,9 +77,9 @@ class IdIndex:
         buffers = [None, pa.py_buffer(places)]
         return self.to_arrow().take(pa.Array.from_buffers(pa.int64(), len(places), buffers))
 
-    def hashes(self, seed: int) -> NDArray[np.uint64]:
-        """A random number for each node that depends on its id and not on its row."""
-        return id_table.hashes(self.text, self.offsets, seed)
+    def hashes(self, seed: int, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.uint64]:
+        """A random number for each node, or each one `chosen`, that depends on its id alone."""
+        return id_table.hashes(self.text, self.offsets, seed, chosen)
 
     def _probe(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int32]:
         rows = np.empty(len(offsets) - 1, np.int32)

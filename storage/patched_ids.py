@@ -57,8 +57,9 @@ class PatchedIds(IdIndex):
         order = np.where(patched, (~patched).sum() + patched.cumsum(), (~patched).cumsum()) - 1
         return both.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))
 
-    def hashes(self, seed: int) -> NDArray[np.uint64]:
-        hashes = resized(self._base.hashes(seed), self._length)
+    def hashes(self, seed: int, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.uint64]:
+        of_base = None if chosen is None else resized(chosen, len(self._base))
+        hashes = resized(self._base.hashes(seed, of_base), self._length)
         hashes[self._rows] = self._own.hashes(seed)
         return hashes
 

@@ -25,4 +25,5 @@ def test_the_index_agrees_with_a_dictionary(stored, asked):
 def test_the_hash_is_part_of_the_format():
     index, _ = IdIndex.build(pa.array(["007", "7", "a long id, past the inline limit"]))
     assert index.hashes(0)[:2].tolist() == [17590859026302416948, 4789345982026355809]
+    assert index.hashes(0, np.arange(len(index)) == 1)[:2].tolist() == [0, 4789345982026355809]
     assert (index.slots[:, 1] & np.uint64(0xFFFFFFFF)).tolist() == [3, 1, 2, 0, 0, 0, 0]

@@ -87,12 +87,12 @@ def training_task(outline: Outline, spec: ModelSpec) -> Task:
     """The task of a graph whose ids are not stored yet. The shuffle hardly changes its outputs."""
     count = len((outline.groups or outline).labels)
     shuffle = np.random.default_rng(0).bit_generator.random_raw
-    return divide(outline, lambda seed: shuffle(count), spec).task
+    return divide(outline, lambda seed, chosen: shuffle(count), spec).task
 
 
 def divide(
     outline: Outline,
-    hashes: Callable[[int], NDArray[np.uint64]],
+    hashes: Callable[[int, NDArray[np.bool_]], NDArray[np.uint64]],
     spec: ModelSpec,
     outputs: list[str] | None = None,
 ) -> Examples:
@@ -111,7 +111,7 @@ def divide(
 
     def deal(chosen: NDArray[np.bool_], shares: list[float]) -> NDArray[np.int8]:
         strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))
-        return _deal(chosen, strata, hashes(spec.seed), shares)
+        return _deal(chosen, strata, hashes(spec.seed, chosen), shares)
 
     stand_in = False
     if given is None:

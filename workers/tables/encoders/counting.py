@@ -25,7 +25,7 @@ class Counts:
 
 
 def hash_text(text: pa.Array, seed: int = 0) -> NDArray[np.uint64]:
-    return id_table.hashes(*text_buffers(text), seed)
+    return id_table.hashes(*text_buffers(text), seed, None)
 
 
 def count_values(read: Callable[[], Iterator[pa.Array]], most: int) -> Counts:
