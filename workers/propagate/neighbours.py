@@ -69,8 +69,7 @@ class NeighbourHop:
     result: Result
     targets: tuple[Array, ...]
 
-    @property
-    def source_row(self) -> tuple[int, DTypeLike]:
+    def source_row(self, panel: int) -> tuple[int, DTypeLike]:
         return self.panels.width, self.targets[0].dtype
 
     def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:

@@ -32,8 +32,7 @@ class Reduction(Protocol):
     @property
     def targets(self) -> Sequence[Array]: ...
 
-    @property
-    def source_row(self) -> tuple[int, DTypeLike]:
+    def source_row(self, panel: int) -> tuple[int, DTypeLike]:
         """The width and the type of a panel of the sources."""
 
     def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
@@ -65,7 +64,7 @@ def sweep(
 def _sweep_rows(
     adjacency: Adjacency, reduction: Reduction, plan: Plan, span: range, panel: int
 ) -> None:
-    targets, (width, dtype) = reduction.targets, reduction.source_row
+    targets, (width, dtype) = reduction.targets, reduction.source_row(panel)
     shape, size = targets[0], plan.slab_blocks or 1
     # A list, so that every torn chunk of an earlier attempt is cleared and not only the first.
     blocks = [b for b in span if not all([t.keep_if_whole((b, panel)) for t in targets])]  # noqa: C419
@@ -122,7 +121,7 @@ def _start_all(
 
 
 def load_chunk(array: Array, block: int, panel: int, into: Values) -> None:
-    """Copy a chunk into rows that may be wider."""
-    width = array.chunks[1]
-    into[:, :width] = array.read_chunk((block, panel))[: len(into)]
+    """Copy a chunk into rows that may be wider, or that leave out its padding."""
+    width = min(array.chunks[1], into.shape[1])
+    into[:, :width] = array.read_chunk((block, panel))[: len(into), :width]
     into[:, width:] = 0

@@ -116,9 +116,9 @@ class LinearHop:
     step: Step
     targets: tuple[Array]
 
-    @property
-    def source_row(self) -> tuple[int, DTypeLike]:
-        return padded_width(self.source.chunks[1]), np.float32
+    def source_row(self, panel: int) -> tuple[int, DTypeLike]:
+        columns = self.source.span(panel, 1)
+        return padded_width(columns.stop - columns.start), np.float32
 
     def load(self, edges: MappedEdges, block: int, panel: int, into: Panel) -> None:
         load_chunk(self.source, block, panel, into)
@@ -142,7 +142,7 @@ class LinearHop:
 
     def _read(self, array: Array, block: int, panel: int) -> Panel:
         rows = array.span(block)
-        values = np.empty((rows.stop - rows.start, self.source_row[0]), np.float32)
+        values = np.empty((rows.stop - rows.start, self.source_row(panel)[0]), np.float32)
         load_chunk(array, block, panel, values)
         return values
 
