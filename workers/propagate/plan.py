@@ -39,6 +39,9 @@ BYTE_SECONDS = 1e-9
 TASK_SECONDS = 0.01
 SHARING_COST = 0.1
 """Threads that share a task wait for each other. Each doubling of them adds this share."""
+SWEEP_COST = 1.25
+"""Tasks that are split by rows take more CPU in all, and read and write the store for every hop.
+Their time is multiplied by this, so that they replace whole panels only for a clear gain."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +212,7 @@ def _split_by_rows(
         at_once,
         threads,
         shared + at_once * sweep.task_bytes(span, slab, threads),
-        -(-tasks // (at_once * machine.count)) * task,
+        -(-tasks // (at_once * machine.count)) * task * SWEEP_COST,
         tasks * sweep.blocks * block_bytes,
         tasks,
         slab_blocks=slab,
