@@ -25,6 +25,14 @@ from tests.service.console.steps import (
 pytestmark = pytest.mark.browser
 
 
+def hold_back_the_end(route):
+    """A small job can start and end between two of the page's requests."""
+    job = route.fetch().json()
+    if job["state"] == "succeeded":
+        job |= {"state": "running", "finished": None, "result": None}
+    route.fulfill(json=job)
+
+
 def test_from_upload_to_explanation_markup_stays_text(page, api, tmp_path, fits):
     odd = {"u1": MARKUP, "books": "<b>books</b>", "clicks_games": "<script>alert(2)</script>"}
     enter(page, api, "new")
@@ -33,9 +41,11 @@ def test_from_upload_to_explanation_markup_stays_text(page, api, tmp_path, fits)
         field(page, f"{name[:-1].title()} table").set_input_files(path)
     fits("new-job")
     field(page, "Name").fill("shop")
+    page.route("**/v1/jobs/*", hold_back_the_end)
     button(page, "Start the job").click()
     expect(page.get_by_role("status")).to_have_text("running", **JOB)
     fits("job-running")
+    page.unroute_all(behavior="wait")
     expect(page.get_by_role("status")).to_have_text("succeeded", **JOB)
     fits("job")
 
