@@ -11,7 +11,12 @@ from hopline._native import frozen, native
 from hopline.storage import arrays
 from hopline.storage.csr import Csr, ranges
 from hopline.storage.graphs import Adjacency
-from hopline.storage.patches import PicklesAsAddress, load_patched_vector, mapped_copy
+from hopline.storage.patches import (
+    PicklesAsAddress,
+    load_patched_vector,
+    mapped_copy,
+    save_vector_rows,
+)
 
 Keys = NDArray[np.int64]
 Weights = NDArray[np.float32]
@@ -98,8 +103,7 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         for name, values in patch._asdict().items():
             arrays.save(self.files, f"{self.key}/{name}", values)
         for name, totals in zip(TOTALS, (counts, degrees, looped), strict=True):
-            arrays.save(self.files, f"{self.key}/{name}/rows", rows)
-            arrays.save(self.files, f"{self.key}/{name}/values", totals)
+            save_vector_rows(self.files, f"{self.key}/{name}", rows, totals)
 
     def _patch_of(self, block: int) -> Entries:
         """With the removals from any rows that the base's block has past the last node."""

@@ -91,8 +91,13 @@ def save_vector_patch(files: Files, key: str, base: NDArray[Any], values: NDArra
     if values.dtype.kind == "f":
         differs &= ~(np.isnan(old) & np.isnan(new))
     rows = np.append(np.flatnonzero(differs), np.arange(common, len(values))).astype(np.int32)
+    save_vector_rows(files, key, rows, values[rows])
+
+
+def save_vector_rows(files: Files, key: str, rows: NDArray[np.int32], values: NDArray[Any]) -> None:
+    """Store a vector's patch: the `values` of its sorted `rows`."""
     arrays.save(files, f"{key}/rows", rows)
-    arrays.save(files, f"{key}/values", values[rows])
+    arrays.save(files, f"{key}/values", values)
 
 
 def load_patched_vector(files: Files, key: str, base: NDArray[Any], length: int) -> NDArray[Any]:
