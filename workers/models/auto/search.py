@@ -13,7 +13,7 @@ from hopline.workers.models.auto import selection, work
 from hopline.workers.models.auto.candidates import CANDIDATES, Candidate, all_labelled
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.average import Average, Member
-from hopline.workers.models.config import suited, with_defaults
+from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
@@ -130,7 +130,9 @@ class _Search:
         """The user's options, such as --direction and --l2, hold wherever they have a use."""
         asked, manifest = self._asked, self._learner.whole.graph.manifest
         unused = type_options() - get_model_type(candidate.type, manifest.kind).defaults.keys()
-        options = asked.spec.model_dump(exclude_unset=True, exclude=unused)
+        # The default of --unit-rows is already suited to the graph, so it is passed on too.
+        passed_on = asked.spec.model_fields_set | {"unit_rows"}
+        options = asked.spec.model_dump(include=passed_on, exclude=unused)
         given = asked.propagation.model_dump(exclude_unset=True)
         config = with_defaults(
             PropagationSpec(**given | dict(candidate.propagation)),
@@ -138,7 +140,7 @@ class _Search:
             manifest.kind,
             manifest.grouped,
         )
-        return replace(suited(config, self._learner.whole.graph), loaded=self.loaded)
+        return replace(config, loaded=self.loaded)
 
     def _estimate(self, config: TrainingConfig, shape: Shape) -> float:
         learner, manifest = self._learner, self._learner.whole.graph.manifest
