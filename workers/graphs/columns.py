@@ -15,7 +15,7 @@ from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.workers.graphs.label_report import coarse_labels
 from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.roles import NodeTable
-from hopline.workers.graphs.suspects import SAMPLE_ROWS, find_suspicions
+from hopline.workers.graphs.suspects import SAMPLE_ROWS, Suspicion, find_suspicions
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import as_ids, marked_null
@@ -41,7 +41,7 @@ _BYTES_PER_ROW = 20
 class Fitted:
     encoders: Encoders
     """As they read these tables: with the tables' own names, decimal marks and order of dates."""
-    warnings: dict[str, list[str]]
+    suspicions: dict[str, list[Suspicion]]
     """By column."""
     unseen: dict[str, list[str]] = field(default_factory=dict)
     """For each column, a few values of its first rows that the given encoders don't have."""
@@ -85,7 +85,7 @@ def fit_columns(
             f"The columns make {encoders.width:,} features, past the limit of {MAX_FEATURES:,}. "
             "Give --max-width, or leave some out with --ignore-column."
         )
-    return Fitted(encoders, {encoder.column: warnings for encoder, warnings in fitted})
+    return Fitted(encoders, {encoder.column: found for encoder, found in fitted})
 
 
 def random_encoder(nodes: int, spec: GraphSpec) -> RandomEncoder:
@@ -159,7 +159,7 @@ def _fit_group(
     nodes: int,
     labels: NDArray[np.int32],
     spec: GraphSpec,
-) -> list[tuple[ColumnEncoder, list[str]]]:
+) -> list[tuple[ColumnEncoder, list[Suspicion]]]:
     table, names = node.table, [*group]
     held = _hold(table, names) if len(names) > 1 else None
 

@@ -4,6 +4,8 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ from hopline.workers.tables.arrow import Mask, from_numpy, holds, integers, is_l
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Column, Encoder
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.numbers import (
     MISSING_WORDS,
     NumberEncoder,
@@ -37,8 +40,29 @@ _NO_LABEL = re.compile(
 )
 
 
-def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[str]:
+class Suspicion(NamedTuple):
+    """Of one column."""
+
+    finding: str
+    remedy: str | None = None
+    """Unless it is to leave the column out."""
+
+    def warning(self, column: str, ignoring_option: str) -> str:
+        remedy = self.remedy or f"Leave it out with {ignoring_option}."
+        return f"The column {column} {self.finding}. {remedy}"
+
+
+def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[Suspicion]:
     """Judged on the first rows, whose labels are `labels`."""
+    suspicions = [Suspicion(finding) for finding in _reasons_to_ignore(column, encoder, labels)]
+    if isinstance(encoder, CategoryEncoder | TagsEncoder):
+        for first, second in islice(_look_alikes(encoder.values), 1):
+            finding = f"has {first[:80]!a} and {second[:80]!a} as two values"
+            suspicions.append(Suspicion(finding, "Spell them alike if one."))
+    return suspicions
+
+
+def _reasons_to_ignore(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[str]:
     scalar = encoder.type in ("number", "category", "date")
     if not scalar and not encoder.missing:
         return []
@@ -59,28 +83,42 @@ def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32])
     else:
         values, keylike = as_text(values), encoder.type == "category"
     given = len(values) - values.null_count
-    suspicions = []
+    reasons = []
     if keylike and given >= _LEAST_ROWS and len(values.drop_null().unique()) >= 0.99 * given:
-        suspicions.append("looks like an id")
+        reasons.append("looks like an id")
     if _predicts(values[: len(labels)], labels[: len(values)]):
-        suspicions.append("gives the label away")
-    return suspicions
+        reasons.append("gives the label away")
+    return reasons
 
 
 def class_warnings(counts: dict[str, int]) -> Iterator[str]:
-    seen: dict[str, str] = {}
     negative = [name for name in counts if re.fullmatch(r"-\d+(\.0*)?", name.strip())]
     # -1 beside 1 alone is the other class, and beside -2 it is one of a scale.
     signs = len(counts) == 2 and any(re.fullmatch(r"\+?1(\.0*)?", name) for name in counts)
     stand_ins = negative if len(negative) == 1 and not signs else []
+    others = []
     for name, count in counts.items():
-        key = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
+        key = _plainly_spelt(name)
         if key in MISSING_WORDS or name in stand_ins or _NO_LABEL.fullmatch(key):
             yield f"{quote(name)} is read as a class, of {count:,}. {_if_no_label(name)}"
-        elif seen.setdefault(key, name) != name:
-            yield f"{seen[key][:80]!a} and {name[:80]!a} are two classes. Spell them alike if one."
-    if (twins := equal_numbers(counts)) and twins[0].casefold() != twins[1].casefold():
-        yield f"{twins[0]!a} and {twins[1]!a} are two classes. Spell them alike if one."
+        else:
+            others.append(name)
+    for first, second in _look_alikes(others):
+        yield f"{first[:80]!a} and {second[:80]!a} are two classes. Spell them alike if one."
+
+
+def _look_alikes(names: list[str]) -> Iterator[tuple[str, str]]:
+    """Pairs such as `Gold` and `gold`, or `12` and `12.0`."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(_plainly_spelt(name), name)) != name:
+            yield first, name
+    if twins := equal_numbers(seen.values()):
+        yield twins
+
+
+def _plainly_spelt(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
 
 
 def are_amounts(classes: pa.Array, labelled: int) -> bool:

@@ -226,6 +226,18 @@ def test_ids_and_columns_that_give_the_label_away_are_reported(load):
     ]
 
 
+@pytest.mark.parametrize(
+    ("one", "other"), [("Gold", "gold"), ("a b", "a\u00a0b"), ("Inc", "Inc."), ("12", "12.0")]
+)
+@pytest.mark.parametrize("more", ["", "|z"], ids=["category", "tags"])
+def test_values_that_look_alike_stay_two_and_are_reported(load, one, other, more):
+    graph = load(table(plan=[one + more, other + more, "x", "y", "z"]), "0 1")
+    assert {f"plan={one}", f"plan={other}"} <= set(graph.named)
+    assert graph.report["warnings"] == [
+        f"The column 'plan' has {one!a} and {other!a} as two values. Spell them alike if one."
+    ]
+
+
 @pytest.mark.parametrize("scale", ["auto", "rows", "standard"])
 def test_saved_encoders_give_a_raw_row_its_stored_features(load, scale):
     nodes = pa.table(mixed())

@@ -110,9 +110,9 @@ class Survey:
         ]
 
     def _warnings(self) -> Iterator[str]:
-        for name, suspicions in self.fitted.warnings.items():
+        for name, suspicions in self.fitted.suspicions.items():
             for suspicion in suspicions:
-                yield f"The column {quote(name)} {suspicion}. Leave it out with --ignore-column."
+                yield suspicion.warning(quote(name), "--ignore-column")
         if extra := [name for node in self.tables for name in node.extra]:
             yield f"Ignored, as the model was trained without them: {list_names(extra)}."
         if self.tables:

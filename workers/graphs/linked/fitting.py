@@ -21,7 +21,7 @@ from hopline.workers.graphs.linked.keys import Keys
 from hopline.workers.graphs.linked.roles import LinkedTable
 from hopline.workers.graphs.linked.schema import AnyEncoder, Link, Schema
 from hopline.workers.graphs.linked.stored import Places, TableFiles, latest_now, take
-from hopline.workers.graphs.suspects import find_suspicions, id_warnings
+from hopline.workers.graphs.suspects import Suspicion, find_suspicions, id_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import Mask, from_numpy
@@ -116,8 +116,7 @@ def learn_schema(
     ):
         encoders[name].append(encoder)
         warnings += [
-            f"The column {quote(column)} of {name!r} {suspicion}. Leave it out with "
-            "the table's ignore_column."
+            suspicion.warning(f"{quote(column)} of {name!r}", "the table's ignore_column")
             for suspicion in suspicions
         ]
     learnt = {}
@@ -160,7 +159,7 @@ def _fit_column(
     sample: Places,
     count: int,
     labels: NDArray[np.int32],
-) -> tuple[ColumnEncoder, list[str]]:
+) -> tuple[ColumnEncoder, list[Suspicion]]:
     spec, kind = own.spec, own.features[name]
     first = next(_values_at(own, name, sample[:64]))
     step = max(first.nbytes * len(sample) // (len(first) * _SAMPLE_BYTES), 1)
@@ -200,9 +199,8 @@ def _fit_column(
     if isinstance(encoder, DateEncoder) and (times := early.times()) is not None:
         days = np.concatenate([encoder.read(values) for values in held])
         if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
-            suspicions.append(
-                "is mostly later than its row's time, so it may have been filled in afterwards"
-            )
+            finding = "is mostly later than its row's time, so it may have been filled in later"
+            suspicions.append(Suspicion(finding))
     return encoder, suspicions
 
 
