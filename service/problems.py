@@ -65,7 +65,7 @@ def add_error_handlers(app: FastAPI) -> None:
 
 
 def _refusal(status: int, detail: str, fields: list[str], wording: Wording | None) -> Response:
-    """A route that reads files leaves its `wording` in the request's state."""
+    """A route whose refusals name files or flags leaves its `wording` in the request's state."""
     if wording is None or status >= 500:
         return problem(status, detail)
     found = wording.reword(detail)

@@ -12,6 +12,7 @@ from hopline.specs.answering import FileFormat, TopSpec
 from hopline.workers.inference.exports import predictions_file
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.ranking import rank, top_as_json
+from hopline.workers.jobs.wording import Wording
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
 
@@ -32,6 +33,7 @@ async def top(request: Request, name: str, query: Annotated[TopQuery, Query()]) 
     """The nodes with the highest probability of a class, or the highest value."""
     backend = backend_of(request)
     backend.check_batch(query.count)
+    request.state.wording = Wording({}, backend.sandbox, TopSpec)
     lookup, lane = await backend.served.get(name, query.version), backend.lanes.reports
     if query.format == "json":
         return JsonResponse(await lane.run(request, lambda: top_as_json(lookup, query)))

@@ -108,4 +108,4 @@ def test_what_cannot_be_ranked_is_refused(connect, store, chances, refusal):
     assert "count" in refusal(client.get("/v1/models/m/top?count=0"), 422)
     assert "format" in refusal(client.get("/v1/models/m/export?format=xlsx"), 422)
     publish_model(store, "tags", task="multilabel", threshold=0.5)
-    assert "Give --label" in refusal(client.get("/v1/models/tags/top"), 422)
+    assert "Give `label`" in refusal(client.get("/v1/models/tags/top"), 422)
