@@ -2,6 +2,8 @@
 
 import json
 import os
+import struct
+import zlib
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -173,6 +175,33 @@ def test_a_delta_table_is_its_current_rows(load, refusal, tmp_path):
     assert sorted(load(folder / "*/*.parquet").ids) == ["1", "3"]
     max((folder / "_delta_log").glob("*.json")).write_text("{broken")
     assert "Delta Lake table" in refusal(folder)
+
+
+def deletion_vector(path, rows):
+    """Write one by Delta's protocol, as a Roaring bitmap. The deltalake package only reads them."""
+    bitmap = struct.pack(f"<IIHHI{len(rows)}H", 12346, 1, 0, len(rows) - 1, 16, *rows)
+    data = struct.pack("<IQI", 1681511377, 1, 0) + bitmap
+    path.write_bytes(struct.pack(f">BI{len(data)}sI", 1, len(data), data, zlib.crc32(data)))
+    place = {"storageType": "p", "pathOrInlineDv": path.as_uri(), "offset": 1}
+    return place | {"sizeInBytes": len(data), "cardinality": len(rows)}
+
+
+@pytest.mark.slow
+def test_rows_that_a_deletion_vector_hides_are_left_out(load, tmp_path):
+    from deltalake import write_deltalake
+
+    folder, rows = tmp_path / "delta", {"id": [1, 2, 3, 4], "x": [0, 1, 0, 1]}
+    write_deltalake(folder, pa.table(rows), configuration={"delta.enableDeletionVectors": "true"})
+    assert load(folder).ids == ["1", "2", "3", "4"]
+
+    [log] = (folder / "_delta_log").glob("*.json")
+    actions = [json.loads(line) for line in log.read_text().splitlines()]
+    [added] = [action["add"] for action in actions if "add" in action]
+    hidden = added | {"deletionVector": deletion_vector(folder / "hidden.bin", [1, 2])}
+    commit = [{"remove": {"path": added["path"], "dataChange": True}}, {"add": hidden}]
+    log.with_name(f"{1:020}.json").write_text("\n".join(map(json.dumps, commit)))
+    graph = load(folder)
+    assert dict(zip(graph.ids, graph.named["x"], strict=True)) == {"1": 0, "4": 1}
 
 
 @pytest.mark.parametrize(
