@@ -81,9 +81,7 @@ def label_items(classes: pa.Array, known: list[str] | None = None) -> Lists:
     lists = _set_places(classes, lists, known) or lists
     if not known:
         return lists
-    places = KnownNames(known).places(lists.items)
-    spelled = from_texts(known).take(from_numpy(places, places < 0))
-    return Lists(pc.coalesce(spelled, lists.items), lists.lengths, lists.missing)
+    return Lists(KnownNames(known).respell(lists.items), lists.lengths, lists.missing)
 
 
 def _set_places(classes: pa.Array, lists: Lists, known: list[str] | None) -> Lists | None:

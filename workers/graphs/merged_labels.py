@@ -19,6 +19,7 @@ from hopline.workers.graphs.splits import split_by_date
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.coding import Coded
+from hopline.workers.tables.spellings import KnownNames
 
 Merge = Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
 """Gives a value for each new node, from one for each old node, one for each of the day's, and one
@@ -33,7 +34,7 @@ def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
 def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
     """`graph` is the old one, and `ids` are those of the new."""
     old_labels = Coded(graph.labels(), graph.class_array())
-    labels = _merged_codes(merge, old_labels, Coded(day.labels, day.classes))
+    labels = _merged_codes(merge, old_labels, _respelled(day, graph))
     decimal = graph.manifest.report.get("label_decimal") or day.decimal
     nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
@@ -52,6 +53,15 @@ def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: Gr
         found = find_groups(ids, members, parts if len(parts.values) else None, labels, nodes.split)
         nodes = replace(nodes, groups=found)
     return nodes
+
+
+def _respelled(day: Nodes, graph: Graph) -> Coded:
+    """The day's labels, with `1.0` as the class `1` if that is how the graph spells it."""
+    if graph.manifest.report.get("label_type") != "category":
+        return Coded(day.labels, day.classes)
+    spelled = KnownNames(graph.class_array().to_pylist()).respell(day.classes)
+    coded = pc.dictionary_encode(spelled)
+    return Coded(np.append(to_numpy(coded.indices), UNLABELLED)[day.labels], coded.dictionary)
 
 
 def _any_split(day: Nodes) -> bool:

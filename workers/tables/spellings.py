@@ -35,6 +35,12 @@ class KnownNames:
             places[rows] = np.array(found, np.int64)[to_numpy(coded.indices)]
         return places
 
+    def respell(self, text: pa.Array) -> pa.Array:
+        """Each value as training spelt it. One that training didn't see stays as it is."""
+        places = self.places(text)
+        spelled = self._names.take(from_numpy(places, places < 0))
+        return pc.coalesce(spelled, text.cast(spelled.type))
+
 
 def equal_numbers(names: Iterable[str]) -> tuple[str, str] | None:
     """Two of the names that spell one number."""

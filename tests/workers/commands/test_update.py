@@ -129,6 +129,32 @@ def test_a_model_that_was_retrained_on_an_older_graph_says_which_rows_it_lacks(s
     assert "lacks the rows that version 2" in shop.update("m", **day(2))["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(["0", "1"], ["0.0", "1.0"]), ([False, True], ["0", "1"])]
+)
+def test_a_class_in_another_spelling_is_still_one_class_for_retraining(session, old, new):
+    def labelled(nodes, names):
+        return nodes.assign(label=np.array(names)[(nodes["label"] == "fraud").astype(int)])
+
+    tables, changes = feeds.first_day(), day(1, 30)
+    first = session.run("m", **tables | {"nodes": labelled(tables["nodes"], old)}, **OPTIONS)
+    updated = session.update("m", **changes | {"nodes": labelled(changes["nodes"], new)})
+    assert updated["warnings"] == []
+    counts = session.train("m", like="m")["graph"]["report"]["class_counts"]
+    assert {*counts} == {*first["graph"]["report"]["class_counts"]}
+    assert sum(counts.values()) == 630
+
+
+def test_a_new_class_is_named_on_the_day_that_it_comes(shop):
+    def misspelt(number):
+        changes = day(number)
+        return changes | {"nodes": changes["nodes"].assign(label="FRAUD")}
+
+    [warning] = shop.update("m", **misspelt(1))["warnings"]
+    assert warning.startswith("The labels have classes that version 1 doesn't: 'FRAUD'.")
+    assert shop.update("m", **misspelt(2))["warnings"] == []
+
+
 def broken_days():
     nodes, edges = TABLES["nodes"], TABLES["edges"]
     for name, (tables, gate, words) in [*feeds.broken(day(1, 40)).items()][:3]:

@@ -15,7 +15,7 @@ from hopline.workers.inference.diff.predictions import (
     compare_scores,
 )
 from hopline.workers.inference.diff.samples import Given
-from hopline.workers.inference.diff.warnings import warnings_of
+from hopline.workers.inference.diff.warnings import label_warnings, warnings_of
 
 
 def diff(store: Store, name: str, old: int | None, new: int | None) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def compare_versions(old: Model, new: Model, given: Given | None = None) -> dict
         "scores": compare_scores(before, after),
         "labels": compare_labels(before, after),
     }
-    return found | {"warnings": warnings_of(found)}
+    return found | {"warnings": warnings_of(found) + label_warnings(first, second)}
 
 
 def _live_before(store: Store, new: ModelManifest) -> int:

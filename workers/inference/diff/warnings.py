@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from hopline.storage.manifests import ModelManifest
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
+from hopline.workers.tables.spellings import KnownNames
 
 DRIFT = 0.25
 """By the usual reading of the index, a shift from here up is a large one."""
@@ -37,6 +40,21 @@ def warnings_of(diff: dict[str, Any]) -> list[str]:
     if diff["flips"] >= FLIPS:
         found.append(f"The predictions of {diff['flips']:.0%} of the nodes flipped since {since}.")
     return found
+
+
+def label_warnings(old: ModelManifest, new: ModelManifest) -> list[str]:
+    """Of classes that the labels have for the first time, and that the model can't give."""
+    before, after = (one.input.report.get("class_counts") or {} for one in (old, new))
+    if new.task == "regression" or len(before) < old.input.report.get("classes", 0):
+        return []
+    places = KnownNames([*{*before, *new.classes}]).places(from_texts([*after]))
+    unseen = [name for name, place in zip(after, places, strict=True) if place < 0]
+    if not unseen:
+        return []
+    return [
+        f"The labels have classes that version {old.version} doesn't: {list_names(unseen)}. "
+        "Correct their spelling, or train again so that the model can predict them."
+    ]
 
 
 def shrinkage(counts: dict[str, int]) -> float:
