@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph
 from hopline.storage.models import Model
 from hopline.workers.inference.heads import reads_linear_features
 from hopline.workers.inference.projection import linear_outputs
-from hopline.workers.models.registry import head_of
+from hopline.workers.models.registry import head_of, stored_config
 from hopline.workers.models.stage import Trained, rescore
 from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
@@ -30,7 +29,7 @@ def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -
     if not (isinstance(head, Head) and head.linear and narrower) or head.unit_rows:
         return None
     [(weight, bias)] = layers_of(model.weights())
-    propagation = PropagationSpec(**manifest.propagation)
+    propagation = stored_config(manifest).propagation
     return linear_outputs(context, graph, propagation, weight, bias, scratch)
 
 

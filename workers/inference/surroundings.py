@@ -14,6 +14,7 @@ from hopline.workers.inference.kernels import Factors, Numbers
 from hopline.workers.inference.known_nodes import KnownNodeReader
 from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
 from hopline.workers.inference.results import Link
+from hopline.workers.models.registry import stored_config
 from hopline.workers.sparse.formulas import Scaling, directions
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -36,7 +37,7 @@ class Centres(NamedTuple):
 class Surroundings:
     def __init__(self, model: Model) -> None:
         self.graph = graph = model.graph()
-        self.spec = PropagationSpec(**model.manifest.propagation)
+        self.spec = stored_config(model.manifest).propagation
         self.encoders = Encoders.load(model.files, graph.manifest.data)
         self._stored: dict[Direction, StoredEdges] = {}
         self._opening = threading.Lock()

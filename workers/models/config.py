@@ -46,7 +46,7 @@ def with_defaults(
             "Leave it out, or change --model."
         )
     model_type.check(config)
-    return config
+    return config.without_idle_direction()
 
 
 def suited(config: TrainingConfig, graph: Graph) -> TrainingConfig:

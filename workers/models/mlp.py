@@ -11,6 +11,7 @@ from hopline.workers.models.curvature import centre, column_means
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.objective import Rows
 from hopline.workers.models.tensors import quality, seeded, torch_threads
+from hopline.workers.propagate.stage import effective
 from hopline.workers.sparse.formulas import sections
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
@@ -22,7 +23,8 @@ AVERAGED_STEPS = 50
 
 def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
     model_input = problem.train
-    hops = sections(model_input.propagation) if model_input.blocks is None else 1
+    propagation = effective(model_input.propagation, model_input.graph.manifest)
+    hops = sections(propagation) if model_input.blocks is None else 1
     with threadpool_limits(1, "blas"):
         means = column_means(train)
         centre(val, means)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from hopline.specs.model import ModelSpec
@@ -20,6 +20,7 @@ from hopline.storage.panels import block_rows
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.stored_head import RowModel
 from hopline.workers.runtime.libraries import Library
+from hopline.workers.sparse.formulas import is_linear
 
 if TYPE_CHECKING:
     from hopline.workers.models.learning import Learner
@@ -48,9 +49,15 @@ class TrainingConfig:
     def propagates(self) -> bool:
         """Whether it needs a feature set."""
         default_hops = self.model_type.propagation_defaults.get("hops")
-        no_hops = self.propagation.hops == default_hops == 0
+        no_hops = self.propagation.hops == default_hops == 0 and is_linear(self.propagation)
         ignores_graph = self.model_type.has_raw_input and no_hops and not self.spec.label_features
         return self.model_type.precomputed and not ignores_graph
+
+    def without_idle_direction(self) -> TrainingConfig:
+        """A head that reads X as it is stored has it once, even under `--direction both`."""
+        if self.propagates or not self.model_type.precomputed:
+            return self
+        return replace(self, propagation=self.propagation.model_copy(update={"direction": "in"}))
 
     @property
     def libraries(self) -> frozenset[Library]:

@@ -123,7 +123,7 @@ def _config(
 ) -> TrainingConfig:
     spec = ModelSpec.parse(options)
     model_type = get_model_type(spec.type, graph_kind)
-    return TrainingConfig(model_type, PropagationSpec(**propagation), spec)
+    return TrainingConfig(model_type, PropagationSpec(**propagation), spec).without_idle_direction()
 
 
 def head_of(model: Model) -> RowModel | None:

@@ -63,6 +63,38 @@ def test_applied_to_its_own_graph_it_predicts_the_same(trained):
     )
 
 
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("name", [name for name, one in MODEL_TYPES.items() if one.precomputed])
+def test_a_head_takes_both_directions_even_where_they_are_one(session, store, name, directed):
+    options = {key: value for key, value in QUICK.items() if MODEL_TYPES[name].defaults.get(key)}
+    graph = TABLES | {"directed": directed}
+    both = session.run("g", **graph, model=name, direction="both", workers=1, **options)["model"]
+    session.apply("g", **graph)
+    np.testing.assert_allclose(
+        probabilities(store, "g", 2), probabilities(store, "g", 1), atol=1e-4
+    )
+    if not directed or both["propagation"]["hops"] == 0:
+        session.train("g", name="one", model=name, workers=1, **options)
+        np.testing.assert_allclose(probabilities(store, "one"), probabilities(store, "g", 1))
+
+
+def test_a_model_of_no_hops_that_was_stored_with_both_directions_still_answers(session, tmp_path):
+    session.run("g", **TABLES, directed=True, model="linear")
+    expected = session.explain("g", 7)
+    path = tmp_path / "store/models/g/1.json"
+    manifest = json.loads(path.read_text())
+    manifest["propagation"]["direction"] = "both"  # as 0.1.0 stores it
+    path.write_text(json.dumps(manifest))
+    assert session.explain("g", 7) == expected
+    assert session.apply("g", **TABLES)["model"]["version"] == 2
+
+
+def test_a_linear_head_on_statistics_of_no_hops_has_the_degree(session):
+    result = session.run("g", **TABLES, model="linear", filter="statistics", hops=0)
+    names = [one["feature"] for one in result["model"]["training"]["importance"]]
+    assert "degree" in names
+
+
 @pytest.mark.slow
 def test_it_is_fitted_again_to_all_labels(trained):
     session, store, first = trained
