@@ -231,3 +231,13 @@ def test_an_average_of_every_candidate_is_applied_updated_and_scored(session, mo
     session.apply("g", nodes=nodes, edges=edges)
     np.testing.assert_allclose(high(scored), high(session.predict("g", ids)), atol=1e-4)
     assert session.verify()["ok"]
+
+
+@pytest.mark.parametrize("options", [{}, {"class_weights": "balanced"}, {"metric": "macro_f1"}])
+def test_with_nothing_to_validate_on_it_keeps_the_first_candidate(session, options):
+    nodes = pd.DataFrame({"id": range(6), "x": range(6), "label": [*"aaabbb"], "split": "train"})
+    edges = pd.DataFrame({"source": [0], "target": [1]})
+    result = session.run("g", nodes=nodes, edges=edges, model="auto", **options)
+    first, *others = result["model"]["training"]["tried"]
+    assert first["share"] == 1
+    assert {other["skipped"] for other in others} == {"no validation examples"}

@@ -29,6 +29,8 @@ class Judged:
 
     @classmethod
     def of(cls, task: Task, logits: Logits, targets: Codes) -> Self:
+        if not len(targets):
+            return cls(logits, np.empty(0), np.empty(0), np.nan, np.nan)
         example_metrics = task.example_metrics(logits, targets)
         losses = task.losses(logits, targets).astype(np.float64)
         return cls(
