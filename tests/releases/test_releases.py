@@ -1,7 +1,6 @@
 """The two promises: what a release stored gives the same answers, and its names still exist."""
 
 import json
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -10,18 +9,8 @@ import hopline
 from tests.releases.asking import FOLDER, STORE, ask, open_api
 from tests.releases.names import public_names
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/store.tar.xz"))
 # In the result of a command that runs now: times, and sentences for people.
 MAY_DIFFER = {"created", "seconds", "warnings"}
-
-
-@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
-def release(request, tmp_path, monkeypatch):
-    """The folder of a pinned release. Its store and tables are in the working folder."""
-    with tarfile.open(request.param / "store.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    return request.param
 
 
 def differences(then, now, skipped=(), where=""):
