@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
@@ -40,10 +41,17 @@ _SPACED = (
 _TRIED_ITEMS = 256
 
 
-def label_text(values: pa.Array) -> pa.Array:
-    """Large strings, null for no label. An empty list is a label, and its text is empty."""
+def label_text(values: pa.Array, beside_lists: bool = False) -> pa.Array:
+    """Large strings, null for no label. An empty list is a label, and its text is empty.
+
+    Where other labels of the column are real lists, text such as `a|b` is stored as they are.
+    """
     if not is_list(values.type):
-        return as_text(values)
+        text = as_text(values)
+        if not beside_lists:
+            return text
+        listed = _items(text, find_separators([text]))
+        return without(_joined(listed.items, listed.lengths), nulls(text))
     lists = as_lists(values)
     items, rows = as_text(lists.items), lists.rows()
     if (taken := holds(pc.match_substring(items, ITEM_SEPARATOR))).any():
@@ -53,10 +61,18 @@ def label_text(values: pa.Array) -> pa.Array:
     if (partial := (given > 0) & (given < lists.lengths)).any():
         reason = "an item of the list is missing. Correct it, or leave the whole label out."
         raise BadValueError(int(partial.argmax()), reason)
-    offsets = from_numpy(np.concatenate([[0], given.cumsum()]))
-    whole = pa.LargeListArray.from_arrays(offsets, items.drop_null())
-    joined = pc.binary_join(whole, from_texts([ITEM_SEPARATOR])[0])
-    return without(joined, lists.missing | (given < lists.lengths))
+    return without(_joined(items.drop_null(), given), lists.missing | (given < lists.lengths))
+
+
+def has_lists(classes: pa.Array) -> bool:
+    """Whether some of these labels were real lists of several items."""
+    return bool(holds(pc.match_substring(classes, ITEM_SEPARATOR)).any())
+
+
+def _joined(items: pa.Array, lengths: NDArray[np.int64]) -> pa.Array:
+    offsets = from_numpy(np.concatenate([[0], lengths.cumsum()]))
+    whole = pa.LargeListArray.from_arrays(offsets, items)
+    return pc.binary_join(whole, from_texts([ITEM_SEPARATOR])[0])
 
 
 def without_labels(labels: Coded, marks: list[str]) -> Coded:
@@ -134,7 +150,7 @@ def _are_bit_strings(items: pa.Array) -> bool:
 
 
 def _items(classes: pa.Array, separators: str) -> Lists:
-    if holds(pc.match_substring(classes, ITEM_SEPARATOR)).any():
+    if has_lists(classes):
         classes = pc.split_pattern(classes, ITEM_SEPARATOR)
     try:
         lists = as_lists(classes, separators)

@@ -13,6 +13,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
 from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.groups import find_groups
+from hopline.workers.graphs.labels import has_lists, label_text
 from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.splits import split_by_date
@@ -33,8 +34,7 @@ def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
 
 def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
     """`graph` is the old one, and `ids` are those of the new."""
-    old_labels = Coded(graph.labels(), graph.class_array())
-    labels = _merged_codes(merge, old_labels, _respelled(day, graph))
+    labels = _merged_codes(merge, *_spelt_alike(graph, day))
     decimal = graph.manifest.report.get("label_decimal") or day.decimal
     nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
@@ -55,13 +55,23 @@ def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: Gr
     return nodes
 
 
-def _respelled(day: Nodes, graph: Graph) -> Coded:
-    """The day's labels, with `1.0` as the class `1` if that is how the graph spells it."""
-    if graph.manifest.report.get("label_type") != "category":
-        return Coded(day.labels, day.classes)
-    spelled = KnownNames(graph.class_array().to_pylist()).respell(day.classes)
-    coded = pc.dictionary_encode(spelled)
-    return Coded(np.append(to_numpy(coded.indices), UNLABELLED)[day.labels], coded.dictionary)
+def _spelt_alike(graph: Graph, day: Nodes) -> tuple[Coded, Coded]:
+    """The old labels and the day's, which another program may have saved."""
+    old, new = Coded(graph.labels(), graph.class_array()), Coded(day.labels, day.classes)
+    if has_lists(old.values) and not has_lists(new.values):
+        return old, _renamed(new, label_text(new.values, beside_lists=True))
+    if has_lists(new.values) and not has_lists(old.values):
+        return _renamed(old, label_text(old.values, beside_lists=True)), new
+    if graph.manifest.report.get("label_type") == "category":
+        return old, _renamed(new, KnownNames(old.values.to_pylist()).respell(new.values))
+    return old, new
+
+
+def _renamed(labels: Coded, names: pa.Array) -> Coded:
+    """Two values may get one name. An empty list stays the empty text."""
+    coded = pc.dictionary_encode(names.fill_null(""))
+    codes = np.append(to_numpy(coded.indices), np.int32(UNLABELLED))
+    return Coded(codes[labels.codes], coded.dictionary)
 
 
 def _any_split(day: Nodes) -> bool:

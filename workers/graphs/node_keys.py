@@ -115,7 +115,8 @@ def _read_run(files: Files, prefix: str, node: NodeTable, null: list[str]) -> _R
         for role, name in node.keys.items():
             with node.table.blaming(name, start):
                 values = marked_null(batch[name], null)
-                coders[role].add(label_text(values) if role == "label" else as_text(values))
+                lists = name in node.table.lists
+                coders[role].add(label_text(values, lists) if role == "label" else as_text(values))
     return _Run(writer.finish(), {role: coder.finish() for role, coder in coders.items()})
 
 

@@ -123,3 +123,28 @@ def test_a_days_files_are_read_by_the_same_rules(session, write):
     result = session.update("m", nodes=write("id,label,x\nTotal,,10\n"), edges=write(day))
     assert result["graph"]["edges"] == 3
     assert "'Total', is read as a node" in str(result)
+
+
+SETS = [["a", "b"], ["a"], [], ["c", "a"]] * 5
+VECTORS = [[0.25 * row, 1.5] for row in range(20)]
+PRINTED = {"python": str, "bars": lambda items: "|".join(map(str, items)) or "[]"}
+
+
+def test_parts_may_have_their_labels_as_lists_and_as_text(load, write, tmp_path):
+    write(labelled(SETS).to_json(orient="records", lines=True), "parts/0.jsonl")
+    write(labelled(SETS).assign(id=range(20, 40)).to_csv(index=False), "parts/1.csv")
+    assert load(tmp_path / "parts").report["class_counts"] == {"a": 30, "b": 10, "c": 10}
+
+
+@pytest.mark.parametrize("printed", PRINTED.values(), ids=PRINTED)
+@pytest.mark.parametrize("text_first", [False, True])
+@pytest.mark.parametrize(("labels", "task"), [(SETS, "multilabel"), (VECTORS, "regression")])
+def test_a_day_may_have_as_text_the_labels_that_were_lists(
+    session, labels, task, text_first, printed
+):
+    lists, text = (labelled(some, x=range(20)) for some in (labels, [*map(printed, labels)]))
+    first, day = (text, lists) if text_first else (lists, text)
+    before = session.run("m", nodes=first, edges=NO_EDGES, task=task, l2=0.1)["model"]
+    after = session.update("m", nodes=day[:10])["model"]
+    assert after["metrics"] == before["metrics"]
+    assert session.train("m", like="m")["model"]["classes"] == before["classes"]
