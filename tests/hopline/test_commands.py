@@ -163,5 +163,6 @@ def test_a_run_on_compiled_kernels_loads_no_scipy(cli):
         pq.write_table(tables[name], f"{name}.parquet")
         run += [f"--{name}", f"{name}.parquet"]
     cli(*run, "--store", "compiling")
-    check = f"from hopline.cli.main import *; main({run}); print('scipy.linalg' in sys.modules)"
+    loaded = "any(f'scipy.{name}' in sys.modules for name in ('linalg', 'sparse'))"
+    check = f"from hopline.cli.main import *; main({run}); print({loaded})"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).endswith("False\n")

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-import scipy.sparse
 from numpy.typing import NDArray
 
 from hopline.storage.graphs import UNLABELLED, Graph
@@ -43,6 +42,8 @@ class _Sets(_Classes):
     measure = "mean Jaccard index of the ends' labels"
 
     def __init__(self, graph: Graph) -> None:
+        import scipy.sparse  # at the top, it would slow the start of every command
+
         lists = label_items(graph.class_array())
         names = pc.unique(lists.items)
         cells = lists.rows(), pc.index_in(lists.items, names).to_numpy()
