@@ -199,7 +199,9 @@ def _fit_column(
     if isinstance(encoder, DateEncoder) and (times := early.times()) is not None:
         days = np.concatenate([encoder.read(values) for values in held])
         if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
-            finding = "is mostly later than its row's time, so it may have been filled in later"
+            finding = (
+                "is mostly later than its row's time, so it may have been filled in afterwards"
+            )
             suspicions.append(Suspicion(finding))
     return encoder, suspicions
 
