@@ -6,6 +6,7 @@ import pytest
 
 import hopline
 from hopline.storage.store import Store
+from tests.changes import predictions
 from tests.releases.asking import STORE
 
 
@@ -15,15 +16,9 @@ def models_of_edge_lists():
     return [model for model in found if model.input.kind == "tables"]
 
 
-def values_by_id(name):
-    model = Store(STORE).model(name)
-    ids = model.ids().to_arrow().to_pylist()
-    return pd.DataFrame(model.predictions().read_block(0), ids).sort_index()
-
-
 @pytest.mark.slow
 def test_a_released_model_is_updated_as_it_is_applied_and_is_trained_again(release):
-    session = hopline.open(STORE, workers=1)
+    session, store = hopline.open(STORE, workers=1), Store(STORE)
     old_nodes = pd.read_csv("nodes.csv")
     nodes, edges = pd.read_csv("next/nodes.csv"), pd.read_csv("next/edges.csv")
     new = nodes[-6:]
@@ -38,11 +33,11 @@ def test_a_released_model_is_updated_as_it_is_applied_and_is_trained_again(relea
         name = model.name
         session.live(name, 1)
         session.update(name, **day)
-        updated = values_by_id(name)
+        updated = predictions(store, name)
         assert session.diff(name)["nodes"]["removed"] == (1 if model.grouped else 3), name
         assert len(session.top(name, label=model.classes[0], count=2)["predictions"]) == 2
         session.apply(name, nodes=nodes, edges=edges)
-        np.testing.assert_allclose(updated, values_by_id(name), atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(updated, predictions(store, name), atol=1e-4, err_msg=name)
         again = session.train(model.graph, like=name, name=name)["model"]
         assert (again["type"], again["propagation"]) == (model.type, model.propagation)
     session.gc(keep=1)

@@ -14,13 +14,12 @@ from hopline.storage.graphs import ITEM_SEPARATOR
 from hopline.workers.tables.arrow import (
     from_numpy,
     from_texts,
-    holds,
     is_list,
     nulls,
     text_buffers,
     without,
 )
-from hopline.workers.tables.as_text import as_names, as_text, matches
+from hopline.workers.tables.as_text import as_names, as_text, contains, matches
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
@@ -54,7 +53,7 @@ def label_text(values: pa.Array, beside_lists: bool = False) -> pa.Array:
         return without(_joined(listed.items, listed.lengths), nulls(text))
     lists = as_lists(values)
     items, rows = as_text(lists.items), lists.rows()
-    if (taken := holds(pc.match_substring(items, ITEM_SEPARATOR))).any():
+    if (taken := contains(items, ITEM_SEPARATOR)).any():
         reason = "an item holds the control character U+001F. Remove it."
         raise BadValueError(int(rows[taken.argmax()]), reason)
     given = np.bincount(rows[~nulls(items)], minlength=len(values))
@@ -66,7 +65,7 @@ def label_text(values: pa.Array, beside_lists: bool = False) -> pa.Array:
 
 def has_lists(classes: pa.Array) -> bool:
     """Whether some of these labels were real lists of several items."""
-    return bool(holds(pc.match_substring(classes, ITEM_SEPARATOR)).any())
+    return bool(contains(classes, ITEM_SEPARATOR).any())
 
 
 def _joined(items: pa.Array, lengths: NDArray[np.int64]) -> pa.Array:

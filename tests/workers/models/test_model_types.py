@@ -21,6 +21,10 @@ TABLES, _, X = oracle.planted()
 QUICK = {"epochs": 25, "learning_rate": 0.05, "hidden": 8, "time_budget": 1e-3}
 
 
+def quick_options(name):
+    return {key: value for key, value in QUICK.items() if MODEL_TYPES[name].defaults.get(key)}
+
+
 def probabilities(store, name, version=None):
     return store.model(name, version).predictions().read_block(0)
 
@@ -34,8 +38,7 @@ def test_the_registry_and_the_spec_name_the_same_types():
 @pytest.fixture(scope="module", params=MODEL_TYPES)
 def trained(request, tmp_path_factory):
     """A session, its store, and the summary of a model `g` of each type."""
-    folder, defaults = tmp_path_factory.mktemp("store"), MODEL_TYPES[request.param].defaults
-    options = {name: value for name, value in QUICK.items() if defaults.get(name)}
+    folder, options = tmp_path_factory.mktemp("store"), quick_options(request.param)
     session = hopline.open(folder)
     result = session.run("g", **TABLES, model=request.param, workers=1, **options)
     return session, Store(folder), result["model"]
@@ -66,7 +69,7 @@ def test_applied_to_its_own_graph_it_predicts_the_same(trained):
 @pytest.mark.parametrize("directed", [True, False])
 @pytest.mark.parametrize("name", [name for name, one in MODEL_TYPES.items() if one.precomputed])
 def test_a_head_takes_both_directions_even_where_they_are_one(session, store, name, directed):
-    options = {key: value for key, value in QUICK.items() if MODEL_TYPES[name].defaults.get(key)}
+    options = quick_options(name)
     graph = TABLES | {"directed": directed}
     both = session.run("g", **graph, model=name, direction="both", workers=1, **options)["model"]
     session.apply("g", **graph)
