@@ -151,3 +151,34 @@ def linked_tables(folder):
 def one_day(folder):
     """Changes to `plain` that reach most of its nodes."""
     return _tables(folder, _nodes(110_000, columns=16), _edges(110_000, 200_000))
+
+
+def _crowded_edges():
+    edges = _edges(100_000, 700_000)
+    edges["source"][:500_000] %= 100
+    return edges
+
+
+def crowded(folder):
+    """Its first hundred nodes have most of the edges."""
+    return _tables(folder, _nodes(100_000), _crowded_edges())
+
+
+def edges_removed(folder):
+    """From `crowded`. Each of them is two entries."""
+    return ["--remove-edges", _write(folder, "cut.parquet", _crowded_edges())]
+
+
+def hubs_removed(folder):
+    """From `crowded`, on a day whose new edges alone are enough for a refusal."""
+    edges = {end: ids + 100 for end, ids in _edges(99_900, 650_000).items()}
+    hubs = _write(folder, "gone.parquet", {"id": np.arange(100)})
+    return ["--edges", _write(folder, "e.parquet", edges), "--remove-nodes", hubs]
+
+
+def neighbours_listed(folder):
+    """A few rows that add many edges to `crowded`, and a few that remove many."""
+    listed = pa.ListArray.from_arrays(np.arange(651) * 1000, _edges(100_000, 650_000)["target"])
+    added, cut = ({"source": np.arange(650) + first, "target": listed} for first in (1000, 0))
+    added, cut = _write(folder, "e.parquet", added), _write(folder, "cut.parquet", cut)
+    return ["--edges", added, "--remove-edges", cut]

@@ -75,3 +75,13 @@ def test_apply_keeps_to_the_least_budget(trained):
 
 def test_update_keeps_to_the_least_budget(trained, tmp_path):
     assert_least_budget_holds("update", "g", *shapes.one_day(tmp_path), *trained[1])
+
+
+@pytest.mark.parametrize(
+    "day", [shapes.edges_removed, shapes.hubs_removed, shapes.neighbours_listed]
+)
+def test_an_update_is_refused_once_though_it_changes_more_entries_than_it_has_rows(day, tmp_path):
+    store = ["--store", tmp_path / "store"]
+    (tmp_path / "day").mkdir()
+    assert watch("run", "g", *shapes.crowded(tmp_path), *store).status == 0
+    assert_least_budget_holds("update", "g", *day(tmp_path / "day"), *store)

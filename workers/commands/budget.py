@@ -4,8 +4,6 @@ Each stage works out the least that it needs beside its own code. Stages run one
 free what they held, so a command needs as much as its hungriest stage.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +15,7 @@ from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.panels import chunk_shape
-from hopline.workers.graphs.changes import BYTES_PER_CHANGE, Update, Updated
+from hopline.workers.graphs.changes import BYTES_PER_CHANGE, Update, Updated, Updater
 from hopline.workers.graphs.edge_list.derived import deriving_bytes
 from hopline.workers.graphs.edge_list.plan import SURVEY_BYTES, SurveyBudget
 from hopline.workers.graphs.outline import Outline, outline_of
@@ -38,7 +36,6 @@ from hopline.workers.propagate.stage import feature_count, stored
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.formulas import sections
-from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.table import TASK_BYTES
 
 
@@ -83,9 +80,7 @@ def check_export(request: PropagateRequest, context: Context, wide: bool) -> Non
     context.budget.require(least, "write this file")
 
 
-def update_within_budget(
-    updater: Callable[[Update], Updated], update: Update, model: ModelManifest
-) -> Updated:
+def update_within_budget(updater: Updater, update: Update, model: ModelManifest) -> Updated:
     """Lets the small steps run on any budget, and then refuses once, with scoring counted in."""
     context, budget = update.context, SurveyBudget.raised(update.context.budget)
     raised = replace(update, context=replace(context, budget=budget))
@@ -94,25 +89,16 @@ def update_within_budget(
         check_apply(context, model, replace(outline, least_bytes=least), "update this model")
 
     try:
-        updated = updater(raised)
+        updated = updater.merge(raised)
     except InputError:
         if max(budget.asked) > max(SURVEY_BYTES, context.budget.available_bytes):
-            changes, old = _count_changes(raised), outline_of(update.graph)
+            counting = replace(raised, scratch=f"{update.scratch}/counting")
+            changes, old = updater.count_changes(counting), outline_of(update.graph)
             grown = replace(old, nodes=old.nodes + changes, entries=old.entries + 2 * changes)
             check(grown, max(*budget.asked, TASK_BYTES + BYTES_PER_CHANGE * changes))
         raise
     check(outline_of(updated.graph), max(budget.asked))
     return updated
-
-
-def _count_changes(update: Update) -> int:
-    scratch, rows = f"{update.scratch}/counting", 0
-    for option in update.changes.files:
-        expected = Expected(update.spec, option.endswith("edges"))
-        with suppress(InputError):  # reported once there is the memory to go on
-            tables = update.changes.tables(update.context, scratch, option, expected)
-            rows += sum(table.rows for table in tables)
-    return rows
 
 
 def _least_on_stored(context: Context, config: TrainingConfig, graph: Graph) -> int:

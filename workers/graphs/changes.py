@@ -1,7 +1,7 @@
 """One day's files, and the graph that they make of a stored one."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -91,10 +91,24 @@ class Update:
 
     def ids(self, option: str, spec: GraphSpec) -> pa.Array:
         """The distinct ids in the tables of an option that removes rows."""
+        columns = self.id_columns(option, spec)
+        self.require_memory(sum(table.rows for table, _ in columns))
+        return ids_in(columns).unique()
+
+    def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
         expected = Expected(spec, False, title="the ids to remove")
         tables = self.changes.tables(self.context, self.scratch, option, expected)
-        self.require_memory(sum(table.rows for table in tables))
-        return ids_in([(table, id_column(table, spec)) for table in tables]).unique()
+        return [(table, id_column(table, spec)) for table in tables]
+
+    def count_rows(self, option: str) -> int:
+        """0 for a table with a fault, which is reported when the table is read."""
+        try:
+            opened = self.changes.tables(
+                self.context, self.scratch, option, Expected(self.spec, False)
+            )
+        except InputError:
+            return 0
+        return sum(table.rows for table in opened)
 
     def require_memory(self, changes: int) -> None:
         try:
@@ -104,11 +118,23 @@ class Update:
             raise InputError(f"{error} Or make several smaller updates, or use apply.") from None
 
 
+@dataclass(frozen=True)
+class Updater:
+    """What a kind of graph needs for `update`."""
+
+    merge: Callable[[Update], Updated]
+    count_changes: Callable[[Update], int]
+    """A bound on those that `merge` holds at once, which is found without holding them."""
+
+
 def ids_in(columns: list[tuple[Table, str]]) -> pa.Array:
     """Those of one column of each table, end to end."""
-    found = [from_texts([])]
+    return pa.concat_arrays([from_texts([]), *id_batches(columns)])
+
+
+def id_batches(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:
     for table, name in columns:
         for start, batch in table.batches([name]):
             with table.blaming(name, start):
-                found.append(as_ids(batch[name]).cast(pa.large_string()))
-    return pa.concat_arrays(found)
+                ids = as_ids(batch[name]).cast(pa.large_string())
+            yield ids

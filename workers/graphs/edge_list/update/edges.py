@@ -70,8 +70,7 @@ def edge_changes(
     # The edges of a node that moves are taken out, as those of a removed one are, and put back.
     leaving = np.union1d(numbering.removed, numbering.moved_from)
     spreading = readers["out" if directed else "in"]
-    held = sum(int(reader.most_entries(leaving).sum()) for reader in readers.values())
-    update.require_memory(held + len(day.kept) + len(cut) + len(gathering.patch.keys) // 4)
+    update.require_memory(held_changes(readers, leaving) + len(day.kept) + len(cut))
     outward = spreading.rows(leaving)
     lifted = overlaid(gathering.rows(leaving), (transposed(outward.keys), outward.weights))
     rows, columns = (numbering.new_rows(end(lifted.keys)) for end in (rows_of, columns_of))
@@ -102,6 +101,13 @@ def edge_changes(
         pairs(np.union1d(cut, lifted.keys[~stays])),
         unknown_removed,
     )
+
+
+def held_changes(readers: Readers, leaving: Rows) -> int:
+    """What merging holds beside the day's edges: those of the nodes that leave their rows, and
+    the patch, whose entries take a quarter as much."""
+    lifted = sum(int(reader.most_entries(leaving).sum()) for reader in readers.values())
+    return lifted + len(readers["in"].patch.keys) // 4
 
 
 def save_adjacency(

@@ -35,12 +35,7 @@ class EdgeRows:
 
 def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
     """`option` is `edges` or `remove_edges`. Without a weight column, each weighs 1."""
-    expected = Expected(
-        update.spec, True, known, True, option.replace("_", " "), update.spec.directed
-    )
-    opened = update.changes.tables(update.context, update.scratch, option, expected)
-    prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
-    tables = [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
+    tables = open_edges(update, option, known)
     update.require_memory(sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
     return EdgeRows(
@@ -49,6 +44,15 @@ def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
         ids_in([(one.table, one.target) for one in tables]),
         np.concatenate(weights),
     )
+
+
+def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:
+    expected = Expected(
+        update.spec, True, known, True, option.replace("_", " "), update.spec.directed
+    )
+    opened = update.changes.tables(update.context, update.scratch, option, expected)
+    prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
+    return [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
 
 
 def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> EdgeTable:

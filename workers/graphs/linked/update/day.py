@@ -58,6 +58,10 @@ def read_day(update: Update, schema: Schema) -> Day:
     return Day(tables, stored, keys)
 
 
+def count_rows(update: Update) -> int:
+    return sum(map(update.count_rows, update.changes.files))
+
+
 def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:
     """The times that come through a link are taken once the tables are merged."""
     changes: dict[str, object] = {"from_links": True, "time_link": None}

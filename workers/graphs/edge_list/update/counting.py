@@ -1,0 +1,29 @@
+"""Counting a day's changes without holding them, so that one refusal can name the whole need."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.workers.graphs.changes import Update, id_batches
+from hopline.workers.graphs.edge_list.update.edges import held_changes
+from hopline.workers.graphs.edge_list.update.entries import EntryReader
+from hopline.workers.graphs.edge_list.update.reading import open_edges
+
+
+def count_changes(update: Update) -> int:
+    """At least as many as any step of the update holds."""
+    graph, ids = update.graph, update.graph.ids()
+    readers = {way: EntryReader(graph.adjacency(way)) for way in graph.manifest.blocks}
+    changes, removed, leaving = update.count_rows("nodes"), 0, np.zeros(len(ids), np.bool_)
+    entries_an_edge = {"edges": 1, "remove_edges": 1 if graph.manifest.directed else 2}
+    with suppress(InputError):  # reported once there is the memory to go on
+        for batch in id_batches(update.id_columns("remove_nodes", update.spec)):
+            rows = ids.find(batch)
+            leaving[rows[rows >= 0]] = True
+            removed += len(batch)
+        for option, entries in entries_an_edge.items():
+            changes += entries * sum(one.table.rows for one in open_edges(update, option, ids))
+    # The nodes of the last rows may move into the gaps.
+    leaving[len(ids) - np.count_nonzero(leaving) :] = True
+    return max(removed, changes + held_changes(readers, np.flatnonzero(leaving).astype(np.int32)))
