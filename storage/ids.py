@@ -1,6 +1,6 @@
 """Node ids: text, in row order, with an index that is mapped from the store as it lies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self
@@ -13,9 +13,11 @@ from hopline._native import frozen
 from hopline.storage import arrays, id_table
 from hopline.storage.files import Files, copy_all
 from hopline.storage.parquet import save_table
+from hopline.storage.patches import mapped_copy
 
 IDS_FILE = "ids.parquet"
 MAX_NODES = 2**31 - 2
+BATCH_IDS = 1 << 14
 _ARRAYS = ("text", "offsets", "slots")
 
 
@@ -77,6 +79,16 @@ class IdIndex:
         buffers = [None, pa.py_buffer(places)]
         return self.to_arrow().take(pa.Array.from_buffers(pa.int64(), len(places), buffers))
 
+    def batches(self, rows: NDArray[np.integer[Any]] | range) -> Iterator[pa.Array]:
+        """As `take`, a few at a time, since ids may be long. No rows give one empty batch."""
+        for start in range(0, max(len(rows), 1), BATCH_IDS):
+            some = rows[start : start + BATCH_IDS]
+            yield self.take(np.arange(some.start, some.stop) if isinstance(some, range) else some)
+
+    def subset(self, rows: NDArray[np.integer[Any]]) -> "IdIndex":
+        """An index of the ids of some rows."""
+        return IdIndex.build(mapped_ids(self.batches(rows)))[0]
+
     def hashes(self, seed: int, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.uint64]:
         """A random number for each node, or each one `chosen`, that depends on its id alone."""
         return id_table.hashes(self.text, self.offsets, seed, chosen)
@@ -85,6 +97,20 @@ class IdIndex:
         rows = np.empty(len(offsets) - 1, np.int32)
         id_table.probe(self.slots, self.text, self.offsets, text, offsets, rows, None)
         return rows
+
+
+def mapped_ids(batches: Iterable[pa.Array]) -> pa.Array:
+    """The batches end to end. Their text lies in a temporary file, so it takes no memory."""
+    lengths = [np.zeros(1, np.int64)]
+
+    def texts() -> Iterator[NDArray[np.uint8]]:
+        for text, offsets in map(text_and_offsets, batches):
+            lengths.append(np.diff(offsets))
+            yield text[offsets[0] : offsets[-1]]
+
+    text = mapped_copy(texts(), np.dtype(np.uint8))
+    offsets = np.concatenate(lengths).cumsum()
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))
 
 
 def copy_ids(files: Files, source: str, target: str) -> None:

@@ -1,6 +1,5 @@
 """The ids of a graph that `update` made: those of its base, with some rows replaced."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +10,6 @@ from hopline.storage import arrays
 from hopline.storage.files import Files
 from hopline.storage.ids import IdIndex, text_and_offsets
 from hopline.storage.patches import Rows, mapped_copy, places_in, resized
-
-_BATCH_IDS = 1 << 18
 
 
 class PatchedIds(IdIndex):
@@ -30,7 +27,8 @@ class PatchedIds(IdIndex):
 
     @cached_property
     def text(self) -> NDArray[np.uint8]:
-        pieces = (text[at[0] : at[-1]] for text, at in map(text_and_offsets, self.batches()))
+        batches = map(text_and_offsets, self.batches(range(self._length)))
+        pieces = (text[at[0] : at[-1]] for text, at in batches)
         return mapped_copy(pieces, np.dtype(np.uint8))
 
     @cached_property
@@ -45,10 +43,6 @@ class PatchedIds(IdIndex):
 
     def __len__(self) -> int:
         return self._length
-
-    def batches(self) -> Iterator[pa.Array]:
-        for start in range(0, self._length, _BATCH_IDS):
-            yield self.take(np.arange(start, min(start + _BATCH_IDS, self._length)))
 
     def take(self, rows: Rows) -> pa.Array:
         places = places_in(self._rows, rows)

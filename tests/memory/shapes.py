@@ -182,3 +182,33 @@ def neighbours_listed(folder):
     added, cut = ({"source": np.arange(650) + first, "target": listed} for first in (1000, 0))
     added, cut = _write(folder, "e.parquet", added), _write(folder, "cut.parquet", cut)
     return ["--edges", added, "--remove-edges", cut]
+
+
+def more_long_ids(folder):
+    """A day for `long_ids`: a third of its nodes are new, and some of those only edges name."""
+    (day := folder / "day").mkdir()
+    nodes = _nodes(350_000) | {"id": _texts(URL, np.arange(350_000))}
+    gone = _write(day, "gone.parquet", {"id": _texts(URL, np.arange(5000))})
+    tables = _tables(day, nodes, _url_edges(450_000))
+    return [*tables, "--remove-nodes", gone, "--unknown-nodes", "add"]
+
+
+def more_accounts(folder):
+    """A day for `linked_tables`. Half of its new accounts are named only by payments."""
+    count = 300_000
+    accounts = _nodes(count) | {"id": _texts(URL, np.arange(count))}
+    paid = {
+        "account": _texts(URL, count + np.arange(count)),
+        "device": np.zeros(count, np.int64),
+        "paid_at": np.full(count, 20_000).astype("datetime64[D]"),
+        "amount": np.ones(count),
+    }
+    accounts, paid = _write(folder, "a2.parquet", accounts), _write(folder, "p2.parquet", paid)
+    return [
+        "--rows",
+        f"accounts={accounts}",
+        "--rows",
+        f"payments={paid}",
+        "--unknown-nodes",
+        "add",
+    ]

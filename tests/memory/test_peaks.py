@@ -85,3 +85,16 @@ def test_an_update_is_refused_once_though_it_changes_more_entries_than_it_has_ro
     (tmp_path / "day").mkdir()
     assert watch("run", "g", *shapes.crowded(tmp_path), *store).status == 0
     assert_least_budget_holds("update", "g", *day(tmp_path / "day"), *store)
+
+
+@pytest.mark.parametrize("shape", [shapes.long_ids, shapes.long_ids_to_add])
+def test_an_update_with_long_ids_keeps_to_the_least_budget(shape, tmp_path):
+    tables, store = shape(tmp_path), ["--store", tmp_path / "store"]
+    assert watch("run", "g", *tables, *store).status == 0
+    assert_least_budget_holds("update", "g", *shapes.more_long_ids(tmp_path), *store)
+
+
+def test_an_update_of_linked_tables_with_long_ids_keeps_to_the_least_budget(tmp_path):
+    store = ["--store", tmp_path / "store"]
+    assert watch("run", "g", *shapes.linked_tables(tmp_path), "--hops", 1, *store).status == 0
+    assert_least_budget_holds("update", "g", *shapes.more_accounts(tmp_path), *store)

@@ -5,23 +5,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph
+from hopline.storage.ids import IdIndex, mapped_ids
 from hopline.workers.graphs.reach import GivenRows, Reach, Scope
 from hopline.workers.graphs.roles import id_column
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.sources import Source, find_sources
 from hopline.workers.tables.table import TASK_BYTES, Table, open_table
 
 BYTES_PER_CHANGE = 256
-"""An edge's ids, and its two entries through each step of merging."""
+"""The rows of an edge's ends, and its two entries through each step of merging."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ class Update:
         """The distinct ids in the tables of an option that removes rows."""
         columns = self.id_columns(option, spec)
         self.require_memory(sum(table.rows for table, _ in columns))
-        return ids_in(columns).unique()
+        index, earlier = IdIndex.build(mapped_ids(id_batches(columns)))
+        return mapped_ids(index.batches(np.flatnonzero(earlier < 0)))
 
     def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
         expected = Expected(spec, False, title="the ids to remove")
@@ -127,12 +129,8 @@ class Updater:
     """A bound on those that `merge` holds at once, which is found without holding them."""
 
 
-def ids_in(columns: list[tuple[Table, str]]) -> pa.Array:
-    """Those of one column of each table, end to end."""
-    return pa.concat_arrays([from_texts([]), *id_batches(columns)])
-
-
 def id_batches(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:
+    """Those of one column of each table, end to end."""
     for table, name in columns:
         for start, batch in table.batches([name]):
             with table.blaming(name, start):

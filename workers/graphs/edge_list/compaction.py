@@ -58,7 +58,7 @@ def _copy_ids(context: Context, graph: Graph, draft: GraphDraft) -> None:
     with context.store.scratch() as scratch:
         if isinstance(ids, PatchedIds):
             writer = PieceWriter(graph.files, f"{scratch}/pieces")
-            for batch in ids.batches():
+            for batch in ids.batches(range(len(ids))):
                 writer.add({"id": batch})
             ids = index_ids(context, f"{scratch}/index", writer.finish())[0]
         draft.save_ids(ids)

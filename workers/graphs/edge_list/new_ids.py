@@ -70,7 +70,7 @@ def _new_in_run(
     def write() -> None:
         ids = held.pop()
         writer = PieceWriter(files, f"{prefix}/{len(lists)}")
-        _add_sorted(writer, ids.filter(from_numpy(~is_among(ids, missing))))
+        add_sorted(writer, ids.filter(from_numpy(~is_among(ids, missing))))
         lists.append(writer.finish())
         held.append(from_texts([]))
 
@@ -105,11 +105,11 @@ def _merge(writer: PieceWriter, lists: list[SortedIds]) -> SortedIds:
                 heads[stream] = following
             else:
                 del heads[stream]
-        _add_sorted(writer, _take_distinct(taken))
+        add_sorted(writer, _take_distinct(taken))
     return writer.finish()
 
 
-def _add_sorted(writer: PieceWriter, ids: pa.Array) -> None:
+def add_sorted(writer: PieceWriter, ids: pa.Array) -> None:
     order = pc.sort_indices(ids)
     step = max(_BATCH_BYTES * len(ids) // max(ids.nbytes, 1), 1)
     for start in range(0, len(ids), step):

@@ -6,7 +6,6 @@ import numpy as np
 
 from hopline.errors import InputError
 from hopline.storage.graphs import UNLABELLED, Split
-from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.linked.roles import LinkedTable, naming_table
 from hopline.workers.graphs.linked.stored import END_OF_TIME, Rows, TableFiles
 from hopline.workers.graphs.node_keys import NodeKeys
@@ -49,7 +48,7 @@ def read_predicted(
     if not len(rows):
         raise InputError(f"Table {own.name!r} has no row with a time. Check its time_column.")
     if len(rows) < len(nodes.ids):
-        ids = IdIndex.build(nodes.ids.take(rows))[0]
+        ids = nodes.ids.subset(rows)
         split = None if nodes.split is None else nodes.split[rows]
         days = None if nodes.split_days is None else nodes.split_days[rows]
         nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)

@@ -5,23 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import GraphDraft
-from hopline.storage.ids import IdIndex
+from hopline.storage.ids import IdIndex, mapped_ids
 from hopline.storage.patches import places_in
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.columns import fit_columns
+from hopline.workers.graphs.edge_list.new_ids import add_sorted
 from hopline.workers.graphs.edge_list.update.reading import EdgeRows, read_edges
 from hopline.workers.graphs.features import write_features
 from hopline.workers.graphs.merged_labels import day_labels
 from hopline.workers.graphs.node_keys import NodeKeys, read_keys
 from hopline.workers.graphs.nodes import Nodes
 from hopline.workers.graphs.roles import NodeTable, node_roles
-from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import is_among
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -79,11 +78,11 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
     tables = node_roles(opened, spec, known) if opened else []
     keys = read_keys(context, f"{scratch}/keys", tables, spec.null)
     listed, edges = len(keys.ids), read_edges(update, "edges", ids)
-    ends = pa.concat_arrays([edges.sources, edges.targets])
+    ends = edges.ends
     unknown = (staying(ends) < 0) & (keys.ids.find(ends) < 0)
     if spec.unknown_nodes == "add" or not (spec.nodes or spec.dataset):
         named = unknown & ~is_among(ends, ["", *spec.null])
-        keys = _with_more(update, keys, ends.filter(from_numpy(named)).unique())
+        keys = _with_more(update, keys, ends, named)
         unknown &= ~named
     kept = ~np.logical_or(*unknown.reshape(2, -1))
     if not kept.all() and spec.unknown_nodes != "drop":
@@ -98,15 +97,17 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
         len(doomed) - len(removed),
         edges,
         kept,
-        np.stack([ids.find(cut.sources), ids.find(cut.targets)]),
+        ids.find(cut.ends).reshape(2, -1),
     )
 
 
-def _with_more(update: Update, keys: NodeKeys, ids: pa.Array) -> NodeKeys:
-    if not len(ids):
+def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: NDArray[np.bool_]) -> NodeKeys:
+    """With a node for each id among the `ends` that are `new`."""
+    if not new.any():
         return keys
+    index, earlier = IdIndex.build(ends)
     writer = PieceWriter(update.graph.files, f"{keys.prefix}/new")
-    writer.add({"id": ids.take(pc.sort_indices(ids))})
+    add_sorted(writer, mapped_ids(index.batches(np.flatnonzero(new & (earlier < 0)))))
     return keys.with_more(update.context, writer.finish())
 
 
@@ -135,7 +136,7 @@ def _unknown_end(
     update: Update, edges: EdgeRows, unknown: NDArray[np.bool_], ids: IdIndex
 ) -> InputError:
     rows = np.flatnonzero(unknown.any(0)).tolist()
-    node = (edges.sources if unknown[0, rows[0]] else edges.targets)[rows[0]].as_py()
+    node = edges.ends[rows[0] + (0 if unknown[0, rows[0]] else len(edges.weights))].as_py()
     if node in ("", *update.spec.null):
         fault, remedy = "an end of the edge is missing", "Correct it, or give --unknown-nodes drop."
     elif ids.find_text([node])[0] >= 0:

@@ -160,12 +160,10 @@ def _counts(adjacency: Adjacency, rows: int) -> NDArray[np.int32]:
 
 def _ends(day: Day, numbering: Numbering, ids: IdIndex) -> Rows:
     """The new rows of the sources and of the targets of the edges that are kept."""
-    ends = []
-    for names in (day.edges.sources, day.edges.targets):
-        rows, places = numbering.new_rows(ids.find(names)), day.nodes.nodes.ids.find(names)
-        rows[places >= 0] = numbering.day_rows[places[places >= 0]]
-        ends.append(rows[day.kept])
-    return np.stack(ends)
+    ends = day.edges.ends
+    rows, places = numbering.new_rows(ids.find(ends)), day.nodes.nodes.ids.find(ends)
+    rows[places >= 0] = numbering.day_rows[places[places >= 0]]
+    return rows.reshape(2, -1)[:, day.kept]
 
 
 def _entries_of(ends: Rows, weights: Weights, directed: bool) -> tuple[Keys, Weights]:

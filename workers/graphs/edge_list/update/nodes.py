@@ -1,5 +1,6 @@
 """Storing the patches of the nodes' ids, features, labels, split and groups."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import Graph, GraphDraft
-from hopline.storage.ids import IdIndex
+from hopline.storage.ids import BATCH_IDS, IdIndex, mapped_ids
 from hopline.storage.parquet import save_table
 from hopline.storage.patched_graphs import PatchedGraph, base_of
 from hopline.storage.patched_ids import save_id_patch
@@ -55,10 +56,7 @@ def save_rows(
     rows = np.unique(np.concatenate([_patched_rows(old), numbering.moved_to, numbering.day_rows]))
     rows = rows[rows < numbering.nodes]
     places, sources = numbering.places_in_day(rows), numbering.old_rows(rows)
-    of_day = places >= 0
-    both = pa.concat_arrays([day.nodes.ids.take(places[of_day]), ids.take(sources[~of_day])])
-    names = both.take(from_numpy(np.argsort(np.argsort(~of_day, kind="stable"))))
-    index, _ = IdIndex.build(names)
+    index, _ = IdIndex.build(mapped_ids(_merged_ids(ids, day.nodes.ids, sources, places)))
     save_id_patch(new.files, new.key("ids"), rows, index)
 
     matrices = [(new.features(), old.features(), day.features)]
@@ -81,6 +79,17 @@ def save_rows(
 def _patched_rows(graph: Graph) -> Rows:
     features = graph.features()
     return features.rows if isinstance(features, PatchedArray) else np.empty(0, np.int32)
+
+
+def _merged_ids(
+    old: IdIndex, day: IdIndex, sources: Rows, places: NDArray[np.int64]
+) -> Iterator[pa.Array]:
+    """For each row, the id at its place among the day's or else that of its source."""
+    for start in range(0, len(places), BATCH_IDS):
+        span = slice(start, start + BATCH_IDS)
+        of_day = places[span] >= 0
+        both = pa.concat_arrays([day.take(places[span][of_day]), old.take(sources[span][~of_day])])
+        yield both.take(from_numpy(np.argsort(np.argsort(~of_day, kind="stable"))))
 
 
 def _store(

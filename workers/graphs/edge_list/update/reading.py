@@ -1,4 +1,4 @@
-"""The day's tables, read by the rules that read the graph's own. Their edges are held in memory."""
+"""The day's tables, read by the rules that read the graph's own. Their edges are held whole."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline.storage.ids import IdIndex
-from hopline.workers.graphs.changes import Update, ids_in
+from hopline.storage.ids import IdIndex, mapped_ids
+from hopline.workers.graphs.changes import Update, id_batches
 from hopline.workers.graphs.edge_list.edges import read_weights
 from hopline.workers.graphs.edge_list.neighbours import one_edge_a_row
 from hopline.workers.graphs.edge_list.preparing import check_weights, plain_edges
@@ -21,8 +21,8 @@ from hopline.workers.tables.table import Table
 @dataclass(frozen=True)
 class EdgeRows:
     tables: list[EdgeTable]
-    sources: pa.Array
-    targets: pa.Array
+    ends: pa.Array
+    """The ids of all the sources, and then those of all the targets."""
     weights: NDArray[np.float32]
 
     def where(self, row: int) -> str:
@@ -38,12 +38,8 @@ def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
     tables = open_edges(update, option, known)
     update.require_memory(sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
-    return EdgeRows(
-        tables,
-        ids_in([(one.table, one.source) for one in tables]),
-        ids_in([(one.table, one.target) for one in tables]),
-        np.concatenate(weights),
-    )
+    ends = [(one.table, one.source) for one in tables] + [(one.table, one.target) for one in tables]
+    return EdgeRows(tables, mapped_ids(id_batches(ends)), np.concatenate(weights))
 
 
 def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:

@@ -36,8 +36,9 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     name, listed = table.name, day.listed(table.name)
     doomed = _rows_of(old, table, _ids_to_remove(update, table))
     if table.indexed:
-        index, ids = old.ids(name), day.keys.ids[name].ids.to_arrow()
-        rows = np.append(index.find(ids[:listed]), find_rows(index, ids[listed:]))
+        index, ids = old.ids(name), day.keys.ids[name].ids
+        linked = (find_rows(index, batch) for batch in ids.batches(range(listed, len(ids))))
+        rows = np.concatenate([index.find(ids.to_arrow()[:listed]), *linked])
     elif table.id_column and listed:
         rows = _rows_of_hashes(old, name, day.stored.load(f"{day.stored.table(name)}/id_hashes"))
     else:
@@ -70,7 +71,7 @@ def _naming_listed_rows(day: Day, name: str, unknown: Rows) -> tuple[Rows, Rows]
     if not len(unknown):
         return unknown, unknown
     ids = day.keys.ids[name].ids
-    meant = ids.find(without_point(ids.take(unknown)))
+    meant = np.concatenate([ids.find(without_point(batch)) for batch in ids.batches(unknown)])
     listed = (meant >= 0) & (meant < day.listed(name))
     return unknown[listed], meant[listed]
 

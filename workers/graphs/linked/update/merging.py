@@ -123,8 +123,10 @@ class Merger:
         writer = PieceWriter(files, f"{prefix}/pieces")
         for span in slices(edit.before):
             rows = np.arange(span.start, span.stop, dtype=np.int32)
-            writer.add({"id": old.take(rows[edit.new_rows(rows) >= 0])})
-        writer.add({"id": self.day.keys.ids[name].ids.take(edit.taken[edit.replaced < 0])})
+            for batch in old.batches(rows[edit.new_rows(rows) >= 0]):
+                writer.add({"id": batch})
+        for batch in self.day.keys.ids[name].ids.batches(edit.taken[edit.replaced < 0]):
+            writer.add({"id": batch})
         ids, _ = index_ids(self.update.context, f"{prefix}/index", writer.finish())
         ids.save(files, self.new.table(name))
 

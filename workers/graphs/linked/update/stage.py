@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs import UNLABELLED, Graph, GraphDraft
-from hopline.storage.ids import IdIndex
 from hopline.workers.graphs.changes import Update, Updated
 from hopline.workers.graphs.linked.assembly import assemble, reversing_bytes
 from hopline.workers.graphs.linked.examples import BYTES_PER_ROW
@@ -113,7 +112,7 @@ def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
         return np.asarray(edit.merged(by_row, given[edit.taken])[rows])
 
     ids = new.ids(name)
-    ids = ids if len(rows) == len(ids) else IdIndex.build(ids.take(rows))[0]
+    ids = ids if len(rows) == len(ids) else ids.subset(rows)
     with naming_table(name):
         spec = update.spec.of_table(name)
         given = day_labels(update.context, day.keys.ids[name], spec)
