@@ -24,6 +24,10 @@ from hopline.workers.propagate.names import Blocks
 
 MOST_PATHS = 16
 _WALK_BYTES = 96
+_MOST_SLICES = 12
+
+Walks = tuple[Places, Rows]
+"""For each walk, the place of its start among some rows, in order, and the row where it ends."""
 
 
 @dataclass(frozen=True)
@@ -89,33 +93,45 @@ class LabelWalks:
         start, first, second = *path, *[Step(None, ())] * (1 + HOPS - len(path))
         starts, start_of = np.unique(self._joined(roots, start.joins), return_inverse=True)
         sums, returning = self._zeros(len(starts)), np.zeros(len(roots))
-        for owners, reached in self._walks(first, starts):
-            middles, middle_of = np.unique(reached, return_inverse=True)
-            onward, (middle, root) = self._last_step(second, middles, roots)
-            _add_rows(sums, owners, onward[middle_of])
-            # A walk returns if it joins a root's start to a middle that leads on to that root.
-            pairs, wanted = (
-                np.sort(owners * len(middles) + middle_of),
-                start_of[root] * len(middles) + middle,
-            )
-            counts = pairs.searchsorted(wanted, "right") - pairs.searchsorted(wanted)
-            returning += np.bincount(root, counts, len(roots))
+        order = roots.argsort()
+        for middles, group in self._grouped(self._walks(first, starts)):
+            slices = [(owners, middles.searchsorted(reached)) for owners, reached in group]
+            pairs = np.concatenate([owners * len(middles) + middle for owners, middle in slices])
+            pairs.sort()
+            onward = self._zeros(len(middles))
+            for middle, ends in self._walks(second, middles):
+                labelled = self.places(ends) >= 0
+                middle, ends = middle[labelled], ends[labelled]
+                _add_rows(onward, middle, self._labels_of(ends))
+                # A walk returns if it joins a root's start to a middle that leads on to that root.
+                root = order[roots.searchsorted(ends, sorter=order).clip(max=len(roots) - 1)]
+                middle, root = middle[roots[root] == ends], root[roots[root] == ends]
+                wanted = start_of[root] * len(middles) + middle
+                counts = pairs.searchsorted(wanted, "right") - pairs.searchsorted(wanted)
+                returning += np.bincount(root, counts, len(roots))
+            for owners, middle in slices:
+                _add_rows(sums, owners, onward[middle])
         return without_own(sums[start_of], self._labels_of(roots), returning)
 
-    def _last_step(self, step: Step, rows: Rows, roots: Rows) -> tuple[Sums, Places]:
-        """The labels that each of `rows` leads to, summed. Also, for each walk that ends at a
-        labelled root, the places of its start in `rows` and of its end in `roots`."""
-        sums, order, found = self._zeros(len(rows)), roots.argsort(), [np.empty((2, 0), np.int64)]
-        for owners, ends in self._walks(step, rows):
-            labelled = self.places(ends) >= 0
-            owners, ends = owners[labelled], ends[labelled]
-            _add_rows(sums, owners, self._labels_of(ends))
-            root = order[roots.searchsorted(ends, sorter=order).clip(max=len(roots) - 1)]
-            found.append(np.stack([owners, root])[:, roots[root] == ends])
-        return sums, np.hstack(found)
+    def _grouped(self, slices: Iterator[Walks]) -> Iterator[tuple[Rows, list[Walks]]]:
+        """Groups of slices, with the distinct rows that each group reaches. The walks from a hub
+        are then followed once for a group, and not for every slice that reaches it."""
+        group, reached = list[Walks](), np.empty(0, np.int32)
+        for walks in slices:
+            group.append(walks)
+            reached = np.union1d(reached, walks[1])
+            if len(reached) >= self._slice_walks or len(group) == _MOST_SLICES:
+                yield reached, group
+                group, reached = [], reached[:0]
+        if group:
+            yield reached, group
 
-    def _walks(self, step: Step, rows: Rows) -> Iterator[tuple[Places, Rows]]:
-        """In slices: the place in `rows` where each walk starts, in order, and where it ends."""
+    @property
+    def _slice_walks(self) -> int:
+        return max(WORK_BYTES // (_WALK_BYTES + 16 * len(self.labels.names)), 1)
+
+    def _walks(self, step: Step, rows: Rows) -> Iterator[Walks]:
+        """Those that start at `rows`, in slices."""
         present = np.flatnonzero(rows >= 0)
         if step.link is None:
             yield present, rows[present]
@@ -129,7 +145,7 @@ class LabelWalks:
         ).T
         ends = (stops - starts).cumsum()
         total = int(ends[-1]) if len(ends) else 0
-        most = max(WORK_BYTES // (_WALK_BYTES + 16 * len(self.labels.names)), 1)
+        most = self._slice_walks
         for first in range(0, total, most):
             walks = np.arange(first, min(first + most, total))
             self.spend(len(walks))
