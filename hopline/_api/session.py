@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from hopline._api.client_records import score_body, tables_frame
 from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
-from hopline._output_files import PREDICTION_FORMATS, check_target
+from hopline._output_files import PREDICTION_FORMATS, check_target, format_of
 from hopline.errors import InputError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
 from hopline.specs.applying import ApplyRequest
@@ -191,7 +191,8 @@ class Session:
         rows = None if nodes is None else lookup.rows(ids)
         result = Shown(model=model, version=lookup.manifest.version)
         if path:
-            self._admit_export(lookup.model.predictions(), memory)
+            needed = exports.predictions_bytes(lookup, format_of(path))
+            self._require(needed, memory, "write this file")
             result["out"] = exports.predictions_file(lookup, rows).save(path)
         if not frame:
             return result
@@ -274,9 +275,6 @@ class Session:
         if last is None or last.lookup.manifest != stored.manifest:
             last = self._last_answers = Answers(Lookup(stored))
         return last
-
-    def _admit_export(self, values: Array, memory: str | int | None) -> None:
-        self._require(exports.export_bytes(values), memory, "write this file")
 
     def _admit_frame(self, values: Array, memory: str | int | None) -> None:
         """Arrow's blocks and pandas' copy of them, and the ids."""

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from hopline.workers.propagate.names import distinct
 FEATURE_FORMATS = (".parquet",)
 WIDE_FORMATS = (".parquet", ".csv")
 
+_CSV_BYTES = 2 << 20
 _FORMULA = r"^[=+\-@\t\r\n\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # some locales run the wide forms
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
@@ -35,6 +37,12 @@ def export_bytes(values: Array, wide: bool = False) -> int:
     # Parquet's writer keeps a record of each column of each block until the end.
     records = 1024 * values.shape[1] * (values.grid[0] + 4) if wide else 0
     return (48 << 20) + records + 4 * values.dtype.itemsize * values.chunks[0] * values.shape[1]
+
+
+def predictions_bytes(lookup: Lookup, format: FileFormat) -> int:
+    stored, decoder = lookup.model.predictions(), decoder_of(lookup.manifest)
+    wide = decoder.probabilistic and format == "parquet"
+    return export_bytes(stored, wide) + stored.chunks[0] * decoder.answer_bytes()
 
 
 def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
@@ -120,7 +128,7 @@ class TableFile:
         yield
 
     def _write_csv(self, buffer: io.BytesIO) -> Iterator[None]:
-        for number, table in enumerate(self.tables):
+        for number, table in enumerate(chain.from_iterable(map(_slices, self.tables))):
             columns = [_without_lists(column) for column in table.columns]
             for place, text in enumerate(columns):
                 if pa.types.is_string(text.type):
@@ -130,6 +138,12 @@ class TableFile:
             pyarrow.csv.write_csv(pa.table(columns, table.column_names), buffer, options)
             self.rows += len(table)
             yield
+
+
+def _slices(table: pa.Table) -> Iterator[pa.Table]:
+    """As text, numbers take several times the room. An empty table gives one, for the header."""
+    step = max(_CSV_BYTES * len(table) // max(table.nbytes, 1), 1)
+    return (table.slice(start, step) for start in range(0, max(len(table), 1), step))
 
 
 def _without_lists(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -51,6 +51,10 @@ class OutputDecoder(ABC):
     def columns(self, values: Values) -> dict[str, pa.Array]:
         """The columns of an export, but for `id`."""
 
+    def answer_bytes(self) -> int:
+        """The most that one row's `field` takes in an export, beyond its values."""
+        return 0
+
     def chosen(self, values: Values) -> NDArray[np.intp]:
         """For each row, the output that `probability` and an explanation are about."""
         return np.asarray(values.argmax(1))
@@ -119,6 +123,10 @@ class MultilabelDecoder(OutputDecoder):
     def columns(self, values: Values) -> dict[str, pa.Array]:
         best = {"labels": self._labels(values), "probability": pa.array(values.max(1))}
         return best | self._probability_columns(values)
+
+    def answer_bytes(self) -> int:
+        """Every label may reach the threshold. Each is sorted, spelt out and then encoded."""
+        return sum(32 + 2 * len(name.encode()) for name in self.names)
 
     def _labels(self, values: Values) -> pa.Array:
         """For each row, those that reach the threshold, the likeliest first."""
