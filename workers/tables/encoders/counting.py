@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from hopline.storage import id_table
 from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
 
-_EXACT_BYTES = 8 << 20
+_EXACT_BYTES = 12 << 20
+_SLOT_BYTES = 64
+"""A value's share of Arrow's hash table, which is mostly empty."""
 _BUCKETS = 1 << 21
 
 
@@ -56,7 +58,7 @@ def _tally(batches: Iterable[pa.Array], limit: float) -> tuple[pa.Array, NDArray
         more = np.bincount(to_numpy(coded.indices)[len(values) :], minlength=len(coded.dictionary))
         more[: len(counts)] += counts
         values, counts = coded.dictionary, more
-        if values.nbytes > limit:
+        if values.nbytes + _SLOT_BYTES * len(values) > limit:
             return None
     return values, counts
 
