@@ -60,8 +60,11 @@ class Edit:
         rows[places_in(self.removed, old) >= 0] = -1
         return rows
 
-    def pieces(self, old: NDArray[Any], day: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """The new array in pieces. `day` has a row for each of `taken`."""
+    def pieces(
+        self, old: NDArray[Any], day: NDArray[Any], rows: Rows | None = None
+    ) -> Iterator[NDArray[Any]]:
+        """The new array in pieces. `day` has a row for each of `taken`, in order or in `rows`."""
+        rows = np.arange(len(self.taken), dtype=np.int32) if rows is None else rows
         step = max(_PIECE_VALUES // max(prod(old.shape[1:]), 1), 1)
         for start in range(0, self.before, step):
             checkpoint()
@@ -69,11 +72,13 @@ class Edit:
             first, last = self.gone.searchsorted([start, stop])
             if first < last:
                 piece, own = piece.copy(), (self.replaced >= start) & (self.replaced < stop)
-                piece[self.replaced[own] - start] = day[own]
+                piece[self.replaced[own] - start] = day[rows[own]]
                 removed = self.removed[slice(*self.removed.searchsorted([start, stop]))]
                 piece = np.delete(piece, removed - start, 0)
             yield piece
-        yield day[self.replaced < 0]
+        added = rows[self.replaced < 0]
+        for start in range(0, len(added), step):
+            yield day[added[start : start + step]]
 
     def merged(self, old: NDArray[Any], day: NDArray[Any]) -> NDArray[Any]:
-        return np.concatenate([*self.pieces(old, day)], dtype=old.dtype)
+        return np.concatenate([old[:0], *self.pieces(old, day)], dtype=old.dtype)

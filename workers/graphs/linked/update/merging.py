@@ -43,19 +43,20 @@ class Merger:
                 self._share(source, target)
             else:
                 old = self.old.load(source)
-                self._save(target, old, edit.after, edit.pieces(old, self.given(name, array, old)))
+                pieces = edit.pieces(old, self.given(name, array, old), edit.taken)
+                self._save(target, old, edit.after, pieces)
         if table.indexed:
             self._store_ids(name)
 
     def given(self, table: str, array: str, old: NDArray[Any]) -> NDArray[Any]:
-        """The rows that come in, of the array that is `old` in the stored table."""
+        """The day's counterpart of the array that is `old` in the stored table, mapped."""
         taken, stored = self.matches[table].edit.taken, self.day.stored
         if not len(taken):
             return old[:0]
         values = stored.load(f"{stored.table(table)}/{array}")
         if values.shape[1:] != old.shape[1:]:  # only links name these rows
-            return np.full((len(taken), *old.shape[1:]), np.nan, old.dtype)
-        return np.asarray(values[taken])
+            return np.broadcast_to(old.dtype.type(np.nan), (len(values), *old.shape[1:]))
+        return values
 
     def store_targets(self, number: int) -> int:
         """Gives how many links led to a row that is removed. Those are empty now."""
