@@ -106,6 +106,40 @@ def many_classes(folder):
     return _tables(folder, _nodes(12_000, classes=2000), _edges(12_000, 30_000))
 
 
+def _lists(count, length, prefix, distinct):
+    items = _texts(prefix, np.random.default_rng(4).integers(distinct, size=count * length))
+    return pa.ListArray.from_arrays(np.arange(count + 1) * length, items)
+
+
+def many_tags(folder):
+    nodes = _nodes(40_000) | {"tags": _lists(40_000, 60, "tag", 1_000_000)}
+    return [
+        *_tables(folder, nodes, _edges(40_000, 1000)),
+        "--column",
+        "tags=tags",
+        "--max-width",
+        8,
+    ]
+
+
+def label_sets(folder):
+    """No two nodes have the same set."""
+    nodes = _nodes(50_000) | {"label": _lists(50_000, 30, "a-long-name-of-a-label-", 100)}
+    return _tables(folder, nodes, _edges(50_000, 50_000))
+
+
+def label_vectors(folder):
+    values = np.random.default_rng(0).random(30_000 * 100)
+    nodes = _nodes(30_000) | {"label": pa.FixedSizeListArray.from_arrays(values, 100)}
+    return _tables(folder, nodes, _edges(30_000, 30_000))
+
+
+def long_group_ids(folder):
+    groups = np.arange(300_000) // 2
+    nodes = _nodes(300_000) | {"pair": _texts(URL, groups), "label": _texts("c", groups % 3)}
+    return [*_tables(folder, nodes, _edges(300_000, 1000)), "--group-column", "pair"]
+
+
 def hub(folder):
     count = 2_500_000
     nodes = _nodes(count, columns=1)
@@ -132,20 +166,42 @@ def many_small_files(folder):
     return ["--nodes", folder / "nodes", "--edges", folder / "edges"]
 
 
-def linked_tables(folder):
-    """Accounts have long ids, and one of them has half of all the payments."""
-    rng, accounts, payments = np.random.default_rng(3), 40_000, 400_000
-    payers = rng.integers(accounts, size=payments) * (np.arange(payments) % 2)
-    _write(folder, "a.parquet", _nodes(accounts) | {"id": _texts(URL, np.arange(accounts))})
-    paid = {
-        "account": _texts(URL, payers),
-        "device": rng.integers(accounts, size=payments),
-        "paid_at": rng.integers(19_000, 20_000, payments).astype("datetime64[D]"),
-        "amount": rng.random(payments),
+def _payments(accounts, devices):
+    rng = np.random.default_rng(5)
+    times = rng.integers(19_000, 20_000, len(accounts)).astype("datetime64[D]")
+    return {
+        "account": accounts,
+        "device": devices,
+        "paid_at": times,
+        "amount": rng.random(len(times)),
     }
-    _write(folder, "p.parquet", paid)
+
+
+def _linked(folder, accounts, payments):
+    _write(folder, "a.parquet", accounts), _write(folder, "p.parquet", payments)
     (folder / "hopline.toml").write_text(_LINKED)
     return ["--config", folder / "hopline.toml"]
+
+
+def linked_tables(folder):
+    """Accounts have long ids, and one of them has half of all the payments."""
+    payers, devices = np.random.default_rng(3).integers(40_000, size=(2, 400_000))
+    payers[::2] = 0
+    accounts = _nodes(40_000) | {"id": _texts(URL, np.arange(40_000))}
+    return _linked(folder, accounts, _payments(_texts(URL, payers), devices))
+
+
+def few_devices(folder):
+    """Each account reaches all the others through its devices."""
+    payers, devices = np.random.default_rng(3).integers(50_000, size=(2, 7_000_000))
+    return _linked(folder, _nodes(50_000), _payments(payers, devices % 3))
+
+
+def wide_payments(folder):
+    payers, devices = np.random.default_rng(3).integers(1000, size=(2, 50_000))
+    values = np.random.default_rng(0).random(50_000 * 768, np.float32)
+    vectors = {"x": pa.FixedSizeListArray.from_arrays(values, 768)}
+    return _linked(folder, _nodes(1000), _payments(payers, devices) | vectors)
 
 
 def one_day(folder):
@@ -197,12 +253,7 @@ def more_accounts(folder):
     """A day for `linked_tables`. Half of its new accounts are named only by payments."""
     count = 300_000
     accounts = _nodes(count) | {"id": _texts(URL, np.arange(count))}
-    paid = {
-        "account": _texts(URL, count + np.arange(count)),
-        "device": np.zeros(count, np.int64),
-        "paid_at": np.full(count, 20_000).astype("datetime64[D]"),
-        "amount": np.ones(count),
-    }
+    paid = _payments(_texts(URL, count + np.arange(count)), np.zeros(count, np.int64))
     accounts, paid = _write(folder, "a2.parquet", accounts), _write(folder, "p2.parquet", paid)
     return [
         "--rows",

@@ -20,10 +20,20 @@ RUNS = [
     ("run", shapes.long_text, ""),
     ("run", shapes.long_documents, ""),
     ("run", shapes.many_classes, "--l2 0.01 --epochs 3 --correct-and-smooth"),
+    ("ingest", shapes.many_tags, ""),
     ("run", shapes.hub, ""),
     ("run", shapes.many_nodes, ""),
     ("run", shapes.many_small_files, ""),
     ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
+    ("run", shapes.few_devices, "--hops 1 --label-features --l2 0.01"),
+]
+AFTER_A_RUN = [
+    (shapes.label_sets, "--task multilabel", "train g --like g"),
+    (shapes.label_sets, "--task multilabel --threshold 0.01", "predict g --out labels.csv"),
+    (shapes.label_vectors, "--task regression", "train g --like g"),
+    (shapes.label_vectors, "--task regression", "update g --nodes n.parquet"),
+    (shapes.long_group_ids, "", "update g --nodes n.parquet"),
+    (shapes.wide_payments, "--hops 1", "update g --rows payments=p.parquet"),
 ]
 ON_A_STORED_GRAPH = [
     "propagate g --hops 3 --filter stack",
@@ -61,6 +71,16 @@ def test_a_command_on_a_stored_graph_keeps_to_the_least_budget(
     assert_least_budget_holds(*command.split(), *trained[1])
 
 
+@pytest.mark.parametrize(("shape", "options", "command"), AFTER_A_RUN)
+def test_a_later_command_on_an_awkward_graph_keeps_to_the_least_budget(
+    shape, options, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    quick = ["--l2", 0.01, "--epochs", 2, "--store", "store"]
+    assert watch("run", "g", *shape(tmp_path), *options.split(), *quick).status == 0
+    assert_least_budget_holds(*command.split(), "--store", "store")
+
+
 def test_compare_keeps_to_the_least_budget_of_the_models_that_it_skipped(trained):
     command = ["compare", "g", "--models", "sgc,linear", *trained[1]]
     skipped = watch(*command, "--memory", "1MiB").output
@@ -87,9 +107,8 @@ def test_an_update_is_refused_once_though_it_changes_more_entries_than_it_has_ro
     assert_least_budget_holds("update", "g", *day(tmp_path / "day"), *store)
 
 
-@pytest.mark.parametrize("shape", [shapes.long_ids, shapes.long_ids_to_add])
-def test_an_update_with_long_ids_keeps_to_the_least_budget(shape, tmp_path):
-    tables, store = shape(tmp_path), ["--store", tmp_path / "store"]
+def test_an_update_with_long_ids_keeps_to_the_least_budget(tmp_path):
+    tables, store = shapes.long_ids(tmp_path), ["--store", tmp_path / "store"]
     assert watch("run", "g", *tables, *store).status == 0
     assert_least_budget_holds("update", "g", *shapes.more_long_ids(tmp_path), *store)
 

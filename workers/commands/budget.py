@@ -18,6 +18,8 @@ from hopline.storage.panels import chunk_shape
 from hopline.workers.graphs.changes import BYTES_PER_CHANGE, Update, Updated, Updater
 from hopline.workers.graphs.edge_list.derived import deriving_bytes
 from hopline.workers.graphs.edge_list.plan import SURVEY_BYTES, SurveyBudget
+from hopline.workers.graphs.label_memory import SAMPLE_MARGIN
+from hopline.workers.graphs.merged_labels import label_merging_bytes
 from hopline.workers.graphs.outline import Outline, outline_of
 from hopline.workers.inference.exports import export_bytes
 from hopline.workers.models.examples import (
@@ -92,10 +94,14 @@ def update_within_budget(updater: Updater, update: Update, model: ModelManifest)
         updated = updater.merge(raised)
     except InputError:
         if max(budget.asked) > max(SURVEY_BYTES, context.budget.available_bytes):
-            counting = replace(raised, scratch=f"{update.scratch}/counting")
-            changes, old = updater.count_changes(counting), outline_of(update.graph)
-            grown = replace(old, nodes=old.nodes + changes, entries=old.entries + 2 * changes)
-            check(grown, max(*budget.asked, TASK_BYTES + BYTES_PER_CHANGE * changes))
+            day = updater.measure(replace(raised, scratch=f"{update.scratch}/counting"))
+            old = outline_of(update.graph)
+            scale = 1 + SAMPLE_MARGIN * day.nodes / max(old.labelled, 1)
+            nodes, entries = old.nodes + day.changes, old.entries + 2 * day.changes
+            grown = replace(old, nodes=nodes, entries=entries, label_scale=scale)
+            merging = round(scale * label_merging_bytes(old.classes, old.groups))
+            held = TASK_BYTES + max(BYTES_PER_CHANGE * day.changes, merging)
+            check(grown, max(*budget.asked, held))
         raise
     check(outline_of(updated.graph), max(budget.asked))
     return updated
@@ -121,11 +127,13 @@ def _least_needs(config: TrainingConfig, graph_kind: str, outline: Outline, outp
         for columns in _widths(narrowest, features.columns)
     )
     training = (least_training_bytes(config, shape, examples, outline.groups) for shape in shapes)
-    least = max(outline.least_bytes, features.memory_bytes + held, *training)
+    # The labels are parsed again after the fit, for the warnings.
+    parsing = config.library_bytes + EXAMPLE_BYTES * examples + outline.label_bytes.parsing
+    least = max(features.memory_bytes + held, parsing - outline.label_bytes.held, *training)
     if spec.inductive and config.model_type.needs_subgraphs:
         deriving = deriving_bytes(outline.nodes, outline.features, outline.entries)
         least = max(least, deriving + SPLIT_BYTES * examples)
-    return Needs(least, features.disk_bytes)
+    return Needs(max(outline.ingest_bytes, outline.label_bytes.held + least), features.disk_bytes)
 
 
 def _widths(narrowest: int, widest: int) -> set[int]:
@@ -135,7 +143,11 @@ def _widths(narrowest: int, widest: int) -> set[int]:
 
 
 def _count_outputs(context: Context, outline: Outline, config: TrainingConfig) -> int:
-    if CHOOSING_NODE_BYTES * len(outline.labels) > context.budget.available_bytes:
+    room = max(context.budget.available_bytes, SURVEY_BYTES)
+    if (parsing := outline.label_bytes.parsing / outline.label_scale) > room:
+        some = outline.classes[: int(len(outline.classes) * room / parsing) + 1]
+        outline = replace(outline, classes=some).by_distinct_labels()
+    elif CHOOSING_NODE_BYTES * len(outline.labels) > context.budget.available_bytes:
         outline = outline.by_distinct_labels()
     try:
         return len(training_task(outline, config.spec).outputs)

@@ -121,12 +121,20 @@ class Update:
 
 
 @dataclass(frozen=True)
+class DaySize:
+    changes: int
+    """At least as many as any step of the update holds at once."""
+    nodes: int
+    """The rows that can have a label."""
+
+
+@dataclass(frozen=True)
 class Updater:
     """What a kind of graph needs for `update`."""
 
     merge: Callable[[Update], Updated]
-    count_changes: Callable[[Update], int]
-    """A bound on those that `merge` holds at once, which is found without holding them."""
+    measure: Callable[[Update], DaySize]
+    """It holds none of the changes."""
 
 
 def id_batches(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:

@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
 from hopline.storage.ids import IdIndex
+from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.groups import find_groups
+from hopline.workers.graphs.label_memory import LabelBytes
 from hopline.workers.graphs.labels import has_lists, label_text
 from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import Nodes, decode_keys
 from hopline.workers.graphs.splits import split_by_date
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
-from hopline.workers.tables.coding import Coded
+from hopline.workers.tables.coding import Coded, merging_bytes
 from hopline.workers.tables.spellings import KnownNames
+from hopline.workers.tables.table import TASK_BYTES
 
 Merge = Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
 """Gives a value for each new node, from one for each old node, one for each of the day's, and one
@@ -32,9 +35,21 @@ def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     return decode_keys(context, keys, spec.model_copy(update={"val_from": None, "test_from": None}))
 
 
-def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
-    """`graph` is the old one, and `ids` are those of the new."""
-    labels = _merged_codes(merge, *_spelt_alike(graph, day))
+def label_merging_bytes(classes: pa.Array, groups: Groups | None) -> int:
+    """The share of the old graph, or of the day, in what merging and reporting on them holds."""
+    grouping = merging_bytes(len(groups.ids), len(groups.ids.text)) if groups else 0
+    own = max(merging_bytes(len(classes), classes.nbytes), LabelBytes.of(classes).parsing)
+    return int(classes.nbytes + own + grouping)
+
+
+def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
+    """`ids` are those of the new graph."""
+    graph = update.graph
+    before, groups = Coded(graph.labels(), graph.class_array()), graph.groups()
+    needed = label_merging_bytes(before.values, groups)
+    needed += label_merging_bytes(day.classes, day.groups)
+    update.context.budget.require(TASK_BYTES + needed, "merge the labels")
+    labels = _merged_codes(merge, *_spelt_alike(graph, before, day))
     decimal = graph.manifest.report.get("label_decimal") or day.decimal
     nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
@@ -45,7 +60,7 @@ def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: Gr
     elif (old := graph.split()) is not None or day.split is not None:
         old = np.zeros(graph.manifest.nodes, np.int8) if old is None else old
         nodes = replace(nodes, split=merge(old, _own_split(day, spec), Split.NONE))
-    if groups := graph.groups():
+    if groups:
         members, parts = (
             _merged_codes(merge, *pair)
             for pair in zip(_grouping(groups, 0), _grouping(day.groups, count), strict=True)
@@ -55,9 +70,9 @@ def merged_labels(graph: Graph, day: Nodes, ids: IdIndex, merge: Merge, spec: Gr
     return nodes
 
 
-def _spelt_alike(graph: Graph, day: Nodes) -> tuple[Coded, Coded]:
+def _spelt_alike(graph: Graph, old: Coded, day: Nodes) -> tuple[Coded, Coded]:
     """The old labels and the day's, which another program may have saved."""
-    old, new = Coded(graph.labels(), graph.class_array()), Coded(day.labels, day.classes)
+    new = Coded(day.labels, day.classes)
     if has_lists(old.values) and not has_lists(new.values):
         return old, _renamed(new, label_text(new.values, beside_lists=True))
     if has_lists(new.values) and not has_lists(old.values):

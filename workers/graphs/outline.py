@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from hopline.specs.graph import Decimal
 from hopline.storage.files import Files
 from hopline.storage.graphs import UNLABELLED, Graph, Groups, Split
+from hopline.workers.graphs.label_memory import LabelBytes
+from hopline.workers.graphs.nodes import BYTES_PER_NODE
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Outline:
     decimal: Decimal | None = None
     """The decimal mark of the labels' file, where that is known."""
     least_bytes: int = 0
-    """What ingest itself needs."""
+    """What reading and storing the tables needs."""
     entries: int = 0
     """The most that the adjacency can have: an undirected edge is two."""
     counted_labels: int | None = None
@@ -37,6 +40,17 @@ class Outline:
     """Each node's time in microseconds since 1970, if the nodes have times."""
     stored_at: tuple[Files, str] | None = None
     """The store and the prefix of the graph's files. Linked tables have their schema there."""
+    label_scale: float = 1
+    """How many times as many distinct labels there may be as `classes` has."""
+
+    @cached_property
+    def label_bytes(self) -> LabelBytes:
+        return LabelBytes.of(self.classes, self.label_scale)
+
+    @property
+    def ingest_bytes(self) -> int:
+        """With the report, which parses the labels."""
+        return max(self.least_bytes, BYTES_PER_NODE * self.nodes + self.label_bytes.parsing)
 
     @property
     def labelled(self) -> int:

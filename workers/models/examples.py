@@ -59,6 +59,10 @@ class Examples:
     def count(self) -> int:
         return len(self.train) + len(self.val) + len(self.test)
 
+    def held_bytes(self, each: int) -> int:
+        """The labels, and `each` bytes for every example."""
+        return self.task.held_bytes + each * self.count
+
     @property
     def calibration_sample(self) -> slice:
         """As many of `val` as calibration needs."""

@@ -51,7 +51,7 @@ class Trained:
 def least_training_bytes(
     config: TrainingConfig, shape: Shape, examples: int, groups: Groups | None = None
 ) -> int:
-    """What training holds at the very least, libraries included."""
+    """What training holds at the very least, libraries included and distinct labels not."""
     columns = shape.columns
     seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
     working = max(
@@ -79,7 +79,7 @@ def train(
         config, fit = config.model_type.choose(learner, config)
         if fit is None:
             # No library of the model's is loaded yet, so propagation has nearly the whole budget.
-            beside_labels = context.holding(SPLIT_BYTES * examples.count)
+            beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
             features = _feature_set(beside_labels, whole, config, learner.labels)
             fit, model_input = learner.fit(config)
         else:
@@ -148,12 +148,12 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
     examples = choose_examples(graph, config.spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
-    beside_labels = context.holding(SPLIT_BYTES * examples.count)
+    beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
     features = None if outputs else _feature_set(beside_labels, graph, config, labels)
     known = all_labels(graph, examples.task) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
-        held = context.holding(EXAMPLE_BYTES * examples.count)
+        held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
         computed = FeatureCache(f"{scratch}/features")
         learner = Learner(held, examples, old.parts, scratch, labels, view, view, view, computed)
         found = learner.predict(config, weights, old.training, outputs)
@@ -186,7 +186,7 @@ def check_budget(
     columns = manifest.features * (sections(config.propagation) if config.propagates else 1)
     shape = Shape(manifest.nodes, manifest.entries, columns, len(examples.task.outputs))
     least = least_training_bytes(config, shape, examples.count, graph.groups())
-    context.budget.require(least, work)
+    context.budget.require(examples.task.held_bytes + least, work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 
@@ -214,7 +214,7 @@ def _learner(
 ) -> Learner:
     inductive = config.spec.inductive and config.model_type.needs_subgraphs
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
-    held = context.holding(EXAMPLE_BYTES * examples.count)
+    held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
     labels = cache(partial(training_labels, graph, examples))
     return Learner(
         held, examples, parts, scratch, labels, *views, FeatureCache(f"{scratch}/features")

@@ -101,7 +101,7 @@ def _survey(
 
     def check(outline: Outline) -> None:
         check_budget(outline)
-        context.budget.require(outline.least_bytes, "read these documents")
+        context.budget.require(outline.ingest_bytes, "read these documents")
 
     keys = read_keys(raised, f"{scratch}/keys", [table], spec.null)
     try:

@@ -1,7 +1,7 @@
 """The least memory for a whole ingest, so that a refusal names a budget that every step accepts."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from hopline.workers.graphs.adjacency import SORTING_BYTES_PER_NODE, sorting_byt
 from hopline.workers.graphs.columns import fitting_bytes, random_encoder
 from hopline.workers.graphs.edge_list.edges import MAP_BYTES
 from hopline.workers.graphs.features import encoding_bytes
+from hopline.workers.graphs.label_memory import SAMPLE_MARGIN
 from hopline.workers.graphs.labels import label_text
 from hopline.workers.graphs.node_keys import NodeKeys
 from hopline.workers.graphs.nodes import decoding_bytes
@@ -87,20 +88,25 @@ def guess_outline(
         8 * nodes + fitting_bytes(nodes),
         keys.merging_bytes + building_bytes(nodes, width, numbers, entries, weighted),
     )
-    classes = _guess_classes(keys, spec)
+    classes, scale = _guess_classes(keys, spec)
     counted = sum(run.given for run in keys.columns["label"].runs) if len(classes) else 0
     unread = np.empty(0, np.int32)
     outline = Outline(nodes, width, unread, classes, None, None, None, least, entries, counted)
-    return outline.by_distinct_labels()
+    return replace(outline, label_scale=scale).by_distinct_labels()
 
 
-def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> pa.Array:
-    """All the distinct labels if they are few, and else those of the first rows."""
+def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> tuple[pa.Array, float]:
+    """All the distinct labels if they are few, and else those of the first rows. Also gives the
+    outline's `label_scale`."""
     if not (column := keys.columns.get("label")):
-        return from_texts([])
+        return from_texts([]), 1
     if sum(run.merging_bytes for run in column.runs) <= TASK_BYTES:
-        return merge_values(column.runs, sort=True).values
-    return label_text(_head(column.node, column.node.keys["label"], spec)).drop_null().unique()
+        return merge_values(column.runs, sort=True).values, 1
+    name, pieces = column.node.keys["label"], [one for run in column.runs for one in run.pieces]
+    first = label_text(_head(column.node, name, spec)).drop_null().unique()
+    if not len(first):
+        first = pieces[0].load()["value"].chunks[0]
+    return first, SAMPLE_MARGIN * sum(piece.rows for piece in pieces) / len(first)
 
 
 def _head(node: NodeTable, name: str, spec: GraphSpec) -> pa.Array:

@@ -150,7 +150,7 @@ def survey(
     def check(outline: Outline) -> None:
         if check_budget:
             check_budget(outline)
-        context.budget.require(outline.least_bytes, "read this graph")
+        context.budget.require(outline.ingest_bytes, "read this graph")
 
     keys = read_keys(raised, f"{scratch}/keys", tables, spec.null)
     of_nodes, listed = [node.table for node in tables], len(keys.ids)

@@ -157,7 +157,7 @@ def _survey(
     stored.schema.save(draft.files, draft.data)
     outline = Outline(len(nodes.ids), found.features, *labels, least, times=predicted.times)
     check_budget(replace(outline, stored_at=(draft.files, draft.data)))
-    given.require(least, "read these tables")
+    given.require(outline.ingest_bytes, "read these tables")
     return found
 
 

@@ -5,17 +5,17 @@ from contextlib import suppress
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.workers.graphs.changes import Update, id_batches
+from hopline.workers.graphs.changes import DaySize, Update, id_batches
 from hopline.workers.graphs.edge_list.update.edges import held_changes
 from hopline.workers.graphs.edge_list.update.entries import EntryReader
 from hopline.workers.graphs.edge_list.update.reading import open_edges
 
 
-def count_changes(update: Update) -> int:
-    """At least as many as any step of the update holds."""
+def measure_edge_list(update: Update) -> DaySize:
     graph, ids = update.graph, update.graph.ids()
     readers = {way: EntryReader(graph.adjacency(way)) for way in graph.manifest.blocks}
-    changes, removed, leaving = update.count_rows("nodes"), 0, np.zeros(len(ids), np.bool_)
+    nodes = update.count_rows("nodes")
+    changes, removed, leaving = nodes, 0, np.zeros(len(ids), np.bool_)
     entries_an_edge = {"edges": 1, "remove_edges": 1 if graph.manifest.directed else 2}
     with suppress(InputError):  # reported once there is the memory to go on
         for batch in id_batches(update.id_columns("remove_nodes", update.spec)):
@@ -26,4 +26,5 @@ def count_changes(update: Update) -> int:
             changes += entries * sum(one.table.rows for one in open_edges(update, option, ids))
     # The nodes of the last rows may move into the gaps.
     leaving[len(ids) - np.count_nonzero(leaving) :] = True
-    return max(removed, changes + held_changes(readers, np.flatnonzero(leaving).astype(np.int32)))
+    changes += held_changes(readers, np.flatnonzero(leaving).astype(np.int32))
+    return DaySize(max(removed, changes), nodes)

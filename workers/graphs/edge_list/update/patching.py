@@ -58,7 +58,7 @@ def update_edge_list(update: Update) -> Updated:
         digest.update(values.data)
     context.progress.advance()
 
-    nodes = merged_labels(old, day.nodes.nodes, new.ids(), numbering.merged, update.spec)
+    nodes = merged_labels(update, day.nodes.nodes, new.ids(), numbering.merged, update.spec)
     shares_classes = save_keys(new, nodes)
     report = updated_report(old, encoders, day, nodes, edges)
     report["degrees"] = degree_report({way: own.counts for way, own in totals.items()})

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from hopline.errors import InputError
 from hopline.specs.tables import did_you_mean
-from hopline.workers.graphs.changes import Update
+from hopline.workers.graphs.changes import DaySize, Update
 from hopline.workers.graphs.linked.keys import Keys, store_keys
 from hopline.workers.graphs.linked.roles import LinkedTable, open_linked_table
 from hopline.workers.graphs.linked.schema import Schema, TableSchema
@@ -58,8 +58,9 @@ def read_day(update: Update, schema: Schema) -> Day:
     return Day(tables, stored, keys)
 
 
-def count_rows(update: Update) -> int:
-    return sum(map(update.count_rows, update.changes.files))
+def measure_linked(update: Update) -> DaySize:
+    rows = {option: update.count_rows(option) for option in update.changes.files}
+    return DaySize(sum(rows.values()), rows.get(f"rows.{update.spec.predict}", 0))
 
 
 def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:

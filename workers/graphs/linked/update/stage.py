@@ -116,7 +116,7 @@ def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
     with naming_table(name):
         spec = update.spec.of_table(name)
         given = day_labels(update.context, day.keys.ids[name], spec)
-        nodes = merged_labels(graph, given, ids, merge, spec)
+        nodes = merged_labels(update, given, ids, merge, spec)
     columns = graph.manifest.report["columns"]
     if times is not None and not any(column["role"] == "split" for column in columns):
         split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
