@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from hopline.storage.arrays import damaged
 from hopline.storage.files import Files
 
-_CHECKED_ROWS = 1 << 12
+_BATCH_ROWS = 1 << 12
 
 
 def save_table(files: Files, key: str, table: pa.Table) -> None:
@@ -23,11 +23,16 @@ def load_table(files: Files, key: str) -> pa.Table:
         return file.read()
 
 
-def check_table(files: Files, key: str) -> None:
-    """Raise if `load_table` would, holding only a batch of rows."""
+def load_batches(files: Files, key: str) -> Iterator[pa.RecordBatch]:
+    """As `load_table`, holding only a batch of rows."""
     with _opened(files, key) as file:
-        for _ in file.iter_batches(_CHECKED_ROWS, use_threads=False):
-            pass
+        yield from file.iter_batches(_BATCH_ROWS, use_threads=False)
+
+
+def check_table(files: Files, key: str) -> None:
+    """Raise if `load_table` would."""
+    for _ in load_batches(files, key):
+        pass
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from hopline.storage import arrays
 from hopline.storage.csr import Csr, ranges
 from hopline.storage.files import Files
 from hopline.storage.graphs import Graph
-from hopline.storage.parquet import load_table, save_table
+from hopline.storage.ids import mapped_ids
+from hopline.storage.parquet import load_batches, load_table, save_table
 
 _FOLDER = "training_labels"
 
@@ -34,7 +35,7 @@ class TrainingLabels:
     def load(cls, files: Files, data: str) -> Self:
         """Those that were saved under the prefix `data`."""
         key = f"{data}/{_FOLDER}"
-        ids = load_table(files, f"{key}/ids.parquet")["id"].combine_chunks()
+        ids = mapped_ids(batch["id"] for batch in load_batches(files, f"{key}/ids.parquet"))
         table = Csr(*(arrays.load(files, f"{key}/{name}") for name in Csr._fields))
         names = load_table(files, f"{key}/names.parquet")["name"].to_pylist()
         return cls(ids, arrays.load(files, f"{key}/codes"), table, names)

@@ -134,6 +134,16 @@ def label_vectors(folder):
     return _tables(folder, nodes, _edges(30_000, 30_000))
 
 
+def many_amounts(folder):
+    nodes = _nodes(1_200_000, columns=1) | {"label": np.random.default_rng(0).random(1_200_000)}
+    return _tables(folder, nodes, _edges(1_200_000, 1000))
+
+
+def many_long_ids(folder):
+    nodes = _nodes(600_000, columns=1) | {"id": _texts(URL, np.arange(600_000))}
+    return _tables(folder, nodes, _url_edges(1000))
+
+
 def long_group_ids(folder):
     groups = np.arange(300_000) // 2
     nodes = _nodes(300_000) | {"pair": _texts(URL, groups), "label": _texts("c", groups % 3)}

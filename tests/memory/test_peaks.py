@@ -27,11 +27,14 @@ RUNS = [
     ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
     ("run", shapes.few_devices, "--hops 1 --label-features --l2 0.01"),
 ]
+EVERY_USE_OF_LABELS = "--label-features --refit --inductive"
 AFTER_A_RUN = [
     (shapes.label_sets, "--task multilabel", "train g --like g"),
     (shapes.label_sets, "--task multilabel --threshold 0.01", "predict g --out labels.csv"),
     (shapes.label_vectors, "--task regression", "train g --like g"),
     (shapes.label_vectors, "--task regression", "update g --nodes n.parquet"),
+    (shapes.many_amounts, "--task regression", f"train g --like g {EVERY_USE_OF_LABELS}"),
+    (shapes.many_long_ids, "--label-features", "update g --edges e.parquet"),
     (shapes.long_group_ids, "", "update g --nodes n.parquet"),
     (shapes.wide_payments, "--hops 1", "update g --rows payments=p.parquet"),
 ]

@@ -26,6 +26,7 @@ from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
     SPLIT_BYTES,
+    held_label_bytes,
     training_task,
 )
 from hopline.workers.models.model_type import Shape, TrainingConfig
@@ -127,13 +128,14 @@ def _least_needs(config: TrainingConfig, graph_kind: str, outline: Outline, outp
         for columns in _widths(narrowest, features.columns)
     )
     training = (least_training_bytes(config, shape, examples, outline.groups) for shape in shapes)
-    # The labels are parsed again after the fit, for the warnings.
+    # The labels are parsed again after the fit, and read again for each subgraph.
     parsing = config.library_bytes + EXAMPLE_BYTES * examples + outline.label_bytes.parsing
-    least = max(features.memory_bytes + held, parsing - outline.label_bytes.held, *training)
+    least = max(features.memory_bytes + held, parsing, *training)
     if spec.inductive and config.model_type.needs_subgraphs:
         deriving = deriving_bytes(outline.nodes, outline.features, outline.entries)
         least = max(least, deriving + SPLIT_BYTES * examples)
-    return Needs(max(outline.ingest_bytes, outline.label_bytes.held + least), features.disk_bytes)
+    least += held_label_bytes(outline, spec)
+    return Needs(max(outline.ingest_bytes, least), features.disk_bytes)
 
 
 def _widths(narrowest: int, widest: int) -> set[int]:

@@ -22,6 +22,7 @@ SPLIT_BYTES = 8
 EXAMPLE_BYTES = 48
 """The most that training holds for each labelled node, to measure the predictions."""
 CALIBRATION_VALUES = 1 << 20
+_TRAINING_LABEL_BYTES = 12
 _BATCH_ROWS = 1 << 18
 
 
@@ -54,6 +55,8 @@ class Examples:
     """Whether `val` was taken from the table's `train`."""
     times: NDArray[np.int64] | None = None
     """Of every node, if the nodes have times."""
+    label_bytes: int = 0
+    """As `held_label_bytes` gives them."""
 
     @property
     def count(self) -> int:
@@ -61,13 +64,21 @@ class Examples:
 
     def held_bytes(self, each: int) -> int:
         """The labels, and `each` bytes for every example."""
-        return self.task.held_bytes + each * self.count
+        return self.label_bytes + each * self.count
 
     @property
     def calibration_sample(self) -> slice:
         """As many of `val` as calibration needs."""
         most = max(CALIBRATION_VALUES // len(self.task.outputs), 256)
         return slice(None, None, max(-(-len(self.val) // most), 1))
+
+
+def held_label_bytes(outline: Outline, spec: ModelSpec) -> int:
+    """The distinct labels. Label features add a table of them and an id for each example, for
+    each fit."""
+    held, fits = outline.label_bytes.held, 2 if spec.refit else 1
+    table = held // 2 + _TRAINING_LABEL_BYTES * outline.labelled
+    return held + (fits * table if spec.label_features else 0)
 
 
 def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = None) -> Examples:
@@ -77,14 +88,15 @@ def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = N
     return divide(outline, ids.hashes, spec, outputs)
 
 
-def all_labels(graph: Graph, task: Task) -> Examples:
+def all_labels(graph: Graph, first: Examples) -> Examples:
     """For --refit: every label that the task can learn is for training, whatever its split."""
-    outline = outline_of(graph)
-    labels = (outline.groups or outline).labels
+    groups, task = graph.groups(), first.task
+    labels = groups.labels if groups else graph.labels()
     rows = np.flatnonzero(are_labelled(task, labels)).astype(np.int32)
     every = SplitExamples(rows, task.targets(labels[rows]))
     none = every.take(slice(0))
-    return Examples(task, every.take(task.learnable(every.targets)), none, none, False)
+    learnable = every.take(task.learnable(every.targets))
+    return Examples(task, learnable, none, none, False, label_bytes=first.label_bytes)
 
 
 def training_task(outline: Outline, spec: ModelSpec) -> Task:
@@ -138,7 +150,8 @@ def divide(
         )
     task.prepare(labels[rows[0]], outputs)
     training, val, test = (SplitExamples(own, task.targets(labels[own])) for own in rows)
-    return Examples(task, training, val, test, stand_in, outline.times)
+    held = held_label_bytes(outline, spec)
+    return Examples(task, training, val, test, stand_in, outline.times, held)
 
 
 def are_labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:

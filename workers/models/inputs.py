@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage.graphs import Graph
+from hopline.storage.ids import mapped_ids
 from hopline.storage.training_labels import TrainingLabels
 from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, SplitExamples
@@ -60,7 +61,7 @@ def make_views(
 def training_labels(graph: Graph, examples: Examples) -> TrainingLabels:
     """No other split is read."""
     groups, train = graph.groups(), examples.train
-    ids = (groups.ids if groups else graph.ids()).take(train.rows)
+    ids = mapped_ids((groups.ids if groups else graph.ids()).batches(train.rows))
     distinct, codes = np.unique(train.targets, return_inverse=True)
     names, table = examples.task.label_table(distinct)
     return TrainingLabels(ids, codes.astype(np.int32), table, names)

@@ -95,10 +95,11 @@ def train(
             stored["metrics"]["val"] = learner.held_out(fit)
         if spec.refit:
             measured = {name: x | {"first_fit": True} for name, x in stored["metrics"].items()}
-            examples, held = all_labels(graph, examples.task), context.holding(config.library_bytes)
+            examples = all_labels(graph, examples)
             check_budget(context, graph, config, examples, "fit again on all labels")
             learner = _learner(context, graph, config, examples, parts, data, f"{scratch}/again")
-            features = _feature_set(held, learner.whole.graph, config, learner.labels)
+            loaded = learner.context.holding(config.library_bytes)
+            features = _feature_set(loaded, learner.whole.graph, config, learner.labels)
             fit = learner.refit(config, fit)
             outputs = learner.predict(config, fit.weights, fit.training)
             stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
@@ -150,7 +151,7 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
     features = None if outputs else _feature_set(beside_labels, graph, config, labels)
-    known = all_labels(graph, examples.task) if config.spec.refit else examples
+    known = all_labels(graph, examples) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
@@ -186,7 +187,7 @@ def check_budget(
     columns = manifest.features * (sections(config.propagation) if config.propagates else 1)
     shape = Shape(manifest.nodes, manifest.entries, columns, len(examples.task.outputs))
     least = least_training_bytes(config, shape, examples.count, graph.groups())
-    context.budget.require(examples.task.held_bytes + least, work)
+    context.budget.require(examples.label_bytes + least, work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 

@@ -52,7 +52,7 @@ def common_and_flipped(old: Predictions, new: Predictions) -> tuple[int, int]:
     for start in range(0, len(rows), step):
         checkpoint()
         some = np.asarray(rows[start : start + step])
-        places = new.ids.find(old.ids.take(some))
+        places = np.concatenate([*map(new.ids.find, old.ids.batches(some))])
         kept = places >= 0
         common += int(kept.sum())
         flipped += int(differs(old.rows(some[kept]), new.rows(places[kept])).sum())

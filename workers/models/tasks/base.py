@@ -8,7 +8,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.specs.model import ModelSpec
 from hopline.storage.csr import Csr
-from hopline.workers.graphs.label_memory import LabelBytes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -75,10 +73,6 @@ class Task(ABC):
 
     def __init__(self, labels: pa.Array, decimal: Decimal | None, spec: ModelSpec) -> None:
         self._labels, self._decimal, self._spec = labels, decimal, spec
-
-    @cached_property
-    def held_bytes(self) -> int:
-        return LabelBytes.of(self._labels).held
 
     @property
     def metric_given(self) -> bool:
