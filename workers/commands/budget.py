@@ -15,11 +15,11 @@ from hopline.storage.graph_choice import choose_graph
 from hopline.storage.graphs import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.panels import chunk_shape
-from hopline.workers.graphs.changes import BYTES_PER_CHANGE, Update, Updated, Updater
+from hopline.workers.graphs.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
 from hopline.workers.graphs.edge_list.derived import deriving_bytes
 from hopline.workers.graphs.edge_list.plan import SURVEY_BYTES, SurveyBudget
 from hopline.workers.graphs.label_memory import SAMPLE_MARGIN
-from hopline.workers.graphs.merged_labels import label_merging_bytes
+from hopline.workers.graphs.merged_labels import group_merging_bytes, label_merging_bytes
 from hopline.workers.graphs.outline import Outline, outline_of
 from hopline.workers.inference.exports import export_bytes
 from hopline.workers.models.examples import (
@@ -96,16 +96,25 @@ def update_within_budget(updater: Updater, update: Update, model: ModelManifest)
     except InputError:
         if max(budget.asked) > max(SURVEY_BYTES, context.budget.available_bytes):
             day = updater.measure(replace(raised, scratch=f"{update.scratch}/counting"))
-            old = outline_of(update.graph)
-            scale = 1 + SAMPLE_MARGIN * day.nodes / max(old.labelled, 1)
-            nodes, entries = old.nodes + day.changes, old.entries + 2 * day.changes
-            grown = replace(old, nodes=nodes, entries=entries, label_scale=scale)
-            merging = round(scale * label_merging_bytes(old.classes, old.groups))
-            held = TASK_BYTES + max(BYTES_PER_CHANGE * day.changes, merging)
-            check(grown, max(*budget.asked, held))
+            grown = _grown(outline_of(update.graph), day)
+            check(grown, max(*budget.asked, grown.least_bytes))
         raise
     check(outline_of(updated.graph), max(budget.asked))
     return updated
+
+
+def _grown(old: Outline, day: DaySize) -> Outline:
+    """A bound on the graph after an update, if the day's labels and groups are like its own."""
+    label_scale = 1 + SAMPLE_MARGIN * day.nodes / max(old.labelled, 1)
+    merging = label_scale * label_merging_bytes(old.classes)
+    merging += (1 + SAMPLE_MARGIN * day.nodes / old.nodes) * group_merging_bytes(old.groups)
+    return replace(
+        old,
+        nodes=old.nodes + day.changes,
+        entries=old.entries + 2 * day.changes,
+        label_scale=label_scale,
+        least_bytes=TASK_BYTES + max(BYTES_PER_CHANGE * day.changes, round(merging)),
+    )
 
 
 def _least_on_stored(context: Context, config: TrainingConfig, graph: Graph) -> int:

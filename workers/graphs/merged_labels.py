@@ -35,19 +35,22 @@ def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     return decode_keys(context, keys, spec.model_copy(update={"val_from": None, "test_from": None}))
 
 
-def label_merging_bytes(classes: pa.Array, groups: Groups | None) -> int:
-    """The share of the old graph, or of the day, in what merging and reporting on them holds."""
-    grouping = merging_bytes(len(groups.ids), len(groups.ids.text)) if groups else 0
+def label_merging_bytes(classes: pa.Array) -> int:
+    """The share of the old graph's labels, or of the day's, in merging and reporting on them."""
     own = max(merging_bytes(len(classes), classes.nbytes), LabelBytes.of(classes).parsing)
-    return int(classes.nbytes + own + grouping)
+    return int(classes.nbytes + own)
+
+
+def group_merging_bytes(groups: Groups | None) -> int:
+    return merging_bytes(len(groups.ids), len(groups.ids.text)) if groups else 0
 
 
 def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
     """`ids` are those of the new graph."""
     graph = update.graph
     before, groups = Coded(graph.labels(), graph.class_array()), graph.groups()
-    needed = label_merging_bytes(before.values, groups)
-    needed += label_merging_bytes(day.classes, day.groups)
+    needed = label_merging_bytes(before.values) + label_merging_bytes(day.classes)
+    needed += group_merging_bytes(groups) + group_merging_bytes(day.groups)
     update.context.budget.require(TASK_BYTES + needed, "merge the labels")
     labels = _merged_codes(merge, *_spelt_alike(graph, before, day))
     decimal = graph.manifest.report.get("label_decimal") or day.decimal
