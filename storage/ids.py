@@ -113,6 +113,12 @@ def mapped_ids(batches: Iterable[pa.Array]) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))
 
 
+def distinct_ids(ids: pa.Array, among: NDArray[np.bool_] | bool = True) -> pa.Array:
+    """Each id once, if its first place is `among` those wanted. They are as `mapped_ids` gives."""
+    index, earlier = IdIndex.build(ids)
+    return mapped_ids(index.batches(np.flatnonzero(among & (earlier < 0))))
+
+
 def copy_ids(files: Files, source: str, target: str) -> None:
     """Copy the ids and their index from one result's prefix to another's."""
     files.copy(f"{source}/{IDS_FILE}", f"{target}/{IDS_FILE}")

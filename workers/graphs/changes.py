@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs import Graph
-from hopline.storage.ids import IdIndex, mapped_ids
+from hopline.storage.ids import distinct_ids, mapped_ids
 from hopline.workers.graphs.reach import GivenRows, Reach, Scope
 from hopline.workers.graphs.roles import id_column
 from hopline.workers.runtime.context import Context
@@ -94,8 +93,7 @@ class Update:
         """The distinct ids in the tables of an option that removes rows."""
         columns = self.id_columns(option, spec)
         self.require_memory(sum(table.rows for table, _ in columns))
-        index, earlier = IdIndex.build(mapped_ids(id_batches(columns)))
-        return mapped_ids(index.batches(np.flatnonzero(earlier < 0)))
+        return distinct_ids(mapped_ids(ids_in(columns)))
 
     def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
         expected = Expected(spec, False, title="the ids to remove")
@@ -137,7 +135,7 @@ class Updater:
     """It holds none of the changes."""
 
 
-def id_batches(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:
+def ids_in(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:
     """Those of one column of each table, end to end."""
     for table, name in columns:
         for start, batch in table.batches([name]):

@@ -5,7 +5,7 @@ of hashes is a range of slots: a partition. One task for each piece sorts its en
 for each partition fills its slots, and the job's process only writes the partitions end to end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -24,7 +24,7 @@ from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import text_buffers
-from hopline.workers.tables.formats.pieces import ScratchPiece
+from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 from hopline.workers.tables.table import TASK_BYTES
 
 PARTITION_IDS = 1 << 20
@@ -73,6 +73,14 @@ def index_ids(
     else:
         repeats = _save_in_partitions(context, prefix, pieces, count)
     return IdIndex.load(files, prefix), repeats
+
+
+def index_batches(context: Context, prefix: str, batches: Iterable[pa.Array]) -> IdIndex:
+    """As `index_ids`, of distinct ids that are not yet in scratch. The caller removes `prefix`."""
+    writer = PieceWriter(context.store.files, f"{prefix}/pieces")
+    for batch in batches:
+        writer.add({"id": batch})
+    return index_ids(context, f"{prefix}/index", writer.finish())[0]
 
 
 def indexing_bytes(count: int) -> int:

@@ -76,9 +76,11 @@ class Examples:
 def held_label_bytes(outline: Outline, spec: ModelSpec) -> int:
     """The distinct labels. Label features add a table of them and an id for each example, for
     each fit."""
-    held, fits = outline.label_bytes.held, 2 if spec.refit else 1
+    held = outline.label_bytes.held
+    if not spec.label_features:
+        return held
     table = held // 2 + _TRAINING_LABEL_BYTES * outline.labelled
-    return held + (fits * table if spec.label_features else 0)
+    return held + table * (2 if spec.refit else 1)
 
 
 def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = None) -> Examples:

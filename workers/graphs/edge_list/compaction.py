@@ -13,11 +13,10 @@ from hopline.storage.graphs import Adjacency, Graph, GraphDraft
 from hopline.storage.patched_ids import PatchedIds
 from hopline.storage.patches import PATCH
 from hopline.workers.graphs.adjacency import BLOCK_ENTRIES
-from hopline.workers.graphs.id_index import index_ids
+from hopline.workers.graphs.id_index import index_batches
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.formats.pieces import PieceWriter
 
 _WORK = "compact the graph"
 
@@ -57,10 +56,7 @@ def _copy_ids(context: Context, graph: Graph, draft: GraphDraft) -> None:
     ids = graph.ids()
     with context.store.scratch() as scratch:
         if isinstance(ids, PatchedIds):
-            writer = PieceWriter(graph.files, f"{scratch}/pieces")
-            for batch in ids.batches(range(len(ids))):
-                writer.add({"id": batch})
-            ids = index_ids(context, f"{scratch}/index", writer.finish())[0]
+            ids = index_batches(context, scratch, ids.batches(range(len(ids))))
         draft.save_ids(ids)
 
 

@@ -28,12 +28,12 @@ from hopline.workers.graphs.columns import fitting_bytes
 from hopline.workers.graphs.digests import graph_digest
 from hopline.workers.graphs.edge_list.compaction import copy_all_but_features
 from hopline.workers.graphs.edge_list.refitting import Rescaling, refit
-from hopline.workers.graphs.id_index import index_ids
+from hopline.workers.graphs.id_index import index_batches
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
-from hopline.workers.tables.formats.pieces import BATCH_BYTES, PieceWriter
+from hopline.workers.tables.formats.pieces import BATCH_BYTES
 
 Rows = NDArray[np.integer[Any]]
 
@@ -168,8 +168,7 @@ def _rescale_block(rescaling: Rescaling, target: Array, block: int) -> Written:
 
 def _save_ids(context: Context, ids: IdIndex, rows: Rows, draft: GraphDraft) -> None:
     prefix, text = f"{draft.data}/indexing", ids.to_arrow()
-    writer, step = PieceWriter(draft.files, prefix), max(BATCH_BYTES * len(ids) // text.nbytes, 1)
-    for start in range(0, len(rows), step):
-        writer.add({"id": text.take(from_numpy(rows[start : start + step]))})
-    draft.save_ids(index_ids(context, prefix, writer.finish())[0])
+    step = max(BATCH_BYTES * len(ids) // text.nbytes, 1)
+    batches = (text.take(from_numpy(rows[at : at + step])) for at in range(0, len(rows), step))
+    draft.save_ids(index_batches(context, prefix, batches))
     draft.files.remove(prefix)

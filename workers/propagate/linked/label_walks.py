@@ -105,7 +105,8 @@ class LabelWalks:
                 _add_rows(onward, middle, self._labels_of(ends))
                 # A walk returns if it joins a root's start to a middle that leads on to that root.
                 root = order[roots.searchsorted(ends, sorter=order).clip(max=len(roots) - 1)]
-                middle, root = middle[roots[root] == ends], root[roots[root] == ends]
+                returns = roots[root] == ends
+                middle, root = middle[returns], root[returns]
                 wanted = start_of[root] * len(middles) + middle
                 counts = pairs.searchsorted(wanted, "right") - pairs.searchsorted(wanted)
                 returning += np.bincount(root, counts, len(roots))

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.workers.graphs.changes import DaySize, Update, id_batches
+from hopline.workers.graphs.changes import DaySize, Update, ids_in
 from hopline.workers.graphs.edge_list.update.edges import held_changes
 from hopline.workers.graphs.edge_list.update.entries import EntryReader
 from hopline.workers.graphs.edge_list.update.reading import open_edges
@@ -18,7 +18,7 @@ def measure_edge_list(update: Update) -> DaySize:
     changes, removed, leaving = nodes, 0, np.zeros(len(ids), np.bool_)
     entries_an_edge = {"edges": 1, "remove_edges": 1 if graph.manifest.directed else 2}
     with suppress(InputError):  # reported once there is the memory to go on
-        for batch in id_batches(update.id_columns("remove_nodes", update.spec)):
+        for batch in ids_in(update.id_columns("remove_nodes", update.spec)):
             rows = ids.find(batch)
             leaving[rows[rows >= 0]] = True
             removed += len(batch)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.arrays import Array
 from hopline.storage.graphs import GraphDraft
-from hopline.storage.ids import IdIndex, mapped_ids
+from hopline.storage.ids import IdIndex, distinct_ids
 from hopline.storage.patches import places_in
 from hopline.workers.graphs.changes import Update
 from hopline.workers.graphs.columns import fit_columns
@@ -105,9 +105,8 @@ def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: NDArray[np.b
     """With a node for each id among the `ends` that are `new`."""
     if not new.any():
         return keys
-    index, earlier = IdIndex.build(ends)
     writer = PieceWriter(update.graph.files, f"{keys.prefix}/new")
-    add_sorted(writer, mapped_ids(index.batches(np.flatnonzero(new & (earlier < 0)))))
+    add_sorted(writer, distinct_ids(ends, new))
     return keys.with_more(update.context, writer.finish())
 
 

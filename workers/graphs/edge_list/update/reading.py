@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.storage.ids import IdIndex, mapped_ids
-from hopline.workers.graphs.changes import Update, id_batches
+from hopline.workers.graphs.changes import Update, ids_in
 from hopline.workers.graphs.edge_list.edges import read_weights
 from hopline.workers.graphs.edge_list.neighbours import one_edge_a_row
 from hopline.workers.graphs.edge_list.preparing import check_weights, plain_edges
@@ -39,7 +39,7 @@ def read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
     update.require_memory(sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
     ends = [(one.table, one.source) for one in tables] + [(one.table, one.target) for one in tables]
-    return EdgeRows(tables, mapped_ids(id_batches(ends)), np.concatenate(weights))
+    return EdgeRows(tables, mapped_ids(ids_in(ends)), np.concatenate(weights))
 
 
 def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:

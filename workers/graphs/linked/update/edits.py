@@ -60,11 +60,8 @@ class Edit:
         rows[places_in(self.removed, old) >= 0] = -1
         return rows
 
-    def pieces(
-        self, old: NDArray[Any], day: NDArray[Any], rows: Rows | None = None
-    ) -> Iterator[NDArray[Any]]:
-        """The new array in pieces. `day` has a row for each of `taken`, in order or in `rows`."""
-        rows = np.arange(len(self.taken), dtype=np.int32) if rows is None else rows
+    def pieces(self, old: NDArray[Any], day: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """The new array in pieces. `day` has a row for each row of the day's table."""
         step = max(_PIECE_VALUES // max(prod(old.shape[1:]), 1), 1)
         for start in range(0, self.before, step):
             checkpoint()
@@ -72,11 +69,11 @@ class Edit:
             first, last = self.gone.searchsorted([start, stop])
             if first < last:
                 piece, own = piece.copy(), (self.replaced >= start) & (self.replaced < stop)
-                piece[self.replaced[own] - start] = day[rows[own]]
+                piece[self.replaced[own] - start] = day[self.taken[own]]
                 removed = self.removed[slice(*self.removed.searchsorted([start, stop]))]
                 piece = np.delete(piece, removed - start, 0)
             yield piece
-        added = rows[self.replaced < 0]
+        added = self.taken[self.replaced < 0]
         for start in range(0, len(added), step):
             yield day[added[start : start + step]]
 

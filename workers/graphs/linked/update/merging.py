@@ -1,10 +1,11 @@
 """Storing the merged tables and links. An array that the day leaves alone is shared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
@@ -12,7 +13,7 @@ from hopline.storage import arrays
 from hopline.storage.files import copy_all
 from hopline.storage.ids import copy_ids
 from hopline.workers.graphs.changes import Update
-from hopline.workers.graphs.id_index import index_ids
+from hopline.workers.graphs.id_index import index_batches
 from hopline.workers.graphs.linked.converting import first_row, slices
 from hopline.workers.graphs.linked.keys import store_linked_times
 from hopline.workers.graphs.linked.schema import TableSchema
@@ -20,7 +21,6 @@ from hopline.workers.graphs.linked.stored import TableFiles, take
 from hopline.workers.graphs.linked.update.day import Day
 from hopline.workers.graphs.linked.update.matching import Match, day_targets
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.pieces import PieceWriter
 from hopline.workers.tables.times import NEVER
 
 
@@ -43,8 +43,7 @@ class Merger:
                 self._share(source, target)
             else:
                 old = self.old.load(source)
-                pieces = edit.pieces(old, self.given(name, array, old), edit.taken)
-                self._save(target, old, edit.after, pieces)
+                self._save(target, old, edit.after, edit.pieces(old, self.given(name, array, old)))
         if table.indexed:
             self._store_ids(name)
 
@@ -67,7 +66,7 @@ class Merger:
             self._share(source, target)
             return 0
         old, emptied = self.old.load(source), []
-        given = take(other.new_rows, day_targets(self.day, link.table, link.column)[own.taken], -1)
+        given = take(other.new_rows, day_targets(self.day, link.table, link.column), -1)
 
         def renumbered(piece: NDArray[np.int32]) -> NDArray[np.int32]:
             rows = np.where(piece < -1, -2 - piece, other.edit.new_rows(piece))
@@ -120,16 +119,16 @@ class Merger:
         if not len(edit.removed) and not edit.added:
             copy_ids(files, self.old.table(name), self.new.table(name))
             return
-        prefix, old = f"{self.update.scratch}/merged/{self.old.table(name)}", self.old.ids(name)
-        writer = PieceWriter(files, f"{prefix}/pieces")
+        prefix = f"{self.update.scratch}/merged/{self.old.table(name)}"
+        ids = index_batches(self.update.context, prefix, self._merged_ids(name))
+        ids.save(files, self.new.table(name))
+
+    def _merged_ids(self, name: str) -> Iterator[pa.Array]:
+        edit, old = self.matches[name].edit, self.old.ids(name)
         for span in slices(edit.before):
             rows = np.arange(span.start, span.stop, dtype=np.int32)
-            for batch in old.batches(rows[edit.new_rows(rows) >= 0]):
-                writer.add({"id": batch})
-        for batch in self.day.keys.ids[name].ids.batches(edit.taken[edit.replaced < 0]):
-            writer.add({"id": batch})
-        ids, _ = index_ids(self.update.context, f"{prefix}/index", writer.finish())
-        ids.save(files, self.new.table(name))
+            yield from old.batches(rows[edit.new_rows(rows) >= 0])
+        yield from self.day.keys.ids[name].ids.batches(edit.taken[edit.replaced < 0])
 
     def _save(self, key: str, old: NDArray[Any], rows: int, pieces: Iterable[NDArray[Any]]) -> None:
         arrays.save_stream(self.new.files, key, (rows, *old.shape[1:]), old.dtype, pieces)

@@ -109,7 +109,7 @@ def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
     def merge(old: NDArray[Any], given: NDArray[Any], absent: float) -> NDArray[Any]:
         by_row = np.full(edit.before, absent, old.dtype)
         by_row[examples] = old
-        return np.asarray(edit.merged(by_row, given[edit.taken])[rows])
+        return np.asarray(edit.merged(by_row, given)[rows])
 
     ids = new.ids(name)
     ids = ids if len(rows) == len(ids) else ids.subset(rows)
