@@ -1,5 +1,7 @@
 """Asking a store a question, in the same way when a release is pinned and when it is tested."""
 
+import json
+import lzma
 import threading
 from contextlib import closing, contextmanager
 
@@ -24,6 +26,12 @@ def open_api():
         app = create_app(ServeSpec(), store, queue, Tokens(), threading.Event())
         with TestClient(app, "http://localhost:8000") as client:
             yield client
+
+
+def pinned_answers(release):
+    """Each question that the release was asked, with its answer."""
+    with lzma.open(release / "answers.jsonl.xz") as lines:
+        return [json.loads(line) for line in lines]
 
 
 def ask(question, session, api):

@@ -1,30 +1,39 @@
-"""Every name that a user's program can depend on, one to a line.
+"""Every name that Hopline has, one to a line.
 
 A line states one fact, such as that a flag exists or that it may be left out. So a later Hopline
-keeps a release's promise if it has all of that release's lines.
+keeps a release's promise if it has all the lines that the release's docs showed.
 """
 
 import inspect
+import io
+import re
+from contextlib import redirect_stdout, suppress
 
 import hopline
-from hopline.cli.main import build_parser
+from hopline.cli.main import main
 
 
 def public_names(openapi):
     return sorted({*_command_line(), *_rest(openapi), *_python()})
 
 
+def _help(*command):
+    with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
+        main([*command, "--help"])
+    return text.getvalue().partition("\n\n")[2]
+
+
 def _command_line():
-    [commands] = build_parser()._subparsers._group_actions
-    for command, parser in commands.choices.items():
+    for command in re.findall(r"^ {4}(\S+)", _help(), re.MULTILINE):
         yield f"hopline {command}"
-        for place, argument in enumerate(parser._get_positional_actions()):
-            yield f"hopline {command}: argument {place} is {argument.metavar}"
-        for flag in parser._get_optional_actions():
-            for name in flag.option_strings:
-                yield f"hopline {command} {name}"
-                if flag.nargs == 0:
-                    yield f"hopline {command} {name} takes no value"
+        entries = re.findall(r"^  (\S+(?: \S+)*)", _help(command), re.MULTILINE)
+        for place in range(sum(not entry.startswith("-") for entry in entries)):
+            yield f"hopline {command} takes argument {place}"
+        for flag in (flag for entry in entries if entry[0] == "-" for flag in entry.split(", ")):
+            name, _, value = flag.partition(" ")
+            yield f"hopline {command} {name}"
+            if not value:
+                yield f"hopline {command} {name} takes no value"
 
 
 def _rest(openapi):

@@ -18,6 +18,95 @@ def write_tables(folder):
     nodes[3:].to_csv(folder / "next/nodes.csv", index=False)
     _among(edges, nodes[3:]).to_csv(folder / "next/edges.csv", index=False)
     documents[2:].to_csv(folder / "next/documents.csv", index=False)
+    _write_days(folder, nodes, edges)
+    _write_shop(folder, np.random.default_rng(1))
+    _write_sites(folder, np.random.default_rng(2))
+
+
+def _write_days(folder, nodes, edges):
+    """The way from the first tables to the next, as the changes of two days."""
+    for day, end in (("day1", NODES + 3), ("day2", NODES + 6)):
+        new, known = nodes[end - 3 : end], _among(edges, nodes[:end])
+        touching = known["source"].isin(new["id"]) | known["target"].isin(new["id"])
+        _write(folder / day, nodes=new, edges=known[touching])
+    _write(folder / "day2", gone=nodes[:3][["id"]])
+
+
+def _write(folder, **tables):
+    folder.mkdir(exist_ok=True)
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+
+
+def _write_sites(folder, random, count=300):
+    """A label with a slope and a step, so that a linear head and trees are best together."""
+    slopes, step = random.normal(size=(4, count)).round(1), random.normal(size=count).round(1)
+    ids = np.array([f"s{number}" for number in range(count)])
+    label = (slopes.sum(0) + 4 * (abs(step) > 0.7)).round(1)
+    nodes = pd.DataFrame(
+        {"id": ids, **dict(zip("abcd", slopes, strict=True)), "step": step, "label": label}
+    )
+    edges = pd.DataFrame({"source": ids[1:], "target": ids[random.integers(0, range(1, count))]})
+    _write(folder / "sites", nodes=nodes[:-2], edges=edges[:-2])
+    _write(folder / "sites1", nodes=nodes[-2:], edges=edges[-2:])
+
+
+def _write_shop(folder, random):
+    """A shop on its first day, the rows that two more days bring, and all of them together."""
+    tables = _shop(random)
+    for day, name in enumerate(("shop", "shop1", "shop2")):
+        own = {key: rows[rows["day"] == day] for key, rows in tables.items()}
+        _write(folder / name, **{key: rows.drop(columns="day") for key, rows in own.items()})
+    _write(folder / "next", **{key: rows.drop(columns="day") for key, rows in tables.items()})
+
+
+def _shop(random):
+    """Times are dates. Items have the times of their orders, and customers and notes have none."""
+
+    def table(prefix, count, **columns):
+        ids = [f"{prefix}{number}" for number in range(count)]
+        day = np.repeat([0, 1, 2], [count - 4, 2, 2])
+        return pd.DataFrame({"id": ids, "day": day, **columns})
+
+    def dates(count):
+        days = pd.to_timedelta(np.arange(count) * 240 // count, "D")
+        return (pd.Timestamp("2024-01-01") + days).strftime("%Y-%m-%d")
+
+    def links(prefix, numbers):
+        return [f"{prefix}{number}" for number in numbers]
+
+    leaves = np.arange(40) % 2
+    asked, buyers, writers = (random.integers(0, 36, count) for count in (120, 150, 50))
+    bought = np.append(random.integers(0, 146, 146), [146, 147, 148, 149])
+    return {
+        "customers": table(
+            "c",
+            40,
+            plan=random.choice(["free", "plus"], 40),
+            label=np.where(leaves, "leaves", "stays"),
+        ),
+        "checks": table(
+            "k",
+            120,
+            customer=links("c", asked),
+            date=dates(120),
+            label=np.where(leaves[asked] ^ (random.random(120) < 0.1), "leaves", "stays"),
+        ),
+        "orders": table(
+            "o",
+            150,
+            customer=links("c", buyers),
+            placed=dates(150),
+            amount=random.gamma(9 - 5 * leaves[buyers]).round(2),
+        ),
+        "items": table("i", 150, order=links("o", bought), price=random.integers(1, 90, 150)),
+        "notes": table(
+            "m",
+            50,
+            customer=links("c", writers),
+            mood=random.normal(leaves[writers]).round(2),
+        ),
+    }
 
 
 def _nodes(random, count):

@@ -8,12 +8,15 @@ import hopline
 from hopline.storage.store import Store
 from tests.changes import predictions
 from tests.releases.asking import STORE
+from tests.releases.pin import UPDATED
 
 
 def models_of_edge_lists():
     names = [model["name"] for model in hopline.open(STORE).list()["models"]]
     found = [Store(STORE).model(name).manifest for name in names]
-    return [model for model in found if model.input.kind == "tables"]
+    # The day below is no news to those that the release updated, and the ensemble has other tables.
+    unchanged = [model for model in found if model.name not in (*UPDATED, "ensemble")]
+    return [model for model in unchanged if model.input.kind == "tables"]
 
 
 @pytest.mark.slow
