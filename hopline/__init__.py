@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hopline._api.in_memory import Operator, propagate
     from hopline._api.session import open
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Client",
     "DamagedStoreError",
