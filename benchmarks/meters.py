@@ -11,7 +11,7 @@ import psutil
 
 import hopline.workers.commands.pipeline
 import hopline.workers.runtime.remote_cluster  # noqa: F401
-from hopline.storage.folder import Folder
+from hopline.storage.backends.folder import Folder
 
 _asked = 0
 _map = Folder.map

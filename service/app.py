@@ -7,15 +7,16 @@ from fastapi import Depends, FastAPI
 
 import hopline
 from hopline.errors import InputError
-from hopline.service.access import AccessMiddleware, Gate, Tokens
 from hopline.service.backend import Backend
-from hopline.service.clients import Quotas
 from hopline.service.console import add_console
-from hopline.service.metrics import Metrics, MetricsMiddleware
-from hopline.service.misspelt import refuse_misspelt_parameters
+from hopline.service.http.access import AccessMiddleware, Gate, Tokens
+from hopline.service.http.clients import Quotas
+from hopline.service.http.metrics import Metrics, MetricsMiddleware
+from hopline.service.http.misspelt import refuse_misspelt_parameters
+from hopline.service.http.problems import MEDIA_TYPE, Problem, add_error_handlers
+from hopline.service.http.replies import ReplyMiddleware
+from hopline.service.http.shortcut import LookupShortcut
 from hopline.service.notices import Notices
-from hopline.service.problems import MEDIA_TYPE, Problem, add_error_handlers
-from hopline.service.replies import ReplyMiddleware
 from hopline.service.routes import (
     access,
     answers,
@@ -31,12 +32,11 @@ from hopline.service.routes import (
 )
 from hopline.service.routes.examples import add_parameter_examples
 from hopline.service.served import ServedModels
-from hopline.service.shortcut import LookupShortcut
 from hopline.service.siblings import Siblings
 from hopline.specs.service import ServeSpec
-from hopline.storage.jobs import InputRoots
-from hopline.storage.queue import Queue
-from hopline.storage.s3 import S3Files
+from hopline.storage.backends.s3 import S3Files
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.worker import real_folder

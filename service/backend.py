@@ -7,12 +7,12 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hopline.errors import InputError
-from hopline.service.access import Gate
-from hopline.service.clients import Quotas
-from hopline.service.lanes import Lanes
+from hopline.service.http.access import Gate
+from hopline.service.http.clients import Quotas
+from hopline.service.http.thread_pools import Lanes
 from hopline.service.served import ServedModels
 from hopline.specs.service import ServeSpec
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.inputs import InputSandbox
 

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 
 from hopline.errors import DamagedStoreError, InputError
 from hopline.service.notices import Notices
-from hopline.storage.models import Model
+from hopline.storage.backends.watched import is_intact, watched
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store
-from hopline.storage.watched import is_intact, watched
 from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.lookups import Lookup
 

@@ -12,14 +12,14 @@ import uvicorn
 from fastapi import FastAPI
 
 from hopline.errors import HoplineError, InputError
-from hopline.service.access import Tokens, is_loopback
 from hopline.service.app import create_app, input_roots_of
-from hopline.service.connections import KEEP_ALIVE, Connection, Connections
+from hopline.service.http.access import Tokens, is_loopback
+from hopline.service.http.connections import KEEP_ALIVE, Connection, Connections
 from hopline.service.siblings import Siblings, stop_with_parent, supervise
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
-from hopline.storage.jobs import JobFileError
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.job import JobFileError
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.logs import log_as_json
 from hopline.workers.jobs.worker import Worker, stop_on_signals

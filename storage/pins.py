@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from hopline.errors import DamagedStoreError, HoplineError, UnavailableError
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 from hopline.storage.manifests import Manifest
 from hopline.storage.versions import encode_manifest, read_manifest
 

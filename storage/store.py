@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
-from hopline.storage.arrays import Array, damaged
-from hopline.storage.feature_sets import FeatureSets
-from hopline.storage.files import Files
-from hopline.storage.folder import SCRATCH, Folder
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array, damaged
+from hopline.storage.backends.files import Files
+from hopline.storage.backends.folder import SCRATCH, Folder
+from hopline.storage.graphs.feature_sets import FeatureSets
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.patched_graph import open_graph
 from hopline.storage.manifests import GraphManifest, LiveChoice, ModelManifest
-from hopline.storage.models import Model
-from hopline.storage.patched_graphs import open_graph
+from hopline.storage.models.model import Model
 from hopline.storage.pins import Pin
 from hopline.storage.versions import Versions, encode_manifest, read_manifest
 
@@ -27,7 +27,7 @@ _MARKER = "hopline.json"
 def open_files(address: str | os.PathLike[str]) -> Files:
     address = os.fspath(address)
     if address.startswith("s3://"):
-        from hopline.storage.s3 import S3Files
+        from hopline.storage.backends.s3 import S3Files
 
         return S3Files.at(address)
     if "://" in address:

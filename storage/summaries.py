@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hopline.storage.feature_sets import FeatureSet
+from hopline.storage.graphs.feature_sets import FeatureSet
 from hopline.storage.manifests import GraphManifest, ModelManifest
 
 # The rest of a manifest tells where and how things are stored, which is no part of the API.

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
-from hopline.storage.arrays import damaged
+from hopline.storage.arrays.chunked import damaged
+from hopline.storage.backends.files import Files
 from hopline.storage.damage import Damage
-from hopline.storage.files import Files
 from hopline.storage.manifests import Manifest, VersionManifest
 
 M = TypeVar("M", bound=Manifest)

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hopline.storage.ids import IdIndex
+from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.manifests import GraphManifest, ModelManifest
-from hopline.storage.models import ModelDraft
+from hopline.storage.models.model import ModelDraft
 
 IDS = ["007", "7", "NA", "null", "a/b", "é", "a b+c&d"]
 

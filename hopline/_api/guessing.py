@@ -7,7 +7,7 @@ from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.guessing import InitSpec
-from hopline.workers.graphs.guessing.config import guess_config
+from hopline.workers.kinds.linked.init.config import guess_config
 
 
 def init(

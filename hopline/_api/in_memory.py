@@ -13,8 +13,8 @@ from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.propagation import Filter, Normalization, PropagationSpec, SelfLoops
-from hopline.storage.csr import Csr
-from hopline.storage.panels import PANEL_WIDTHS
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.arrays.panels import PANEL_WIDTHS
 from hopline.workers.runtime.devices import check_device
 from hopline.workers.sparse import direct
 from hopline.workers.sparse.blocks import Block, deal

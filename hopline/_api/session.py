@@ -28,11 +28,11 @@ from hopline.specs.requests import (
 from hopline.specs.service import GcSpec
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
 from hopline.specs.updating import UpdateRequest
-from hopline.storage import upkeep
-from hopline.storage.arrays import Array
-from hopline.storage.garbage import collect
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.maintenance import upkeep
+from hopline.storage.maintenance.garbage import collect
+from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
-from hopline.storage.verification import verify
 from hopline.workers.inference import exports
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.runtime.memory import Budget

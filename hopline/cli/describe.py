@@ -59,7 +59,7 @@ def describe_estimate(result: Result) -> Iterator[str]:
 
 
 def _report(graph: Result) -> Iterator[str]:
-    from hopline.workers.graphs.report import describe_report
+    from hopline.workers.ingest.report import describe_report
 
     return (f"  {line}" for line in describe_report(graph["report"]))
 

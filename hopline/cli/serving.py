@@ -31,7 +31,7 @@ def _serve(arguments: Namespace) -> Result:
 
 
 def _work(arguments: Namespace) -> Result:
-    from hopline.storage.queue import Queue
+    from hopline.storage.jobs.queue import Queue
     from hopline.storage.store import Store
     from hopline.workers.jobs.logs import log_as_json
     from hopline.workers.jobs.worker import Worker, real_folder, stop_on_signals

@@ -21,7 +21,7 @@ def _store(arguments: Namespace) -> "Store":
 
 
 def _list(arguments: Namespace) -> Result:
-    from hopline.storage.upkeep import list_all
+    from hopline.storage.maintenance.upkeep import list_all
 
     return list_all(_store(arguments))
 
@@ -51,7 +51,7 @@ def _live_arguments(parser: ArgumentParser) -> None:
 
 
 def _live(arguments: Namespace) -> Result:
-    from hopline.storage.upkeep import choose_live
+    from hopline.storage.maintenance.upkeep import choose_live
 
     return choose_live(_store(arguments), arguments.name, arguments.version)
 
@@ -63,7 +63,7 @@ def _delete_arguments(parser: ArgumentParser) -> None:
 
 
 def _delete(arguments: Namespace) -> Result:
-    from hopline.storage.upkeep import delete
+    from hopline.storage.maintenance.upkeep import delete
 
     return delete(_store(arguments), arguments.kind, arguments.name, arguments.version)
 
@@ -76,7 +76,7 @@ def _describe_delete(result: Result) -> Iterator[str]:
 
 
 def _verify(arguments: Namespace) -> Result:
-    from hopline.storage.verification import verify
+    from hopline.storage.maintenance.verification import verify
 
     return verify(_store(arguments))
 
@@ -87,7 +87,7 @@ def _describe_verify(result: Result) -> Iterator[str]:
 
 
 def _gc(arguments: Namespace) -> Result:
-    from hopline.storage.garbage import collect
+    from hopline.storage.maintenance.garbage import collect
 
     return collect(_store(arguments), GcSpec.with_environment(given_options(arguments)))
 

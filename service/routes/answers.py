@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 
 from hopline.service.backend import backend_of
-from hopline.service.bodies import JsonResponse, JsonRoute
+from hopline.service.http.bodies import JsonResponse, JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.answering import ExplainSpec, NewNodes
 

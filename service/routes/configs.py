@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 
 from hopline.service.backend import backend_of
-from hopline.service.bodies import JsonRoute
+from hopline.service.http.bodies import JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.guessing import InitSpec
 from hopline.workers.jobs.wording import Wording
@@ -19,7 +19,7 @@ async def guess_config(
     request: Request, spec: Annotated[InitSpec, Body(openapi_examples=examples.CONFIGS)]
 ) -> dict[str, Any]:
     """As `hopline init`. With a `kind` and a `name` added, its `config` is the body of a job."""
-    from hopline.workers.graphs.guessing import config
+    from hopline.workers.kinds.linked.init import config
     from hopline.workers.tables.sources import readable
 
     backend = backend_of(request)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 
 from hopline.service.backend import backend_of
-from hopline.service.bodies import JsonRoute
+from hopline.service.http.bodies import JsonRoute
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 

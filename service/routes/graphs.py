@@ -8,17 +8,17 @@ from pydantic_core import to_json
 
 from hopline.errors import InputError, NotFoundError
 from hopline.service.backend import WithBackend
-from hopline.service.bodies import JsonResponse
-from hopline.storage import upkeep
-from hopline.storage.comparisons import load_comparison
+from hopline.service.http.bodies import JsonResponse
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.backends.files import Files
+from hopline.storage.backends.watched import is_intact, watched
 from hopline.storage.damage import Damage
-from hopline.storage.files import Files
-from hopline.storage.graph_choice import choose_graph
-from hopline.storage.graphs import Graph
-from hopline.storage.ids import IdIndex
-from hopline.storage.patched_graphs import open_graph
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.comparisons import load_comparison
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.patched_graph import open_graph
+from hopline.storage.maintenance import upkeep
 from hopline.storage.summaries import feature_set_summary, graph_summary
-from hopline.storage.watched import is_intact, watched
 
 router = APIRouter(prefix="/v1/graphs", tags=["graphs"])
 

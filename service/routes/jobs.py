@@ -14,13 +14,13 @@ from starlette.requests import ClientDisconnect
 
 from hopline.errors import NotFoundError, UnavailableError
 from hopline.service.backend import Backend, backend_of
-from hopline.service.bodies import JsonRoute
-from hopline.service.clients import client_of
+from hopline.service.http.bodies import JsonRoute
+from hopline.service.http.clients import client_of
+from hopline.service.http.streams import HeldStream
 from hopline.service.routes import examples
-from hopline.service.streams import HeldStream
 from hopline.specs.base import Name
 from hopline.specs.requests import Request as JobRequest
-from hopline.storage.jobs import UNFINISHED, Job, State
+from hopline.storage.jobs.job import UNFINISHED, Job, State
 from hopline.workers.jobs.wording import Wording
 
 log = logging.getLogger(__name__)

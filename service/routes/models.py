@@ -7,15 +7,15 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from hopline.service.backend import WithBackend
-from hopline.service.bodies import JsonRoute
+from hopline.service.http.bodies import JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.base import Spec
 from hopline.specs.requests import TrainRequest
-from hopline.storage import upkeep
 from hopline.storage.damage import Damage
+from hopline.storage.maintenance import upkeep
 from hopline.storage.summaries import model_summary
-from hopline.workers.commands.like import options_like
-from hopline.workers.models.decoders import positive_class
+from hopline.workers.commands.reused_options import options_like
+from hopline.workers.models.tasks.decoders import positive_class
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import Field, StrictInt, StrictStr
 
 from hopline.service.backend import backend_of
-from hopline.service.bodies import JsonResponse, JsonRoute
+from hopline.service.http.bodies import JsonResponse, JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.base import Spec
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from hopline.service.backend import backend_of
-from hopline.service.bodies import JsonResponse, JsonRoute
-from hopline.service.streams import streamed
+from hopline.service.http.bodies import JsonResponse, JsonRoute
+from hopline.service.http.streams import streamed
 from hopline.specs.answering import FileFormat, TopSpec
 from hopline.workers.inference.exports import predictions_file
 from hopline.workers.inference.lookups import Lookup

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from hopline.service.backend import WithBackend
-from hopline.service.bodies import limited_body
-from hopline.service.clients import client_of
-from hopline.storage.uploads import new_address, upload_key
+from hopline.service.http.bodies import limited_body
+from hopline.service.http.clients import client_of
+from hopline.storage.jobs.uploads import new_address, upload_key
 
 router = APIRouter(prefix="/v1/uploads", tags=["jobs"])
 

@@ -7,7 +7,7 @@ import pytest
 
 import hopline
 from hopline.specs.service import GcSpec
-from hopline.storage.garbage import collect
+from hopline.storage.maintenance.garbage import collect
 from hopline.storage.store import Store
 from tests import feeds
 from tests.cluster.deployment import chances

@@ -7,8 +7,9 @@ import pytest
 from distributed import Client
 
 import hopline
-from hopline.storage import panels
-from hopline.workers.propagate import edge_list, shared, smoothing, tasks
+from hopline.storage.arrays import panels
+from hopline.workers.kinds.edge_list.features import propagator as edge_list
+from hopline.workers.propagate import shared, smoothing, tasks
 from hopline.workers.runtime.progress import Progress
 from tests import oracle
 from tests.servers import ROOT, Dask, wait_for

@@ -10,8 +10,8 @@ import pytest
 import hopline
 from hopline.cli import demo_warehouse
 from hopline.cli.main import main
-from hopline.workers.graphs.guessing import samples
-from hopline.workers.graphs.guessing.words import naming
+from hopline.workers.kinds.linked.init import samples
+from hopline.workers.kinds.linked.init.words import naming
 
 
 def save(folder, **tables):

@@ -84,7 +84,8 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     """As in a read-only container with no home."""
     read_only = after_mounting(f"mount --bind -o ro {ROOT} {ROOT}; cd {ROOT}")
     script = (
-        "import pyarrow, hopline.storage.ids as i; print(i.IdIndex.build(pyarrow.array(['a']))[1])"
+        "import pyarrow, hopline.storage.arrays.ids as i;"
+        "print(i.IdIndex.build(pyarrow.array(['a']))[1])"
     )
     homeless = {"HOME": "/proc/none", "XDG_CACHE_HOME": "/proc/none", "NUMBA_CACHE_DIR": ""}
     run = subprocess.run(

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 
 from fastapi.testclient import TestClient
 
-from hopline.service.access import Tokens
 from hopline.service.app import create_app
+from hopline.service.http.access import Tokens
 from hopline.specs.service import ServeSpec
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 
 STORE = "store"

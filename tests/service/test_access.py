@@ -1,7 +1,7 @@
 import pytest
 
 from hopline.errors import InputError
-from hopline.service.access import Tokens
+from hopline.service.http.access import Tokens
 from hopline.service.server import serve
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 import hopline
-from hopline.service.access import Tokens
-from hopline.storage.comparisons import save_comparison
+from hopline.service.http.access import Tokens
+from hopline.storage.graphs.comparisons import save_comparison
 from tests.oracle import planted
 from tests.servers import Api, wait_for
 

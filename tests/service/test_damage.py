@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hopline.storage import upkeep
-from hopline.storage.folder import Folder
-from hopline.storage.watched import WatchedFolder
+from hopline.storage.backends.folder import Folder
+from hopline.storage.backends.watched import WatchedFolder
+from hopline.storage.maintenance import upkeep
 from tests.samples import IDS, publish_model, write_tables
 from tests.servers import Api, after_mounting, program, wait_for
 
@@ -26,7 +26,7 @@ def cut(store, key, size=10):
 @pytest.fixture
 def all_mapped(monkeypatch):
     """As for a large model, of which only the first megabytes are copied."""
-    monkeypatch.setattr("hopline.storage.watched.COPIED_BYTES", 0)
+    monkeypatch.setattr("hopline.storage.backends.watched.COPIED_BYTES", 0)
 
 
 @pytest.mark.parametrize("left", [0, 5000, 19_998])

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from hopline.storage.jobs import JobProgress
-from hopline.storage.uploads import upload_key
+from hopline.storage.jobs.job import JobProgress
+from hopline.storage.jobs.uploads import upload_key
 
 INGEST = {"kind": "ingest", "name": "g", "graph": {"edges": "edges.csv", "nodes": ["nodes.csv"]}}
 

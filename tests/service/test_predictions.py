@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from hopline.errors import UnavailableError
-from hopline.storage import upkeep
-from hopline.storage.folder import Folder
-from hopline.storage.jobs import JobProgress
+from hopline.storage.backends.folder import Folder
+from hopline.storage.jobs.job import JobProgress
+from hopline.storage.maintenance import upkeep
 from tests.oracle import planted
 from tests.samples import IDS, publish_model
 from tests.servers import wait_for
@@ -37,7 +37,7 @@ def test_every_id_is_found_by_both_routes(client, store):
 def test_neither_the_order_of_a_query_nor_the_size_of_a_batch_changes_an_answer(
     client, session, monkeypatch
 ):
-    monkeypatch.setattr("hopline.storage.panels.MAX_BLOCK_ROWS", 20)
+    monkeypatch.setattr("hopline.storage.arrays.panels.MAX_BLOCK_ROWS", 20)
     session.run("m", **planted(90)[0], l2=0.1)
     nodes = [*map(str, range(89, 0, -1))]
     singly = [client.get(PATH, params={"node": node}).json()["predictions"][0] for node in nodes]
@@ -112,7 +112,7 @@ def test_lookups_go_on_without_the_store_or_the_database(client, store, queue, m
     assert served(client) == 1
     for method in ("children", "read", "map"):
         monkeypatch.setattr(Folder, method, away)
-    monkeypatch.setattr("hopline.storage.database.Database.connect", away)
+    monkeypatch.setattr("hopline.storage.jobs.database.Database.connect", away)
     wait_for(lambda: (served(client) == 1 or pytest.fail("a lookup failed")) and asked)
     assert client.post(PATH, json={"nodes": IDS}).status_code == 200
     assert (client.get("/healthz").status_code, client.get("/readyz").status_code) == (200, 503)

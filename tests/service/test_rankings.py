@@ -11,8 +11,8 @@ import pytest
 import hopline
 from hopline.cli.main import main
 from hopline.errors import InputError, NotFoundError
-from hopline.storage.ids import IdIndex
-from hopline.storage.models import ModelDraft
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.models.model import ModelDraft
 from tests.samples import publish_model
 
 NODES = 1000

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from hopline.errors import DamagedStoreError, InputError
-from hopline.storage.jobs import InputRoots
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.queue import Queue
 from tests.samples import publish_model, write_tables
 from tests.servers import after_mounting, program
 

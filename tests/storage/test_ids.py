@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hopline.storage.ids import IdIndex
+from hopline.storage.arrays.ids import IdIndex
 
 # Shared stems and zero bytes, around the length at which an id stops fitting in its slot.
 ids = st.builds(

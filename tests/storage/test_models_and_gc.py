@@ -8,9 +8,9 @@ import pytest
 
 import hopline
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage import upkeep
+from hopline.storage.maintenance import upkeep
 from hopline.storage.store import Store
-from hopline.workers.graphs.edge_list.derived import rescaled
+from hopline.workers.kinds.edge_list.features.derived import rescaled
 from hopline.workers.propagate.stage import propagate
 from tests.oracle import planted
 from tests.texts import topic_table

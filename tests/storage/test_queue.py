@@ -7,9 +7,9 @@ import pytest
 import sqlalchemy as sa
 
 from hopline.errors import InputError, NotFoundError, UnavailableError
-from hopline.storage.database import Database
-from hopline.storage.jobs import InputRoots, JobError, JobProgress
-from hopline.storage.queue import Queue, QueueFullError
+from hopline.storage.jobs.database import Database
+from hopline.storage.jobs.job import InputRoots, JobError, JobProgress
+from hopline.storage.jobs.queue import Queue, QueueFullError
 from tests.servers import free_ports, wait_for
 
 ROOTS = InputRoots(data_root="/data")

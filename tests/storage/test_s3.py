@@ -78,7 +78,7 @@ def test_an_error_keeps_its_code(relay, bucket):
 
 
 def test_a_file_too_large_for_one_copy_goes_in_parts(relay, bucket, monkeypatch):
-    monkeypatch.setattr("hopline.storage.s3._LARGEST_COPY", 1 << 20)
+    monkeypatch.setattr("hopline.storage.backends.s3._LARGEST_COPY", 1 << 20)
     files, large = Store(bucket).files, np.random.default_rng(0).bytes(20 << 20)
     files.create("a", large)
     files.copy("a", "b")

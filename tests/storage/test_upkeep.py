@@ -17,14 +17,15 @@ from hopline.specs.compute import ComputeSpec
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.service import GcSpec
-from hopline.storage import pins, upkeep
-from hopline.storage.garbage import collect
-from hopline.storage.jobs import InputRoots
-from hopline.storage.queue import Queue
+from hopline.storage import pins
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.queue import Queue
+from hopline.storage.jobs.uploads import new_address, upload_key
+from hopline.storage.maintenance import upkeep
+from hopline.storage.maintenance.garbage import collect
+from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
-from hopline.storage.uploads import new_address, upload_key
-from hopline.storage.verification import verify
-from hopline.workers.graphs.ingest import ingest
+from hopline.workers.ingest.stage import ingest
 from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress

@@ -9,9 +9,9 @@ import pytest
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.graphs import Graph
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.pins import PINS
-from hopline.workers.graphs.ingest import ingest
+from hopline.workers.ingest.stage import ingest
 from hopline.workers.tables.encoders.fitted import Encoders
 
 

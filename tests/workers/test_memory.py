@@ -6,7 +6,7 @@ import torch
 
 import hopline
 from hopline.workers.commands import budget
-from hopline.workers.graphs import changes
+from hopline.workers.ingest import changes
 from hopline.workers.runtime.memory import MIB, _cgroup_free_bytes, release_memory
 from tests import feeds, oracle
 

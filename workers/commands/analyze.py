@@ -5,11 +5,11 @@ from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.studies import AnalyzeRequest
-from hopline.storage.graph_choice import choose_graph
-from hopline.storage.graphs import UNLABELLED, Graph
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.graph import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_analyze
-from hopline.workers.graphs.homophily import homophily
+from hopline.workers.kinds.edge_list.homophily import homophily
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.models.stage import validate

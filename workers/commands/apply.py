@@ -9,10 +9,10 @@ from hopline.specs.graph import KIND_OF_INPUT, GraphSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.commands.budget import check_apply
 from hopline.workers.commands.publishing import judge, publish, result_of
-from hopline.workers.graphs.edge_list.edges import UnknownNodeError
-from hopline.workers.graphs.ingest import ingest
-from hopline.workers.graphs.kinds import GRAPH_KINDS
 from hopline.workers.inference.applying import apply_model
+from hopline.workers.ingest.stage import ingest
+from hopline.workers.kinds.edge_list.ingest.edges import UnknownNodeError
+from hopline.workers.kinds.registry import GRAPH_KINDS
 from hopline.workers.runtime.context import Context
 
 _LEARNT = ("scale", "column", "max_width", "directed")

@@ -10,18 +10,19 @@ import numpy as np
 
 from hopline.errors import InputError
 from hopline.specs.requests import PropagateRequest
-from hopline.storage.arrays import Array
-from hopline.storage.graph_choice import choose_graph
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import chunk_shape
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.panels import chunk_shape
-from hopline.workers.graphs.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
-from hopline.workers.graphs.edge_list.derived import deriving_bytes
-from hopline.workers.graphs.edge_list.plan import SURVEY_BYTES, SurveyBudget
-from hopline.workers.graphs.label_memory import SAMPLE_MARGIN
-from hopline.workers.graphs.merged_labels import group_merging_bytes, label_merging_bytes
-from hopline.workers.graphs.outline import Outline, outline_of
 from hopline.workers.inference.exports import export_bytes
+from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
+from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
+from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
+from hopline.workers.ingest.outline import Outline, outline_of
+from hopline.workers.kinds.edge_list.features.derived import deriving_bytes
+from hopline.workers.kinds.edge_list.ingest.plan import SURVEY_BYTES, SurveyBudget
+from hopline.workers.kinds.propagators import PROPAGATORS
 from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
@@ -33,7 +34,6 @@ from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import least_training_bytes
 from hopline.workers.propagate.kind import Needs
-from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.propagate.spectrum import NODE_BYTES as SPECTRUM_NODE_BYTES
 from hopline.workers.propagate.stage import feature_count, stored
 from hopline.workers.runtime.context import Context

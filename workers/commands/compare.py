@@ -6,14 +6,14 @@ from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.studies import CompareRequest
-from hopline.storage.comparisons import save_comparison
-from hopline.storage.graph_choice import choose_graph
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.comparisons import save_comparison
 from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_train
-from hopline.workers.models.comparison.candidates import candidates
-from hopline.workers.models.comparison.trials import Trial, run_trial
-from hopline.workers.models.comparison.verdict import judge
 from hopline.workers.models.config import with_defaults
+from hopline.workers.models.evaluation.comparison.candidates import candidates
+from hopline.workers.models.evaluation.comparison.trials import Trial, run_trial
+from hopline.workers.models.evaluation.comparison.verdict import judge
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.libraries import Library

@@ -4,7 +4,7 @@ from typing import Any
 
 from hopline.specs.requests import IngestRequest
 from hopline.storage.summaries import graph_summary
-from hopline.workers.graphs import ingest as stage
+from hopline.workers.ingest import stage
 from hopline.workers.runtime.context import Context
 
 

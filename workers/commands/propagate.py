@@ -3,7 +3,7 @@
 from typing import Any
 
 from hopline.specs.requests import PropagateRequest
-from hopline.storage.graph_choice import choose_graph
+from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.propagate import stage
 from hopline.workers.runtime.context import Context

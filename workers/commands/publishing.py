@@ -5,11 +5,11 @@ from typing import Any
 from hopline.errors import DamagedStoreError
 from hopline.specs.gates import PublishingRequest
 from hopline.storage.manifests import GraphManifest, ModelManifest
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.storage.summaries import graph_summary, model_summary
-from hopline.workers.graphs.reach import GivenRows
 from hopline.workers.inference.gates import run_checks, wants_diff
+from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.propagate.stage import Propagated
 from hopline.workers.runtime.context import Context
 

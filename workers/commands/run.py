@@ -6,7 +6,7 @@ from typing import Any
 from hopline.specs.requests import RunRequest
 from hopline.workers.commands.budget import check_run
 from hopline.workers.commands.train import train_on
-from hopline.workers.graphs.ingest import ingest
+from hopline.workers.ingest.stage import ingest
 from hopline.workers.models.auto.candidates import suits_trees
 from hopline.workers.models.config import with_defaults
 from hopline.workers.runtime.context import Context

@@ -4,14 +4,14 @@ from typing import Any
 
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.requests import RunRequest, TrainRequest
-from hopline.storage.graph_choice import choose_graph
-from hopline.storage.graphs import Graph
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.commands.budget import check_train
-from hopline.workers.commands.like import options_like
 from hopline.workers.commands.publishing import judge, publish, result_of
+from hopline.workers.commands.reused_options import options_like
 from hopline.workers.models import stage
 from hopline.workers.models.config import with_defaults
-from hopline.workers.models.leaks import find_leaks
+from hopline.workers.models.evaluation.leaks import find_leaks
 from hopline.workers.propagate.stage import feature_warnings
 from hopline.workers.runtime.context import Context
 

@@ -6,20 +6,20 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.updating import UpdateRequest
-from hopline.storage.arrays import loading_once
+from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.damage import Damage
-from hopline.storage.graph_choice import choose_graph
+from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.storage.versions import OvertakenError
 from hopline.workers.commands.budget import update_within_budget
 from hopline.workers.commands.publishing import judge, result_of
-from hopline.workers.graphs.changes import Changes, Update, Updated
-from hopline.workers.graphs.kinds import GRAPH_KINDS
-from hopline.workers.graphs.updaters import UPDATERS
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.inference.recomputing import recompute
+from hopline.workers.ingest.changes import Changes, Update, Updated
+from hopline.workers.kinds.registry import GRAPH_KINDS
+from hopline.workers.kinds.updaters import UPDATERS
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 

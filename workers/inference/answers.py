@@ -9,15 +9,15 @@ from pydantic_core import to_json
 
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.workers.inference.averages import AverageAnswers
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.inference.kinds import member_answerers
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.rendering import MAX_REPLY_BYTES
 from hopline.workers.inference.results import Contributions, Floats
-from hopline.workers.models.decoders import decoder_of, output_named
+from hopline.workers.kinds.answerers import member_answerers
+from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.models.tasks.decoders import decoder_of, output_named
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote

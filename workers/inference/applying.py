@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.models import Model
-from hopline.workers.inference.heads import reads_linear_features
-from hopline.workers.inference.projection import linear_outputs
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.model import Model
+from hopline.workers.kinds.edge_list.score.heads import reads_linear_features
+from hopline.workers.kinds.edge_list.score.projection import linear_outputs
+from hopline.workers.models.linear.stored_head import Head, layers_of
 from hopline.workers.models.registry import head_of, stored_config
 from hopline.workers.models.stage import Trained, rescore
-from hopline.workers.models.stored_head import Head, layers_of
 from hopline.workers.runtime.context import Context
 
 

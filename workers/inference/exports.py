@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from hopline._output_files import format_of, save_pieces
 from hopline.specs.answering import FileFormat
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.feature_sets import FeatureSet
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.feature_sets import FeatureSet
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.models.decoders import decoder_of
+from hopline.workers.models.tasks.decoders import decoder_of
 from hopline.workers.propagate.names import distinct
 
 FEATURE_FORMATS = (".parquet",)

@@ -3,10 +3,10 @@
 from typing import Protocol, runtime_checkable
 
 from hopline.specs.answering import NewNodes
-from hopline.workers.graphs.reach import Scope
-from hopline.workers.inference.kernels import Numbers
-from hopline.workers.inference.neighbourhood import EdgeAllowance
 from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.ingest.reach import Scope
+from hopline.workers.kinds.edge_list.score.kernels import Numbers
+from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 
 
 class Answerer(Protocol):

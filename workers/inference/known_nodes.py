@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.storage.graphs import Graph, Groups
-from hopline.storage.ids import IdIndex
-from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.graph import Graph, Groups
 from hopline.workers.inference.new_nodes import (
     Cells,
     EncodedNodes,
@@ -17,6 +16,7 @@ from hopline.workers.inference.new_nodes import (
     check_size,
     new_ids,
 )
+from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from hopline.errors import DamagedStoreError, NotFoundError
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.workers.inference.rendering import Renderer
 
 _FEW_A_CHUNK = 8

@@ -11,10 +11,10 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction
-from hopline.storage.graphs import Graph
-from hopline.storage.ids import IdIndex
-from hopline.workers.graphs.loops import are_empty_loops
-from hopline.workers.inference.kernels import Factors, Numbers
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.graph import Graph
+from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
+from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_text, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote

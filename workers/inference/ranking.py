@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.answering import TopSpec
 from hopline.specs.model import ModelSpec
-from hopline.storage.models import Model
-from hopline.workers.graphs.outline import outline_of
+from hopline.storage.models.model import Model
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.models.decoders import output_named, positive_class
+from hopline.workers.ingest.outline import outline_of
 from hopline.workers.models.examples import are_labelled
 from hopline.workers.models.tasks import TASKS
+from hopline.workers.models.tasks.decoders import output_named, positive_class
 from hopline.workers.tables.formats.names import list_names
 
 

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows
+from hopline.storage.arrays.patches import PATCH, PatchedArray, places_in
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model, ModelDraft
-from hopline.storage.panels import block_rows
-from hopline.storage.patches import PATCH, PatchedArray, places_in
-from hopline.workers.graphs.changes import Updated
-from hopline.workers.graphs.reach import Reach, Scope
+from hopline.storage.models.model import Model, ModelDraft
 from hopline.workers.inference.kind import Recomputer
-from hopline.workers.inference.kinds import member_answerers
-from hopline.workers.inference.neighbourhood import EdgeAllowance
-from hopline.workers.models.decoders import OutputDecoder, decoder_of, positive_class
-from hopline.workers.models.remeasuring import metrics_of_predictions
-from hopline.workers.models.shortcomings import with_warnings
+from hopline.workers.ingest.changes import Updated
+from hopline.workers.ingest.reach import Reach, Scope
+from hopline.workers.kinds.answerers import member_answerers
+from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.models.evaluation.quality_warnings import with_warnings
+from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
 from hopline.workers.models.stage import Trained
+from hopline.workers.models.tasks.decoders import OutputDecoder, decoder_of, positive_class
 from hopline.workers.runtime.context import Context
 
 Rows = NDArray[np.int32]

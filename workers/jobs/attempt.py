@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 from hopline.errors import UnavailableError
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
-from hopline.storage.jobs import Job, JobError, JobProgress
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.job import Job, JobError, JobProgress
+from hopline.storage.jobs.queue import Queue
 from hopline.workers.jobs.process import GRACE, MAY_I_FINISH, MAY_I_PUBLISH, Assignment, run_job
 
 log = logging.getLogger(__name__)

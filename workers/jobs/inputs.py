@@ -10,9 +10,9 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.request import BaseRequest
 from hopline.specs.updating import UpdateRequest
-from hopline.storage.files import Files
-from hopline.storage.jobs import InputRoots
-from hopline.storage.uploads import SCHEME, UPLOADS, upload_key
+from hopline.storage.backends.files import Files
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.uploads import SCHEME, UPLOADS, upload_key
 
 R = TypeVar("R", bound=BaseRequest)
 

@@ -19,9 +19,9 @@ from hopline.specs.base import describe_fault
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import Request
-from hopline.storage.jobs import Job, JobError, JobProgress
+from hopline.storage.jobs.job import Job, JobError, JobProgress
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store, open_files
 from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.jobs.logs import log_as_json

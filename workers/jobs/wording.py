@@ -13,7 +13,7 @@ from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.request import BaseRequest, option_name
 from hopline.specs.requests import Request, RunRequest
-from hopline.storage.uploads import SCHEME, own_name, upload_key
+from hopline.storage.jobs.uploads import SCHEME, own_name, upload_key
 from hopline.workers.jobs.inputs import InputSandbox
 
 _FLAG = r"(?<![\w-])(?<!server's )--(?P<flag>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)"

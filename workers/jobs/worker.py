@@ -9,8 +9,8 @@ from pathlib import Path
 from hopline.errors import InputError, UnavailableError
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
-from hopline.storage.jobs import Job
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.job import Job
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.attempt import Attempt, warm_up
 from hopline.workers.jobs.process import Assignment

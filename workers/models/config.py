@@ -8,7 +8,7 @@ from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.graphs import Graph
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.registry import get_model_type, type_options
 from hopline.workers.models.tasks import TASKS

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.panels import create_panels
-from hopline.workers.models.decoders import ClassDecoder
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import create_panels
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.models.scoring import transform
+from hopline.workers.models.tasks.decoders import ClassDecoder
 from hopline.workers.propagate.plan import Sizes, least_bytes
 from hopline.workers.propagate.smoothing import smoothed
 

@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
-from hopline.storage.graphs import Graph, Split
-from hopline.workers.graphs.outline import Outline, outline_of
-from hopline.workers.models.backtest import hold_out_latest, leave_gaps, refuse_timed_labels
+from hopline.storage.graphs.graph import Graph, Split
+from hopline.workers.ingest.outline import Outline, outline_of
+from hopline.workers.models.evaluation.backtest import (
+    hold_out_latest,
+    leave_gaps,
+    refuse_timed_labels,
+)
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Codes, Task
 

@@ -6,9 +6,9 @@ from itertools import count
 from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.training_labels import TrainingLabels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.pooling import pool
 from hopline.workers.propagate.stage import effective, features_of

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.tasks.base import Calibration, Logits, Task
 
 if TYPE_CHECKING:

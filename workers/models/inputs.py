@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.graphs import Graph
-from hopline.storage.ids import mapped_ids
-from hopline.storage.training_labels import TrainingLabels
-from hopline.workers.graphs.edge_list.derived import rescaled, subgraph
+from hopline.storage.arrays.ids import mapped_ids
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.kinds.edge_list.features.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.stage import feature_blocks

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from hopline.errors import InputError
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.training_labels import TrainingLabels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
+from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.importance import ranked
 from hopline.workers.models.inputs import View, column_blocks
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.scoring import logits_of

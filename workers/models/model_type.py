@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.models import Model
-from hopline.storage.panels import block_rows
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.stored_head import RowModel
+from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.sparse.formulas import is_linear
 

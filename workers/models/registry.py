@@ -9,19 +9,19 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.model import ModelType as ModelName
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model
-from hopline.workers.models.average import Average, Member
-from hopline.workers.models.decoders import positive_class
+from hopline.storage.models.model import Model
+from hopline.workers.kinds.documents.model.model_type import WordRegression
+from hopline.workers.kinds.linked.models import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
+from hopline.workers.models.auto.ensemble import Average, Member
+from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.stored_head import RowModel
+from hopline.workers.models.tasks.decoders import positive_class
 from hopline.workers.models.types.appnp import Appnp
 from hopline.workers.models.types.auto import Auto
-from hopline.workers.models.types.documents import WordRegression
 from hopline.workers.models.types.fastgcn import FastGcn
 from hopline.workers.models.types.gat import Gat
 from hopline.workers.models.types.gcn import Gcn
 from hopline.workers.models.types.linear import Linear
-from hopline.workers.models.types.linked import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
 from hopline.workers.models.types.mixhop import MixHop
 from hopline.workers.models.types.mlp import Mlp
 from hopline.workers.models.types.sage import Sage

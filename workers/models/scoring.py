@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
-from hopline.storage.arrays import Array
-from hopline.storage.models import ModelDraft
-from hopline.storage.panels import block_rows, create_panels
-from hopline.workers.models.backtest import Period, find_periods
-from hopline.workers.models.decoders import OutputDecoder
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows, create_panels
+from hopline.storage.models.model import ModelDraft
+from hopline.workers.models.evaluation.backtest import Period, find_periods
 from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
+from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context

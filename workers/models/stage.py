@@ -8,14 +8,14 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph, Groups
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph, Groups
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model, ModelDraft
-from hopline.storage.training_labels import TrainingLabels
+from hopline.storage.models.model import Model, ModelDraft
+from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.correction import correction_bytes
-from hopline.workers.models.decoders import DECODERS
+from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.examples import (
     CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
@@ -31,8 +31,8 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
-from hopline.workers.models.shortcomings import with_warnings
 from hopline.workers.models.tasks.base import Calibration, Metrics
+from hopline.workers.models.tasks.decoders import DECODERS
 from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context

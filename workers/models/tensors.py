@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hopline.workers.models.objective import Batch
+from hopline.workers.models.linear.objective import Batch
 from hopline.workers.models.tasks.base import Logits, Task
 
 TensorLayer = Callable[[torch.Tensor], torch.Tensor]

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
 from hopline.workers.propagate.plan import joining_bytes
 from hopline.workers.propagate.tasks import unless_written
 from hopline.workers.runtime.cluster import checkpoint

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
-from hopline.storage.training_labels import TrainingLabels
-from hopline.workers.graphs.outline import Outline
+from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.ingest.outline import Outline
 from hopline.workers.propagate.joining import Section
 from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from hopline._native import native
 from hopline.specs.propagation import Direction, PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.panels import block_rows
-from hopline.storage.training_labels import TrainingLabels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.label_means import HOPS, Sums, without_own
 from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Stored

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hopline.storage.arrays import Array
-from hopline.storage.csr import Csr
-from hopline.storage.files import Files
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.backends.files import Files
 from hopline.workers.propagate.plan import Sizes, Sweep
 from hopline.workers.propagate.shared import MappedEdges
 from hopline.workers.propagate.sweeps import Values, load_chunk

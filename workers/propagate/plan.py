@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.panels import chunk_shape
+from hopline.storage.arrays.panels import chunk_shape
 from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.sparse.formulas import directions, filter_steps, sections
 from hopline.workers.sparse.layout import Layout, layouts

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from hopline.specs.model import Pooling
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Groups
-from hopline.storage.panels import block_rows, create_panels, panel_width
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows, create_panels, panel_width
+from hopline.storage.graphs.graph import Groups
 from hopline.workers.propagate.joining import join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context

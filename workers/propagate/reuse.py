@@ -1,8 +1,8 @@
 """Starting from hops of X that the store already has, in feature sets of the same graph and S."""
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.smoothing import plan_for, smooth

@@ -6,9 +6,9 @@ from functools import partial
 
 from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.storage.panels import create_panels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import create_panels
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.propagate import tasks
 from hopline.workers.propagate.joining import join
 from hopline.workers.propagate.plan import Machine, Plan, Sizes, plan_propagation

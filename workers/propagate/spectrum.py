@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.specs.propagation import Direction, SelfLoops
-from hopline.storage.graphs import Adjacency, Graph
+from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.blocks import Block, deal, stored_block
 from hopline.workers.sparse.formulas import Scaling

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.feature_sets import FeatureSet, feature_set_key
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import create_panels
+from hopline.storage.graphs.feature_sets import FeatureSet, feature_set_key
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import FeatureSetManifest, GraphManifest
-from hopline.storage.panels import create_panels
+from hopline.storage.models.training_labels import TrainingLabels
 from hopline.storage.summaries import feature_set_summary
-from hopline.storage.training_labels import TrainingLabels
+from hopline.workers.kinds.propagators import PROPAGATORS
 from hopline.workers.propagate.joining import join
-from hopline.workers.propagate.kinds import PROPAGATORS
 from hopline.workers.propagate.names import Blocks, distinct
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hopline.storage.arrays import Array
-from hopline.storage.csr import Csr
-from hopline.storage.graphs import Adjacency
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.shared import MappedEdges, mapped_edges
 from hopline.workers.runtime.cluster import checkpoint

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.propagation import Normalization, SelfLoops
-from hopline.storage.arrays import Array
-from hopline.storage.csr import Csr
-from hopline.storage.graphs import Adjacency
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
 from hopline.workers.propagate.sweeps import load_chunk
 from hopline.workers.runtime.cluster import checkpoint

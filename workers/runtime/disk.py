@@ -3,7 +3,7 @@
 import math
 
 from hopline.errors import InputError
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 from hopline.workers.runtime.memory import MIB
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import hopline
 from hopline.errors import HoplineError, InputError
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 
 _passed: set[str] = set()
 

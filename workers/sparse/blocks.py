@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native
-from hopline.storage.csr import Csr
-from hopline.storage.graphs import Adjacency
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.graphs.graph import Adjacency
 
 ROW_COST = 4
 """Starting and finishing a row takes about as long as gathering along this many edges."""

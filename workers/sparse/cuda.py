@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hopline.storage.csr import Csr
+from hopline.storage.arrays.csr import Csr
 from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.blocks import Block
 from hopline.workers.sparse.formulas import Scaling, Step

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.csr import Csr
+from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag

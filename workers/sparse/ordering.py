@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen, native
-from hopline.storage.csr import Csr
+from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
 from hopline.workers.sparse.threads import in_threads
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hopline._native import frozen
-from hopline.storage.arrays import Array
-from hopline.storage.folder import Folder
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.backends.folder import Folder
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.sparse.packing import unpack

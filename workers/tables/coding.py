@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.storage.files import Files
-from hopline.storage.ids import IdIndex
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.backends.files import Files
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from obstore.store import S3Store
 
 from hopline.errors import InputError
-from hopline.storage.s3_client import S3RefusalError, s3_client
+from hopline.storage.backends.s3_client import S3RefusalError, s3_client
 
 _ADDRESS = re.compile(r"s3://([A-Za-z0-9][\w.-]*)(?:/(.*?))?/*", re.ASCII)
 _LEAST_REQUEST_BYTES = 1 << 18

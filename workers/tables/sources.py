@@ -16,7 +16,7 @@ import pyarrow as pa
 import xxhash
 
 from hopline.errors import InputError
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 from hopline.workers.tables import s3_sources
 from hopline.workers.tables.table_folders import DELTA_LOG, delta_tables
 

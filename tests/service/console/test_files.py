@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hopline.service.access import Tokens
+from hopline.service.http.access import Tokens
 from tests.conftest import ROOT
 
 STATIC = ROOT / "service/console/static"

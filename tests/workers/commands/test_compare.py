@@ -5,7 +5,7 @@ import pytest
 import hopline
 from hopline.cli.main import main
 from hopline.errors import NotFoundError
-from hopline.storage.comparisons import load_comparison
+from hopline.storage.graphs.comparisons import load_comparison
 from tests import oracle
 
 pytestmark = pytest.mark.usefixtures("one_core")

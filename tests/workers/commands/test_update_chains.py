@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 
 import hopline
 from hopline.specs.propagation import Normalization, SelfLoops
-from hopline.storage import panels
+from hopline.storage.arrays import panels
 from hopline.storage.store import Store
-from hopline.workers.graphs import adjacency
-from hopline.workers.graphs.edge_list import compaction
-from hopline.workers.graphs.edge_list.update import patching, reach
 from hopline.workers.inference import recomputing
+from hopline.workers.kinds.edge_list.ingest import adjacency
+from hopline.workers.kinds.edge_list.update import compaction, patching, reach
 from tests.changes import Ledger, predictions
 
 COUNTS = ("new_nodes", "new_edges", "changed", "gone_nodes", "gone_edges")

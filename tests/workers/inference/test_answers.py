@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import hopline
-from hopline.workers.models.stored_head import Head
+from hopline.workers.models.linear.stored_head import Head
 from tests.oracle import planted
 
 NEW = {"id": "new", "age": 31, "country": "NO"}

@@ -13,12 +13,12 @@ import pytest
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.jobs import InputRoots
-from hopline.storage.queue import Queue
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.queue import Queue
+from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
-from hopline.storage.verification import verify
-from hopline.workers.graphs.ingest import ingest
+from hopline.workers.ingest.stage import ingest
 from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
@@ -146,10 +146,10 @@ FILL_THE_DISK = """
 import json, os, subprocess, sys, threading, time
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
-from hopline.storage.jobs import InputRoots
-from hopline.storage.queue import Queue
+from hopline.storage.jobs.job import InputRoots
+from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
-from hopline.storage.verification import verify
+from hopline.storage.maintenance.verification import verify
 from hopline.workers.jobs.worker import Worker
 
 disk, prepared, body = sys.argv[1:]

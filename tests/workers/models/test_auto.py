@@ -8,10 +8,10 @@ import pytest
 
 import hopline
 from hopline.cli.describe import describe_result
+from hopline.workers.kinds.edge_list.features.propagator import EdgeListPropagator
 from hopline.workers.models.auto import selection
 from hopline.workers.models.auto.candidates import CANDIDATES, SGC, TREES, Candidate
-from hopline.workers.models.stored_head import Head
-from hopline.workers.propagate.edge_list import EdgeListPropagator
+from hopline.workers.models.linear.stored_head import Head
 from tests import oracle
 from tests.training import column, probabilities, with_column
 

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from hopline.workers.models.stored_head import Head
+from hopline.workers.models.linear.stored_head import Head
 from tests import oracle
 from tests.training import column, probabilities, with_column
 

@@ -4,8 +4,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import hopline
-from hopline.storage import panels
-from hopline.workers.models import large_fit
+from hopline.storage.arrays import panels
+from hopline.workers.models.linear import large_fit
 from tests import oracle
 from tests.servers import Dask
 from tests.training import column, probabilities, with_column

@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 import hopline
 from hopline.specs.model import ModelSpec
-from hopline.workers.models import curvature, large_fit, stage
+from hopline.workers.models import stage
+from hopline.workers.models.linear import curvature, large_fit
 from hopline.workers.sparse import rows
 from tests import oracle
 from tests.samples import write_tables

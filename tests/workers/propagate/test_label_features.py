@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import hopline
-from hopline.storage import panels
-from hopline.workers.graphs import adjacency
+from hopline.storage.arrays import panels
+from hopline.workers.kinds.edge_list.ingest import adjacency
 from hopline.workers.propagate import label_features
 from tests import oracle
 

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hopline
-from hopline.storage import panels
-from hopline.workers.graphs import adjacency
-from hopline.workers.propagate import edge_list, smoothing
+from hopline.storage.arrays import panels
+from hopline.workers.kinds.edge_list.features import propagator as edge_list
+from hopline.workers.kinds.edge_list.ingest import adjacency
+from hopline.workers.propagate import smoothing
 from hopline.workers.sparse import ordering
 from hopline.workers.sparse.layout import UNTILED, Layout
 from tests import oracle

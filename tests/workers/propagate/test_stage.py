@@ -9,10 +9,11 @@ import dask.array
 import pytest
 
 import hopline
-from hopline.storage import panels
-from hopline.storage.arrays import Array
-from hopline.storage.folder import Folder
-from hopline.workers.propagate import edge_list, smoothing, tasks
+from hopline.storage.arrays import panels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.backends.folder import Folder
+from hopline.workers.kinds.edge_list.features import propagator as edge_list
+from hopline.workers.propagate import smoothing, tasks
 from tests import oracle
 
 

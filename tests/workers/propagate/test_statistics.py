@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hopline
-from hopline.storage import panels
-from hopline.workers.graphs import adjacency
+from hopline.storage.arrays import panels
+from hopline.workers.kinds.edge_list.ingest import adjacency
 from hopline.workers.propagate.statistics import stage
 from tests import oracle
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import hopline
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.csr import Csr
+from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, within
 from hopline.workers.sparse.cuda import TorchOperator
 from hopline.workers.sparse.formulas import Scaling, filter_steps

@@ -15,9 +15,9 @@ from scipy import sparse
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.folder import Folder
-from hopline.workers.graphs.datasets import convert
-from hopline.workers.graphs.labels import label_items
+from hopline.storage.backends.folder import Folder
+from hopline.workers.ingest.labels.stored import label_items
+from hopline.workers.kinds.edge_list.datasets import convert
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.fitted import fit_encoder

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import hopline
-from hopline.storage import s3_client
+from hopline.storage.backends import s3_client
 from hopline.workers.tables.formats import byte_ranges
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hopline.storage.graphs import Graph
-from hopline.workers.inference.diff.linked import linked_samples
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import ColumnSample, Given, node_samples
 from hopline.workers.inference.diff.stability import Shares, decile_shares, stability_index
+from hopline.workers.kinds.linked.samples import linked_samples
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""

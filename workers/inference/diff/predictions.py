@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.patches import PatchedArray
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model
-from hopline.storage.patches import PatchedArray
+from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.stability import decile_shares, sample_rows, stability_index
-from hopline.workers.models.decoders import Values, decoder_of, positive_class
+from hopline.workers.models.tasks.decoders import Values, decoder_of, positive_class
 from hopline.workers.runtime.cancellation import checkpoint
 
 Mask = NDArray[np.bool_]

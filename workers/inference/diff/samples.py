@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Graph
-from hopline.workers.graphs.reach import GivenRows
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
+from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import Encoders

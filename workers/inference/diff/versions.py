@@ -4,10 +4,9 @@ from typing import Any
 
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.diff.columns import compare_columns
-from hopline.workers.inference.diff.edges import shared_edges
 from hopline.workers.inference.diff.predictions import (
     Predictions,
     common_and_flipped,
@@ -16,6 +15,7 @@ from hopline.workers.inference.diff.predictions import (
 )
 from hopline.workers.inference.diff.samples import Given
 from hopline.workers.inference.diff.warnings import label_warnings, warnings_of
+from hopline.workers.kinds.edge_list.diff.edges import shared_edges
 
 
 def diff(store: Store, name: str, old: int | None, new: int | None) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from hopline.storage.graphs import Graph
-from hopline.workers.propagate.linked.windows import suited_windows
+from hopline.storage.graphs.graph import Graph
+from hopline.workers.kinds.linked.features.windows import suited_windows
 from hopline.workers.tables.encoders.fitted import Encoders
 
 _TABLE_COLUMNS = {"number", "date", "category"}

@@ -11,8 +11,8 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.auto import selection, work
 from hopline.workers.models.auto.candidates import CANDIDATES, Candidate, all_labelled
+from hopline.workers.models.auto.ensemble import Average, Member
 from hopline.workers.models.auto.selection import Judged
-from hopline.workers.models.average import Average, Member
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
 from hopline.workers.models.learning import Learner

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.fanouts import FASTGCN_VALIDATION_FANOUT
 from hopline.workers.models.networks.importance import LayerSampler

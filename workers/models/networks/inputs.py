@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.sparse import Features, Sparse

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Problem
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.panels import create_panels
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import create_panels
 from hopline.workers.models.fitting import ModelInput, Outputs, Weights
 from hopline.workers.models.networks.fanouts import SAGE_FANOUTS
 from hopline.workers.models.networks.inputs import gathered, selected

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hopline._native import native
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.csr import Csr
-from hopline.storage.graphs import Graph
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.rows import Allocator

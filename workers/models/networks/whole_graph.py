@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopline.storage.panels import create_panels
+from hopline.storage.arrays.panels import create_panels
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.specs.model import ModelSpec
-from hopline.storage.csr import Csr
+from hopline.storage.arrays.csr import Csr
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.graphs import ITEM_SEPARATOR
-from hopline.workers.graphs.suspects import are_amounts
-from hopline.workers.models import metrics
-from hopline.workers.models.decoders import LEAST_LOGIT, ClassDecoder
+from hopline.storage.graphs.graph import ITEM_SEPARATOR
+from hopline.workers.ingest.column_warnings import are_amounts
+from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,
@@ -23,6 +22,7 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
+from hopline.workers.models.tasks.decoders import LEAST_LOGIT, ClassDecoder
 from hopline.workers.models.tasks.positive import RANKING_METRICS, PositiveClass
 from hopline.workers.models.tasks.thresholds import Cuts, choose_threshold
 from hopline.workers.tables.arrow import from_numpy

@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.csr import Csr
-from hopline.workers.graphs.labels import label_items
-from hopline.workers.models import metrics
-from hopline.workers.models.decoders import LEAST_LOGIT, MultilabelDecoder
+from hopline.storage.arrays.csr import Csr
+from hopline.workers.ingest.labels.stored import label_items
+from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,
@@ -23,6 +22,7 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
+from hopline.workers.models.tasks.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.thresholds import choose_threshold
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
-from hopline.workers.models import metrics
-from hopline.workers.models.decoders import LEAST_LOGIT, default_positive
+from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import Codes, Logits
+from hopline.workers.models.tasks.decoders import LEAST_LOGIT, default_positive
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
     Probabilities,

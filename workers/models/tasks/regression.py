@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.csr import Csr
-from hopline.workers.graphs.labels import label_numbers
-from hopline.workers.models import metrics
+from hopline.storage.arrays.csr import Csr
+from hopline.workers.ingest.labels.stored import label_numbers
+from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
     Calibration,
     Codes,

@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.arrays import Array
+from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.examples import SplitExamples
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from hopline.storage.panels import block_rows
+from hopline.storage.arrays.panels import block_rows
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.runtime.memory import MIB
 

@@ -2,15 +2,15 @@
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.linear_limits import (
+from hopline.workers.models.linear.limits import (
     MOST_COVARIANCE_COLUMNS,
     MOST_SPANNING_ROWS,
     STRONG_DIRECTIONS,
 )
+from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
-from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.libraries import TORCH, TORCH_OPTIMIZERS, Library
 from hopline.workers.runtime.memory import MIB
 
@@ -41,12 +41,12 @@ class Linear(ModelType):
         return max(covariance + history + 16 * MIB, scoring)
 
     def fit(self, problem: Problem) -> Fit:
-        from hopline.workers.models import linear
+        from hopline.workers.models.linear import fit as linear
 
         return linear.fit(problem)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
-        from hopline.workers.models import heads
+        from hopline.workers.models.linear import heads
 
         return heads.predict(model_input, weights)
 

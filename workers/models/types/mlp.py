@@ -2,10 +2,10 @@
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
-from hopline.workers.models.stored_head import Head
 from hopline.workers.runtime.libraries import TORCH, TORCH_OPTIMIZERS, Library
 
 
@@ -36,12 +36,12 @@ class Mlp(ModelType):
         return 24 * spec.hidden * widths + max(batch, scoring)
 
     def fit(self, problem: Problem) -> Fit:
-        from hopline.workers.models import heads, mlp
+        from hopline.workers.models.linear import heads, mlp
 
         return heads.fit(problem, mlp.fit)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
-        from hopline.workers.models import heads
+        from hopline.workers.models.linear import heads
 
         return heads.predict(model_input, weights)
 

@@ -1,7 +1,7 @@
 """Gradient-boosted trees on propagated features, by default on neighbour statistics."""
 
 from hopline.specs.model import ModelSpec
-from hopline.storage.models import Model
+from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
 from hopline.workers.models.trees.forest import Forest

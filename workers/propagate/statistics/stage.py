@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays import Array
-from hopline.storage.graphs import Adjacency, Graph
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.workers.propagate.joining import Columns, Section, join
 from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Result, Source, Stored
 from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, plan_sweep

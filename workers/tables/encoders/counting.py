@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.storage import id_table
+from hopline.storage.arrays import id_table
 from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
 
 _EXACT_BYTES = 12 << 20

@@ -10,8 +10,8 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hopline.specs.columns import ColumnType
-from hopline.storage.arrays import damaged
-from hopline.storage.files import Files
+from hopline.storage.arrays.chunked import damaged
+from hopline.storage.backends.files import Files
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder

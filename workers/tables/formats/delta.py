@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from hopline.errors import InputError
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 from hopline.workers.tables.arrow import plain
 from hopline.workers.tables.formats.names import check_names
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter

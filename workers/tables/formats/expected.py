@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hopline.specs.columns import Quote, ShortRows
-from hopline.storage.ids import IdIndex
+from hopline.storage.arrays.ids import IdIndex
 
 
 class ReadOptions(Protocol):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.ids import MAX_NODES
+from hopline.storage.arrays.ids import MAX_NODES
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote

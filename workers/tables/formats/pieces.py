@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.specs.columns import Decimal
-from hopline.storage.files import Files
+from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 

@@ -1,0 +1,1 @@
+"""Stored arrays and tables: chunks, panels, ids and patches."""

@@ -1,0 +1,170 @@
+"""Files in a folder of this machine."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.backends.files import Bytes, FileInfo
+
+SCRATCH = "scratch"
+_NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+@cache
+def _flusher() -> ThreadPoolExecutor:
+    """Flushing starts as soon as a file is written, so that `sync` finds little left to wait for.
+
+    Each flush mostly waits for the disk's answer, so several go at once.
+    """
+    return ThreadPoolExecutor(8, thread_name_prefix="hopline-flush")
+
+
+# A forked process has none of the pool's threads, and would wait for them for ever.
+os.register_at_fork(after_in_child=_flusher.cache_clear)
+
+
+def map_file(path: str) -> NDArray[np.uint8]:
+    # Unlike Python's mmap, Arrow's keeps no file descriptor, and a panel has many chunks.
+    with pa.memory_map(path) as file:
+        return np.frombuffer(file.read_buffer(), np.uint8)
+
+
+class Folder:
+    """See `Files`. A file is written under a hidden name and then linked into place."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).expanduser().resolve()
+
+    def url(self, key: str) -> str:
+        return str(self.root / key)
+
+    def map(self, key: str) -> NDArray[np.uint8]:
+        return map_file(self.url(key))
+
+    read = map
+
+    def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
+        return self.map(key)[start:stop]
+
+    def create(self, key: str, *buffers: Bytes) -> bool:
+        with self._draft(key, buffers) as draft:
+            try:
+                self._link(draft, key)
+            except FileExistsError:
+                return False
+        if not key.startswith(f"{SCRATCH}/"):
+            _flusher().submit(_flush, self.root / key)
+        return True
+
+    def replace(self, key: str, *buffers: Bytes) -> None:
+        with self.writer(key) as file:
+            file.writelines(
+                buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers
+            )
+
+    @contextmanager
+    def writer(self, key: str) -> Iterator[IO[bytes]]:
+        with self._draft(key, ()) as draft:
+            with draft.open("wb") as file:
+                yield file
+            _flush(draft)
+            draft.replace(self.root / key)
+
+    def copy(self, source: str, target: str) -> None:
+        (self.root / target).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self._link(self.root / source, target)
+
+    def exists(self, key: str) -> bool:
+        return (self.root / key).is_file()
+
+    def children(self, prefix: str) -> list[str]:
+        try:
+            return sorted(p.name for p in (self.root / prefix).iterdir() if p.name[0] != ".")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def walk(self, prefix: str) -> Iterator[FileInfo]:
+        for folder, _, names in os.walk(self.root / prefix):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    key = path.relative_to(self.root).as_posix()
+                    yield FileInfo(key, status.st_size, status.st_mtime)
+
+    def remove(self, prefix: str) -> None:
+        path = self.root / prefix
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def sync(self, prefix: str) -> None:
+        path = self.root / prefix
+        list(_flusher().map(_flush, path.rglob("*")))
+        for entry in (path, *path.parents[: len(Path(prefix).parts)]):
+            _flush(entry)
+
+    def stamp(self, prefix: str) -> int | None:
+        try:
+            return os.stat(f"{self.root}/{prefix}").st_mtime_ns  # noqa: PTH116 - on every lookup
+        except OSError:
+            return None
+
+    def is_read_only(self) -> bool:
+        return self.root.is_dir() and not os.access(self.root, os.W_OK)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(
+            next(p for p in (self.root, *self.root.parents) if p.exists())
+        ).free
+
+    def _link(self, source: Path, key: str) -> None:
+        try:
+            os.link(source, self.root / key)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            raise InputError(
+                f"The file system of {self.root} refuses hard links ({error.strerror}), which a "
+                "store needs to publish safely. SMB, exFAT and many FUSE mounts have none. Name "
+                "a --store on a local disk, on NFS or on S3."
+            ) from None
+
+    @contextmanager
+    def _draft(self, key: str, buffers: tuple[Bytes, ...]) -> Iterator[Path]:
+        path = self.root / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        try:
+            with draft.open("wb") as file:
+                for buffer in buffers:
+                    file.write(buffer if isinstance(buffer, bytes) else buffer.data)
+                if path.suffix == ".json":
+                    # A manifest must never be found empty after a loss of power.
+                    file.flush()
+                    os.fsync(file.fileno())
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,212 @@
+"""A stored graph: ids, features, labels, split and adjacency."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.specs.propagation import Direction
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.arrays.ids import IDS_FILE, IdIndex
+from hopline.storage.arrays.panels import create_panels
+from hopline.storage.arrays.parquet import load_table, save_table
+from hopline.storage.backends.files import Files
+from hopline.storage.manifests import GraphManifest
+
+UNLABELLED = -1
+ITEM_SEPARATOR = "\x1f"
+"""Joins the items of a label that was given as a list."""
+
+
+class Split(IntEnum):
+    NONE = 0
+    TRAIN = 1
+    VAL = 2
+    TEST = 3
+
+
+@dataclass(frozen=True)
+class Adjacency:
+    """The merged edges of one direction, in blocks of rows with their columns sorted."""
+
+    files: Files
+    key: str
+    bounds: tuple[int, ...]
+    weighted: bool
+
+    def indptr(self) -> NDArray[np.int64]:
+        """Where each row starts, as if the blocks lay end to end."""
+        return arrays.load(self.files, f"{self.key}/indptr")
+
+    def degrees(self) -> NDArray[np.float64]:
+        """Each row's sum, with the input's own loops."""
+        return arrays.load(self.files, f"{self.key}/degrees")
+
+    def looped(self) -> NDArray[np.bool_]:
+        """Whether the input gave each node a loop."""
+        return arrays.load(self.files, f"{self.key}/looped")
+
+    def block(self, block: int, indptr: NDArray[np.int64]) -> Csr:
+        """One block, mapped from its files. `indptr` is that of the whole adjacency."""
+        starts = indptr[self.bounds[block] : self.bounds[block + 1] + 1]
+        indices = arrays.load(self.files, f"{self.key}/indices/{block}")
+        weights = arrays.load(self.files, f"{self.key}/weights/{block}") if self.weighted else None
+        return Csr(starts - starts[0], indices, weights)
+
+    def save_block(self, block: int, rows: Csr) -> None:
+        arrays.save(self.files, f"{self.key}/indices/{block}", rows.indices)
+        if rows.weights is not None:
+            arrays.save(self.files, f"{self.key}/weights/{block}", rows.weights)
+
+    def save_totals(
+        self,
+        counts: list[NDArray[np.int32]],
+        degrees: list[NDArray[Any]],
+        looped: list[NDArray[np.bool_]],
+    ) -> None:
+        """Each list has an array for each block. They are joined one list at a time."""
+        indptr = np.concatenate([[0], *counts], dtype=np.int64)
+        arrays.save(self.files, f"{self.key}/indptr", np.cumsum(indptr, out=indptr))
+        del indptr
+        arrays.save(self.files, f"{self.key}/degrees", np.concatenate(degrees, dtype=np.float64))
+        arrays.save(self.files, f"{self.key}/looped", np.concatenate(looped))
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Sets of nodes that are one example each, in the order in which they first appear."""
+
+    ids: IdIndex
+    of_node: NDArray[np.int32]
+    """Each node's group, or -1."""
+    part_of_node: NDArray[np.int32]
+    """Each node's place in `parts`, or -1."""
+    parts: list[str]
+    """Sorted."""
+    labels: NDArray[np.int32]
+    """Each group's place in the graph's classes, or UNLABELLED."""
+    split: NDArray[np.int8] | None
+
+
+@dataclass(frozen=True)
+class GraphDraft:
+    """Writes the parts of a graph under the prefix `data`, before its manifest exists."""
+
+    files: Files
+    data: str
+
+    def save_ids(self, index: IdIndex) -> None:
+        index.save(self.files, self.data)
+
+    def load_ids(self) -> IdIndex:
+        return IdIndex.load(self.files, self.data)
+
+    def create_features(self, nodes: int, columns: int) -> Array:
+        return create_panels(self.files, f"{self.data}/features", nodes, columns)
+
+    def create_numbers(self, features: Array, columns: int) -> Array:
+        shape, chunks = (features.shape[0], columns), (features.chunks[0], min(columns, 8))
+        return Array.create(self.files, f"{self.data}/numbers", shape, chunks, np.float64)
+
+    def save_labels(self, labels: NDArray[np.int32], classes: pa.Array) -> None:
+        """`classes` is the sorted, distinct text of the labels, which `labels` points into."""
+        arrays.save(self.files, f"{self.data}/labels", labels)
+        save_table(self.files, f"{self.data}/classes.parquet", pa.table({"class": classes}))
+
+    def save_split(self, split: NDArray[np.int8], days: NDArray[np.float64] | None = None) -> None:
+        arrays.save(self.files, f"{self.data}/split", split)
+        if days is not None:
+            arrays.save(self.files, f"{self.data}/split_days", days)
+
+    def save_groups(self, groups: Groups) -> None:
+        key = f"{self.data}/groups"
+        groups.ids.save(self.files, key)
+        for name in ("of_node", "part_of_node", "labels", "split"):
+            if (values := getattr(groups, name)) is not None:
+                arrays.save(self.files, f"{key}/{name}", values)
+        parts = pa.table({"part": pa.array(groups.parts, pa.large_string())})
+        save_table(self.files, f"{key}/parts.parquet", parts)
+
+    def adjacency(self, direction: Direction, bounds: list[int], weighted: bool) -> Adjacency:
+        return Adjacency(self.files, f"{self.data}/adjacency/{direction}", tuple(bounds), weighted)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One published version. Nothing is read until it is asked for."""
+
+    files: Files
+    manifest: GraphManifest
+
+    def ids(self) -> IdIndex:
+        return IdIndex.load(self.files, self.manifest.data)
+
+    def copy_id_table(self, prefix: str) -> None:
+        """Put its ids under `prefix`, as Parquet."""
+        self.files.copy(f"{self.manifest.data}/{IDS_FILE}", f"{prefix}/{IDS_FILE}")
+
+    def features(self) -> Array:
+        """X, encoded and scaled."""
+        return Array.open(self.files, f"{self.manifest.data}/features")
+
+    def tokens(self) -> Array:
+        """What a graph of documents has in place of X: the words of each, one after another."""
+        return Array.open(self.files, f"{self.manifest.data}/corpus/tokens")
+
+    def numbers(self) -> Array:
+        """The scaled number and date columns as they were given, if the encoders list any."""
+        return Array.open(self.files, f"{self.manifest.data}/numbers")
+
+    def labels(self) -> NDArray[np.int32]:
+        """Each node's place in `classes`, or UNLABELLED."""
+        return arrays.load(self.files, f"{self.manifest.data}/labels")
+
+    def classes(self) -> list[str]:
+        return list(self.class_array().to_pylist())
+
+    def class_array(self) -> pa.Array:
+        """The same as Arrow holds them, for labels that have many distinct values."""
+        table = load_table(self.files, f"{self.manifest.data}/classes.parquet")
+        return table["class"].combine_chunks()
+
+    def split(self) -> NDArray[np.int8] | None:
+        """Each node's `Split`, or None where the table gave none."""
+        if not self.manifest.has_split:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/split")
+
+    def times(self) -> NDArray[np.int64] | None:
+        """Each node's time in microseconds since 1970, or None where the nodes have none."""
+        if not self.manifest.timed:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/times")
+
+    def split_days(self) -> NDArray[np.float64] | None:
+        """Where the split follows from dates, each node's in days since 1970, or NaN."""
+        if not self.manifest.split_by_date:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/split_days")
+
+    def groups(self) -> Groups | None:
+        """None unless the graph was read with a group column."""
+        if not self.manifest.options.get("group_column"):
+            return None
+        files, key = self.files, f"{self.manifest.data}/groups"
+        return Groups(
+            IdIndex.load(files, key),
+            arrays.load(files, f"{key}/of_node"),
+            arrays.load(files, f"{key}/part_of_node"),
+            load_table(files, f"{key}/parts.parquet")["part"].to_pylist(),
+            arrays.load(files, f"{key}/labels"),
+            arrays.load(files, f"{key}/split") if self.manifest.has_split else None,
+        )
+
+    def adjacency(self, direction: Direction) -> Adjacency:
+        stored: Direction = direction if self.manifest.directed else "in"
+        draft = GraphDraft(self.files, self.manifest.data)
+        return draft.adjacency(stored, self.manifest.blocks[stored], self.manifest.weighted)

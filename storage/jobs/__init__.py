@@ -1,0 +1,1 @@
+"""Jobs, their queue, and the files that were uploaded for them."""

@@ -1,0 +1,1 @@
+"""Looking after a store: listing, deleting, collecting and verifying."""

@@ -1,0 +1,114 @@
+"""`verify`: reading all that is published, and naming what is missing or altered."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from hopline.errors import DamagedStoreError, NotFoundError
+from hopline.storage.arrays.chunked import Array, damaged
+from hopline.storage.arrays.ids import IDS_FILE
+from hopline.storage.arrays.parquet import load_table
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.contents import ID_FILES, graph_files, patch_files
+from hopline.storage.manifests import GraphManifest, ModelManifest
+from hopline.storage.store import Store
+
+_OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
+
+
+def verify(store: Store) -> dict[str, Any]:
+    if not store.files.children(""):
+        raise NotFoundError(f"There is no store at {store.files.url('')}. Check --store.")
+    check = _Check(store)
+    check.versions(store.graphs, check.graph)
+    check.versions(store.models, check.model)
+    for name in store.models.names():
+        with check.noting(f"model {name}"):
+            store.model(name)
+    for key in store.files.children("features"):
+        with check.noting(owner := f"feature set {key}"):
+            if store.feature_sets.find(key):
+                check.prefix(owner, f"features/{key}", ["values", IDS_FILE])
+    return {"ok": not check.damage, "files": check.files, "damage": check.damage}
+
+
+def _model_files(model: ModelManifest) -> list[str]:
+    ids = () if model.input.base and not model.grouped else ID_FILES
+    predictions = patch_files("predictions") if model.base else ["predictions"]
+    return [*ids, *predictions, *(f"weights/{name}" for name in model.weights)]
+
+
+def _load_json(files: Files, key: str) -> Any:
+    try:
+        return json.loads(files.read(key).tobytes())
+    except (FileNotFoundError, ValueError):
+        raise damaged(files, key, "is missing or unreadable") from None
+
+
+class _Check:
+    def __init__(self, store: Store) -> None:
+        self._files, self._feature_sets = store.files, store.feature_sets
+        self._seen: set[str] = set()
+        self.files = 0
+        self.damage: list[dict[str, str]] = []
+
+    @contextmanager
+    def noting(self, owner: str) -> Iterator[None]:
+        try:
+            yield
+        except (DamagedStoreError, NotFoundError) as error:
+            if all(found["detail"] != str(error) for found in self.damage[-100:]):
+                self.damage.append({"owner": owner, "detail": str(error)})
+
+    def graph(self, owner: str, graph: GraphManifest) -> None:
+        required = graph_files(graph)
+        with suppress(DamagedStoreError):  # it is named below, or there are no encoders
+            if _load_json(self._files, f"{graph.data}/encoders.json").get("numbers"):
+                required += patch_files("numbers") if graph.base else ["numbers"]
+        self.prefix(owner, graph.data, required)
+        if graph.base:
+            self.graph(owner, graph.of_base())
+
+    def model(self, owner: str, model: ModelManifest) -> None:
+        """With what it scores and explains from, which no version of a graph may own."""
+        self.prefix(owner, model.data, _model_files(model))
+        if model.base:
+            self.prefix(owner, model.base, ["predictions"])
+        self.graph(owner, model.input)
+        if model.feature_set and not self._feature_sets.find(model.feature_set):
+            raise damaged(self._files, f"features/{model.feature_set}/manifest.json", "is missing")
+
+    def versions(self, versions: Any, check: Callable[[str, Any], None]) -> None:
+        for name in versions.names():
+            for number in versions.numbers(name):
+                owner, before = f"{versions.noun} {name}, version {number}", len(self.damage)
+                with self.noting(owner):
+                    check(owner, versions.get(name, number))
+                if len(self.damage) > before and number not in versions.numbers(name):
+                    del self.damage[before:]  # it was deleted meanwhile
+
+    def prefix(self, owner: str, prefix: str, required: list[str]) -> None:
+        """Check the files that must be there, and any other array or table that is."""
+        if prefix in self._seen:
+            return
+        self._seen.add(prefix)
+        present = (
+            _OF_ARRAY.sub("", file.key)
+            for file in self._files.walk(prefix)
+            if (_OF_ARRAY.search(file.key) or file.key.endswith((".json", ".parquet")))
+            # A model's own graph is checked as a graph.
+            and not file.key.startswith((f"{prefix}/work/", f"{prefix}/graph/"))
+        )
+        for key in sorted({*present, *(f"{prefix}/{name}" for name in required)}):
+            self.files += 1
+            with self.noting(owner):
+                if key.endswith((".parquet", ".json")):
+                    (load_table if key.endswith(".parquet") else _load_json)(self._files, key)
+                    continue
+                array = Array.open(self._files, key)
+                for index in array.indices():
+                    self.files += 1
+                    with self.noting(owner):
+                        array.read_chunk(index)

@@ -1,0 +1,136 @@
+"""The commands on linked tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hopline.cli.main import main
+from hopline.errors import InputError
+from hopline.workers.kinds.linked.features import propagator
+from hopline.workers.kinds.linked.features.windows import suited_windows
+from tests.linked import day, features_by_name
+
+
+def test_max_features_keeps_counts_and_numbers_and_says_what_it_left_out(session, store, shop):
+    session.ingest("g", **shop())
+    whole, few = (features_by_name(session, store, max_features=most) for most in (None, 12))
+    assert few.shape[1] == 12
+    assert {"account.age", "count(account.payments)", "mean(account.payments.amount)"} < {*few}
+    pd.testing.assert_frame_equal(few, whole[few.columns])
+    [warning] = session.propagate("g", max_features=12)["warnings"]
+    assert warning.startswith(f"{whole.shape[1] - 12} features were left out")
+    paths = {one["path"]: one for one in session.estimate("g", max_features=12)["paths"]}
+    assert sum(one["features"] + one["left_out"] for one in paths.values()) == whole.shape[1]
+    assert paths["reviews.account.payments"]["work"] > 0
+
+
+def test_the_command_line_shows_paths_periods_and_named_features(session, shop, tmp_path, capsys):
+    def printed(*words):
+        assert main([*words, "--store", str(tmp_path / "store")]) == 0
+        return capsys.readouterr().out
+
+    session.ingest("g", **shop(), scale="none")
+    assert "reviews.account.payments.device.payments " in printed("estimate", "g")
+    trained = printed("train", "g", "--l2", "0.1", "--label-horizon", "40d")
+    assert [line.split()[:2] for line in trained.splitlines() if " nodes  " in line] == [
+        ["train", "20"], ["val", "4"], ["test", "8"], ["2024-09-15", "4"], ["2024-10-15", "4"],
+    ]  # fmt: skip
+    assert "count(account.payments, 30d)" in printed("explain", "g", "r0", "--top", "0")
+    assert len(session.top("g", count=3)["predictions"]) == 3
+    printed("propagate", "g", "--wide", "--out", str(tmp_path / "wide.parquet"))
+    wide = pd.read_parquet(tmp_path / "wide.parquet").set_index("id")
+    assert wide.loc["r0", "mean(account.payments.amount)"] == 20
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_feature_of_another_table_that_gives_the_label_is_warned_of(session, task):
+    rng, ids = np.random.default_rng(0), [*map(str, range(400))]
+    label = rng.normal(size=400) if task == "regression" else rng.random(400) < 0.15
+    cases = pd.DataFrame({"id": ids, "x": label + rng.normal(size=400), "label": label})
+
+    def warnings(refunds):
+        tables = {"cases": cases, "refunds": {"path": refunds, "links": {"case": "cases"}}}
+        result = session.run("g", predict="cases", tables=tables, task=task, l2=0.1, hops=1)
+        return [one for one in result["warnings"] if "gives the label" in one]
+
+    refunds = pd.DataFrame({"case": ids, "amount": label * 3.0})
+    [warning] = warnings(refunds)
+    assert "'mean(refunds.amount)'" in warning
+    assert not warnings(refunds.assign(amount=rng.permutation(refunds["amount"])))
+
+
+@pytest.mark.parametrize("model", ["sgc", "mlp", "trees"])
+def test_each_head_scores_a_new_row_as_it_predicts_its_twin(session, shop, model):
+    session.run("g", **shop(), model=model, **({"epochs": 3} if model == "mlp" else {}))
+    [new] = session.score("g", [{"id": "n", "account": "a0", "date": "2024-02-15"}])["predictions"]
+    [twin] = session.predict("g", ["r4"])["predictions"]
+    assert new["probabilities"] == pytest.approx(twin["probabilities"], abs=1e-5)
+
+
+def test_a_bad_request_is_refused_by_name(session, shop):
+    session.run("g", **shop(), l2=0.1, as_of="2024-12-01")
+    row = {"id": "n", "account": "a0", "date": "2024-02-15"}
+    for nodes, tables, message in [
+        ([row | {"id": "r1"}], {}, "already has a row 'r1'"),
+        ([row | {"date": None}], {}, "no time. Give its 'date'"),
+        ([row | {"account": "gone"}], {}, "'accounts' has no such row"),
+        ([row | {"acount": "a1"}], {}, "Did you mean 'account'"),
+        ([row], {"payment": [{}]}, "Did you mean 'payments'"),
+        ([row], {"payments": [{"paid_at": "2024-01-01", "amount": "x"}]}, "'amount'.*not a number"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            session.score("g", nodes, tables=tables)
+    with pytest.raises(InputError, match="trained with a link 'device'"):
+        session.apply("g", **shop(payments={"links": {"account": "accounts"}}))
+    with pytest.raises(InputError, match="no edge list to analyze"):
+        session.analyze("g")
+    assert "as_of" not in session.apply("g", **shop())["graph"]["options"]
+
+
+def test_a_run_that_is_slow_for_its_many_nows_says_so_first(session, monkeypatch, caplog):
+    rng, links = np.random.default_rng(0), {"shop": "shops"}
+
+    def table(rows, **columns):
+        times = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+            rng.integers(2 * 86_400, size=rows), "s"
+        )
+        return pd.DataFrame({"id": range(rows), "at": times, **columns})
+
+    tables = {
+        "orders": {"path": table(2000, shop="s"), "links": links},
+        "staff": {"path": table(300, shop="s"), "links": links},
+        "shifts": {"path": table(900, by=np.arange(900) % 300), "links": {"by": "staff"}},
+    }
+    tables = {name: one | {"time_column": "at"} for name, one in tables.items()}
+    session.ingest("g", predict="orders", tables=tables)
+    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 10_000)
+    [warning] = session.estimate("g")["warnings"]
+    assert "mostly on orders.shop.staff" in warning and "With --time-step 1d" in warning
+    assert session.estimate("g", time_step="1d")["warnings"] == []
+    session.propagate("g")
+    assert warning in caplog.text
+    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 1)
+    with pytest.raises(InputError, match="To run it as it is, give --time-step 1s"):
+        session.propagate("g", filter="statistics")
+
+
+@pytest.mark.parametrize(("days", "windows"), [(20, "6h 1d 7d"), (5000, "90d 365d 1825d")])
+def test_autos_other_windows_suit_the_rows_before_the_test(session, store, days, windows):
+    visits = pd.DataFrame({"case": 0, "at": day(np.linspace(-days, 9 * days, 2001))})
+    cases = pd.DataFrame({"id": [0, 1], "at": day([0, 9 * days]), "split": ["train", "test"]})
+    tables = {
+        "cases": {"path": cases.assign(label="a"), "time_column": "at"},
+        "visits": {"path": visits, "time_column": "at", "links": {"case": "cases"}},
+    }
+    session.ingest("g", predict="cases", tables=tables)
+    assert suited_windows(store.graph("g")) == windows.split()
+
+
+def test_auto_tries_other_windows_unless_it_is_given_some(session, shop):
+    def windows(**options):
+        model = session.train("g", model="auto", max_features=8, **options)["model"]
+        return {tuple(one["window"]) for one in model["training"]["tried"] if "window" in one}
+
+    session.ingest("g", **shop(("payments", "2024-03-01", "2024-06-01")))
+    assert windows() == {("30d", "90d")}
+    assert not windows(window="7d")

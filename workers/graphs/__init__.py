@@ -1,1 +1,0 @@
-"""Tables in, a versioned graph out."""

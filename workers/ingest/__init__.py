@@ -1,0 +1,1 @@
+"""The steps of ingest that the kinds of graph share."""

@@ -1,0 +1,211 @@
+"""Fitting an encoder to each feature column."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.graph import MAX_FEATURES, GraphSpec
+from hopline.workers.ingest.column_warnings import SAMPLE_ROWS, Suspicion, find_suspicions
+from hopline.workers.ingest.labels.report import coarse_labels
+from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.encoders.base import Column
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
+from hopline.workers.tables.encoders.dates import DateEncoder, find_order
+from hopline.workers.tables.encoders.fitted import ColumnEncoder, Encoders, fit_encoder
+from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder, find_decimal
+from hopline.workers.tables.encoders.random import RandomEncoder
+from hopline.workers.tables.formats.names import find_name
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.table import TASK_BYTES, Table
+
+_GROUP_VALUES = 1 << 20
+_NARROW = 16
+_UNSEEN_ROWS = 4096
+_BYTES_PER_ROW = 20
+"""A column of numbers is held whole, twice, to find its median and spread exactly."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    encoders: Encoders
+    """As they read these tables: with the tables' own names, decimal marks and order of dates."""
+    suspicions: dict[str, list[Suspicion]]
+    """By column."""
+    unseen: dict[str, list[str]] = field(default_factory=dict)
+    """For each column, a few values of its first rows that the given encoders don't have."""
+
+
+def fit_columns(
+    context: Context, tables: list[NodeTable], nodes: Nodes, spec: GraphSpec, given: Encoders | None
+) -> Fitted:
+    """A task reads one column from end to end, or some columns of a short and wide table."""
+    tasks, count = [], len(nodes.ids)
+    known = _by_own_name(given, tables) if given else {}
+    for node in tables:
+        names = [*node.features]
+        step = max(min(_GROUP_VALUES // node.table.rows, len(names) // _NARROW), 1)
+        labels = coarse_labels(_first_labels(node, nodes, node is tables[0]), nodes)
+        for start in range(0, len(names), step):
+            group = {name: known.get(name) for name in names[start : start + step]}
+            tasks.append(partial(_fit_group, node, group, count, labels, spec))
+    each = fitting_bytes(count)
+    at_once = context.budget.tasks_at_once(8 * count, each, "fit the columns")
+    fitted = [pair for group in context.run("Fitting columns", tasks, at_once) for pair in group]
+    if given:
+        respelled = {encoder.column: encoder for encoder, _ in fitted}
+        columns = [respelled[name] for name in known] or given.columns
+        read = given.model_copy(update={"columns": columns})
+        return Fitted(read, {}, _unseen_values(tables, read, spec.null))
+    encoders = Encoders(
+        columns=[encoder for encoder, _ in fitted],
+        scale_rows=spec.scale == "rows",
+        marks_missing=True,
+        numbers=[
+            place
+            for place, (encoder, _) in enumerate(fitted)
+            if isinstance(encoder, ScalarEncoder) and encoder.scales
+        ],
+    )
+    if not encoders.width:
+        encoders = Encoders(columns=[random_encoder(count, spec)])
+    if encoders.width > MAX_FEATURES:
+        raise InputError(
+            f"The columns make {encoders.width:,} features, past the limit of {MAX_FEATURES:,}. "
+            "Give --max-width, or leave some out with --ignore-column."
+        )
+    return Fitted(encoders, {encoder.column: found for encoder, found in fitted})
+
+
+def random_encoder(nodes: int, spec: GraphSpec) -> RandomEncoder:
+    column = Column("", lambda: iter(()), 0, nodes, max_width=spec.max_width)
+    return RandomEncoder(column=spec.id_column, length=column.width_limit(64, 1024))
+
+
+def fitting_bytes(nodes: int) -> int:
+    """What one task holds."""
+    return TASK_BYTES + _BYTES_PER_ROW * nodes
+
+
+def blame_node(place: str, node: str, column: str | None, reason: str) -> InputError:
+    return InputError(f"{place}, node {quote(node)}, column {quote(column)}: {reason}")
+
+
+def _by_own_name(given: Encoders, tables: list[NodeTable]) -> dict[str, ColumnEncoder]:
+    names = [name for node in tables for name in node.features]
+    return {
+        str(find_name(names, encoder.column)): encoder
+        for encoder in given.columns
+        if not isinstance(encoder, RandomEncoder)
+    }
+
+
+def _unseen_values(
+    tables: list[NodeTable], encoders: Encoders, null: list[str]
+) -> dict[str, list[str]]:
+    """A stored row only shows that its category was unseen, so ingest notes some by name."""
+    found = {}
+    for node in tables:
+        own = [
+            encoder
+            for encoder in encoders.columns
+            if isinstance(encoder, CategoryEncoder | TagsEncoder)
+            and encoder.column in node.features
+        ]
+        if not own:
+            continue
+        _, batch = next(node.table.batches([encoder.column for encoder in own], _UNSEEN_ROWS))
+        for encoder in own:
+            with suppress(BadValueError):  # encoding names its row
+                items = encoder.names_in(marked_null(batch[encoder.column], null)).items.drop_null()
+                counts = Counter(items.filter(from_numpy(encoder.places(items) < 0)).to_pylist())
+                if counts:
+                    found[encoder.column] = [value[:100] for value, _ in counts.most_common(5)]
+    return found
+
+
+def _respelled(encoder: ColumnEncoder, column: Column) -> ColumnEncoder:
+    """How numbers and dates are written belongs to the file, and not to what was learnt."""
+    fields: dict[str, object] = {"column": column.name}
+    if isinstance(encoder, NumberEncoder):
+        fields["decimal"] = find_decimal(replace(column, decimal=column.decimal or encoder.decimal))
+    elif isinstance(encoder, DateEncoder):
+        fields["order"] = find_order(replace(column, date_order=column.date_order or encoder.order))
+    return type(encoder)(**encoder.model_dump() | fields)
+
+
+def _first_labels(node: NodeTable, nodes: Nodes, in_order: bool) -> NDArray[np.int32]:
+    """The labels of the table's first rows."""
+    if in_order:
+        return nodes.labels[:SAMPLE_ROWS].copy()
+    _, batch = next(node.table.batches([node.id], SAMPLE_ROWS))
+    return nodes.labels[nodes.ids.find(as_ids(batch[node.id]))]
+
+
+def _fit_group(
+    node: NodeTable,
+    group: dict[str, ColumnEncoder | None],
+    nodes: int,
+    labels: NDArray[np.int32],
+    spec: GraphSpec,
+) -> list[tuple[ColumnEncoder, list[Suspicion]]]:
+    table, names = node.table, [*group]
+    held = _hold(table, names) if len(names) > 1 else None
+
+    def read(name: str) -> Iterator[pa.Array]:
+        return (marked_null(batch[name], spec.null) for _, batch in held or table.batches([name]))
+
+    fitted = []
+    for name, given in group.items():
+        column = Column(
+            name,
+            partial(read, name),
+            table.rows,
+            nodes,
+            name in table.complete,
+            spec.scale,
+            spec.decimal or table.decimal,
+            spec.date_order,
+            spec.max_width,
+        )
+        try:
+            encoder = (
+                _respelled(given, column) if given else fit_encoder(column, node.features[name])
+            )
+        except BadValueError as error:
+            reason = error.reason
+            if not given and not node.features[name] and "--ignore-column" not in reason:
+                reason += f" Or choose its type, as in --column {quote(f'{name}=category')}."
+            row = error.position
+            raise blame_node(table.where(row), _id_at(node, row), name, reason) from None
+        fitted.append((encoder, [] if given else find_suspicions(column, encoder, labels)))
+    return fitted
+
+
+def _hold(table: Table, names: list[str]) -> list[tuple[int, Batch]] | None:
+    """All the batches, unless vectors or long texts make them too large."""
+    held, size = [], 0
+    for start, batch in table.batches(names):
+        held.append((start, batch))
+        size += sum(values.nbytes for values in batch.values())
+        if size > TASK_BYTES // 3:
+            return None
+    return held
+
+
+def _id_at(node: NodeTable, row: int) -> str:
+    for start, batch in node.table.batches([node.id]):
+        if row < start + len(batch[node.id]):
+            return str(as_ids(batch[node.id])[row - start].as_py())
+    raise IndexError(row)

@@ -1,0 +1,47 @@
+"""What ingest needs from a kind of graph. The kinds are listed in `kinds.py`."""
+
+from typing import Any, Protocol
+
+from hopline.specs.graph import GraphSpec
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.outline import BudgetCheck
+from hopline.workers.runtime.context import Context
+
+
+class GraphKind(Protocol):
+    """One way of turning files into a stored graph.
+
+    Where a method takes `like`, that is the graph of a model which is to score the new one. What
+    was learnt from it, such as encoders, is used again, and the new graph needs no labels.
+    """
+
+    input_flags: str
+    """The options that name its files, as a message gives them."""
+
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        """The files that `spec` names. Options that don't go with this kind are refused."""
+
+    def learnt(self, files: Files, like: GraphManifest) -> str:
+        """As text, all that a new graph takes from `like`. It goes into the inputs' fingerprint."""
+
+    def preview(
+        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
+    ) -> dict[str, Any]:
+        """The `nodes`, `features` and `report` that `build` would give, without the heavy work."""
+
+    def build(
+        self,
+        context: Context,
+        draft: GraphDraft,
+        scratch: str,
+        inputs: Inputs,
+        check_budget: BudgetCheck,
+        like: GraphManifest | None,
+    ) -> dict[str, Any]:
+        """Store every array in `draft`, and give the manifest's fields that describe them."""
+
+    def check_whole(self, context: Context, graph: Graph) -> None:
+        """Read what `build` stored beside the ids and labels, so that any damage is raised."""

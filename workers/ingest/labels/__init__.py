@@ -1,0 +1,1 @@
+"""Labels: how they are stored, merged, planned for and reported."""

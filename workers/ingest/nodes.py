@@ -1,0 +1,95 @@
+"""Each node's label, split and group, from the codes that the first pass left in scratch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.specs.graph import Decimal, GraphSpec
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.graph import UNLABELLED, Groups
+from hopline.workers.ingest.groups import find_groups
+from hopline.workers.ingest.labels.stored import without_labels
+from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys, read_keys
+from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.splits import read_split
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_texts
+from hopline.workers.tables.coding import Coded, merge_runs
+
+BYTES_PER_NODE = 24
+"""The labels and the split, as their table has them and in the order of the nodes."""
+_GROUP_BYTES_PER_NODE = 48
+
+
+@dataclass(frozen=True)
+class Nodes:
+    ids: IdIndex
+    labels: NDArray[np.int32]
+    classes: pa.Array
+    split: NDArray[np.int8] | None = None
+    groups: Groups | None = None
+    decimal: Decimal | None = None
+    """The decimal mark of the labels' file, where that is known."""
+    split_days: NDArray[np.float64] | None = None
+    """Where the split follows from dates, each node's in days since 1970, or NaN."""
+
+    @property
+    def split_by_date(self) -> bool:
+        return self.split_days is not None
+
+    @property
+    def held_bytes(self) -> int:
+        """What stays in memory through the later steps, beyond a few bytes for each node."""
+        groups = self.groups
+        grouping = 8 * len(self.ids) + 48 * len(groups.ids) + len(groups.ids.text) if groups else 0
+        dates = 0 if self.split_days is None else self.split_days.nbytes
+        return int(self.classes.nbytes + grouping + dates)
+
+
+def read_nodes(context: Context, prefix: str, tables: list[NodeTable], spec: GraphSpec) -> Nodes:
+    """The nodes of the first table in its order, and then those that only later tables have."""
+    return decode_keys(context, read_keys(context, prefix, tables, spec.null), spec)
+
+
+def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
+    """A node that a column's table lacks has no label, and is in no split and in no group."""
+    ids, columns = keys.ids, keys.columns
+    context.budget.require(decoding_bytes(keys, spec), "hold the labels")
+    if column := columns.get("label"):
+        coded, decimal = _by_node(column, ids, sort=True), spec.decimal or column.node.table.decimal
+        coded = without_labels(coded, spec.no_label)
+        nodes = Nodes(ids, coded.codes, coded.values, decimal=decimal)
+    else:
+        nodes = Nodes(ids, np.full(len(ids), UNLABELLED, np.int32), from_texts([]))
+    if column := columns.get("split"):
+        rows, split = column.rows(ids), np.zeros(len(ids), np.int8)
+        labelled = nodes.labels[rows] != UNLABELLED
+        with column.node.table.blaming(str(column.node.split)):
+            split[rows], days = read_split(merge_runs(column.runs), labelled, spec)
+        nodes = replace(nodes, split=split)
+        if days is not None:
+            by_node = np.full(len(ids), np.nan)
+            by_node[rows] = days
+            nodes = replace(nodes, split_days=by_node)
+    if column := columns.get("group"):
+        parts = _by_node(columns["part"], ids, sort=True) if "part" in columns else None
+        labels = Coded(nodes.labels, nodes.classes)
+        groups = find_groups(ids, _by_node(column, ids, sort=False), parts, labels, nodes.split)
+        nodes = replace(nodes, groups=groups)
+    return nodes
+
+
+def decoding_bytes(keys: NodeKeys, spec: GraphSpec) -> int:
+    each = BYTES_PER_NODE + _GROUP_BYTES_PER_NODE if spec.group_column else BYTES_PER_NODE
+    return each * len(keys.ids) + keys.merging_bytes
+
+
+def _by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
+    coded = merge_runs(column.runs, sort)
+    if column.id_pieces is None and len(coded.codes) == len(ids):
+        return coded
+    codes = np.full(len(ids), -1, np.int32)
+    codes[column.rows(ids)] = coded.codes
+    return Coded(codes, coded.values)

@@ -1,0 +1,86 @@
+"""What is known of a graph before the heavy work, and the least memory that the work needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.specs.graph import Decimal
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
+from hopline.workers.ingest.labels.memory import LabelBytes
+from hopline.workers.ingest.nodes import BYTES_PER_NODE
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Enough to refuse a graph while nothing of it is stored."""
+
+    nodes: int
+    features: int
+    labels: NDArray[np.int32]
+    """Each node's place in `classes`, or UNLABELLED."""
+    classes: pa.Array
+    split: NDArray[np.int8] | None
+    groups: Groups | None = None
+    decimal: Decimal | None = None
+    """The decimal mark of the labels' file, where that is known."""
+    least_bytes: int = 0
+    """What reading and storing the tables needs."""
+    entries: int = 0
+    """The most that the adjacency can have: an undirected edge is two."""
+    counted_labels: int | None = None
+    """Given where the budget was too small to hold the nodes' labels. `labels` then has each
+    distinct label once."""
+    times: NDArray[np.int64] | None = None
+    """Each node's time in microseconds since 1970, if the nodes have times."""
+    stored_at: tuple[Files, str] | None = None
+    """The store and the prefix of the graph's files. Linked tables have their schema there."""
+    label_scale: float = 1
+    """How many times as many distinct labels there may be as `classes` has."""
+
+    @cached_property
+    def label_bytes(self) -> LabelBytes:
+        return LabelBytes.of(self.classes, self.label_scale)
+
+    @property
+    def ingest_bytes(self) -> int:
+        """With the report, which parses the labels."""
+        return max(self.least_bytes, BYTES_PER_NODE * self.nodes + self.label_bytes.parsing)
+
+    @property
+    def labelled(self) -> int:
+        """The most examples that training can have."""
+        if self.counted_labels is not None:
+            return self.counted_labels
+        return int(np.count_nonzero((self.groups or self).labels != UNLABELLED))
+
+    def by_distinct_labels(self) -> Self:
+        """With one training example for each distinct label, which takes no memory by the node."""
+        labels = np.arange(len(self.classes), dtype=np.int32)
+        split = np.full(len(labels), Split.TRAIN, np.int8)
+        distinct = replace(self, labels=labels, split=split, groups=None, times=None)
+        return replace(distinct, counted_labels=self.labelled)
+
+
+BudgetCheck = Callable[[Outline], None]
+
+
+def outline_of(graph: Graph) -> Outline:
+    manifest = graph.manifest
+    return Outline(
+        manifest.nodes,
+        manifest.features,
+        graph.labels(),
+        graph.class_array(),
+        graph.split(),
+        graph.groups(),
+        manifest.report.get("label_decimal"),
+        entries=manifest.entries,
+        times=graph.times(),
+        stored_at=(graph.files, manifest.data),
+    )

@@ -1,0 +1,78 @@
+"""Ingest from end to end, for any kind of graph."""
+
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hopline.errors import DamagedStoreError, NotFoundError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.arrays.ids import IDS_FILE
+from hopline.storage.arrays.parquet import check_table
+from hopline.storage.damage import Damage
+from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.store import Store
+from hopline.workers.ingest.outline import BudgetCheck, outline_of
+from hopline.workers.kinds.registry import GRAPH_KINDS
+from hopline.workers.runtime.context import Context
+
+
+def ingest(
+    context: Context,
+    name: str,
+    spec: GraphSpec,
+    *,
+    check_budget: BudgetCheck | None = None,
+    like: GraphManifest | None = None,
+    made_for: str | None = None,
+) -> Graph:
+    """Publish a new version of the graph `name`.
+
+    `check_budget` is given an outline before the heavy work, and may refuse it. With `like`, the
+    graph of a model, the tables are encoded as that graph's were, and need no labels.
+    `made_for` is then the name of that model.
+    """
+    store, kind = context.store, GRAPH_KINDS[spec.kind]
+    inputs = kind.find_inputs(spec)
+    check_budget = check_budget or (lambda outline: None)
+    fingerprint = inputs.fingerprint(context, kind.learnt(store.files, like) if like else None)
+    if earlier := _same_inputs(context, name, fingerprint):
+        check_budget(outline_of(earlier))
+        fields = earlier.manifest.model_dump(exclude={"created", "version"})
+    else:
+        with store.draft() as data, store.scratch() as scratch:
+            draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
+            fields = kind.build(context, draft, scratch, inputs, check_budget, like)
+            fields |= {"kind": spec.kind, "data": data}
+    options = spec.model_dump(mode="json")
+    own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
+    return store.publish_graph(GraphManifest(**fields | own | {"made_for": made_for}))
+
+
+def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:
+    """How the columns would be read. Nothing is stored."""
+    kind = GRAPH_KINDS[spec.kind]
+    inputs = kind.find_inputs(spec)
+    with TemporaryDirectory(prefix="hopline-") as folder:
+        if context.cluster.local:
+            context = replace(context, store=Store(folder))
+        with context.store.scratch() as scratch:
+            draft = GraphDraft(context.store.files, f"{scratch}/draft")
+            return kind.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+
+
+def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
+    """The newest version that was made from the same input, if all that it stored is whole."""
+    try:
+        history = reversed(context.store.graphs.history(name, Damage()))
+        earlier = next((manifest for manifest in history if manifest.inputs == fingerprint), None)
+        if earlier is None:
+            return None
+        graph = context.store.graph(name, earlier.version)
+        graph.ids()
+        outline_of(graph)
+        check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
+        GRAPH_KINDS[earlier.kind].check_whole(context, graph)
+    except (DamagedStoreError, NotFoundError):
+        return None
+    return graph

@@ -1,0 +1,90 @@
+"""Documents as they are stored: each is a run of numbers, which stand for its words."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen, native
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.graph import Graph
+
+if TYPE_CHECKING:
+    from hopline.workers.sparse.rows import Allocator
+
+Numbers = NDArray[np.int32]
+Starts = NDArray[np.int64]
+
+_ARRAYS = ("tokens", "starts", "frequencies")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tokens: Numbers
+    """The words of all the documents, end to end."""
+    starts: Starts
+    """Where each document starts in `tokens`, and then their length."""
+    frequencies: Numbers
+    """The number of documents that have each word."""
+
+    @classmethod
+    def of(cls, tokens: Numbers, starts: Starts, words: int) -> Self:
+        tokens, starts = frozen(tokens), frozen(starts)
+        every = frozen(np.arange(len(starts) - 1, dtype=np.int32))
+        return cls(tokens, starts, frozen(_frequencies(tokens, starts, every, words)))
+
+    @classmethod
+    def load(cls, graph: Graph) -> Self:
+        prefix = f"{graph.manifest.data}/corpus"
+        return cls(*(arrays.load(graph.files, f"{prefix}/{name}") for name in _ARRAYS))
+
+    def save(self, files: Files, data: str, words: IdIndex) -> None:
+        words.save(files, f"{data}/words")
+        for name in _ARRAYS:
+            arrays.save(files, f"{data}/corpus/{name}", getattr(self, name))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def idf(self) -> NDArray[np.float32]:
+        return np.log(len(self) / np.maximum(self.frequencies, 1)).astype(np.float32)
+
+    def frequencies_in(self, rows: Numbers) -> Numbers:
+        return _frequencies(self.tokens, self.starts, frozen(rows), len(self.frequencies))
+
+    def only(self, rows: Numbers, numbers: Numbers, allocator: "Allocator") -> Self:
+        """Some documents, with each word under its new number. One that has -1 is left out."""
+        tokens = allocator.empty((int(np.diff(self.starts)[rows].sum()),), np.int32)
+        starts = _renumber(self.tokens, self.starts, frozen(rows), frozen(numbers), tokens)
+        return self.of(tokens[: starts[-1]], starts, int(numbers.max(initial=-1)) + 1)
+
+
+def load_words(graph: Graph) -> IdIndex:
+    """The text of each word. Those that are in the most documents come first."""
+    return IdIndex.load(graph.files, f"{graph.manifest.data}/words")
+
+
+@native
+def _frequencies(tokens: Numbers, starts: Starts, rows: Numbers, words: int) -> Numbers:
+    frequencies, last = np.zeros(words, np.int32), np.full(words, -1, np.int32)
+    for row in rows:
+        for word in tokens[starts[row] : starts[row + 1]]:
+            frequencies[word] += last[word] != row
+            last[word] = row
+    return frequencies
+
+
+@native
+def _renumber(
+    tokens: Numbers, starts: Starts, rows: Numbers, numbers: Numbers, kept: Numbers
+) -> Starts:
+    new_starts, size = np.zeros(len(rows) + 1, np.int64), 0
+    for place, row in enumerate(rows):
+        for word in tokens[starts[row] : starts[row + 1]]:
+            kept[size] = numbers[word]
+            size += kept[size] >= 0
+        new_starts[place + 1] = size
+    return new_starts

@@ -1,0 +1,157 @@
+"""The feature sets of an edge list: a filter, applied to the stored X."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import create_panels
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.ingest.outline import Outline
+from hopline.workers.propagate.joining import Section
+from hopline.workers.propagate.kind import Needs
+from hopline.workers.propagate.label_features import label_sections, least_label_bytes
+from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
+from hopline.workers.propagate.names import Blocks, filter_names, label_names
+from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, least_bytes
+from hopline.workers.propagate.reuse import smooth_from_stored
+from hopline.workers.propagate.smoothing import plan_for
+from hopline.workers.propagate.statistics.stage import (
+    least_statistics_bytes,
+    most_columns,
+    plan_statistics,
+    source_columns,
+    write_statistics,
+)
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.sparse.formulas import POLYNOMIALS, directions, is_linear, sections
+from hopline.workers.tables.encoders.fitted import Encoders
+
+_MANY_ENTRIES = 1 << 30
+"""Stands for the size of an adjacency that has not been built yet."""
+
+
+def refuse_path_options(spec: PropagationSpec) -> None:
+    for option in ("window", "time_step", "max_features"):
+        if getattr(spec, option):
+            flag = option.replace("_", "-")
+            raise InputError(
+                f"--{flag} is for linked tables, and this graph is none. Leave it out."
+            )
+
+
+class EdgeListPropagator:
+    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        refuse_path_options(spec)
+        idle = set() if graph.directed else {"direction"}
+        if not is_linear(spec):
+            idle |= {"alpha", "normalization", "self_loops"}
+        elif not POLYNOMIALS[spec.filter].uses_alpha:
+            idle.add("alpha")
+        return PropagationSpec(**spec.model_dump(exclude=idle))
+
+    def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
+        if is_linear(spec):
+            return graph.manifest.features * sections(spec)
+        return source_columns(graph).width(spec)
+
+    def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return [name for block in _names(graph, spec) for name in block]
+
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
+        if is_linear(spec):  # its scale was settled at ingest
+            return np.zeros(self.feature_count(graph, spec), np.int64)
+        sizes = [*map(len, _names(graph, spec))]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+        refuse_path_options(spec or PropagationSpec())
+        sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
+        if spec is None:
+            return Needs(least_bytes(sizes, spec), sizes.stored_bytes, outline.features)
+        if is_linear(spec):
+            memory, columns = least_bytes(sizes, spec), outline.features * sections(spec)
+        else:
+            memory, columns = least_statistics_bytes(sizes, spec), most_columns(sizes, spec)
+        if labels:
+            columns += labels * LABEL_HOPS * len(directions(spec))
+            label_bytes = least_label_bytes(replace(sizes, columns=labels + 1), labels)
+            memory = max(memory, label_bytes, joining_bytes(outline.nodes, columns))
+        return Needs(memory, sizes.stored_bytes * (1 + sections(spec)), columns)
+
+    def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
+        plan = _plan(context, graph, spec)
+        return {
+            "memory_mib": math.ceil((context.budget.reserved + plan.data_bytes) / MIB),
+            "disk_mib": math.ceil(plan.disk_bytes / MIB),
+            "tasks": plan.tasks,
+        }
+
+    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
+        create = partial(context.store.feature_sets.create_values, key)
+        self._fill(context, graph, spec, f"features/{key}", create)
+
+    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
+        create = partial(create_panels, graph.files, f"{key}/values")
+        values = self._fill(context, graph, spec, key, create)
+        graph.files.remove(f"{key}/work")
+        return values
+
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return []
+
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
+        return label_names(outputs, spec)
+
+    def label_sections(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        labels: TrainingLabels,
+        work: str,
+    ) -> list[Section]:
+        return label_sections(context, graph, spec, labels, work)
+
+    def _fill(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        prefix: str,
+        create: Callable[[int, int], Array],
+    ) -> Array:
+        plan, work = _plan(context, graph, spec), f"{prefix}/work"
+        written = sum(file.size for file in graph.files.walk(prefix))
+        require_disk(graph.files, plan.disk_bytes - written, "propagate this graph")
+        target = create(graph.manifest.nodes, self.feature_count(graph, spec))
+        try:
+            if is_linear(spec):
+                smooth_from_stored(context, graph, graph.features(), target, spec, plan, work)
+            else:
+                write_statistics(context, graph, spec, target, work)
+        except InputError:
+            graph.files.remove(prefix)
+            raise
+        return target
+
+
+def _names(graph: Graph, spec: PropagationSpec) -> Blocks:
+    return filter_names(Encoders.load(graph.files, graph.manifest.data), spec)
+
+
+def _plan(context: Context, graph: Graph, spec: PropagationSpec) -> Plan:
+    if is_linear(spec):
+        return plan_for(context, graph, graph.manifest.features, spec)
+    return plan_statistics(context, graph, spec)

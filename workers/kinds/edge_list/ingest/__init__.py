@@ -1,0 +1,1 @@
+"""From a table of edges and tables of nodes to a stored graph."""

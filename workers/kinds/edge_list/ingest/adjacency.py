@@ -1,0 +1,259 @@
+"""Edges as row numbers in, a stored adjacency out, by a distribution sort.
+
+Each run of edges is spilled in the order of narrow buckets of rows: to the store, or to memory
+where all the runs fit. The buckets' totals then give blocks of about equal size, and one task for
+each block gathers its share of every spill, sorts it and merges the duplicates.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
+from typing import Literal
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.propagation import Direction
+from hopline.storage.arrays.csr import Csr
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.graph import Adjacency, GraphDraft
+from hopline.workers.kinds.edge_list.ingest.buckets import (
+    Buckets,
+    KeyLayout,
+    Rows,
+    merge,
+    scatter,
+    to_rows,
+)
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+
+SPILL_EDGES = 1 << 21
+"""The most edges that one call of `spill_edges` should be given."""
+SPILL_BYTES = 24 * SPILL_EDGES
+BLOCK_ENTRIES = 1 << 21
+"""A block holds about this many entries. It is a constant so that equal edges have one digest."""
+SORTING_BYTES_PER_NODE = 24
+_BLOCK_BYTES_PER_NODE = 13
+"""Of that, what is held while the tasks still run."""
+_MERGE_BYTES_PER_ENTRY, _WEIGHTED_MERGE_BYTES_PER_ENTRY = 16, 44
+
+Duplicates = Literal["max", "sum"]
+
+
+@dataclass(frozen=True)
+class _StoredBuckets:
+    """Consecutive buckets in a file that has `entries` keys, and then perhaps as many weights."""
+
+    files: Files
+    key: str
+    layout: KeyLayout
+    entries: int
+    weighted: bool
+    starts: NDArray[np.int64]
+    skipped: int = 0
+    """The entries before the first of these buckets."""
+
+    def between(self, first: int, last: int) -> "_StoredBuckets":
+        starts, skipped = self.starts[first : last + 1], self.skipped + int(self.starts[first])
+        file = self.files, self.key, self.layout, self.entries, self.weighted
+        return _StoredBuckets(*file, starts - starts[0], skipped)
+
+    def read(self) -> Buckets:
+        width, start, stop = (
+            self.layout.dtype.itemsize,
+            self.skipped,
+            self.skipped + self.starts[-1],
+        )
+        keys = self.files.read_range(self.key, width * start, width * int(stop))
+        weights = np.empty(0, np.uint8)
+        if self.weighted:
+            first = width * self.entries
+            weights = self.files.read_range(self.key, first + 4 * start, first + 4 * int(stop))
+        return Buckets(self.starts, keys.view(self.layout.dtype), weights.view(np.float32))
+
+
+_Run = Buckets | _StoredBuckets
+
+
+@dataclass(frozen=True)
+class Spill:
+    edges: int
+    runs: dict[Direction, _Run]
+
+    @property
+    def held_bytes(self) -> int:
+        held = [run for run in self.runs.values() if isinstance(run, Buckets)]
+        return sum(run.keys.nbytes + run.weights.nbytes for run in held)
+
+
+@dataclass(frozen=True)
+class MergedEdges:
+    edges: int
+    """Pairs after merging, loops included."""
+    merged: int
+    """Rows that repeated a pair."""
+    loops: int
+    weighted: bool
+    blocks: dict[Direction, list[int]]
+    digest: str
+
+
+@dataclass(frozen=True)
+class _Block:
+    counts: NDArray[np.int32]
+    degrees: NDArray[np.float64] | NDArray[np.int32]
+    looped: NDArray[np.bool_]
+    digest: bytes
+
+
+def spill_edges(
+    files: Files,
+    key: str,
+    nodes: int,
+    directed: bool,
+    sources: Rows,
+    targets: Rows,
+    weights: NDArray[np.float32] | None,
+    in_memory: bool = False,
+) -> Spill:
+    """Write a run of edges under `key`, or keep it `in_memory`, for `build_adjacency` to merge."""
+    ends: dict[Direction, tuple[Rows, Rows]] = {"in": (targets, sources)}
+    if directed:
+        ends["out"] = (sources, targets)
+    layout = KeyLayout(nodes)
+    runs: dict[Direction, _Run] = {}
+    for direction, (rows, columns) in ends.items():
+        runs[direction] = run = scatter(layout, rows, columns, weights, mirror=not directed)
+        if not in_memory:
+            own, weighted = f"{key}.{direction}", weights is not None
+            files.create(own, run.keys.view(np.uint8), run.weights.view(np.uint8))
+            runs[direction] = _StoredBuckets(
+                files, own, layout, len(run.keys), weighted, run.starts
+            )
+    return Spill(len(sources), runs)
+
+
+def spills_fit(context: Context, nodes: int, edges: int, weighted: bool, task_bytes: int) -> bool:
+    """Whether every spill can stay in memory, and still leave each thread the bytes for a task."""
+    spills = 2 * edges * (KeyLayout(nodes).dtype.itemsize + (4 if weighted else 0))
+    tasks = context.cluster.threads * max(task_bytes, sorting_bytes(2 * edges, weighted=True))
+    needed = spills + tasks + SORTING_BYTES_PER_NODE * nodes
+    # The rest is for a hub's block, whose size isn't known before the edges are read.
+    return context.cluster.local and needed <= context.budget.available_bytes // 2
+
+
+def build_adjacency(
+    context: Context,
+    draft: GraphDraft,
+    spills: list[Spill],
+    nodes: int,
+    directed: bool,
+    weighted: bool,
+    duplicates: Duplicates,
+) -> MergedEdges:
+    """Merge the spills into the adjacency of `draft`. `weighted` says that they carry weights."""
+    context = context.holding(sum(spill.held_bytes for spill in spills))
+    directions: list[Direction] = ["in", "out"] if directed else ["in"]
+    layout, digest, bounds = KeyLayout(nodes), xxhash.xxh3_128(bytes([directed])), {}
+    keeps_weights = weighted or duplicates == "sum"
+    for direction in directions:
+        runs = [spill.runs[direction] for spill in spills]
+        totals = sum((run.starts for run in runs), np.zeros(layout.buckets + 1, np.int64))
+        cuts = _cut(layout, totals)
+        bounds[direction] = [min(bucket << layout.row_bits, nodes) for bucket in cuts]
+        adjacency = draft.adjacency(direction, bounds[direction], keeps_weights)
+        tasks = [
+            partial(_merge_block, adjacency, block, _shares(runs, *span), duplicates)
+            for block, span in enumerate(pairwise(cuts))
+        ]
+        # Duplicates are merged as they are read, so a block holds no more than its distinct pairs.
+        distinct = (nodes << layout.cut_bits) + 2 * BLOCK_ENTRIES
+        each = _merging_bytes(min(int(np.diff(totals[cuts]).max()), distinct), keeps_weights)
+        shared = _BLOCK_BYTES_PER_NODE * nodes
+        at_once = context.budget.tasks_at_once(shared, each, "sort the edges")
+        blocks = context.run("Sorting edges", tasks, at_once)
+        adjacency.save_totals(
+            [block.counts for block in blocks],
+            [block.degrees for block in blocks],
+            [block.looped for block in blocks],
+        )
+        digest.update(b"".join(block.digest for block in blocks))
+        entries = sum(int(block.counts.sum()) for block in blocks)
+        loops = sum(int(block.looped.sum()) for block in blocks)
+        blocks.clear()
+    edges = entries if directed else (entries + loops) // 2
+    merged = sum(spill.edges for spill in spills) - edges
+    return MergedEdges(edges, merged, loops, keeps_weights, bounds, digest.hexdigest())
+
+
+def sorting_bytes(entries: int, weighted: bool) -> int:
+    """What one task holds, unless a few neighbouring rows have more than a block's entries."""
+    return _merging_bytes(min(entries, 2 * BLOCK_ENTRIES), weighted)
+
+
+def _merging_bytes(entries: int, weighted: bool) -> int:
+    return entries * (_WEIGHTED_MERGE_BYTES_PER_ENTRY if weighted else _MERGE_BYTES_PER_ENTRY)
+
+
+def _cut(layout: KeyLayout, starts: NDArray[np.int64]) -> list[int]:
+    """The first bucket of each block, and then the number of buckets."""
+    step = 1 << (layout.cut_bits - layout.row_bits)
+    marks = np.searchsorted(starts, np.arange(BLOCK_ENTRIES, starts[-1], BLOCK_ENTRIES))
+    rounded_up = np.minimum(-(-marks // step) * step, layout.buckets)
+    return sorted({0, *rounded_up.tolist(), layout.buckets})
+
+
+def _shares(runs: list[_Run], first: int, last: int) -> list[_Run]:
+    return [run.between(first, last) for run in runs if run.starts[last] > run.starts[first]]
+
+
+def _merge_block(
+    adjacency: Adjacency, block: int, runs: list[_Run], duplicates: Duplicates
+) -> _Block:
+    layout, (first, stop) = KeyLayout(adjacency.bounds[-1]), adjacency.bounds[block : block + 2]
+    starts = np.zeros(((stop - first - 1) >> layout.row_bits) + 2, np.int64)
+    merged = Buckets(starts, np.empty(0, layout.dtype), np.empty(0))
+    for group in _groups(runs):
+        checkpoint()
+        starts = sum((run.starts for run in group), merged.starts)
+        read = (run if isinstance(run, Buckets) else run.read() for run in group)
+        together = chain([merged], read)
+        del merged  # so that it is freed before the sort needs as much again
+        merged = merge(layout, starts, together, adjacency.weighted, add=duplicates == "sum")
+    if merged.weights.max(initial=0) > np.finfo(np.float32).max:
+        raise InputError(
+            "The weights of one pair add up past the range of float32. Scale them down."
+        )
+    weights = merged.weights.astype(np.float32)
+    counts, indices, looped = to_rows(layout, merged, first, stop - first)
+    del merged
+    indptr = np.concatenate([[0], counts]).cumsum()
+    adjacency.save_block(block, Csr(indptr, indices, weights if adjacency.weighted else None))
+    digest = xxhash.xxh3_128()
+    for values in (counts, indices, weights):
+        digest.update(values.data)
+    degrees = _row_sums(indptr, weights) if adjacency.weighted else counts
+    return _Block(counts, degrees, looped, digest.digest())
+
+
+def _row_sums(indptr: NDArray[np.int64], weights: NDArray[np.float32]) -> NDArray[np.float64]:
+    sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
+    sums[filled] = np.add.reduceat(weights, indptr[filled], dtype=np.float64)
+    return sums
+
+
+def _groups(runs: list[_Run]) -> Iterator[list[_Run]]:
+    """Usually one group. A table that repeats a few pairs without end needs more."""
+    group, size = [], 0
+    for run in runs:
+        group.append(run)
+        size += run.starts[-1]
+        if size > 2 * BLOCK_ENTRIES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

@@ -1,0 +1,159 @@
+"""The edge table: ids in, row numbers out."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.graph import Decimal, GraphSpec
+from hopline.storage.graphs.graph import GraphDraft
+from hopline.workers.ingest.column_warnings import float_twin
+from hopline.workers.ingest.roles import EdgeTable
+from hopline.workers.kinds.edge_list.ingest.adjacency import (
+    SPILL_BYTES,
+    SPILL_EDGES,
+    Spill,
+    spill_edges,
+    spills_fit,
+)
+from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.arrow import holds, is_text
+from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.tables.bad_values import quote, refuse
+from hopline.workers.tables.encoders.base import LARGEST
+from hopline.workers.tables.encoders.numbers import parse_numbers
+from hopline.workers.tables.formats.pieces import Batch
+
+MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
+
+
+class UnknownNodeError(InputError):
+    """An edge leads to `node`, which no table has. `apply` may know a better remedy."""
+
+    def __init__(self, cause: str, remedy: str = "", node: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause, self.node = cause, node
+
+
+@dataclass(frozen=True)
+class MappedEdges:
+    spills: list[Spill]
+    unknown: int
+    """The edges that have an end that is no node."""
+    example: tuple[int, str] | None
+    """The first of those: its row, and the id."""
+    empty_loops: int
+
+
+def map_edges(
+    context: Context, draft: GraphDraft, prefix: str, edges: EdgeTable, nodes: int, spec: GraphSpec
+) -> MappedEdges:
+    """Spill the edges under `prefix`, as rows of the ids that `draft` holds."""
+    # Each task maps and checks the id index, so a larger index wants longer tasks.
+    runs = edges.table.runs(max(SPILL_EDGES, 2 * nodes))
+    in_memory = spills_fit(context, nodes, edges.table.rows, bool(edges.weight), MAP_BYTES)
+    tasks = [
+        partial(
+            _map_run, draft, f"{prefix}/{run.first}", replace(edges, table=run), spec, in_memory
+        )
+        for run in runs
+    ]
+    at_once = context.budget.tasks_at_once(8 * nodes, MAP_BYTES, "read the edges")
+    mapped = context.run("Reading edges", tasks, at_once)
+    unknown = sum(run.unknown for run in mapped)
+    example = next((run.example for run in mapped if run.example), None)
+    if example and spec.unknown_nodes != "drop":
+        row, node = example
+        more = (
+            f"{unknown - 1:,} more edges have such an end" if unknown > 1 else "It is the only one"
+        )
+        if node in ("", *spec.null):
+            fault, choices = "an end of the edge is missing", "drop"
+        else:
+            fault, choices = _no_such_node(node, draft), "drop or --unknown-nodes add"
+        cause = f"{edges.table.where(row)}: {fault}. {more}."
+        raise UnknownNodeError(
+            cause, f"Correct the tables, or give --unknown-nodes {choices}.", node
+        )
+    spills = [spill for run in mapped for spill in run.spills]
+    return MappedEdges(spills, unknown, example, sum(run.empty_loops for run in mapped))
+
+
+def drop_warnings(mapped: MappedEdges, draft: GraphDraft, edges: EdgeTable) -> list[str]:
+    """Where most edges are dropped, the two tables likely spell their ids in different ways."""
+    if not mapped.example or 2 * mapped.unknown <= edges.table.rows:
+        return []
+    return [f"Most edges were dropped. In the first, {_no_such_node(mapped.example[1], draft)}."]
+
+
+def _no_such_node(node: str, draft: GraphDraft) -> str:
+    twin = float_twin(node, draft.load_ids())
+    return f"no node has the id {quote(node)}" + (f", though one has {quote(twin)}" if twin else "")
+
+
+def _map_run(
+    draft: GraphDraft, prefix: str, edges: EdgeTable, spec: GraphSpec, in_memory: bool
+) -> MappedEdges:
+    index, table = draft.load_ids(), edges.table
+    room = min(table.rows, SPILL_EDGES)
+    ends, weights = np.empty((2, room), np.int32), np.empty(room if edges.weight else 0, np.float32)
+    spills: list[Spill] = []
+    held, unknown, example, empty_loops = 0, 0, None, 0
+
+    def spill() -> None:
+        if held and (not unknown or spec.unknown_nodes == "drop"):
+            key, carried = f"{prefix}-{len(spills)}", weights[:held] if edges.weight else None
+            run = ends[0, :held], ends[1, :held], carried
+            spills.append(spill_edges(draft.files, key, len(index), spec.directed, *run, in_memory))
+
+    for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
+        ids = _ends(edges, start, batch)
+        sources, targets = map(index.find, ids)
+        kept: NDArray[np.bool_] | slice = slice(None)
+        if min(sources.min(), targets.min()) < 0:
+            kept = (sources >= 0) & (targets >= 0)
+            unknown += int((~kept).sum())
+            first = int(kept.argmin())
+            example = example or (start + first, ids[int(sources[first] >= 0)][first].as_py())
+            sources, targets = sources[kept], targets[kept]
+        if edges.weight:
+            with table.blaming(edges.weight, start):
+                values = marked_null(batch[edges.weight], spec.null)
+                given = read_weights(values, spec.decimal or table.decimal)[kept]
+            if (empty := are_empty_loops(sources, targets, given)).any():
+                empty_loops += int(empty.sum())
+                sources, targets, given = sources[~empty], targets[~empty], given[~empty]
+        if held + len(sources) > room:
+            spill()
+            held = 0
+        span = slice(held, held + len(sources))
+        ends[0, span], ends[1, span] = sources, targets
+        if edges.weight:
+            weights[span] = given
+        held = span.stop
+    spill()
+    return MappedEdges(spills, unknown, example, empty_loops)
+
+
+def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:
+    ends = []
+    for name in (edges.source, edges.target):
+        with edges.table.blaming(name, start):
+            ends.append(as_ids(batch[name]))
+    return ends
+
+
+def read_weights(values: pa.Array, decimal: Decimal | None) -> NDArray[np.float64]:
+    numbers, unreadable = parse_numbers(values, decimal or "point")
+    if decimal is None and is_text(values.type):
+        unreadable = unreadable | holds(pc.match_substring(values, ","))
+    refuse(values, unreadable, "is not a number. Correct it, or name its mark with --decimal.")
+    reason = "can't be a weight, which is finite, given, and not negative. Correct the row."
+    refuse(values, ~((numbers >= 0) & (numbers <= LARGEST)), reason)
+    return numbers

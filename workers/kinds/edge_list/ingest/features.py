@@ -1,0 +1,142 @@
+"""The second pass over the node tables: encode each row once, and store X a block at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows
+from hopline.storage.graphs.graph import GraphDraft
+from hopline.workers.ingest.columns import blame_node
+from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.kinds.edge_list.ingest.blocks import BlockWriter, Written, finish_blocks
+from hopline.workers.kinds.edge_list.ingest.joins import Joined, join_table
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.encoders.base import BATCH_VALUES, Matrix
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.encoders.numbers import Numbers
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.table import BATCH_ROWS, TASK_BYTES, Table
+
+_RUN_BLOCKS = 12
+
+
+@dataclass(frozen=True)
+class _Job:
+    draft: GraphDraft
+    array: Array
+    numbers: Array | None
+    prefix: str
+    encoders: Encoders
+    joined: list[Joined]
+    null: list[str]
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    features: Written
+    numbers: Written
+    filled: Counter[str]
+
+
+def write_features(
+    context: Context,
+    draft: GraphDraft,
+    prefix: str,
+    tables: list[NodeTable],
+    encoders: Encoders,
+    nodes: int,
+    null: list[str],
+) -> tuple[str, Counter[str]]:
+    """Store X in `draft`. Gives its digest, and the values that were filled in each column."""
+    array = draft.create_features(nodes, encoders.width)
+    joined = [
+        join_table(context, draft, f"{prefix}/join-{number}", node)
+        for number, node in enumerate(tables[1:])
+        if node.features
+    ]
+    numbers = draft.create_numbers(array, len(encoders.numbers)) if encoders.numbers else None
+    job = _Job(draft, array, numbers, prefix, encoders, joined, null)
+    # Runs stay short enough for every core to have some.
+    step = array.chunks[0] * min(-(-array.grid[0] // (2 * context.cluster.threads)), _RUN_BLOCKS)
+    tasks, read = [], 0
+    if tables and tables[0].features:
+        names, read = [*tables[0].features], tables[0].table.rows
+        for run in tables[0].table.runs(step):
+            tasks.append(partial(_encode, job, range(run.first, run.first + run.rows), run, names))
+    for start in range(read - read % step, nodes, step):
+        if rest := range(max(start, read), min(start + step, nodes)):
+            tasks.append(partial(_encode, job, rest, None, []))
+    each = encoding_bytes(nodes, encoders.width, len(encoders.numbers))
+    budget = for_feature_columns(context, tables).budget
+    at_once = budget.tasks_at_once(8 * nodes, each, "encode the features")
+    runs = context.run("Encoding features", tasks, at_once)
+    if numbers:
+        finish_blocks(context, numbers, (run.numbers for run in runs), at_once)
+    digest = finish_blocks(context, array, (run.features for run in runs), at_once)
+    return digest, sum((run.filled for run in runs), Counter())
+
+
+def for_feature_columns(context: Context, tables: list[NodeTable]) -> Context:
+    """The same, with room in each task for their number and their longest values."""
+    extra = max((node.table.extra_task_bytes([*node.features]) for node in tables), default=0)
+    return replace(context, budget=replace(context.budget, task_reserved=extra))
+
+
+def encoding_bytes(nodes: int, width: int, numbers: int) -> int:
+    """What one task holds."""
+    rows = block_rows(nodes, width)
+    return TASK_BYTES + 4 * max(rows * width - 4 * BATCH_VALUES, 0) + 12 * rows * numbers
+
+
+def _encode(job: _Job, rows: range, table: Table | None, names: list[str]) -> _Encoded:
+    filled = Counter[str]()
+    features = BlockWriter(job.array, f"{job.prefix}/features", rows)
+    numbers = job.numbers and BlockWriter(job.numbers, f"{job.prefix}/numbers", rows)
+    for start, matrix, unscaled in _matrices(job, rows, table, names, filled):
+        features.add(start, matrix)
+        if numbers:
+            numbers.add(start, unscaled)
+    return _Encoded(features.written, numbers.written if numbers else Written(), filled)
+
+
+def _matrices(
+    job: _Job, rows: range, table: Table | None, names: list[str], filled: Counter[str]
+) -> Iterator[tuple[int, Matrix, Numbers]]:
+    """Batches of encoded rows, in one buffer that each overwrites."""
+    columns, width = job.encoders.columns, job.encoders.width
+    # A call costs the same for few rows as for many, which tells when there are many columns.
+    most = min(max(BATCH_VALUES // width, min(len(columns), job.array.chunks[0]), 1), BATCH_ROWS)
+    buffer = np.empty((min(most, len(rows)), width), np.float32)
+    numbers = np.empty((len(buffer), len(job.encoders.numbers)), order="F")
+    ids = job.draft.load_ids().to_arrow() if columns[0].type == "random" else None
+    joined = [replace(other) for other in job.joined]  # so that its maps end with this task
+    batches: Iterator[tuple[int, Batch]]
+    batches = table.batches(names, most) if table else ((start, {}) for start in rows[::most])
+    for start, batch in batches:
+        checkpoint()
+        stop = start + len(batch[names[0]]) if batch else min(start + most, rows.stop)
+        for other in joined:
+            batch |= other.gather(start, stop)
+        batch = {name: marked_null(values, job.null) for name, values in batch.items()}
+        if ids is not None:
+            batch[columns[0].column] = ids[start:stop]
+        try:
+            unscaled = numbers[: stop - start]
+            yield (
+                start,
+                job.encoders.encode(batch, buffer[: stop - start], filled, unscaled),
+                unscaled,
+            )
+        except BadValueError as error:
+            row = start + error.position
+            node = job.draft.load_ids().to_arrow()[row].as_py()
+            owner = next((one for one in joined if error.column in one.node.features), None)
+            place = owner.where(node) if owner else table.where(row) if table else "The nodes"
+            raise blame_node(place, node, error.column, error.reason) from None

@@ -1,0 +1,156 @@
+"""Ingest of an edge list: the survey, then the features, and then the adjacency."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.specs.graph import GraphSpec
+from hopline.specs.propagation import Direction
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.ingest.digests import graph_digest
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.outline import BudgetCheck
+from hopline.workers.kinds.edge_list.datasets.convert import find_dataset
+from hopline.workers.kinds.edge_list.ingest.adjacency import MergedEdges, build_adjacency
+from hopline.workers.kinds.edge_list.ingest.edges import drop_warnings, map_edges
+from hopline.workers.kinds.edge_list.ingest.features import write_features
+from hopline.workers.kinds.edge_list.ingest.survey import survey
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.sources import find_sources
+
+
+class EdgeList:
+    """A table of edges with any tables of nodes, or a benchmark's download."""
+
+    input_flags = "--edges and --nodes"
+
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        """The files of each node table and then those of the edges, or those of the dataset."""
+        if spec.dataset:
+            return Inputs(spec, [find_dataset(spec.dataset)])
+        edges = [source for address in spec.edge_addresses for source in find_sources(address)]
+        return Inputs(spec, [*map(find_sources, spec.nodes), edges])
+
+    def learnt(self, files: Files, like: GraphManifest) -> str:
+        return Encoders.load(files, like.data).model_dump_json()
+
+    def preview(
+        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
+    ) -> dict[str, Any]:
+        found = survey(context, draft, scratch, inputs)
+        sizes = {"nodes": len(found.nodes.ids), "features": found.fitted.encoders.width}
+        return sizes | {"report": found.report()}
+
+    def build(
+        self,
+        context: Context,
+        draft: GraphDraft,
+        scratch: str,
+        inputs: Inputs,
+        check_budget: BudgetCheck,
+        like: GraphManifest | None,
+    ) -> dict[str, Any]:
+        return _build(context, draft, scratch, inputs, check_budget, like)
+
+    def check_whole(self, context: Context, graph: Graph) -> None:
+        scaled = Encoders.load(graph.files, graph.manifest.data).numbers
+        matrices = [graph.features(), *([graph.numbers()] if scaled else [])]
+        tasks = [partial(_check_features, one, at) for one in matrices for at in range(one.grid[0])]
+        tasks += [partial(_check_adjacency, graph.adjacency(way)) for way in graph.manifest.blocks]
+        context.run("Checking the stored graph", tasks)
+
+
+def _build(
+    context: Context,
+    draft: GraphDraft,
+    scratch: str,
+    inputs: Inputs,
+    check_budget: BudgetCheck,
+    like: GraphManifest | None,
+) -> dict[str, Any]:
+    """Store every array, and give the manifest's account of them."""
+    given = Encoders.load(draft.files, like.data) if like else None
+    spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given, like)
+    nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
+    context = context.holding(nodes.held_bytes)
+    draft.save_labels(nodes.labels, nodes.classes)
+    if nodes.split is not None:
+        draft.save_split(nodes.split, nodes.split_days)
+    if nodes.groups:
+        draft.save_groups(nodes.groups)
+    (given or encoders).save(draft.files, draft.data)
+
+    # The features come first, so that they are flushed to the disk while the edges are read.
+    features, filled = write_features(
+        context, draft, f"{scratch}/features", found.tables, encoders, count, spec.null
+    )
+    mapped = map_edges(context, draft, f"{scratch}/spills", found.edges, count, spec)
+    weighted, warnings = bool(found.edges.weight), drop_warnings(mapped, draft, found.edges)
+    merged = build_adjacency(
+        context, draft, mapped.spills, count, spec.directed, weighted, spec.duplicates
+    )
+    # Removed this early, spills are mostly never written to the disk.
+    mapped.spills.clear()
+    for prefix in ("spills", "edges"):
+        draft.files.remove(f"{scratch}/{prefix}")
+
+    report = found.report(filled)
+    report |= {
+        "warnings": report["warnings"] + warnings,
+        "merged_edges": merged.merged,
+        "dropped_edges": mapped.unknown,
+        "self_loops": merged.loops,
+        "degrees": _degrees(draft, merged),
+    }
+    if mapped.empty_loops:
+        report["empty_loops"] = mapped.empty_loops
+    return {
+        "nodes": count,
+        "edges": merged.edges,
+        "features": encoders.width,
+        "directed": spec.directed,
+        "weighted": merged.weighted,
+        "blocks": merged.blocks,
+        "digest": graph_digest(nodes.ids, merged.digest, features),
+        "has_split": nodes.split is not None,
+        "split_by_date": nodes.split_by_date,
+        "report": report,
+    }
+
+
+def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:
+    counts = {
+        direction: np.diff(draft.adjacency(direction, blocks, merged.weighted).indptr())
+        for direction, blocks in merged.blocks.items()
+    }
+    return degree_report(counts)
+
+
+def degree_report(counts: dict[Direction, NDArray[Any]]) -> dict[str, float]:
+    """Of the edges that lead in. A node is isolated if none leads out either. Reorders `counts`."""
+    degrees = counts["in"]
+    return {
+        "min": int(degrees.min()),
+        "mean": float(degrees.mean()),
+        "max": int(degrees.max()),
+        "isolated": int(((degrees == 0) & (counts.get("out", degrees) == 0)).sum()),
+        "median": float(np.median(degrees, overwrite_input=True)),
+    }
+
+
+def _check_features(features: Array, block: int) -> None:
+    for panel in range(features.grid[1]):
+        features.read_chunk((block, panel))
+
+
+def _check_adjacency(adjacency: Adjacency) -> None:
+    indptr = adjacency.indptr()
+    adjacency.degrees(), adjacency.looped()
+    for block in range(len(adjacency.bounds) - 1):
+        adjacency.block(block, indptr)

@@ -1,0 +1,226 @@
+"""All that is learnt before the heavy work: the tables, the nodes and the encoders."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.graph import GraphDraft
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.ingest.column_warnings import id_warnings, listing_warnings, total_warnings
+from hopline.workers.ingest.columns import Fitted, fit_columns
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.labels.report import report_examples
+from hopline.workers.ingest.node_keys import NodeKeys, read_keys
+from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.outline import BudgetCheck, Outline
+from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
+from hopline.workers.ingest.roles import (
+    EdgeTable,
+    NodeTable,
+    check_ignored,
+    edge_roles,
+    ignored_twice,
+    node_roles,
+)
+from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
+from hopline.workers.kinds.edge_list.ingest.features import for_feature_columns
+from hopline.workers.kinds.edge_list.ingest.new_ids import find_new_ids
+from hopline.workers.kinds.edge_list.ingest.plan import (
+    ShortOfMemoryError,
+    SurveyBudget,
+    building_bytes,
+    guess_outline,
+)
+from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.timing import unused_time_warnings
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.encoders.base import Encoder
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.formats.names import list_names
+from hopline.workers.tables.table import Table, open_table
+
+_BYTES_PER_ID = 24
+
+
+@dataclass(frozen=True)
+class Survey:
+    tables: list[NodeTable]
+    edges: EdgeTable
+    nodes: Nodes
+    added: int
+    fitted: Fitted
+    warnings: list[str]
+    """Of how the edges were read."""
+
+    def report(self, filled: Counter[str] | None = None) -> dict[str, Any]:
+        """Without `filled`, missing values are counted as they were when fitting."""
+        if filled is None:
+            filled = Counter({one.column: one.missing for one in self.fitted.encoders.columns})
+        examples, warnings = report_examples(self.nodes)
+        return {
+            "columns": self._columns(filled),
+            **examples,
+            "edge_rows": self.edges.table.rows,
+            "added_nodes": self.added,
+            "filled_values": filled.total(),
+            **reading_counts(self._read),
+            "warnings": [*self._warnings(), *warnings],
+        }
+
+    @property
+    def _read(self) -> list[Table]:
+        return [*(node.table for node in self.tables), self.edges.table]
+
+    def _columns(self, filled: Counter[str]) -> list[dict[str, Any]]:
+        def entry(table: str, name: str, role: str, encoder: Encoder | None) -> dict[str, Any]:
+            fields = {"table": table, "name": name, "role": role, "type": None, "width": 0}
+            if encoder is None:
+                return fields
+            found = {
+                "type": encoder.type,
+                "width": encoder.width,
+                "missing": filled[encoder.column],
+            }
+            if unseen := self.fitted.unseen.get(encoder.column):
+                found["unseen_values"] = unseen
+            return fields | found | encoder.details()
+
+        encoders = {encoder.column: encoder for encoder in self.fitted.encoders.columns}
+        columns = [
+            entry(
+                "nodes",
+                name,
+                node.role(name),
+                encoders.get(name) if name in node.features else None,
+            )
+            for node in self.tables
+            for name in node.table.names
+        ]
+        random = (encoder for encoder in encoders.values() if encoder.type == "random")
+        columns += [entry("nodes", "random", "feature", encoder) for encoder in random]
+        edges = self.edges
+        return columns + [
+            entry("edges", name, edges.role(name), None) for name in edges.table.names
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        for name, suspicions in self.fitted.suspicions.items():
+            for suspicion in suspicions:
+                yield suspicion.warning(quote(name), "--ignore-column")
+        if extra := [name for node in self.tables for name in node.extra]:
+            yield f"Ignored, as the model was trained without them: {list_names(extra)}."
+        if self.tables:
+            yield from total_warnings(self.nodes.ids, self.tables[0].table.rows)
+        yield from id_warnings(self.nodes.ids)
+        yield from listing_warnings(self.nodes.ids, len(self.nodes.ids) - self.added)
+        yield from reading_warnings(self._read)
+        yield from self.warnings
+        if not self.edges.table.rows and self.edges.table.skipped["later"]:
+            yield "Every edge is later than --as-of, so each node keeps its own features."
+        elif not self.edges.table.rows:
+            yield "The edge table has no rows, so each node keeps its own features."
+
+
+def survey(
+    context: Context,
+    draft: GraphDraft,
+    scratch: str,
+    inputs: Inputs,
+    check_budget: BudgetCheck | None = None,
+    given: Encoders | None = None,
+    like: GraphManifest | None = None,
+) -> Survey:
+    """Stores the ids in `draft`, and gives them mapped from there.
+
+    A budget that is too small for any step of ingest is refused here. `check_budget` gets the
+    first chance, since it knows what the later stages need too. `given` are the encoders of `like`.
+    """
+    spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
+    raised = replace(context, budget=budget)
+    node_tables, open_edges = _open_tables(raised, scratch, inputs)
+    known = None if given is None else [one.column for one in given.columns if one.type != "random"]
+    tables = node_roles(node_tables, spec, known)
+
+    def check(outline: Outline) -> None:
+        if check_budget:
+            check_budget(outline)
+        context.budget.require(outline.ingest_bytes, "read this graph")
+
+    keys = read_keys(raised, f"{scratch}/keys", tables, spec.null)
+    of_nodes, listed = [node.table for node in tables], len(keys.ids)
+    node_columns = [name for table in of_nodes for name in table.names]
+    opened = edge_roles(open_edges(keys.ids if tables else None), spec, node_columns)
+    if like:
+        check_weights(opened, like)
+    else:
+        check_ignored(of_nodes, spec, opened)
+    edges = plain_edges(raised, f"{scratch}/edges", opened, spec)
+    if spec.unknown_nodes == "add" or not tables:
+        keys = _with_ids_of_edges(raised, keys, edges, spec)
+    if not len(keys.ids):
+        raise InputError(
+            f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
+        )
+    count, entries = len(keys.ids), edges.table.rows * (1 if spec.directed else 2)
+    weighted = bool(edges.weight) or spec.duplicates == "sum"
+    extra = for_feature_columns(raised, tables).budget.task_reserved
+    try:
+        nodes = decode_keys(raised, keys, spec)
+        if given is None and nodes.split is None and (spec.val_from or spec.test_from):
+            raise InputError("--val-from and --test-from need a date column as --split-column.")
+        fitted = fit_columns(for_feature_columns(raised, tables), tables, nodes, spec, given)
+    except ShortOfMemoryError:
+        guessed = guess_outline(tables, keys, spec, max(budget.asked), entries, weighted)
+        check(replace(guessed, least_bytes=guessed.least_bytes + extra))
+        raise
+    encoders = fitted.encoders
+    later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
+    least = max(*budget.asked, nodes.held_bytes + later + extra)
+    labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
+    check(Outline(count, encoders.width, *labels, least, entries))
+    draft.save_ids(keys.ids)
+    draft.files.remove(keys.prefix)
+    warnings = [*ignored_twice(of_nodes, edges.table, spec)]
+    if nodes.split_by_date and not like:
+        warnings += unused_time_warnings(opened, spec)
+    nodes = replace(nodes, ids=draft.load_ids())
+    return Survey(tables, edges, nodes, count - listed, fitted, warnings)
+
+
+def _with_ids_of_edges(
+    context: Context, keys: NodeKeys, edges: EdgeTable, spec: GraphSpec
+) -> NodeKeys:
+    """Also those that a file names without an edge, as the size of a matrix does."""
+    table = edges.table
+    alone = replace(table, spans=table.unpaired).rows
+    context.budget.require(_BYTES_PER_ID * alone, f"hold the {alone:,} nodes of {table.address}")
+    named = replace(edges, table=replace(table, spans=[*table.spans, *table.unpaired]))
+    return keys.with_more(context, find_new_ids(context, f"{keys.prefix}/new", keys, named, spec))
+
+
+def _open_tables(
+    context: Context, scratch: str, inputs: Inputs
+) -> tuple[list[Table], Callable[[IdIndex | None], Table]]:
+    """The node tables, and a way to open the edges once the ids can tell a header from data."""
+    spec, sources = inputs.spec, inputs.sources
+    if spec.dataset:
+        only, edges = open_dataset(context, scratch, sources[0], spec)
+        return [only], lambda ids: edges
+    of_nodes = Expected(spec, False, title="nodes")
+    nodes = [
+        open_table(context, f"{scratch}/nodes-{at}", address, sources[at], of_nodes)
+        for at, address in enumerate(spec.nodes)
+    ]
+    return nodes, lambda ids: open_table(
+        context,
+        f"{scratch}/edges",
+        " and ".join(spec.edge_addresses),
+        sources[-1],
+        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges", spec.directed),
+    )

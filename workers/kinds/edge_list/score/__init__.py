@@ -1,0 +1,1 @@
+"""Scores and explanations, from the neighbourhood of a few nodes."""

@@ -1,0 +1,102 @@
+"""A linear head commutes with S: f(S) X W = f(S) (X W), which has a column for each output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import chunk_shape, create_panels
+from hopline.storage.graphs.graph import Graph
+from hopline.workers.models.linear.stored_head import Floats
+from hopline.workers.propagate.smoothing import plan_for, smooth
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.sparse.formulas import sections
+
+_ARRAYS_AT_ONCE = 5
+
+
+def linear_outputs(
+    context: Context, graph: Graph, spec: PropagationSpec, weight: Floats, bias: Floats, prefix: str
+) -> Array:
+    """f(S) X W + b, stored under `prefix`. W has a slice for each section of the filter."""
+    nodes, outputs = graph.manifest.nodes, len(bias)
+    require_disk(graph.files, _ARRAYS_AT_ONCE * 4 * nodes * outputs, "apply this model")
+    work = _Work(context, graph, outputs, prefix)
+    directions: list[Direction] = ["in", "out"] if spec.direction == "both" else [spec.direction]
+    slices = weight.reshape(len(directions), sections(spec) // len(directions), -1, outputs)
+    sides = []
+    for direction, (*earlier, last) in zip(directions, slices, strict=True):
+        side, total = spec.model_copy(update={"direction": direction}), work.add([], last)
+        if spec.filter == "stack":
+            # X W_0 + S (X W_1 + S (...)) takes one narrow matrix through each hop.
+            hop = side.model_copy(update={"filter": "power", "hops": 1})
+            for section in reversed(earlier):
+                total = work.add([work.smooth(total, hop)], section)
+        elif spec.hops:
+            total = work.smooth(total, side)
+        sides.append(total)
+    return work.add(sides, None, bias)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """Steps from matrices of nodes by outputs to another. A step removes those that it read."""
+
+    context: Context
+    graph: Graph
+    outputs: int
+    prefix: str
+    _numbers: "count[int]" = field(default_factory=count)
+
+    def add(self, terms: Sequence[Array], weight: Floats | None, bias: Floats | float = 0) -> Array:
+        """The sum of `terms`, X `weight` and `bias`."""
+        x, target = self.graph.features(), self._create()
+        height = chunk_shape(*target.shape)[0]
+        each = 4 * (2 * x.chunks[0] * x.shape[1] + 3 * height * self.outputs)
+        at_once = self.context.budget.tasks_at_once(0, each, "apply this model")
+        task = partial(_add_block, terms, x, weight, bias, target)
+        tasks = [partial(task, block) for block in range(target.grid[0])]
+        self.context.run("Adding up" if weight is None else "Projecting", tasks, at_once)
+        for term in terms:
+            term.files.remove(term.key)
+        return target
+
+    def smooth(self, source: Array, spec: PropagationSpec) -> Array:
+        target, plan = self._create(), plan_for(self.context, self.graph, self.outputs, spec)
+        smooth(self.context, self.graph, source, target, spec, plan, f"{target.key}-work")
+        for key in (source.key, f"{target.key}-work"):
+            source.files.remove(key)
+        return target
+
+    def _create(self) -> Array:
+        key = f"{self.prefix}/{next(self._numbers)}"
+        return create_panels(self.graph.files, key, self.graph.manifest.nodes, self.outputs)
+
+
+def _add_block(
+    terms: Sequence[Array],
+    x: Array,
+    weight: Floats | None,
+    bias: Floats | float,
+    target: Array,
+    block: int,
+) -> None:
+    rows, height = target.span(block), x.chunks[0]
+    total = np.full((rows.stop - rows.start, target.shape[1]), bias, np.float32)
+    # What passes the range of float32 is refused by the next hop, or when it is scored.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for term in terms:
+            total += term.read_block(block)
+        for source in range(rows.start // height, -(-rows.stop // height)):
+            if weight is not None:
+                checkpoint()
+                first = max(rows.start, source * height)
+                values = x.read_block(source)[first - source * height : rows.stop - source * height]
+                total[first - rows.start :][: len(values)] += values @ weight
+    target.write_block(block, total)

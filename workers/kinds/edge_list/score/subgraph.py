@@ -1,0 +1,108 @@
+"""A model's own graph, open for working out the features of a few nodes."""
+
+import threading
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hopline.specs.answering import NewNodes
+from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.storage.models.model import Model
+from hopline.workers.inference.known_nodes import KnownNodeReader
+from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
+from hopline.workers.inference.results import Link
+from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
+from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
+from hopline.workers.models.registry import stored_config
+from hopline.workers.sparse.formulas import Scaling, directions
+from hopline.workers.tables.encoders.fitted import Encoders
+
+_BATCH_NODES = 1 << 16
+
+
+class Centres(NamedTuple):
+    """The nodes whose features are wanted."""
+
+    nodes: Numbers
+    """Distinct rows of the graph. All those past the stored ones must be among them."""
+    features: Factors
+    """Their rows of X, which stand in for any that are stored."""
+    edges: list[GrownEdges]
+    """For each direction of the filter."""
+    stored: bool = False
+    """Whether the features and the edges are all just as the graph has them."""
+
+
+class Surroundings:
+    def __init__(self, model: Model) -> None:
+        self.graph = graph = model.graph()
+        self.spec = stored_config(model.manifest).propagation
+        self.encoders = Encoders.load(model.files, graph.manifest.data)
+        self._stored: dict[Direction, StoredEdges] = {}
+        self._opening = threading.Lock()
+
+    @cached_property
+    def reader(self) -> NewNodeReader:
+        return NewNodeReader(self.graph, self.encoders)
+
+    @cached_property
+    def _known_reader(self) -> KnownNodeReader:
+        return KnownNodeReader(self.graph, self.encoders, self.reader)
+
+    @cached_property
+    def right_factors(self) -> list[Factors]:
+        """For each direction of the filter, `Scaling.right` of every node."""
+        return [_right_factors(self._edges(way), self.spec) for way in directions(self.spec)]
+
+    def read(self, request: NewNodes) -> EncodedNodes:
+        new = self.reader.read(request)
+        return self._known_reader.add_to(new, request.known) if request.known else new
+
+    def stored(self, rows: Numbers) -> Centres:
+        """Nodes of the graph, as they are."""
+        return Centres(rows, self.graph.features().read_rows(rows), self.unchanged(), True)
+
+    def unchanged(self) -> list[GrownEdges]:
+        return [GrownEdges.unchanged(self._edges(way)) for way in directions(self.spec)]
+
+    def grown(self, new: EncodedNodes) -> Centres:
+        """A request's nodes, in the graph with its edges added."""
+        graph = self.graph.manifest
+        nodes, adding = (
+            graph.nodes + len(new.features) - len(new.known),
+            graph.options["duplicates"] == "sum",
+        )
+        edges = [
+            GrownEdges.merged(self._edges(way), nodes, *new.entries(way, graph.directed), adding)
+            for way in directions(self.spec)
+        ]
+        return Centres(new.rows(graph.nodes), new.features, edges)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        """The edges among some nodes, without loops, and each undirected pair once."""
+        rows, links = self.reader.ids.find_text(ids), []
+        for target, row in enumerate(rows.tolist()):
+            weights = self._edges("in").weights_to(row, rows)
+            links += [
+                Link(ids[source], ids[target], float(weights[source]))
+                for source in np.flatnonzero(~np.isnan(weights)).tolist()
+                if source < target or (source > target and self.graph.manifest.directed)
+            ]
+        return links
+
+    def _edges(self, direction: Direction) -> StoredEdges:
+        """Opened once, however many threads ask. On a patched graph that copies its totals."""
+        with self._opening:
+            if direction not in self._stored:
+                self._stored[direction] = StoredEdges(self.graph.adjacency(direction))
+            return self._stored[direction]
+
+
+def _right_factors(edges: StoredEdges, spec: PropagationSpec) -> Factors:
+    factors = np.empty(len(edges), np.float32)
+    for start in range(0, len(edges), _BATCH_NODES):
+        rows = slice(start, start + _BATCH_NODES)
+        totals = edges.degrees[rows], edges.looped[rows]
+        factors[rows] = Scaling.of(*totals, spec.normalization, spec.self_loops).right
+    return factors

@@ -1,0 +1,148 @@
+"""The day's nodes, encoded as a small graph of their own, and the day's edges."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.ids import IdIndex, distinct_ids
+from hopline.storage.arrays.patches import places_in
+from hopline.storage.graphs.graph import GraphDraft
+from hopline.workers.ingest.changes import Update
+from hopline.workers.ingest.columns import fit_columns
+from hopline.workers.ingest.labels.merging import day_labels
+from hopline.workers.ingest.node_keys import NodeKeys, read_keys
+from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.roles import NodeTable, node_roles
+from hopline.workers.kinds.edge_list.ingest.features import write_features
+from hopline.workers.kinds.edge_list.ingest.new_ids import add_sorted
+from hopline.workers.kinds.edge_list.update.reading import EdgeRows, read_edges
+from hopline.workers.tables.as_text import is_among
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.formats.pieces import PieceWriter
+
+Rows = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class DayNodes:
+    """The rows of the day's node tables, and after them any nodes that only its edges name."""
+
+    tables: list[NodeTable]
+    nodes: Nodes
+    listed: int
+    """How many of them the tables have."""
+    old_rows: Rows
+    """The row of the node that each replaces, or -1."""
+    features: Array | None = None
+    numbers: Array | None = None
+    missing: tuple[int, ...] = ()
+    """For each encoder, how many of them have no value."""
+    unseen: tuple[list[str], ...] = ()
+    """For each encoder, a few of their values that it doesn't have."""
+
+
+@dataclass(frozen=True)
+class Day:
+    nodes: DayNodes
+    removed: Rows
+    """The sorted rows of the nodes to remove."""
+    unknown_removed: int
+    """How many of the ids to remove are no node's."""
+    edges: EdgeRows
+    kept: NDArray[np.bool_]
+    """Which of `edges` have a node at both ends."""
+    cut: NDArray[np.int32]
+    """The source and the target of each edge to remove, as rows of the old graph or -1."""
+
+
+def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
+    """`ids` and `encoders` are those of the old graph."""
+    context, spec, scratch = update.context, update.spec, update.scratch
+    doomed = ids.find(update.ids("remove_nodes", spec))
+    removed = np.sort(doomed[doomed >= 0])
+
+    def staying(wanted: pa.Array) -> Rows:
+        rows = ids.find(wanted)
+        rows[places_in(removed, rows) >= 0] = -1
+        return rows
+
+    opened = update.changes.tables(context, scratch, "nodes", Expected(spec, False, title="nodes"))
+    known = [one.column for one in encoders.columns if one.type != "random"]
+    tables = node_roles(opened, spec, known) if opened else []
+    keys = read_keys(context, f"{scratch}/keys", tables, spec.null)
+    listed, edges = len(keys.ids), read_edges(update, "edges", ids)
+    ends = edges.ends
+    unknown = (staying(ends) < 0) & (keys.ids.find(ends) < 0)
+    if spec.unknown_nodes == "add" or not (spec.nodes or spec.dataset):
+        named = unknown & ~is_among(ends, ["", *spec.null])
+        keys = _with_more(update, keys, ends, named)
+        unknown &= ~named
+    kept = ~np.logical_or(*unknown.reshape(2, -1))
+    if not kept.all() and spec.unknown_nodes != "drop":
+        raise _unknown_end(update, edges, unknown.reshape(2, -1), ids)
+
+    day_nodes = day_labels(context, keys, spec)
+    nodes = DayNodes(tables, day_nodes, listed, staying(keys.ids.to_arrow()))
+    cut = read_edges(update, "remove_edges", ids)
+    return Day(
+        _encoded(update, nodes, encoders) if len(keys.ids) else nodes,
+        removed,
+        len(doomed) - len(removed),
+        edges,
+        kept,
+        ids.find(cut.ends).reshape(2, -1),
+    )
+
+
+def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: NDArray[np.bool_]) -> NodeKeys:
+    """With a node for each id among the `ends` that are `new`."""
+    if not new.any():
+        return keys
+    writer = PieceWriter(update.graph.files, f"{keys.prefix}/new")
+    add_sorted(writer, distinct_ids(ends, new))
+    return keys.with_more(update.context, writer.finish())
+
+
+def _encoded(update: Update, day: DayNodes, encoders: Encoders) -> DayNodes:
+    context, files, scratch = update.context, update.graph.files, update.scratch
+    draft, unseen = GraphDraft(files, f"{scratch}/day"), dict[str, list[str]]()
+    draft.save_ids(day.nodes.ids)
+    if day.tables:
+        fitted = fit_columns(context, day.tables, day.nodes, update.spec, encoders)
+        encoders, unseen = fitted.encoders, fitted.unseen
+    count, prefix = len(day.nodes.ids), f"{scratch}/features"
+    filled: Counter[str]
+    _, filled = write_features(
+        context, draft, prefix, day.tables, encoders, count, update.spec.null
+    )
+    return replace(
+        day,
+        features=Array.open(files, f"{draft.data}/features"),
+        numbers=Array.open(files, f"{draft.data}/numbers") if encoders.numbers else None,
+        missing=tuple(filled[encoder.column] for encoder in encoders.columns),
+        unseen=tuple(unseen.get(encoder.column, []) for encoder in encoders.columns),
+    )
+
+
+def _unknown_end(
+    update: Update, edges: EdgeRows, unknown: NDArray[np.bool_], ids: IdIndex
+) -> InputError:
+    rows = np.flatnonzero(unknown.any(0)).tolist()
+    node = edges.ends[rows[0] + (0 if unknown[0, rows[0]] else len(edges.weights))].as_py()
+    if node in ("", *update.spec.null):
+        fault, remedy = "an end of the edge is missing", "Correct it, or give --unknown-nodes drop."
+    elif ids.find_text([node])[0] >= 0:
+        fault = f"this update removes the node {quote(node)}"
+        remedy = "Leave the edge out, or give --unknown-nodes drop."
+    else:
+        fault = f"neither the graph nor the day's nodes have the id {quote(node)}"
+        remedy = "Add its row to --nodes, or give --unknown-nodes drop or --unknown-nodes add."
+    more = f"{len(rows) - 1:,} more edges have such an end" if rows[1:] else "It is the only one"
+    return InputError(f"{edges.where(rows[0])}: {fault}. {more}. {remedy}")

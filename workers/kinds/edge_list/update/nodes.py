@@ -1,0 +1,108 @@
+"""Storing the patches of the nodes' ids, features, labels, split and groups."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.ids import BATCH_IDS, IdIndex, mapped_ids
+from hopline.storage.arrays.parquet import save_table
+from hopline.storage.arrays.patched_ids import save_id_patch
+from hopline.storage.arrays.patches import PatchedArray, save_vector_patch
+from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.graphs.patched_graph import PatchedGraph, base_of
+from hopline.workers.ingest.changes import Update
+from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.kinds.edge_list.update.day import DayNodes
+from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
+from hopline.workers.tables.arrow import from_numpy
+
+
+def save_keys(new: PatchedGraph, nodes: Nodes) -> bool:
+    """Store the labels, split and groups. Says whether the classes are those of the base."""
+    files, base = new.files, base_of(new)
+    save_vector_patch(files, new.key("labels"), base.labels(), nodes.labels)
+    if nodes.split is not None:
+        split = base.split()
+        before = np.empty(0, np.int8) if split is None else split
+        save_vector_patch(files, new.key("split"), before, nodes.split)
+    if nodes.split_days is not None and (days := base.split_days()) is not None:
+        save_vector_patch(files, new.key("split_days"), days, nodes.split_days)
+    if nodes.groups:
+        GraphDraft(files, new.manifest.data).save_groups(nodes.groups)
+    if base.class_array().equals(nodes.classes):
+        return True
+    save_table(files, f"{new.manifest.data}/classes.parquet", pa.table({"class": nodes.classes}))
+    return False
+
+
+def save_rows(
+    update: Update,
+    day: DayNodes,
+    numbering: Numbering,
+    ids: IdIndex,
+    new: PatchedGraph,
+    scaled: bool,
+) -> str:
+    """Store the ids and values that differ from the base's, and give their digest.
+
+    `ids` are the old graph's. `scaled` says that it stores `numbers`.
+    """
+    old, context = update.graph, update.context
+    rows = np.unique(np.concatenate([_patched_rows(old), numbering.moved_to, numbering.day_rows]))
+    rows = rows[rows < numbering.nodes]
+    places, sources = numbering.places_in_day(rows), numbering.old_rows(rows)
+    index, _ = IdIndex.build(mapped_ids(_merged_ids(ids, day.nodes.ids, sources, places)))
+    save_id_patch(new.files, new.key("ids"), rows, index)
+
+    matrices = [(new.features(), old.features(), day.features)]
+    matrices += [(new.numbers(), old.numbers(), day.numbers)] if scaled else []
+    tasks = []
+    for target, source, given in matrices:
+        values = target.create_patch(rows)
+        for block in range(values.grid[0]):
+            span = values.span(block)
+            tasks.append(partial(_store, source, given, sources[span], places[span], values, block))
+    features = new.features()
+    each = 24 * features.chunks[0] * features.shape[1] if len(rows) else 0
+    at_once = context.budget.tasks_at_once(0, each, "store the day's nodes")
+    digest = xxhash.xxh3_128(b"".join(context.run("Storing nodes", tasks, at_once)))
+    for values_of_ids in (rows, index.hashes(0)):
+        digest.update(values_of_ids.data)
+    return digest.hexdigest()
+
+
+def _patched_rows(graph: Graph) -> Rows:
+    features = graph.features()
+    return features.rows if isinstance(features, PatchedArray) else np.empty(0, np.int32)
+
+
+def _merged_ids(
+    old: IdIndex, day: IdIndex, sources: Rows, places: NDArray[np.int64]
+) -> Iterator[pa.Array]:
+    """For each row, the id at its place among the day's or else that of its source."""
+    for start in range(0, len(places), BATCH_IDS):
+        span = slice(start, start + BATCH_IDS)
+        of_day = places[span] >= 0
+        both = pa.concat_arrays([day.take(places[span][of_day]), old.take(sources[span][~of_day])])
+        yield both.take(from_numpy(np.argsort(np.argsort(~of_day, kind="stable"))))
+
+
+def _store(
+    old: Array,
+    day: Array | None,
+    sources: Rows,
+    places: NDArray[np.int64],
+    target: Array,
+    block: int,
+) -> bytes:
+    values, of_day = np.empty((len(places), target.shape[1]), target.dtype), places >= 0
+    values[~of_day] = old.read_rows(sources[~of_day])
+    if day:
+        values[of_day] = day.read_rows(places[of_day])
+    target.write_block(block, values)
+    return xxhash.xxh3_128_digest(values.data)

@@ -1,0 +1,120 @@
+"""The update of an edge list from end to end."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+import xxhash
+
+from hopline.errors import InputError
+from hopline.specs.propagation import Direction
+from hopline.storage.arrays.patches import PATCH
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.patched_graph import PatchedGraph
+from hopline.storage.manifests import GraphBase, GraphManifest
+from hopline.workers.ingest.changes import Update, Updated
+from hopline.workers.ingest.labels.merging import merged_labels
+from hopline.workers.kinds.edge_list.ingest.stage import degree_report
+from hopline.workers.kinds.edge_list.update.compaction import compacted
+from hopline.workers.kinds.edge_list.update.day import Day, read_day
+from hopline.workers.kinds.edge_list.update.edges import edge_changes, save_adjacency
+from hopline.workers.kinds.edge_list.update.entries import EntryReader
+from hopline.workers.kinds.edge_list.update.nodes import save_keys, save_rows
+from hopline.workers.kinds.edge_list.update.numbering import Numbering
+from hopline.workers.kinds.edge_list.update.reach import reach_of
+from hopline.workers.kinds.edge_list.update.report import day_warnings, given_rows, updated_report
+from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.table import TASK_BYTES
+
+PATCH_SHARE = 1 / 8
+"""A graph is written whole again once its patch takes this share of its base's bytes."""
+MOST_PATCHED_ENTRIES = 1 << 22
+"""It also is at so many entries, since each update holds them all."""
+BYTES_PER_NODE = 40
+"""The counts, degrees and loops of the old graph and the new, and then their labels."""
+
+
+def update_edge_list(update: Update) -> Updated:
+    if any("." in option for option in update.changes.files):
+        raise InputError("--rows and --remove-rows go with linked tables. Give --nodes or --edges.")
+    old, context = update.graph, update.context
+    needed = TASK_BYTES + BYTES_PER_NODE * old.manifest.nodes
+    context.budget.require(needed, "update this graph")
+    ids, encoders = old.ids(), Encoders.load(old.files, old.manifest.data)
+    day = read_day(update, ids, encoders)
+    numbering = Numbering.of(old.manifest.nodes, day.removed, day.nodes.old_rows)
+    new = PatchedGraph(old.files, _draft_manifest(update, day, numbering.nodes))
+    encoders.save(old.files, update.data)
+    digest = xxhash.xxh3_128(f"{new.manifest.of_base().data} {numbering.nodes}".encode())
+    digest.update(
+        save_rows(update, day.nodes, numbering, ids, new, bool(encoders.numbers)).encode()
+    )
+
+    context.progress.start("Merging edges", 1)
+    readers = {way: EntryReader(old.adjacency(way)) for way in old.manifest.blocks}
+    edges = edge_changes(update, day, numbering, ids, readers)
+    totals = {way: save_adjacency(old, new, way, readers[way], edges.entries) for way in readers}
+    for values in readers["in"].patch:
+        digest.update(values.data)
+    context.progress.advance()
+
+    nodes = merged_labels(update, day.nodes.nodes, new.ids(), numbering.merged, update.spec)
+    shares_classes = save_keys(new, nodes)
+    report = updated_report(old, encoders, day, nodes, edges)
+    report["degrees"] = degree_report({way: own.counts for way, own in totals.items()})
+    report["self_loops"] = totals["in"].loops
+    assert new.manifest.base is not None
+    described = {
+        "base": new.manifest.base.model_copy(update={"shares_classes": shares_classes}),
+        "edges": old.manifest.edges + edges.added - edges.removed,
+        "has_split": nodes.split is not None,
+        "split_by_date": nodes.split_by_date,
+        "digest": digest.hexdigest(),
+        "report": report,
+    }
+    graph: Graph = PatchedGraph(old.files, new.manifest.model_copy(update=described))
+    if _outgrown(graph) or len(readers["in"].patch.keys) > MOST_PATCHED_ENTRIES:
+        graph = compacted(context, graph)
+
+    replaced = int((day.nodes.old_rows >= 0).sum())
+    counts = {
+        "nodes": {
+            "added": len(day.nodes.old_rows) - replaced,
+            "replaced": replaced,
+            "removed": len(day.removed),
+        },
+        "edges": {"added": edges.added, "merged": edges.merged, "removed": edges.removed},
+    }
+    touched = [numbering.day_rows, numbering.moved_to, *(own.touched for own in totals.values())]
+    warnings = [*day_warnings(old, day, edges)]
+    given = {"nodes": given_rows(encoders, day, numbering)} if day.nodes.listed else {}
+    return Updated(
+        graph, counts, warnings, given, partial(reach_of, graph, np.unique(np.concatenate(touched)))
+    )
+
+
+def _draft_manifest(update: Update, day: Day, nodes: int) -> GraphManifest:
+    """Enough to say where the patch lies, and what shape it has."""
+    old = update.graph.manifest
+    whole = old.of_base()
+    base = GraphBase(**whole.model_dump(include={*GraphBase.model_fields}))
+    blocks: dict[Direction, list[int]] = {
+        way: [*(first for first in bounds[:-1] if first < nodes), nodes]
+        for way, bounds in whole.blocks.items()
+    }
+    weighted = (
+        old.weighted
+        or update.spec.duplicates == "sum"
+        or any(table.weight for table in day.edges.tables)
+    )
+    shape = {"nodes": nodes, "blocks": blocks, "weighted": weighted, "base": base}
+    return old.model_copy(update=shape | {"data": update.data, "created": datetime.now(UTC)})
+
+
+def _outgrown(graph: Graph) -> bool:
+    manifest = graph.manifest
+    patch = sum(file.size for file in graph.files.walk(f"{manifest.data}/{PATCH}"))
+    whole = sum(file.size for file in graph.files.walk(manifest.of_base().data))
+    # A graph that has lost many of its rows has a small patch, and a base that is mostly waste.
+    shrunk = manifest.nodes < (1 - PATCH_SHARE) * manifest.of_base().nodes
+    return shrunk or patch > PATCH_SHARE * whole

@@ -1,0 +1,145 @@
+"""A list of features as a tree of blocks, in which paths share their common prefixes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from hopline.specs.times import duration_microseconds
+from hopline.workers.kinds.linked.features.features import (
+    Age,
+    Feature,
+    NoRow,
+    Statistic,
+    Summary,
+    Value,
+    table_after,
+)
+from hopline.workers.kinds.linked.features.kernels import MIN
+from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.stored import Places
+
+PANEL = 64
+"""The most columns of one block of values, so that a wide table is gathered a panel at a time."""
+_STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Features that have the same joins, and are computed together."""
+
+    joins: tuple[int, ...]
+    table: str
+    """The one that the joins lead to."""
+    places: Places
+    """Of each of its columns, in the list of features."""
+
+
+@dataclass(frozen=True, eq=False)
+class ValueBlock(Block):
+    sources: Places
+    codes: Places
+
+
+@dataclass(frozen=True, eq=False)
+class AgeBlock(Block):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class NoRowBlock(Block):
+    pass
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """What a hop takes of one block of its members' features."""
+
+    block: Block
+    outputs: Places
+    """A row for each: the block's column, the statistic's number and the hop's column."""
+    cuts: Places
+    """Where each window's outputs start."""
+
+    @property
+    def has_extremes(self) -> bool:
+        return bool((self.outputs[:, 1] >= MIN).any())
+
+
+@dataclass(frozen=True, eq=False)
+class HopBlock(Block):
+    link: int
+    windows: Places
+    """In microseconds, the longest first. All time comes before them, as window 0."""
+    counts: list[tuple[int, int]]
+    """The window of each count, and its column."""
+    summaries: list[Summaries]
+    timeless: bool
+    """Whether no table on its paths has times, so that every now gives the same."""
+
+
+def compile_blocks(schema: Schema, table: str, features: Sequence[Feature]) -> list[Block]:
+    """The blocks that give `features` for the rows of `table`."""
+    shared: dict[tuple[tuple[int, ...], type, int], list[int]] = defaultdict(list)
+    for place, feature in enumerate(features):
+        link = feature.term.link if isinstance(feature.term, Summary) else -1
+        shared[feature.joins, type(feature.term), link].append(place)
+    blocks: list[Block] = []
+    for (joins, kind, _), places in shared.items():
+        start = Block(joins, table_after(schema, table, joins), np.array(places))
+        terms = [features[place].term for place in places]
+        if kind in (Age, NoRow):
+            blocks.append((AgeBlock if kind is Age else NoRowBlock)(**vars(start)))
+        elif kind is Value:
+            blocks += _value_blocks(schema, start, [one for one in terms if isinstance(one, Value)])
+        else:
+            blocks.append(_hop_block(schema, start, [t for t in terms if isinstance(t, Summary)]))
+    return blocks
+
+
+def _value_blocks(schema: Schema, start: Block, terms: list[Value]) -> Iterator[ValueBlock]:
+    own = [schema.tables[start.table].features[term.place] for term in terms]
+    sources, codes = np.array([one.source for one in own]), np.array([one.code for one in own])
+    for first in range(0, len(own), PANEL):
+        span = slice(first, first + PANEL)
+        yield ValueBlock(start.joins, start.table, start.places[span], sources[span], codes[span])
+
+
+def _hop_block(schema: Schema, start: Block, terms: list[Summary]) -> HopBlock:
+    link = terms[0].link
+    members = schema.tables[schema.links[link].table]
+    named = {term.window for term in terms if term.window}
+    windows = sorted(named, key=duration_microseconds, reverse=True)
+    window_of = {name: number for number, name in enumerate([None, *windows])}
+    wanted: dict[Feature, list[tuple[int, int, int]]] = defaultdict(list)
+    counts = []
+    for column, term in enumerate(terms):
+        if term.of:
+            wanted[term.of].append(
+                (window_of[term.window], _STATISTICS.index(term.statistic), column)
+            )
+        else:
+            counts.append((window_of[term.window], column))
+    of_feature, summaries = [*wanted.values()], []
+    for block in compile_blocks(schema, members.name, [*wanted]):
+        rows = sorted(
+            (window, own, statistic, column)
+            for own, place in enumerate(block.places.tolist())
+            for window, statistic, column in of_feature[place]
+        )
+        outputs = np.array(rows)
+        cuts = np.searchsorted(outputs[:, 0], np.arange(len(window_of) + 1))
+        summaries.append(Summaries(block, outputs[:, 1:].copy(), cuts))
+    timeless = not members.timed and all(_is_timeless(schema, one.block) for one in summaries)
+    spans = np.array([*map(duration_microseconds, windows)], np.int64)
+    return HopBlock(
+        start.joins, start.table, start.places, link, spans, counts, summaries, timeless
+    )
+
+
+def _is_timeless(schema: Schema, block: Block) -> bool:
+    if any(schema.tables[schema.links[link].target].timed for link in block.joins):
+        return False
+    return block.timeless if isinstance(block, HopBlock) else not isinstance(block, AgeBlock)

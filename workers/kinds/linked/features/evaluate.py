@@ -1,0 +1,253 @@
+"""Computing features for some rows, each at its own now.
+
+A hop answers queries: a row and a now. Equal queries are answered once. A member's features that
+are the same at every now are gathered once for all the queries of a row. Only the others, such as
+a further hop into a timed table, are worked out for each pair of a query and a member.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline._native import frozen
+from hopline.workers.kinds.linked.features import kernels
+from hopline.workers.kinds.linked.features.blocks import (
+    AgeBlock,
+    Block,
+    HopBlock,
+    Summaries,
+    ValueBlock,
+)
+from hopline.workers.kinds.linked.features.kernels import Matrix
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Rows, Tables
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.times import DAY, Times
+
+WORK_BYTES = 24 * MIB
+"""About what one level of hops holds: its lists of members are cut to fit."""
+REMEMBERED_FROM = 256
+"""The answer to a query with so many members is kept for later rows, while there is room."""
+_MEMBER_BYTES = 64
+_SECOND = 1_000_000
+
+
+class _Gathered(NamedTuple):
+    """A block's features of some rows: `matrix[places]`, and none where the place is -1."""
+
+    matrix: NDArray[Any]
+    places: Rows
+
+
+@dataclass(frozen=True)
+class _Queries:
+    """Distinct, and sorted by row and then by now."""
+
+    rows: Rows
+    nows: Times
+    bounds: Places
+    """In `members`: where each window starts, and then where they all end."""
+    members: Rows
+
+
+def is_steady(tables: Tables, block: Block) -> bool:
+    """Whether a row that is seen has the same features at every now, but for a shift of its age."""
+    if any(map(tables.leads_later, block.joins)):
+        return False
+    return block.timeless if isinstance(block, HopBlock) else True
+
+
+def follow(tables: Tables, link: int, rows: Rows, nows: Times) -> Rows:
+    """A link to a row that is later than now counts as empty."""
+    targets, target = tables.targets(link, rows), tables.schema.links[link].target
+    if tables.schema.tables[target].timed:
+        targets[tables.times(target, targets) > nows] = -1
+    return targets
+
+
+class Evaluator:
+    def __init__(
+        self, tables: Tables, memory_bytes: int = 0, spend: Callable[[int], None] | None = None
+    ) -> None:
+        """`memory_bytes` is for remembering answers. `spend` is told of members to be read."""
+        self._tables, self._room = tables, memory_bytes
+        self._spend = spend or (lambda members: checkpoint())
+        self._remembered: dict[tuple[HopBlock, int, int], Matrix] = {}
+        self._remembered_bytes = 0
+
+    def features(self, blocks: Sequence[Block], rows: Rows, nows: Times) -> Matrix:
+        """In the user's units, with NaN for what is missing."""
+        out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
+        joined: dict[tuple[int, ...], Rows] = {(): np.array(rows)}
+        for block in blocks:
+            matrix, index = self._gather(block, joined, nows)
+            if isinstance(block, AgeBlock):
+                matrix = ((nows[:, None] / _SECOND + matrix) / (DAY / _SECOND)).astype(np.float32)
+            kernels.scatter(matrix, index, block.places, out)
+        return out
+
+    def _gather(self, block: Block, joined: dict[tuple[int, ...], Rows], nows: Times) -> _Gathered:
+        """`joined` has the rows that some joins lead to, and gains those of this block."""
+        for length in range(1, len(block.joins) + 1):
+            if (joins := block.joins[:length]) not in joined:
+                joined[joins] = follow(self._tables, joins[-1], joined[joins[:-1]], nows)
+        rows = joined[block.joins]
+        if isinstance(block, HopBlock):
+            return self._hop(block, rows, nows)
+        if isinstance(block, ValueBlock):
+            values, own = self._tables.values(block.table, rows)
+            matrix: NDArray[Any] = kernels.gather(frozen(values), own, block.sources, block.codes)
+        elif isinstance(block, AgeBlock):
+            # The age at the start of 1970. In seconds, the sums of most times are exact.
+            matrix = self._tables.times(block.table, rows)[:, None] / -_SECOND
+            matrix[rows < 0] = np.nan
+        else:
+            matrix = (rows < 0)[:, None].astype(np.float32)
+        return _Gathered(matrix, np.arange(len(rows), dtype=np.int32))
+
+    def _hop(self, hop: HopBlock, rows: Rows, nows: Times) -> _Gathered:
+        rows, nows, index = _distinct(rows, np.zeros_like(nows) if hop.timeless else nows)
+        members = self._tables.members(hop.link, rows)
+        times = frozen(members.times)
+        bounds = kernels.window_bounds(members.starts, members.stops, times, nows, hop.windows)
+        large = np.flatnonzero((bounds[:, -1] - bounds[:, 0] >= REMEMBERED_FROM) & (self._room > 0))
+        keys = {at: (hop, int(rows[at]), int(nows[at])) for at in large.tolist()}
+        known = {at: self._remembered[key] for at, key in keys.items() if key in self._remembered}
+        bounds[[*known]] = bounds[[*known], :1]
+        out = self._answer(hop, _Queries(rows, nows, bounds, frozen(members.rows)))
+        for at, key in keys.items():
+            if at in known:
+                out[at] = known[at]
+            else:
+                self._remember(key, out[at].copy())
+        return _Gathered(out, index)
+
+    def _remember(self, key: tuple[HopBlock, int, int], answer: Matrix) -> None:
+        self._remembered_bytes += answer.nbytes + 400
+        if self._remembered_bytes > self._room:
+            self._remembered.clear()
+            self._remembered_bytes = 0
+        self._remembered[key] = answer
+
+    def _answer(self, hop: HopBlock, queries: _Queries) -> Matrix:
+        out = np.empty((len(queries.rows), len(hop.places)), np.float32)
+        for window, column in hop.counts:
+            out[:, column] = queries.bounds[:, -1] - queries.bounds[:, window]
+        for steady in (True, False):
+            wanted = [one for one in hop.summaries if is_steady(self._tables, one.block) == steady]
+            if wanted and len(out):
+                self._summarise(wanted, queries, steady, out)
+        return out
+
+    def _summarise(
+        self, wanted: list[Summaries], queries: _Queries, steady: bool, out: Matrix
+    ) -> None:
+        """Queries share a list of members if they are `steady`, and otherwise each has its own."""
+        firsts = np.arange(len(out))
+        if steady:
+            firsts = np.flatnonzero(np.diff(queries.rows, prepend=-1))
+        starts, stops = (
+            queries.bounds[firsts, 0],
+            np.maximum.reduceat(queries.bounds[:, -1], firsts),
+        )
+        firsts = np.append(firsts, len(out))
+        widest = max(len(one.block.places) for one in wanted)
+        most = max(WORK_BYTES // (_MEMBER_BYTES + (9 if steady else 4) * widest), 1)
+        for lists in _batches(stops - starts, most):
+            own = slice(firsts[lists.start], firsts[lists.stop])
+            sizes = stops[lists] - starts[lists]
+            self._spend(int(sizes.sum()))
+            moved = starts[lists] - (sizes.cumsum() - sizes)
+            bounds = (
+                queries.bounds[own]
+                - moved.repeat(np.diff(firsts[lists.start :][: len(sizes) + 1]))[:, None]
+            )
+            nows = np.full(len(sizes), END_OF_TIME) if steady else queries.nows[own]
+            if sizes[0] > most:
+                members = queries.members[starts[lists.start] : stops[lists.start]]
+                self._in_slices(wanted, members, most, nows[0], bounds, queries.nows[own], out[own])
+                continue
+            joined: dict[tuple[int, ...], Rows] = {
+                (): kernels.join_lists(queries.members, starts[lists], stops[lists])
+            }
+            nows = nows.repeat(sizes)
+            for one in wanted:
+                gathered = self._gather(one.block, joined, nows)
+                _take_statistics(one, gathered, bounds, queries.nows[own], None, out[own])
+
+    def _in_slices(
+        self,
+        wanted: list[Summaries],
+        members: Rows,
+        most: int,
+        now: int,
+        bounds: Places,
+        query_nows: Times,
+        out: Matrix,
+    ) -> None:
+        """For one list that is too long to gather whole."""
+        for one in wanted:
+            width, windows = len(one.block.places), len(one.cuts) - 1
+            step = max(WORK_BYTES // (32 * windows * width), 1)
+            for own in (slice(first, first + step) for first in range(0, len(out), step)):
+                carried = kernels.no_totals(len(out[own]), windows, width)
+                for start in range(0, max(int(bounds[own, -1].max()), 1), most):
+                    rows = np.array(members[start : start + most])
+                    checkpoint()
+                    gathered = self._gather(one.block, {(): rows}, np.full(len(rows), now))
+                    within = (bounds[own] - start).clip(0, len(rows))
+                    _take_statistics(one, gathered, within, query_nows[own], carried, out[own])
+
+
+def _take_statistics(
+    wanted: Summaries,
+    gathered: _Gathered,
+    bounds: Places,
+    nows: Times,
+    carried: NDArray[np.float64] | None,
+    out: Matrix,
+) -> None:
+    count, extremes, levels = len(gathered.places), wanted.has_extremes, [0]
+    # Totals of runs repay their cost once each member would be read a few times.
+    if (bounds[:, -1] - bounds[:, 0]).sum() > 4 * count:
+        while count := count >> kernels.RUN_BITS:
+            levels.append(levels[-1] + count)
+    runs = kernels.total_runs(*gathered, np.array(levels), extremes)
+    ages = isinstance(wanted.block, AgeBlock)
+    kernels.summarise(
+        *gathered,
+        runs,
+        np.array(levels),
+        extremes,
+        bounds,
+        np.empty((0, 0, 0, 0)) if carried is None else carried,
+        wanted.outputs,
+        wanted.cuts,
+        nows / _SECOND if ages else np.zeros(len(nows)),
+        DAY / _SECOND if ages else 1.0,
+        out,
+    )
+
+
+def _distinct(rows: Rows, nows: Times) -> tuple[Rows, Times, Rows]:
+    """The distinct pairs of a row and a now, sorted, and the place of each pair among them."""
+    index, present = np.full(len(rows), -1, np.int32), np.flatnonzero(rows >= 0)
+    rows, nows = rows[present], nows[present]
+    # The members of one query lie together and have one now, so few nows need sorting.
+    changes = np.flatnonzero(np.diff(nows, prepend=nows[:1] - 1))
+    moments, ranks = np.unique(nows[changes], return_inverse=True)
+    count = max(len(moments), 1)
+    keys = rows.astype(np.int64) * count + ranks.repeat(np.diff(changes, append=len(nows)))
+    keys, index[present] = np.unique(keys, return_inverse=True)
+    return (keys // count).astype(np.int32), moments[keys % count], index
+
+
+def _batches(sizes: Places, most: int) -> Iterator[slice]:
+    """Consecutive lists with at most `most` members in all, or else one list alone."""
+    ends, start = sizes.cumsum(), 0
+    while start < len(sizes):
+        stop = int(ends.searchsorted(ends[start] - sizes[start] + most, "right"))
+        yield slice(start, start := max(stop, start + 1))

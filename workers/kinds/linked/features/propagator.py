@@ -1,0 +1,237 @@
+"""Planning and storing the feature sets of linked tables. A task computes some blocks of rows."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.panels import block_rows, create_panels
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.ingest.outline import Outline
+from hopline.workers.kinds.linked.features.cost import VALUES_A_SECOND, Cost
+from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, Evaluator
+from hopline.workers.kinds.linked.features.label_features import (
+    LABEL_TASK_BYTES,
+    store_label_features,
+)
+from hopline.workers.kinds.linked.features.label_walks import label_path_names
+from hopline.workers.kinds.linked.features.rows import FeaturePlan, plan_features, round_down
+from hopline.workers.kinds.linked.features.selection import (
+    DEFAULT_WINDOWS,
+    select_features,
+    windows_of,
+)
+from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.stored import Places, StoredTables
+from hopline.workers.propagate.joining import Columns, Section
+from hopline.workers.propagate.kind import Needs
+from hopline.workers.propagate.names import Blocks
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import MIB
+
+SLOW_SECONDS = 300
+"""Of one core. A run that is projected to take longer says so before it starts."""
+HOPELESS_SECONDS = 24 * 3600
+_BLOCK_BYTES = 24 * MIB
+"""A block of rows, with the padded copy of one panel."""
+_MOST_REMEMBERED = 256 * MIB
+_TASKS_A_THREAD = 4
+_SHOWN_PATHS = 3
+
+log = logging.getLogger("hopline")
+
+
+@dataclass(frozen=True)
+class _Projection:
+    plan: FeaturePlan
+    work: Counter[str]
+    seconds: float
+    seconds_by_day: float
+    """With --time-step 1d."""
+
+
+class LinkedPropagator:
+    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        """Every hop of a path is kept and is a mean, so the filters of S are one and the same."""
+        timed = any(table["time_column"] for table in graph.report["tables"])
+        windows = windows_of(spec)[::-1]
+        return PropagationSpec(
+            hops=spec.hops,
+            filter=spec.filter if spec.filter == "statistics" else "power",
+            window=windows if timed and windows != DEFAULT_WINDOWS else [],
+            time_step=spec.time_step if timed else None,
+            max_features=spec.max_features,
+        )
+
+    def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
+        return self._plan(graph, spec).selection.width
+
+    def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        return self._plan(graph, spec).selection.names
+
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Places:
+        return self._plan(graph, spec).selection.group_numbers()
+
+    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+        assert outline.stored_at is not None
+        spec, schema = spec or PropagationSpec(), Schema.load(*outline.stored_at)
+        memory, columns = _task_bytes(spec), select_features(schema, spec).width
+        if labels:
+            columns += sum(map(len, label_path_names(schema, [""] * labels)))
+            memory = max(memory, LABEL_TASK_BYTES)
+        return Needs(memory, 0, columns)
+
+    def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
+        projected, rows = _project(graph, spec), graph.manifest.nodes
+        selection, (at_once, remembered) = projected.plan.selection, _share_memory(context, spec)
+        widths, blocks = selection.widths(), -(-rows // block_rows(rows, selection.width))
+        held = min(at_once, blocks) * (_task_bytes(spec) + remembered)
+        return {
+            "memory_mib": math.ceil((context.budget.reserved + held) / MIB),
+            "disk_mib": math.ceil(4 * rows * selection.width / MIB),
+            "tasks": _count_tasks(context, blocks),
+            "columns": selection.width,
+            "max_features": selection.limit,
+            "cpu_seconds": round(projected.seconds, 1),
+            "paths": [
+                {"path": path, "features": widths[path], "left_out": selection.left_out[path]}
+                | {"work": projected.work[path]}
+                for path in sorted(widths.keys() | selection.left_out.keys())
+            ],
+            "warnings": [*_slow_warnings(projected, spec), *self.warnings(graph, spec)],
+        }
+
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        selection = self._plan(graph, spec).selection
+        if not selection.left_out and selection.complete:
+            return []
+        most = ", ".join(
+            f"{count:,} of {path}" for path, count in selection.left_out.most_common(_SHOWN_PATHS)
+        )
+        return [
+            f"{'' if selection.complete else 'More than '}{selection.left_out.total():,} features "
+            f"were left out to keep to --max-features {selection.limit}"
+            f"{f', such as {most}' if most else ''}. hopline estimate lists the paths."
+        ]
+
+    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
+        shape = _admit(context, graph, spec, f"features/{key}")
+        _fill(context, graph, spec, context.store.feature_sets.create_values(key, *shape))
+
+    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
+        target = create_panels(graph.files, key, *_admit(context, graph, spec, key))
+        _fill(context, graph, spec, target)
+        return target
+
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
+        return label_path_names(self._plan(graph, spec).selection.schema, outputs)
+
+    def label_sections(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        labels: TrainingLabels,
+        work: str,
+    ) -> list[Section]:
+        return [Columns.of(store_label_features(context, graph, spec.time_step, labels, work))]
+
+    def _plan(self, graph: Graph, spec: PropagationSpec) -> FeaturePlan:
+        return plan_features(graph, self.effective(spec, graph.manifest))
+
+
+def _admit(context: Context, graph: Graph, spec: PropagationSpec, key: str) -> tuple[int, int]:
+    """The feature set's shape, unless there is too little time, memory or disk for it."""
+    projected = _project(graph, spec)
+    for warning in _slow_warnings(projected, spec):
+        if projected.seconds > HOPELESS_SECONDS and not spec.time_step and _step_helps(projected):
+            raise InputError(f"{warning} To run it as it is, give --time-step 1s.")
+        log.warning("Warning: %s", warning)
+    _share_memory(context, spec)
+    shape = graph.manifest.nodes, projected.plan.selection.width
+    written = sum(file.size for file in graph.files.walk(key))
+    remedy = "give fewer --max-features"
+    require_disk(graph.files, 4 * math.prod(shape) - written, "store these features", remedy)
+    return shape
+
+
+def _fill(context: Context, graph: Graph, spec: PropagationSpec, target: Array) -> None:
+    at_once, remembered = _share_memory(context, spec)
+    runs = np.array_split(np.arange(target.grid[0]), _count_tasks(context, target.grid[0]))
+    tasks = [partial(_fill_blocks, graph, spec, target, run.tolist(), remembered) for run in runs]
+    context.run("Following paths", tasks, at_once)
+
+
+def _fill_blocks(
+    graph: Graph, spec: PropagationSpec, target: Array, blocks: list[int], remembered: int
+) -> None:
+    tables, plan = StoredTables.open(graph.files, graph.manifest.data), plan_features(graph, spec)
+    evaluator, (rows, nows) = Evaluator(tables, remembered), tables.examples()
+    for block in blocks:
+        whole = [target.keep_if_whole((block, panel)) for panel in range(target.grid[1])]
+        if not all(whole):
+            span = target.span(block)
+            target.write_block(block, plan.compute(evaluator, rows[span], nows[span]))
+
+
+def _task_bytes(spec: PropagationSpec) -> int:
+    return _BLOCK_BYTES + (1 + 2 * spec.hops) * WORK_BYTES
+
+
+def _share_memory(context: Context, spec: PropagationSpec) -> tuple[int, int]:
+    """How many tasks run at once in a process, and what each has for remembering answers."""
+    cluster, each = context.cluster, _task_bytes(spec)
+    fitting = context.budget.tasks_at_once(0, each, "follow these paths")
+    at_once = max(min(fitting, cluster.threads // cluster.processes), 1)
+    return at_once, min(context.budget.available_bytes // at_once - each, _MOST_REMEMBERED)
+
+
+def _count_tasks(context: Context, blocks: int) -> int:
+    """Each task maps and checks the tables, and remembers answers, so there are few."""
+    return min(blocks, _TASKS_A_THREAD * context.cluster.threads)
+
+
+def _project(graph: Graph, spec: PropagationSpec) -> _Projection:
+    plan, tables = plan_features(graph, spec), StoredTables.open(graph.files, graph.manifest.data)
+    cost = Cost(tables, block_rows(graph.manifest.nodes, plan.selection.width))
+    nows = np.unique(plan.rounded(tables.examples()[1]))
+    work, by_day = (
+        cost.by_path(plan.selection.blocks, len(distinct))
+        for distinct in (nows, np.unique(round_down(nows, "1d")))
+    )
+    return _Projection(plan, work, work.total() / VALUES_A_SECOND, by_day.total() / VALUES_A_SECOND)
+
+
+def _step_helps(projected: _Projection) -> bool:
+    return projected.seconds_by_day < projected.seconds / 3
+
+
+def _slow_warnings(projected: _Projection, spec: PropagationSpec) -> Iterator[str]:
+    if projected.seconds < SLOW_SECONDS:
+        return
+    [(path, _)] = projected.work.most_common(1)
+    start = f"This will take about {_duration(projected.seconds)} of one core, mostly on {path}."
+    if _step_helps(projected):
+        yield (
+            f"{start} With --time-step 1d, the rows of one day share the work, and it takes about "
+            f"{_duration(projected.seconds_by_day)}."
+        )
+    else:
+        yield f"{start} Fewer --hops or --max-features, or a longer --time-step, would shorten it."
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 7200:
+        return f"{seconds / 3600:,.0f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{math.ceil(seconds)} seconds"

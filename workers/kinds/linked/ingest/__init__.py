@@ -1,0 +1,1 @@
+"""From linked tables to their stored keys, times and values."""

@@ -1,0 +1,180 @@
+"""All that follows from the stored values, times and link targets: reversed links, and nows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from hopline._native import native
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.ids import IdIndex
+from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Rows, TableFiles, take
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.tables.times import NEVER, Times
+
+SORTED_AT_ONCE = 1 << 21
+"""The members of one range of targets. A hub's are sorted together, however many they are."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Of a table's times."""
+
+    first: int | None
+    last: int | None
+    missing: int
+
+
+@dataclass(frozen=True)
+class Assembled:
+    digest: str
+    spans: dict[str, Span]
+    now: int | None
+    """The one now of a predicted table without times, if any table has them."""
+
+
+def assemble(
+    context: Context,
+    stored: TableFiles,
+    rows: Rows,
+    ids: IdIndex,
+    latest: int,
+    reversed_already: Mapping[int, bool] | None = None,
+) -> Assembled:
+    """`rows` are the predicted rows, `ids` theirs, and `latest` is --as-of or END_OF_TIME.
+
+    `reversed_already` has the `leads_later` of each link whose members are stored.
+    """
+    schema, files, data = stored.schema, stored.files, stored.data
+    sizes = [len(stored.ids(link.target)) for link in schema.links]
+    done = reversed_already or {}
+    tasks = [
+        partial(bool, done[number])
+        if number in done
+        else partial(_reverse_link, stored, number, size)
+        for number, size in enumerate(sizes)
+    ]
+    at_once = context.budget.tasks_at_once(
+        0, reversing_bytes(max(sizes, default=0)), "sort the links"
+    )
+    arrays.save(
+        files,
+        f"{data}/leads_later",
+        np.array(context.run("Sorting links", tasks, at_once), np.bool_),
+    )
+    spans, now = time_spans(stored, latest)
+    if schema.predicted.timed:
+        times = _times(stored, schema.predict)[rows]
+        arrays.save(files, f"{data}/times", times)
+        nows = np.minimum(times, latest)
+    else:
+        nows = np.full(len(rows), now or 0)
+    arrays.save(files, f"{data}/examples", rows)
+    arrays.save(files, f"{data}/nows", nows)
+    return Assembled(_digest(stored, ids), spans, now)
+
+
+def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | None]:
+    """Each timed table's span, and the one now of a predicted table without times."""
+    schema = stored.schema
+    spans = {name: _span(_times(stored, name)) for name, one in schema.tables.items() if one.timed}
+    if schema.predicted.timed or not spans:
+        return spans, None
+    lasts = [span.last for span in spans.values() if span.last is not None]
+    return spans, max(lasts, default=None) if latest == END_OF_TIME else latest
+
+
+def reversing_bytes(targets: int) -> int:
+    """What one task holds, for a link to a table of so many rows."""
+    return TASK_BYTES + 16 * targets
+
+
+def _times(stored: TableFiles, table: str) -> Times:
+    """Empty for a table without times."""
+    if not stored.schema.tables[table].timed:
+        return np.empty(0, np.int64)
+    return stored.load(f"{stored.table(table)}/times")
+
+
+def _span(times: Times) -> Span:
+    ends, missing = list[int](), 0
+    for span in slices(len(times)):
+        given = times[span][times[span] != NEVER]
+        missing += span.stop - span.start - len(given)
+        ends += [int(given.min()), int(given.max())] if len(given) else []
+    return Span(min(ends, default=None), max(ends, default=None), missing)
+
+
+def _reverse_link(stored: TableFiles, number: int, size: int) -> bool:
+    """Store each target's members, the oldest first. Says whether one may be older than it."""
+    link, key, files = stored.schema.links[number], stored.link(number), stored.files
+    targets = stored.load(f"{key}/targets")
+    times, target_times = _times(stored, link.table), _times(stored, link.target)
+    starts, leads_later = np.zeros(size + 1, np.int64), False
+    for span in slices(len(targets)):
+        own = targets[span] if not len(times) else np.where(times[span] == NEVER, -1, targets[span])
+        np.add.at(starts, own[own >= 0] + 1, 1)
+        if len(target_times):
+            theirs = take(target_times, own, NEVER)
+            older = times[span] < theirs if len(times) else True
+            leads_later |= bool((older & (theirs != NEVER)).any())
+    starts.cumsum(out=starts)
+    count = int(starts[-1])
+    arrays.save(files, f"{key}/starts", starts)
+    arrays.save_stream(files, f"{key}/rows", (count,), np.int32, _members(targets, times, starts))
+    rows, count = stored.load(f"{key}/rows"), count if len(times) else 0
+    arrays.save_stream(
+        files, f"{key}/times", (count,), np.int64, (times[rows[span]] for span in slices(count))
+    )
+    return leads_later
+
+
+def _members(targets: Rows, times: Times, starts: Places) -> Iterator[Rows]:
+    """Rows of one time keep the order of their table."""
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], SORTED_AT_ONCE), "right") - 1
+    for low, high in pairwise([*np.unique(cuts).tolist(), len(starts) - 1]):
+        checkpoint()
+        rows = np.concatenate(
+            [
+                span.start
+                + np.flatnonzero((targets[span] >= low) & (targets[span] < high)).astype(np.int32)
+                for span in slices(len(targets))
+            ]
+        )
+        if len(times):
+            own = times[rows]
+            if (own[1:] < own[:-1]).any():
+                rows = rows[np.argsort(own, kind="stable")]
+            rows = rows[: starts[high] - starts[low]]  # those without a time came last
+        yield _by_target(rows, targets[rows] - low, starts[low:high] - starts[low])
+
+
+@native
+def _by_target(rows: Rows, targets: Rows, starts: Places) -> Rows:
+    """A counting sort, which is stable. It uses `starts` up."""
+    out = np.empty(len(rows), np.int32)
+    for at in range(len(rows)):
+        out[starts[targets[at]]] = rows[at]
+        starts[targets[at]] += 1
+    return out
+
+
+def _digest(stored: TableFiles, ids: IdIndex) -> str:
+    """Of all that the features follow from, which leaves out the labels."""
+    schema, keys = stored.schema, [f"{stored.data}/examples", f"{stored.data}/nows"]
+    keys += [f"{stored.table(name)}/values" for name in schema.tables]
+    keys += [f"{stored.table(name)}/times" for name, table in schema.tables.items() if table.timed]
+    keys += [f"{stored.link(number)}/targets" for number in range(len(schema.links))]
+    digest = xxhash.xxh3_128(schema.model_dump_json().encode())
+    for values in chain[NDArray[Any]]([ids.offsets, ids.text], map(stored.load, keys)):
+        digest.update(repr(values.shape).encode())
+        digest.update(values.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

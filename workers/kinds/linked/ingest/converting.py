@@ -1,0 +1,123 @@
+"""Turning columns of tables into stored arrays, a batch at a time. No array is whole in memory."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.backends.files import Files
+from hopline.workers.kinds.linked.ingest.roles import naming_table
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.table import BATCH_ROWS, TASK_BYTES, Table
+
+RUN_ROWS = 1 << 20
+SLICE_ROWS = 1 << 20
+_PIECE_BYTES = 8 * MIB
+
+Convert = Callable[[Batch, Counter[str]], NDArray[Any]]
+"""Gives an array's rows for a batch, and counts what it meets."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """One array with a row for each row of a table."""
+
+    name: str
+    table: Table
+    columns: list[str]
+    convert: Convert
+    key: str
+    dtype: type[np.generic]
+    row_shape: tuple[int, ...] = ()
+    padding: int = 0
+    """Further rows at the end, which no file has."""
+    filler: float = 0
+
+
+@dataclass
+class _Run:
+    pieces: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+def convert_columns(
+    context: Context, stage: str, scratch: str, conversions: list[Conversion]
+) -> list[Counter[str]]:
+    """Store each array, and give what was counted for it."""
+    files = context.store.files
+    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read the tables")
+    tasks = [
+        [
+            partial(_convert, files, f"{scratch}/{number}/{run.first}", conversion, run)
+            for run in conversion.table.runs(RUN_ROWS)
+        ]
+        for number, conversion in enumerate(conversions)
+    ]
+    done = iter(context.run(stage, [*chain(*tasks)], at_once))
+    runs = [[next(done) for _ in own] for own in tasks]
+    joining = [
+        partial(_join, files, conversion, [piece for run in own for piece in run.pieces])
+        for conversion, own in zip(conversions, runs, strict=True)
+    ]
+    context.run(f"{stage}: storing", joining, at_once)
+    files.remove(scratch)
+    return [sum((run.counts for run in own), Counter()) for own in runs]
+
+
+def slices(rows: int) -> Iterator[slice]:
+    """For passes over a mapped array that hold only a slice of it at a time."""
+    return (slice(start, min(start + SLICE_ROWS, rows)) for start in range(0, rows, SLICE_ROWS))
+
+
+def first_row(
+    values: NDArray[Any], test: Callable[[NDArray[Any]], NDArray[np.bool_]]
+) -> int | None:
+    for span in slices(len(values)):
+        if (passed := test(values[span])).any():
+            return int(span.start + passed.argmax())
+    return None
+
+
+def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) -> _Run:
+    run, held = _Run(), list[NDArray[np.uint8]]()
+    most = min(max((1 << 20) // int(np.prod(conversion.row_shape)), 16), BATCH_ROWS)
+
+    def write() -> None:
+        run.pieces.append(f"{prefix}-{len(run.pieces)}")
+        files.create(run.pieces[-1], *held)
+        held.clear()
+
+    with naming_table(conversion.name):
+        for start, batch in table.batches(conversion.columns, most):
+            try:
+                values = conversion.convert(batch, run.counts)
+            except BadValueError as error:
+                column = quote(error.column or conversion.columns[0])
+                place = table.where(start + error.position)
+                raise InputError(f"{place}, column {column}: {error.reason}") from None
+            held.append(np.ascontiguousarray(values, conversion.dtype).reshape(-1).view(np.uint8))
+            if sum(map(len, held)) >= _PIECE_BYTES:
+                write()
+    if held:
+        write()
+    return run
+
+
+def _join(files: Files, conversion: Conversion, pieces: list[str]) -> None:
+    rows, dtype = conversion.table.rows + conversion.padding, conversion.dtype
+    padding = (
+        np.full((min(conversion.padding - start, 1024), *conversion.row_shape), conversion.filler)
+        for start in range(0, conversion.padding, 1024)
+    )
+    values: Iterable[NDArray[Any]] = chain((files.read(key).view(dtype) for key in pieces), padding)
+    arrays.save_stream(files, conversion.key, (rows, *conversion.row_shape), dtype, values)

@@ -1,0 +1,69 @@
+"""The predicted rows: their labels, their split, and the time up to which anything is learnt."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.storage.graphs.graph import UNLABELLED, Split
+from hopline.workers.ingest.node_keys import NodeKeys
+from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.splits import split_by_date
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Rows, TableFiles
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.times import DAY, NEVER, Times
+
+BYTES_PER_ROW = 64
+"""A predicted row's label, split, time and now, with the copies that sorting them takes."""
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    nodes: Nodes
+    rows: Rows
+    """The row of the predicted table that each node is."""
+    times: Times | None
+    cutoff: int
+    """The time of the last training row."""
+
+    @property
+    def training_rows(self) -> int:
+        """Those that are there by the cutoff."""
+        return len(self.rows) if self.times is None else int((self.times <= self.cutoff).sum())
+
+
+def read_predicted(
+    context: Context, stored: TableFiles, own: LinkedTable, keys: NodeKeys
+) -> PredictedRows:
+    spec, timed = own.spec, stored.schema.predicted.timed
+    context.budget.require(BYTES_PER_ROW * len(keys.ids), "hold the labels")
+    with naming_table(own.name):
+        nodes = decode_keys(context, keys, spec)
+    rows = np.arange(own.table.rows, dtype=np.int32)
+    times = stored.load(f"{stored.table(own.name)}/times") if timed else None
+    if times is not None:
+        rows = rows[times != NEVER]
+        times = times[rows]
+    if not len(rows):
+        raise InputError(f"Table {own.name!r} has no row with a time. Check its time_column.")
+    if len(rows) < len(nodes.ids):
+        ids = nodes.ids.subset(rows)
+        split = None if nodes.split is None else nodes.split[rows]
+        days = None if nodes.split_days is None else nodes.split_days[rows]
+        nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)
+    labelled = nodes.labels != UNLABELLED
+    if nodes.split is None and times is not None:
+        nodes = replace(nodes, split=split_by_date(times / DAY, labelled, spec))
+    elif nodes.split is None and (spec.val_from or spec.test_from):
+        raise InputError(
+            f"--val-from and --test-from split by time. Give the table {own.name!r} a time_column."
+        )
+    return PredictedRows(nodes, rows, times, _last_training(nodes, times))
+
+
+def _last_training(nodes: Nodes, times: Times | None) -> int:
+    if times is None or nodes.split is None:
+        return END_OF_TIME
+    training = (nodes.split == Split.TRAIN) & (nodes.labels != UNLABELLED)
+    return int(times[training].max() if training.any() else times.max())

@@ -1,0 +1,267 @@
+"""Learning the schema: each column's encoder and each link's shape, from the early rows alone.
+
+A row is early if it is there by the now of the last training row.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.graph import MAX_FEATURES, GraphSpec
+from hopline.storage.graphs.graph import UNLABELLED
+from hopline.workers.ingest.column_warnings import Suspicion, find_suspicions, id_warnings
+from hopline.workers.ingest.labels.report import coarse_labels
+from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.ingest.examples import PredictedRows
+from hopline.workers.kinds.linked.ingest.keys import Keys
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable
+from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
+from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_now, take
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import MIB
+from hopline.workers.tables.arrow import Mask, from_numpy
+from hopline.workers.tables.as_text import as_names, marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.encoders.base import Column
+from hopline.workers.tables.encoders.categories import CategoryEncoder
+from hopline.workers.tables.encoders.dates import DateEncoder
+from hopline.workers.tables.encoders.fitted import ColumnEncoder, fit_encoder
+from hopline.workers.tables.encoders.inference import infer_type
+from hopline.workers.tables.encoders.random import RandomEncoder
+from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.tables.times import DAY, NEVER
+
+SAMPLE_ROWS = 1 << 16
+"""A column's type and scale are judged on so many early rows. Its vocabulary is of them all."""
+_SAMPLE_BYTES = 16 * MIB
+SMALL_TABLE = 256
+"""A table without columns gets a feature for each row if it has no more rows than this."""
+_WIDEST = {"category": 1024, "tags": 2048, "text": 512}
+
+
+@dataclass(frozen=True)
+class _Early:
+    """Which rows of one table are early."""
+
+    stored: TableFiles
+    table: str
+    rows: int
+    cutoff: int
+
+    def masks(self) -> Iterator[tuple[slice, Mask]]:
+        times = self.times()
+        for span in slices(self.rows):
+            yield (
+                span,
+                np.ones(span.stop - span.start, np.bool_)
+                if times is None
+                else times[span] <= self.cutoff,
+            )
+
+    def times(self) -> NDArray[np.int64] | None:
+        timed = self.stored.schema.tables[self.table].timed
+        return self.stored.load(f"{self.stored.table(self.table)}/times") if timed else None
+
+    def sample(self) -> tuple[Places, int]:
+        """Some, in order, and how many there are. No later row changes which are drawn."""
+        count = sum(int(mask.sum()) for _, mask in self.masks())
+        ranks = np.sort(np.random.default_rng(0).choice(count, min(count, SAMPLE_ROWS), False))
+        found = [ranks[:0]]
+        for span, mask in self.masks():
+            own = np.flatnonzero(mask)
+            found.append(span.start + own[ranks[(ranks >= 0) & (ranks < len(own))]])
+            ranks = ranks - len(own)
+        return np.concatenate(found), count
+
+
+def learn_schema(
+    context: Context,
+    stored: TableFiles,
+    tables: dict[str, LinkedTable],
+    keys: Keys,
+    predicted: PredictedRows,
+    spec: GraphSpec,
+) -> tuple[Schema, list[str]]:
+    """Also gives warnings about columns."""
+    schema, cutoff = stored.schema, min(predicted.cutoff, latest_now(spec))
+    early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
+    # A predicted row sees its own columns, even if it is later than --as-of.
+    early[schema.predict] = replace(early[schema.predict], cutoff=predicted.cutoff)
+    columns, tasks, warnings = [], [], []
+    for name, own in tables.items():
+        sample, count = early[name].sample()
+        if not count:
+            warnings.append(
+                f"The table {name!r} has no row by the time of the last training row, so "
+                "nothing is learnt from it."
+            )
+            continue
+        labels = (
+            _labels_of(predicted, sample) if name == schema.predict else sample[:0].astype(np.int32)
+        )
+        for column in own.features:
+            columns.append((name, column))
+            tasks.append(partial(_fit_column, own, column, early[name], sample, count, labels))
+    at_once = context.budget.tasks_at_once(
+        0, TASK_BYTES + max(keys.rows.values()), "fit the columns"
+    )
+    encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
+    for (name, column), (encoder, suspicions) in zip(
+        columns, context.run("Fitting columns", tasks, at_once), strict=True
+    ):
+        encoders[name].append(encoder)
+        warnings += [
+            suspicion.warning(f"{quote(column)} of {name!r}", "the table's ignore_column")
+            for suspicion in suspicions
+        ]
+    learnt = {}
+    for name, table in schema.tables.items():
+        found = tables.get(name)
+        bare = bool(schema.links_to(name)) and not (found and found.features)
+        if bare and not (name == schema.predict and table.timed):
+            width = (found.spec if found else spec).max_width
+            encoders[name] = [_id_encoder(stored, name, keys, early, width)]
+        if name in keys.ids:
+            warnings += [f"In {name!r}, {one}" for one in id_warnings(keys.ids[name].ids)]
+        learnt[name] = table.model_copy(
+            update={
+                "id_column": found.id if found else None,
+                "time_order": keys.time_orders.get(name),
+                "encoders": encoders[name],
+                "encodes_ids": bare and bool(encoders[name]),
+            }
+        )
+        if (width := len(learnt[name].features)) > MAX_FEATURES:
+            raise InputError(
+                f"Table {name!r}: its columns make {width:,} features, past the limit of "
+                f"{MAX_FEATURES:,}. Give it a max_width, or leave some out with ignore_column."
+            )
+    links = [_learn_link(stored, number, keys, early) for number in range(len(schema.links))]
+    fields = {"tables": learnt, "links": links, "training_rows": predicted.training_rows}
+    return schema.model_copy(update=fields), warnings
+
+
+def _labels_of(predicted: PredictedRows, sample: Places) -> NDArray[np.int32]:
+    nodes = np.searchsorted(predicted.rows, sample).clip(0, len(predicted.rows) - 1)
+    labels = np.where(predicted.rows[nodes] == sample, predicted.nodes.labels[nodes], UNLABELLED)
+    return coarse_labels(labels.astype(np.int32), predicted.nodes)
+
+
+def _fit_column(
+    own: LinkedTable,
+    name: str,
+    early: _Early,
+    sample: Places,
+    count: int,
+    labels: NDArray[np.int32],
+) -> tuple[ColumnEncoder, list[Suspicion]]:
+    spec, kind = own.spec, own.features[name]
+    first = next(_values_at(own, name, sample[:64]))
+    step = max(first.nbytes * len(sample) // (len(first) * _SAMPLE_BYTES), 1)
+    sample, labels = sample[::step], labels[::step]
+    held = [*_values_at(own, name, sample)]
+    if len({values.type for values in held}) == 1:
+        held = [pa.concat_arrays(held)]
+    decimal = spec.decimal or own.table.decimal
+    column = Column(
+        name, lambda: iter(held), len(sample), len(sample), False, "auto", decimal, spec.date_order
+    )
+    try:
+        kind = kind or infer_type(column)
+        # Tags and words are stored a column each, so a long table keeps fewer of them.
+        fitting = max((1 << 28) >> count.bit_length(), 32) if kind != "category" else MAX_FEATURES
+        column = replace(column, max_width=spec.max_width or min(_WIDEST.get(kind, 1), fitting))
+        if kind in ("category", "tags") and count > len(sample):
+            encoder = fit_encoder(
+                replace(
+                    column,
+                    read=partial(_early_values, own, name, early),
+                    rows=count,
+                    examples=count,
+                ),
+                kind,
+            )
+        else:
+            encoder = fit_encoder(column, kind)
+    except BadValueError as error:
+        reason, row = error.reason, int(sample[min(error.position, len(sample) - 1)])
+        if not own.features[name] and "--ignore-column" not in reason:
+            reason += f' Or choose its type, as in column = {{ {name} = "category" }}.'
+        raise InputError(
+            f"Table {own.name!r}: {own.table.where(row)}, column {quote(name)}: {reason}"
+        ) from None
+    suspicions = find_suspicions(column, encoder, labels)
+    if isinstance(encoder, DateEncoder) and (times := early.times()) is not None:
+        days = np.concatenate([encoder.read(values) for values in held])
+        if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
+            finding = (
+                "is mostly later than its row's time, so it may have been filled in afterwards"
+            )
+            suspicions.append(Suspicion(finding))
+    return encoder, suspicions
+
+
+def _values_at(own: LinkedTable, name: str, rows: Places) -> Iterator[pa.Array]:
+    for start, batch in own.table.batches([name]):
+        low, high = np.searchsorted(rows, [start, start + len(batch[name])])
+        if high > low:
+            yield marked_null(batch[name].take(from_numpy(rows[low:high] - start)), own.spec.null)
+        if high == len(rows):
+            return
+
+
+def _early_values(own: LinkedTable, name: str, early: _Early) -> Iterator[pa.Array]:
+    times = early.times()
+    for start, batch in own.table.batches([name]):
+        values = batch[name]
+        if times is not None:
+            values = values.filter(from_numpy(times[start : start + len(values)] <= early.cutoff))
+        yield marked_null(values, own.spec.null)
+
+
+def _id_encoder(
+    stored: TableFiles, name: str, keys: Keys, early: dict[str, _Early], width: int | None
+) -> AnyEncoder:
+    """For a table without columns: a feature for each row, or random ones if it has many rows."""
+    known = np.zeros(keys.rows[name], np.bool_)
+    for span, mask in early[name].masks() if name in early else ():
+        known[span] = mask
+    if not stored.schema.tables[name].timed:
+        for number in stored.schema.links_to(name):
+            for targets in _early_targets(stored, number, early):
+                known[targets[targets >= 0]] = True
+    count = int(known.sum())
+    if count > (width or SMALL_TABLE):
+        length = width or min(max((1 << 20) >> count.bit_length(), 16), SMALL_TABLE)
+        return RandomEncoder(column="id", length=length)
+    ids = as_names(keys.ids[name].ids.to_arrow().filter(from_numpy(known))).drop_null()
+    return CategoryEncoder(column="id", values=sorted(set(ids.to_pylist())))
+
+
+def _early_targets(
+    stored: TableFiles, link: int, early: dict[str, _Early]
+) -> Iterator[NDArray[np.int32]]:
+    targets = stored.load(f"{stored.link(link)}/targets")
+    return (targets[span][mask] for span, mask in early[stored.schema.links[link].table].masks())
+
+
+def _learn_link(stored: TableFiles, number: int, keys: Keys, early: dict[str, _Early]) -> Link:
+    link = stored.schema.links[number]
+    reached, matched, empty = np.zeros(keys.rows[link.target], np.bool_), 0, False
+    times = early[link.target].times() if link.target in early else None
+    for targets in _early_targets(stored, number, early):
+        seen = (
+            targets >= 0
+            if times is None
+            else take(times, targets, NEVER) <= early[link.target].cutoff
+        )
+        reached[targets[seen]] = True
+        matched, empty = matched + int(seen.sum()), empty or not seen.all()
+    return link.model_copy(
+        update={"unique": 1 < matched == reached.sum(), "sometimes_empty": empty}
+    )

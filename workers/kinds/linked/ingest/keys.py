@@ -1,0 +1,250 @@
+"""The first pass over linked tables: ids, labels, links and times."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.columns import DateOrder
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.ids import IdIndex
+from hopline.workers.ingest.node_keys import NodeKeys, read_keys
+from hopline.workers.ingest.roles import EdgeTable, NodeTable
+from hopline.workers.kinds.edge_list.ingest.new_ids import find_new_ids
+from hopline.workers.kinds.linked.ingest.converting import (
+    Conversion,
+    convert_columns,
+    first_row,
+    slices,
+)
+from hopline.workers.kinds.linked.ingest.repeats import check_repeats, hash_ids
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
+from hopline.workers.kinds.linked.schema import Link
+from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy, nulls
+from hopline.workers.tables.as_text import as_ids, as_text, marked_null
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.encoders.base import Column
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.times import NEVER, Times, as_times, find_time_order
+
+_SAMPLE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Keys:
+    ids: dict[str, NodeKeys]
+    """Of the tables that are linked to or predicted."""
+    rows: dict[str, int]
+    """Of each table, with those that only links name."""
+    link_counts: list[Counter[str]]
+    """For each link, its rows that were `matched`, `empty` and `unknown`."""
+    time_orders: dict[str, DateOrder | None]
+
+
+def store_keys(
+    context: Context, stored: TableFiles, scratch: str, tables: dict[str, LinkedTable], learnt: bool
+) -> Keys:
+    """Store each table's ids and times, and each link's targets."""
+    schema = stored.schema
+    ids = {
+        name: _read_ids(context, stored, f"{scratch}/{schema.table_key(name)}", tables, name)
+        for name, table in schema.tables.items()
+        if table.indexed
+    }
+    rows = {
+        name: len(ids[name].ids) if name in ids else tables[name].table.rows
+        for name in schema.tables
+    }
+    orders = {name: _time_order(one, stored) for name, one in tables.items() if one.time}
+    conversions = []
+    for number, link in enumerate(schema.links):
+        own, target = tables[link.table], tables.get(link.target)
+        listed = target.table.rows if target else rows[link.target]
+        column, key = own.links[link.column], f"{stored.link(number)}/targets"
+        find = partial(_find_targets, column, own.spec.null, ids[link.target].ids, listed)
+        added = rows[link.table] - own.table.rows
+        conversions.append(
+            Conversion(own.name, own.table, [column], find, key, np.int32, (), added, -1)
+        )
+    hashed = [own for name, own in tables.items() if own.id and name not in ids]
+    for own in tables.values():
+        key = stored.table(own.name)
+        if own.time:
+            read = partial(_read_times, own.time, own.spec.null, orders[own.name])
+            conversions.append(
+                Conversion(own.name, own.table, [own.time], read, f"{key}/times", np.int64)
+            )
+        if own.id and own.name not in ids:
+            convert, key = partial(hash_ids, own.id), f"{key}/id_hashes"
+            conversions.append(Conversion(own.name, own.table, [own.id], convert, key, np.uint64))
+    counts = convert_columns(context, "Reading keys", f"{scratch}/keys", conversions)
+    check_repeats(context, stored, hashed)
+    for link, counted in zip(schema.links, counts, strict=False):
+        _check_link(link, counted, tables, ids, learnt)
+    for table in schema.in_time_order():
+        if table.time_link:
+            store_linked_times(stored, table.name)
+        if table.timed:
+            _check_times(stored, tables[table.name])
+    for name, keys in ids.items():
+        keys.ids.save(stored.files, stored.table(name))
+    return Keys(ids, rows, counts[: len(schema.links)], orders)
+
+
+def adds_unknown(stored: TableFiles, link: Link, source: LinkedTable) -> bool:
+    """A row that is added has no time, so a table with times can't take one."""
+    target = stored.schema.tables[link.target]
+    return target.from_links or (source.spec.unknown_nodes == "add" and not target.timed)
+
+
+def _read_ids(
+    context: Context, stored: TableFiles, prefix: str, tables: dict[str, LinkedTable], name: str
+) -> NodeKeys:
+    """The table's own ids, and then those that only links hold."""
+    own = tables.get(name)
+    with naming_table(name):
+        listed = [NodeTable(own.table, str(own.id), own.label, own.split, {})] if own else []
+        keys = read_keys(context, f"{prefix}/ids", listed, own.spec.null if own else [])
+    for number in stored.schema.links_to(name):
+        link = stored.schema.links[number]
+        if adds_unknown(stored, link, source := tables[link.table]):
+            column = source.links[link.column]
+            ends = EdgeTable(source.table, column, column, None)
+            with naming_table(link.table):
+                more = find_new_ids(context, f"{prefix}/new-{number}", keys, ends, source.spec)
+            keys = keys.with_more(context, more)
+    return keys
+
+
+def _link_ids(values: pa.Array, null: list[str]) -> pa.Array:
+    """Empty where the link is."""
+    return as_ids(marked_null(values, null))
+
+
+def find_rows(index: IdIndex, ids: pa.Array) -> Rows:
+    """The row that each link names. 7.0 is 7, as pandas saves a column of numbers with a gap."""
+    rows = index.find(ids)
+    missed = np.flatnonzero(rows < 0)
+    if len(missed):
+        rows[missed] = index.find(without_point(ids.take(from_numpy(missed))))
+    return rows
+
+
+def without_point(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
+
+
+def _find_targets(
+    column: str, null: list[str], index: IdIndex, listed: int, batch: Batch, counts: Counter[str]
+) -> Rows:
+    ids = _link_ids(batch[column], null)
+    targets = find_rows(index, ids)
+    empty = as_text(ids).null_count if (targets < 0).any() else 0
+    matched = int(np.count_nonzero((targets >= 0) & (targets < listed)))
+    counts.update(matched=matched, empty=empty, unknown=len(ids) - matched - empty)
+    return targets
+
+
+def _check_link(
+    link: Link,
+    counts: Counter[str],
+    tables: dict[str, LinkedTable],
+    ids: dict[str, NodeKeys],
+    learnt: bool,
+) -> None:
+    own, start = tables[link.table], f"Table {link.table!r}, links.{link.column}:"
+    matches_nothing = not counts["matched"] and not learnt
+    if not counts["unknown"] or not (matches_nothing or own.spec.unknown_nodes == "error"):
+        return
+    row, values = next(
+        _unknown_ids(own, link, ids[link.target].ids, tables[link.target].table.rows)
+    )
+    example = f"{own.table.where(row)} has {quote(values[0].as_py())}"
+    if not matches_nothing:
+        raise InputError(
+            f"{start} {example}, which is no id of {link.target!r}, and {counts['unknown']:,} rows "
+            "in all have such a value. Give --unknown-nodes drop to take those links as empty, or "
+            "--unknown-nodes add."
+        )
+    fitting = [
+        name
+        for name, keys in ids.items()
+        if name != link.target and (keys.ids.find(values) >= 0).all()
+    ]
+    known = ids[link.target].ids.to_arrow()
+    advice = (
+        f"Did you mean the table {fitting[0]!r}?"
+        if fitting
+        else "Check the link, and that table's id_column."
+    )
+    like = (
+        f", whose ids are like {quote(known[0].as_py())}" if len(known) else ", which has no rows"
+    )
+    raise InputError(
+        f"{start} the link matches nothing in {link.target!r}{like}. {example}. {advice}"
+    )
+
+
+def _unknown_ids(
+    own: LinkedTable, link: Link, index: IdIndex, listed: int
+) -> Iterator[tuple[int, pa.Array]]:
+    """For each batch that has any: the first such row, and some of the values."""
+    column = own.links[link.column]
+    for start, batch in own.table.batches([column]):
+        values = _link_ids(batch[column], own.spec.null)
+        targets = find_rows(index, values)
+        rows = np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(as_text(values)))
+        if len(rows):
+            yield start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])
+
+
+def _time_order(own: LinkedTable, stored: TableFiles) -> DateOrder | None:
+    name, table = str(own.time), own.table
+
+    def read() -> Iterator[pa.Array]:
+        return (marked_null(batch[name], own.spec.null) for _, batch in table.batches([name]))
+
+    order = own.spec.date_order or stored.schema.tables[own.name].time_order
+    with naming_table(own.name), table.blaming(name):
+        return find_time_order(Column(name, read, table.rows, table.rows, date_order=order))
+
+
+def _read_times(
+    column: str, null: list[str], order: DateOrder | None, batch: Batch, counts: Counter[str]
+) -> Times:
+    return as_times(marked_null(batch[column], null), order)
+
+
+def store_linked_times(stored: TableFiles, table: str) -> None:
+    link = stored.schema.time_link_of(table)
+    times = stored.load(f"{stored.table(stored.schema.links[link].target)}/times")
+    targets = stored.load(f"{stored.link(link)}/targets")
+    pieces = (take(times, targets[span], NEVER) for span in slices(len(targets)))
+    arrays.save_stream(
+        stored.files, f"{stored.table(table)}/times", targets.shape, np.int64, pieces
+    )
+
+
+def _check_times(stored: TableFiles, own: LinkedTable) -> None:
+    if own.spec.missing_time == "drop":
+        return
+    times: NDArray[np.int64] = stored.load(f"{stored.table(own.name)}/times")
+    if (row := first_row(times, lambda some: some == NEVER)) is not None:
+        link = stored.schema.tables[own.name].time_link
+        fault = (
+            f"time_link: {quote(link)} leads to no time"
+            if link
+            else f"time_column: {quote(own.time)} is empty"
+        )
+        raise InputError(
+            f"Table {own.name!r}, {fault} in {own.table.where(row)}. Fill it in, or give "
+            "--missing-time drop to leave such rows out."
+        )

@@ -1,0 +1,62 @@
+"""Ids that no link looks up. Only their hashes are stored, which is enough to find a repeat."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable
+from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import from_numpy, text_buffers
+from hopline.workers.tables.as_text import as_ids
+from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.encoders.counting import hash_text
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.table import TASK_BYTES
+
+NO_ID = 0
+_SORTED_AT_ONCE = 1 << 22
+_SUSPECTS = 16
+
+
+def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> NDArray[np.uint64]:
+    ids = as_ids(batch[column]).cast(pa.large_string())
+    hashes = hash_text(ids)
+    hashes[np.diff(text_buffers(ids)[1]) == 0] = NO_ID
+    return hashes
+
+
+def check_repeats(context: Context, stored: TableFiles, tables: list[LinkedTable]) -> None:
+    tasks = []
+    for own in tables:
+        shares = 1 << (own.table.rows // _SORTED_AT_ONCE).bit_length()
+        tasks += [partial(_check_share, stored, own, share, shares) for share in range(shares)]
+    context.run("Checking ids", tasks, context.budget.tasks_at_once(0, TASK_BYTES, "check ids"))
+
+
+def _check_share(stored: TableFiles, own: LinkedTable, share: int, shares: int) -> None:
+    """Of the ids whose hash is `share` modulo `shares`, which is a power of two."""
+    every = stored.load(f"{stored.table(own.name)}/id_hashes")
+    some = (every[span] for span in slices(len(every)))
+    hashes = np.concatenate([every[:0], *(one[one & (shares - 1) == share] for one in some)])
+    hashes.sort()
+    twice = hashes[1:][(hashes[1:] == hashes[:-1]) & (hashes[1:] != NO_ID)]
+    if not len(twice):
+        return
+    # Two ids may share a hash, so the text decides.
+    suspects, seen = np.unique(twice)[:_SUSPECTS], dict[str, int]()
+    for start, batch in own.table.batches([column := str(own.id)]):
+        rows = np.flatnonzero(np.isin(every[start : start + len(batch[column])], suspects))
+        ids = as_ids(batch[column]).take(from_numpy(rows)).to_pylist()
+        for row, id in zip((start + rows).tolist(), ids, strict=True):
+            if (earlier := seen.setdefault(id, row)) != row:
+                raise InputError(
+                    f"Table {own.name!r}, id_column: {own.table.where(row)}: the id {quote(id)} is "
+                    f"also that of {own.table.where(earlier)}. Keep one of the rows. If "
+                    f"{quote(column)} is no id, name it in the table's ignore_column."
+                )

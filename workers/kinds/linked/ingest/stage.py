@@ -1,0 +1,214 @@
+"""Ingest of linked tables: their keys, then what is learnt of them, and then their values."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.specs.tables import did_you_mean
+from hopline.storage.backends.files import Files
+from hopline.storage.graphs.contents import linked_arrays
+from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.outline import BudgetCheck, Outline
+from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
+from hopline.workers.kinds.linked.ingest import report
+from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
+from hopline.workers.kinds.linked.ingest.examples import (
+    BYTES_PER_ROW,
+    PredictedRows,
+    read_predicted,
+)
+from hopline.workers.kinds.linked.ingest.fitting import learn_schema
+from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
+from hopline.workers.kinds.linked.ingest.roles import (
+    LinkedTable,
+    declared_schema,
+    naming_table,
+    open_tables,
+)
+from hopline.workers.kinds.linked.ingest.values import store_values
+from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.stored import TableFiles, latest_now
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.tables.sources import find_sources
+from hopline.workers.tables.table import TASK_BYTES
+
+
+@dataclass(frozen=True)
+class _Survey:
+    stored: TableFiles
+    tables: dict[str, LinkedTable]
+    keys: Keys
+    predicted: PredictedRows
+    warnings: list[str]
+
+    @property
+    def features(self) -> int:
+        return sum(len(table.features) for table in self.stored.schema.tables.values())
+
+
+class LinkedTables:
+    """Tables that are joined by keys. The graph's nodes are the rows of the predicted one."""
+
+    input_flags = "linked tables, from --config"
+
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        """The files of each table, in the order of the tables' names."""
+        if not spec.predict:
+            raise InputError(
+                'Name the table whose rows get predictions, as predict = "NAME" below [graph]. '
+                + did_you_mean("", spec.tables)
+            )
+        sources = []
+        for name, table in sorted(spec.tables.items()):
+            with naming_table(name):
+                sources.append(find_sources(table.path))
+        return Inputs(spec, sources)
+
+    def learnt(self, files: Files, like: GraphManifest) -> str:
+        return Schema.load(files, like.data).model_dump_json()
+
+    def preview(
+        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
+    ) -> dict[str, Any]:
+        found = _survey(context, draft, scratch, inputs, None, lambda outline: None)
+        described = _report(
+            found, inputs.spec, *time_spans(found.stored, latest_now(inputs.spec)), {}
+        )
+        return {"nodes": len(found.predicted.rows), "features": found.features, "report": described}
+
+    def build(
+        self,
+        context: Context,
+        draft: GraphDraft,
+        scratch: str,
+        inputs: Inputs,
+        check_budget: BudgetCheck,
+        like: GraphManifest | None,
+    ) -> dict[str, Any]:
+        learnt = Schema.load(draft.files, like.data) if like else None
+        found, spec = _survey(context, draft, scratch, inputs, learnt, check_budget), inputs.spec
+        stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
+        draft.save_ids(nodes.ids)
+        draft.save_labels(nodes.labels, nodes.classes)
+        if nodes.split is not None:
+            draft.save_split(nodes.split, nodes.split_days)
+        context = context.holding(_held_bytes(found.predicted))
+        widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
+        require_disk(draft.files, 8 * sum(widths), "store these tables")
+        missing = store_values(context, stored, scratch, found.tables, rows, learnt is not None)
+        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_now(spec))
+        return {
+            "nodes": len(nodes.ids),
+            "edges": sum(counts["matched"] for counts in found.keys.link_counts),
+            "features": found.features,
+            "directed": True,
+            "weighted": False,
+            "blocks": {},
+            "digest": assembled.digest,
+            "has_split": nodes.split is not None,
+            "split_by_date": nodes.split_by_date,
+            "report": _report(found, spec, assembled.spans, assembled.now, missing),
+        }
+
+    def check_whole(self, context: Context, graph: Graph) -> None:
+        files, data = graph.files, graph.manifest.data
+        stored = TableFiles(files, data, Schema.load(files, data))
+        tasks = [partial(_check_array, stored, key) for key in linked_arrays(graph.manifest)]
+        context.run("Checking the stored graph", tasks)
+
+
+def _check_array(stored: TableFiles, key: str) -> None:
+    stored.load(f"{stored.data}/{key}")
+
+
+def _survey(
+    context: Context,
+    draft: GraphDraft,
+    scratch: str,
+    inputs: Inputs,
+    learnt: Schema | None,
+    check_budget: BudgetCheck,
+) -> _Survey:
+    """Stores the schema, ids, times and link targets in `draft`."""
+    spec, declared = inputs.spec, declared_schema(inputs.spec)
+    if learnt:
+        _check_same(learnt, declared)
+    stored = TableFiles(draft.files, draft.data, learnt or declared)
+    # A budget that is too small is refused once the sizes are known, with the least that will do.
+    given, context = context.budget, _with_room(context, TASK_BYTES)
+    tables = open_tables(context, scratch, inputs, stored.schema, learnt is not None)
+    longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
+    context = _with_room(context, reversing_bytes(longest) + 2 * BYTES_PER_ROW * own.table.rows)
+    keys = store_keys(context, stored, scratch, tables, learnt is not None)
+    predicted, warnings = read_predicted(context, stored, own, keys.ids[own.name]), list[str]()
+    if not learnt:
+        schema, warnings = learn_schema(context, stored, tables, keys, predicted, spec)
+        stored = replace(stored, schema=schema)
+    found, nodes = _Survey(stored, tables, keys, predicted, warnings), predicted.nodes
+    targets = max(len(one.ids) for one in keys.ids.values())
+    least = _held_bytes(predicted) + reversing_bytes(targets)
+    labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
+    stored.schema.save(draft.files, draft.data)
+    outline = Outline(len(nodes.ids), found.features, *labels, least, times=predicted.times)
+    check_budget(replace(outline, stored_at=(draft.files, draft.data)))
+    given.require(outline.ingest_bytes, "read these tables")
+    return found
+
+
+def _with_room(context: Context, needed: int) -> Context:
+    budget = context.budget
+    return replace(
+        context, budget=replace(budget, total=max(budget.total, budget.reserved + needed))
+    )
+
+
+def _held_bytes(predicted: PredictedRows) -> int:
+    return BYTES_PER_ROW * len(predicted.rows) + predicted.nodes.held_bytes
+
+
+def _check_same(learnt: Schema, declared: Schema) -> None:
+    """The model's features follow these very links and times."""
+
+    def facts(schema: Schema) -> set[str]:
+        listed = [table for table in schema.tables.values() if not table.from_links]
+        return {
+            f"predictions for {schema.predict!r}",
+            *(f"a table {table.name!r}" for table in listed),
+            *(f"times in {table.name!r}" for table in listed if table.timed),
+            *(f"a time_link {one.time_link!r} in {one.name!r}" for one in listed if one.time_link),
+            *(
+                f"a link {one.column!r} from {one.table!r} to {one.target!r}"
+                for one in schema.links
+            ),
+        }
+
+    for fact in sorted(facts(learnt) - facts(declared), key=len):
+        raise InputError(f"The model was trained with {fact}. Give the same, or use hopline run.")
+    for fact in sorted(facts(declared) - facts(learnt), key=len):
+        raise InputError(f"The model was trained without {fact}. Leave it out, or use hopline run.")
+
+
+def _report(
+    found: _Survey,
+    spec: GraphSpec,
+    spans: dict[str, Span],
+    now: int | None,
+    missing: dict[str, Counter[str]],
+) -> dict[str, Any]:
+    schema, tables, counts = found.stored.schema, found.tables, found.keys.link_counts
+    examples = report.report_examples(schema, found.predicted.nodes, now)
+    read = [one.table for one in tables.values()]
+    warnings = [*found.warnings, *report.find_warnings(schema, tables, counts, bool(spec.as_of))]
+    return examples | {
+        "tables": report.report_tables(schema, found.keys.rows, spans),
+        "links": report.report_links(schema, counts),
+        "columns": report.report_columns(schema, tables, missing),
+        **reading_counts(read),
+        "warnings": reading_warnings(read) + warnings + examples["warnings"],
+    }

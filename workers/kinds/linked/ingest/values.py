@@ -1,0 +1,121 @@
+"""The second pass: each table's columns as one stored matrix, with NaN for what is missing.
+
+Numbers are stored as they were given, and a category as one code. Scaling is left for the end of a
+path, so that sums and extremes are of the user's own units.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from hopline.storage.arrays import chunked as arrays
+from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
+from hopline.workers.kinds.linked.schema import AnyEncoder, TableSchema
+from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.runtime.context import Context
+from hopline.workers.tables.arrow import is_text, nulls
+from hopline.workers.tables.as_text import as_names, marked_null
+from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.encoders.base import BATCH_VALUES, Column, Matrix
+from hopline.workers.tables.encoders.categories import CategoryEncoder
+from hopline.workers.tables.encoders.dates import DateEncoder, find_order
+from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder, find_decimal
+from hopline.workers.tables.formats.pieces import Batch
+
+_UNSEEN = -1
+"""The code of a category that has no feature."""
+
+
+def encode_rows(
+    table: TableSchema, values: Mapping[str, pa.Array], rows: int, missing: Counter[str]
+) -> Matrix:
+    """The stored form of some rows. A column that isn't in `values` is missing."""
+    out = np.empty((rows, table.stored_width), np.float32)
+    for encoder, span in table.spans():
+        given, own = values.get(encoder.column, pa.nulls(rows)), out[:, span]
+        try:
+            if isinstance(encoder, ScalarEncoder):
+                own[:, 0] = encoder.read(given)
+                absent = np.isnan(own[:, 0])
+            elif isinstance(encoder, CategoryEncoder):
+                names = as_names(given)
+                places, other = encoder.places(names), len(encoder.values)
+                own[:, 0] = np.where(places < 0, other if encoder.pooled else _UNSEEN, places)
+                absent = nulls(names)
+            else:
+                absent = encoder.fill(given, own)
+        except BadValueError as error:
+            raise BadValueError(error.position, error.reason, encoder.column) from None
+        own[absent] = np.nan
+        missing[encoder.column] += int(np.count_nonzero(absent))
+    return out
+
+
+def store_values(
+    context: Context,
+    stored: TableFiles,
+    scratch: str,
+    tables: dict[str, LinkedTable],
+    rows: dict[str, int],
+    learnt: bool,
+) -> dict[str, Counter[str]]:
+    """Gives the missing values of each column, by table."""
+    conversions = []
+    for name, table in stored.schema.tables.items():
+        key, shape = f"{stored.table(name)}/values", (table.stored_width,)
+        if table.encodes_ids or not table.stored_width:
+            values = _encoded_ids(stored, table) if table.stored_width else ()
+            arrays.save_stream(stored.files, key, (rows[name], *shape), np.float32, values)
+            continue
+        own = tables[name]
+        table = as_spelled_in(own, table) if learnt else table
+        columns = [encoder.column for encoder in table.encoders]
+        encode, added = partial(_encode_batch, table, own.spec.null), rows[name] - own.table.rows
+        conversions.append(
+            Conversion(name, own.table, columns, encode, key, np.float32, shape, added, np.nan)
+        )
+    counts = convert_columns(context, "Encoding columns", f"{scratch}/values", conversions)
+    return {one.name: missing for one, missing in zip(conversions, counts, strict=True)}
+
+
+def as_spelled_in(own: LinkedTable, table: TableSchema) -> TableSchema:
+    """How names, numbers and dates are written belongs to the files, and not to what was learnt."""
+    encoders = []
+    for name, encoder in zip(own.features, table.encoders, strict=True):
+        with naming_table(own.name), own.table.blaming(name):
+            encoders.append(_respelled(own, name, encoder))
+    return TableSchema(**dict(table) | {"encoders": encoders})
+
+
+def _respelled(own: LinkedTable, name: str, encoder: AnyEncoder) -> AnyEncoder:
+    spec, rows = own.spec, own.table.rows
+
+    def read() -> Iterator[pa.Array]:
+        return (marked_null(batch[name], spec.null) for _, batch in own.table.batches([name]))
+
+    column, fields = Column(name, read, rows, rows), dict[str, object](column=name)
+    if isinstance(encoder, NumberEncoder):
+        decimal = spec.decimal or own.table.decimal or encoder.decimal
+        fields["decimal"] = find_decimal(replace(column, decimal=decimal))
+    elif isinstance(encoder, DateEncoder) and is_text(next(read(), pa.nulls(0)).type):
+        fields["order"] = find_order(replace(column, date_order=spec.date_order or encoder.order))
+    return type(encoder)(**encoder.model_dump() | fields)
+
+
+def _encode_batch(
+    table: TableSchema, null: list[str], batch: Batch, missing: Counter[str]
+) -> Matrix:
+    values = {name: marked_null(column, null) for name, column in batch.items()}
+    return encode_rows(table, values, len(next(iter(batch.values()))), missing)
+
+
+def _encoded_ids(stored: TableFiles, table: TableSchema) -> Iterator[Matrix]:
+    ids, step = stored.ids(table.name).to_arrow(), max(BATCH_VALUES // table.stored_width, 1)
+    for start in range(0, len(ids), step):
+        some = ids[start : start + step]
+        yield encode_rows(table, {"id": some}, len(some), Counter())

@@ -1,0 +1,152 @@
+"""All that is learnt of linked tables. It is stored, and a newer graph for a model takes it whole.
+
+Nothing in it depends on a row that is later than the last training row.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hopline.specs.columns import DateOrder
+from hopline.storage.arrays.chunked import damaged
+from hopline.storage.backends.files import Files
+from hopline.workers.tables.encoders.categories import CategoryEncoder
+from hopline.workers.tables.encoders.fitted import ColumnEncoder
+from hopline.workers.tables.encoders.numbers import ScalarEncoder
+from hopline.workers.tables.encoders.random import RandomEncoder
+
+SCHEMA_FILE = "schema.json"
+AS_STORED, IS_MISSING = -1, -2
+"""The codes of a feature that is no category's."""
+
+AnyEncoder = ColumnEncoder | RandomEncoder
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Link(_Record):
+    """A column of `table` that holds ids of `target`."""
+
+    table: str
+    column: str
+    target: str
+    unique: bool = False
+    """Whether no two rows led to the same row."""
+    sometimes_empty: bool = False
+
+
+@dataclass(frozen=True)
+class RowFeature:
+    """One feature of a table's rows, and how it is read from the stored values."""
+
+    name: str
+    source: int
+    """The stored column."""
+    code: int
+    """AS_STORED, IS_MISSING, or the code of the category that it is 1 for."""
+    encoder: AnyEncoder
+
+    @property
+    def kind(self) -> Literal["number", "flag", "other"]:
+        if self.code == IS_MISSING:
+            return "flag"
+        return "number" if isinstance(self.encoder, ScalarEncoder) else "other"
+
+
+class TableSchema(_Record):
+    name: str
+    from_links: bool = False
+    """Whether it has no file, and its rows are the ids that links hold."""
+    indexed: bool = False
+    """Whether its ids can be looked up, as those of a table that is linked to or predicted."""
+    id_column: str | None = None
+    time_column: str | None = None
+    time_link: str | None = None
+    time_order: DateOrder | None = None
+    encoders: list[Annotated[AnyEncoder, Field(discriminator="type")]] = []
+    encodes_ids: bool = False
+    """Whether its one encoder reads the ids, since it has no columns."""
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time_column or self.time_link)
+
+    def spans(self) -> Iterator[tuple[AnyEncoder, slice]]:
+        """Each encoder, and its stored columns. A number is kept as given, a category as a code."""
+        start = 0
+        for encoder in self.encoders:
+            width = 1 if isinstance(encoder, CategoryEncoder) else len(encoder.value_names())
+            yield encoder, slice(start, start + width)
+            start += width
+
+    @cached_property
+    def stored_width(self) -> int:
+        return max((span.stop for _, span in self.spans()), default=0)
+
+    @cached_property
+    def features(self) -> list[RowFeature]:
+        found = []
+        for encoder, span in self.spans():
+            coded = isinstance(encoder, CategoryEncoder)
+            for at, name in enumerate(encoder.value_names()):
+                source, code = (span.start, at) if coded else (span.start + at, AS_STORED)
+                found.append(RowFeature(name, source, code, encoder))
+            if encoder.missing and span.stop > span.start:
+                found.append(RowFeature(encoder.names[-1], span.start, IS_MISSING, encoder))
+        return found
+
+
+class Schema(_Record):
+    predict: str
+    tables: dict[str, TableSchema]
+    """A table's place here is the number of its folder."""
+    links: list[Link]
+    """A link's place here is its number."""
+    scaled: bool = True
+    """False under `--scale none`."""
+    training_rows: int = 0
+    """The predicted rows up to the last training row, from which the default width follows."""
+
+    @classmethod
+    def load(cls, files: Files, data: str) -> Self:
+        try:
+            return cls.model_validate_json(files.read(f"{data}/{SCHEMA_FILE}").tobytes())
+        except (FileNotFoundError, ValidationError):
+            raise damaged(files, f"{data}/{SCHEMA_FILE}", "is missing or unreadable") from None
+
+    def save(self, files: Files, data: str) -> None:
+        files.create(f"{data}/{SCHEMA_FILE}", self.model_dump_json().encode())
+
+    @property
+    def predicted(self) -> TableSchema:
+        return self.tables[self.predict]
+
+    def links_from(self, table: str) -> list[int]:
+        return [number for number, link in enumerate(self.links) if link.table == table]
+
+    def links_to(self, table: str) -> list[int]:
+        return [number for number, link in enumerate(self.links) if link.target == table]
+
+    def time_link_of(self, table: str) -> int:
+        """The number of the link that gives a table its times."""
+        column = self.tables[table].time_link
+        return next(at for at in self.links_from(table) if self.links[at].column == column)
+
+    def in_time_order(self) -> list[TableSchema]:
+        """The tables, each after the one that it takes its times from."""
+
+        def steps(table: TableSchema) -> int:
+            if not table.time_link:
+                return 0
+            return 1 + steps(self.tables[self.links[self.time_link_of(table.name)].target])
+
+        return sorted(self.tables.values(), key=steps)
+
+    def table_key(self, table: str) -> str:
+        """Where its arrays lie, under a graph's data. A table's name may hold any character."""
+        return f"tables/{[*self.tables].index(table)}"

@@ -1,0 +1,1 @@
+"""Scores and explanations of rows of linked tables."""

@@ -1,0 +1,125 @@
+"""Scores of new rows of linked tables, and explanations by the features of their paths."""
+
+from functools import cached_property, partial
+from itertools import chain
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.answering import NewNodes
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.models.model import Model
+from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.ingest.reach import Scope
+from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.kinds.linked.features.evaluate import Evaluator
+from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
+from hopline.workers.kinds.linked.features.rows import plan_features
+from hopline.workers.kinds.linked.score.known_rows import ChangedTables
+from hopline.workers.kinds.linked.score.new_rows import GrownTables, NewRowReader
+from hopline.workers.kinds.linked.stored import (
+    END_OF_TIME,
+    Rows,
+    StoredTables,
+    Tables,
+    latest_now,
+    take,
+)
+from hopline.workers.models.linear.stored_head import RowModel
+from hopline.workers.propagate.names import distinct
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.times import NEVER, Times
+
+
+class LinkedAnswers:
+    """Both compute whole rows of features, by the code that computed the feature set."""
+
+    def __init__(self, model: Model, head: RowModel) -> None:
+        self._graph = graph = model.graph()
+        self._head, self.why_not_explainable = head, head.why_not_explainable
+        self._tables = StoredTables.open(graph.files, graph.manifest.data)
+        self._plan = plan_features(graph, PropagationSpec(**model.manifest.propagation))
+        self._ids, self._names, self._labels = graph.ids(), self._plan.selection.names, None
+        if model.manifest.options.get("label_features"):
+            self._labels = TrainingLabels.load(model.files, model.manifest.data)
+            blocks = label_path_names(self._tables.schema, self._labels.names)
+            self._names = distinct(chain(self._names, *blocks))
+        self.scope = Scope(model.manifest.propagation["hops"], "both", len(self._names))
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        predict = self._tables.schema.predict
+        if request.edges:
+            raise InputError(
+                "Linked tables have no edges. Give each link as a column of its row, and new rows "
+                'of other tables as "tables": {NAME: [...]}.'
+            )
+        check_size(len(request.nodes) + len(request.known), len(self._names))
+        others = request.tables.get(predict, [])
+        given = request.tables | {predict: [*request.nodes, *others]}
+        grown = self._reader.read(given, request.known)
+        new, count = grown.new[predict], len(request.nodes)
+        names = [*new.ids]
+        ids = [*names[:count], *(names[place] for place in new.known)]
+        rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
+        tables: Tables = ChangedTables(grown) if new.known else grown
+        features = self._features(tables, rows, self._nows(grown, rows), allowance, new.ids)
+        return Scored(ids, self._head.logits(features), grown.unknown)
+
+    def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:
+        own, nows = self._tables.examples()
+        return self._head.logits(self._features(self._tables, own[rows], nows[rows], allowance, {}))
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
+        """The only node is the row itself: the names of the features say where they come from."""
+        rows, nows = self._tables.examples()
+        [features] = self._features(self._tables, rows[[row]], nows[[row]], allowance, {})
+        by_feature, bias = self._head.contributions(features, output)
+        node, whole = self._ids.to_arrow()[row : row + 1], by_feature.sum(keepdims=True)
+        return Contributions(node, whole, np.zeros(1, np.int64), self._names, by_feature, bias)
+
+    def links(self, ids: list[str]) -> list[Link]:
+        return []
+
+    @cached_property
+    def _reader(self) -> NewRowReader:
+        return NewRowReader(self._graph, self._tables)
+
+    def _features(
+        self, tables: Tables, rows: Rows, nows: Times, allowance: EdgeAllowance, new: dict[str, int]
+    ) -> Floats:
+        """`new` has the rows that a request adds to the predicted table, by id."""
+        values = self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, nows)
+        if not self._labels:
+            return values
+        now, places = int(self._plan.rounded(nows)[0]), partial(self._label_places, new)
+        walks = LabelWalks(tables, self._labels, places, now, allowance.spend)
+        return np.hstack([values, walks.features(rows)])
+
+    def _label_places(self, new: dict[str, int], rows: Rows) -> Rows:
+        """A request may bring back a training row that this version's tables no longer have."""
+        stored, absent = self._training_rows
+        places = take(stored, np.where(rows < len(stored), rows, -1), -1)
+        for id in new.keys() & absent.keys():
+            places[rows == new[id]] = absent[id]
+        return places
+
+    @cached_property
+    def _training_rows(self) -> tuple[Rows, dict[str, int]]:
+        """Each stored row's place among the training labels, and by id those that no row has."""
+        assert self._labels
+        stored = self._labels.places(self._graph)
+        absent = np.setdiff1d(np.arange(len(self._labels.codes)), stored)
+        ids = self._labels.ids.take(from_numpy(absent)).to_pylist()
+        return stored, dict(zip(ids, absent.tolist(), strict=True))
+
+    def _nows(self, grown: GrownTables, rows: Rows) -> Times:
+        """As they would be had the rows been in the tables of this version."""
+        schema, latest = grown.schema, latest_now(self._reader.spec)
+        if schema.predicted.timed:
+            return np.minimum(grown.times(schema.predict, rows), latest)
+        now = int(self._tables.examples()[1][0])
+        for new in grown.new.values() if latest == END_OF_TIME else ():
+            now = int(new.times[new.times != NEVER].max(initial=now))
+        return np.full(len(rows), now)

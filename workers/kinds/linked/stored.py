@@ -1,0 +1,123 @@
+"""Stored linked tables, mapped from their files, so that none has to fit in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.specs.graph import GraphSpec
+from hopline.specs.times import moment_microseconds
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.backends.files import Files
+from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.tables.times import NEVER, Times
+
+Rows = NDArray[np.int32]
+"""Row numbers in one table, with -1 for no row."""
+Places = NDArray[np.int64]
+
+END_OF_TIME = NEVER - 1
+"""A now at which every row that has a time is seen."""
+
+
+class Members(NamedTuple):
+    """For each of some rows, those that link to it: `rows[start:stop]`, the oldest first."""
+
+    starts: Places
+    stops: Places
+    rows: Rows
+    times: Times
+    """Of `rows`. Empty if their table has no times."""
+
+
+class Tables(Protocol):
+    """What following paths needs of linked tables."""
+
+    schema: Schema
+
+    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+        """A matrix of stored values, and the row of it that each of `rows` has."""
+
+    def times(self, table: str, rows: Rows) -> Times:
+        """Of a table that has times. NEVER for no row."""
+
+    def targets(self, link: int, rows: Rows) -> Rows:
+        """The rows that `rows` link to, whatever their times."""
+
+    def members(self, link: int, rows: Rows) -> Members:
+        """The rows that link to each of `rows`, which has no -1."""
+
+    def leads_later(self, link: int) -> bool:
+        """Whether a row may be there before the row that it links to."""
+
+
+@dataclass(frozen=True)
+class TableFiles:
+    """The addresses of the arrays under a graph's `data`. See docs/store-format.md."""
+
+    files: Files
+    data: str
+    schema: Schema
+
+    def table(self, table: str) -> str:
+        return f"{self.data}/{self.schema.table_key(table)}"
+
+    def link(self, link: int) -> str:
+        return f"{self.data}/links/{link}"
+
+    def load(self, key: str) -> NDArray[Any]:
+        return arrays.load(self.files, key)
+
+    def ids(self, table: str) -> IdIndex:
+        return IdIndex.load(self.files, self.table(table))
+
+
+class StoredTables:
+    """Each array is mapped and checked when it is first needed."""
+
+    def __init__(self, stored: TableFiles) -> None:
+        self.stored, self.schema = stored, stored.schema
+        self.load: Callable[[str], NDArray[Any]] = cache(stored.load)
+
+    @classmethod
+    def open(cls, files: Files, data: str) -> "StoredTables":
+        return cls(TableFiles(files, data, Schema.load(files, data)))
+
+    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+        return self.load(f"{self.stored.table(table)}/values"), rows
+
+    def times(self, table: str, rows: Rows) -> Times:
+        return take(self.load(f"{self.stored.table(table)}/times"), rows, NEVER)
+
+    def targets(self, link: int, rows: Rows) -> Rows:
+        return take(self.load(f"{self.stored.link(link)}/targets"), rows, -1)
+
+    def members(self, link: int, rows: Rows) -> Members:
+        starts, members, times = (
+            self.load(f"{self.stored.link(link)}/{name}") for name in ("starts", "rows", "times")
+        )
+        return Members(starts[rows], starts[rows + 1], members, times)
+
+    def leads_later(self, link: int) -> bool:
+        return bool(self.load(f"{self.stored.data}/leads_later")[link])
+
+    def examples(self) -> tuple[Rows, Times]:
+        """The row of the predicted table that each of the graph's nodes is, and its now."""
+        return self.load(f"{self.stored.data}/examples"), self.load(f"{self.stored.data}/nows")
+
+
+def latest_now(spec: GraphSpec) -> int:
+    return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
+
+
+def take(values: NDArray[Any], rows: Rows, absent: int) -> NDArray[Any]:
+    """`values[rows]`, with `absent` for no row."""
+    if not len(values):
+        return np.full(len(rows), absent, values.dtype)
+    taken = values.take(rows, mode="clip")
+    taken[rows < 0] = absent
+    return taken

@@ -1,0 +1,101 @@
+"""The day's rows, stored in scratch as small linked tables of their own.
+
+There, a table that is linked to also has a row for every id that the day's links name. Whether such
+an id is an old row, a new one or a mistake is found out afterwards.
+"""
+
+from dataclasses import dataclass, replace
+
+from hopline.errors import InputError
+from hopline.specs.tables import did_you_mean
+from hopline.workers.ingest.changes import DaySize, Update
+from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
+from hopline.workers.kinds.linked.ingest.roles import LinkedTable, open_linked_table
+from hopline.workers.kinds.linked.ingest.values import store_values
+from hopline.workers.kinds.linked.schema import Schema, TableSchema
+from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.tables.bad_values import quote
+
+
+@dataclass(frozen=True)
+class Day:
+    tables: dict[str, LinkedTable]
+    """Those that have rows today."""
+    stored: TableFiles
+    keys: Keys
+
+    def listed(self, table: str) -> int:
+        return self.tables[table].table.rows if table in self.tables else 0
+
+
+def read_day(update: Update, schema: Schema) -> Day:
+    _check_options(update, schema)
+    context, scratch, tables = update.context, update.scratch, {}
+    for name, table in schema.tables.items():
+        for address, sources in update.changes.files.get(f"rows.{name}", []):
+            prefix = f"{scratch}/{schema.table_key(name)}/file"
+            own = open_linked_table(context, prefix, address, sources, table, update.spec, True)
+            if own.table.rows:
+                tables[name] = _with_same_ids(own, table)
+    update.require_memory(sum(one.table.rows for one in tables.values()))
+    own_schema = schema.model_copy(
+        update={
+            "links": [link for link in schema.links if link.table in tables],
+            "tables": {
+                name: _for_the_day(table, name in tables)
+                for name, table in schema.tables.items()
+                if table.indexed or name in tables
+            },
+        }
+    )
+    stored = TableFiles(update.graph.files, f"{scratch}/day", own_schema)
+    adding = {
+        name: replace(one, spec=one.spec.model_copy(update={"unknown_nodes": "add"}))
+        for name, one in tables.items()
+    }
+    keys = store_keys(context, stored, scratch, adding, True)
+    store_values(context, stored, scratch, tables, keys.rows, True)
+    return Day(tables, stored, keys)
+
+
+def measure_linked(update: Update) -> DaySize:
+    rows = {option: update.count_rows(option) for option in update.changes.files}
+    return DaySize(sum(rows.values()), rows.get(f"rows.{update.spec.predict}", 0))
+
+
+def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:
+    """The times that come through a link are taken once the tables are merged."""
+    changes: dict[str, object] = {"from_links": True, "time_link": None}
+    if not has_rows:
+        changes |= {"time_column": None, "encoders": table.encoders if table.encodes_ids else []}
+    return TableSchema(**dict(table) | changes)
+
+
+def _with_same_ids(own: LinkedTable, table: TableSchema) -> LinkedTable:
+    if table.id_column and not own.id:
+        raise InputError(
+            f"Table {own.name!r}: {own.table.address} has no column {quote(table.id_column)}, "
+            "which tells a new row from one that changed. Add it."
+        )
+    return own if table.id_column else replace(own, id=None)
+
+
+def _check_options(update: Update, schema: Schema) -> None:
+    for option in update.changes.files:
+        kind, dot, name = option.partition(".")
+        if not dot:
+            raise InputError(
+                f"The model has linked tables, which --{option.replace('_', '-')} doesn't go with. "
+                "Give --rows TABLE=PATH or --remove-rows TABLE=PATH."
+            )
+        table = schema.tables.get(name)
+        if table is None or (kind == "rows" and table.from_links):
+            raise InputError(
+                f"The model has no table {quote(name)} that takes rows. "
+                f"{did_you_mean(name, update.spec.tables)}"
+            )
+        if kind == "remove_rows" and not (table.indexed or table.id_column):
+            raise InputError(
+                f"The table {name!r} has no ids, so its rows can't be named for removal. Use "
+                "hopline apply, or give it an id_column and train again."
+            )

@@ -1,0 +1,126 @@
+"""Matching the day's ids with the stored ones: which rows are new, replaced or removed."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.arrays.patches import places_in
+from hopline.workers.ingest.changes import Update
+from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.ingest.keys import adds_unknown, find_rows, without_point
+from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
+from hopline.workers.kinds.linked.ingest.roles import naming_table
+from hopline.workers.kinds.linked.schema import TableSchema
+from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
+from hopline.workers.kinds.linked.update.day import Day
+from hopline.workers.kinds.linked.update.edits import Edit
+from hopline.workers.tables.bad_values import quote
+
+
+@dataclass(frozen=True)
+class Match:
+    edit: Edit
+    new_rows: Rows
+    """The new row of each row of the day's table, or -1 for an id that stays unknown."""
+    unknown: Rows
+    """The rows of the day's table whose id only links name, and that the table didn't have."""
+    unknown_removed: int
+    """How many of the ids to remove are no row's."""
+
+
+def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -> Match:
+    name, listed = table.name, day.listed(table.name)
+    doomed = _rows_of(old, table, _ids_to_remove(update, table))
+    if table.indexed:
+        index, ids = old.ids(name), day.keys.ids[name].ids
+        linked = (find_rows(index, batch) for batch in ids.batches(range(listed, len(ids))))
+        rows = np.concatenate([index.find(ids.to_arrow()[:listed]), *linked])
+    elif table.id_column and listed:
+        rows = _rows_of_hashes(old, name, day.stored.load(f"{day.stored.table(name)}/id_hashes"))
+    else:
+        rows = np.full(listed, -1, np.int32)
+    # A row that is removed and given again is replaced, so the links to it stay.
+    removed = np.setdiff1d(doomed[doomed >= 0], rows[:listed])
+    rows[places_in(removed, rows) >= 0] = -1
+    unknown = np.flatnonzero(rows < 0).astype(np.int32)
+    unknown = unknown[unknown >= listed]
+    respelled, meant = _naming_listed_rows(day, name, unknown)
+    unknown = np.setdiff1d(unknown, respelled)
+    taken = np.append(np.arange(listed, dtype=np.int32), _added(old, day, name, unknown))
+    edit = Edit(len(old.load(f"{old.table(name)}/values")), removed, taken, rows[taken])
+    new_rows = edit.new_rows(rows)
+    new_rows[taken] = edit.day_rows
+    new_rows[respelled] = new_rows[meant]
+    return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
+
+
+def day_targets(day: Day, table: str, column: str) -> Rows:
+    """For each row of the day's `table`, the row of the day's target table that it links to."""
+    for number, link in enumerate(day.stored.schema.links):
+        if (link.table, link.column) == (table, column):
+            return day.stored.load(f"{day.stored.link(number)}/targets")
+    return np.full(day.keys.rows.get(table, 0), -1, np.int32)
+
+
+def _naming_listed_rows(day: Day, name: str, unknown: Rows) -> tuple[Rows, Rows]:
+    """Those of the `unknown` rows that spell a listed row's id 7 as 7.0, and those listed rows."""
+    if not len(unknown):
+        return unknown, unknown
+    ids = day.keys.ids[name].ids
+    meant = np.concatenate([ids.find(without_point(batch)) for batch in ids.batches(unknown)])
+    listed = (meant >= 0) & (meant < day.listed(name))
+    return unknown[listed], meant[listed]
+
+
+def _added(old: TableFiles, day: Day, name: str, unknown: Rows) -> Rows:
+    """Those of the `unknown` rows that a link adds. Refuses any that a link may not name."""
+    added = [unknown[:0]]
+    for link in day.stored.schema.links:
+        if link.target != name:
+            continue
+        source, targets = day.tables[link.table], day_targets(day, link.table, link.column)
+        rows = np.flatnonzero(places_in(unknown, targets) >= 0)
+        if adds_unknown(old, link, source):
+            added.append(targets[rows])
+        elif len(rows) and source.spec.unknown_nodes == "error":
+            [id] = day.keys.ids[name].ids.take(targets[rows[:1]]).to_pylist()
+            raise InputError(
+                f"Table {link.table!r}, links.{link.column}: {source.table.where(int(rows[0]))} "
+                f"has {quote(id)}, which is no id of {name!r} after this update, and "
+                f"{len(rows):,} rows in all have such a value. Give its row with --rows "
+                f"{name}=PATH, or give --unknown-nodes drop or --unknown-nodes add."
+            )
+    return np.unique(np.concatenate(added))
+
+
+def _ids_to_remove(update: Update, table: TableSchema) -> pa.Array:
+    spec = update.spec if table.from_links else update.spec.of_table(table.name)
+    with naming_table(table.name):
+        return update.ids(f"remove_rows.{table.name}", spec)
+
+
+def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Rows:
+    if not len(ids):
+        return np.empty(0, np.int32)
+    if table.indexed:
+        return old.ids(table.name).find(ids)
+    return _rows_of_hashes(old, table.name, hash_ids("id", {"id": ids}, Counter()))
+
+
+def _rows_of_hashes(old: TableFiles, table: str, hashes: NDArray[np.uint64]) -> Rows:
+    """A table that nothing links to stores a 64-bit hash of each id, and not its text."""
+    wanted, every = np.unique(hashes[hashes != NO_ID]), old.load(f"{old.table(table)}/id_hashes")
+    rows = np.full(len(wanted), -1, np.int32)
+    # A table of the wanted hashes' low bits spares nearly every row the search.
+    mask = np.uint64((1 << (16 * len(wanted)).bit_length()) - 1)
+    likely = np.zeros(int(mask) + 1, np.bool_)
+    likely[wanted & mask] = True
+    for span in slices(len(every)):
+        own = np.flatnonzero(likely[every[span] & mask])
+        places = places_in(wanted, every[span][own])
+        rows[places[places >= 0]] = span.start + own[places >= 0]
+    return take(rows, places_in(wanted, hashes).astype(np.int32), -1)

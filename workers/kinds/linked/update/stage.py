@@ -1,0 +1,124 @@
+"""The update of linked tables from end to end."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
+from hopline.workers.ingest.changes import Update, Updated
+from hopline.workers.ingest.labels.merging import day_labels, merged_labels
+from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.reach import GivenRows
+from hopline.workers.ingest.splits import split_by_date
+from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
+from hopline.workers.kinds.linked.ingest.examples import BYTES_PER_ROW
+from hopline.workers.kinds.linked.ingest.roles import naming_table
+from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.stored import Rows, TableFiles, latest_now
+from hopline.workers.kinds.linked.update.day import read_day
+from hopline.workers.kinds.linked.update.matching import match_table
+from hopline.workers.kinds.linked.update.merging import Merger
+from hopline.workers.kinds.linked.update.reach import reach_of
+from hopline.workers.kinds.linked.update.report import day_warnings, updated_report
+from hopline.workers.runtime.disk import require_disk
+from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.tables.times import DAY, NEVER
+
+
+def update_linked(update: Update) -> Updated:
+    context, before, files = update.context, update.graph.manifest, update.graph.files
+    schema, work = Schema.load(files, before.data), "update these tables"
+    old, new = TableFiles(files, before.data, schema), TableFiles(files, update.data, schema)
+    longest = max((len(old.ids(link.target)) for link in schema.links), default=0)
+    context.budget.require(2 * BYTES_PER_ROW * before.nodes + reversing_bytes(longest), work)
+    require_disk(files, sum(file.size for file in files.walk(before.data)), work)
+    day = read_day(update, schema)
+    matches = {name: match_table(update, old, day, one) for name, one in schema.tables.items()}
+    merger = Merger(update, old, new, day, matches)
+
+    schema.save(files, update.data)
+    context.progress.start("Merging rows", len(schema.tables))
+    for table in schema.tables.values():
+        merger.store_table(table)
+        context.progress.advance()
+    tasks = [partial(merger.store_targets, number) for number in range(len(schema.links))]
+    emptied = context.run("Merging links", tasks, context.budget.tasks_at_once(0, TASK_BYTES, work))
+    for table in schema.in_time_order():
+        if table.time_link:
+            merger.store_times_of_links(table)
+
+    rows, nodes = _predicted_rows(merger)
+    draft = GraphDraft(files, update.data)
+    draft.save_ids(nodes.ids)
+    draft.save_labels(nodes.labels, nodes.classes)
+    if nodes.split is not None:
+        draft.save_split(nodes.split, nodes.split_days)
+    latest, shared = latest_now(update.spec), merger.share_sorted_links()
+    assembled = assemble(context, new, rows, nodes.ids, latest, shared)
+    report = updated_report(merger, nodes, assembled)
+    described = {
+        "created": datetime.now(UTC),
+        "data": update.data,
+        "nodes": len(rows),
+        "edges": sum(link["matched"] for link in report["links"]),
+        "digest": assembled.digest,
+        "has_split": nodes.split is not None,
+        "split_by_date": nodes.split_by_date,
+        "report": report,
+    }
+    counts = {
+        name: {"added": edit.added, "replaced": len(edit.taken) - edit.added}
+        | {"removed": len(edit.removed)}
+        for name, match in matches.items()
+        if not (edit := match.edit).changes_nothing
+    }
+    given = {
+        name: GivenRows(np.sort(matches[name].edit.day_rows[: day.listed(name)]))
+        for name in day.tables
+    }
+    graph = Graph(files, before.model_copy(update=described))
+    return Updated(
+        graph,
+        {"tables": counts},
+        [*day_warnings(merger, emptied)],
+        given,
+        partial(reach_of, merger),
+    )
+
+
+def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
+    """Those that the table's files listed, and that have a time if it has times."""
+    update, new, day, schema = merger.update, merger.new, merger.day, merger.old.schema
+    name, graph = schema.predict, update.graph
+    edit, listed = merger.matches[name].edit, day.listed(name)
+    examples, times = merger.old.load(f"{merger.old.data}/examples"), None
+    if schema.predicted.timed:
+        times = new.load(f"{new.table(name)}/times")
+        rows = np.flatnonzero(times != NEVER).astype(np.int32)
+    else:
+        rows = np.union1d(edit.new_rows(examples), edit.day_rows[:listed])
+        rows = rows[rows >= 0]
+    if not len(rows):
+        raise InputError(f"The update would leave {name!r} no row to predict. Check the removals.")
+
+    def merge(old: NDArray[Any], given: NDArray[Any], absent: float) -> NDArray[Any]:
+        by_row = np.full(edit.before, absent, old.dtype)
+        by_row[examples] = old
+        return np.asarray(edit.merged(by_row, given)[rows])
+
+    ids = new.ids(name)
+    ids = ids if len(rows) == len(ids) else ids.subset(rows)
+    with naming_table(name):
+        spec = update.spec.of_table(name)
+        given = day_labels(update.context, day.keys.ids[name], spec)
+        nodes = merged_labels(update, given, ids, merge, spec)
+    columns = graph.manifest.report["columns"]
+    if times is not None and not any(column["role"] == "split" for column in columns):
+        split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
+        nodes = replace(nodes, split=split, split_days=None)
+    return rows, nodes

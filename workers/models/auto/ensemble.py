@@ -1,0 +1,163 @@
+"""The weighted mean of a few models' logits. Only `auto` makes one, so it has no name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hopline.specs.model import ModelSpec
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.model import Model
+from hopline.workers.models.evaluation.importance import ranked
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.linear.stored_head import Floats, RowModel
+from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
+from hopline.workers.models.tasks.base import Logits
+from hopline.workers.runtime.libraries import Library
+
+
+@dataclass(frozen=True)
+class Member:
+    config: TrainingConfig
+    share: float
+    temperature: float
+    """Its logits are divided by this before they are averaged."""
+    prefix: str
+    """What the names of its arrays begin with."""
+
+    @property
+    def scale(self) -> float:
+        return self.share / self.temperature
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "share": self.share,
+            "temperature": self.temperature,
+            "weights": self.prefix,
+            "propagation": self.config.propagation.model_dump(),
+            "options": self.config.spec.model_dump(exclude_none=True),
+        }
+
+    def own(self, weights: Weights) -> Weights:
+        names = (name for name in weights if name.startswith(self.prefix))
+        return {name.removeprefix(self.prefix): weights[name] for name in names}
+
+
+class Average(ModelType):
+    """A model's own options and feature set are those of its first member."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        first = members[0].config
+        super().__init__(**first.model_type.propagation_defaults)
+        self.members, self.config = members, replace(first, model_type=self)
+
+    def libraries(self, spec: ModelSpec) -> list[Library]:
+        return [library for member in self.members for library in member.config.libraries]
+
+    def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
+        """The others read other columns, and are checked when they are given them."""
+        return self.members[0].config.working_bytes(shape)
+
+    def joined(self, fits: Sequence[Fit]) -> Fit:
+        pairs = list(zip(self.members, fits, strict=True))
+        weights = {
+            member.prefix + name: array
+            for member, fit in pairs
+            for name, array in fit.weights.items()
+        }
+        records = [member.record() | {"training": fit.training} for member, fit in pairs]
+        logits = [
+            member.scale * fit.validation for member, fit in pairs if fit.validation is not None
+        ]
+        importance: dict[str, float] = {}
+        for member, fit in pairs:
+            for entry in fit.training.get("importance", []):
+                name = entry["feature"]
+                importance[name] = importance.get(name, 0) + member.share * entry["importance"]
+        training = fits[0].training | {"members": records, "importance": ranked(importance)}
+        return Fit(weights, training, np.sum(logits, 0) if len(logits) == len(fits) else None)
+
+    def fit(self, problem: Problem) -> Fit:
+        """Fit each member again, as --refit does."""
+        assert problem.first_fit
+        fits = []
+        for member, first in zip(self.members, problem.first_fit["members"], strict=True):
+            own = problem.train.for_config(member.config)
+            again = replace(problem, train=own, val=own, first_fit=first["training"])
+            fit = member.config.model_type.fit(again)
+            fits.append(replace(fit, training=first["training"] | fit.training))
+        return self.joined(fits)
+
+    def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
+        from hopline.workers.models.scoring import summed
+
+        # All features are computed before any member loads its library.
+        inputs = [model_input.for_config(member.config) for member in self.members]
+        terms = []
+        for member, own in zip(self.members, inputs, strict=True):
+            found = member.config.model_type.predict(own, member.own(weights))
+            terms.append(replace(found, logits=partial(_scaled, found, member.scale)))
+        key = f"{model_input.scratch}/members"
+        return Outputs(summed(model_input.context, terms, model_input.outputs, key))
+
+    def head(self, model: Model) -> RowModel | None:
+        """None where the members read different features. `by_features` then splits the model."""
+        if not all(member.config.same_features(self.config) for member in self.members):
+            return None
+        heads = []
+        for place, member in enumerate(self.members):
+            own = _describing(model.manifest, member, with_offsets=not place)
+            update = {"training": {}, "temperature": own.temperature / member.scale}
+            stored = _MemberModel(model.files, own.model_copy(update=update), member)
+            heads.append(member.config.model_type.head(stored))
+        # A linear head on its own can also split its logit by node.
+        alone = heads[0] if len(heads) == 1 else None
+        return alone if alone and not alone.why_not_explainable else _Sum([*filter(None, heads)])
+
+    def by_features(self, model: Model) -> list[Model]:
+        """A model for each feature set that the members read. Their logits add up to the whole."""
+        models, left = list[Model](), list(self.members)
+        while left:
+            first = left[0]
+            alike = [member for member in left if member.config.same_features(first.config)]
+            left = [member for member in left if not member.config.same_features(first.config)]
+            update: dict[str, Any] = {"training": {"members": [one.record() for one in alike]}}
+            if models:
+                update["feature_set"] = None
+            own = _describing(model.manifest, first, with_offsets=not models)
+            models.append(replace(model, manifest=own.model_copy(update=update)))
+        return models
+
+
+def _describing(manifest: ModelManifest, member: Member, with_offsets: bool) -> ModelManifest:
+    """The manifest with a member's options. The offsets are added once, by the first member."""
+    record = member.record()
+    own = {"propagation": record["propagation"], "options": record["options"]}
+    return manifest.model_copy(update=own | {"offsets": manifest.offsets if with_offsets else []})
+
+
+@dataclass(frozen=True)
+class _MemberModel(Model):
+    member: Member
+
+    def weights(self) -> Weights:
+        return self.member.own(super().weights())
+
+
+@dataclass(frozen=True)
+class _Sum:
+    heads: list[RowModel]
+    why_not_explainable = None
+
+    def logits(self, rows: Floats) -> Floats:
+        return np.asarray(np.sum([head.logits(rows) for head in self.heads], 0))
+
+    def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
+        shares, biases = zip(*(head.contributions(row, output) for head in self.heads), strict=True)
+        return np.sum(shares, 0), sum(biases)
+
+
+def _scaled(outputs: Outputs, scale: float, rows: Logits) -> Logits:
+    return outputs.logits(rows) * np.float32(scale)

@@ -1,0 +1,1 @@
+"""Measuring a model, and judging what the figures say."""

@@ -1,0 +1,39 @@
+"""A version's metrics from its stored predictions, for one that kept most of another's."""
+
+from functools import partial
+from typing import Any
+
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.models.model import Model
+from hopline.workers.models.examples import SplitExamples, choose_examples
+from hopline.workers.models.registry import stored_config
+from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
+from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.tasks.decoders import OutputDecoder, decoder_of
+from hopline.workers.runtime.context import Context
+
+
+def metrics_of_predictions(context: Context, model: Model) -> dict[str, dict[str, Any]]:
+    """As `store_predictions` gives them."""
+    manifest = model.manifest
+    spec = stored_config(manifest).spec
+    examples = choose_examples(model.graph(), spec, manifest.classes)
+    splits, periods = splits_to_measure(examples)
+    measured = {name: split for name, split in splits.items() if len(split)}
+    measure = partial(_measure, model.predictions(), decoder_of(manifest), examples.task)
+    found = context.here().run(
+        "Measuring", [partial(measure, split) for split in measured.values()]
+    )
+    return with_periods(dict(zip(measured, found, strict=True)), periods)
+
+
+def _measure(
+    predictions: Array, decoder: OutputDecoder, task: Task, split: SplitExamples
+) -> dict[str, Any]:
+    blocks = []
+    for block in range(predictions.grid[0]):
+        span = predictions.span(block)
+        if own := split.within(span):
+            values = predictions.read_chunk((block, 0)).take(own.rows - span.start, 0)
+            blocks.append(task.evidence(decoder.logits_of(values), own.targets, decoder.threshold))
+    return {"nodes": len(split)} | task.metrics(joined_evidence(blocks))

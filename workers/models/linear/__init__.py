@@ -1,0 +1,1 @@
+"""Heads on precomputed features, and how they are fitted."""

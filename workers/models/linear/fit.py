@@ -1,0 +1,172 @@
+"""SGC's head: the logits are H W + b, for the propagated features H, of shape (nodes, columns)."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from hopline.workers.models.fitting import Fit, Problem
+from hopline.workers.models.linear import heads, large_fit
+from hopline.workers.models.linear.cluster_rows import ClusterRows
+from hopline.workers.models.linear.curvature import Covariance, centre, column_means
+from hopline.workers.models.linear.l2_search import (
+    L2_RANGE,
+    LEAST_GAIN,
+    l2_grid,
+    l2_unit,
+    search_l2,
+)
+from hopline.workers.models.linear.lbfgs import Vector, follow
+from hopline.workers.models.linear.objective import Rows
+from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
+from hopline.workers.models.linear.row_space import RowSpace
+from hopline.workers.models.tasks.base import Logits
+
+Fitted = tuple[Vector, Vector, dict[str, Any]]
+"""The parameters, the means that were taken off the rows in place, and what the fit did."""
+Method = Callable[[Problem, Rows, Rows], Fitted]
+
+TOLERANCE, SEARCH_TOLERANCE = 1e-9, 1e-4
+WIDE_FIT, WIDE_TOLERANCE = 1e7, 1e-6
+"""Rows times columns from which the last digits aren't worth their passes."""
+EARLY_PATIENCE = 5
+"""A large fit with a given L2 ends once so many steps haven't lowered the validation loss, unless
+--epochs is given."""
+
+
+def fit(problem: Problem) -> Fit:
+    given, examples = problem.train, problem.examples
+    sizes = len(examples.train), given.features.shape[1], given.outputs
+    if given.spec.optimizer == "adam":
+        return heads.fit(problem, partial(_fit, _by_adam))
+    if given.spec.l2 is not None or not len(examples.val) or not large_fit.is_large(*sizes):
+        return heads.fit(problem, partial(_fit, _by_lbfgs))
+    stride = large_fit.sample_stride(*sizes)
+    # Missing values and scales are learnt from all the rows, so those must come to this process.
+    if given.context.cluster.local or given.context.device != "cpu" or given.blocks is not None:
+        return heads.fit(problem, partial(_fit, partial(_from_sample, stride)))
+    few = replace(
+        examples,
+        train=examples.train.take(slice(None, None, stride)),
+        val=examples.val.take(examples.calibration_sample),
+    )
+    return heads.fit(replace(problem, examples=few), partial(_fit, partial(_on_cluster, problem)))
+
+
+def _fit(method: Method, problem: Problem, train: Rows, val: Rows) -> Fit:
+    # Each thread takes its own rows, which is faster than sharing a product as narrow as this.
+    with threadpool_limits(1, "blas"):
+        parameters, means, training = method(problem, train, val)
+        validation = val.take(problem.examples.calibration_sample).logits(parameters)
+    weight = np.ascontiguousarray(parameters[:, :-1].T, np.float32)
+    bias = (parameters[:, -1] - parameters[:, :-1] @ means).astype(np.float32)
+    return Fit({"weight": weight, "bias": bias}, training, validation)
+
+
+def _from_sample(stride: int, problem: Problem, train: Rows, val: Rows) -> Fitted:
+    problem.train.context.progress.start("Fitting", 0)
+    sample = train.take(slice(None, None, stride))
+    means = column_means(sample)
+    centre(val, means)
+    variances = centre(train, means)
+    parameters, training = large_fit.fit_large(problem, train, sample, val, variances)
+    return parameters, means, training
+
+
+def _on_cluster(whole: Problem, _: Problem, sample: Rows, val: Rows) -> Fitted:
+    """The same fit, with only the sample and the validation rows in this process."""
+    means = column_means(sample)
+    centre(val, means)
+    centre(sample, means)
+    train, variances = ClusterRows.select(whole, means)
+    whole.train.context.progress.start("Fitting", 0)
+    parameters, training = large_fit.fit_large(whole, train, sample, val, variances)
+    return parameters, means, training
+
+
+def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
+    spec, progress = problem.train.spec, problem.train.context.progress
+    progress.start("Fitting", 0)
+    means = column_means(train)
+    centre(val, means)
+    variances = centre(train, means)
+    unit, steps = l2_unit(variances, len(train)), spec.epochs or 500
+    large = large_fit.is_large(len(train), train.features.shape[1], train.outputs)
+    early = large and spec.l2 is not None and spec.epochs is None and len(val) > 0
+    space = None if large else RowSpace.of(train)
+    lift: Callable[[Vector], Vector] = space.lift if space else np.copy
+    if space:
+        train = space.rows
+        covariance = Covariance(np.square(train.features, dtype=np.float64).mean(0))
+    else:
+        covariance = Covariance.of(train, variances, stops_early=early)
+    minimiser = HeadMinimiser(train, covariance, progress.advance)
+    wide = train.features.size >= WIDE_FIT
+    tolerance = large_fit.TOLERANCE if large else WIDE_TOLERANCE if wide else TOLERANCE
+    point, l2 = minimiser.start(train.task.first_bias(train.targets)), spec.l2
+    tried: list[dict[str, float]] = []
+    if l2 is None:
+        latest, sample = point, val.take(problem.examples.calibration_sample)
+
+        def attempt(l2: float) -> tuple[HeadPoint, Logits]:
+            nonlocal latest
+            path = minimiser.descend(latest, l2, large_fit.TOLERANCE if large else SEARCH_TOLERANCE)
+            latest, _ = follow(latest, path, steps)
+            return latest, sample.logits(lift(latest.parameters))
+
+        l2, point, tried = search_l2(attempt, unit, sample)
+    path = minimiser.descend(point, l2, tolerance)
+    point, stopped = _stop_early(point, path, steps, val) if early else follow(point, path, steps)
+    training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes, "stopped": stopped}
+    return lift(point.parameters), means, training | {"l2_search": tried}
+
+
+def _stop_early(
+    point: HeadPoint, path: Iterator[HeadPoint], steps: int, val: Rows
+) -> tuple[HeadPoint, str]:
+    """The point of least validation loss, and why the descent ended."""
+    least, idle = math.inf, 0
+    for step, reached in enumerate(path, 1):
+        loss = val.loss(reached.parameters)
+        idle = 0 if loss <= least * (1 - LEAST_GAIN) else idle + 1
+        if loss <= least:
+            point, least = reached, loss
+        if idle == EARLY_PATIENCE:
+            return point, "validation"
+        if step == steps:
+            return point, "epochs"
+    return point, "converged"
+
+
+def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
+    """The paper's method: full batches, torch's first weights, and decay on the bias too."""
+    import torch
+
+    spec, progress = problem.train.spec, problem.train.context.progress
+    epochs, rate, columns = spec.epochs or 100, spec.learning_rate or 0.2, train.features.shape[1]
+    sample, means = val.take(problem.examples.calibration_sample), np.zeros(columns, np.float32)
+
+    def attempt(l2: float) -> tuple[Vector, Logits]:
+        generator, bound = torch.Generator().manual_seed(spec.seed), 1 / math.sqrt(columns)
+        tensor = torch.empty(train.outputs, columns + 1, dtype=torch.float64)
+        parameters = tensor.uniform_(-bound, bound, generator=generator).numpy()
+        optimizer = torch.optim.Adam([tensor], lr=rate, weight_decay=l2)
+        for _ in range(epochs):
+            tensor.grad = torch.from_numpy(train.evaluate(parameters).gradient)
+            optimizer.step()
+            progress.advance()
+        return parameters, sample.logits(parameters)
+
+    progress.start("Fitting", epochs * (len(l2_grid(1, *L2_RANGE)) if spec.l2 is None else 1))
+    if spec.l2 is None:
+        l2, parameters, tried = search_l2(
+            attempt, l2_unit(centre(train, means), len(train)), sample
+        )
+    else:
+        l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
+    training = {"optimizer": "adam", "l2": l2, "passes": epochs, "stopped": "epochs"}
+    return parameters, means, training | {"learning_rate": rate, "l2_search": tried}

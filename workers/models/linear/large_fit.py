@@ -1,0 +1,101 @@
+"""Fitting a linear head to many rows, with few passes over all of them.
+
+L2 is chosen on a sample. The penalty stands for a prior, which counts for less in a mean over more
+rows, so a sample of a tenth is fitted with ten times the L2. The chosen weights are then carried
+to ever larger samples, and last to all the rows, where a few steps remain to be taken.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from hopline.workers.models.fitting import Problem
+from hopline.workers.models.linear.curvature import Covariance
+from hopline.workers.models.linear.l2_search import l2_unit, search_l2
+from hopline.workers.models.linear.lbfgs import Vector, follow
+from hopline.workers.models.linear.objective import Objective, Rows
+from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
+from hopline.workers.models.tasks.base import Logits
+
+LARGE_FIT = 5e8
+"""Rows times columns times outputs. From here on, passes are dear."""
+SAMPLE_WORK = 3e8
+"""A sample of this much work is cheap, however few rows would do."""
+SAMPLE_ROWS_A_COLUMN, SAMPLE_ROWS_AN_OUTPUT = 16, 128
+SAMPLE_TOLERANCE = 3e-3
+"""A sample's own noise moves its loss by far more than this share."""
+GROWTH = 16
+"""Each sample has about so many times the rows of the one before."""
+JUDGED_VALUES = 1 << 18
+"""The logits of validation examples that a step is judged by."""
+LEAST_VALIDATION_GAIN, LEAST_TRAINING_GAIN, PATIENCE = 3e-3, 1e-2, 3
+"""A step is idle if the validation cost falls by less than the first share. The descent ends at an
+idle step that lowers the objective by less than the second, or after PATIENCE idle steps."""
+TOLERANCE = 3e-4
+
+
+def is_large(rows: int, columns: int, outputs: int) -> bool:
+    return rows * columns * outputs >= LARGE_FIT
+
+
+def sample_stride(rows: int, columns: int, outputs: int) -> int:
+    """Every so many rows are the sample. It is odd, as tables often alternate."""
+    cheap = SAMPLE_WORK / ((columns + 200) * max(outputs, 8))  # a softmax costs 200 columns
+    wanted = max(cheap, SAMPLE_ROWS_A_COLUMN * columns, SAMPLE_ROWS_AN_OUTPUT * outputs)
+    return _odd(int(rows / wanted))
+
+
+def fit_large(
+    problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Vector
+) -> tuple[Vector, dict[str, Any]]:
+    """The parameters, and what the fit did. All rows are centred."""
+    unit = l2_unit(variances, len(train))
+    spec, progress = problem.train.spec, problem.train.context.progress
+    steps, most = spec.epochs or 500, max(JUDGED_VALUES // val.outputs, 256)
+    judged = val.take(slice(None, None, -(-len(val) // most)))
+    covariance = Covariance.of(sample, variances, stops_early=False)
+    minimiser = HeadMinimiser(sample, covariance, progress.advance)
+    latest = minimiser.start(problem.task.first_bias(problem.examples.train.targets))
+
+    def settle(point: HeadPoint, rows: Objective, l2: float) -> HeadPoint:
+        path = minimiser.descend(point, l2 * len(train) / len(rows), SAMPLE_TOLERANCE)
+        return follow(point, path, steps)[0]
+
+    def attempt(l2: float) -> tuple[HeadPoint, Logits]:
+        nonlocal latest
+        latest = settle(latest, sample, l2)
+        return latest, judged.logits(latest.parameters)
+
+    l2, point, tried = search_l2(attempt, unit, judged)
+    stride = len(train) // len(sample)
+    while (stride := _odd(stride // GROWTH)) > 1:
+        larger = train.take(slice(None, None, stride))
+        point = settle(minimiser.move_to(larger, point), larger, l2)
+    sample_passes, point = minimiser.passes, minimiser.move_to(train, point)
+    path = minimiser.descend(point, l2, TOLERANCE)
+    if spec.epochs is None:
+        point, stopped = _until_idle(point, path, l2, judged)
+    else:
+        point, stopped = follow(point, path, steps)
+    training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes - sample_passes}
+    return point.parameters, training | {"stopped": stopped, "l2_search": tried}
+
+
+def _until_idle(
+    point: HeadPoint, path: Iterator[HeadPoint], l2: float, val: Rows
+) -> tuple[HeadPoint, str]:
+    """The last point, and why the descent ended."""
+    least, idle = math.inf, 0
+    for reached in path:
+        cost = val.task.validation_cost(val.logits(reached.parameters), val.targets)
+        idle = 0 if cost <= least * (1 - LEAST_VALIDATION_GAIN) else idle + 1
+        settled = reached.objective(l2) > point.objective(l2) * (1 - LEAST_TRAINING_GAIN)
+        point, least = reached, min(least, cost)
+        if idle == PATIENCE or (idle and settled):
+            return point, "validation"
+    return point, "converged"
+
+
+def _odd(number: int) -> int:
+    """The greatest odd number up to `number`, and at least 1."""
+    return max(number - 1, 0) | 1

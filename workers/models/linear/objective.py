@@ -1,0 +1,149 @@
+"""The loss of a linear head and its gradient, over rows that needn't fit in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.workers.models.linear.lbfgs import Vector
+from hopline.workers.models.tasks.base import Codes, Logits, Task
+from hopline.workers.runtime.context import Context
+from hopline.workers.sparse.threads import even_spans, in_threads
+
+T = TypeVar("T")
+
+BATCH_VALUES = 1 << 19
+"""A batch is small enough to be still in the cache when the gradient needs it again."""
+GPU_BATCH_VALUES = 1 << 25
+
+
+class Evaluation(NamedTuple):
+    loss: float
+    """The mean loss, with no penalty."""
+    gradient: Vector
+    curvature: Vector
+    """For each output, the mean second derivative: p (1 - p) for a class."""
+
+    @classmethod
+    def of(cls, means: Vector) -> Self:
+        """From the mean of what `Rows.sums` gives."""
+        return cls(float(means[0, -1]), means[:, :-2].copy(), means[:, -2])
+
+
+class Objective(Protocol):
+    """Rows that a pass can be made over, wherever they lie."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, chosen: slice) -> "Objective":
+        """Every so many rows."""
+
+    def evaluate(self, parameters: Vector) -> Evaluation: ...
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Features and targets. Parameters are float64, a row for each output, with the bias last."""
+
+    features: NDArray[np.float32]
+    targets: Codes
+    task: Task
+    threads: int
+    device: str
+
+    @classmethod
+    def of(
+        cls, features: NDArray[np.float32], targets: Codes, task: Task, context: Context
+    ) -> Self:
+        return cls(features, targets, task, context.cores, context.device)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.task.outputs)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, chosen: slice) -> Self:
+        return replace(self, features=self.features[chosen], targets=self.targets[chosen])
+
+    def shares(self) -> list[list[slice]]:
+        """Batches of rows, dealt to the threads."""
+        values = BATCH_VALUES if self.device == "cpu" else GPU_BATCH_VALUES
+        size = max(values // max(self.features.shape[1], 4 * self.outputs), 16)
+        batches = [slice(start, start + size) for start in range(0, len(self), size)]
+        return [batches[span] for span in even_spans(len(batches), self.threads)]
+
+    def evaluate(self, parameters: Vector) -> Evaluation:
+        return Evaluation.of(self.sums(parameters) / len(self))
+
+    def sums(self, parameters: Vector) -> Vector:
+        """For each output: the gradient, and then the second derivative and the loss.
+
+        The gradient is the residuals times the features, which needs one pass.
+        """
+        weights, bias = _single(parameters)
+
+        def total(batches: list[slice]) -> Vector:
+            sums = np.zeros((self.outputs, weights.shape[1] + 3))
+            for batch in batches:
+                x = self._batch(batch)
+                logits = x.times(weights)
+                logits += bias
+                loss, residuals, second = self.task.derivatives(logits, self.targets[batch])
+                sums[0, -1] += loss
+                sums[:, -2] += second
+                sums[:, :-3] += x.weighed(residuals)
+                sums[:, -3] += residuals.sum(1)
+            return sums
+
+        return np.asarray(np.sum(in_threads(total, self.shares()), 0))
+
+    def loss(self, parameters: Vector) -> float:
+        sums = self._each(parameters, lambda logits, y: float(self.task.losses(logits, y).sum()))
+        return sum(sums) / len(self)
+
+    def logits(self, parameters: Vector) -> Logits:
+        found = self._each(parameters, lambda logits, _: logits)
+        return np.concatenate([np.empty((0, self.outputs), np.float32), *found])
+
+    def _each(self, parameters: Vector, keep: Callable[[Logits, Codes], T]) -> list[T]:
+        """What `keep` makes of each batch's logits and targets."""
+        weights, bias = _single(parameters)
+
+        def share(batches: list[slice]) -> list[T]:
+            return [
+                keep((self._batch(batch).times(weights) + bias).T, self.targets[batch])
+                for batch in batches
+            ]
+
+        return list(chain(*in_threads(share, self.shares())))
+
+    def _batch(self, batch: slice) -> "Batch":
+        if self.device == "cpu":
+            return Batch(self.features[batch])
+        from hopline.workers.models.tensors import DeviceBatch
+
+        return DeviceBatch(self.features[batch], self.device)
+
+
+class Batch:
+    """Some rows, and the two products that a pass takes of them."""
+
+    def __init__(self, features: NDArray[np.float32]) -> None:
+        self._features = features
+
+    def times(self, weights: NDArray[np.float32]) -> Logits:
+        """From (outputs, columns) to (outputs, rows)."""
+        return weights @ self._features.T
+
+    def weighed(self, residuals: Logits) -> NDArray[np.float32]:
+        """From (outputs, rows) to (outputs, columns)."""
+        return residuals @ self._features
+
+
+def _single(parameters: Vector) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    return parameters[:, :-1].astype(np.float32), parameters[:, -1:].astype(np.float32)
