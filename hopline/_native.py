@@ -1,14 +1,12 @@
 """Compiling with numba, the same way everywhere."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -18,25 +16,13 @@ FAR_LEVEL = 2
 """The second level of the cache can wait for several times as many lines as the first."""
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own imports all that it could compile, and SciPy, before it loads any machine code.
-
-    That is a sixth of a small run. Code that is already compiled needs only numba's allocator.
-    A kernel that calls a reduction of NumPy's, such as `max` or `cumsum`, still brings SciPy in.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def native(function: F) -> F:
     """Serial machine code that releases the GIL, cached on disk. Dask supplies the threads."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
-        compiled._cache = _Cache(function)
-    return cast(F, compiled)
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast(F, jit(cache=True))
+    except RuntimeError:  # no folder can be written, so each process compiles for itself
+        return cast(F, jit())
 
 
 def inlined(function: F) -> F:

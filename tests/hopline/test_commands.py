@@ -155,14 +155,3 @@ def test_every_command_takes_store_and_json(command, capsys):
 def test_heavy_libraries_are_loaded_only_where_they_are_used(code, heavy):
     check = f"{code}; import sys; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"
-
-
-def test_a_run_on_compiled_kernels_loads_no_scipy(cli):
-    tables, run = oracle.planted()[0], ["run", "g"]
-    for name in ("nodes", "edges"):
-        pq.write_table(tables[name], f"{name}.parquet")
-        run += [f"--{name}", f"{name}.parquet"]
-    cli(*run, "--store", "compiling")
-    loaded = "any(f'scipy.{name}' in sys.modules for name in ('linalg', 'sparse'))"
-    check = f"from hopline.cli.main import *; main({run}); print({loaded})"
-    assert subprocess.check_output([sys.executable, "-c", check], text=True).endswith("False\n")
