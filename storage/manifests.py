@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from hopline.specs.propagation import Direction
+from hopline.storage import migrations
 
 
 class Manifest(BaseModel):
@@ -13,7 +14,12 @@ class Manifest(BaseModel):
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
+    format: int = migrations.FORMAT
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def migrate(cls, record: migrations.Record) -> None:
+        """Bring the JSON of a stored manifest up to date, in place."""
 
 
 class Check(BaseModel):
@@ -41,10 +47,6 @@ class VersionManifest(Manifest):
         """The folders under `data/` that it needs."""
         return {self.data}
 
-    def format(self) -> int:
-        """The oldest format whose readers understand it. Publishing it raises the store to that."""
-        return 1
-
 
 class GraphBase(BaseModel):
     """The whole graph that a patch lies on. Its fields are those that its own manifest had."""
@@ -61,8 +63,8 @@ class GraphBase(BaseModel):
 
 
 class GraphManifest(VersionManifest):
-    kind: str = "tables"
-    """What it was made from: tables (an edge list), documents, or linked (tables)."""
+    kind: str = "edge_list"
+    """What it was made from: edge_list, documents, or linked (tables)."""
     nodes: int
     edges: int
     """Pairs after merging, with the input's own loops."""
@@ -87,6 +89,10 @@ class GraphManifest(VersionManifest):
     """Whether it stores the dates that its split follows from."""
     options: dict[str, Any]
     report: dict[str, Any]
+
+    @classmethod
+    def migrate(cls, record: migrations.Record) -> None:
+        migrations.migrate(record, migrations.GRAPH_STEPS)
 
     @property
     def entries(self) -> int:
@@ -113,14 +119,6 @@ class GraphManifest(VersionManifest):
         # A graph that was scaled again for a model lies inside that model's data.
         return {"/".join(data.split("/")[:2]) for data in (self.data, self.of_base().data)}
 
-    def format(self) -> int:
-        new_in_2 = [
-            self.base is not None,
-            self.kind not in ("tables", "documents"),
-            any(column.get("format") == 2 for column in self.report.get("columns", [])),
-        ]
-        return 2 if any(new_in_2) else 1
-
 
 class FeatureSetManifest(Manifest):
     key: str
@@ -128,6 +126,10 @@ class FeatureSetManifest(Manifest):
     nodes: int
     columns: int
     propagation: dict[str, Any]
+
+    @classmethod
+    def migrate(cls, record: migrations.Record) -> None:
+        migrations.migrate(record, migrations.FEATURE_SET_STEPS)
 
 
 class ModelManifest(VersionManifest):
@@ -165,7 +167,7 @@ class ModelManifest(VersionManifest):
     training: dict[str, Any]
     """What the fit chose and did: L2, iterations, the sizes of the splits."""
     metrics: dict[str, dict[str, Any]]
-    requested: dict[str, dict[str, Any]] | None = None
+    requested: dict[str, dict[str, Any]] = {"propagation": {}, "model": {}}
     """The `propagation` and `model` options that training was given, without any defaults."""
     previous: int | None = None
     """The version that was live when it was made."""
@@ -179,24 +181,17 @@ class ModelManifest(VersionManifest):
     diff_warnings: list[str] = []
     """From comparing it with `previous`, where that was done."""
 
+    @classmethod
+    def migrate(cls, record: migrations.Record) -> None:
+        GraphManifest.migrate(record["input"])
+        migrations.migrate(record, migrations.MODEL_STEPS)
+
     @property
     def held_back(self) -> bool:
         return not all(check.passed for check in self.checks)
 
     def prefixes(self) -> set[str]:
         return {self.data, self.base or self.data, *self.input.prefixes()}
-
-    def format(self) -> int:
-        new_in_2 = [
-            self.input.format() == 2,
-            self.base is not None,
-            self.options.get("type") == "trees" or "members" in self.training,
-            self.propagation.get("filter") == "statistics",
-            self.options.get("label_features"),
-            self.threshold is not None and self.task != "multilabel",
-            self.options.keys() & {"positive", "metric", "threshold", "refit"},
-        ]
-        return 2 if any(new_in_2) else 1
 
 
 class LiveChoice(Manifest):

@@ -15,12 +15,11 @@ from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import open_graph
 from hopline.storage.manifests import GraphManifest, LiveChoice, ModelManifest
+from hopline.storage.migrations import FORMAT
 from hopline.storage.models.model import Model
 from hopline.storage.pins import Pin
 from hopline.storage.versions import Versions, encode_manifest, read_manifest
 
-FORMAT = 2
-"""The newest format that this Hopline reads. A store states the oldest that describes it."""
 _MARKER = "hopline.json"
 
 
@@ -81,12 +80,12 @@ class Store:
         if borrowed and not any(self.files.walk(manifest.data)):
             raise UnavailableError("The version to be reused was just deleted. Run this again.")
         self.before_publishing()
-        self._raise_format(manifest.format())
+        self._raise_format()
         return open_graph(self.files, self.graphs.publish(manifest))
 
     def publish_model(self, manifest: ModelManifest, after: int | None = None) -> Model:
         self.before_publishing()
-        self._raise_format(manifest.format())
+        self._raise_format()
         return Model(self.files, self.models.publish(manifest, after))
 
     def before_publishing(self) -> None:
@@ -177,10 +176,10 @@ class Store:
     def _choice_key(self, name: str) -> str:
         return f"{self.models.folder(name)}/live.json"
 
-    def _raise_format(self, needed: int) -> None:
+    def _raise_format(self) -> None:
         """Do this before publishing, so that an older Hopline never opens what it would misread."""
-        marker = json.dumps({"format": needed}).encode()
-        if not self.files.create(_MARKER, marker) and self._check_format() < needed:
+        marker = json.dumps({"format": FORMAT}).encode()
+        if not self.files.create(_MARKER, marker) and self._check_format() < FORMAT:
             self.files.replace(_MARKER, marker)
             self.files.sync(_MARKER)
 

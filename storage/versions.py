@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
@@ -28,11 +28,16 @@ class OvertakenError(Exception):
 
 
 def read_manifest(files: Files, key: str, kind: type[M]) -> M | None:
+    """Every manifest is read here, and so every one is migrated."""
     try:
-        return kind.model_validate_json(files.read(key).tobytes())
+        stored = files.read(key).tobytes()
     except FileNotFoundError:
         return None
-    except ValidationError:
+    try:
+        record = from_json(stored)
+        kind.migrate(record)
+        return kind.model_validate(record)
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise damaged(files, key, "is damaged: it is not a whole manifest") from None
 
 

@@ -53,4 +53,7 @@ def publish_model(store, name="m", chance=0.75, **fields):
         "training": {},
         "metrics": {},
     }
-    return store.publish_model(ModelManifest(name=name, data=data, **defaults | fields))
+    fields = defaults | fields
+    if fields["task"] == "classification":
+        fields.setdefault("positive", fields["classes"][1])
+    return store.publish_model(ModelManifest(name=name, data=data, **fields))

@@ -36,9 +36,9 @@ __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "G
 MAX_PARTS = 8
 
 KIND_OF_INPUT = {
-    "edges": "tables",
-    "nodes": "tables",
-    "dataset": "tables",
+    "edges": "edge_list",
+    "nodes": "edge_list",
+    "dataset": "edge_list",
     "documents": "documents",
     "tables": "linked",
 }

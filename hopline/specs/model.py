@@ -44,7 +44,7 @@ class ModelSpec(Spec):
     label_horizon: Duration | None = None
     """How far ahead a label of linked tables looks, as in 30d. Rows that close to the next split
     are left out of training and validation."""
-    label_features: bool = Field(default=False, exclude_if=lambda value: not value)
+    label_features: bool = False
     """Add the mean training label at hops 1 and 2 to the features. A node's own is left out."""
     class_weights: Literal["none", "balanced"] = "none"
     """balanced gives each class an equal share of the loss."""
@@ -56,7 +56,7 @@ class ModelSpec(Spec):
     threshold: float | str | None = None
     """The probability from which the positive class, or one of several labels, is given. f1,
     precision:0.9 and recall:0.9 choose it on the validation split."""
-    refit: bool = Field(default=False, exclude_if=lambda refit: not refit)
+    refit: bool = False
     """After choosing and measuring, fit again on all labels. The metrics are the first fit's."""
     calibrate: bool = True
     """Scale the logits by one temperature, fitted on the validation split."""

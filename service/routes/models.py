@@ -15,7 +15,6 @@ from hopline.storage.damage import Damage
 from hopline.storage.maintenance import upkeep
 from hopline.storage.summaries import model_summary
 from hopline.workers.commands.reused_options import options_like
-from hopline.workers.models.tasks.decoders import positive_class
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
@@ -44,7 +43,6 @@ def get_model(name: str, backend: WithBackend, version: int | None = None) -> di
     again = options_like(TrainRequest(name=shown.graph), shown)
     return model_summary(shown) | {
         "requested": again.model_dump(mode="json", include={*again.groups()}, exclude_unset=True),
-        "positive": positive_class(shown),
         "graph_options": shown.input.options,
         "live": live,
         "versions": listed,

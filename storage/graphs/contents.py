@@ -69,7 +69,7 @@ def linked_arrays(graph: GraphManifest) -> list[str]:
 
 
 _FILES_OF_KIND: dict[str, Callable[[GraphManifest], list[str]]] = {
-    "tables": _edge_list_files,
+    "edge_list": _edge_list_files,
     "documents": _document_files,
     "linked": lambda graph: ["schema.json", *linked_arrays(graph)],
 }

@@ -133,7 +133,7 @@ def test_a_damaged_prediction_exits_with_1_and_is_named(cli, odd_model):
 
 
 def test_a_store_of_a_later_format_is_refused(cli, odd_model):
-    Path("hopline-store/hopline.json").write_text('{"format": 3}')
+    Path("hopline-store/hopline.json").write_text('{"format": 1000}')
     assert "Upgrade Hopline" in cli("predict", "odd", "7", status=2)
 
 

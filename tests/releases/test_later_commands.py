@@ -16,7 +16,7 @@ def models_of_edge_lists():
     found = [Store(STORE).model(name).manifest for name in names]
     # The day below is no news to those that the release updated, and the ensemble has other tables.
     unchanged = [model for model in found if model.name not in (*UPDATED, "ensemble")]
-    return [model for model in unchanged if model.input.kind == "tables"]
+    return [model for model in unchanged if model.input.kind == "edge_list"]
 
 
 @pytest.mark.slow

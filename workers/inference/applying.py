@@ -34,6 +34,6 @@ def _project_first(context: Context, model: Model, graph: Graph, scratch: str) -
 
 
 _SHORTCUTS: dict[str, Callable[[Context, Model, Graph, str], Array | None]] = {
-    "tables": _project_first,
+    "edge_list": _project_first,
 }
 """The kinds of graph on which a model's outputs can sometimes be had without a feature set."""

@@ -13,7 +13,7 @@ from hopline.workers.inference.lookups import Lookup
 from hopline.workers.ingest.outline import outline_of
 from hopline.workers.models.examples import are_labelled
 from hopline.workers.models.tasks import TASKS
-from hopline.workers.models.tasks.decoders import output_named, positive_class
+from hopline.workers.models.tasks.decoders import output_named
 from hopline.workers.tables.formats.names import list_names
 
 
@@ -51,7 +51,7 @@ def _label(lookup: Lookup, spec: TopSpec) -> str:
     names = lookup.manifest.classes
     if spec.label is not None:
         return spec.label
-    if (positive := positive_class(lookup.manifest)) is not None:
+    if (positive := lookup.manifest.positive) is not None:
         return positive
     if len(names) > 1:
         raise InputError(f"Give --label, to say what to rank by. It is one of {list_names(names)}.")

@@ -22,7 +22,7 @@ from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
 from hopline.workers.models.stage import Trained
-from hopline.workers.models.tasks.decoders import OutputDecoder, decoder_of, positive_class
+from hopline.workers.models.tasks.decoders import OutputDecoder, decoder_of
 from hopline.workers.runtime.context import Context
 
 Rows = NDArray[np.int32]
@@ -85,7 +85,6 @@ def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained,
             "base": under,
             "nodes": graph.manifest.nodes,
             "feature_set": None,
-            "positive": positive_class(old),
             "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
         }
         manifest = on_new_graph.model_copy(update=own)

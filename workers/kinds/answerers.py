@@ -28,7 +28,7 @@ def _linked_answerer(model: Model) -> Answerer | str:
 
 
 ANSWERERS: dict[str, Callable[[Model], Answerer | str]] = {
-    "tables": _edge_list_answerer,
+    "edge_list": _edge_list_answerer,
     "documents": DocumentAnswers,
     "linked": _linked_answerer,
 }

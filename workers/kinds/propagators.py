@@ -6,7 +6,7 @@ from hopline.workers.kinds.linked.features.propagator import LinkedPropagator
 from hopline.workers.propagate.kind import Propagator
 
 PROPAGATORS: dict[str, Propagator] = {
-    "tables": EdgeListPropagator(),
+    "edge_list": EdgeListPropagator(),
     "documents": DocumentPropagator(),
     "linked": LinkedPropagator(),
 }

@@ -6,7 +6,7 @@ from hopline.workers.kinds.edge_list.ingest.stage import EdgeList
 from hopline.workers.kinds.linked.ingest.stage import LinkedTables
 
 GRAPH_KINDS: dict[str, GraphKind] = {
-    "tables": EdgeList(),
+    "edge_list": EdgeList(),
     "documents": Documents(),
     "linked": LinkedTables(),
 }

@@ -7,7 +7,7 @@ from hopline.workers.kinds.linked.update.day import measure_linked
 from hopline.workers.kinds.linked.update.stage import update_linked
 
 UPDATERS = {
-    "tables": Updater(update_edge_list, measure_edge_list),
+    "edge_list": Updater(update_edge_list, measure_edge_list),
     "linked": Updater(update_linked, measure_linked),
 }
 """A graph of documents has none: one more document changes the weight of every word."""

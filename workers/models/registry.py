@@ -15,7 +15,6 @@ from hopline.workers.kinds.linked.models import LinkedAuto, LinkedLinear, Linked
 from hopline.workers.models.auto.ensemble import Average, Member
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.tasks.decoders import positive_class
 from hopline.workers.models.types.appnp import Appnp
 from hopline.workers.models.types.auto import Auto
 from hopline.workers.models.types.fastgcn import FastGcn
@@ -61,7 +60,7 @@ class KindModels:
 
 
 KIND_MODELS: dict[str, KindModels] = {
-    "tables": KindModels(
+    "edge_list": KindModels(
         MODEL_TYPES, compared=["linear", "mlp", "sgc", "ssgc", "sign", "gcn", "sampled-gcn"]
     ),
     "documents": KindModels(
@@ -103,7 +102,7 @@ def type_options() -> set[str]:
 def stored_config(model: ModelManifest) -> TrainingConfig:
     """That of a stored version. For `auto` it is the config that was chosen."""
     # The default class follows from the training labels, and must not flip when those change.
-    options = model.options | {"positive": positive_class(model)}
+    options = model.options | {"positive": model.positive}
     if records := model.training.get("members"):
         members = [
             Member(

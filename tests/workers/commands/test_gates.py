@@ -173,7 +173,7 @@ def test_a_graph_whose_model_is_held_back_is_skipped_until_that_is_served(shop):
 def test_like_takes_the_live_versions_options_under_those_given(shop, tmp_path, from_release):
     if from_release:
         path = tmp_path / "store/models/m/1.json"
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"requested": None}))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"requested": None, "format": 2}))
     shop.apply("m", **TABLES)
     model = shop.train("m", like="m", hops=2)["model"]
     assert (model["name"], model["version"], model["options"]["l2"]) == ("m", 3, 0.001)

@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 import threading
@@ -46,14 +45,12 @@ def size(store):
     return sum(file.size for file in store.files.walk(""))
 
 
-def test_a_small_change_is_stored_and_scored_alone_and_a_repeat_adds_nothing(shop, store, tmp_path):
-    marker, before = tmp_path / "store/hopline.json", size(store)
-    assert json.loads(marker.read_text()) == {"format": 1}
+def test_a_small_change_is_stored_and_scored_alone_and_a_repeat_adds_nothing(shop, store):
+    before = size(store)
     result = shop.update("m", **day(1))
     assert result["changes"]["nodes"] == {"added": 1, "replaced": 0, "removed": 0}
     assert (result["changes"]["recomputed"] < 30, result["reused"]) == (True, False)
     assert size(store) < 1.1 * before
-    assert json.loads(marker.read_text()) == {"format": 2}
     again = shop.update("m", **day(1))
     assert (again["reused"], again["model"]["version"], store.models.numbers("m")) == (
         True,

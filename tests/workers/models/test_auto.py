@@ -206,7 +206,7 @@ def test_an_average_of_every_candidate_is_applied_updated_and_scored(session, mo
         TREES.having(label_features=True, epochs=20).after(),
         Candidate("sign", {"hops": 1}),
     ]
-    monkeypatch.setitem(CANDIDATES, "tables", lambda graph: candidates)
+    monkeypatch.setitem(CANDIDATES, "edge_list", lambda graph: candidates)
     monkeypatch.setattr(selection, "keep", lambda judged, *_: dict.fromkeys(judged, 1 / 3))
     (nodes, edges), grouped = regions(400), "group_column" in options
     nodes["label"] = np.where(nodes["label"] > 51, "high", "low")

@@ -101,11 +101,6 @@ def test_the_encoders_of_the_first_release_read_as_they_did():
     assert encoded(NumberEncoder, {}, [timedelta(seconds=2)]) == [2_000_000]
 
 
-def test_only_tags_that_the_first_release_would_misread_raise_the_format(load):
-    assert load(column("a|b", "b|c")).format() == 1
-    assert load(column("a,b", "b,c")).format() == 2
-
-
 def test_a_stray_quote_never_swallows_a_row(load, refusal, write):
     titles = write('id\ttitle\n1\t"Best of\n2\t5 inch"\n3\tplain\n', "titles.tsv")
     assert "--quote none" in refusal(titles)

@@ -18,7 +18,7 @@ OTHER_UNIT = 30
 """A median that moves by this factor, and out of the usual range, is in another unit."""
 _EXAMPLES = 5
 _SAMPLERS: dict[str, Callable[[Graph, Given | None], Iterator[ColumnSample]]] = {
-    "tables": node_samples,
+    "edge_list": node_samples,
     "documents": lambda graph, given: iter(()),
     "linked": linked_samples,
 }

@@ -13,7 +13,7 @@ from hopline.storage.arrays.patches import PatchedArray
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.stability import decile_shares, sample_rows, stability_index
-from hopline.workers.models.tasks.decoders import Values, decoder_of, positive_class
+from hopline.workers.models.tasks.decoders import Values, decoder_of
 from hopline.workers.runtime.cancellation import checkpoint
 
 Mask = NDArray[np.bool_]
@@ -63,7 +63,7 @@ def compare_scores(old: Predictions, new: Predictions) -> dict[str, Any] | None:
     """The distribution of one number for each node. None where the two have no such number."""
     if old.manifest.task != new.manifest.task:
         return None
-    positive = positive_class(new.manifest)
+    positive = new.manifest.positive
     if old.manifest.task == "regression":
         of, scores = "value", [one.sample[:, 0] for one in (old, new)]
     elif positive in old.manifest.classes:

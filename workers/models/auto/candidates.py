@@ -149,13 +149,13 @@ def _for_linked_tables(graph: Graph) -> list[Candidate]:
 
 
 CANDIDATES: dict[str, Callable[[Graph], list[Candidate]]] = {
-    "tables": _for_an_edge_list,
+    "edge_list": _for_an_edge_list,
     "linked": _for_linked_tables,
 }
 """For each kind of graph. The first is a linear head, which the least budget must allow."""
 
 _SUITS_TREES: dict[str, Callable[[Graph], bool]] = {
-    "tables": _has_table_columns,
+    "edge_list": _has_table_columns,
     "linked": lambda graph: True,
 }
 

@@ -181,12 +181,3 @@ def output_named(manifest: ModelManifest, label: str) -> int:
 def default_positive(first: int, second: int) -> int:
     """The place of the positive one of two classes, from their numbers of training nodes."""
     return 0 if first < RARE_SHARE * (first + second) else 1
-
-
-def positive_class(manifest: ModelManifest) -> str | None:
-    """A version from before the class was stored gets the default, from its training metrics."""
-    names = manifest.classes
-    if manifest.positive is not None or manifest.task != "classification" or len(names) != 2:
-        return manifest.positive
-    trained = manifest.metrics.get("train", {}).get("per_class", {})
-    return names[default_positive(*(trained.get(name, {}).get("nodes", 0) for name in names))]

@@ -93,7 +93,7 @@ class Encoder(BaseModel):
         """Set all of `out`, with zeros for the missing values, and say which those are."""
 
     def details(self) -> dict[str, int]:
-        """Further counts for the report, and the store's `format` if 0.1.0 would misread it."""
+        """Further counts for the report."""
         return {}
 
     @cached_property

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hopline.workers.tables.arrow import Mask, is_list, nulls
 from hopline.workers.tables.as_text import as_names, matches
@@ -16,7 +15,6 @@ from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.lists import (
     BARS,
     COMMAS,
-    WRAPPED,
     Lists,
     as_lists,
     find_separators,
@@ -95,10 +93,8 @@ class CategoryEncoder(_NamesEncoder):
 class TagsEncoder(_NamesEncoder):
     MOST: ClassVar[int] = 8192
     type: Literal["tags"] = "tags"
-    separators: str | None = Field(default=None, exclude_if=lambda marks: marks is None)
+    separators: str | None = None
     """As `as_lists` takes them."""
-    newly_readable: bool = Field(default=False, exclude_if=lambda new: not new)
-    """Whether 0.1.0 would cut the training column into other tags."""
 
     @classmethod
     def fit(cls, column: Column, **reading: Any) -> Self:
@@ -107,18 +103,7 @@ class TagsEncoder(_NamesEncoder):
             items = column.map(lambda values: as_names(as_lists(values).items))
             commas = any(matches(text, "[,;]").any() for text in items)
             return super().fit(column, separators=BARS if commas else COMMAS)
-        separators = find_separators(column.read())
-
-        def differs(values: pa.Array) -> bool:
-            if separators == BARS and not matches(as_names(values), WRAPPED).any():
-                return False
-            old, new = (as_names(as_lists(values, marks).items) for marks in (None, separators))
-            return not old.drop_null().equals(new.drop_null())
-
-        return super().fit(column, separators=separators, newly_readable=any(column.map(differs)))
-
-    def details(self) -> dict[str, int]:
-        return super().details() | ({"format": 2} if self.newly_readable else {})
+        return super().fit(column, separators=find_separators(column.read()))
 
     def names_in(self, values: pa.Array) -> Lists:
         # A text file can't tell an empty list from a missing one, so both count as missing.

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
@@ -177,8 +176,8 @@ class ScalarEncoder(Encoder):
 class NumberEncoder(ScalarEncoder):
     type: Literal["number"] = "number"
     decimal: Decimal = "point"
-    days: bool = Field(default=False, exclude_if=lambda days: not days)
-    """Whether it was fitted to durations, in days. 0.1.0 counted them in the file's own unit."""
+    days: bool = False
+    """Whether durations are counted in days, and not in the file's own unit."""
 
     @classmethod
     def fit(cls, column: Column) -> Self:
@@ -186,9 +185,6 @@ class NumberEncoder(ScalarEncoder):
         unfitted = cls(column=column.name, decimal=find_decimal(column), days=days)
         fields = cls.fitted_fields(column, column.map(unfitted.read))
         return cls(decimal=unfitted.decimal, days=days, **fields)
-
-    def details(self) -> dict[str, int]:
-        return {"format": 2} if self.days else {}
 
     def read(self, values: pa.Array) -> Numbers:
         if self.days and pa.types.is_duration(values.type):

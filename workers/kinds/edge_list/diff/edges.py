@@ -36,7 +36,7 @@ def _of_edge_lists(old: Graph, new: Graph) -> int | None:
     return (entries + int(after.looped()[loops].sum())) // 2
 
 
-SHARED_EDGES: dict[str, Callable[[Graph, Graph], int | None]] = {"tables": _of_edge_lists}
+SHARED_EDGES: dict[str, Callable[[Graph, Graph], int | None]] = {"edge_list": _of_edge_lists}
 """For each kind of graph that stores its edges."""
 
 
