@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pydantic import Field
 
 from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
@@ -176,8 +177,9 @@ class ScalarEncoder(Encoder):
 class NumberEncoder(ScalarEncoder):
     type: Literal["number"] = "number"
     decimal: Decimal = "point"
-    days: bool = False
-    """Whether durations are counted in days, and not in the file's own unit."""
+    days: bool = Field(default=False, exclude_if=lambda days: not days)
+    """Whether durations are counted in days, and not in the file's own unit. It is stored only
+    if set, since encoders are part of a graph's digest."""
 
     @classmethod
     def fit(cls, column: Column) -> Self:
