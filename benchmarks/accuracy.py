@@ -1,4 +1,4 @@
-"""Each model's test quality on public graphs, with its defaults, as docs/models.md has it.
+"""Each model's test quality on public graphs, with its defaults, for docs/performance.md.
 
     python -m benchmarks.accuracy [--graphs cora citeseer] [--models gcn gat] [--resume]
 

@@ -4,7 +4,7 @@
     python -m benchmarks.auto time [--repeats 3]
     python -m benchmarks.auto large
 
-It prints the tables of docs/auto.md, and exits with 1 if a target is missed. The public graphs are
+It prints tables for docs/performance.md, and exits with 1 on a missed target. Public graphs are
 read from HOPLINE_TEST_DATA.
 """
 

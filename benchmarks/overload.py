@@ -3,7 +3,7 @@
     python -m benchmarks.overload [--graph reddit2] [--stalled 200] [--seconds 10]
 
 The server has its default limits. It exits with an error if the server's memory passes the bound
-that docs/reliability.md states, or if a lookup or a score fails.
+that docs/api.md states, or if a lookup or a score fails.
 """
 
 import argparse

@@ -13,7 +13,7 @@ from hopline.cli.main import main
 from tests.conftest import DATA, ROOT
 from tests.servers import PATH, Api
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 
 _BLOCK = re.compile(
     r"(?:^<!-- (?P<mark>not run|file|public data)(?:: (?P<note>[^\n]+?))? -->\n+)?"

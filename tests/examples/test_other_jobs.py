@@ -32,7 +32,7 @@ def run(script, *arguments, folder):
 
 def quick(script, folder):
     """The figures that the documented command prints with --quick: no graph's, and the graph's."""
-    page = (ROOT / "docs" / "examples.md").read_text()
+    page = (ROOT / "examples" / "README.md").read_text()
     (arguments,) = re.findall(
         rf"^    examples/.venv/bin/python examples/{script}.py(.*)", page, re.M
     )

@@ -13,7 +13,7 @@ from tests.pages import PAGES, Reader, blocks
 
 
 def pages(wanted):
-    slow = ["auto.md", "inputs.md", "linked-tables.md", "rare-classes.md", "training.md"]
+    slow = ["inputs.md", "linked-tables.md", "models.md"]
     marks = dict.fromkeys(slow, pytest.mark.slow)
     chosen = filter(wanted, PAGES)
     return [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in chosen]
@@ -79,7 +79,7 @@ def test_the_options_page_is_what_the_specs_give():
 
 
 def test_every_link_between_pages_leads_somewhere():
-    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+    for page in {*PAGES, *ROOT.glob("*.md")}:
         for path, part in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / (path or page.name)
             assert target.exists(), f"{page.name}: {path}"
@@ -87,3 +87,16 @@ def test_every_link_between_pages_leads_somewhere():
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
                 assert part in anchors, f"{page.name}: {path}#{part}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\| \[[^]]+\]\((docs/[^)]+)\) \|", (ROOT / "README.md").read_text())
+    assert {ROOT / path for path in listed} == set(ROOT.glob("docs/*.md"))
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ["benchmarks", "hopline", "service", "storage", "tests", "workers"]
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    for file in [*files, *ROOT.glob("examples/*.py"), *ROOT.glob("*.yml"), ROOT / "Makefile"]:
+        for path in re.findall(r"\bdocs/[\w-]+\.md", file.read_text()):
+            assert (ROOT / path).exists(), f"{file}: {path}"
