@@ -191,13 +191,13 @@ class Session:
         rows = None if nodes is None else lookup.rows(ids)
         result = Shown(model=model, version=lookup.manifest.version)
         if path:
-            needed = exports.predictions_bytes(lookup, format_of(path))
+            needed = lookup.predictions.export_bytes(format_of(path))
             self._require(needed, memory, "write this file")
             result["out"] = exports.predictions_file(lookup, rows).save(path)
         if not frame:
             return result
         if rows is None:
-            self._admit_frame(lookup.model.predictions(), memory)
+            self._admit_frame(lookup.predictions.array, memory)
         tables = exports.predictions_file(lookup, rows).tables
         return tables_frame((table.rename_columns({"id": "node"}) for table in tables), result)
 

@@ -15,7 +15,6 @@ from hopline.storage.arrays.panels import chunk_shape
 from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.inference.exports import export_bytes
 from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
 from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
@@ -31,6 +30,7 @@ from hopline.workers.models.examples import (
     training_task,
 )
 from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.predictions.base import export_bytes
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import least_training_bytes
 from hopline.workers.propagate.kind import Needs

@@ -13,11 +13,12 @@ from hopline.storage.models.model import Model
 from hopline.workers.inference.averages import AverageAnswers
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.inference.rendering import MAX_REPLY_BYTES
 from hopline.workers.inference.results import Contributions, Floats
 from hopline.workers.kinds.answerers import member_answerers
 from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
-from hopline.workers.models.tasks.decoders import decoder_of, output_named
+from hopline.workers.models.predictions.rendering import MAX_REPLY_BYTES
+from hopline.workers.models.tasks import decoder_of
+from hopline.workers.models.tasks.decoders import output_named
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
@@ -46,7 +47,7 @@ class Answers:
             raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
         if request.tables and "tables" not in self.lookup.manifest.input.options:
             raise self._refusal("has no linked tables. Give nodes and edges, and leave tables out.")
-        self.lookup.renderer.check_size(len(request.nodes) + len(request.known))
+        self.lookup.predictions.check_size(len(request.nodes) + len(request.known))
         with np.errstate(over="ignore", invalid="ignore"):
             try:
                 scored = self._answerer.score(request, EdgeAllowance(max_edges, _APPLY))
@@ -56,7 +57,7 @@ class Answers:
             values = self._decoder.activate(logits)
         if not (np.isfinite(logits).all() and np.isfinite(values).all()):
             raise InputError("The outputs pass the range of float32. Check the values and weights.")
-        return self.lookup.renderer.render(scored.ids, values, unknown=scored.unknown)
+        return self.lookup.predictions.as_json(scored.ids, values, unknown=scored.unknown)
 
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
         """One of a node's logits, split by node and by feature."""

@@ -12,16 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from hopline._output_files import format_of, save_pieces
 from hopline.specs.answering import FileFormat
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.feature_sets import FeatureSet
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.models.tasks.decoders import decoder_of
 from hopline.workers.propagate.names import distinct
 
 FEATURE_FORMATS = (".parquet",)
@@ -30,19 +27,6 @@ WIDE_FORMATS = (".parquet", ".csv")
 _CSV_BYTES = 2 << 20
 _FORMULA = r"^[=+\-@\t\r\n\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # some locales run the wide forms
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-
-
-def export_bytes(values: Array, wide: bool = False) -> int:
-    """What an export holds, however many rows it has: a block, and what Arrow makes of it."""
-    # Parquet's writer keeps a record of each column of each block until the end.
-    records = 1024 * values.shape[1] * (values.grid[0] + 4) if wide else 0
-    return (48 << 20) + records + 4 * values.dtype.itemsize * values.chunks[0] * values.shape[1]
-
-
-def predictions_bytes(lookup: Lookup, format: FileFormat) -> int:
-    stored, decoder = lookup.model.predictions(), decoder_of(lookup.manifest)
-    wide = decoder.probabilistic and format == "parquet"
-    return export_bytes(stored, wide) + stored.chunks[0] * decoder.answer_bytes()
 
 
 def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
@@ -83,17 +67,7 @@ def wide_tables(graph: Graph, feature_set: FeatureSet, escaped: bool = False) ->
 
 def predictions_file(lookup: Lookup, rows: list[int] | None = None) -> "TableFile":
     """The predictions in `rows`, in that order, or else those of every node."""
-    stored, decoder = lookup.model.predictions(), decoder_of(lookup.manifest)
-    ids, height = lookup.ids.to_arrow(), stored.chunks[0]
-
-    def table(ids: pa.Array, values: NDArray[np.float32]) -> pa.Table:
-        return pa.table({"id": ids.cast(pa.string())} | decoder.columns(values))
-
-    if rows is None:
-        blocks = range(stored.grid[0])
-        return TableFile(table(ids[stored.span(b)], stored.read_block(b)) for b in blocks)
-    pieces = np.split(np.array(rows, np.int64), range(height, len(rows), height))
-    return TableFile(table(ids.take(piece), stored.read_rows(piece)) for piece in pieces)
+    return TableFile(lookup.predictions.tables(lookup.ids.to_arrow(), rows))
 
 
 @dataclass

@@ -1,50 +1,41 @@
 """Answering for single nodes from a model's stored predictions."""
 
 from contextlib import suppress
-from functools import cache
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.storage.models.model import Model
-from hopline.workers.inference.rendering import Renderer
-
-_FEW_A_CHUNK = 8
-"""With fewer rows than this for each chunk, they are fastest taken one by one."""
+from hopline.workers.models.predictions.base import Stored
+from hopline.workers.models.tasks import predictions_of
 
 
 class Lookup:
-    """One version of a model, open for lookups. Each chunk is checked once and stays mapped."""
+    """One version of a model, open for lookups by id."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.manifest = model, model.manifest
-        self.ids, self.renderer = model.ids(), Renderer(model.manifest)
-        self._predictions = predictions = model.predictions()
-        self._chunks = predictions.grid[0]
-        self.chunk = cache(lambda block: predictions.read_chunk((block, 0), mapped=True))
+        self.ids, self.predictions = model.ids(), predictions_of(model)
 
     def load(self) -> None:
         """Do now all that a first lookup would wait for."""
-        for block in range(self._chunks):
+        for block in self.predictions.blocks:
             with suppress(DamagedStoreError):  # reported to whoever asks for one of its nodes
-                self.chunk(block)
+                self.predictions.chunk(block)
         self.known_as_json([""])
 
     def check(self) -> None:
         """Raise if any prediction is damaged."""
-        for block in range(self._chunks):
-            self.chunk(block)
+        for block in self.predictions.blocks:
+            self.predictions.chunk(block)
 
     def answer(self, nodes: list[str]) -> dict[str, Any]:
         """The predictions for `nodes`. An unknown one is an error."""
         return dict(from_json(self.as_json(nodes)))
 
     def as_json(self, nodes: list[str]) -> bytes:
-        return self.renderer.render(nodes, self.values(self.rows(nodes)), missing=[])
+        return self.predictions.as_json(nodes, self.values(self.rows(nodes)), missing=[])
 
     def known_as_json(self, nodes: list[str]) -> bytes:
         """The predictions for the known nodes, in order, and the others as `missing`."""
@@ -53,7 +44,7 @@ class Lookup:
             missing = [node for node, row in zip(nodes, rows, strict=True) if row < 0]
             nodes = [node for node, row in zip(nodes, rows, strict=True) if row >= 0]
             rows = [row for row in rows if row >= 0]
-        return self.renderer.render(nodes, self.values(rows), missing=missing)
+        return self.predictions.as_json(nodes, self.values(rows), missing=missing)
 
     def rows(self, nodes: list[str]) -> list[int]:
         """The row of each node. Raises NotFoundError if any has none."""
@@ -67,20 +58,6 @@ class Lookup:
             )
         return rows
 
-    def values(self, rows: list[int]) -> NDArray[np.float32]:
-        self.renderer.check_size(len(rows))
-        height, width = self._predictions.chunks
-        if len(rows) < _FEW_A_CHUNK * self._chunks:
-            found = [self.chunk(row // height)[row % height] for row in rows]
-            return np.array(found, np.float32).reshape(-1, width)
-        blocks, offsets = np.divmod(rows, height)
-        order = blocks.argsort()
-        offsets, ends = offsets[order], np.bincount(blocks).cumsum().tolist()
-        by_chunk = [
-            self.chunk(block).take(offsets[start:end], 0)
-            for block, (start, end) in enumerate(pairwise([0, *ends]))
-            if start < end
-        ]
-        values = np.empty((len(rows), width), np.float32)
-        values[order] = np.concatenate(by_chunk)
-        return values
+    def values(self, rows: list[int]) -> Stored:
+        self.predictions.check_size(len(rows))
+        return self.predictions.read(rows)

@@ -25,13 +25,13 @@ class Ranking(NamedTuple):
 
 
 def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
-    label, stored = _label(lookup, spec), lookup.model.predictions()
+    label, stored = _label(lookup, spec), lookup.predictions
     output = output_named(lookup.manifest, label)
     wanted = _unlabelled(lookup.model) if spec.unlabelled else None
     rows, values = np.empty(0, np.int64), np.empty(0, np.float32)
-    for block in range(stored.grid[0]):
-        span = stored.span(block)
-        column = lookup.chunk(block)[: span.stop - span.start, output]  # the last one is padded
+    for block in stored.blocks:
+        span = stored.array.span(block)
+        column = stored.chunk(block)[: span.stop - span.start, output]  # the last one is padded
         entering = column > (values[-1] if len(values) == spec.count else -np.inf)
         places = np.flatnonzero(entering if wanted is None else entering & wanted[span])
         rows, values = np.append(rows, places + span.start), np.append(values, column[places])
@@ -41,10 +41,10 @@ def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
 
 
 def top_as_json(lookup: Lookup, spec: TopSpec) -> bytes:
-    lookup.renderer.check_size(min(spec.count, lookup.manifest.nodes))
+    lookup.predictions.check_size(min(spec.count, lookup.manifest.nodes))
     label, rows = rank(lookup, spec)
     ids = lookup.ids.take(np.array(rows, np.int64)).to_pylist()
-    return lookup.renderer.render(ids, lookup.values(rows), label=label)
+    return lookup.predictions.as_json(ids, lookup.values(rows), label=label)
 
 
 def _label(lookup: Lookup, spec: TopSpec) -> str:

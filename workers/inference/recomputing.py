@@ -1,6 +1,5 @@
 """After an update that reaches few nodes: their predictions alone, as a patch on the others'."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -9,9 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows
-from hopline.storage.arrays.patches import PATCH, PatchedArray, places_in
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
 from hopline.workers.inference.kind import Recomputer
@@ -22,14 +18,13 @@ from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
 from hopline.workers.models.stage import Trained
-from hopline.workers.models.tasks.decoders import OutputDecoder, decoder_of
+from hopline.workers.models.tasks import decoder_of, predictions_of
+from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
 
 Rows = NDArray[np.int32]
 Values = NDArray[np.float32]
 
-PATCH_SHARE = 1 / 8
-"""Predictions are stored whole again once their patch has this share of the rows."""
 _TASK_EDGES = 1 << 22
 _BYTES_PER_EDGE = 48
 """An edge that a task touches, with all that is held for the node at its far end."""
@@ -75,23 +70,23 @@ def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained,
         draft = ModelDraft(base.files, data)
         draft.copy_what_was_learnt(base)
         draft.copy_ids(graph)
-        merged = _Merged(base.predictions(), reach.rows, values)
-        under = _store(context, base, draft, merged, graph.manifest.nodes)
+        writing = predictions_of(base).write_next(draft, graph.manifest.nodes, reach.rows, values)
+        at_once = max(context.budget.available_bytes // writing.task_bytes, 1)
+        context.here().run("Storing predictions", writing.tasks, at_once)
         own: dict[str, Any] = {
             "created": datetime.now(UTC),
             "version": 0,
             "job": context.job,
             "data": data,
-            "base": under,
+            "base": writing.base,
             "nodes": graph.manifest.nodes,
             "feature_set": None,
             "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
         }
         manifest = on_new_graph.model_copy(update=own)
         metrics = metrics_of_predictions(context, Model(base.files, manifest))
-    return Trained(with_warnings(manifest.model_copy(update={"metrics": metrics})), None), len(
-        reach.rows
-    )
+    measured = with_warnings(manifest.model_copy(update={"metrics": metrics}))
+    return Trained(measured, None), len(reach.rows)
 
 
 def _members(model: Model) -> list[Recomputer]:
@@ -135,43 +130,3 @@ def _predict_rows(members: list[Recomputer], decoder: OutputDecoder, most: int, 
             "The outputs pass the range of float32. Check the day's values and weights."
         )
     return values
-
-
-@dataclass(frozen=True)
-class _Merged:
-    """The old predictions, with new `values` in the sorted `rows`."""
-
-    old: Array
-    rows: Rows
-    values: Values
-
-    def store(self, target: Array, block: int, rows: NDArray[Any] | None) -> None:
-        """`rows` are those that `target` holds, unless it holds all."""
-        span = target.span(block)
-        wanted = np.arange(span.start, span.stop) if rows is None else rows[span]
-        places = places_in(self.rows, wanted)
-        values = np.empty((len(wanted), target.shape[1]), np.float32)
-        values[places >= 0] = self.values[places[places >= 0]]
-        values[places < 0] = self.old.read_rows(wanted[places < 0])
-        target.write_chunk((block, 0), values)
-
-
-def _store(
-    context: Context, base: Model, draft: ModelDraft, merged: _Merged, nodes: int
-) -> str | None:
-    """Gives the prefix of the predictions that were patched, unless they were stored whole."""
-    old, outputs = merged.old, merged.old.shape[1]
-    whole, earlier = (old.base, old.rows) if isinstance(old, PatchedArray) else (old, merged.rows)
-    changed = np.union1d(earlier[earlier < nodes], merged.rows)
-    if len(changed) + max(whole.shape[0] - nodes, 0) > PATCH_SHARE * nodes:
-        target = draft.create_predictions(nodes, outputs, block_rows(nodes, outputs))
-        rows, under = None, None
-    else:
-        patched = PatchedArray.over(whole, f"{draft.data}/{PATCH}/predictions", nodes)
-        target = patched.create_patch(changed)
-        rows, under = changed, base.manifest.base or base.manifest.data
-    tasks = [partial(merged.store, target, block, rows) for block in range(target.grid[0])]
-    each = 4 * outputs * 4 * max(target.chunks[0], whole.chunks[0])
-    at_once = max(context.budget.available_bytes // (2 * each), 1)
-    context.here().run("Storing predictions", tasks, at_once)
-    return under

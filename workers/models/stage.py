@@ -32,7 +32,6 @@ from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
 from hopline.workers.models.tasks.base import Calibration, Metrics
-from hopline.workers.models.tasks.decoders import DECODERS
 from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context
@@ -235,7 +234,7 @@ def _store(
     context = learner.context.holding(config.library_bytes)
     draft, names = ModelDraft(graph.files, data), examples.task.outputs
     positive = examples.task.positive
-    decoder = DECODERS[spec.task](names, calibration.threshold, spec.log_target, positive)
+    decoder = examples.task.decoder(names, calibration.threshold, spec.log_target, positive)
     metrics = store_predictions(context, outputs, calibration, decoder, examples, draft)
     draft.save_weights(weights)
     draft.copy_ids(graph)

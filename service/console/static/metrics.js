@@ -52,7 +52,7 @@ export function metricCards(model) {
       ...splits.map((one) => ({ title: title(one), kind: "number", cell: (name) => shown(model.metrics[one], name) })),
     ], [...names, "nodes"]),
     positive != null && muted("The positive class is ", el("bdi", null, positive), "."),
-    model.threshold != null && muted(`${model.task === "multilabel" ? "A label" : "It"} is given from a probability of ${probability(model.threshold)}.`),
+    model.threshold != null && muted(`${model.positive == null ? "A label" : "It"} is given from a probability of ${probability(model.threshold)}.`),
     model.metrics[split].first_fit && muted(`These are of the first fit. The model was then fitted again, to all ${count(model.training.refit_nodes)} labels.`),
     model.options.log_target && muted("These are on the log scale."),
     matrix && (matrix.labels.length <= LARGEST_MATRIX

@@ -14,6 +14,8 @@ import { headline, headlines, metricCards, periodsCard } from "./metrics.js";
 import { rankingCard } from "./ranking.js";
 import { ShownVersion } from "./version.js";
 
+const givesOneClass = (model) => model.positive != null || ["accuracy", "macro_f1"].includes(model.metric);
+
 // The tabs of a model's page, and their cards. Each card is given the version on screen and the view.
 const TABS = [
   {
@@ -33,7 +35,7 @@ const TABS = [
     ],
   },
   { name: "ranking", title: "Who to act on", cards: [(shown, view) => view.query.has("node") && lookupCard(shown, view), rankingCard] },
-  { name: "cutoff", title: "Where to cut", cards: [cutoffCards], task: "classification" },
+  { name: "cutoff", title: "Where to cut", cards: [cutoffCards], suits: givesOneClass },
   { name: "changes", title: "What changed", cards: [changesCards, versionsCard] },
 ];
 
@@ -74,7 +76,7 @@ export async function modelPage(view) {
   const { model } = shown;
   const graph = link(`graph ${model.graph}, version ${model.graph_version}`, ["graphs", model.graph], { version: model.graph_version });
   const outage = el("div");
-  const tabs = TABS.filter(({ task }) => !task || task === model.task);
+  const tabs = TABS.filter(({ suits }) => !suits || suits(model));
   const tab = tabs.find(({ name }) => name === view.query.get("tab")) ?? tabs[0];
   shown.follow(outage);
   return [
@@ -126,7 +128,7 @@ function otherTask(found, model) {
   const label = found.graph.options.label_column;
   if (label !== model.graph_options.label_column) return ["for the label column ", el("bdi", null, label)];
   // One that Hopline 0.1.0 stored doesn't say which scale it was on.
-  if (model.task !== "regression" || found.log_target === model.options.log_target) return null;
+  if (found.log_target === model.options.log_target || model.metric !== "r2") return null;
   return "not known to be on this model's scale";
 }
 

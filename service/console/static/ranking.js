@@ -33,16 +33,16 @@ export async function rankingCard(shown, { query }) {
     downloads(shown, asked), list);
 }
 
-function ranked({ classes, grouped, threshold, positive, task }, { label, predictions }, route) {
+function ranked({ classes, grouped, threshold, positive }, { label, predictions }, route) {
   if (!predictions.length) return muted(`Every ${grouped ? "group" : "node"} has a label.`);
-  const isValue = task === "regression";
+  const isValue = "value" in predictions[0];
   const score = (record) => (isValue ? [record.value].flat()[classes.indexOf(label)] : record.probabilities[label]);
   const largest = isValue ? Math.max(...predictions.map((record) => Math.abs(score(record)))) : 1;
   const ranks = new Map(predictions.map((record, place) => [record, place + 1]));
   const explanation = ({ node }) => el("a", { href: route({ node, label }) }, el("bdi", null, node));
   const given = (record) => record.labels ?? [record.label];
   const flagged = !isValue && predictions.filter((record) => given(record).includes(label)).length;
-  const isCut = threshold != null && (task === "multilabel" || label === positive);
+  const isCut = threshold != null && ("labels" in predictions[0] || label === positive);
   return [
     el("p", { role: "status" }, isValue ? `These ${count(predictions.length)} have the highest values.` : [
       `The model labels ${count(flagged)} of these ${count(predictions.length)} as `, el("bdi", null, el("strong", null, label)),

@@ -14,9 +14,9 @@ import hopline
 from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.arrays import panels
 from hopline.storage.store import Store
-from hopline.workers.inference import recomputing
 from hopline.workers.kinds.edge_list.ingest import adjacency
 from hopline.workers.kinds.edge_list.update import compaction, patching, reach
+from hopline.workers.models.predictions import base as stored
 from tests.changes import Ledger, predictions
 
 COUNTS = ("new_nodes", "new_edges", "changed", "gone_nodes", "gone_edges")
@@ -47,7 +47,7 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
         # The files of so small a patch outweigh its base, so it would always be compacted.
         patch.setattr(patching, "PATCH_SHARE", patching.PATCH_SHARE if compacts else 100)
         # Any change to so small a graph reaches a large share of it.
-        patch.setattr(recomputing, "PATCH_SHARE", recomputing.PATCH_SHARE if compacts else 100)
+        patch.setattr(stored, "PATCH_SHARE", stored.PATCH_SHARE if compacts else 100)
         patch.setattr(reach, "MOST_NODES", -1 if scores_all else 1)
         patch.setattr(reach, "MOST_EDGES", 1000)
         for module in (adjacency, compaction):

@@ -8,7 +8,7 @@ from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.diff.columns import compare_columns
 from hopline.workers.inference.diff.predictions import (
-    Predictions,
+    Version,
     common_and_flipped,
     compare_labels,
     compare_scores,
@@ -31,7 +31,7 @@ def diff(store: Store, name: str, old: int | None, new: int | None) -> dict[str,
 
 def compare_versions(old: Model, new: Model, given: Given | None = None) -> dict[str, Any]:
     """All but the edges that came and went, which take a pass over both graphs to count."""
-    before, after = Predictions(old), Predictions(new)
+    before, after = Version(old), Version(new)
     common, flipped = common_and_flipped(before, after)
     first, second = old.manifest, new.manifest
     found = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.models.tasks import TASKS
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
@@ -45,7 +46,7 @@ def warnings_of(diff: dict[str, Any]) -> list[str]:
 def label_warnings(old: ModelManifest, new: ModelManifest) -> list[str]:
     """Of classes that the labels have for the first time, and that the model can't give."""
     before, after = (one.input.report.get("class_counts") or {} for one in (old, new))
-    if new.task == "regression" or len(before) < old.input.report.get("classes", 0):
+    if TASKS[new.task].numeric or len(before) < old.input.report.get("classes", 0):
         return []
     places = KnownNames([*{*before, *new.classes}]).places(from_texts([*after]))
     unseen = [name for name, place in zip(after, places, strict=True) if place < 0]

@@ -35,11 +35,12 @@ def find_leaks(graph: Graph, model: ModelManifest, propagated: Propagated | None
     if not propagated or "tables" not in graph.manifest.report:
         return
     features = propagated.feature_set.values()
-    spec, regression = PropagationSpec(**model.propagation), model.task == "regression"
+    spec = PropagationSpec(**model.propagation)
     examples = choose_examples(graph, ModelSpec(**model.options))
+    task = examples.task
     names, groups = feature_names(graph, spec), feature_blocks(graph, spec)
     size = min(max(_SAMPLE_VALUES // len(names), 256), _SAMPLE_ROWS)
-    sample = _sample(examples.train, features, size, by_class=model.task == "classification")
+    sample = _sample(examples.train, features, size, by_class=task.stratified)
     shuffled = np.random.default_rng(0).permutation(len(sample))  # ties must be in no order
     values = features.read_rows(sample.rows)[shuffled, : len(names)]
     # A category gives the label by which of its columns is 1.
@@ -47,11 +48,10 @@ def find_leaks(graph: Graph, model: ModelManifest, propagated: Propagated | None
     values = np.column_stack([values, *(values[:, span].argmax(1) for span in spans)])
     names = [*names, *(names[span.start] for span in spans)]
     order = np.argsort(values.T, kind="stable")
-    outputs = 1 if model.task == "classification" else min(len(model.classes), _MOST_OUTPUTS)
-    for output in range(outputs):
-        labels = examples.task.plain_labels(sample.targets, output)[shuffled]
-        left = _numbers_left(labels, order) if regression else _classes_left(labels, order)
-        if left.min() < (_NUMBERS_LEFT if regression else _CLASSES_LEFT):
+    for output in range(min(task.plain_outputs, _MOST_OUTPUTS)):
+        labels = task.plain_labels(sample.targets, output)[shuffled]
+        left = _numbers_left(labels, order) if task.numeric else _classes_left(labels, order)
+        if left.min() < (_NUMBERS_LEFT if task.numeric else _CLASSES_LEFT):
             yield (
                 f"The feature {names[left.argmin()]!r} all but gives the label. If it is not known "
                 "when a prediction is needed, give its table a time_column, or leave its column "

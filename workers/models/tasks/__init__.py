@@ -1,7 +1,11 @@
 """What is learnt from the labels. A task is a module here, and a line in this table."""
 
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.model import Model
+from hopline.workers.models.predictions.base import Predictions
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tasks.classification import Classification
+from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.models.tasks.multilabel import Multilabel
 from hopline.workers.models.tasks.regression import Regression
 
@@ -10,3 +14,11 @@ TASKS: dict[str, type[Task]] = {
     "multilabel": Multilabel,
     "regression": Regression,
 }
+
+
+def decoder_of(manifest: ModelManifest) -> OutputDecoder:
+    return TASKS[manifest.task].decoder.of(manifest)
+
+
+def predictions_of(model: Model) -> Predictions:
+    return TASKS[model.manifest.task].predictions(model)

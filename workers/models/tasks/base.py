@@ -18,6 +18,12 @@ from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.csr import Csr
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.model import Model
+from hopline.workers.models.predictions.base import Predictions
+from hopline.workers.models.predictions.outputs import OutputPredictions
+from hopline.workers.models.tasks.decoders import OutputDecoder
+from hopline.workers.models.tasks.likeness import Likeness
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -59,13 +65,24 @@ class Derivatives(NamedTuple):
     """For each output, the sum of its second derivatives."""
 
 
+class Baseline(NamedTuple):
+    metric: str
+    answer: str
+    """One that needs no model, in words."""
+    score: float
+
+
 class Task(ABC):
     """Made from a graph's distinct labels. An example's label is a place among them."""
 
     options: ClassVar[frozenset[str]]
     """The fields of ModelSpec that only some tasks use."""
     stratified: ClassVar[bool] = False
-    """Whether a seeded split deals out each distinct label evenly."""
+    """Whether a seeded split, or a sample, deals out each distinct label evenly."""
+    numeric: ClassVar[bool] = False
+    """Whether the labels are amounts, and not names."""
+    decoder: ClassVar[type[OutputDecoder]]
+    likeness: ClassVar[type[Likeness]]
     outputs: list[str]
     metric: str
     positive: str | None = None
@@ -73,6 +90,20 @@ class Task(ABC):
 
     def __init__(self, labels: pa.Array, decimal: Decimal | None, spec: ModelSpec) -> None:
         self._labels, self._decimal, self._spec = labels, decimal, spec
+
+    @classmethod
+    def predictions(cls, model: Model) -> Predictions:
+        return OutputPredictions(model, cls.decoder.of(model.manifest))
+
+    @staticmethod
+    @abstractmethod
+    def baseline(manifest: ModelManifest) -> Baseline | None:
+        """What a version must beat on its validation split, if anything."""
+
+    @staticmethod
+    def advice(manifest: ModelManifest) -> str | None:
+        """A warning about a version that does beat it."""
+        return None
 
     @property
     def metric_given(self) -> bool:
@@ -92,6 +123,15 @@ class Task(ABC):
     def targets(self, labels: Codes) -> Codes:
         """What the other methods take as `targets`, from places among the distinct labels."""
         return labels
+
+    @property
+    def plain_outputs(self) -> int:
+        """How many different `plain_labels` there are."""
+        return len(self.outputs)
+
+    @abstractmethod
+    def tree_objective(self) -> dict[str, Any]:
+        """LightGBM's settings for learning one of the `plain_labels`."""
 
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         """For a library with its own losses: each class, or what one output should give."""

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
+from hopline.storage.manifests import ModelManifest
 from hopline.workers.ingest.column_warnings import are_amounts
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
+    Baseline,
     Calibration,
     Codes,
     Derivatives,
@@ -23,6 +25,7 @@ from hopline.workers.models.tasks.base import (
     check_count,
 )
 from hopline.workers.models.tasks.decoders import LEAST_LOGIT, ClassDecoder
+from hopline.workers.models.tasks.likeness import Likeness
 from hopline.workers.models.tasks.positive import RANKING_METRICS, PositiveClass
 from hopline.workers.models.tasks.thresholds import Cuts, choose_threshold
 from hopline.workers.tables.arrow import from_numpy
@@ -43,6 +46,28 @@ class Classification(Task):
 
     options = frozenset({"class_weights", "correct_and_smooth", "positive", "metric", "threshold"})
     stratified = True
+    decoder = ClassDecoder
+    likeness = Likeness
+
+    @staticmethod
+    def baseline(manifest: ModelManifest) -> Baseline:
+        val, constant = manifest.metrics["val"], "always the commonest class"
+        if "roc_auc" in val and (len(manifest.classes) == 2 or _trades_accuracy(manifest)):
+            return Baseline("roc_auc", constant, 0.5)
+        if _trades_accuracy(manifest):
+            return Baseline("accuracy", "a guess", 1 / len(manifest.classes))
+        return Baseline("accuracy", constant, _commonest(val))
+
+    @staticmethod
+    def advice(manifest: ModelManifest) -> str | None:
+        val = manifest.metrics["val"]
+        if _trades_accuracy(manifest) or val["accuracy"] > _commonest(val):
+            return None
+        return (
+            "The model ranks better than a guess, but its labels are no more accurate than the "
+            f"commonest class: {val['accuracy']:.3f} on the validation split, against "
+            f"{_commonest(val):.3f}. Give --threshold f1, or act on the ranking with hopline top."
+        )
 
     def check_labels(self, labelled: int) -> None:
         if are_amounts(self._labels, labelled):
@@ -67,6 +92,15 @@ class Classification(Task):
 
     def targets(self, labels: Codes) -> Codes:
         return self._places[labels]
+
+    @property
+    def plain_outputs(self) -> int:
+        return 1
+
+    def tree_objective(self) -> dict[str, Any]:
+        if len(self.outputs) == 2:
+            return {"objective": "binary"}
+        return {"objective": "multiclass", "num_class": len(self.outputs)}
 
     def example_weights(self, targets: Codes) -> NDArray[np.float32]:
         return super().example_weights(targets) if self._weights is None else self._weigh(targets)
@@ -188,6 +222,15 @@ class Classification(Task):
 
     def _weigh(self, targets: Codes) -> NDArray[np.float32]:
         return np.asarray(self._weights, np.float32)[targets]
+
+
+def _commonest(val: dict[str, Any]) -> float:
+    return float(max(label["nodes"] for label in val["per_class"].values()) / val["nodes"])
+
+
+def _trades_accuracy(manifest: ModelManifest) -> bool:
+    """Whether the user has given accuracy up, for the sake of a rare class."""
+    return manifest.threshold is not None or manifest.options.get("class_weights") == "balanced"
 
 
 def _flagged(

@@ -1,8 +1,8 @@
-"""What a model's outputs mean under each task: in an answer, and in an export."""
+"""What a model's outputs mean under each task: in an answer, an export and a diff."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.models.predictions.base import FlipTest, all_flipped
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
 
@@ -18,8 +19,6 @@ Values = NDArray[np.floating[Any]]
 
 LEAST_LOGIT = -60.0
 """Relative to the greatest. Smaller ones give denormal numbers, which are very slow."""
-RARE_SHARE = 0.4
-"""Of two classes, one that has less than this share of the training nodes is the positive one."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,11 @@ class OutputDecoder(ABC):
     log_target: bool = False
     positive: str | None = None
     """The class that `threshold` is about."""
+
+    @classmethod
+    def of(cls, manifest: ModelManifest) -> Self:
+        log_target = manifest.options.get("log_target", False)
+        return cls(manifest.classes, manifest.threshold, log_target, manifest.positive)
 
     @abstractmethod
     def activate(self, logits: Values) -> Values:
@@ -51,6 +55,19 @@ class OutputDecoder(ABC):
     def columns(self, values: Values) -> dict[str, pa.Array]:
         """The columns of an export, but for `id`."""
 
+    @abstractmethod
+    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+        """Against a later version's answers. `sample` is of this one's values."""
+
+    def scores(self, values: Values, positive: str | None) -> tuple[str, Values]:
+        if positive is None:
+            return "greatest probability", values.max(1)
+        return f"probability of {positive}", values[:, self.names.index(positive)]
+
+    def shares(self, values: Values) -> dict[str, float]:
+        """Of the rows that get each label."""
+        return {}
+
     def answer_bytes(self) -> int:
         """The most that one row's `field` takes in an export, beyond its values."""
         return 0
@@ -59,12 +76,13 @@ class OutputDecoder(ABC):
         """For each row, the output that `probability` and an explanation are about."""
         return np.asarray(values.argmax(1))
 
-    def decided(self, values: Values) -> NDArray[Any]:
-        """What `predicted` gives, as an array: it is equal where the answers are."""
-        return self.chosen(values)
-
     def probability(self, values: Values) -> Values:
         return np.asarray(values[np.arange(len(values)), self.chosen(values)])
+
+    def _places_in(self, other: Self) -> NDArray[np.intp]:
+        """Of each output among those of `other`, or -1."""
+        places = {name: place for place, name in enumerate(other.names)}
+        return np.array([places.get(name, -1) for name in self.names])
 
     def _probability_columns(self, values: Values) -> dict[str, pa.Array]:
         each = zip(self.names, values.T, strict=True)
@@ -101,6 +119,14 @@ class ClassDecoder(OutputDecoder):
         best = {"label": label, "probability": pa.array(self.probability(values))}
         return best | self._probability_columns(values)
 
+    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+        places = self._places_in(new)
+        return lambda before, after: places[self.chosen(before)] != new.chosen(after)
+
+    def shares(self, values: Values) -> dict[str, float]:
+        counts = np.bincount(self.chosen(values), minlength=len(self.names))
+        return dict(zip(self.names, (counts / len(values)).tolist(), strict=True))
+
 
 class MultilabelDecoder(OutputDecoder):
     field = "labels"
@@ -109,7 +135,7 @@ class MultilabelDecoder(OutputDecoder):
         values: Values = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return values
 
-    def decided(self, values: Values) -> NDArray[Any]:
+    def given(self, values: Values) -> NDArray[np.bool_]:
         return np.asarray(values >= np.float32(self.threshold))
 
     def logits_of(self, values: Values) -> Values:
@@ -124,13 +150,26 @@ class MultilabelDecoder(OutputDecoder):
         best = {"labels": self._labels(values), "probability": pa.array(values.max(1))}
         return best | self._probability_columns(values)
 
+    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+        places = self._places_in(new)
+
+        def flipped(before: Values, after: Values) -> NDArray[np.bool_]:
+            was, now = self.given(before), new.given(after)
+            both = (was[:, places >= 0] & now[:, places[places >= 0]]).sum(1)
+            return np.asarray((both != was.sum(1)) | (both != now.sum(1)))
+
+        return flipped
+
+    def shares(self, values: Values) -> dict[str, float]:
+        return dict(zip(self.names, self.given(values).mean(0).tolist(), strict=True))
+
     def answer_bytes(self) -> int:
         """Every label may reach the threshold. Each is sorted, spelt out and then encoded."""
         return sum(32 + 2 * len(name.encode()) for name in self.names)
 
     def _labels(self, values: Values) -> pa.Array:
         """For each row, those that reach the threshold, the likeliest first."""
-        rows, places = np.nonzero(self.decided(values))
+        rows, places = np.nonzero(self.given(values))
         order = np.lexsort((-values[rows, places], rows))
         starts = np.searchsorted(rows, np.arange(len(values) + 1)).astype(np.int32)
         return pa.ListArray.from_arrays(starts, pa.array(self.names).take(places[order]))
@@ -156,28 +195,18 @@ class RegressionDecoder(OutputDecoder):
     def chosen(self, values: Values) -> NDArray[np.intp]:
         return np.zeros(len(values), np.intp)
 
-    def decided(self, values: Values) -> NDArray[Any]:
-        return values
+    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+        """A value flips when it moves by more than half of a standard deviation."""
+        if len(self.names) != len(new.names):
+            return all_flipped
+        limits = sample.std(0, dtype=np.float64) / 2
+        return lambda before, after: np.asarray((np.abs(after - before) > limits).any(1))
 
-
-DECODERS: dict[str, type[OutputDecoder]] = {
-    "classification": ClassDecoder,
-    "multilabel": MultilabelDecoder,
-    "regression": RegressionDecoder,
-}
-
-
-def decoder_of(manifest: ModelManifest) -> OutputDecoder:
-    names, log_target = manifest.classes, manifest.options.get("log_target", False)
-    return DECODERS[manifest.task](names, manifest.threshold, log_target, manifest.positive)
+    def scores(self, values: Values, positive: str | None) -> tuple[str, Values]:
+        return "value", values[:, 0]
 
 
 def output_named(manifest: ModelManifest, label: str) -> int:
     if label not in (names := manifest.classes):
         raise InputError(f"The model has no label {quote(label)}. It has: {list_names(names)}.")
     return names.index(label)
-
-
-def default_positive(first: int, second: int) -> int:
-    """The place of the positive one of two classes, from their numbers of training nodes."""
-    return 0 if first < RARE_SHARE * (first + second) else 1

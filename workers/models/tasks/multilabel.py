@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
+from hopline.storage.manifests import ModelManifest
 from hopline.workers.ingest.labels.stored import label_items
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
+    Baseline,
     Calibration,
     Codes,
     Derivatives,
@@ -23,6 +25,7 @@ from hopline.workers.models.tasks.base import (
     check_count,
 )
 from hopline.workers.models.tasks.decoders import LEAST_LOGIT, MultilabelDecoder
+from hopline.workers.models.tasks.likeness import SetLikeness
 from hopline.workers.models.tasks.thresholds import choose_threshold
 
 if TYPE_CHECKING:
@@ -34,6 +37,18 @@ class Multilabel(Task):
 
     options = frozenset({"threshold"})
     metric = "micro_f1"
+    decoder = MultilabelDecoder
+    likeness = SetLikeness
+
+    @staticmethod
+    def baseline(manifest: ModelManifest) -> Baseline | None:
+        if "threshold" in manifest.options:
+            return None  # the user has given micro-F1 up, for precision or recall
+        val = manifest.metrics["val"]
+        hits = np.cumsum(sorted((one["nodes"] for one in val["per_class"].values()), reverse=True))
+        claimed = np.arange(1, len(hits) + 1) * val["nodes"]
+        best = float((2 * hits / (hits[-1] + claimed)).max())
+        return Baseline("micro_f1", "always the commonest labels", best)
 
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
         import scipy.sparse  # slow to load, and the other tasks do without it
@@ -47,6 +62,9 @@ class Multilabel(Task):
         sets = scipy.sparse.csr_array((np.ones(len(owners), np.bool_), cells), shape)
         self._sizes = np.diff(sets.indptr)
         self._sets = sets[:, : len(self.outputs)]
+
+    def tree_objective(self) -> dict[str, Any]:
+        return {"objective": "binary"}
 
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         return np.asarray(self._sets[:, [output]].toarray()[targets, 0], np.float32)

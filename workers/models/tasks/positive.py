@@ -10,7 +10,7 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import Codes, Logits
-from hopline.workers.models.tasks.decoders import LEAST_LOGIT, default_positive
+from hopline.workers.models.tasks.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
     Probabilities,
@@ -24,6 +24,8 @@ from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.spellings import KnownNames
 
 RANKING_METRICS = ("roc_auc", "pr_auc")
+RARE_SHARE = 0.4
+"""Of two classes, one that has less than this share of the training nodes is the positive one."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class PositiveClass:
             place = _place_of(spec.positive, classes)
             return cls(classes[place], place)
         if len(classes) == 2:
-            place = default_positive(*np.bincount(train, minlength=2)[:2])
+            first, second = np.bincount(train, minlength=2)[:2]
+            place = 0 if first < RARE_SHARE * (first + second) else 1
             return cls(classes[place], place)
         if spec.threshold is not None or spec.metric in RANKING_METRICS:
             option = f"--metric {spec.metric}" if spec.threshold is None else "--threshold"

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
+from hopline.storage.manifests import ModelManifest
 from hopline.workers.ingest.labels.stored import label_numbers
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
+    Baseline,
     Calibration,
     Codes,
     Derivatives,
@@ -19,6 +21,8 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
+from hopline.workers.models.tasks.decoders import RegressionDecoder
+from hopline.workers.models.tasks.likeness import NumberLikeness
 from hopline.workers.tables.bad_values import BadValueError
 
 if TYPE_CHECKING:
@@ -30,6 +34,13 @@ class Regression(Task):
 
     options = frozenset({"log_target"})
     metric = "r2"
+    numeric = True
+    decoder = RegressionDecoder
+    likeness = NumberLikeness
+
+    @staticmethod
+    def baseline(manifest: ModelManifest) -> Baseline:
+        return Baseline("r2", "always the mean", 0.0)
 
     def stated(self) -> NDArray[np.bool_]:
         try:
@@ -57,6 +68,9 @@ class Regression(Task):
         shares = np.bincount(train, minlength=len(self._values)) / max(len(train), 1)
         self._mean = shares @ self._values
         self._spread = float(np.sqrt(shares @ np.square(self._values - self._mean).mean(1))) or 1.0
+
+    def tree_objective(self) -> dict[str, Any]:
+        return {"objective": "regression"}
 
     def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
         return np.asarray((self._values[targets, output] - self._mean[output]) / self._spread)

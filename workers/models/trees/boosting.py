@@ -29,8 +29,6 @@ SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.05, 0.15, 1e6
 """Between the two, the learning rate grows with the root of a round's work, which is its rows
 times the columns that a tree sees times its trees."""
 
-_OBJECTIVES = {"classification": "multiclass", "multilabel": "binary", "regression": "regression"}
-
 
 @dataclass(frozen=True)
 class _Binned:
@@ -63,7 +61,7 @@ def fit(problem: Problem) -> Fit:
         binned.append(_bin(problem, problem.val.features, val, val_weights, settings, binned[0]))
     wanted = spec.epochs or (MOST_ROUNDS if len(val) else math.ceil(UNCHECKED_TRAVEL / rate))
     rounds, boosted = min(wanted, most_trees // outputs), []
-    for output in range(1 if spec.task == "classification" else outputs):
+    for output in range(task.plain_outputs):
         for one in binned:
             one.dataset.set_label(task.plain_labels(one.targets, output))
         if problem.first_fit:
@@ -97,13 +95,10 @@ def _share_budget(problem: Problem) -> tuple[int, int]:
 def _settings(problem: Problem, rows: int) -> dict[str, Any]:
     spec, outputs = problem.train.spec, problem.train.outputs
     columns = problem.train.features.shape[1]
-    objective: dict[str, Any] = {"objective": _OBJECTIVES[spec.task]}
-    if spec.task == "classification":
-        objective = {"objective": "binary"} if outputs == 2 else objective | {"num_class": outputs}
     work = rows * columns * memory.share_of_columns(columns) * (1 if outputs == 2 else outputs)
     rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
     given_rate = problem.first_fit["learning_rate"] if problem.first_fit else spec.learning_rate
-    return objective | {
+    return problem.task.tree_objective() | {
         "learning_rate": given_rate or round(rate, 2),
         "num_leaves": spec.leaves,
         "extra_trees": spec.splits == "random",

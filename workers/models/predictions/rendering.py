@@ -1,4 +1,8 @@
-"""Predictions as JSON. A batch has too many probabilities to make a Python object of each."""
+"""Predictions as JSON. A batch has too many probabilities to make a Python object of each.
+
+No JSON library writes an array's rows as objects. With a dictionary for each row, orjson takes
+nearly five times as long for 1,000 nodes of 41 classes, and a whole lookup over twice as long.
+"""
 
 from typing import Any
 
@@ -10,7 +14,7 @@ from pydantic_core import to_json
 from hopline._native import inlined, instruction, native
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.tasks.decoders import decoder_of
+from hopline.workers.models.tasks.decoders import OutputDecoder
 
 Text = NDArray[np.uint8]
 Values = NDArray[np.float32]
@@ -35,8 +39,8 @@ _FOUR_DIGITS = np.frombuffer(b"%04d" * 10_000 % (*range(10_000),), "<i4").copy()
 class Renderer:
     """Writes the answers of one version of a model."""
 
-    def __init__(self, manifest: ModelManifest) -> None:
-        self._decoder, self._outputs = decoder_of(manifest), len(manifest.classes)
+    def __init__(self, manifest: ModelManifest, decoder: OutputDecoder) -> None:
+        self._decoder, self._outputs = decoder, len(manifest.classes)
         head = to_json({"model": manifest.name, "version": manifest.version})
         self._head = head[:-1] + b',"predictions":['
         first, *others = (to_json(name) + b":" for name in manifest.classes)

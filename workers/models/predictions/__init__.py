@@ -1,0 +1,1 @@
+"""What a version stores for each node, and how that is written, served, exported and compared."""
