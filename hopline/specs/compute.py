@@ -14,7 +14,7 @@ class ComputeSpec(Spec):
     """Resources."""
 
     memory: ByteSize | None = Field(default=None, gt=0)
-    """The most memory to use, such as 2GiB. Default: four fifths of what is free."""
+    """The most memory to use, such as 2GiB. Default: nine tenths of what is free."""
     workers: int | None = Field(default=None, ge=1, le=4096)
     """The number of cores to use. Default: all."""
     scheduler: str | None = None

@@ -26,6 +26,11 @@ def block_rows(rows: int, columns: int) -> int:
     return max(-(-rows // blocks), 1)
 
 
+def block_values(rows: int, columns: int) -> int:
+    """The most in a block of such a matrix, or of any smaller one."""
+    return min(min(rows, MAX_BLOCK_ROWS) * columns, max(BLOCK_VALUES, MIN_BLOCK_ROWS * columns))
+
+
 def chunk_shape(rows: int, columns: int) -> tuple[int, int]:
     return block_rows(rows, columns), panel_width(columns)
 

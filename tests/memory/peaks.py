@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import psutil
 
 SLACK = 1.1
-REFUSAL_MIB = 376
+REFUSAL_MIB = 256
 """What it may take to work out that a smaller budget is too small."""
 _ENVIRONMENT = {"HOPLINE_WORKERS": "4"}
-"""More workers than a least budget has room for, so that the plan must hold them back."""
+"""More workers than the minimum memory has room for, so that the plan must hold them back."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ def watch(*arguments):
     return Peak(process.returncode, peak >> 20, f"{text[:logged]}<peak>\n{text[logged:]}", printed)
 
 
-def least_budget(*arguments):
+def minimum_memory(*arguments):
     """The MiB that the command asks for when it is given next to nothing."""
     refusal = watch(*arguments, "--memory", "1MiB")
     assert refusal.status == 2, refusal.log
     assert refusal.mib <= SLACK * REFUSAL_MIB, refusal.log
-    return int(re.search(r"least that would do is --memory (\d+)MiB", refusal.log)[1])
+    return int(re.search(r"give --memory (\d+)MiB", refusal.log)[1])
 
 
 def assert_finishes_within(budget, *arguments):
@@ -58,5 +58,5 @@ def assert_finishes_within(budget, *arguments):
     return run
 
 
-def assert_least_budget_holds(*arguments):
-    assert_finishes_within(least_budget(*arguments), *arguments)
+def assert_minimum_memory_holds(*arguments):
+    assert_finishes_within(minimum_memory(*arguments), *arguments)

@@ -1,4 +1,4 @@
-"""Every command finishes on the least budget that it asks for, and keeps to it."""
+"""Every command finishes on the minimum memory that it asks for, and keeps to it."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.memory import shapes
-from tests.memory.peaks import assert_finishes_within, assert_least_budget_holds, watch
+from tests.memory.peaks import assert_finishes_within, assert_minimum_memory_holds, watch
 
 pytestmark = pytest.mark.slow
 
@@ -61,43 +61,43 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("command", "shape", "options"), RUNS, ids=[r[1].__name__ for r in RUNS])
-def test_an_awkward_input_keeps_to_the_least_budget(tmp_path, command, shape, options):
+def test_an_awkward_input_keeps_to_the_minimum_memory(tmp_path, command, shape, options):
     tables = shape(tmp_path)
-    assert_least_budget_holds(command, "g", *tables, *options.split(), "--store", tmp_path / "s")
+    assert_minimum_memory_holds(command, "g", *tables, *options.split(), "--store", tmp_path / "s")
 
 
 @pytest.mark.parametrize("command", ON_A_STORED_GRAPH)
-def test_a_command_on_a_stored_graph_keeps_to_the_least_budget(
+def test_a_command_on_a_stored_graph_keeps_to_the_minimum_memory(
     trained, command, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    assert_least_budget_holds(*command.split(), *trained[1])
+    assert_minimum_memory_holds(*command.split(), *trained[1])
 
 
 @pytest.mark.parametrize(("shape", "options", "command"), AFTER_A_RUN)
-def test_a_later_command_on_an_awkward_graph_keeps_to_the_least_budget(
+def test_a_later_command_on_an_awkward_graph_keeps_to_the_minimum_memory(
     shape, options, command, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     quick = ["--l2", 0.01, "--epochs", 2, "--store", "store"]
     assert watch("run", "g", *shape(tmp_path), *options.split(), *quick).status == 0
-    assert_least_budget_holds(*command.split(), "--store", "store")
+    assert_minimum_memory_holds(*command.split(), "--store", "store")
 
 
-def test_compare_keeps_to_the_least_budget_of_the_models_that_it_skipped(trained):
+def test_compare_keeps_to_the_minimum_memory_of_the_models_that_it_skipped(trained):
     command = ["compare", "g", "--models", "sgc,linear", *trained[1]]
     skipped = watch(*command, "--memory", "1MiB").output
-    least = max(map(int, re.findall(r"--memory (\d+)MiB", skipped)))
-    models = json.loads(assert_finishes_within(least, *command).output)["models"]
+    minimum = max(map(int, re.findall(r"--memory (\d+)MiB", skipped)))
+    models = json.loads(assert_finishes_within(minimum, *command).output)["models"]
     assert [model["skipped"] for model in models] == [None, None]
 
 
-def test_apply_keeps_to_the_least_budget(trained):
-    assert_least_budget_holds("apply", "g", *trained[0], *trained[1])
+def test_apply_keeps_to_the_minimum_memory(trained):
+    assert_minimum_memory_holds("apply", "g", *trained[0], *trained[1])
 
 
-def test_update_keeps_to_the_least_budget(trained, tmp_path):
-    assert_least_budget_holds("update", "g", *shapes.one_day(tmp_path), *trained[1])
+def test_update_keeps_to_the_minimum_memory(trained, tmp_path):
+    assert_minimum_memory_holds("update", "g", *shapes.one_day(tmp_path), *trained[1])
 
 
 @pytest.mark.parametrize(
@@ -107,16 +107,16 @@ def test_an_update_is_refused_once_though_it_changes_more_entries_than_it_has_ro
     store = ["--store", tmp_path / "store"]
     (tmp_path / "day").mkdir()
     assert watch("run", "g", *shapes.crowded(tmp_path), *store).status == 0
-    assert_least_budget_holds("update", "g", *day(tmp_path / "day"), *store)
+    assert_minimum_memory_holds("update", "g", *day(tmp_path / "day"), *store)
 
 
-def test_an_update_with_long_ids_keeps_to_the_least_budget(tmp_path):
+def test_an_update_with_long_ids_keeps_to_the_minimum_memory(tmp_path):
     tables, store = shapes.long_ids(tmp_path), ["--store", tmp_path / "store"]
     assert watch("run", "g", *tables, *store).status == 0
-    assert_least_budget_holds("update", "g", *shapes.more_long_ids(tmp_path), *store)
+    assert_minimum_memory_holds("update", "g", *shapes.more_long_ids(tmp_path), *store)
 
 
-def test_an_update_of_linked_tables_with_long_ids_keeps_to_the_least_budget(tmp_path):
+def test_an_update_of_linked_tables_with_long_ids_keeps_to_the_minimum_memory(tmp_path):
     store = ["--store", tmp_path / "store"]
     assert watch("run", "g", *shapes.linked_tables(tmp_path), "--hops", 1, *store).status == 0
-    assert_least_budget_holds("update", "g", *shapes.more_accounts(tmp_path), *store)
+    assert_minimum_memory_holds("update", "g", *shapes.more_accounts(tmp_path), *store)

@@ -7,7 +7,8 @@ import torch
 import hopline
 from hopline.workers.commands import budget
 from hopline.workers.ingest import changes
-from hopline.workers.runtime.memory import MIB, _cgroup_free_bytes, release_memory
+from hopline.workers.runtime.heap import _cgroup_free_bytes, release_memory
+from hopline.workers.runtime.memory import MIB
 from tests import feeds, oracle
 
 
@@ -44,36 +45,36 @@ def test_a_run_is_refused_before_it_stores_anything_with_a_budget_that_does(sess
     with pytest.raises(hopline.InputError, match="too small") as refusal:
         session.run("g", **tables, memory=memory)
     assert store.graphs.names() == []
-    least = re.search(r"--memory (\w+)", str(refusal.value))[1]
-    assert session.run("g", **tables, memory=least)["model"]["version"] == 1
+    minimum = re.search(r"--memory (\w+)", str(refusal.value))[1]
+    assert session.run("g", **tables, memory=minimum)["model"]["version"] == 1
 
 
-def on_least_budget(method, *arguments, **options):
+def on_minimum_memory(method, *arguments, **options):
     with pytest.raises(hopline.InputError, match="too small") as refusal:
         method(*arguments, **options, memory="1MiB")
     return method(*arguments, **options, memory=re.search(r"--memory (\w+)", str(refusal.value))[1])
 
 
 @pytest.mark.parametrize("option", ["label_features", "inductive", "refit"])
-def test_the_least_budget_for_training_suffices_for_every_stage(session, option):
+def test_the_minimum_memory_for_training_suffices_for_every_stage(session, option):
     session.ingest("g", **oracle.planted()[0])
-    assert on_least_budget(session.train, "g", l2=0.01, **{option: True})["model"]["version"] == 1
+    assert on_minimum_memory(session.train, "g", l2=0.01, **{option: True})["model"]["version"] == 1
 
 
-def test_the_least_budget_for_propagating_suffices_to_write_the_file(session, tmp_path):
+def test_the_minimum_memory_for_propagating_suffices_to_write_the_file(session, tmp_path):
     session.ingest("g", **oracle.planted()[0])
-    assert on_least_budget(session.propagate, "g", out=tmp_path / "x.parquet")["out"]["rows"]
+    assert on_minimum_memory(session.propagate, "g", out=tmp_path / "x.parquet")["out"]["rows"]
 
 
 @pytest.mark.parametrize("change_bytes", [256, 1 << 20])
-def test_the_least_budget_for_an_update_suffices_for_all_its_tables(
+def test_the_minimum_memory_for_an_update_suffices_for_all_its_tables(
     session, monkeypatch, change_bytes
 ):
     for module in (changes, budget):
         monkeypatch.setattr(module, "BYTES_PER_CHANGE", change_bytes)
     session.run("g", **feeds.first_day(), l2=0.01)
     day = feeds.first_day(700)
-    assert on_least_budget(session.update, "g", **day)["graph"]["nodes"] == 700
+    assert on_minimum_memory(session.update, "g", **day)["graph"]["nodes"] == 700
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -21,6 +21,7 @@ from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import NODE_BYTES
 
 Rows = NDArray[np.int32]
 Values = NDArray[np.float32]
@@ -28,8 +29,6 @@ Values = NDArray[np.float32]
 _TASK_EDGES = 1 << 22
 _BYTES_PER_EDGE = 48
 """An edge that a task touches, with all that is held for the node at its far end."""
-_BYTES_PER_NODE = 40
-"""The starts, degrees, loops and factors of both directions, which the tasks share."""
 _TASK_VALUES = 1 << 20
 
 
@@ -102,7 +101,7 @@ def _predict(
     """None if the nodes' neighbourhoods turn out too large for the budget."""
     rows, outputs, nodes = reach.rows, len(model.classes), model.input.nodes
     width = max(scope.features, outputs)
-    spare = context.budget.available_bytes - _BYTES_PER_NODE * nodes - 8 * len(rows) * outputs
+    spare = context.budget.available_bytes - 2 * NODE_BYTES * nodes - 8 * len(rows) * outputs
     fixed = 4 * nodes + 64 * _TASK_VALUES
     at_once = min(context.cores, spare // (fixed + _BYTES_PER_EDGE * _TASK_EDGES // 4))
     if at_once < 1:

@@ -15,10 +15,11 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.roles import id_column
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.sources import Source, find_sources
-from hopline.workers.tables.table import TASK_BYTES, Table, open_table
+from hopline.workers.tables.table import Table, open_table
 
 BYTES_PER_CHANGE = 256
 """The rows of an edge's ends, and its two entries through each step of merging."""
@@ -111,11 +112,7 @@ class Update:
         return sum(table.rows for table in opened)
 
     def require_memory(self, changes: int) -> None:
-        try:
-            needed = TASK_BYTES + BYTES_PER_CHANGE * changes
-            self.context.budget.require(needed, f"hold {changes:,} changes")
-        except InputError as error:
-            raise InputError(f"{error} Or make several smaller updates, or use apply.") from None
+        self.context.budget.require(TASK_BYTES + BYTES_PER_CHANGE * changes, "hold the changes")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from hopline.workers.ingest.labels.report import coarse_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import NodeTable
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import TASK_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
@@ -28,13 +29,11 @@ from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.table import TASK_BYTES, Table
+from hopline.workers.tables.table import Table
 
 _GROUP_VALUES = 1 << 20
 _NARROW = 16
 _UNSEEN_ROWS = 4096
-_BYTES_PER_ROW = 20
-"""A column of numbers is held whole, twice, to find its median and spread exactly."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,8 @@ def fit_columns(
         for start in range(0, len(names), step):
             group = {name: known.get(name) for name in names[start : start + step]}
             tasks.append(partial(_fit_group, node, group, count, labels, spec))
-    each = fitting_bytes(count)
-    at_once = context.budget.tasks_at_once(8 * count, each, "fit the columns")
-    fitted = [pair for group in context.run("Fitting columns", tasks, at_once) for pair in group]
+    need = fitting_need(count, reading_bytes(tables))
+    fitted = [pair for group in context.run("Fitting columns", tasks, need) for pair in group]
     if given:
         respelled = {encoder.column: encoder for encoder, _ in fitted}
         columns = [respelled[name] for name in known] or given.columns
@@ -93,9 +91,14 @@ def random_encoder(nodes: int, spec: GraphSpec) -> RandomEncoder:
     return RandomEncoder(column=spec.id_column, length=column.width_limit(64, 1024))
 
 
-def fitting_bytes(nodes: int) -> int:
-    """What one task holds."""
-    return TASK_BYTES + _BYTES_PER_ROW * nodes
+def reading_bytes(tables: list[NodeTable]) -> int:
+    """What one task holds to read the feature columns."""
+    return max((node.table.task_bytes([*node.features]) for node in tables), default=TASK_BYTES)
+
+
+def fitting_need(nodes: int, reading: int = TASK_BYTES) -> Need:
+    """A column of numbers is held whole, twice, to find its median and spread exactly."""
+    return Need(task=reading + 20 * nodes, held=8 * nodes)
 
 
 def blame_node(place: str, node: str, column: str | None, reason: str) -> InputError:

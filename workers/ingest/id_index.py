@@ -23,16 +23,13 @@ from hopline.storage.arrays.ids import MAX_NODES, IdIndex
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import TASK_BYTES, Need
 from hopline.workers.tables.arrow import text_buffers
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
-from hopline.workers.tables.table import TASK_BYTES
 
 PARTITION_IDS = 1 << 20
 """About so many ids make a partition, whose slots then take 32 MiB."""
 _SLOT_BYTES = 16
-_WHOLE_BYTES_PER_ID = 48
-"""To build the table in one step: two slots, an offset, and the earlier row of the same id."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,8 @@ def index_ids(
     if count > MAX_NODES:
         raise InputError(f"There are {count:,} nodes, past the limit of {MAX_NODES:,}.")
     _save_text(files, prefix, pieces, count)
-    fits = _WHOLE_BYTES_PER_ID * count <= context.budget.available_bytes
+    # In one step, an id has two slots, an offset, and the earlier row of the same id.
+    fits = (2 * _SLOT_BYTES + 16) * count <= context.budget.available_bytes
     if count <= PARTITION_IDS or (fits and context.cluster.local):
         repeats = _save_whole(files, prefix)
     else:
@@ -82,11 +80,6 @@ def index_batches(context: Context, prefix: str, batches: Iterable[pa.Array]) ->
     for batch in batches:
         writer.add({"id": batch})
     return index_ids(context, f"{prefix}/index", writer.finish())[0]
-
-
-def indexing_bytes(count: int) -> int:
-    """What one task holds."""
-    return max(TASK_BYTES, 2 * _SLOT_BYTES * count // BUCKETS + 32 * MIB)
 
 
 def _save_text(files: Files, prefix: str, pieces: list[ScratchPiece], count: int) -> None:
@@ -123,11 +116,11 @@ def _save_in_partitions(
     context: Context, prefix: str, pieces: list[ScratchPiece], count: int
 ) -> Repeats | None:
     files, size, work = context.store.files, 2 * count + 1, f"{prefix}/work"
-    at_once = context.budget.tasks_at_once(0, indexing_bytes(count), "index the node ids")
+    need = Need(max(TASK_BYTES, 2 * _SLOT_BYTES * (count // BUCKETS + PARTITION_IDS)))
     keys = [f"{work}/entries-{number}" for number in range(len(pieces))]
     firsts = accumulate((piece.rows for piece in pieces), initial=0)
     hashing = [partial(_spill, *each) for each in zip(pieces, firsts, keys, strict=False)]
-    starts = context.run("Hashing ids", hashing, at_once)
+    starts = context.run("Hashing ids", hashing, need)
 
     wanted = min(max(-(-count // PARTITION_IDS), context.cluster.threads), BUCKETS)
     cuts = [BUCKETS * number // wanted for number in range(wanted + 1)]
@@ -136,7 +129,7 @@ def _save_in_partitions(
     for (low, high), span in zip(pairwise(cuts), pairwise(bounds), strict=True):
         ranges = {key: range(own[low], own[high]) for key, own in zip(keys, starts, strict=True)}
         filling.append(partial(_fill, files, prefix, size, range(*span), ranges))
-    partitions = context.run("Indexing ids", filling, at_once)
+    partitions = context.run("Indexing ids", filling, need)
     slots = _end_to_end(files, partitions, bounds)
     arrays.save_stream(files, f"{prefix}/ids/slots", (size, 2), np.uint64, slots)
     files.remove(work)

@@ -19,12 +19,12 @@ from hopline.workers.ingest.id_index import id_batches, index_ids
 from hopline.workers.ingest.labels.stored import label_text
 from hopline.workers.ingest.roles import NodeTable
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.coding import CodedRun, Coder
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
-from hopline.workers.tables.table import TASK_BYTES
 
 _RUN_ROWS = 1 << 19
 
@@ -79,21 +79,21 @@ class _Run:
 def read_keys(context: Context, prefix: str, tables: list[NodeTable], null: list[str]) -> NodeKeys:
     """The nodes of the first table in its order, and then those that only later tables have."""
     keys = NodeKeys(prefix, index_ids(context, f"{prefix}/none", [])[0], f"{prefix}/none")
-    files, at_once = context.store.files, context.budget.tasks_at_once(0, TASK_BYTES, "read nodes")
+    files = context.store.files
     for number, node in enumerate(tables):
         own = f"{prefix}/{number}"
         tasks = [
             partial(_read_run, files, f"{own}/{run.first}", replace(node, table=run), null)
             for run in node.table.runs(_RUN_ROWS)
         ]
-        runs = context.run("Reading nodes", tasks, at_once)
+        runs = context.run("Reading nodes", tasks, READING)
         pieces = [piece for run in runs for piece in run.id_pieces]
         ids, is_first = _distinct_index(context, own, pieces, node), not len(keys.ids)
         if is_first:
             keys = replace(keys, ids=ids, ids_prefix=own, id_pieces=pieces)
         else:
             joining = [partial(_unknown_ids, keys.ids_prefix, piece) for piece in pieces]
-            found = context.run("Joining ids", joining, at_once)
+            found = context.run("Joining ids", joining, READING)
             keys = keys.with_more(context, [piece for some in found for piece in some])
         columns = {
             role: KeyColumn(node, [run.coded[role] for run in runs], None if is_first else pieces)

@@ -15,12 +15,9 @@ from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys, read_keys
 from hopline.workers.ingest.roles import NodeTable
 from hopline.workers.ingest.splits import read_split
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import KEY_BYTES, NODE_BYTES
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.coding import Coded, merge_runs
-
-BYTES_PER_NODE = 24
-"""The labels and the split, as their table has them and in the order of the nodes."""
-_GROUP_BYTES_PER_NODE = 48
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
 
 
 def decoding_bytes(keys: NodeKeys, spec: GraphSpec) -> int:
-    each = BYTES_PER_NODE + _GROUP_BYTES_PER_NODE if spec.group_column else BYTES_PER_NODE
+    each = NODE_BYTES + (KEY_BYTES if spec.group_column else 0)
     return each * len(keys.ids) + keys.merging_bytes
 
 

@@ -1,4 +1,4 @@
-"""What is known of a graph before the heavy work, and the least memory that the work needs."""
+"""What is known of a graph before the heavy work, and the minimum memory that the work needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from hopline.specs.graph import Decimal
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
 from hopline.workers.ingest.labels.memory import LabelBytes
-from hopline.workers.ingest.nodes import BYTES_PER_NODE
+from hopline.workers.runtime.memory import NODE_BYTES
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Outline:
     groups: Groups | None = None
     decimal: Decimal | None = None
     """The decimal mark of the labels' file, where that is known."""
-    least_bytes: int = 0
+    reading_bytes: int = 0
     """What reading and storing the tables needs."""
     entries: int = 0
     """The most that the adjacency can have: an undirected edge is two."""
@@ -50,7 +50,7 @@ class Outline:
     @property
     def ingest_bytes(self) -> int:
         """With the report, which parses the labels."""
-        return max(self.least_bytes, BYTES_PER_NODE * self.nodes + self.label_bytes.parsing)
+        return max(self.reading_bytes, NODE_BYTES * self.nodes + self.label_bytes.parsing)
 
     @property
     def labelled(self) -> int:

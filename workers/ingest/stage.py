@@ -1,6 +1,7 @@
 """Ingest from end to end, for any kind of graph."""
 
 from dataclasses import replace
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -12,9 +13,10 @@ from hopline.storage.damage import Damage
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.store import Store
-from hopline.workers.ingest.outline import BudgetCheck, outline_of
+from hopline.workers.ingest.outline import BudgetCheck, Outline, outline_of
 from hopline.workers.kinds.registry import GRAPH_KINDS
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import SURVEY_BYTES
 
 
 def ingest(
@@ -34,15 +36,16 @@ def ingest(
     """
     store, kind = context.store, GRAPH_KINDS[spec.kind]
     inputs = kind.find_inputs(spec)
-    check_budget = check_budget or (lambda outline: None)
+    check = partial(_check_budget, context, check_budget)
+    context = context.surveying()
     fingerprint = inputs.fingerprint(context, kind.learnt(store.files, like) if like else None)
     if earlier := _same_inputs(context, name, fingerprint):
-        check_budget(outline_of(earlier))
+        check(outline_of(earlier))
         fields = earlier.manifest.model_dump(exclude={"created", "version"})
     else:
         with store.draft() as data, store.scratch() as scratch:
             draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
-            fields = kind.build(context, draft, scratch, inputs, check_budget, like)
+            fields = kind.build(context, draft, scratch, inputs, check, like)
             fields |= {"kind": spec.kind, "data": data}
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
@@ -52,13 +55,21 @@ def ingest(
 def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:
     """How the columns would be read. Nothing is stored."""
     kind = GRAPH_KINDS[spec.kind]
-    inputs = kind.find_inputs(spec)
+    inputs, context = kind.find_inputs(spec), context.surveying()
     with TemporaryDirectory(prefix="hopline-") as folder:
         if context.cluster.local:
             context = replace(context, store=Store(folder))
         with context.store.scratch() as scratch:
             draft = GraphDraft(context.store.files, f"{scratch}/draft")
             return kind.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+
+
+def _check_budget(context: Context, later_stages: BudgetCheck | None, outline: Outline) -> None:
+    """The later stages have the first chance to refuse, since their figure covers ingest too."""
+    outline = replace(outline, reading_bytes=max(outline.reading_bytes, SURVEY_BYTES))
+    if later_stages:
+        later_stages(outline)
+    context.budget.require(outline.ingest_bytes, "read this graph")
 
 
 def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:

@@ -19,8 +19,9 @@ from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.models.scoring import transform
 from hopline.workers.models.tasks.decoders import ClassDecoder
-from hopline.workers.propagate.plan import Sizes, least_bytes
+from hopline.workers.propagate.plan import Sizes, minimum_bytes
 from hopline.workers.propagate.smoothing import smoothed
+from hopline.workers.runtime.memory import Need
 
 Block = NDArray[np.float32]
 
@@ -31,7 +32,7 @@ LEAST_PROBABILITY = 1e-6
 
 
 def correction_bytes(shape: Shape) -> int:
-    return least_bytes(Sizes(shape.nodes, 1 << 30, shape.outputs, True))
+    return minimum_bytes(Sizes(shape.nodes, 1 << 30, shape.outputs, True))
 
 
 def correct_and_smooth(
@@ -73,7 +74,7 @@ def correct_and_smooth(
         target = create_panels(first.files, f"{key}/{name}", *first.shape)
         tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
         each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
-        context.here().run("Correcting", tasks, max(context.budget.available_bytes // each, 1))
+        context.here().run("Correcting", tasks, context.budget.tasks_at_once(Need(each)))
         return smoothed(context, model_input.graph, target, spec, f"{key}/{name}-spread")
 
     spread = spread_out(errors, "errors")

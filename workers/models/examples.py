@@ -19,14 +19,11 @@ from hopline.workers.models.evaluation.backtest import (
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Codes, Task
 
-CHOOSING_NODE_BYTES = 24
-"""What dealing out the splits holds for each node: its hash, a sorted copy and some flags."""
 SPLIT_BYTES = 8
 """A labelled node's row and target, which are held while the features are propagated."""
 EXAMPLE_BYTES = 48
 """The most that training holds for each labelled node, to measure the predictions."""
 CALIBRATION_VALUES = 1 << 20
-_TRAINING_LABEL_BYTES = 12
 _BATCH_ROWS = 1 << 18
 
 
@@ -83,7 +80,7 @@ def held_label_bytes(outline: Outline, spec: ModelSpec) -> int:
     held = outline.label_bytes.held
     if not spec.label_features:
         return held
-    table = held // 2 + _TRAINING_LABEL_BYTES * outline.labelled
+    table = held // 2 + 12 * outline.labelled
     return held + table * (2 if spec.refit else 1)
 
 

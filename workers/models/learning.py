@@ -22,7 +22,7 @@ from hopline.workers.models.scoring import logits_of
 from hopline.workers.propagate.names import pooled_names
 from hopline.workers.propagate.stage import feature_count, feature_names
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import release_memory
+from hopline.workers.runtime.heap import release_memory
 
 
 @dataclass(frozen=True)

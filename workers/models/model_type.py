@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows
+from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
@@ -104,7 +104,10 @@ class ModelType(ABC):
 
     @abstractmethod
     def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
-        """The most that `fit` or `predict` holds, besides rows that can lie in a file."""
+        """The most that `fit` or `predict` holds, besides rows that can lie in a file.
+
+        It never falls as the shape grows, so a bound on the shape gives a bound on the memory.
+        """
 
     def raw_input(self, graph: Graph) -> Array:
         """What it reads where it has no feature set."""
@@ -131,4 +134,4 @@ class ModelType(ABC):
 
 def scoring_bytes(nodes: int, columns: int, outputs: int) -> int:
     """One task: a block of inputs, and one of outputs with its padded copy."""
-    return 4 * (block_rows(nodes, columns) * columns + 2 * block_rows(nodes, outputs) * outputs)
+    return 4 * (block_values(nodes, columns) + 2 * block_values(nodes, outputs))

@@ -22,6 +22,7 @@ from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.threads import even_spans
 
 T = TypeVar("T")
@@ -200,7 +201,7 @@ def _run(
     context: Context, stage: str, source: Array, target: Array, tasks: list[partial[T]]
 ) -> list[T]:
     each = scoring_bytes(source.shape[0], source.shape[1], target.shape[1])
-    at_once = max(context.budget.available_bytes // each, 1)
+    at_once = context.budget.tasks_at_once(Need(each))
     # A layer on a GPU stays with the process that has the GPU.
     runner = context if context.device == "cpu" else context.here()
     with threadpool_limits(1, "blas"):

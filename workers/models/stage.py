@@ -17,7 +17,6 @@ from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.correction import correction_bytes
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.examples import (
-    CHOOSING_NODE_BYTES,
     EXAMPLE_BYTES,
     SPLIT_BYTES,
     Examples,
@@ -36,6 +35,7 @@ from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, effective, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import NODE_BYTES
 from hopline.workers.sparse.formulas import sections
 
 
@@ -47,10 +47,10 @@ class Trained:
     """Of validation examples, for a model that is not kept."""
 
 
-def least_training_bytes(
+def minimum_training_bytes(
     config: TrainingConfig, shape: Shape, examples: int, groups: Groups | None = None
 ) -> int:
-    """What training holds at the very least, libraries included and distinct labels not."""
+    """What training holds at the minimum, libraries included and distinct labels not."""
     columns = shape.columns
     seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
     working = max(
@@ -59,7 +59,7 @@ def least_training_bytes(
         pooling_bytes(len(groups.ids), shape.nodes, columns) if groups else 0,
     )
     fitting = config.library_bytes + EXAMPLE_BYTES * examples + working
-    return max(CHOOSING_NODE_BYTES * shape.nodes, fitting)
+    return max(NODE_BYTES * shape.nodes, fitting)  # the first is for dealing out the splits
 
 
 def train(
@@ -185,8 +185,8 @@ def check_budget(
     manifest = graph.manifest
     columns = manifest.features * (sections(config.propagation) if config.propagates else 1)
     shape = Shape(manifest.nodes, manifest.entries, columns, len(examples.task.outputs))
-    least = least_training_bytes(config, shape, examples.count, graph.groups())
-    context.budget.require(examples.label_bytes + least, work)
+    needed = minimum_training_bytes(config, shape, examples.count, graph.groups())
+    context.budget.require(examples.label_bytes + needed, work)
     require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
 
 

@@ -13,6 +13,7 @@ from hopline.workers.propagate.plan import joining_bytes
 from hopline.workers.propagate.tasks import unless_written
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 
 
 class Section(Protocol):
@@ -60,7 +61,7 @@ def join(context: Context, sections: Sequence[Array | Section], target: Array) -
         for block in range(target.grid[0])
     ]
     each = joining_bytes(*target.shape)
-    context.run("Joining hops", work, max(context.budget.available_bytes // each, 1))
+    context.run("Joining hops", work, context.budget.tasks_at_once(Need(each)))
 
 
 def _join_block(sections: Sequence[Section], target: Array, block: int) -> None:

@@ -26,17 +26,16 @@ from hopline.workers.propagate.smoothing import machine_of, sizes_of
 from hopline.workers.propagate.sweeps import sweep
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import NODE_BYTES
 from hopline.workers.sparse.formulas import directions
 
-NODE_BYTES = 48
-"""Held for each node while the walks that return are weighed."""
 _WORK = "work out the label features"
 
 
-def least_label_bytes(sizes: Sizes, outputs: int) -> int:
+def minimum_label_bytes(sizes: Sizes, outputs: int) -> int:
     height = block_rows(sizes.nodes, outputs + 1)
-    hopping = Panels.of(outputs + 1, narrow=True).sweep(sizes, height, "sums").least_bytes
-    return max(hopping, NODE_BYTES * sizes.nodes + 8 * height * (outputs + 1))
+    hopping = Panels.of(outputs + 1, narrow=True).sweep(sizes, height, "sums").minimum_bytes
+    return max(hopping, 2 * NODE_BYTES * sizes.nodes + 8 * height * (outputs + 1))
 
 
 def label_sections(
@@ -45,7 +44,7 @@ def label_sections(
     """The columns that `label_names` names. The caller removes the prefix `work`."""
     nodes, columns = graph.manifest.nodes, len(labels.names) + 1
     sizes, height = sizes_of(graph, columns), block_rows(nodes, columns)
-    context.budget.require(least_label_bytes(sizes, columns - 1), _WORK)
+    context.budget.require(minimum_label_bytes(sizes, columns - 1), _WORK)
     panels = Panels.of(columns, narrow=True)
     create = partial(panels.array, graph.files, nodes=nodes, height=height)
     own = create(f"{work}/labels", dtype=np.float32)

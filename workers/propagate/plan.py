@@ -11,19 +11,14 @@ from functools import cache
 from typing import NamedTuple
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.storage.arrays.panels import chunk_shape
-from hopline.workers.runtime.memory import MIB, Budget
+from hopline.storage.arrays.panels import block_values, chunk_shape
+from hopline.workers.runtime.memory import MIB, NODE_BYTES, Budget
 from hopline.workers.sparse.formulas import directions, filter_steps, sections
 from hopline.workers.sparse.layout import Layout, layouts
 from hopline.workers.sparse.operator import panels_needed
 
-NODE_BYTES = 28
-"""For each node, where a task takes whole panels: its factors, its rank and its first edge."""
-SWEEP_NODE_BYTES = 9
-"""For each node, where tasks are split by rows: its first edge, and a byte for the holes that
-the blocks leave in the heap."""
-PREPARING_NODE_BYTES = 48
-"""Held for each node while a layout is made, before there are any panels."""
+SWEEP_NODE_BYTES = 8
+"""For each node, where tasks are split by rows: its first edge."""
 RESTRICTED_BLOCK_BYTES = 24 * MIB
 """The edges of one block of the adjacency that come from one slab."""
 PANEL_TO_SHARE = 128 * MIB
@@ -93,7 +88,7 @@ class Sweep(NamedTuple):
         return -(-self.nodes // self.height)
 
     @property
-    def least_bytes(self) -> int:
+    def minimum_bytes(self) -> int:
         return SWEEP_NODE_BYTES * self.nodes + self.task_bytes(1, 1, 1)
 
     def task_bytes(self, span: int, slab: int, threads: int) -> int:
@@ -144,19 +139,19 @@ class Plan:
         return replace(self, **work)
 
 
-def least_bytes(sizes: Sizes, spec: PropagationSpec | None = None) -> int:
-    """The data that a linear filter holds at the very least. Without `spec`, it is a single hop."""
-    return max(_linear_sweep(sizes).least_bytes, _join_peak(sizes, spec) if spec else 0)
+def minimum_bytes(sizes: Sizes, spec: PropagationSpec | None = None) -> int:
+    """The data that a linear filter holds at the minimum. Without `spec`, it is a single hop."""
+    return max(_linear_sweep(sizes).minimum_bytes, _join_peak(sizes, spec) if spec else 0)
 
 
 def joining_bytes(nodes: int, columns: int) -> int:
     """One task that sets sections side by side: a row block of each, and of the whole."""
-    return 10 * chunk_shape(nodes, columns)[0] * columns
+    return 10 * block_values(nodes, columns)
 
 
 def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Plan:
-    """The fastest plan that fits. Raises InputError, with the least budget, if none does."""
-    machine.budget.require(least_bytes(sizes, spec), "propagate this graph")
+    """The fastest plan that fits. Raises InputError, with the minimum memory, if none does."""
+    machine.budget.require(minimum_bytes(sizes, spec), "propagate this graph")
     plans = [*_whole_panels(sizes, spec, machine)]
     if not (plans and machine.gpu):
         plans.append(plan_sweep(_linear_sweep(sizes), machine).times(spec.hops))
@@ -178,7 +173,7 @@ def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> P
 
 def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:
     """The fastest split of one hop that fits."""
-    machine.budget.require(sweep.least_bytes, "propagate this graph")
+    machine.budget.require(sweep.minimum_bytes, "propagate this graph")
     plans = (
         _split_by_rows(sweep, machine, span, at_once, threads)
         for span in _quotients(sweep.blocks)
@@ -231,10 +226,11 @@ def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Iter
     ]
     hop_seconds = EDGE_SECONDS * sizes.entries
     for layout, preparing, hopping in layouts(sizes.nodes, sizes.entries, machine.cache_bytes):
-        shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + NODE_BYTES * sizes.nodes
+        # A node has its factors, its rank and its first edge, and more while a layout is made.
+        shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + 28 * sizes.nodes
         for at_once, threads in splits:
             working = at_once * (panels * panel_bytes + 2 * threads * sizes.chunk_bytes)
-            peak = shared + max(working, PREPARING_NODE_BYTES * sizes.nodes)
+            peak = shared + max(working, 2 * NODE_BYTES * sizes.nodes)
             work = spec.hops * hopping * hop_seconds + BYTE_SECONDS * panel_bytes
             reading = at_once * BYTE_SECONDS * panel_bytes
             task = TASK_SECONDS + reading + work / threads * _sharing(threads)

@@ -6,16 +6,17 @@ import numpy as np
 
 from hopline.specs.model import Pooling
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows, create_panels, panel_width
+from hopline.storage.arrays.panels import MAX_BLOCK_ROWS, create_panels, panel_width
 from hopline.storage.graphs.graph import Groups
 from hopline.workers.propagate.joining import join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 
 
 def pooling_bytes(groups: int, nodes: int, columns: int) -> int:
     """One task: a panel of all the groups in float64 with its counts, and a sorted chunk."""
-    return (14 * groups + 32 * block_rows(nodes, columns)) * (panel_width(columns) + 1)
+    return (14 * groups + 32 * min(nodes, MAX_BLOCK_ROWS)) * (panel_width(columns) + 1)
 
 
 def pool(
@@ -30,8 +31,7 @@ def pool(
         for place, target in zip(places, pooled, strict=True)
         for panel in range(source.grid[1])
     ]
-    each = pooling_bytes(count, *source.shape)
-    context.here().run("Pooling", tasks, context.budget.tasks_at_once(0, each, "pool the groups"))
+    context.here().run("Pooling", tasks, Need(pooling_bytes(count, *source.shape)))
     if not subgroups:
         return pooled[0]
     joined = create_panels(source.files, f"{key}/joined", count, columns * len(pooled))

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import release_memory
+from hopline.workers.runtime.heap import release_memory
 from hopline.workers.sparse.blocks import Block, stored_block, within
 from hopline.workers.sparse.threads import each_in_threads
 

@@ -19,7 +19,7 @@ from hopline.workers.sparse.threads import in_threads
 RESIDUAL = 5e-4
 """An eigenvalue is at most this far from the result, and as a rule about its square."""
 MOST_STEPS = 1000
-NODE_BYTES = 208
+SPECTRUM_NODE_BYTES = 208
 ENTRIES_TO_SHARE = 1 << 20
 
 Vectors = NDArray[np.float64]
@@ -32,7 +32,7 @@ def largest_eigenvalues(
     """With `self_loops` and with none added, and whether both converged."""
     import scipy.linalg  # slow to load, and no other command needs it
 
-    context.budget.require(NODE_BYTES * graph.manifest.nodes, "find this graph's spectrum")
+    context.budget.require(SPECTRUM_NODE_BYTES * graph.manifest.nodes, "find this graph's spectrum")
     context.progress.start("Finding the spectrum", 0)
     s = _Smoother(graph, self_loops, context.cores)
     current = np.random.default_rng(0).standard_normal((2, graph.manifest.nodes))

@@ -18,7 +18,7 @@ from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.shared import MappedEdges, mapped_edges
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import release_memory
+from hopline.workers.runtime.heap import release_memory
 from hopline.workers.sparse.blocks import from_sources
 from hopline.workers.sparse.packing import aligned
 from hopline.workers.sparse.threads import each_in_threads

@@ -8,7 +8,8 @@ from typing import TypeVar
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import Cluster, EmbeddedCluster
-from hopline.workers.runtime.memory import Budget, free_memory, release_memory, share_one_heap
+from hopline.workers.runtime.heap import free_memory, release_memory, share_one_heap
+from hopline.workers.runtime.memory import SURVEY_BYTES, Budget, Need
 from hopline.workers.runtime.progress import Progress
 
 T = TypeVar("T")
@@ -32,16 +33,26 @@ class Context:
 
     def holding(self, size: int) -> "Context":
         """The same, with so many bytes of the budget already taken."""
-        return replace(self, budget=replace(self.budget, reserved=self.budget.reserved + size))
+        return replace(self, budget=replace(self.budget, held=self.budget.held + size))
+
+    def surveying(self, size: int = SURVEY_BYTES) -> "Context":
+        """The same, with room to learn the input's sizes, so that one refusal covers all stages."""
+        return replace(self, budget=self.budget.raised_to(size))
 
     def run(
-        self, stage: str, tasks: Sequence[Callable[[], T]], at_once: int | None = None
+        self, stage: str, tasks: Sequence[Callable[[], T]], limit: Need | int | None = None
     ) -> list[T]:
-        """Run one stage's tasks, at most `at_once` in a process. Results are in order."""
+        """Run one stage's tasks. Results are in order.
+
+        `limit` is what the stage holds, which may be refused, or a plan's count of tasks at once.
+        """
+        if isinstance(limit, Need):
+            self.budget.require(limit.minimum_bytes, f"finish {stage[0].lower()}{stage[1:]}")
+            limit = self.budget.tasks_at_once(limit)
         self.progress.start(stage, len(tasks))
         release_memory()
         try:
-            return self.cluster.run(tasks, at_once or self.cluster.threads, self.progress.advance)
+            return self.cluster.run(tasks, limit or self.cluster.threads, self.progress.advance)
         finally:
             release_memory()
 
@@ -55,7 +66,7 @@ def open_context(
     share_one_heap()
     cores = compute.workers or dask.system.cpu_count()
     with store.working(), closing(_open_cluster(store, compute.scheduler, cores)) as cluster:
-        budget = Budget(compute.memory or min([free_memory(), *cluster.free_memory()]) * 4 // 5)
+        budget = Budget(compute.memory or min([free_memory(), *cluster.free_memory()]) * 9 // 10)
         yield Context(store, cluster, budget, cores, compute.device, progress, job)
 
 

@@ -1,27 +1,50 @@
-"""The memory budget: where its default comes from, and what every stage's plan starts with."""
+"""How a stage states its memory, and the budget that admits it. Pure arithmetic.
 
-import ctypes
-import gc
+A stage states the bytes that it holds, from sizes alone and with no allowance for error. `Budget`
+adds the process and the one margin, and is the one place that refuses.
+"""
+
 import math
-import platform
-from dataclasses import dataclass
-from pathlib import Path
-
-import psutil
-import pyarrow as pa
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from hopline.errors import InputError
 
 MIB = 1 << 20
 PROCESS_BYTES = 152 * MIB
 """Python with numpy, Arrow, numba and Dask loaded, and what a first run keeps from compiling."""
+MARGIN = Fraction(9, 8)
+"""All that stages state is multiplied by this, for small arrays and for holes in the heap."""
 
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8
-_CGROUPS = (
-    ("/sys/fs/cgroup", "", "memory.max", "anon"),
-    ("/sys/fs/cgroup/memory", "memory", "memory.limit_in_bytes", "total_rss"),
-)
+TASK_BYTES = 80 * MIB
+"""A task that parses a file, or reads and converts batches."""
+NODE_BYTES = 24
+"""A node in a few arrays, such as its label, its split and its place in a sort."""
+KEY_BYTES = 64
+"""A row or a distinct value that is hashed, sorted and renumbered, apart from its text."""
+SURVEY_BYTES = 92 * MIB
+"""Every command that reads tables needs this much, so it may be used to learn their sizes."""
+
+
+class TooLittleMemoryError(InputError):
+    """The budget can't hold the `needed` bytes."""
+
+    needed = 0
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one stage holds: `task` bytes in each task, and `held` bytes beside them."""
+
+    task: int
+    held: int = 0
+
+    @property
+    def minimum_bytes(self) -> int:
+        return self.held + self.task
+
+
+READING = Need(TASK_BYTES)
 
 
 @dataclass(frozen=True)
@@ -29,72 +52,31 @@ class Budget:
     """`total` bytes of anonymous memory. Pages mapped from files are the kernel's to reclaim."""
 
     total: int
-    reserved: int = PROCESS_BYTES
-    task_reserved: int = 0
-    """What each task holds beyond its own estimate."""
+    held: int = 0
+    """What earlier stages and loaded libraries still hold."""
 
     @property
     def available_bytes(self) -> int:
-        """What is left for data."""
-        return self.total - self.reserved
+        """The most that a stage may state."""
+        return (self.total - PROCESS_BYTES) // MARGIN - self.held
+
+    def mib_for(self, needed: int) -> int:
+        """The budget that admits a stage of `needed` bytes."""
+        return math.ceil((PROCESS_BYTES + MARGIN * (self.held + int(needed))) / MIB)
+
+    def raised_to(self, needed: int) -> "Budget":
+        return replace(self, total=max(self.total, self.mib_for(needed) * MIB))
+
+    def tasks_at_once(self, need: Need) -> int:
+        """As many as fit, and at least one."""
+        return max((self.available_bytes - need.held) // max(need.task, 1), 1)
 
     def require(self, needed: int, work: str) -> None:
-        """Refuse `work` if the `needed` bytes of data don't fit."""
+        """Refuse `work` if the `needed` bytes don't fit."""
         if needed > self.available_bytes:
-            least = math.ceil((self.reserved + needed) / MIB)
-            raise InputError(
+            error = TooLittleMemoryError(
                 f"A budget of {self.total // MIB} MiB is too small to {work}. "
-                f"The least that would do is --memory {least}MiB."
+                f"For its minimum memory, give --memory {self.mib_for(needed)}MiB."
             )
-
-    def tasks_at_once(self, shared: int, each: int, work: str) -> int:
-        """How many tasks of `each` bytes fit beside `shared` bytes. Refuses if none does."""
-        each += self.task_reserved
-        self.require(shared + each, work)
-        return max((self.available_bytes - shared) // max(each, 1), 1)
-
-
-def free_memory() -> int:
-    """The bytes that this process could take, within the limits of its container."""
-    return min([psutil.virtual_memory().available, *_cgroup_free_bytes(Path("/"))])
-
-
-def _cgroup_free_bytes(root: Path) -> list[int]:
-    """What is free under each limit on this process's control group or on a group above it."""
-    membership = root / "proc/self/cgroup"
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    groups = dict(line.split(":", 2)[1:] for line in lines)
-    free = []
-    for mount, controller, limit_file, used_field in _CGROUPS:
-        group = Path(groups.get(controller, "/").lstrip("/"))
-        for folder in (root / mount.lstrip("/") / level for level in (group, *group.parents)):
-            limit = folder / limit_file
-            if limit.exists() and limit.read_text().strip().isdigit():
-                free.append(int(limit.read_text()) - _cgroup_used_bytes(folder, used_field))
-    return free
-
-
-def _cgroup_used_bytes(group: Path, field: str) -> int:
-    """Some sandboxes give a limit and no figures. What this process holds is then all we know."""
-    try:
-        return int(dict(map(str.split, (group / "memory.stat").read_text().splitlines()))[field])
-    except (OSError, KeyError):
-        return int(psutil.Process().memory_info().rss)
-
-
-def share_one_heap() -> None:
-    """Let each thread reuse what another has freed.
-
-    glibc otherwise gives threads heaps of their own, which `release_memory` can't empty. Each may
-    then keep tens of MiB into the next stage.
-    """
-    if _GLIBC:
-        _GLIBC.mallopt(_M_ARENA_MAX, 1)
-
-
-def release_memory() -> None:
-    """Hand back what the allocators kept, so that the next stage starts with its whole budget."""
-    gc.collect(0)
-    pa.default_memory_pool().release_unused()
-    if _GLIBC:  # pyarrow's `release_unused` acts on the default pool, whichever it is called on
-        _GLIBC.malloc_trim(0)
+            error.needed = needed
+            raise error

@@ -19,7 +19,7 @@ import hopline
 from hopline.errors import HoplineError, InputError, UnavailableError
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import checkpoint, is_abandoned
-from hopline.workers.runtime.memory import free_memory, release_memory
+from hopline.workers.runtime.heap import free_memory, release_memory
 from hopline.workers.runtime.worker_probe import WorkerProbe
 
 T = TypeVar("T")

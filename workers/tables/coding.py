@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
+from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
 _HELD_BYTES = 1 << 18
-_BYTES_PER_VALUE = 64
-"""A slot of the hash table, and the numbers that sort and renumber the values."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Coder:
 
 def merging_bytes(values: int, text: int) -> int:
     """The text is held twice as it is sorted, and once more as it is stored."""
-    return 3 * text + _BYTES_PER_VALUE * values
+    return 3 * text + KEY_BYTES * values
 
 
 def merge_runs(runs: list[CodedRun], sort: bool = False) -> Coded:

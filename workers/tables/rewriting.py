@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import to_numpy
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter, ScratchPiece
 from hopline.workers.tables.sources import Source
-from hopline.workers.tables.table import TASK_BYTES, Table
+from hopline.workers.tables.table import Table
 
 _RUN_ROWS = 1 << 19
 
@@ -27,9 +28,8 @@ def rewrite(context: Context, prefix: str, table: Table, stage: str, change: Rew
     tasks = [
         partial(change, run, PieceWriter(files, f"{prefix}/{at}")) for at, run in enumerate(runs)
     ]
-    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read the tables")
     spans, unpaired, skipped = [], [*table.unpaired], Counter(table.skipped)
-    for run, file in zip(runs, context.run(stage, tasks, at_once), strict=True):
+    for run, file in zip(runs, context.run(stage, tasks, READING), strict=True):
         if file is None:
             spans += run.spans
             continue

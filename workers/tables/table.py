@@ -14,7 +14,7 @@ from hopline.errors import InputError
 from hopline.specs.columns import ColumnType, Decimal
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, READING, TASK_BYTES
 from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.byte_ranges import parse_files
@@ -26,13 +26,6 @@ from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, Piec
 from hopline.workers.tables.sources import Source
 
 BATCH_ROWS = 1 << 16
-TASK_BYTES = 80 * MIB
-"""The most that a task holds while it parses a file, or reads and converts batches."""
-_USUAL_EXTRA_BYTES = 8 * MIB
-_COLUMN_BYTES = 8 << 10
-"""A column's encoder, and the objects that stand for it in a few batches."""
-_FOOTER_BYTES = 1 << 10
-"""Parquet's record of one column of one row group, once it is parsed."""
 _WARNINGS = 10
 
 
@@ -134,16 +127,17 @@ class Table:
         """The type that the files give a column, where its values alone would suggest another."""
         return "category" if name in self.categories else None
 
-    def extra_task_bytes(self, names: list[str]) -> int:
-        """What a task holds beyond TASK_BYTES, for very many columns or very long values."""
+    def task_bytes(self, names: list[str]) -> int:
+        """What a task holds to read these columns, which may be very many or have long values."""
         wanted, page, groups = set(names), 0, 0
         for span in self.spans:
             if isinstance(piece := span.piece, RowGroups):
                 own = (own for name, own in span.names.items() if name in wanted)
                 page = max([page, *(piece.open_bytes.get(name, 0) for name in own)])
                 groups = max(groups, piece.groups.stop)
-        columns = _COLUMN_BYTES * len(names) + _FOOTER_BYTES * groups * len(self.names)
-        return max(page + columns - _USUAL_EXTRA_BYTES, 0)
+        # A column has an encoder, and a record in Parquet's footer for each row group.
+        columns = 1024 * (8 * len(names) + groups * len(self.names))
+        return TASK_BYTES + max(page + columns - 8 * MIB, 0)  # any task has room for so much
 
     def runs(self, rows: int) -> list[Self]:
         """The table in runs of at most `rows` rows, or of one piece that can't be cut."""
@@ -215,8 +209,7 @@ def open_table(
 ) -> Table:
     """Parse the files of one table, with `prefix` in the store's scratch for their pieces."""
     parsers = [plan_file(source, expected) for source in sources]
-    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read files")
-    run = partial(context.run, f"Opening {expected.title}", at_once=at_once)
+    run = partial(context.run, f"Opening {expected.title}", limit=READING)
     parsed = parse_files(run, parsers, PieceWriter(context.store.files, prefix))
     pairs = expected.spec if expected.pairs else None
     return Table.from_files(address, list(zip(sources, parsed, strict=True)), pairs)

@@ -50,6 +50,6 @@ def test_the_budget_that_a_refusal_names_is_enough_for_every_step(context, load,
     def within(size):
         return replace(context, budget=Budget(size * MIB))
 
-    least = int(re.search(r"--memory (\d+)MiB", refusal(*tables, context=within(1)))[1])
-    assert least < 376
-    assert load(*tables, context=within(least)).nodes == nodes
+    minimum = int(re.search(r"--memory (\d+)MiB", refusal(*tables, context=within(1)))[1])
+    assert minimum < 376
+    assert load(*tables, context=within(minimum)).nodes == nodes

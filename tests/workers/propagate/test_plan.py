@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hopline import InputError
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.propagate.plan import Machine, Sizes, least_bytes, plan_propagation
+from hopline.workers.propagate.plan import Machine, Sizes, minimum_bytes, plan_propagation
 from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.sparse.layout import Layout
 
@@ -59,7 +59,7 @@ def test_setting_wide_hops_side_by_side_is_planned_for():
     st.integers(1, 64),
     st.sampled_from(["power", "ppr", "stack"]),
 )
-def test_a_plan_fits_or_names_the_least_budget_that_would(sizes, mib, cores, filter):
+def test_a_plan_fits_or_names_the_minimum_memory_that_would(sizes, mib, cores, filter):
     try:
         found = plan(sizes, mib, cores, filter=filter)
     except InputError as error:
@@ -86,7 +86,7 @@ def magnitudes(least, most):
 )
 def test_the_plan_has_no_cliff(nodes, degree, columns, mib, cores, count, hops):
     sizes = Sizes(nodes, nodes * degree, columns, False)
-    assume(least_bytes(sizes) <= Budget(mib * MIB).available_bytes)
+    assume(minimum_bytes(sizes) <= Budget(mib * MIB).available_bytes)
     found = plan(sizes, mib, cores, count, hops=hops)
     for more in ((mib, cores, count + 1), (mib, cores + 1, count), (mib * 5 // 4, cores, count)):
         assert plan(sizes, *more, hops=hops).seconds <= found.seconds

@@ -20,10 +20,10 @@ from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.nodes import Nodes, decode_keys
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.coding import Coded, merging_bytes
 from hopline.workers.tables.spellings import KnownNames
-from hopline.workers.tables.table import TASK_BYTES
 
 Merge = Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
 """Gives a value for each new node, from one for each old node, one for each of the day's, and one

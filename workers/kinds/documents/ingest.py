@@ -13,21 +13,18 @@ from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import Graph, GraphDraft, Split
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.digests import graph_digest
+from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.labels.report import report_labels
 from hopline.workers.ingest.node_keys import read_keys
-from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.nodes import Nodes, decode_keys, decoding_bytes
 from hopline.workers.ingest.outline import BudgetCheck, Outline
 from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
 from hopline.workers.ingest.roles import NodeTable, check_ignored, node_roles
 from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.reading import read_corpus
-from hopline.workers.kinds.edge_list.ingest.plan import (
-    ShortOfMemoryError,
-    SurveyBudget,
-    guess_outline,
-)
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, TooLittleMemoryError
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, list_names
@@ -89,10 +86,9 @@ class Documents:
 def _survey(
     context: Context, scratch: str, inputs: Inputs, check_budget: BudgetCheck, for_model: bool
 ) -> _Survey:
-    spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
-    raised, [sources] = replace(context, budget=budget), inputs.sources
+    spec, [sources] = inputs.spec, inputs.sources
     opened = open_table(
-        raised, f"{scratch}/table", str(spec.documents), sources, Expected(spec, False)
+        context, f"{scratch}/table", str(spec.documents), sources, Expected(spec, False)
     )
     [table] = node_roles([opened], spec, [] if for_model else None)
     others = [*table.features, *table.extra]
@@ -103,16 +99,15 @@ def _survey(
         )
     table = replace(table, features={text: "text"}, extra=())
 
-    def check(outline: Outline) -> None:
-        check_budget(outline)
-        context.budget.require(outline.ingest_bytes, "read these documents")
-
-    keys = read_keys(raised, f"{scratch}/keys", [table], spec.null)
+    keys = read_keys(context, f"{scratch}/keys", [table], spec.null)
     try:
-        nodes = decode_keys(raised, keys, spec)
-        corpus, words = read_corpus(raised, f"{scratch}/texts", opened, text, spec.null)
-    except ShortOfMemoryError:
-        check(guess_outline([table], keys, spec, max(budget.asked)))
+        nodes = decode_keys(context, keys, spec)
+        corpus, words = read_corpus(context, f"{scratch}/texts", opened, text, spec.null)
+    except TooLittleMemoryError as short:
+        needed = short.needed + decoding_bytes(keys, spec) + TASK_BYTES
+        most_words = short.needed // KEY_BYTES
+        guessed = guess_outline([], keys, spec)
+        check_budget(replace(guessed, features=most_words, reading_bytes=needed))
         raise
     if not for_model:
         check_ignored([opened], spec)
@@ -121,7 +116,7 @@ def _survey(
         if not len(words):
             raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
     labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
-    check(Outline(len(corpus), len(words), *labels, max(budget.asked)))
+    check_budget(Outline(len(corpus), len(words), *labels))
     return _Survey(table, nodes, corpus, words)
 
 

@@ -17,14 +17,13 @@ from hopline.storage.backends.files import Files
 from hopline.workers.kinds.documents.corpus import Corpus, Numbers, Starts
 from hopline.workers.kinds.documents.words import corpus_of
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, Need
 from hopline.workers.sparse.rows import Allocator
 from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
 from hopline.workers.tables.as_text import as_text, marked_null
 from hopline.workers.tables.coding import merging_bytes
-from hopline.workers.tables.table import TASK_BYTES, Table
+from hopline.workers.tables.table import Table
 
-_BYTES_PER_DOCUMENT = 48
-"""Its label and split, and where its words start, in slices and joined."""
 _RUN_ROWS = 1 << 12
 _SLICE_BYTES = 1 << 20
 _LEAST_MERGE = 1 << 18
@@ -52,10 +51,10 @@ def read_corpus(
     context: Context, prefix: str, table: Table, column: str, null: list[str]
 ) -> tuple[Corpus, IdIndex]:
     """The words are numbered by falling frequency, so those that are gathered most lie together."""
-    files, held = context.store.files, _BYTES_PER_DOCUMENT * table.rows
+    files, held = context.store.files, KEY_BYTES * table.rows
     tasks = [partial(_cut, files, prefix, run, column, null) for run in table.runs(_RUN_ROWS)]
-    at_once = context.budget.tasks_at_once(held, TASK_BYTES, "read the texts")
-    slices = [one for run in context.run("Reading texts", tasks, at_once) for one in run]
+    need = Need(TASK_BYTES, held)
+    slices = [one for run in context.run("Reading texts", tasks, need) for one in run]
     words = _merge_words(context, slices, held)
 
     held += merging_bytes(len(words), len(words.text)) + TASK_BYTES
@@ -67,7 +66,7 @@ def read_corpus(
         return one.load("starts")[1:].astype(np.int64) + first
 
     numbering = [partial(renumber, *pair) for pair in zip(slices, firsts.tolist(), strict=False)]
-    ends = context.here().run("Numbering words", numbering, at_once)
+    ends = context.here().run("Numbering words", numbering, need)
     return Corpus.of(tokens, np.concatenate([[0], *ends]), len(words)), words
 
 

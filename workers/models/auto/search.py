@@ -164,8 +164,8 @@ class _Search:
         if len(learner.sample) >= LEAST_TO_DROP and self._is_hopeless(candidate):
             self._dropped.append(candidate)
             return "like models are behind"
-        least_bytes = config.library_bytes + config.working_bytes(shape)
-        if least_bytes > learner.context.budget.available_bytes:
+        minimum_bytes = config.library_bytes + config.working_bytes(shape)
+        if minimum_bytes > learner.context.budget.available_bytes:
             return "memory"
         limited = not candidate.essential and "time_budget" not in given
         if limited and self._work + seconds > max(FREE_SECONDS, WORK_FACTOR * self._essential_work):

@@ -19,6 +19,7 @@ from hopline.workers.models.linear.objective import Evaluation, Rows
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.threads import even_spans
 
 _TASKS_PER_THREAD = 2
@@ -46,8 +47,7 @@ class ClusterRows:
             partial(_store_share, source, dict(filled[span]), problem.task, means, unit_rows)
             for span in spans
         ]
-        each = 8 * source.chunks[0] * source.shape[1]
-        at_once = max(context.budget.available_bytes // each, 1)
+        at_once = context.budget.tasks_at_once(Need(8 * source.chunks[0] * source.shape[1]))
         squares = np.sum(context.run("Selecting rows", tasks, at_once), 0)
         shares = [{key: len(own) for key, own in filled[span]} for span in spans]
         return cls(context, problem.task, shares), squares / len(train)

@@ -2,15 +2,16 @@
 
 import math
 
-from hopline.storage.arrays.panels import block_rows
+from hopline.storage.arrays.panels import block_values
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.runtime.memory import MIB
 
 LEAST_ROWS = 20_000
-"""The least budget holds so many examples. With more than fit, the trees are given a sample."""
+"""The minimum memory holds so many examples. With more than fit, the trees are given a sample."""
 LEAST_ROUNDS = 100
-"""The least budget holds the trees of so many rounds, and LEAST_TREES in any case."""
+"""The minimum memory holds the trees of so many rounds, and LEAST_TREES in any case."""
 LEAST_TREES = 2000
+SAMPLE_VALUES = 1 << 21
 TREE_BYTES = 20_000
 """One tree in LightGBM, as text, and once more for predicting."""
 HISTOGRAM_BYTES = 32 * MIB
@@ -29,7 +30,7 @@ def share_of_columns(columns: int) -> float:
 
 def sample_rows(columns: int) -> int:
     """So many rows are read to choose the edges of the bins."""
-    return min(max((1 << 21) // columns, 1000), 50_000)
+    return min(max(SAMPLE_VALUES // columns, 1000), 50_000)
 
 
 def row_bytes(shape: Shape) -> int:
@@ -45,11 +46,12 @@ def least_trees(shape: Shape) -> int:
     return max(LEAST_TREES, LEAST_ROUNDS * shape.outputs)
 
 
-def least_bytes(shape: Shape) -> int:
+def minimum_bytes(shape: Shape) -> int:
     columns = shape.columns
-    reading = 12 * block_rows(shape.nodes, columns) * columns
-    sample = 32 * min(sample_rows(columns), shape.nodes) * columns
-    histograms = HISTOGRAM_BYTES + 4 * 16 * bins(columns) * columns
+    reading = 12 * block_values(shape.nodes, columns)
+    # Upper bounds on what `sample_rows` and `bins` give, for these columns or fewer.
+    sample = 32 * min(shape.nodes * columns, max(SAMPLE_VALUES, 1000 * columns))
+    histograms = HISTOGRAM_BYTES + 4 * 16 * max(255 * min(columns, 256), 63 * columns)
     fitting = reading + max(sample, histograms) + least_rows(shape) * row_bytes(shape)
     scoring = 2 * scoring_bytes(shape.nodes, columns, shape.outputs)
     return TREE_BYTES * least_trees(shape) + max(fitting, scoring)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Auto(Linear):
-    """Its least memory is that of its first candidate, a linear head."""
+    """Its minimum memory is that of its first candidate, a linear head."""
 
     defaults = {"time_budget": 600, "l2": None, "unit_rows": None}
     chooses_features = True

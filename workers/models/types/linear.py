@@ -6,7 +6,6 @@ from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.limits import (
     MOST_COVARIANCE_COLUMNS,
-    MOST_SPANNING_ROWS,
     STRONG_DIRECTIONS,
 )
 from hopline.workers.models.linear.stored_head import Head
@@ -32,13 +31,11 @@ class Linear(ModelType):
         return [TORCH, TORCH_OPTIMIZERS] if spec.optimizer == "adam" else []
 
     def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
-        wide = shape.columns > MOST_COVARIANCE_COLUMNS
-        covariance = 40 * (min(MOST_SPANNING_ROWS, shape.nodes) if wide else shape.columns) ** 2
-        if shape.nodes >= 2 * STRONG_DIRECTIONS:
-            covariance += 24 * STRONG_DIRECTIONS * shape.columns
+        covariance = 40 * min(shape.columns, MOST_COVARIANCE_COLUMNS) ** 2
+        directions = 24 * STRONG_DIRECTIONS * shape.columns
         history = 8 * 42 * shape.outputs * (shape.columns + 1)
         scoring = scoring_bytes(shape.nodes, shape.columns, shape.outputs)
-        return max(covariance + history + 16 * MIB, scoring)
+        return max(covariance + directions + history + 16 * MIB, scoring)
 
     def fit(self, problem: Problem) -> Fit:
         from hopline.workers.models.linear import fit as linear

@@ -5,7 +5,7 @@ from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
 from hopline.workers.models.trees.forest import Forest
-from hopline.workers.models.trees.memory import least_bytes
+from hopline.workers.models.trees.memory import minimum_bytes
 from hopline.workers.runtime.libraries import LIGHTGBM, Library
 
 
@@ -20,7 +20,7 @@ class Trees(ModelType):
         return [LIGHTGBM]
 
     def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
-        return least_bytes(shape)
+        return minimum_bytes(shape)
 
     def fit(self, problem: Problem) -> Fit:
         from hopline.workers.models.trees import boosting

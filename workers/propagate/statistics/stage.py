@@ -39,12 +39,9 @@ def most_columns(sizes: Sizes, spec: PropagationSpec) -> int:
     return (sizes.columns + 2) * (1 + (spec.hops + len(SPREADS)) * len(directions(spec)))
 
 
-def least_statistics_bytes(sizes: Sizes, spec: PropagationSpec) -> int:
-    widest = most_columns(sizes, spec)
-    hopping = Panels.of(1).sweep(sizes, sizes.chunk[0], "spreads").least_bytes
-    # Fewer columns may make taller blocks.
-    widths = (widest, *(widest >> halved for halved in range(1, widest.bit_length())))
-    return max(hopping, *(joining_bytes(sizes.nodes, width) for width in widths))
+def minimum_statistics_bytes(sizes: Sizes, spec: PropagationSpec) -> int:
+    hopping = Panels.of(1).sweep(sizes, sizes.chunk[0], "spreads").minimum_bytes
+    return max(hopping, joining_bytes(sizes.nodes, most_columns(sizes, spec)))
 
 
 def plan_statistics(context: Context, graph: Graph, spec: PropagationSpec) -> Plan:
@@ -55,8 +52,8 @@ def plan_statistics(context: Context, graph: Graph, spec: PropagationSpec) -> Pl
     joining = joining_bytes(result.nodes, result.columns)
     hops = [*_hops(x, columns, spec, "")]
     sweeps = [hop.panels.sweep(sizes, x.chunks[0], hop.result) for hop in hops]
-    least = max([joining, *(one.least_bytes for one in sweeps)])
-    machine.budget.require(least, "propagate this graph")
+    needed = max([joining, *(one.minimum_bytes for one in sweeps)])
+    machine.budget.require(needed, "propagate this graph")
     plans = [plan_sweep(one, machine).times(sides) for one in sweeps]
     temporary = sides * sum(array.stored_bytes for hop in hops for array in hop.targets)
     return Plan(

@@ -21,7 +21,8 @@ from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, We
 from hopline.workers.models.linear.l2_search import L2Search, l2_grid
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.tasks.base import Logits
-from hopline.workers.runtime.memory import release_memory
+from hopline.workers.runtime.heap import release_memory
+from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.arrow import from_numpy
 
 L2_RANGE = 2, -6
@@ -61,11 +62,9 @@ def predict(model_input: ModelInput, weights: Weights) -> Outputs:
         rows = np.arange(span.start, span.stop, dtype=np.int32)
         logits.write_block(block, model.logits(corpus, rows, numbers))
 
-    at_once = context.budget.available_bytes // (
-        2 * scoring_bytes(len(corpus), model_input.outputs, model_input.outputs)
-    )
+    need = Need(2 * scoring_bytes(len(corpus), model_input.outputs, model_input.outputs))
     tasks = [partial(score, block) for block in range(logits.grid[0])]
-    context.here().run("Weighing words", tasks, max(at_once, 1))
+    context.here().run("Weighing words", tasks, context.budget.tasks_at_once(need))
     return Outputs(logits)
 
 

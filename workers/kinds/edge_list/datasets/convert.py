@@ -24,11 +24,12 @@ from hopline.workers.kinds.edge_list.datasets.npz import Npz
 from hopline.workers.kinds.edge_list.datasets.ogb import Ogb
 from hopline.workers.kinds.edge_list.datasets.planetoid import Planetoid
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.sources import Source, find_sources
-from hopline.workers.tables.table import TASK_BYTES, Table
+from hopline.workers.tables.table import Table
 
 LAYOUTS: list[type[Layout]] = [Planetoid, Ogb, Reddit, GraphSaint, Npz]
 
@@ -54,10 +55,9 @@ def open_dataset(
         partial(_guarded, write, layout, spec, PieceWriter(files, f"{prefix}/{name}"))
         for name, write in (("nodes", _write_nodes), ("edges", _write_edges))
     ]
-    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read the dataset")
     nodes, edges = (
         Table.from_files(address, [(Source(address, ""), parsed)])
-        for parsed in context.run("Opening the dataset", tasks, at_once)
+        for parsed in context.run("Opening the dataset", tasks, READING)
     )
     return nodes, edges
 

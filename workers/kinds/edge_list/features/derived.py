@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.arrays.panels import BLOCK_VALUES, MIN_BLOCK_ROWS, block_rows
+from hopline.storage.arrays.panels import block_rows, block_values
 from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
-from hopline.workers.ingest.columns import fitting_bytes
+from hopline.workers.ingest.columns import fitting_need
 from hopline.workers.ingest.digests import graph_digest
 from hopline.workers.ingest.id_index import index_batches
 from hopline.workers.kinds.edge_list.features.refitting import Rescaling, refit
 from hopline.workers.kinds.edge_list.ingest.adjacency import (
-    SORTING_BYTES_PER_NODE,
     SPILL_BYTES,
     SPILL_EDGES,
     MergedEdges,
@@ -31,6 +30,7 @@ from hopline.workers.kinds.edge_list.ingest.blocks import Written, finish_blocks
 from hopline.workers.kinds.edge_list.update.compaction import copy_all_but_features
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import NODE_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
 from hopline.workers.tables.formats.pieces import BATCH_BYTES
@@ -41,10 +41,10 @@ _FILTER_BYTES = SPILL_BYTES + 20 * SPILL_EDGES
 
 
 def deriving_bytes(nodes: int, width: int, entries: int) -> int:
-    """The least for `subgraph` and `rescaled`, whichever rows are chosen."""
-    block = min(nodes * width, max(BLOCK_VALUES, MIN_BLOCK_ROWS * width))
-    sorting = SORTING_BYTES_PER_NODE * nodes + sorting_bytes(entries, weighted=True)
-    return 8 * nodes + max(fitting_bytes(nodes), _FILTER_BYTES, sorting, 2 * 24 * block)
+    """The minimum for `subgraph` and `rescaled`, whichever rows are chosen."""
+    sorting = NODE_BYTES * nodes + sorting_bytes(entries, weighted=True)
+    copying = 2 * 24 * block_values(nodes, width)
+    return 8 * nodes + max(fitting_need(nodes).task, _FILTER_BYTES, sorting, copying)
 
 
 def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
@@ -71,9 +71,9 @@ def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
         for block in range(target.grid[0])
     ]
     each = 16 * max(target.chunks[0], source.chunks[0]) * manifest.features
-    at_once = context.budget.tasks_at_once(8 * len(rows), each, "take the training nodes apart")
-    written = context.run("Selecting features", tasks, at_once)
-    features = finish_blocks(context, target, written, at_once)
+    need = Need(each, held=8 * len(rows))
+    written = context.run("Selecting features", tasks, need)
+    features = finish_blocks(context, target, written, need)
     digest = graph_digest(draft.load_ids(), merged.digest, features)
     sizes = {"nodes": len(rows), "edges": merged.edges, "blocks": merged.blocks}
     return _derived(context, graph, data, digest, sizes)
@@ -100,9 +100,8 @@ def rescaled(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
                 files.copy(file.key, f"{data}/{name}")
     encoders.save(files, data)
     tasks = [partial(_rescale_block, rescaling, target, block) for block in range(target.grid[0])]
-    each = rescaling.bytes_for(block_rows(manifest.nodes, encoders.width))
-    at_once = context.budget.tasks_at_once(8 * len(rows), each, "scale the features again")
-    features = finish_blocks(context, target, context.run("Rescaling", tasks, at_once), at_once)
+    need = Need(rescaling.bytes_for(block_rows(manifest.nodes, encoders.width)), 8 * len(rows))
+    features = finish_blocks(context, target, context.run("Rescaling", tasks, need), need)
     digest = xxhash.xxh3_128_hexdigest(f"{manifest.digest} {features}".encode())
     return _derived(context, graph, data, digest, {"features": encoders.width, "blocks": blocks})
 
@@ -126,8 +125,8 @@ def _edges_among(context: Context, graph: Graph, rows: Rows, draft: GraphDraft) 
             partial(_spill_block, adjacency, block, scratch, len(rows), manifest.directed)
             for block in range(len(adjacency.bounds) - 1)
         ]
-        at_once = context.budget.tasks_at_once(8 * len(rows), _FILTER_BYTES, "select the edges")
-        spills = [one for some in context.run("Selecting edges", tasks, at_once) for one in some]
+        need = Need(_FILTER_BYTES, held=8 * len(rows))
+        spills = [one for some in context.run("Selecting edges", tasks, need) for one in some]
         return build_adjacency(
             context, draft, spills, len(rows), manifest.directed, manifest.weighted, "max"
         )

@@ -19,14 +19,14 @@ from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.propagate.joining import Section
 from hopline.workers.propagate.kind import Needs
-from hopline.workers.propagate.label_features import label_sections, least_label_bytes
+from hopline.workers.propagate.label_features import label_sections, minimum_label_bytes
 from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
 from hopline.workers.propagate.names import Blocks, filter_names, label_names
-from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, least_bytes
+from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, minimum_bytes
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
 from hopline.workers.propagate.statistics.stage import (
-    least_statistics_bytes,
+    minimum_statistics_bytes,
     most_columns,
     plan_statistics,
     source_columns,
@@ -79,21 +79,21 @@ class EdgeListPropagator:
         refuse_path_options(spec or PropagationSpec())
         sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
         if spec is None:
-            return Needs(least_bytes(sizes, spec), sizes.stored_bytes, outline.features)
+            return Needs(minimum_bytes(sizes, spec), sizes.stored_bytes, outline.features)
         if is_linear(spec):
-            memory, columns = least_bytes(sizes, spec), outline.features * sections(spec)
+            memory, columns = minimum_bytes(sizes, spec), outline.features * sections(spec)
         else:
-            memory, columns = least_statistics_bytes(sizes, spec), most_columns(sizes, spec)
+            memory, columns = minimum_statistics_bytes(sizes, spec), most_columns(sizes, spec)
         if labels:
             columns += labels * LABEL_HOPS * len(directions(spec))
-            label_bytes = least_label_bytes(replace(sizes, columns=labels + 1), labels)
+            label_bytes = minimum_label_bytes(replace(sizes, columns=labels + 1), labels)
             memory = max(memory, label_bytes, joining_bytes(outline.nodes, columns))
         return Needs(memory, sizes.stored_bytes * (1 + sections(spec)), columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         plan = _plan(context, graph, spec)
         return {
-            "memory_mib": math.ceil((context.budget.reserved + plan.data_bytes) / MIB),
+            "memory_mib": context.budget.mib_for(plan.data_bytes),
             "disk_mib": math.ceil(plan.disk_bytes / MIB),
             "tasks": plan.tasks,
         }

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
-from hopline.workers.ingest.columns import fitting_bytes
+from hopline.workers.ingest.columns import fitting_need
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix, Moments
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder
@@ -62,8 +63,7 @@ def refit(context: Context, graph: Graph, rows: Rows) -> Rescaling | None:
         else partial(_recount_missing, encoder, features, span.stop - 1, rows)
         for place, (encoder, span) in enumerate(old.spans())
     ]
-    at_once = context.budget.tasks_at_once(8 * len(rows), fitting_bytes(len(rows)), "fit columns")
-    plain = context.run("Fitting columns", tasks, at_once)
+    plain = context.run("Fitting columns", tasks, fitting_need(len(rows)))
     new = old.model_copy(update={"columns": plain})
     standard = any(encoder.means for encoder in old.columns)
     if not numbers and not standard and new.width == old.width:
@@ -105,9 +105,8 @@ def _standardised(context: Context, plain: Rescaling, rows: Rows) -> Rescaling:
         partial(_measure, plain, rows[start : start + step], origin)
         for start in range(0, len(rows), step)
     ]
-    shared = 8 * len(rows) + 16 * len(tasks) * len(origin)
-    at_once = context.budget.tasks_at_once(shared, plain.bytes_for(step), "fit columns")
-    sums, squares = np.sum(context.run("Measuring features", tasks, at_once), axis=0)
+    need = Need(plain.bytes_for(step), held=8 * len(rows) + 16 * len(tasks) * len(origin))
+    sums, squares = np.sum(context.run("Measuring features", tasks, need), axis=0)
     moments = Moments(origin, sums, squares, len(rows))
     columns: list[Any] = [
         type(encoder)(**encoder.model_dump() | moments.fields(span))

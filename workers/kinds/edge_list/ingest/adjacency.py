@@ -30,16 +30,13 @@ from hopline.workers.kinds.edge_list.ingest.buckets import (
 )
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import NODE_BYTES, Need
 
 SPILL_EDGES = 1 << 21
 """The most edges that one call of `spill_edges` should be given."""
 SPILL_BYTES = 24 * SPILL_EDGES
 BLOCK_ENTRIES = 1 << 21
 """A block holds about this many entries. It is a constant so that equal edges have one digest."""
-SORTING_BYTES_PER_NODE = 24
-_BLOCK_BYTES_PER_NODE = 13
-"""Of that, what is held while the tasks still run."""
-_MERGE_BYTES_PER_ENTRY, _WEIGHTED_MERGE_BYTES_PER_ENTRY = 16, 44
 
 Duplicates = Literal["max", "sum"]
 
@@ -141,7 +138,7 @@ def spills_fit(context: Context, nodes: int, edges: int, weighted: bool, task_by
     """Whether every spill can stay in memory, and still leave each thread the bytes for a task."""
     spills = 2 * edges * (KeyLayout(nodes).dtype.itemsize + (4 if weighted else 0))
     tasks = context.cluster.threads * max(task_bytes, sorting_bytes(2 * edges, weighted=True))
-    needed = spills + tasks + SORTING_BYTES_PER_NODE * nodes
+    needed = spills + tasks + NODE_BYTES * nodes
     # The rest is for a hub's block, whose size isn't known before the edges are read.
     return context.cluster.local and needed <= context.budget.available_bytes // 2
 
@@ -173,9 +170,7 @@ def build_adjacency(
         # Duplicates are merged as they are read, so a block holds no more than its distinct pairs.
         distinct = (nodes << layout.cut_bits) + 2 * BLOCK_ENTRIES
         each = _merging_bytes(min(int(np.diff(totals[cuts]).max()), distinct), keeps_weights)
-        shared = _BLOCK_BYTES_PER_NODE * nodes
-        at_once = context.budget.tasks_at_once(shared, each, "sort the edges")
-        blocks = context.run("Sorting edges", tasks, at_once)
+        blocks = context.run("Sorting edges", tasks, Need(each, held=NODE_BYTES * nodes))
         adjacency.save_totals(
             [block.counts for block in blocks],
             [block.degrees for block in blocks],
@@ -196,7 +191,7 @@ def sorting_bytes(entries: int, weighted: bool) -> int:
 
 
 def _merging_bytes(entries: int, weighted: bool) -> int:
-    return entries * (_WEIGHTED_MERGE_BYTES_PER_ENTRY if weighted else _MERGE_BYTES_PER_ENTRY)
+    return entries * (44 if weighted else 16)
 
 
 def _cut(layout: KeyLayout, starts: NDArray[np.int64]) -> list[int]:

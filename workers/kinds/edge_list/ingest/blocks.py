@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 
 Values = NDArray[Any]
 
@@ -70,7 +71,7 @@ def write_block(array: Array, block: int, matrix: Values) -> Written:
     return writer.written
 
 
-def finish_blocks(context: Context, array: Array, results: Iterable[Written], at_once: int) -> str:
+def finish_blocks(context: Context, array: Array, results: Iterable[Written], need: Need) -> str:
     """Store the blocks that tasks shared, and give the digest of the whole matrix."""
     digests: dict[int, bytes] = {}
     fragments = defaultdict(list)
@@ -80,7 +81,7 @@ def finish_blocks(context: Context, array: Array, results: Iterable[Written], at
             fragments[fragment.block].append(fragment)
     if fragments:
         last = [partial(_assemble, array, own) for own in fragments.values()]
-        digests |= zip(fragments, context.run("Storing features", last, at_once), strict=True)
+        digests |= zip(fragments, context.run("Storing features", last, need), strict=True)
     shape = f"{array.shape[0]}x{array.shape[1]}".encode()
     return xxhash.xxh3_128_hexdigest(shape + b"".join(digests[at] for at in range(array.grid[0])))
 

@@ -22,7 +22,7 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
 )
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, Need
 from hopline.workers.tables.arrow import holds, is_text
 from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
@@ -64,8 +64,7 @@ def map_edges(
         )
         for run in runs
     ]
-    at_once = context.budget.tasks_at_once(8 * nodes, MAP_BYTES, "read the edges")
-    mapped = context.run("Reading edges", tasks, at_once)
+    mapped = context.run("Reading edges", tasks, Need(MAP_BYTES, held=8 * nodes))
     unknown = sum(run.unknown for run in mapped)
     example = next((run.example for run in mapped if run.example), None)
     if example and spec.unknown_nodes != "drop":

@@ -8,21 +8,22 @@ from functools import partial
 import numpy as np
 
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows
+from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
-from hopline.workers.ingest.columns import blame_node
+from hopline.workers.ingest.columns import blame_node, reading_bytes
 from hopline.workers.ingest.roles import NodeTable
 from hopline.workers.kinds.edge_list.ingest.blocks import BlockWriter, Written, finish_blocks
 from hopline.workers.kinds.edge_list.ingest.joins import Joined, join_table
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import Numbers
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.table import BATCH_ROWS, TASK_BYTES, Table
+from hopline.workers.tables.table import BATCH_ROWS, Table
 
 _RUN_BLOCKS = 12
 
@@ -73,26 +74,18 @@ def write_features(
     for start in range(read - read % step, nodes, step):
         if rest := range(max(start, read), min(start + step, nodes)):
             tasks.append(partial(_encode, job, rest, None, []))
-    each = encoding_bytes(nodes, encoders.width, len(encoders.numbers))
-    budget = for_feature_columns(context, tables).budget
-    at_once = budget.tasks_at_once(8 * nodes, each, "encode the features")
-    runs = context.run("Encoding features", tasks, at_once)
+    need = Need(encoding_bytes(tables, nodes, encoders.width, len(encoders.numbers)), 8 * nodes)
+    runs = context.run("Encoding features", tasks, need)
     if numbers:
-        finish_blocks(context, numbers, (run.numbers for run in runs), at_once)
-    digest = finish_blocks(context, array, (run.features for run in runs), at_once)
+        finish_blocks(context, numbers, (run.numbers for run in runs), need)
+    digest = finish_blocks(context, array, (run.features for run in runs), need)
     return digest, sum((run.filled for run in runs), Counter())
 
 
-def for_feature_columns(context: Context, tables: list[NodeTable]) -> Context:
-    """The same, with room in each task for their number and their longest values."""
-    extra = max((node.table.extra_task_bytes([*node.features]) for node in tables), default=0)
-    return replace(context, budget=replace(context.budget, task_reserved=extra))
-
-
-def encoding_bytes(nodes: int, width: int, numbers: int) -> int:
-    """What one task holds."""
-    rows = block_rows(nodes, width)
-    return TASK_BYTES + 4 * max(rows * width - 4 * BATCH_VALUES, 0) + 12 * rows * numbers
+def encoding_bytes(tables: list[NodeTable], nodes: int, width: int, numbers: int) -> int:
+    """What one task holds. `numbers` counts the columns that are scaled."""
+    block = max(block_values(nodes, width) - 4 * BATCH_VALUES, 0)
+    return reading_bytes(tables) + 4 * block + 12 * block_values(nodes, width) * numbers // width
 
 
 def _encode(job: _Job, rows: range, table: Table | None, names: list[str]) -> _Encoded:

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.roles import NodeTable
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import as_ids, as_text
 from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
-from hopline.workers.tables.table import TASK_BYTES
 
 _RUN_ROWS = 1 << 20
 _SORTED_BYTES = 16 * MIB
@@ -60,8 +59,8 @@ def join_table(context: Context, draft: GraphDraft, prefix: str, node: NodeTable
         partial(_sort_run, draft, f"{prefix}/{run.first}", replace(node, table=run))
         for run in node.table.runs(_RUN_ROWS)
     ]
-    at_once = context.budget.tasks_at_once(8 * node.table.rows, TASK_BYTES, "join the tables")
-    return Joined(node, [run for runs in context.run("Joining", tasks, at_once) for run in runs])
+    need = Need(TASK_BYTES, held=8 * node.table.rows)
+    return Joined(node, [run for runs in context.run("Joining", tasks, need) for run in runs])
 
 
 def _sort_run(draft: GraphDraft, prefix: str, node: NodeTable) -> list[ScratchPiece]:

@@ -19,11 +19,10 @@ from hopline.workers.ingest.id_index import id_batches
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, READING
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.as_text import as_ids, is_among
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
-from hopline.workers.tables.table import TASK_BYTES
 
 SortedIds = list[ScratchPiece]
 """Distinct ids, in rising order."""
@@ -47,8 +46,7 @@ def find_new_ids(
         partial(collect, f"{prefix}/0/{run.first}", replace(edges, table=run))
         for run in edges.table.runs(max(_RUN_EDGES, 2 * len(known.ids)))
     ]
-    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "find the nodes")
-    lists = [one for some in context.run("Finding nodes", tasks, at_once) for one in some]
+    lists = [one for some in context.run("Finding nodes", tasks, READING) for one in some]
     level = 0
     while len(lists) > 1:
         level += 1
@@ -56,7 +54,7 @@ def find_new_ids(
             partial(_merge, PieceWriter(files, f"{prefix}/{level}/{at}"), lists[at : at + FAN_IN])
             for at in range(0, len(lists), FAN_IN)
         ]
-        lists = context.run("Sorting nodes", merges, at_once)
+        lists = context.run("Sorting nodes", merges, READING)
         files.remove(f"{prefix}/{level - 1}")
     return lists[0] if lists else []
 

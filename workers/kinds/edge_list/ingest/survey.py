@@ -12,10 +12,11 @@ from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.column_warnings import id_warnings, listing_warnings, total_warnings
 from hopline.workers.ingest.columns import Fitted, fit_columns
+from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.labels.report import report_examples
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
-from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.nodes import Nodes, decode_keys, decoding_bytes
 from hopline.workers.ingest.outline import BudgetCheck, Outline
 from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
 from hopline.workers.ingest.roles import (
@@ -27,25 +28,20 @@ from hopline.workers.ingest.roles import (
     node_roles,
 )
 from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
-from hopline.workers.kinds.edge_list.ingest.features import for_feature_columns
+from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
+from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
+from hopline.workers.kinds.edge_list.ingest.features import encoding_bytes
 from hopline.workers.kinds.edge_list.ingest.new_ids import find_new_ids
-from hopline.workers.kinds.edge_list.ingest.plan import (
-    ShortOfMemoryError,
-    SurveyBudget,
-    building_bytes,
-    guess_outline,
-)
 from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
 from hopline.workers.kinds.edge_list.ingest.timing import unused_time_warnings
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import NODE_BYTES, TooLittleMemoryError
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.table import Table, open_table
-
-_BYTES_PER_ID = 24
 
 
 @dataclass(frozen=True)
@@ -132,27 +128,20 @@ def survey(
     draft: GraphDraft,
     scratch: str,
     inputs: Inputs,
-    check_budget: BudgetCheck | None = None,
+    check_budget: BudgetCheck = lambda outline: None,
     given: Encoders | None = None,
     like: GraphManifest | None = None,
 ) -> Survey:
     """Stores the ids in `draft`, and gives them mapped from there.
 
-    A budget that is too small for any step of ingest is refused here. `check_budget` gets the
-    first chance, since it knows what the later stages need too. `given` are the encoders of `like`.
+    `check_budget` is told what every step of ingest needs. `given` are the encoders of `like`.
     """
-    spec, budget = inputs.spec, SurveyBudget.raised(context.budget)
-    raised = replace(context, budget=budget)
-    node_tables, open_edges = _open_tables(raised, scratch, inputs)
+    spec = inputs.spec
+    node_tables, open_edges = _open_tables(context, scratch, inputs)
     known = None if given is None else [one.column for one in given.columns if one.type != "random"]
     tables = node_roles(node_tables, spec, known)
 
-    def check(outline: Outline) -> None:
-        if check_budget:
-            check_budget(outline)
-        context.budget.require(outline.ingest_bytes, "read this graph")
-
-    keys = read_keys(raised, f"{scratch}/keys", tables, spec.null)
+    keys = read_keys(context, f"{scratch}/keys", tables, spec.null)
     of_nodes, listed = [node.table for node in tables], len(keys.ids)
     node_columns = [name for table in of_nodes for name in table.names]
     opened = edge_roles(open_edges(keys.ids if tables else None), spec, node_columns)
@@ -160,30 +149,35 @@ def survey(
         check_weights(opened, like)
     else:
         check_ignored(of_nodes, spec, opened)
-    edges = plain_edges(raised, f"{scratch}/edges", opened, spec)
+    edges = plain_edges(context, f"{scratch}/edges", opened, spec)
     if spec.unknown_nodes == "add" or not tables:
-        keys = _with_ids_of_edges(raised, keys, edges, spec)
+        keys = _with_ids_of_edges(context, keys, edges, spec)
     if not len(keys.ids):
         raise InputError(
             f"{edges.table.address} has no edges, so there are no nodes. Give --nodes."
         )
     count, entries = len(keys.ids), edges.table.rows * (1 if spec.directed else 2)
     weighted = bool(edges.weight) or spec.duplicates == "sum"
-    extra = for_feature_columns(raised, tables).budget.task_reserved
+
+    def ingest_bytes(width: int, numbers: int) -> int:
+        encoding = encoding_bytes(tables, count, width, numbers)
+        task = max(MAP_BYTES, encoding, sorting_bytes(entries, weighted))
+        return decoding_bytes(keys, spec) + 8 * count + task
+
     try:
-        nodes = decode_keys(raised, keys, spec)
+        nodes = decode_keys(context, keys, spec)
         if given is None and nodes.split is None and (spec.val_from or spec.test_from):
             raise InputError("--val-from and --test-from need a date column as --split-column.")
-        fitted = fit_columns(for_feature_columns(raised, tables), tables, nodes, spec, given)
-    except ShortOfMemoryError:
-        guessed = guess_outline(tables, keys, spec, max(budget.asked), entries, weighted)
-        check(replace(guessed, least_bytes=guessed.least_bytes + extra))
+        fitted = fit_columns(context, tables, nodes, spec, given)
+    except TooLittleMemoryError:
+        guessed = guess_outline(tables, keys, spec)
+        needed = ingest_bytes(guessed.features, guessed.features)
+        check_budget(replace(guessed, reading_bytes=needed, entries=entries))
         raise
     encoders = fitted.encoders
-    later = building_bytes(count, encoders.width, len(encoders.numbers), entries, weighted)
-    least = max(*budget.asked, nodes.held_bytes + later + extra)
+    needed = ingest_bytes(encoders.width, len(encoders.numbers))
     labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
-    check(Outline(count, encoders.width, *labels, least, entries))
+    check_budget(Outline(count, encoders.width, *labels, needed, entries))
     draft.save_ids(keys.ids)
     draft.files.remove(keys.prefix)
     warnings = [*ignored_twice(of_nodes, edges.table, spec)]
@@ -199,7 +193,7 @@ def _with_ids_of_edges(
     """Also those that a file names without an edge, as the size of a matrix does."""
     table = edges.table
     alone = replace(table, spans=table.unpaired).rows
-    context.budget.require(_BYTES_PER_ID * alone, f"hold the {alone:,} nodes of {table.address}")
+    context.budget.require(NODE_BYTES * alone, f"hold the {alone:,} nodes of {table.address}")
     named = replace(edges, table=replace(table, spans=[*table.spans, *table.unpaired]))
     return keys.with_more(context, find_new_ids(context, f"{keys.prefix}/new", keys, named, spec))
 

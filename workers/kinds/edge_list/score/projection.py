@@ -16,6 +16,7 @@ from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.formulas import sections
 
 _ARRAYS_AT_ONCE = 5
@@ -59,10 +60,9 @@ class _Work:
         x, target = self.graph.features(), self._create()
         height = chunk_shape(*target.shape)[0]
         each = 4 * (2 * x.chunks[0] * x.shape[1] + 3 * height * self.outputs)
-        at_once = self.context.budget.tasks_at_once(0, each, "apply this model")
         task = partial(_add_block, terms, x, weight, bias, target)
         tasks = [partial(task, block) for block in range(target.grid[0])]
-        self.context.run("Adding up" if weight is None else "Projecting", tasks, at_once)
+        self.context.run("Adding up" if weight is None else "Projecting", tasks, Need(each))
         for term in terms:
             term.files.remove(term.key)
         return target

@@ -16,16 +16,16 @@ from hopline.workers.ingest.id_index import index_batches
 from hopline.workers.kinds.edge_list.ingest.adjacency import BLOCK_ENTRIES
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.encoders.fitted import Encoders
-
-_WORK = "compact the graph"
 
 
 def compacted(context: Context, graph: Graph) -> Graph:
     """The same graph, whole, in the folder that held its patch. It must not be published yet."""
     manifest, files = graph.manifest, graph.files
     draft = GraphDraft(files, manifest.data)
-    require_disk(files, sum(file.size for file in files.walk(manifest.of_base().data)), _WORK)
+    size = sum(file.size for file in files.walk(manifest.of_base().data))
+    require_disk(files, size, "compact the graph")
     features = draft.create_features(manifest.nodes, manifest.features)
     _copy_matrix(context, graph.features(), features)
     blocks = copy_all_but_features(context, graph, draft, features)
@@ -63,7 +63,7 @@ def _copy_ids(context: Context, graph: Graph, draft: GraphDraft) -> None:
 def _copy_matrix(context: Context, source: Array, target: Array) -> None:
     tasks = [partial(_copy_rows, source, target, block) for block in range(target.grid[0])]
     each = 4 * target.dtype.itemsize * target.chunks[0] * target.shape[1]
-    context.run("Compacting features", tasks, context.budget.tasks_at_once(0, each, _WORK))
+    context.run("Compacting features", tasks, Need(each))
 
 
 def _copy_rows(source: Array, target: Array, block: int) -> None:
@@ -88,8 +88,7 @@ def _copy_adjacency(context: Context, graph: Graph, draft: GraphDraft, way: Dire
 
     tasks = [partial(copy_block, number) for number in range(len(cuts))]
     each = 12 * int(np.diff(indptr[[*source.bounds]]).max())
-    at_once = context.budget.tasks_at_once(indptr.nbytes, each, _WORK)
-    context.here().run("Compacting edges", tasks, at_once)
+    context.here().run("Compacting edges", tasks, Need(each, held=indptr.nbytes))
     target.save_totals([np.diff(indptr).astype(np.int32)], [source.degrees()], [source.looped()])
     return bounds
 

@@ -19,6 +19,7 @@ from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.kinds.edge_list.update.day import DayNodes
 from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
+from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.arrow import from_numpy
 
 
@@ -69,8 +70,7 @@ def save_rows(
             tasks.append(partial(_store, source, given, sources[span], places[span], values, block))
     features = new.features()
     each = 24 * features.chunks[0] * features.shape[1] if len(rows) else 0
-    at_once = context.budget.tasks_at_once(0, each, "store the day's nodes")
-    digest = xxhash.xxh3_128(b"".join(context.run("Storing nodes", tasks, at_once)))
+    digest = xxhash.xxh3_128(b"".join(context.run("Storing nodes", tasks, Need(each))))
     for values_of_ids in (rows, index.hashes(0)):
         digest.update(values_of_ids.data)
     return digest.hexdigest()

@@ -23,23 +23,21 @@ from hopline.workers.kinds.edge_list.update.nodes import save_keys, save_rows
 from hopline.workers.kinds.edge_list.update.numbering import Numbering
 from hopline.workers.kinds.edge_list.update.reach import reach_of
 from hopline.workers.kinds.edge_list.update.report import day_warnings, given_rows, updated_report
+from hopline.workers.runtime.memory import NODE_BYTES, TASK_BYTES
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.table import TASK_BYTES
 
 PATCH_SHARE = 1 / 8
 """A graph is written whole again once its patch takes this share of its base's bytes."""
 MOST_PATCHED_ENTRIES = 1 << 22
 """It also is at so many entries, since each update holds them all."""
-BYTES_PER_NODE = 40
-"""The counts, degrees and loops of the old graph and the new, and then their labels."""
 
 
 def update_edge_list(update: Update) -> Updated:
     if any("." in option for option in update.changes.files):
         raise InputError("--rows and --remove-rows go with linked tables. Give --nodes or --edges.")
     old, context = update.graph, update.context
-    needed = TASK_BYTES + BYTES_PER_NODE * old.manifest.nodes
-    context.budget.require(needed, "update this graph")
+    # A node has its counts, degrees and labels in the old graph and in the new.
+    context.budget.require(TASK_BYTES + 2 * NODE_BYTES * old.manifest.nodes, "update this graph")
     ids, encoders = old.ids(), Encoders.load(old.files, old.manifest.data)
     day = read_day(update, ids, encoders)
     numbering = Numbering.of(old.manifest.nodes, day.removed, day.nodes.old_rows)

@@ -16,6 +16,7 @@ from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import StoredTables, take
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
 
 LABEL_TASK_BYTES = 8 * WORK_BYTES
 
@@ -35,8 +36,7 @@ def store_label_features(
         tasks = [
             partial(_fill_block, graph, step, scratch, target, at) for at in range(target.grid[0])
         ]
-        at_once = context.budget.tasks_at_once(0, LABEL_TASK_BYTES, "work out the label features")
-        context.run("Label features", tasks, at_once)
+        context.run("Label features", tasks, Need(LABEL_TASK_BYTES))
     return target
 
 

@@ -38,13 +38,11 @@ from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, Need
 
 SLOW_SECONDS = 300
 """Of one core. A run that is projected to take longer says so before it starts."""
 HOPELESS_SECONDS = 24 * 3600
-_BLOCK_BYTES = 24 * MIB
-"""A block of rows, with the padded copy of one panel."""
 _MOST_REMEMBERED = 256 * MIB
 _TASKS_A_THREAD = 4
 _SHOWN_PATHS = 3
@@ -98,7 +96,7 @@ class LinkedPropagator:
         widths, blocks = selection.widths(), -(-rows // block_rows(rows, selection.width))
         held = min(at_once, blocks) * (_task_bytes(spec) + remembered)
         return {
-            "memory_mib": math.ceil((context.budget.reserved + held) / MIB),
+            "memory_mib": context.budget.mib_for(held),
             "disk_mib": math.ceil(4 * rows * selection.width / MIB),
             "tasks": _count_tasks(context, blocks),
             "columns": selection.width,
@@ -186,13 +184,15 @@ def _fill_blocks(
 
 
 def _task_bytes(spec: PropagationSpec) -> int:
-    return _BLOCK_BYTES + (1 + 2 * spec.hops) * WORK_BYTES
+    """A block of rows with the padded copy of one panel, and the work at each hop."""
+    return 2 * (1 + spec.hops) * WORK_BYTES
 
 
 def _share_memory(context: Context, spec: PropagationSpec) -> tuple[int, int]:
     """How many tasks run at once in a process, and what each has for remembering answers."""
     cluster, each = context.cluster, _task_bytes(spec)
-    fitting = context.budget.tasks_at_once(0, each, "follow these paths")
+    context.budget.require(each, "follow these paths")
+    fitting = context.budget.tasks_at_once(Need(each))
     at_once = max(min(fitting, cluster.threads // cluster.processes), 1)
     return at_once, min(context.budget.available_bytes // at_once - each, _MOST_REMEMBERED)
 

@@ -17,7 +17,7 @@ from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Rows, TableFiles, take
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.runtime.memory import TASK_BYTES, Need
 from hopline.workers.tables.times import NEVER, Times
 
 SORTED_AT_ONCE = 1 << 21
@@ -62,13 +62,11 @@ def assemble(
         else partial(_reverse_link, stored, number, size)
         for number, size in enumerate(sizes)
     ]
-    at_once = context.budget.tasks_at_once(
-        0, reversing_bytes(max(sizes, default=0)), "sort the links"
-    )
+    need = Need(reversing_bytes(max(sizes, default=0)))
     arrays.save(
         files,
         f"{data}/leads_later",
-        np.array(context.run("Sorting links", tasks, at_once), np.bool_),
+        np.array(context.run("Sorting links", tasks, need), np.bool_),
     )
     spans, now = time_spans(stored, latest)
     if schema.predicted.timed:

@@ -15,10 +15,10 @@ from hopline.storage.arrays import chunked as arrays
 from hopline.storage.backends.files import Files
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, READING
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.table import BATCH_ROWS, TASK_BYTES, Table
+from hopline.workers.tables.table import BATCH_ROWS, Table
 
 RUN_ROWS = 1 << 20
 SLICE_ROWS = 1 << 20
@@ -55,7 +55,6 @@ def convert_columns(
 ) -> list[Counter[str]]:
     """Store each array, and give what was counted for it."""
     files = context.store.files
-    at_once = context.budget.tasks_at_once(0, TASK_BYTES, "read the tables")
     tasks = [
         [
             partial(_convert, files, f"{scratch}/{number}/{run.first}", conversion, run)
@@ -63,13 +62,13 @@ def convert_columns(
         ]
         for number, conversion in enumerate(conversions)
     ]
-    done = iter(context.run(stage, [*chain(*tasks)], at_once))
+    done = iter(context.run(stage, [*chain(*tasks)], READING))
     runs = [[next(done) for _ in own] for own in tasks]
     joining = [
         partial(_join, files, conversion, [piece for run in own for piece in run.pieces])
         for conversion, own in zip(conversions, runs, strict=True)
     ]
-    context.run(f"{stage}: storing", joining, at_once)
+    context.run(f"{stage}: storing", joining, READING)
     files.remove(scratch)
     return [sum((run.counts for run in own), Counter()) for own in runs]
 

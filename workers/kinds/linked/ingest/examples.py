@@ -12,10 +12,8 @@ from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
 from hopline.workers.kinds.linked.stored import END_OF_TIME, Rows, TableFiles
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.times import DAY, NEVER, Times
-
-BYTES_PER_ROW = 64
-"""A predicted row's label, split, time and now, with the copies that sorting them takes."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def read_predicted(
     context: Context, stored: TableFiles, own: LinkedTable, keys: NodeKeys
 ) -> PredictedRows:
     spec, timed = own.spec, stored.schema.predicted.timed
-    context.budget.require(BYTES_PER_ROW * len(keys.ids), "hold the labels")
+    context.budget.require(KEY_BYTES * len(keys.ids), "hold the labels")
     with naming_table(own.name):
         nodes = decode_keys(context, keys, spec)
     rows = np.arange(own.table.rows, dtype=np.int32)

@@ -23,7 +23,7 @@ from hopline.workers.kinds.linked.ingest.roles import LinkedTable
 from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
 from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_now, take
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB
+from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import Mask, from_numpy
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
@@ -33,7 +33,6 @@ from hopline.workers.tables.encoders.dates import DateEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder, fit_encoder
 from hopline.workers.tables.encoders.inference import infer_type
 from hopline.workers.tables.encoders.random import RandomEncoder
-from hopline.workers.tables.table import TASK_BYTES
 from hopline.workers.tables.times import DAY, NEVER
 
 SAMPLE_ROWS = 1 << 16
@@ -107,12 +106,10 @@ def learn_schema(
         for column in own.features:
             columns.append((name, column))
             tasks.append(partial(_fit_column, own, column, early[name], sample, count, labels))
-    at_once = context.budget.tasks_at_once(
-        0, TASK_BYTES + max(keys.rows.values()), "fit the columns"
-    )
+    need = Need(TASK_BYTES + max(keys.rows.values()))
     encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
     for (name, column), (encoder, suspicions) in zip(
-        columns, context.run("Fitting columns", tasks, at_once), strict=True
+        columns, context.run("Fitting columns", tasks, need), strict=True
     ):
         encoders[name].append(encoder)
         warnings += [

@@ -12,12 +12,12 @@ from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.roles import LinkedTable
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, text_buffers
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.counting import hash_text
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.table import TASK_BYTES
 
 NO_ID = 0
 _SORTED_AT_ONCE = 1 << 22
@@ -36,7 +36,7 @@ def check_repeats(context: Context, stored: TableFiles, tables: list[LinkedTable
     for own in tables:
         shares = 1 << (own.table.rows // _SORTED_AT_ONCE).bit_length()
         tasks += [partial(_check_share, stored, own, share, shares) for share in range(shares)]
-    context.run("Checking ids", tasks, context.budget.tasks_at_once(0, TASK_BYTES, "check ids"))
+    context.run("Checking ids", tasks, READING)
 
 
 def _check_share(stored: TableFiles, own: LinkedTable, share: int, shares: int) -> None:

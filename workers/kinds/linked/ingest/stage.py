@@ -17,11 +17,7 @@ from hopline.workers.ingest.outline import BudgetCheck, Outline
 from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
 from hopline.workers.kinds.linked.ingest import report
 from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
-from hopline.workers.kinds.linked.ingest.examples import (
-    BYTES_PER_ROW,
-    PredictedRows,
-    read_predicted,
-)
+from hopline.workers.kinds.linked.ingest.examples import PredictedRows, read_predicted
 from hopline.workers.kinds.linked.ingest.fitting import learn_schema
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
 from hopline.workers.kinds.linked.ingest.roles import (
@@ -35,8 +31,8 @@ from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import TableFiles, latest_now
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
+from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.sources import find_sources
-from hopline.workers.tables.table import TASK_BYTES
 
 
 @dataclass(frozen=True)
@@ -140,11 +136,10 @@ def _survey(
     if learnt:
         _check_same(learnt, declared)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
-    # A budget that is too small is refused once the sizes are known, with the least that will do.
-    given, context = context.budget, _with_room(context, TASK_BYTES)
     tables = open_tables(context, scratch, inputs, stored.schema, learnt is not None)
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
-    context = _with_room(context, reversing_bytes(longest) + 2 * BYTES_PER_ROW * own.table.rows)
+    # What the later stages need follows from the schema, so it is learnt under any budget.
+    context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own.table.rows)
     keys = store_keys(context, stored, scratch, tables, learnt is not None)
     predicted, warnings = read_predicted(context, stored, own, keys.ids[own.name]), list[str]()
     if not learnt:
@@ -152,24 +147,16 @@ def _survey(
         stored = replace(stored, schema=schema)
     found, nodes = _Survey(stored, tables, keys, predicted, warnings), predicted.nodes
     targets = max(len(one.ids) for one in keys.ids.values())
-    least = _held_bytes(predicted) + reversing_bytes(targets)
+    needed = _held_bytes(predicted) + reversing_bytes(targets)
     labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
     stored.schema.save(draft.files, draft.data)
-    outline = Outline(len(nodes.ids), found.features, *labels, least, times=predicted.times)
+    outline = Outline(len(nodes.ids), found.features, *labels, needed, times=predicted.times)
     check_budget(replace(outline, stored_at=(draft.files, draft.data)))
-    given.require(outline.ingest_bytes, "read these tables")
     return found
 
 
-def _with_room(context: Context, needed: int) -> Context:
-    budget = context.budget
-    return replace(
-        context, budget=replace(budget, total=max(budget.total, budget.reserved + needed))
-    )
-
-
 def _held_bytes(predicted: PredictedRows) -> int:
-    return BYTES_PER_ROW * len(predicted.rows) + predicted.nodes.held_bytes
+    return KEY_BYTES * len(predicted.rows) + predicted.nodes.held_bytes
 
 
 def _check_same(learnt: Schema, declared: Schema) -> None:

@@ -16,7 +16,6 @@ from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
-from hopline.workers.kinds.linked.ingest.examples import BYTES_PER_ROW
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import Rows, TableFiles, latest_now
@@ -26,7 +25,7 @@ from hopline.workers.kinds.linked.update.merging import Merger
 from hopline.workers.kinds.linked.update.reach import reach_of
 from hopline.workers.kinds.linked.update.report import day_warnings, updated_report
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.tables.table import TASK_BYTES
+from hopline.workers.runtime.memory import KEY_BYTES, READING
 from hopline.workers.tables.times import DAY, NEVER
 
 
@@ -35,7 +34,7 @@ def update_linked(update: Update) -> Updated:
     schema, work = Schema.load(files, before.data), "update these tables"
     old, new = TableFiles(files, before.data, schema), TableFiles(files, update.data, schema)
     longest = max((len(old.ids(link.target)) for link in schema.links), default=0)
-    context.budget.require(2 * BYTES_PER_ROW * before.nodes + reversing_bytes(longest), work)
+    context.budget.require(2 * KEY_BYTES * before.nodes + reversing_bytes(longest), work)
     require_disk(files, sum(file.size for file in files.walk(before.data)), work)
     day = read_day(update, schema)
     matches = {name: match_table(update, old, day, one) for name, one in schema.tables.items()}
@@ -47,7 +46,7 @@ def update_linked(update: Update) -> Updated:
         merger.store_table(table)
         context.progress.advance()
     tasks = [partial(merger.store_targets, number) for number in range(len(schema.links))]
-    emptied = context.run("Merging links", tasks, context.budget.tasks_at_once(0, TASK_BYTES, work))
+    emptied = context.run("Merging links", tasks, READING)
     for table in schema.in_time_order():
         if table.time_link:
             merger.store_times_of_links(table)

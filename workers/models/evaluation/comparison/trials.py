@@ -21,7 +21,8 @@ from hopline.workers.models.evaluation.comparison.candidates import Candidate
 from hopline.workers.models.stage import train
 from hopline.workers.models.tasks.base import Metrics
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import MIB, release_memory
+from hopline.workers.runtime.heap import release_memory
+from hopline.workers.runtime.memory import MIB
 from hopline.workers.runtime.progress import Prefixed
 from hopline.workers.sparse.blocks import Block
 from hopline.workers.sparse.formulas import Scaling, Step
