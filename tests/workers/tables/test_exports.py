@@ -243,6 +243,11 @@ def test_one_huge_list_is_refused_unread(load, refusal, tmp_path, monkeypatch, o
     assert load(path, ignore_column="x").nodes == 1001
 
 
+def test_vectors_that_pack_into_few_bytes_are_read_with_their_gaps(load, write):
+    vectors = pa.array([np.zeros(10_000, np.int8)] * 220 + [None])
+    assert load(write({"id": range(221), "x": vectors})).nodes == 221
+
+
 @pytest.mark.slow
 def test_json_with_too_many_keys_is_refused_in_linear_time(refusal, write, monkeypatch):
     from hopline.workers.tables.formats import records

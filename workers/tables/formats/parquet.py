@@ -17,7 +17,6 @@ from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats import column_bands
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
-from hopline.workers.tables.formats.long_lists import has_huge_list
 from hopline.workers.tables.formats.names import check_names, find_name
 from hopline.workers.tables.formats.pieces import (
     BATCH_BYTES,
@@ -32,6 +31,9 @@ from hopline.workers.tables.sources import Source
 _PIECE_ROWS = 1 << 18
 _PIECE_BYTES = 64 << 20
 _BATCH_COLUMN_BYTES = 1 << 10
+_HARMLESS_VALUES = 1 << 21
+"""A list of no more values than this costs little to read, and is refused once it is read."""
+_MOST_VALUES_A_BYTE = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class RowGroups:
     open_bytes: dict[str, int]
     """What Arrow holds while it reads each column."""
     overlong: frozenset[str]
-    """The columns that have a list past the limit."""
+    """The columns whose lists are too long to decode."""
     intervals: frozenset[str]
     index: tuple[str, range] | None
     """A column that pandas stored only as a range, in the footer."""
@@ -57,7 +59,8 @@ class RowGroups:
             if name in self.overlong:
                 raise InputError(
                     f"{self.source.address}: the lists of column {quote(name)} are past the limit "
-                    f"of {MAX_FEATURES:,} values. Shorten them, or give --ignore-column."
+                    f"of {MAX_FEATURES:,} values. Shorten them, or give --ignore-column. If none "
+                    "is that long, write the file in smaller row groups."
                 )
         start = self.first
         for size, batch in self._batches(names, most_rows):
@@ -78,7 +81,7 @@ class RowGroups:
         size = max(BATCH_BYTES, _BATCH_COLUMN_BYTES * len(names))
         rows = min(most_rows, self._rows_in(size, names))
         bands = column_bands.into_bands(names, self.open_bytes)
-        with _opened(self.source) as (file, _):
+        with _opened(self.source) as file:
             if len(bands) == 1:
                 batches = file.iter_batches(rows, self.groups, names, use_threads=False)
             else:
@@ -110,12 +113,12 @@ def plan_parquet(source: Source, expected: Expected) -> Parser:
 
 
 def _parse(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile:
-    """Only the footer is read, unless a column may hold a huge list."""
-    with _opened(source) as (file, content):
+    """Only the footer is read."""
+    with _opened(source) as file:
         schema = file.schema_arrow
         check_names(schema.names, source.address)
         index = _range_index(schema, file.metadata.num_rows, spec)
-        pieces, with_nulls = _pieces(source, file, content, index)
+        pieces, with_nulls = _pieces(source, file, index)
     names = [name for name in schema.names if source.columns is None or name in source.columns]
     lists = frozenset(field.name for field in schema if is_list(field.type))
     return ParsedFile(
@@ -129,7 +132,7 @@ def _parse(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile
 
 
 def _pieces(
-    source: Source, file: pq.ParquetFile, content: pa.NativeFile, index: tuple[str, range] | None
+    source: Source, file: pq.ParquetFile, index: tuple[str, range] | None
 ) -> tuple[list[Piece], set[str]]:
     """Also the columns of lists that may have nulls."""
     metadata = file.metadata
@@ -143,15 +146,14 @@ def _pieces(
         group, own = metadata.row_group(number), Counter[str]()
         rows += group.num_rows
         for at, (name, leaf) in enumerate(leaves):
-            chunk, depth = group.column(at), leaf.max_repetition_level
+            chunk = group.column(at)
             sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
             own[name] += column_bands.open_bytes(chunk)
-            if not depth or not group.num_rows:
+            if not leaf.max_repetition_level or not group.num_rows:
                 continue
             if not chunk.is_stats_set or chunk.statistics.null_count != 0:
                 with_nulls.add(name)
-            too_many = chunk.num_values // group.num_rows > MAX_FEATURES
-            if too_many or has_huge_list(content, chunk, group.num_rows, depth):
+            if _has_huge_list(chunk, group.num_rows):
                 overlong.add(name)
         held |= own
         full = rows >= _PIECE_ROWS or sizes.total() >= _PIECE_BYTES
@@ -161,6 +163,22 @@ def _pieces(
             sizes, held, overlong = Counter(), Counter(), set()
             start, first, rows = number + 1, first + rows, 0
     return pieces, with_nulls
+
+
+def _has_huge_list(chunk: pq.ColumnChunkMetaData, rows: int) -> bool:
+    """Arrow decodes a row whole, and the footer gives only the total of a column's values.
+
+    So lists of uneven lengths are also refused where a few bytes stand for millions of values.
+    """
+    values = chunk.num_values
+    if values // rows > MAX_FEATURES:
+        return True
+    gaps = (chunk.is_stats_set and chunk.statistics.null_count) or 0  # each counts as one value
+    length, rest = divmod(values - gaps, max(rows - gaps, 1))
+    if values % rows == 0 or (not rest and length <= MAX_FEATURES):  # vectors of one length
+        return False
+    most = max(_HARMLESS_VALUES, _MOST_VALUES_A_BYTE * chunk.total_compressed_size)
+    return bool(values - rows > most)
 
 
 def _range_index(schema: pa.Schema, rows: int, spec: ReadOptions) -> tuple[str, range] | None:
@@ -197,10 +215,10 @@ def _interval_days(values: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
+def _opened(source: Source) -> Iterator[pq.ParquetFile]:
     with source.open() as content:
         try:
-            file = pq.ParquetFile(
+            yield pq.ParquetFile(
                 content,
                 # Without these two, a whole row group is read before its first batch is given.
                 pre_buffer=False,
@@ -209,7 +227,6 @@ def _opened(source: Source) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
                 # In nanoseconds, Spark's times wrap round outside the years 1677 to 2262.
                 coerce_int96_timestamp_unit="us",
             )
-            yield file, content
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if getattr(error, "errno", None) or isinstance(error, MemoryError):
                 raise
