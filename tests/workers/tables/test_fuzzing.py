@@ -52,7 +52,7 @@ def mutated(rng, data):
     return data
 
 
-@pytest.fixture(params=[8, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.fixture(params=[16, pytest.param(150, marks=pytest.mark.slow)])
 def fuzz(request):
     def run(parse, seeds):
         rng, outcomes = random.Random(0), Counter()
@@ -72,7 +72,7 @@ def fuzz(request):
                 assert tracemalloc.get_traced_memory()[1] + pool.max_memory() < BYTES, data
         finally:
             pa.set_memory_pool(usual), tracemalloc.stop()
-        assert outcomes["refused"] or request.param < 100
+        assert outcomes["refused"], "no mutation was refused, so none reached a check"
 
     return run
 
