@@ -1,49 +1,37 @@
 """A guessed config as TOML, with each doubt as a comment above its option."""
 
-import re
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
-_WIDTH = 100
-_HEADING = "# Guessed by hopline init. Check what is UNSURE, then: hopline run NAME --config FILE"
+import tomlkit
+from tomlkit.items import Table
+
+_WIDTH = 98
+_HEADING = "Guessed by hopline init. Check what is UNSURE, then: hopline run NAME --config FILE"
 
 
 def as_toml(config: dict[str, Any], doubts: list[dict[str, Any]]) -> str:
-    graph = dict(config["graph"])
-    lines, tables = [_HEADING], graph.pop("tables")
-    lines += _section("graph", graph, [one for one in doubts if one["table"] is None])
-    for name, options in tables.items():
-        own = [one for one in doubts if one["table"] == name]
-        lines += _section(f"graph.tables.{_key(name)}", options, own)
-    lines += _section("model", config["model"], [])
-    return "\n".join(lines) + "\n"
+    def section(table: str | None, options: dict[str, Any]) -> Table:
+        return _section(options, [doubt for doubt in doubts if doubt["table"] == table])
+
+    options = dict(config["graph"])
+    tables = {name: section(name, own) for name, own in options.pop("tables").items()}
+    document = tomlkit.document().add(tomlkit.comment(_HEADING)).add(tomlkit.nl())
+    document.update(graph=section(None, options).add("tables", tables), model=config["model"])
+    return tomlkit.dumps(document)
 
 
-def _section(title: str, options: dict[str, Any], doubts: list[dict[str, Any]]) -> Iterator[str]:
-    yield from ("", f"[{title}]")
+def _section(options: dict[str, Any], doubts: list[dict[str, Any]]) -> Table:
+    section = tomlkit.table(is_super_table=False)
     for option in {**options, **{doubt["option"]: None for doubt in doubts}}:
-        for doubt in doubts:
-            if doubt["option"] == option:
-                text = _escaped(f"UNSURE: {doubt['message']}")
-                yield from textwrap.wrap(
-                    text, _WIDTH, initial_indent="# ", subsequent_indent="#   "
-                )
-        if option in options:
-            yield f"{option} = {_value(options[option])}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(one)}" for key, one in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return '"' + _escaped(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _escaped(text: str) -> str:
-    return "".join(one if one.isprintable() else f"\\U{ord(one):08X}" for one in text)
+        for message in (doubt["message"] for doubt in doubts if doubt["option"] == option):
+            # TOML has no way to write a control character in a comment.
+            text = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in message)
+            for line in textwrap.wrap(f"UNSURE: {text}", _WIDTH, subsequent_indent="  "):
+                section.add(tomlkit.comment(line))
+        if isinstance(value := options.get(option), dict):
+            section[option] = tomlkit.inline_table()
+            section[option].update(value)
+        elif option in options:
+            section[option] = value
+    return section
