@@ -1,5 +1,6 @@
 """An outline from the first rows, for a graph that the budget is too small to survey."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,14 +22,17 @@ from hopline.workers.tables.coding import merge_values
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import fit_encoder
+from hopline.workers.tables.formats.pieces import Batch
 
 _SAMPLE_ROWS = 1 << 13
+_MOST_READS = 16
+"""Of one table. Each read parses a Parquet footer, which grows with the columns."""
 
 
 def guess_outline(tables: list[NodeTable], keys: NodeKeys, spec: GraphSpec) -> Outline:
     """The nodes and the bytes of their labels are measured. The columns' widths err upwards."""
     nodes = len(keys.ids)
-    width = sum(_guess_width(node, name, nodes, spec) for node in tables for name in node.features)
+    width = sum(sum(_guess_widths(node, nodes, spec)) for node in tables)
     width = width or random_encoder(nodes, spec).width
     classes, scale = _guess_classes(keys, spec)
     counted = sum(run.given for run in keys.columns["label"].runs) if len(classes) else 0
@@ -44,18 +48,25 @@ def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> tuple[pa.Array, float]:
     if sum(run.merging_bytes for run in column.runs) <= TASK_BYTES:
         return merge_values(column.runs, sort=True).values, 1
     name, pieces = column.node.keys["label"], [one for run in column.runs for one in run.pieces]
-    first = label_text(_head(column.node, name, spec)).drop_null().unique()
+    first = label_text(_head(column.node, [name], spec)[name]).drop_null().unique()
     if not len(first):
         first = pieces[0].load()["value"].chunks[0]
     return first, SAMPLE_MARGIN * sum(piece.rows for piece in pieces) / len(first)
 
 
-def _head(node: NodeTable, name: str, spec: GraphSpec) -> pa.Array:
-    return marked_null(next(node.table.batches([name], _SAMPLE_ROWS))[1][name], spec.null)
+def _head(node: NodeTable, names: list[str], spec: GraphSpec) -> Batch:
+    _, batch = next(node.table.batches(names, _SAMPLE_ROWS))
+    return {name: marked_null(values, spec.null) for name, values in batch.items()}
 
 
-def _guess_width(node: NodeTable, name: str, nodes: int, spec: GraphSpec) -> int:
-    head = _head(node, name, spec)
+def _guess_widths(node: NodeTable, nodes: int, spec: GraphSpec) -> Iterator[int]:
+    names = [*node.features]
+    for start in range(min(len(names), _MOST_READS)):
+        for name, head in _head(node, names[start::_MOST_READS], spec).items():
+            yield _guess_width(node, name, head, nodes, spec)
+
+
+def _guess_width(node: NodeTable, name: str, head: pa.Array, nodes: int, spec: GraphSpec) -> int:
     column = Column(name, lambda: iter([head]), len(head), nodes, max_width=spec.max_width)
     # First rows may be ambiguous where the whole column is not. That befalls numbers and dates.
     with suppress(InputError):
