@@ -1,21 +1,29 @@
 """`hopline serve`: the API under uvicorn, with a worker beside it."""
 
 import logging
+import multiprocessing
+import os
+import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from multiprocessing.process import BaseProcess
+from tempfile import TemporaryDirectory
 from typing import cast
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
 
 from hopline.errors import HoplineError, InputError
 from hopline.service.app import create_app, input_roots_of
 from hopline.service.http.access import Tokens, is_loopback
-from hopline.service.http.connections import KEEP_ALIVE, Connection, Connections
-from hopline.service.siblings import Siblings, stop_with_parent, supervise
+from hopline.service.http.connections import Connection, Connections, through_connections
+from hopline.service.notices import Notices
+from hopline.service.siblings import Siblings
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
 from hopline.storage.jobs.job import JobFileError
@@ -27,33 +35,12 @@ from hopline.workers.jobs.worker import Worker, stop_on_signals
 log = logging.getLogger(__name__)
 
 _DRAIN = 5
-_TICKS_A_SECOND = 10
+_KEEP_ALIVE = 650
+"""The seconds between requests. Load balancers reuse a connection for up to 600."""
+_HUNG_AFTER = 30
+"""The seconds of silence, while it starts too, after which one of several processes is replaced."""
 _SWITCH_SECONDS = 0.0005
 """After each system call, a lookup waits this long for a busy thread to give up the GIL."""
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, app: FastAPI, spec: ServeSpec, stopping: threading.Event) -> None:
-        self._connections, self._stopping = Connections(spec), stopping
-        config = uvicorn.Config(
-            app,
-            http=cast(type[Connection], partial(Connection, self._connections)),
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=KEEP_ALIVE,
-            timeout_graceful_shutdown=_DRAIN,
-        )
-        super().__init__(config)
-        sys.setswitchinterval(_SWITCH_SECONDS)
-
-    async def on_tick(self, counter: int) -> bool:
-        if counter % _TICKS_A_SECOND == 0:
-            self._connections.drop_idle()
-        if self.should_exit:
-            self._stopping.set()
-        return self._stopping.is_set() or await super().on_tick(counter)
 
 
 def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
@@ -85,10 +72,9 @@ def serve(store: Store, spec: ServeSpec, compute: ComputeSpec) -> None:
         try:
             if spec.processes == 1:
                 app = create_app(spec, store, queue, tokens, stopping)
-                _Server(app, spec, stopping).run([listener])
+                uvicorn.Server(_config(spec, partial(_ready, app, stopping))).run([listener])
             else:
-                answer = partial(_answer_as_sibling, store.files.url(""), spec, listener)
-                supervise(spec.processes, answer, stopping)
+                _answer_in_processes(store, spec, listener, stopping)
         finally:
             stopping.set()
             if worker.is_alive():
@@ -104,16 +90,63 @@ def _try_queue(queue: Queue) -> JobFileError | None:
     return None
 
 
-def _answer_as_sibling(
-    address: str, spec: ServeSpec, listener: socket.socket, siblings: Siblings
+def _config(spec: ServeSpec, make_app: Callable[[], ASGIApp]) -> uvicorn.Config:
+    return uvicorn.Config(
+        make_app,
+        factory=True,
+        http=cast(type[Connection], partial(Connection, Connections(spec))),
+        ws="none",
+        lifespan="off",
+        workers=spec.processes,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE,
+        timeout_graceful_shutdown=_DRAIN,
+        timeout_worker_healthcheck=_HUNG_AFTER,
+    )
+
+
+def _answer_in_processes(
+    store: Store, spec: ServeSpec, listener: socket.socket, stopping: threading.Event
 ) -> None:
+    logging.getLogger("uvicorn.error").setLevel(logging.INFO)  # it tells of a process that died
+    with TemporaryDirectory(prefix="hopline-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # read as a process imports the library
+        siblings = Siblings(Notices(shared=True), folder)
+        make_app = partial(_app_of_sibling, store.files.url(""), spec, siblings)
+        supervisor = Multiprocess(_config(spec, make_app), [listener])
+        _stop_uvicorn_with(stopping)
+        supervisor.run()
+
+
+def _app_of_sibling(address: str, spec: ServeSpec, siblings: Siblings) -> ASGIApp:
     log_as_json()
+    siblings.join()
     store, stopping = Store(address), threading.Event()
+    # Or else a process whose parent was killed would keep the port.
+    _after(cast(BaseProcess, multiprocessing.parent_process()).join, stopping.set)
+    queue = Queue(store.files, spec.database, lazily=True)
+    app = create_app(spec, store, queue, Tokens.from_environment(), stopping, siblings)
+    return _ready(app, stopping)
+
+
+def _ready(app: ASGIApp, stopping: threading.Event) -> ASGIApp:
+    """uvicorn calls this in the process that answers, once it has taken over the signals."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    _stop_uvicorn_with(stopping)
+    return through_connections(app)
+
+
+def _stop_uvicorn_with(stopping: threading.Event) -> None:
+    """Signals set `stopping` first, which ends the event streams that uvicorn would wait for."""
+    stop = cast(Callable[[int, None], None], signal.getsignal(signal.SIGTERM))
     stop_on_signals(stopping)
-    stop_with_parent(stopping)
-    with closing(Queue(store.files, spec.database, lazily=True)) as queue:
-        app = create_app(spec, store, queue, Tokens.from_environment(), stopping, siblings)
-        _Server(app, spec, stopping).run([listener])
+    _after(stopping.wait, partial(stop, signal.SIGTERM, None))
+
+
+def _after(wait: Callable[[], object], then: Callable[[], object]) -> None:
+    threading.Thread(target=lambda: (wait(), then()), name="hopline-stop", daemon=True).start()
 
 
 def _listen(spec: ServeSpec) -> socket.socket:

@@ -54,7 +54,7 @@ class Metrics:
         if not self._siblings:
             return ProcessCollector(registry=None).collect()
         merged: dict[str, Metric] = {}
-        for number, pid in enumerate(self._siblings.pids):
+        for number, pid in enumerate(self._siblings.pids()):
             for found in ProcessCollector(pid=partial(int, pid), registry=None).collect():
                 family = Metric(found.name, found.documentation, found.type)
                 family = merged.setdefault(found.name, family)

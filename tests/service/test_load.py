@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import time
 from contextlib import ExitStack, closing, suppress
+from http.client import HTTPResponse
 
 import psutil
 import pytest
@@ -131,6 +132,32 @@ def test_a_flood_of_pipelined_requests_is_cut_off(api, sockets):
     assert read_to_end(send(api, sockets, few)).count(b"200 OK") == 10
     assert read_to_end(send(api, sockets, request("GET", LOOKUP) * 500)).count(b"200 OK") < 500
     assert not [line for line in api.log_lines() if "traceback" in line]
+
+
+H2C = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+"""What Java's HttpClient and `curl --http2` add to a request."""
+
+
+@pytest.mark.parametrize("cut", [0, 1, 110, 120, -18, -17, -16])
+def test_an_offer_of_http2_is_passed_over_and_the_body_is_read(api, folder, sockets, cut):
+    body = b"a\r\nUpgrade: b\r\nc"
+    data = request("POST", "/v1/uploads?filename=a", body, headers=H2C)
+    connection = send(api, sockets, data[:cut])
+    time.sleep(0.05)  # so that the rest comes in another read
+    connection.sendall(data[cut:])
+    with closing(HTTPResponse(connection)) as reply:
+        reply.begin()
+        assert (reply.status, json.load(reply)["bytes"]) == (201, len(body))
+    Store(folder / "hopline-store").files.remove("uploads")
+
+
+def test_a_pipelined_offer_is_refused_and_never_read_without_its_body(api, sockets):
+    upload = request("POST", "/v1/uploads?filename=a", b"whole", headers=H2C)
+    assert status(send(api, sockets, request("GET", LOOKUP) + upload)) == 400
+
+
+def test_what_is_not_http_is_refused_at_once(api, sockets):
+    assert status(send(api, sockets, b"\x16\x03\x01\x02\x00")) == 400  # the start of TLS
 
 
 def test_a_locked_job_database_holds_up_only_what_writes_to_it(api, folder, sockets):

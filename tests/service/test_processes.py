@@ -28,11 +28,14 @@ def own_connection(api):
 
 
 def answering(api):
-    text = api.http.get("/metrics").text
-    started = re.findall(r'^process_start_time_seconds\{process="\d"\}', text, re.M)
+    def started():
+        text = api.http.get("/metrics").text
+        return re.findall(r'^process_start_time_seconds\{process="\d"\}', text, re.M)
+
+    wait_for(lambda: len(started()) == 2)
     children = psutil.Process(api.popen.pid).children()
     found = [child for child in children if "--multiprocessing-fork" in child.cmdline()]
-    assert len(found) == len(started)
+    assert len(found) == 2
     return found
 
 
