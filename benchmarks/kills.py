@@ -28,8 +28,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hopline.cli.main import main as run_command
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
+from hopline.workers.commands.verify import verify
 from hopline.workers.inference.lookups import Lookup
 
 NODES = 400

@@ -16,6 +16,7 @@ from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.lookups import Lookup
+from hopline.workers.kinds.registry import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +125,8 @@ class ServedModels:
 
 def _open_answers(lookup: Lookup) -> Answers:
     """With a watch of its own, so that a lookup needn't check the maps of the graph."""
-    return Answers(lookup, Model(watched(lookup.model.files), lookup.manifest))
+    model = Model(watched(lookup.model.files), lookup.manifest)
+    return Answers(kind_of(model.manifest.input), lookup, model)
 
 
 def _note_failure(name: str, check: asyncio.Task[Lookup]) -> None:

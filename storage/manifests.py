@@ -69,11 +69,11 @@ class GraphManifest(VersionManifest):
     edges: int
     """Pairs after merging, with the input's own loops."""
     features: int
-    directed: bool
-    weighted: bool
-    blocks: dict[Direction, list[int]]
+    directed: bool = False
+    weighted: bool = False
+    blocks: dict[Direction, list[int]] = {}
     """The first row of each block of the adjacency, and then the number of nodes. An undirected
-    graph has only `in`."""
+    graph has only `in`, and one that stores no adjacency has none."""
     digest: str
     """A hash of the ids, the edges and the features, and not of the labels or the split."""
     has_split: bool

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hopline.specs.propagation import PropagationSpec
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.propagate import stage
 
 START = pd.Timestamp("2024-01-01")
@@ -92,7 +93,7 @@ def features_by_name(session, store, name="g", **options):
     return pd.DataFrame(
         np.concatenate([values.read_block(block) for block in range(values.grid[0])]),
         graph.ids().to_arrow().to_pylist(),
-        stage.feature_names(graph, PropagationSpec(**options)),
+        stage.feature_names(kind_of(graph.manifest), graph, PropagationSpec(**options)),
     )
 
 

@@ -31,7 +31,6 @@ from hopline.specs.updating import UpdateRequest
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.maintenance import upkeep
 from hopline.storage.maintenance.garbage import collect
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
 from hopline.workers.inference import exports
 from hopline.workers.inference.lookups import Lookup
@@ -108,6 +107,7 @@ class Session:
         formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
         path = None if out is None else check_target(out, formats)
         from hopline.workers.commands.budget import check_export
+        from hopline.workers.kinds.registry import kind_of
 
         memory, check = options.get("memory"), partial(check_export, wide=wide) if path else None
         result = self._execute(PropagateRequest, graph, options, check)
@@ -116,13 +116,14 @@ class Session:
         ):
             return result
         source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
+        kind = kind_of(source.manifest)
         if path:
-            export = exports.export_wide if wide else exports.export_features
+            export = partial(exports.export_wide, kind) if wide else exports.export_features
             result["out"] = export(source, features, path)
         if not frame:
             return result
         self._admit_frame(features.values(), memory)
-        return tables_frame(exports.wide_tables(source, features), result)
+        return tables_frame(exports.wide_tables(kind, source, features), result)
 
     def train(self, graph: str, **options: Any) -> Result:
         """Fit a model to `graph`, and score every node. `name` is the model's name."""
@@ -243,7 +244,7 @@ class Session:
 
     def diff(self, model: str, old: int | None = None, new: int | None = None) -> Result:
         """Compare two versions: by default the newest with the one that was live before it."""
-        from hopline.workers.inference.diff.versions import diff
+        from hopline.workers.commands.diff import diff
 
         return Shown(diff(self._store, model, old, new))
 
@@ -261,6 +262,8 @@ class Session:
 
     def verify(self) -> Result:
         """Read all that is stored. `damage` names what is missing or altered."""
+        from hopline.workers.commands.verify import verify
+
         return verify(self._store)
 
     def gc(self, **options: Any) -> Result:
@@ -270,10 +273,11 @@ class Session:
     def _answers(self, model: str, version: int | None) -> "Answers":
         """The last version that was asked stays open, with what it has projected."""
         from hopline.workers.inference.answers import Answers
+        from hopline.workers.kinds.registry import kind_of
 
         stored, last = self._store.model(model, version), self._last_answers
         if last is None or last.lookup.manifest != stored.manifest:
-            last = self._last_answers = Answers(Lookup(stored))
+            last = self._last_answers = Answers(kind_of(stored.manifest.input), Lookup(stored))
         return last
 
     def _admit_frame(self, values: Array, memory: str | int | None) -> None:

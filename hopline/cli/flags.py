@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 
 from hopline.specs.base import Spec
 from hopline.specs.compute import ComputeSpec
-from hopline.specs.graph import KIND_OF_INPUT
+from hopline.specs.graph import INPUT_OPTIONS
 from hopline.specs.request import option_name
 
 _PREFIX = "option:"
@@ -60,7 +60,7 @@ def flag_settings(spec: type[Spec], field: str, info: FieldInfo) -> dict[str, An
         return settings | {"action": action}
     choices = "|".join(_choices(info.annotation))
     metavar = choices or name.rpartition("_")[2].upper()
-    single = _Once if field in KIND_OF_INPUT else "store"
+    single = _Once if field in INPUT_OPTIONS else "store"
     return settings | {"action": "append" if _repeats(info) else single, "metavar": metavar}
 
 

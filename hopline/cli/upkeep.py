@@ -76,7 +76,7 @@ def _describe_delete(result: Result) -> Iterator[str]:
 
 
 def _verify(arguments: Namespace) -> Result:
-    from hopline.storage.maintenance.verification import verify
+    from hopline.workers.commands.verify import verify
 
     return verify(_store(arguments))
 

@@ -35,14 +35,8 @@ __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "G
 
 MAX_PARTS = 8
 
-KIND_OF_INPUT = {
-    "edges": "edge_list",
-    "nodes": "edge_list",
-    "dataset": "edge_list",
-    "documents": "documents",
-    "tables": "linked",
-}
-"""The options that name input files, each with the kind of graph that it makes."""
+INPUT_OPTIONS = ("edges", "nodes", "dataset", "documents", "tables")
+"""Those that name input files."""
 _COLUMN_OPTIONS = [
     f"{role}_column"
     for role in (
@@ -239,11 +233,6 @@ class GraphSpec(Spec):
         return self
 
     @property
-    def kind(self) -> str:
-        """The kind of graph that it makes, as a manifest names it."""
-        return next(kind for option, kind in KIND_OF_INPUT.items() if getattr(self, option))
-
-    @property
     def edge_addresses(self) -> list[str]:
         return [self.edges] if isinstance(self.edges, str) else self.edges or []
 
@@ -258,12 +247,12 @@ class GraphSpec(Spec):
 
     def with_addresses(self, change: Callable[[str], str]) -> Self:
         """The same, with the address of each input file changed."""
-        given = {option: value for option in KIND_OF_INPUT if (value := getattr(self, option))}
+        given = {option: value for option in INPUT_OPTIONS if (value := getattr(self, option))}
         return self.model_copy(update=change_addresses(given, lambda _, address: change(address)))
 
     def without_addresses(self) -> dict[str, Any]:
         """As JSON, the options that stay the same wherever the files lie."""
-        options = self.model_dump(mode="json", exclude={*KIND_OF_INPUT})
+        options = self.model_dump(mode="json", exclude={*INPUT_OPTIONS})
         tables = {name: one.model_dump(exclude={"path"}) for name, one in self.tables.items()}
         return options | {"tables": tables} if tables else options
 
@@ -279,7 +268,7 @@ def change_addresses(options: dict[str, Any], change: Callable[[str, Any], str])
     number where the option repeats.
     """
     changed = dict(options)
-    for option in KIND_OF_INPUT:
+    for option in INPUT_OPTIONS:
         value = options.get(option)
         if isinstance(value, list | tuple):
             changed[option] = [change(f"{option}-{at}", one) for at, one in enumerate(value, 1)]

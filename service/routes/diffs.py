@@ -18,9 +18,7 @@ async def diff(
     new: Annotated[int | None, Query(description="Default: the newest.")] = None,
 ) -> dict[str, Any]:
     """The nodes and edges that came and went, each column's drift, and the flipped predictions."""
-    from hopline.workers.inference.diff import versions
+    from hopline.workers.commands.diff import diff
 
     backend = backend_of(request)
-    return await backend.lanes.reports.run(
-        request, lambda: versions.diff(backend.store, name, old, new)
-    )
+    return await backend.lanes.reports.run(request, lambda: diff(backend.store, name, old, new))

@@ -154,10 +154,6 @@ class Graph:
         """X, encoded and scaled."""
         return Array.open(self.files, f"{self.manifest.data}/features")
 
-    def tokens(self) -> Array:
-        """What a graph of documents has in place of X: the words of each, one after another."""
-        return Array.open(self.files, f"{self.manifest.data}/corpus/tokens")
-
     def numbers(self) -> Array:
         """The scaled number and date columns as they were given, if the encoders list any."""
         return Array.open(self.files, f"{self.manifest.data}/numbers")

@@ -11,17 +11,20 @@ from hopline.storage.arrays.chunked import Array, damaged
 from hopline.storage.arrays.ids import IDS_FILE
 from hopline.storage.arrays.parquet import load_table
 from hopline.storage.backends.files import Files
-from hopline.storage.graphs.contents import ID_FILES, graph_files, patch_files
+from hopline.storage.graphs.contents import ID_FILES, patch_files
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.store import Store
 
 _OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
 
+GraphFiles = Callable[[GraphManifest], list[str]]
+"""Gives the arrays and tables that a graph must have under its `data`."""
 
-def verify(store: Store) -> dict[str, Any]:
+
+def find_damage(store: Store, graph_files: GraphFiles) -> dict[str, Any]:
     if not store.files.children(""):
         raise NotFoundError(f"There is no store at {store.files.url('')}. Check --store.")
-    check = _Check(store)
+    check = _Check(store, graph_files)
     check.versions(store.graphs, check.graph)
     check.versions(store.models, check.model)
     for name in store.models.names():
@@ -48,7 +51,8 @@ def _load_json(files: Files, key: str) -> Any:
 
 
 class _Check:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, graph_files: GraphFiles) -> None:
+        self._graph_files = graph_files
         self._files, self._feature_sets = store.files, store.feature_sets
         self._seen: set[str] = set()
         self.files = 0
@@ -63,7 +67,7 @@ class _Check:
                 self.damage.append({"owner": owner, "detail": str(error)})
 
     def graph(self, owner: str, graph: GraphManifest) -> None:
-        required = graph_files(graph)
+        required = self._graph_files(graph)
         with suppress(DamagedStoreError):  # it is named below, or there are no encoders
             if _load_json(self._files, f"{graph.data}/encoders.json").get("numbers"):
                 required += patch_files("numbers") if graph.base else ["numbers"]

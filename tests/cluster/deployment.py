@@ -8,9 +8,9 @@ import numpy as np
 
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.requests import RunRequest
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
 from hopline.workers.commands.pipeline import execute
+from hopline.workers.commands.verify import verify
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress

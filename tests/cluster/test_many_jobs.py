@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
+from hopline.workers.commands.verify import verify
 from tests.samples import write_tables
 from tests.servers import Api, Process
 

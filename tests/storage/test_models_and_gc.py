@@ -11,6 +11,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.maintenance import upkeep
 from hopline.storage.store import Store
 from hopline.workers.kinds.edge_list.features.derived import rescaled
+from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST
 from hopline.workers.propagate.stage import propagate
 from tests.oracle import planted
 from tests.texts import topic_table
@@ -55,7 +56,7 @@ def test_gc_spares_the_feature_set_that_an_inductive_run_reuses(context):
     graph = context.store.graph("g")
     with context.store.draft() as data:
         scaled = rescaled(context, graph, np.flatnonzero(graph.split() == 1), data)
-        features = propagate(context, scaled, PropagationSpec())
+        features = propagate(context, EDGE_LIST, scaled, PropagationSpec())
     upkeep.delete(Store(address), "model", "g")
     other.gc()
     assert features.reused

@@ -23,9 +23,10 @@ from hopline.storage.jobs.queue import Queue
 from hopline.storage.jobs.uploads import new_address, upload_key
 from hopline.storage.maintenance import upkeep
 from hopline.storage.maintenance.garbage import collect
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
+from hopline.workers.commands.verify import verify
 from hopline.workers.ingest.stage import ingest
+from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST
 from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
@@ -40,8 +41,8 @@ def add_graph(tmp_path):
         """Publish a graph and a feature set of it, and give that one's key."""
         spec = GraphSpec(**write_tables(tmp_path / "tables", nodes=30, seed=seed))
         with open_context(store, ComputeSpec(workers=1), Progress()) as context:
-            graph = ingest(context, name, spec)
-            return propagate(context, graph, PropagationSpec()).feature_set.manifest.key
+            graph = ingest(context, EDGE_LIST, name, spec)
+            return propagate(context, EDGE_LIST, graph, PropagationSpec()).feature_set.manifest.key
 
     return add
 

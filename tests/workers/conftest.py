@@ -12,6 +12,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.pins import PINS
 from hopline.workers.ingest.stage import ingest
+from hopline.workers.kinds.registry import kind_for
 from hopline.workers.tables.encoders.fitted import Encoders
 
 
@@ -100,7 +101,8 @@ def load(context, write):
         else:
             tables = nodes if isinstance(nodes, list | tuple) else [nodes]
             options |= {"edges": address(edges), "nodes": [*map(address, tables)]}
-        return Stored(ingest(context, "g", GraphSpec.parse(options), **hooks))
+        spec = GraphSpec.parse(options)
+        return Stored(ingest(context, kind_for(spec), "g", spec, **hooks))
 
     return load_graph
 

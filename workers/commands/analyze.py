@@ -9,12 +9,12 @@ from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.graph import UNLABELLED, Graph
 from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_analyze
-from hopline.workers.kinds.edge_list.homophily import homophily
+from hopline.workers.kinds.kind import Kind
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.models.stage import validate
 from hopline.workers.propagate.spectrum import largest_eigenvalues
-from hopline.workers.propagate.stage import feature_count
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.libraries import SCIPY_LINALG
 from hopline.workers.runtime.progress import Prefixed
@@ -24,19 +24,19 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     context = context.holding(SCIPY_LINALG.loaded_bytes)
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, propagation, spec = chosen.graph, request.propagation, request.model
-    feature_count(graph, propagation)  # refuses a kind of graph that has no feature sets
-    if not graph.manifest.blocks:
+    kind = kind_of(graph.manifest)
+    if not (homophily := kind.homophily):
         raise InputError(
             f"The graph {request.name!r} has no edge list to analyze. To see what each hop adds, "
-            "train with --model auto, or with --hops 0, 1 and 2."
+            "use compare, or train with --hops 0, 1 and 2."
         )
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
     longest = propagation.model_copy(update={"hops": max(request.max_hops, 1)})
-    config = with_defaults(longest, spec, graph.manifest.kind, graph.manifest.grouped)
+    config = with_defaults(kind, longest, spec, graph.manifest.grouped)
     groups, metric, swept = graph.groups(), None, False
     labelled = ((groups.labels if groups else graph.labels()) != UNLABELLED).any()
-    check_analyze(context, config if labelled else None, graph)
+    check_analyze(context, kind, config if labelled else None, graph)
     if labelled:
         examples = choose_examples(graph, spec)
         metric = examples.task.metric
@@ -44,7 +44,7 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
         del examples
     (loops, no_loops), converged = largest_eigenvalues(context, graph, propagation.self_loops)
     alike = homophily(context, graph, spec.task if metric and not groups else None)
-    sweep = _sweep(context, graph, request) if swept else []
+    sweep = _sweep(context, kind, graph, request) if swept else []
     return {
         "graph": graph_summary(graph.manifest),
         "verdict": {"text": _verdict(sweep, metric)},
@@ -82,7 +82,9 @@ def _verdict(sweep: list[dict[str, Any]], metric: str | None) -> str:
     )
 
 
-def _sweep(context: Context, graph: Graph, request: AnalyzeRequest) -> list[dict[str, Any]]:
+def _sweep(
+    context: Context, kind: Kind, graph: Graph, request: AnalyzeRequest
+) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for loops in (request.propagation.self_loops, "none"):
         for hops in range(request.max_hops + 1):
@@ -92,7 +94,8 @@ def _sweep(context: Context, graph: Graph, request: AnalyzeRequest) -> list[dict
                 continue
             named = Prefixed(context.progress, f"K={hops}, {'no ' * (loops == 'none')}loops")
             propagation = request.propagation.model_copy(update=row)
-            found = validate(replace(context, progress=named), graph, propagation, request.model)
+            own = replace(context, progress=named)
+            found = validate(own, kind, graph, propagation, request.model)
             figures = {name: x for name, x in found.items() if isinstance(x, int | float)}
             rows.append(row | {"metrics": {"val": figures | {"intervals": found["intervals"]}}})
     return rows

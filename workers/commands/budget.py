@@ -19,8 +19,8 @@ from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Up
 from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
 from hopline.workers.ingest.outline import Outline, outline_of
-from hopline.workers.kinds.edge_list.features.derived import deriving_bytes
-from hopline.workers.kinds.propagators import PROPAGATORS
+from hopline.workers.kinds.kind import Kind
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.examples import (
     EXAMPLE_BYTES,
     SPLIT_BYTES,
@@ -33,7 +33,7 @@ from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import minimum_training_bytes
 from hopline.workers.propagate.kind import Needs
 from hopline.workers.propagate.spectrum import SPECTRUM_NODE_BYTES
-from hopline.workers.propagate.stage import feature_count, stored
+from hopline.workers.propagate.stage import feature_count, propagator_of, stored
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import (
@@ -45,48 +45,57 @@ from hopline.workers.runtime.memory import (
 from hopline.workers.sparse.formulas import sections
 
 
-def check_run(context: Context, config: TrainingConfig, graph_kind: str, outline: Outline) -> None:
+def check_run(context: Context, kind: Kind, config: TrainingConfig, outline: Outline) -> None:
     """Refuse a graph that ingest, propagation or training has too little memory or disk for."""
     outputs, work = _count_outputs(context, outline, config), "run on this graph"
-    needs = _minimum_needs(config, graph_kind, outline, outputs)
+    needs = _minimum_needs(kind, config, outline, outputs)
     context.budget.require(needs.memory_bytes, work)
     require_disk(context.store.files, needs.disk_bytes, work)
 
 
-def check_train(context: Context, config: TrainingConfig, graph: Graph) -> None:
-    needed = _minimum_on_stored(context, config, graph)
+def check_train(context: Context, kind: Kind, config: TrainingConfig, graph: Graph) -> None:
+    needed = _minimum_on_stored(context, kind, config, graph)
     context.budget.require(needed, f"train {config.spec.type} on this graph")
 
 
-def check_analyze(context: Context, config: TrainingConfig | None, graph: Graph) -> None:
+def check_analyze(
+    context: Context, kind: Kind, config: TrainingConfig | None, graph: Graph
+) -> None:
     """`config` is that of the sweep's most hops, or None for a graph without labels."""
-    sweep = _minimum_on_stored(context, config, graph) if config else 0
+    sweep = _minimum_on_stored(context, kind, config, graph) if config else 0
     context.budget.require(
         max(SPECTRUM_NODE_BYTES * graph.manifest.nodes, sweep), "analyze this graph"
     )
 
 
 def check_apply(
-    context: Context, model: ModelManifest, outline: Outline, work: str = "apply this model"
+    context: Context,
+    kind: Kind,
+    model: ModelManifest,
+    outline: Outline,
+    work: str = "apply this model",
 ) -> None:
     """Refuse a graph that ingest, propagation or scoring has too little memory for."""
-    needs = _minimum_needs(stored_config(model), model.input.kind, outline, len(model.classes))
+    needs = _minimum_needs(kind, stored_config(kind, model), outline, len(model.classes))
     context.budget.require(needs.memory_bytes, work)
 
 
 def check_export(request: PropagateRequest, context: Context, wide: bool) -> None:
     """Refuse a propagation whose result there is too little memory to compute or to write out."""
     graph = choose_graph(context.store, request.name, request.graph_version).graph
-    shape = graph.manifest.nodes, feature_count(graph, request.propagation)
+    kind = kind_of(graph.manifest)
+    shape = graph.manifest.nodes, feature_count(kind, graph, request.propagation)
     values = Array(graph.files, "", shape, chunk_shape(*shape), np.dtype(np.float32))
     needed = export_bytes(values, wide)
-    if not stored(context, graph, request.propagation):
-        needs = PROPAGATORS[graph.manifest.kind].least_needs(outline_of(graph), request.propagation)
+    if not stored(context, kind, graph, request.propagation):
+        needs = propagator_of(kind, graph).least_needs(outline_of(graph), request.propagation)
         needed = max(needed, needs.memory_bytes)
     context.budget.require(needed, "write this file")
 
 
-def update_within_budget(updater: Updater, update: Update, model: ModelManifest) -> Updated:
+def update_within_budget(
+    kind: Kind, updater: Updater, update: Update, model: ModelManifest
+) -> Updated:
     """Refuses once, with every step of merging and the scoring counted in."""
     context, work = update.context, "update this model"
     update = replace(update, context=context.surveying())
@@ -94,10 +103,10 @@ def update_within_budget(updater: Updater, update: Update, model: ModelManifest)
         updated = updater.merge(update)
     except TooLittleMemoryError as short:
         day = updater.measure(replace(update, scratch=f"{update.scratch}/counting"))
-        check_apply(context, model, _grown(outline_of(update.graph), day, short.needed), work)
+        check_apply(context, kind, model, _grown(outline_of(update.graph), day, short.needed), work)
         raise
     outline = replace(outline_of(updated.graph), reading_bytes=SURVEY_BYTES)
-    check_apply(context, model, outline, work)
+    check_apply(context, kind, model, outline, work)
     return updated
 
 
@@ -121,19 +130,18 @@ def _grown(old: Outline, day: DaySize, refused: int) -> Outline:
     )
 
 
-def _minimum_on_stored(context: Context, config: TrainingConfig, graph: Graph) -> int:
+def _minimum_on_stored(context: Context, kind: Kind, config: TrainingConfig, graph: Graph) -> int:
     outline = outline_of(graph)
     outputs = _count_outputs(context, outline, config)
-    return _minimum_needs(config, graph.manifest.kind, outline, outputs).memory_bytes
+    return _minimum_needs(kind, config, outline, outputs).memory_bytes
 
 
-def _minimum_needs(
-    config: TrainingConfig, graph_kind: str, outline: Outline, outputs: int
-) -> Needs:
+def _minimum_needs(kind: Kind, config: TrainingConfig, outline: Outline, outputs: int) -> Needs:
     spec, examples = config.spec, outline.labelled
     propagation = config.propagation if config.propagates else None
     labels = outputs if spec.label_features else 0
-    features = PROPAGATORS[graph_kind].least_needs(outline, propagation, labels)
+    propagator = kind.propagator
+    features = propagator.least_needs(outline, propagation, labels) if propagator else Needs(0, 0)
     held = SPLIT_BYTES * examples
     if spec.inductive or spec.refit or config.model_type.chooses_features:
         held = EXAMPLE_BYTES * examples + config.library_bytes  # it propagates after a fit
@@ -143,8 +151,8 @@ def _minimum_needs(
     # The labels are parsed again after the fit, and read again for each subgraph.
     parsing = config.library_bytes + EXAMPLE_BYTES * examples + outline.label_bytes.parsing
     needed = max(features.memory_bytes + held, parsing, training)
-    if spec.inductive and config.model_type.needs_subgraphs:
-        deriving = deriving_bytes(outline.nodes, outline.features, outline.entries)
+    if spec.inductive and kind.subgraphs:
+        deriving = kind.subgraphs.minimum_bytes(outline.nodes, outline.features, outline.entries)
         needed = max(needed, deriving + SPLIT_BYTES * examples)
     needed += held_label_bytes(outline, spec)
     return Needs(max(outline.ingest_bytes, needed), features.disk_bytes)

@@ -10,6 +10,7 @@ from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.comparisons import save_comparison
 from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_train
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation.comparison.candidates import candidates
 from hopline.workers.models.evaluation.comparison.trials import Trial, run_trial
@@ -21,24 +22,26 @@ from hopline.workers.runtime.libraries import Library
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
-    graph = chosen.graph
-    entered = candidates(request, graph.manifest)
+    graph, kind = chosen.graph, kind_of(chosen.graph.manifest)
+    entered = candidates(kind, request, graph.manifest)
     task = choose_examples(graph, request.model).task
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
     trials: dict[str, list[Trial]] = {}
     loaded: set[Library] = set()
-    kind, grouped = graph.manifest.kind, graph.manifest.grouped
+    grouped = graph.manifest.grouped
     refusals = {candidate.type: candidate.refusal for candidate in entered if candidate.refusal}
     # The networks come last, so that what PyG holds is in no other model's peak.
     for candidate in sorted(entered, key=lambda candidate: candidate.is_network):
         if not candidate.refusal:
             try:
-                config = with_defaults(candidate.propagation, candidate.spec, kind, grouped)
+                config = with_defaults(kind, candidate.propagation, candidate.spec, grouped)
                 # Unlike in `train`, libraries are already loaded while features are propagated.
                 held = context.holding(sum(one.loaded_bytes for one in loaded | config.libraries))
-                check_train(held, config, graph)
+                check_train(held, kind, config, graph)
                 loaded |= config.libraries
-                trials[candidate.type] = [run_trial(held, graph, candidate, seed) for seed in seeds]
+                trials[candidate.type] = [
+                    run_trial(held, kind, graph, candidate, seed) for seed in seeds
+                ]
             except InputError as error:
                 refusals[candidate.type] = str(error)
     names = [candidate.type for candidate in entered]

@@ -5,10 +5,13 @@ from typing import Any
 from hopline.specs.requests import IngestRequest
 from hopline.storage.summaries import graph_summary
 from hopline.workers.ingest import stage
+from hopline.workers.kinds.registry import kind_for
 from hopline.workers.runtime.context import Context
 
 
 def ingest(request: IngestRequest, context: Context) -> dict[str, Any]:
+    kind = kind_for(request.graph)
     if request.dry_run:
-        return {"preview": {"name": request.name} | stage.preview(context, request.graph)}
-    return {"graph": graph_summary(stage.ingest(context, request.name, request.graph).manifest)}
+        return {"preview": {"name": request.name} | stage.preview(context, kind, request.graph)}
+    graph = stage.ingest(context, kind, request.name, request.graph)
+    return {"graph": graph_summary(graph.manifest)}

@@ -10,6 +10,7 @@ from hopline.storage.store import Store
 from hopline.storage.summaries import graph_summary, model_summary
 from hopline.workers.inference.gates import run_checks, wants_diff
 from hopline.workers.ingest.reach import GivenRows
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.propagate.stage import Propagated
 from hopline.workers.runtime.context import Context
 
@@ -30,11 +31,13 @@ def judge(
         if store.models.numbers(manifest.name):
             previous = store.live_version(manifest.name)
         if previous and (warn or wants_diff(request)):
-            from hopline.workers.inference.diff.versions import compare_versions
+            from hopline.workers.inference.diff.versions import ModelOfKind, compare_versions
 
             context.progress.start("Comparing with the live version", 1)
             live = store.model(manifest.name, previous)
-            found = compare_versions(live, Model(store.files, manifest), given)
+            old = ModelOfKind(kind_of(live.manifest.input), live)
+            new = ModelOfKind(kind_of(manifest.input), Model(store.files, manifest))
+            found = compare_versions(old, new, given)
             context.progress.advance()
         warnings = found["warnings"] if found else []
     except DamagedStoreError as error:

@@ -18,8 +18,8 @@ from hopline.workers.commands.publishing import judge, result_of
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.inference.recomputing import recompute
 from hopline.workers.ingest.changes import Changes, Update, Updated
-from hopline.workers.kinds.registry import GRAPH_KINDS
-from hopline.workers.kinds.updaters import UPDATERS
+from hopline.workers.kinds.kind import Kind
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 
@@ -93,11 +93,11 @@ def _publish_next(
     context: Context, request: UpdateRequest, base: Model, changes: Changes, seen: int
 ) -> Result:
     """`seen` is the highest version number that there was when `base` was chosen."""
-    store = context.store
+    store, kind = context.store, kind_of(base.manifest.input)
     notes = _rows_left_out(store, base.manifest)
     with store.draft() as data:
-        updated = _updated_graph(context, request, base, changes, data)
-        scored, recomputed = _score(context, base, updated)
+        updated = _updated_graph(context, kind, request, base, changes, data)
+        scored, recomputed = _score(context, kind, base, updated)
         marked = scored.manifest.model_copy(update={"update_of": base.manifest.version})
         model = judge(context, request, marked, warn=True, given=updated.given)
     graph = store.publish_graph(updated.graph.manifest).manifest
@@ -116,19 +116,20 @@ def _publish_next(
 
 
 def _updated_graph(
-    context: Context, request: UpdateRequest, base: Model, changes: Changes, data: str
+    context: Context, kind: Kind, request: UpdateRequest, base: Model, changes: Changes, data: str
 ) -> Updated:
     old = base.manifest.input
-    if old.kind not in UPDATERS:
-        flags = GRAPH_KINDS[old.kind].input_flags
-        raise InputError(f"The model {request.name!r} was trained on {flags}. Use hopline apply.")
+    if not (updater := kind.updater):
+        raise InputError(
+            f"The model {request.name!r} was trained on {kind.input_flags}. Use hopline apply."
+        )
     given = request.graph.model_dump(mode="json", exclude_unset=True)
     # As for apply, a time that was given for one run is not inherited.
     inherited = {option: value for option, value in old.options.items() if option != "as_of"}
     spec = GraphSpec.parse(inherited | given)
     with context.store.scratch() as scratch:
         update = Update(context.here(), base.graph(), changes, spec, data, scratch)
-        updated = update_within_budget(UPDATERS[old.kind], update, base.manifest)
+        updated = update_within_budget(kind, updater, update, base.manifest)
     own = {
         "version": 0,
         "job": context.job,
@@ -142,11 +143,11 @@ def _updated_graph(
     return replace(updated, graph=replace(updated.graph, manifest=manifest))
 
 
-def _score(context: Context, base: Model, updated: Updated) -> tuple[Trained, int]:
+def _score(context: Context, kind: Kind, base: Model, updated: Updated) -> tuple[Trained, int]:
     """Also gives the number of predictions that were computed."""
-    if few := recompute(context, base, updated):
+    if few := recompute(context, kind, base, updated):
         return few
-    scored = apply_model(context, base, updated.graph)
+    scored = apply_model(context, kind, base, updated.graph)
     return scored, scored.manifest.nodes
 
 

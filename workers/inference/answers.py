@@ -11,11 +11,9 @@ from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models.model import Model
 from hopline.workers.inference.averages import AverageAnswers
-from hopline.workers.inference.kind import Answerer
+from hopline.workers.inference.kind import Answerer, InferenceKind, member_answerers
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.inference.results import Contributions, Floats
-from hopline.workers.kinds.answerers import member_answerers
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats
 from hopline.workers.models.predictions.rendering import MAX_REPLY_BYTES
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.models.tasks.decoders import output_named
@@ -35,17 +33,17 @@ _APPLY = "Add the nodes to the tables, and score those with hopline apply."
 class Answers:
     """Threads may share one. It reads the model's graph, and writes nothing to the store."""
 
-    def __init__(self, lookup: Lookup, model: Model | None = None) -> None:
+    def __init__(self, kind: InferenceKind, lookup: Lookup, model: Model | None = None) -> None:
         """`model` is the same version, if its graph is to be read through other files."""
         self.model = model or lookup.model
         self.lookup, self._decoder = lookup, decoder_of(lookup.manifest)
-        self._answerer = _open(self.model)
+        self._kind, self._answerer = kind, _open(kind, self.model)
 
     def score(self, request: NewNodes, max_edges: int) -> bytes:
         """As JSON, what the same weights give the new nodes on the grown graph."""
         if isinstance(self._answerer, str):
             raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
-        if request.tables and "tables" not in self.lookup.manifest.input.options:
+        if request.tables and not self._kind.scores_tables:
             raise self._refusal("has no linked tables. Give nodes and edges, and leave tables out.")
         self.lookup.predictions.check_size(len(request.nodes) + len(request.known))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -126,11 +124,11 @@ class Answers:
         return InputError(f"Version {manifest.version} of the model {manifest.name!r} {reason}")
 
 
-def _open(model: Model) -> Answerer | str:
+def _open(kind: InferenceKind, model: Model) -> Answerer | str:
     """What answers for this model, or else why nothing can."""
     if model.manifest.smoothed:
         return "was corrected and smoothed over the whole graph"
-    found = member_answerers(model)
+    found = member_answerers(kind, model)
     if len(found) == 1:
         return found[0]
     refusal = next((one for one in found if isinstance(one, str)), None)

@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from hopline.specs.answering import NewNodes
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.inference.results import Contributions, Link, Scored
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Link, Scored
 from hopline.workers.tables.arrow import integers
 
 

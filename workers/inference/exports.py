@@ -19,6 +19,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSet
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.lookups import Lookup
+from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.propagate.names import distinct
 
 FEATURE_FORMATS = (".parquet",)
@@ -39,21 +40,26 @@ def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[s
     return TableFile(map(table, range(values.grid[0]))).save(path)
 
 
-def export_wide(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
+def export_wide(
+    kind: PropagateKind, graph: Graph, feature_set: FeatureSet, path: Path
+) -> dict[str, Any]:
     scale = graph.manifest.options["scale"]
     facts = {"columns": feature_set.values().shape[1], "scale": scale, "scaled": scale != "none"}
     return (
-        TableFile(wide_tables(graph, feature_set, path.suffix.lower() == ".csv")).save(path) | facts
+        TableFile(wide_tables(kind, graph, feature_set, path.suffix.lower() == ".csv")).save(path)
+        | facts
     )
 
 
-def wide_tables(graph: Graph, feature_set: FeatureSet, escaped: bool = False) -> Iterator[pa.Table]:
+def wide_tables(
+    kind: PropagateKind, graph: Graph, feature_set: FeatureSet, escaped: bool = False
+) -> Iterator[pa.Table]:
     """A named column for each feature. A missing value is null."""
     from hopline.workers.propagate.stage import feature_names  # slow to load for `predict`
 
     ids, values = graph.ids().to_arrow(), feature_set.values()
     spec = PropagationSpec(**feature_set.manifest.propagation)
-    names = distinct(["id", *feature_names(graph, spec)])
+    names = distinct(["id", *feature_names(kind, graph, spec)])
     if escaped:
         names = _escape(pa.chunked_array([names]))[0].to_pylist()
 

@@ -1,12 +1,23 @@
-"""What scoring and explaining need from a kind of graph. The kinds are listed in `kinds.py`."""
+"""What scoring, explaining and comparing versions need from a kind of graph."""
 
+from collections.abc import Iterator
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hopline.specs.answering import NewNodes
-from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.model import Model
+from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
-from hopline.workers.kinds.edge_list.score.kernels import Numbers
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
+from hopline.workers.models.auto.ensemble import Average
+from hopline.workers.models.kind import TrainKind
+from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.models.registry import stored_config
+from hopline.workers.runtime.context import Context
 
 
 class Answerer(Protocol):
@@ -28,5 +39,35 @@ class Recomputer(Protocol):
 
     scope: Scope
 
-    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+    def stored_logits(self, rows: NDArray[np.int32], allowance: EdgeAllowance) -> Floats:
         """`rows` are sorted."""
+
+
+class InferenceKind(TrainKind):
+    scores_tables = False
+    """Whether a request to score may bring new rows of other tables."""
+
+    def answerer(self, model: Model, config: TrainingConfig) -> Answerer | str:
+        """What scores and explains for a model of one feature set, or else why nothing can."""
+        return f"was trained on {self.noun}"
+
+    def direct_outputs(
+        self, context: Context, model: Model, graph: Graph, scratch: str
+    ) -> Array | None:
+        """What the weights give on a newer graph, where that is faster without a feature set."""
+        return None
+
+    def column_samples(self, graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+        """Its input columns, for `diff` and the gates. With `given`, of those rows alone."""
+        return iter(())
+
+    def shared_edges(self, old: Graph, new: Graph) -> int | None:
+        """How many edges two graphs of this kind both have, if they can be matched."""
+        return None
+
+
+def member_answerers(kind: InferenceKind, model: Model) -> list[Answerer | str]:
+    """One for each feature set that the model reads. Their logits add up to the model's."""
+    model_type = stored_config(kind, model.manifest).model_type
+    members = model_type.by_features(model) if isinstance(model_type, Average) else [model]
+    return [kind.answerer(member, stored_config(kind, member.manifest)) for member in members]

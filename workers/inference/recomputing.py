@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
-from hopline.workers.inference.kind import Recomputer
+from hopline.workers.inference.kind import InferenceKind, Recomputer, member_answerers
+from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.ingest.changes import Updated
 from hopline.workers.ingest.reach import Reach, Scope
-from hopline.workers.kinds.answerers import member_answerers
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
+from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.models.tasks.decoders import OutputDecoder
@@ -44,7 +44,9 @@ class _TaskAllowance(EdgeAllowance):
             raise _TooManyEdgesError from None
 
 
-def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained, int] | None:
+def recompute(
+    context: Context, kind: InferenceKind, base: Model, updated: Updated
+) -> tuple[Trained, int] | None:
     """The next version of `base` on the updated graph, and how many predictions that took.
 
     It is None where scoring every node is the only way, or the faster one.
@@ -53,7 +55,7 @@ def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained,
     on_new_graph = old.model_copy(update={"input": graph.manifest})
     if old.grouped or old.smoothed:
         return None
-    if not (members := _members(Model(base.files, on_new_graph))):
+    if not (members := _members(kind, Model(base.files, on_new_graph))):
         return None
     directions = {member.scope.direction for member in members}
     scope = Scope(
@@ -83,14 +85,15 @@ def recompute(context: Context, base: Model, updated: Updated) -> tuple[Trained,
             "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
         }
         manifest = on_new_graph.model_copy(update=own)
-        metrics = metrics_of_predictions(context, Model(base.files, manifest))
+        spec = stored_config(kind, manifest).spec
+        metrics = metrics_of_predictions(context, Model(base.files, manifest), spec)
     measured = with_warnings(manifest.model_copy(update={"metrics": metrics}))
     return Trained(measured, None), len(reach.rows)
 
 
-def _members(model: Model) -> list[Recomputer]:
+def _members(kind: InferenceKind, model: Model) -> list[Recomputer]:
     """Their logits add up to the model's. There are none if it can only score a whole graph."""
-    found = member_answerers(model)
+    found = member_answerers(kind, model)
     members: list[Recomputer] = [one for one in found if isinstance(one, Recomputer)]
     return members if len(members) == len(found) else []
 

@@ -1,4 +1,4 @@
-"""What a kind of model works out, before it is put in the form of an answer."""
+"""What a kind of model may spend on a request, and what it works out."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,26 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
+from hopline.workers.runtime.cancellation import checkpoint
+
 Floats = NDArray[np.floating[Any]]
+
+
+class EdgeAllowance:
+    """The edges that one request may touch. An edge counts once for each hop that uses it."""
+
+    def __init__(self, limit: int, remedy: str) -> None:
+        self._limit, self._left, self._remedy = limit, limit, remedy
+
+    def spend(self, edges: int) -> None:
+        checkpoint()
+        self._left -= edges
+        if self._left < 0:
+            raise InputError(
+                f"That would touch more than {self._limit:,} edges, the limit that --max-edges "
+                f"sets. {self._remedy}"
+            )
 
 
 class Scored(NamedTuple):

@@ -1,25 +1,46 @@
-"""What ingest needs from a kind of graph. The kinds are listed in `kinds.py`."""
+"""What ingest and `update` need from a kind of graph."""
 
-from typing import Any, Protocol
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.ingest.inputs import Inputs
-from hopline.workers.ingest.outline import BudgetCheck
-from hopline.workers.runtime.context import Context
+
+if TYPE_CHECKING:
+    from hopline.workers.ingest.changes import Updater
+    from hopline.workers.ingest.inputs import Inputs
+    from hopline.workers.ingest.outline import BudgetCheck
+    from hopline.workers.runtime.context import Context
 
 
-class GraphKind(Protocol):
+class IngestKind(ABC):
+    name: str
+    """That of its package, which a manifest has as its `kind`."""
+    noun: str
+    """What a message calls it."""
+    input_flags: str
+    """The options that name its files, as a message gives them."""
+
+    @property
+    @abstractmethod
+    def ingester(self) -> Ingester: ...
+
+    @property
+    def updater(self) -> Updater | None:
+        """Without one, `apply` is the only way to score newer rows."""
+        return None
+
+
+class Ingester(Protocol):
     """One way of turning files into a stored graph.
 
     Where a method takes `like`, that is the graph of a model which is to score the new one. What
     was learnt from it, such as encoders, is used again, and the new graph needs no labels.
     """
-
-    input_flags: str
-    """The options that name its files, as a message gives them."""
 
     def find_inputs(self, spec: GraphSpec) -> Inputs:
         """The files that `spec` names. Options that don't go with this kind are refused."""

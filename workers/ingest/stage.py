@@ -13,14 +13,15 @@ from hopline.storage.damage import Damage
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.store import Store
+from hopline.workers.ingest.kind import IngestKind
 from hopline.workers.ingest.outline import BudgetCheck, Outline, outline_of
-from hopline.workers.kinds.registry import GRAPH_KINDS
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import SURVEY_BYTES
 
 
 def ingest(
     context: Context,
+    kind: IngestKind,
     name: str,
     spec: GraphSpec,
     *,
@@ -34,34 +35,34 @@ def ingest(
     graph of a model, the tables are encoded as that graph's were, and need no labels.
     `made_for` is then the name of that model.
     """
-    store, kind = context.store, GRAPH_KINDS[spec.kind]
-    inputs = kind.find_inputs(spec)
+    store, ingester = context.store, kind.ingester
+    inputs = ingester.find_inputs(spec)
     check = partial(_check_budget, context, check_budget)
     context = context.surveying()
-    fingerprint = inputs.fingerprint(context, kind.learnt(store.files, like) if like else None)
-    if earlier := _same_inputs(context, name, fingerprint):
+    fingerprint = inputs.fingerprint(context, ingester.learnt(store.files, like) if like else None)
+    if earlier := _same_inputs(context, kind, name, fingerprint):
         check(outline_of(earlier))
         fields = earlier.manifest.model_dump(exclude={"created", "version"})
     else:
         with store.draft() as data, store.scratch() as scratch:
             draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
-            fields = kind.build(context, draft, scratch, inputs, check, like)
-            fields |= {"kind": spec.kind, "data": data}
+            fields = ingester.build(context, draft, scratch, inputs, check, like)
+            fields |= {"kind": kind.name, "data": data}
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
     return store.publish_graph(GraphManifest(**fields | own | {"made_for": made_for}))
 
 
-def preview(context: Context, spec: GraphSpec) -> dict[str, Any]:
+def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, Any]:
     """How the columns would be read. Nothing is stored."""
-    kind = GRAPH_KINDS[spec.kind]
-    inputs, context = kind.find_inputs(spec), context.surveying()
+    ingester = kind.ingester
+    inputs, context = ingester.find_inputs(spec), context.surveying()
     with TemporaryDirectory(prefix="hopline-") as folder:
         if context.cluster.local:
             context = replace(context, store=Store(folder))
         with context.store.scratch() as scratch:
             draft = GraphDraft(context.store.files, f"{scratch}/draft")
-            return kind.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+            return ingester.preview(context, draft, scratch, inputs.within_reach(context, scratch))
 
 
 def _check_budget(context: Context, later_stages: BudgetCheck | None, outline: Outline) -> None:
@@ -72,7 +73,7 @@ def _check_budget(context: Context, later_stages: BudgetCheck | None, outline: O
     context.budget.require(outline.ingest_bytes, "read this graph")
 
 
-def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
+def _same_inputs(context: Context, kind: IngestKind, name: str, fingerprint: str) -> Graph | None:
     """The newest version that was made from the same input, if all that it stored is whole."""
     try:
         history = reversed(context.store.graphs.history(name, Damage()))
@@ -83,7 +84,7 @@ def _same_inputs(context: Context, name: str, fingerprint: str) -> Graph | None:
         graph.ids()
         outline_of(graph)
         check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
-        GRAPH_KINDS[earlier.kind].check_whole(context, graph)
+        kind.ingester.check_whole(context, graph)
     except (DamagedStoreError, NotFoundError):
         return None
     return graph

@@ -1,12 +1,32 @@
-"""The kinds of graph, by the name that a spec and a manifest have as their `kind`."""
+"""The kinds of graph. Each is loaded when it is first asked for."""
 
-from hopline.workers.ingest.kind import GraphKind
-from hopline.workers.kinds.documents.ingest import Documents
-from hopline.workers.kinds.edge_list.ingest.stage import EdgeList
-from hopline.workers.kinds.linked.ingest.stage import LinkedTables
+from importlib import import_module
 
-GRAPH_KINDS: dict[str, GraphKind] = {
-    "edge_list": EdgeList(),
-    "documents": Documents(),
-    "linked": LinkedTables(),
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.manifests import GraphManifest
+from hopline.workers.kinds.kind import Kind
+
+KINDS = {
+    "edge_list": ["edges", "dataset"],
+    "documents": ["documents"],
+    "linked": ["tables"],
 }
+"""Each is a package here, whose `kind.py` has its `KIND`. Any one of its options selects it."""
+
+
+def kind_for(spec: GraphSpec) -> Kind:
+    """That of the graph which `spec` would make."""
+    given = (name for name, options in KINDS.items() if any(getattr(spec, x) for x in options))
+    return kind_named(next(given))
+
+
+def kind_of(graph: GraphManifest) -> Kind:
+    return kind_named(graph.kind)
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise InputError(f"This Hopline can't read a graph of the kind {name!r}. Upgrade Hopline.")
+    kind: Kind = import_module(f"{__package__}.{name}.kind").KIND
+    return kind

@@ -9,11 +9,11 @@ from hopline.specs.base import Spec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.graph import Graph
+from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.registry import get_model_type, type_options
+from hopline.workers.models.registry import type_options
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.sparse.formulas import is_linear
-from hopline.workers.tables.encoders.fitted import Encoders
 
 S = TypeVar("S", bound=Spec)
 
@@ -21,10 +21,10 @@ _TASK_OPTIONS = {name for task in TASKS.values() for name in task.options}
 
 
 def with_defaults(
-    propagation: PropagationSpec, spec: ModelSpec, graph_kind: str, grouped: bool
+    kind: TrainKind, propagation: PropagationSpec, spec: ModelSpec, grouped: bool
 ) -> TrainingConfig:
     """Fill in the model's defaults, and refuse options that it would ignore in silence."""
-    model_type = get_model_type(spec.type, graph_kind)
+    model_type = kind.model_type(spec.type)
     given = spec.model_dump(exclude_defaults=True).keys()
     for option in sorted(given & type_options() - model_type.defaults.keys()):
         raise _unused(spec.type, option, "--model")
@@ -42,21 +42,28 @@ def with_defaults(
     if not model_type.precomputed and (spec.label_features or not is_linear(config.propagation)):
         option = "--label-features" if spec.label_features else "--filter statistics"
         raise InputError(
-            f"{spec.type} on {graph_kind} reads no feature set, so it has no use for {option}. "
+            f"{spec.type} on {kind.noun} reads no feature set, so it has no use for {option}. "
             "Leave it out, or change --model."
         )
     model_type.check(config)
+    _check_kind(kind, config)
     return config.without_idle_direction()
 
 
-def suited(config: TrainingConfig, graph: Graph) -> TrainingConfig:
+def suited(kind: TrainKind, config: TrainingConfig, graph: Graph) -> TrainingConfig:
     """Fill in the default that depends on the graph's features."""
     spec = config.spec
     if spec.unit_rows is not None or "unit_rows" not in config.model_type.defaults:
         return config
-    encoders = Encoders.load(graph.files, graph.manifest.data).columns
-    random = all(encoder.type == "random" for encoder in encoders)
+    random = kind.has_random_features(graph)
     return replace(config, spec=_filled(spec, {"unit_rows": random}, spec.model_fields_set))
+
+
+def _check_kind(kind: TrainKind, config: TrainingConfig) -> None:
+    if config.spec.inductive and config.model_type.needs_subgraphs and not kind.subgraphs:
+        raise InputError(f"--inductive can't be used on {kind.noun}. Leave it out.")
+    if config.spec.correct_and_smooth and not kind.stores_edges:
+        raise InputError(f"--correct-and-smooth can't be used on {kind.noun}. Leave it out.")
 
 
 def _check_groups(model_type: ModelType, spec: ModelSpec, grouped: bool) -> None:

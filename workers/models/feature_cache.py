@@ -10,8 +10,9 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.propagate.pooling import pool
-from hopline.workers.propagate.stage import effective, features_of
+from hopline.workers.propagate.stage import features_of
 from hopline.workers.runtime.context import Context
 
 
@@ -25,7 +26,8 @@ class _Name(NamedTuple):
 class FeatureCache:
     """What the store has is read from there. The rest lies under `scratch`."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, kind: PropagateKind, scratch: str) -> None:
+        self._kind = kind
         self._keys = (f"{scratch}/{number}" for number in count())
         self._found: dict[_Name, tuple[Array, str]] = {}
         """Each array, and the prefix that it was given."""
@@ -46,17 +48,19 @@ class FeatureCache:
         if not (groups := graph.groups()):
             return values
         how = config.spec.pooling or "mean"
-        name = _name(graph, config.propagation, config.spec.label_features)._replace(pooling=how)
+        name = self._name(graph, config.propagation, config.spec.label_features)._replace(
+            pooling=how
+        )
         return self._once(name, partial(pool, context, values, groups, parts, how))
 
     def find(self, graph: Graph, config: TrainingConfig) -> Array | None:
         """The values of `config`'s feature set, if they have been computed."""
-        found = self._found.get(_name(graph, config.propagation, config.spec.label_features))
+        found = self._found.get(self._name(graph, config.propagation, config.spec.label_features))
         return found[0] if found else None
 
     def keep_only(self, graph: Graph, configs: list[TrainingConfig]) -> None:
         """Free the disk of what none of these reads, on `graph` or on a subgraph of it."""
-        kept = [_name(graph, one.propagation, one.spec.label_features) for one in configs]
+        kept = [self._name(graph, one.propagation, one.spec.label_features) for one in configs]
         for name in list(self._found):
             if name._replace(graph=graph.manifest.data, pooling=None) not in kept:
                 graph.files.remove(self._found.pop(name)[1])
@@ -66,9 +70,9 @@ class FeatureCache:
     ) -> Array:
         def compute(key: str) -> Array:
             base = self._propagated(context, graph, spec, None) if labels else None
-            return features_of(context, graph, spec, key, labels, base)
+            return features_of(context, self._kind, graph, spec, key, labels, base)
 
-        return self._once(_name(graph, spec, labels is not None), compute)
+        return self._once(self._name(graph, spec, labels is not None), compute)
 
     def _once(self, name: _Name, compute: Callable[[str], Array]) -> Array:
         if name not in self._found:
@@ -76,6 +80,6 @@ class FeatureCache:
             self._found[name] = compute(key), key
         return self._found[name][0]
 
-
-def _name(graph: Graph, spec: PropagationSpec, labelled: bool) -> _Name:
-    return _Name(graph.manifest.data, effective(spec, graph.manifest).model_dump_json(), labelled)
+    def _name(self, graph: Graph, spec: PropagationSpec, labelled: bool) -> _Name:
+        effective = self._kind.effective(spec, graph.manifest)
+        return _Name(graph.manifest.data, effective.model_dump_json(), labelled)

@@ -45,6 +45,8 @@ class ModelInput:
     blocks: NDArray[np.integer] | None = None
     """Where the features can be missing or have unlike units: each column's block, of those that
     a head scales together."""
+    sections: int = 1
+    """How many hops and directions of a linear filter lie side by side in the features."""
 
 
 @dataclass(frozen=True)

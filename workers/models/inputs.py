@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from hopline.storage.arrays.ids import mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
-from hopline.workers.kinds.edge_list.features.derived import rescaled, subgraph
 from hopline.workers.models.examples import Examples, SplitExamples
+from hopline.workers.models.kind import Subgraphs, TrainKind
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.stage import feature_blocks
 from hopline.workers.runtime.context import Context
@@ -25,11 +25,17 @@ class View:
 
 
 def make_views(
-    context: Context, graph: Graph, examples: Examples, inductive: bool, data: str, scratch: str
+    context: Context,
+    graph: Graph,
+    examples: Examples,
+    inductive: Subgraphs | None,
+    data: str,
+    scratch: str,
 ) -> tuple[View, View, View]:
     """What a model sees in training, in validation and in the end.
 
-    A graph that is scaled again goes under `data`, to be kept with the model.
+    They differ only with `inductive`. A graph that is scaled again goes under `data`, to be kept
+    with the model.
     """
     train, val = examples.train, examples.val.take(examples.task.learnable(examples.val.targets))
     if not inductive:
@@ -48,9 +54,9 @@ def make_views(
                 replace(split, rows=np.searchsorted(rows, split.rows).astype(np.int32))
                 for split in splits
             )
-        return View(subgraph(context, graph, rows, f"{scratch}/{name}"), *splits)
+        return View(inductive.subgraph(context, graph, rows, f"{scratch}/{name}"), *splits)
 
-    graph = rescaled(context, graph, nodes(train), f"{data}/graph")
+    graph = inductive.rescaled(context, graph, nodes(train), f"{data}/graph")
     return (
         view("train", nodes(train), train, val.take(slice(0))),
         view("val", nodes(train, examples.val), train, val),
@@ -68,12 +74,16 @@ def training_labels(graph: Graph, examples: Examples) -> TrainingLabels:
 
 
 def column_blocks(
-    graph: Graph, config: TrainingConfig, parts: list[str], labels: TrainingLabels | None
+    kind: TrainKind,
+    graph: Graph,
+    config: TrainingConfig,
+    parts: list[str],
+    labels: TrainingLabels | None,
 ) -> NDArray[np.integer] | None:
     """None for a linear filter of X, whose scale was settled at ingest."""
     if not config.propagates:
         return None
-    blocks = feature_blocks(graph, config.propagation, labels)
+    blocks = feature_blocks(kind, graph, config.propagation, labels)
     if config.model_type.has_raw_input and not blocks.any():
         return None
     return np.concatenate([blocks + pool * (blocks.max() + 1) for pool in range(1 + len(parts))])

@@ -17,18 +17,21 @@ from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.inputs import View, column_blocks
+from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.scoring import logits_of
 from hopline.workers.propagate.names import pooled_names
 from hopline.workers.propagate.stage import feature_count, feature_names
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.heap import release_memory
+from hopline.workers.sparse.formulas import sections
 
 
 @dataclass(frozen=True)
 class Learner:
     context: Context
     """Its budget has the examples taken off."""
+    kind: TrainKind
     examples: Examples
     parts: list[str]
     """Those of each group that are pooled on their own."""
@@ -52,7 +55,7 @@ class Learner:
     def shape(self, config: TrainingConfig) -> Shape:
         """What a model on precomputed features would be given, with nothing computed."""
         graph, outputs = self.whole.graph, len(self.examples.task.outputs)
-        columns = feature_count(graph, config.propagation, self.labels_for(config))
+        columns = feature_count(self.kind, graph, config.propagation, self.labels_for(config))
         manifest = graph.manifest
         return Shape(manifest.nodes, manifest.entries, columns * (1 + len(self.parts)), outputs)
 
@@ -68,10 +71,20 @@ class Learner:
         shape = config.model_type.input_shape(graph, features, outputs)
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
-        blocks = None if given else column_blocks(graph, config, self.parts, labels)
+        blocks = None if given else column_blocks(self.kind, graph, config, self.parts, labels)
         for_config = partial(self._member_input, graph, f"{name}/member")
         return ModelInput(
-            context, graph, features, propagation, spec, outputs, spare, scratch, for_config, blocks
+            context,
+            graph,
+            features,
+            propagation,
+            spec,
+            outputs,
+            spare,
+            scratch,
+            for_config,
+            blocks,
+            sections(self.kind.effective(propagation, graph.manifest)),
         )
 
     def problem(self, config: TrainingConfig, name: str = "fit") -> Problem:
@@ -148,7 +161,9 @@ class Learner:
     def _with_importance(self, config: TrainingConfig, fit: Fit) -> Fit:
         if fit.importance is None:
             return fit
-        names = feature_names(self.train.graph, config.propagation, self.labels_for(config))
+        names = feature_names(
+            self.kind, self.train.graph, config.propagation, self.labels_for(config)
+        )
         amounts = np.nan_to_num(fit.importance, posinf=0)
         shares = (amounts / (amounts.sum() or 1)).tolist()
         listed = ranked(dict(zip(pooled_names(names, self.parts), shares, strict=True)))

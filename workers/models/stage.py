@@ -26,13 +26,14 @@ from hopline.workers.models.examples import (
 from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Outputs, Weights
 from hopline.workers.models.inputs import View, make_views, training_labels
+from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
 from hopline.workers.models.tasks.base import Calibration, Metrics
 from hopline.workers.propagate.pooling import pooling_bytes
-from hopline.workers.propagate.stage import Propagated, effective, propagate
+from hopline.workers.propagate.stage import Propagated, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import NODE_BYTES
@@ -64,27 +65,28 @@ def minimum_training_bytes(
 
 def train(
     context: Context,
+    kind: TrainKind,
     graph: Graph,
     propagation: PropagationSpec,
     spec: ModelSpec,
     keep: bool = True,
 ) -> Trained:
     """The caller publishes the manifest. Without `keep`, the model's arrays are removed."""
-    config, examples, parts = _prepare(context, graph, propagation, spec)
+    config, examples, parts = _prepare(context, kind, graph, propagation, spec)
     with context.store.scratch() as scratch, context.store.draft() as data:
         first_data = f"{scratch}/first" if spec.refit else data
-        learner = _learner(context, graph, config, examples, parts, first_data, scratch)
+        learner = _learner(context, kind, graph, config, examples, parts, first_data, scratch)
         whole = learner.whole.graph
         config, fit = config.model_type.choose(learner, config)
         if fit is None:
             # No library of the model's is loaded yet, so propagation has nearly the whole budget.
             beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
-            features = _feature_set(beside_labels, whole, config, learner.labels)
+            features = _feature_set(beside_labels, kind, whole, config, learner.labels)
             fit, model_input = learner.fit(config)
         else:
             loaded = learner.context.holding(config.library_bytes)
             computed = learner.cache.find(whole, config)
-            features = _feature_set(loaded, whole, config, learner.labels, computed)
+            features = _feature_set(loaded, kind, whole, config, learner.labels, computed)
             model_input = learner.model_input(learner.val.graph, config, "chosen")
         fit, outputs = learner.calibrate(config, fit, model_input)
         if learner.val is not learner.whole:
@@ -96,9 +98,11 @@ def train(
             measured = {name: x | {"first_fit": True} for name, x in stored["metrics"].items()}
             examples = all_labels(graph, examples)
             check_budget(context, graph, config, examples, "fit again on all labels")
-            learner = _learner(context, graph, config, examples, parts, data, f"{scratch}/again")
+            learner = _learner(
+                context, kind, graph, config, examples, parts, data, f"{scratch}/again"
+            )
             loaded = learner.context.holding(config.library_bytes)
-            features = _feature_set(loaded, learner.whole.graph, config, learner.labels)
+            features = _feature_set(loaded, kind, learner.whole.graph, config, learner.labels)
             fit = learner.refit(config, fit)
             outputs = learner.predict(config, fit.weights, fit.training)
             stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
@@ -109,7 +113,7 @@ def train(
         task=spec.task,
         feature_set=features.feature_set.manifest.key if features else None,
         parts=learner.parts,
-        propagation=effective(config.propagation, graph.manifest).model_dump(),
+        propagation=kind.effective(config.propagation, graph.manifest).model_dump(),
         options=config.spec.model_dump(exclude_none=True),
         training=fit.training,
         **stored,
@@ -123,39 +127,43 @@ def train(
 
 
 def validate(
-    context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
+    context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
 ) -> dict[str, Any]:
     """The validation metrics of a head. No other node is scored, and nothing is kept."""
-    config, examples, parts = _prepare(context, graph, propagation, spec)
+    config, examples, parts = _prepare(context, kind, graph, propagation, spec)
     with context.store.scratch() as scratch:
-        learner = _learner(context, graph, config, examples, parts, scratch, scratch)
+        learner = _learner(context, kind, graph, config, examples, parts, scratch, scratch)
         fit, _ = learner.calibrate(config, *learner.fit(config))
         return learner.held_out(fit)
 
 
-def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None = None) -> Trained:
+def rescore(
+    context: Context, kind: TrainKind, model: Model, graph: Graph, outputs: Array | None = None
+) -> Trained:
     """A new version of `model`, with the same weights and calibration, that predicts on `graph`.
 
     `outputs` is what the weights give on `graph`, before calibration, if the caller has that.
     """
     old = model.manifest
-    if (graph.manifest.kind, graph.manifest.grouped) != (old.input.kind, old.grouped):
+    if graph.manifest.grouped != old.grouped:
         raise InputError(
             f"The model {old.name!r} was trained on another kind of input. Give the same kind of "
             "tables, with the same --group-column."
         )
-    config = stored_config(old)
+    config = stored_config(kind, old)
     examples = choose_examples(graph, config.spec, old.classes)
     check_budget(context, graph, config, examples, "score this graph")
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
-    features = None if outputs else _feature_set(beside_labels, graph, config, labels)
+    features = None if outputs else _feature_set(beside_labels, kind, graph, config, labels)
     known = all_labels(graph, examples) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
         held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
-        computed = FeatureCache(f"{scratch}/features")
-        learner = Learner(held, examples, old.parts, scratch, labels, view, view, view, computed)
+        computed = FeatureCache(kind, f"{scratch}/features")
+        learner = Learner(
+            held, kind, examples, old.parts, scratch, labels, view, view, view, computed
+        )
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
         stored = _store(learner, config, weights, found, calibration, data)
@@ -170,11 +178,12 @@ def rescore(context: Context, model: Model, graph: Graph, outputs: Array | None 
 
 
 def _prepare(
-    context: Context, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
+    context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
 ) -> tuple[TrainingConfig, Examples, list[str]]:
     """A config that fits the budget, its examples, and the parts of a group that are pooled."""
-    config = with_defaults(propagation, spec, graph.manifest.kind, graph.manifest.grouped)
-    config, examples, groups = suited(config, graph), choose_examples(graph, spec), graph.groups()
+    config = with_defaults(kind, propagation, spec, graph.manifest.grouped)
+    config = suited(kind, config, graph)
+    examples, groups = choose_examples(graph, spec), graph.groups()
     check_budget(context, graph, config, examples, f"train {spec.type} on this graph")
     return config, examples, groups.parts if groups else []
 
@@ -192,6 +201,7 @@ def check_budget(
 
 def _feature_set(
     context: Context,
+    kind: TrainKind,
     graph: Graph,
     config: TrainingConfig,
     labels: Callable[[], TrainingLabels],
@@ -200,11 +210,12 @@ def _feature_set(
     if not config.propagates:
         return None
     used = labels() if config.spec.label_features else None
-    return propagate(context, graph, config.propagation, used, computed)
+    return propagate(context, kind, graph, config.propagation, used, computed)
 
 
 def _learner(
     context: Context,
+    kind: TrainKind,
     graph: Graph,
     config: TrainingConfig,
     examples: Examples,
@@ -212,12 +223,19 @@ def _learner(
     data: str,
     scratch: str,
 ) -> Learner:
-    inductive = config.spec.inductive and config.model_type.needs_subgraphs
+    inductive = kind.subgraphs if config.spec.inductive else None
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
     held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
     labels = cache(partial(training_labels, graph, examples))
     return Learner(
-        held, examples, parts, scratch, labels, *views, FeatureCache(f"{scratch}/features")
+        held,
+        kind,
+        examples,
+        parts,
+        scratch,
+        labels,
+        *views,
+        FeatureCache(kind, f"{scratch}/features"),
     )
 
 

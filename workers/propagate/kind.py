@@ -1,19 +1,48 @@
-"""What the propagate stage needs from a kind of graph. The kinds are listed in `kinds.py`."""
+"""What the propagate stage needs from a kind of graph."""
 
-from typing import Any, NamedTuple, Protocol
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.training_labels import TrainingLabels
-from hopline.workers.ingest.outline import Outline
-from hopline.workers.propagate.joining import Section
-from hopline.workers.propagate.names import Blocks
-from hopline.workers.runtime.context import Context
+from hopline.workers.ingest.kind import IngestKind
+from hopline.workers.sparse.formulas import POLYNOMIALS, is_linear
+
+if TYPE_CHECKING:
+    from hopline.workers.ingest.outline import Outline
+    from hopline.workers.propagate.joining import Section
+    from hopline.workers.propagate.names import Blocks
+    from hopline.workers.runtime.context import Context
+
+CreateArray = Callable[[int, int], Array]
+"""Makes the array of a feature set, given its rows and columns."""
+
+
+class PropagateKind(IngestKind):
+    @property
+    def propagator(self) -> Propagator | None:
+        """Without one it has no feature sets, and its models read the graph themselves."""
+        return None
+
+    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        """`spec` with the options that change nothing at their defaults, to share results."""
+        refuse_path_options(spec)
+        idle = set() if graph.directed else {"direction"}
+        if not is_linear(spec):
+            idle |= {"alpha", "normalization", "self_loops"}
+        elif not POLYNOMIALS[spec.filter].uses_alpha:
+            idle.add("alpha")
+        return PropagationSpec(**spec.model_dump(exclude=idle))
 
 
 class Needs(NamedTuple):
@@ -23,42 +52,54 @@ class Needs(NamedTuple):
     """The most that the feature set can have."""
 
 
-class Propagator(Protocol):
-    """How one kind of graph gets its feature sets."""
+class Propagator(ABC):
+    """How one kind of graph gets its feature sets. With a graph, a `spec` is the effective one."""
 
-    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
-        """`spec` with the options that change nothing at their defaults, to share results."""
-
-    def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
-        """The columns of the feature set."""
-
+    @abstractmethod
     def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
         """A name for each column that a person can read."""
 
+    def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
+        return len(self.feature_names(graph, spec))
+
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
         """A number for each column. A linear head scales the columns of one number together."""
+        return np.arange(self.feature_count(graph, spec))
 
+    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
+        """What the feature set leaves out."""
+        return []
+
+    @abstractmethod
     def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
         """For a graph that may not be stored yet. `spec` is None if no feature set will be made.
 
         With label features, `labels` is the number of the model's outputs.
         """
 
+    @abstractmethod
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         """At least the projected `memory_mib`, `disk_mib` and `tasks`."""
 
-    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
-        """Fill the values of the feature set `key`. Other files go under `features/KEY/work`."""
+    @abstractmethod
+    def fill(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        prefix: str,
+        create: CreateArray,
+    ) -> Array:
+        """Compute the values, which `create` puts under `prefix`. Work goes in `prefix/work`."""
 
-    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
-        """The same values under the prefix `key`, which the caller removes."""
 
-    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
-        """What the feature set leaves out."""
+class LabelPropagator(Propagator):
+    """One that can also spread the training labels, for --label-features."""
 
-    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
-        """Those of the label features. A graph that can have none is refused."""
+    @abstractmethod
+    def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks: ...
 
+    @abstractmethod
     def label_sections(
         self,
         context: Context,
@@ -68,3 +109,12 @@ class Propagator(Protocol):
         work: str,
     ) -> list[Section]:
         """The label features. Their files go under the prefix `work`."""
+
+
+def refuse_path_options(spec: PropagationSpec) -> None:
+    for option in ("window", "time_step", "max_features"):
+        if getattr(spec, option):
+            flag = option.replace("_", "-")
+            raise InputError(
+                f"--{flag} is for linked tables, and this graph is none. Leave it out."
+            )

@@ -1,6 +1,5 @@
 """The propagate stage: from a stored graph to a feature set, planned, resumable and reused."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -9,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.errors import DamagedStoreError
+from hopline.errors import DamagedStoreError, InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import create_panels
 from hopline.storage.graphs.feature_sets import FeatureSet, feature_set_key
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import FeatureSetManifest, GraphManifest
+from hopline.storage.manifests import FeatureSetManifest
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.storage.summaries import feature_set_summary
-from hopline.workers.kinds.propagators import PROPAGATORS
 from hopline.workers.propagate.joining import join
+from hopline.workers.propagate.kind import CreateArray, LabelPropagator, PropagateKind, Propagator
 from hopline.workers.propagate.names import Blocks, distinct
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -37,6 +36,7 @@ class Propagated:
 
 def propagate(
     context: Context,
+    kind: PropagateKind,
     graph: Graph,
     spec: PropagationSpec,
     labels: TrainingLabels | None = None,
@@ -48,23 +48,23 @@ def propagate(
     from `features_of`, if the caller has them.
     """
     manifest, feature_sets = graph.manifest, context.store.feature_sets
-    spec = effective(spec, manifest)
+    spec = kind.effective(spec, manifest)
     recipe = _recipe(graph, spec, labels)
     key = feature_set_key(manifest.digest, recipe)
     if found := feature_sets.find(key):
         _check_whole(context, found.values())
         return Propagated(found, reused=True)
 
-    columns, work = feature_count(graph, spec, labels), f"features/{key}/work"
+    columns, work = feature_count(kind, graph, spec, labels), f"features/{key}/work"
+    create = partial(feature_sets.create_values, key)
     try:
         if computed:
-            _copy(computed, feature_sets.create_values(key, manifest.nodes, columns))
+            _copy(computed, create(manifest.nodes, columns))
         elif labels:
-            base = propagate(context, graph, spec).feature_set.values()
-            create = partial(feature_sets.create_values, key)
-            _add_labels(context, graph, spec, labels, base, create, work)
+            base = propagate(context, kind, graph, spec).feature_set.values()
+            _add_labels(context, kind, graph, spec, labels, base, create, work)
         else:
-            PROPAGATORS[manifest.kind].write(context, graph, spec, key)
+            propagator_of(kind, graph).fill(context, graph, spec, f"features/{key}", create)
     except (DamagedStoreError, FileNotFoundError):
         # Another run of the same work may have finished first, and cleared the hops they shared.
         if not feature_sets.find(key):
@@ -83,6 +83,7 @@ def propagate(
 
 def features_of(
     context: Context,
+    kind: PropagateKind,
     graph: Graph,
     spec: PropagationSpec,
     key: str,
@@ -93,64 +94,84 @@ def features_of(
 
     `base` is the values without label features, if the caller has them.
     """
-    spec = effective(spec, graph.manifest)
-    if found := stored(context, graph, spec, labels):
+    spec = kind.effective(spec, graph.manifest)
+    if found := stored(context, kind, graph, spec, labels):
         return found.values()
-    if not labels:
-        return base or PROPAGATORS[graph.manifest.kind].compute(context, graph, spec, key)
-    base = base or features_of(context, graph, spec, f"{key}/work/base")
     create = partial(create_panels, graph.files, f"{key}/values")
-    values = _add_labels(context, graph, spec, labels, base, create, f"{key}/work")
+    if labels:
+        base = base or features_of(context, kind, graph, spec, f"{key}/work/base")
+        values = _add_labels(context, kind, graph, spec, labels, base, create, f"{key}/work")
+    else:
+        values = base or propagator_of(kind, graph).fill(context, graph, spec, key, create)
     graph.files.remove(f"{key}/work")
     return values
 
 
 def stored(
-    context: Context, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+    context: Context,
+    kind: PropagateKind,
+    graph: Graph,
+    spec: PropagationSpec,
+    labels: TrainingLabels | None = None,
 ) -> FeatureSet | None:
-    recipe = _recipe(graph, effective(spec, graph.manifest), labels)
+    recipe = _recipe(graph, kind.effective(spec, graph.manifest), labels)
     return context.store.feature_sets.find(feature_set_key(graph.manifest.digest, recipe))
 
 
-def estimate(context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
-    propagator = PROPAGATORS[graph.manifest.kind]
-    projected = propagator.estimate(context, graph, effective(spec, graph.manifest))
+def estimate(
+    context: Context, kind: PropagateKind, graph: Graph, spec: PropagationSpec
+) -> dict[str, Any]:
+    propagator = propagator_of(kind, graph)
+    projected = propagator.estimate(context, graph, kind.effective(spec, graph.manifest))
     return projected | {"budget_mib": context.budget.total // MIB}
 
 
-def feature_count(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None) -> int:
+def feature_count(
+    kind: PropagateKind, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+) -> int:
     """The columns of the feature set. A kind of graph that has no feature sets is refused."""
-    spec = effective(spec, graph.manifest)
-    own = PROPAGATORS[graph.manifest.kind].feature_count(graph, spec)
-    return own + sum(map(len, _label_blocks(graph, spec, labels)))
+    spec = kind.effective(spec, graph.manifest)
+    own = propagator_of(kind, graph).feature_count(graph, spec)
+    return own + sum(map(len, _label_blocks(kind, graph, spec, labels)))
 
 
 def feature_names(
-    graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+    kind: PropagateKind, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
 ) -> list[str]:
     """A distinct name for each column of the feature set."""
-    spec = effective(spec, graph.manifest)
-    own = PROPAGATORS[graph.manifest.kind].feature_names(graph, spec)
-    return distinct(chain(own, *_label_blocks(graph, spec, labels)))
+    spec = kind.effective(spec, graph.manifest)
+    own = propagator_of(kind, graph).feature_names(graph, spec)
+    return distinct(chain(own, *_label_blocks(kind, graph, spec, labels)))
 
 
 def feature_blocks(
-    graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
+    kind: PropagateKind, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
 ) -> NDArray[np.int64]:
     """A number for each column. One statistic of one column of the input has one number."""
-    spec = effective(spec, graph.manifest)
-    own = PROPAGATORS[graph.manifest.kind].feature_blocks(graph, spec)
-    sizes = np.array([*map(len, _label_blocks(graph, spec, labels))], np.int64)
+    spec = kind.effective(spec, graph.manifest)
+    own = propagator_of(kind, graph).feature_blocks(graph, spec)
+    sizes = np.array([*map(len, _label_blocks(kind, graph, spec, labels))], np.int64)
     return np.append(own, np.repeat(own.max() + 1 + np.arange(len(sizes)), sizes))
 
 
-def feature_warnings(graph: Graph, spec: PropagationSpec) -> list[str]:
-    return PROPAGATORS[graph.manifest.kind].warnings(graph, spec)
+def feature_warnings(kind: PropagateKind, graph: Graph, spec: PropagationSpec) -> list[str]:
+    propagator = kind.propagator
+    return propagator.warnings(graph, kind.effective(spec, graph.manifest)) if propagator else []
 
 
-def effective(spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
-    """`spec` with the options that change nothing at their defaults, so that results are shared."""
-    return PROPAGATORS[graph.kind].effective(spec, graph)
+def propagator_of(kind: PropagateKind, graph: Graph) -> Propagator:
+    if propagator := kind.propagator:
+        return propagator
+    raise InputError(
+        f"The graph {graph.manifest.name!r} is of {kind.noun}, so it has no feature sets to store. "
+        "Use train or compare on it."
+    )
+
+
+def _label_propagator(kind: PropagateKind) -> LabelPropagator:
+    if isinstance(propagator := kind.propagator, LabelPropagator):
+        return propagator
+    raise InputError(f"--label-features can't be used on {kind.noun}. Leave it out.")
 
 
 def _recipe(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) -> dict[str, Any]:
@@ -161,24 +182,26 @@ def _recipe(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) 
     return spec.model_dump() | {"filter": f"{spec.filter}+labels", "labels": labels.digest(graph)}
 
 
-def _label_blocks(graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None) -> Blocks:
-    propagator = PROPAGATORS[graph.manifest.kind]
-    return propagator.label_names(graph, spec, labels.names) if labels else []
+def _label_blocks(
+    kind: PropagateKind, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None
+) -> Blocks:
+    return _label_propagator(kind).label_names(graph, spec, labels.names) if labels else []
 
 
 def _add_labels(
     context: Context,
+    kind: PropagateKind,
     graph: Graph,
     spec: PropagationSpec,
     labels: TrainingLabels,
     base: Array,
-    create: Callable[[int, int], Array],
+    create: CreateArray,
     work: str,
 ) -> Array:
-    shape = graph.manifest.nodes, feature_count(graph, spec, labels)
+    shape = graph.manifest.nodes, feature_count(kind, graph, spec, labels)
     require_disk(graph.files, 4 * shape[0] * shape[1], "store the label features")
     target = create(*shape)
-    sections = PROPAGATORS[graph.manifest.kind].label_sections(context, graph, spec, labels, work)
+    sections = _label_propagator(kind).label_sections(context, graph, spec, labels, work)
     join(context, [base, *sections], target)
     return target
 

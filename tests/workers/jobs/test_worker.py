@@ -16,9 +16,10 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.queue import Queue
-from hopline.storage.maintenance.verification import verify
 from hopline.storage.store import Store
+from hopline.workers.commands.verify import verify
 from hopline.workers.ingest.stage import ingest
+from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST
 from hopline.workers.propagate.stage import propagate
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
@@ -34,7 +35,7 @@ def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
     spec = GraphSpec(**write_tables(folder, nodes=6000, columns=32 * PANELS, degree=60))
     with open_context(Store(folder / "store"), ComputeSpec(), Progress()) as context:
-        ingest(context, "wide", spec)
+        ingest(context, EDGE_LIST, "wide", spec)
     return folder / "store"
 
 
@@ -135,7 +136,7 @@ def test_a_run_killed_after_nine_tenths_repeats_at_most_a_fifth(store, tmp_path,
     written, write = [], Array.write_chunk
     monkeypatch.setattr(Array, "write_chunk", lambda *args: written.append(write(*args)))
     with open_context(store, ComputeSpec(), Progress()) as context:
-        propagate(context, store.graph("wide"), PropagationSpec(hops=64))
+        propagate(context, EDGE_LIST, store.graph("wide"), PropagationSpec(hops=64))
     print(f"computed {len(written)} of {PANELS} panels again")
     assert len(written) <= PANELS / 5
     assert chunks(store) == PANELS
@@ -149,7 +150,7 @@ from hopline.specs.service import WorkerSpec
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
-from hopline.storage.maintenance.verification import verify
+from hopline.workers.commands.verify import verify
 from hopline.workers.jobs.worker import Worker
 
 disk, prepared, body = sys.argv[1:]

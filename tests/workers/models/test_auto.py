@@ -8,9 +8,11 @@ import pytest
 
 import hopline
 from hopline.cli.describe import describe_result
+from hopline.workers.kinds.edge_list.candidates import SGC
 from hopline.workers.kinds.edge_list.features.propagator import EdgeListPropagator
+from hopline.workers.kinds.edge_list.kind import EdgeList
 from hopline.workers.models.auto import selection
-from hopline.workers.models.auto.candidates import CANDIDATES, SGC, TREES, Candidate
+from hopline.workers.models.auto.candidates import TREES, Candidate
 from hopline.workers.models.linear.stored_head import Head
 from tests import oracle
 from tests.training import column, probabilities, with_column
@@ -37,14 +39,14 @@ def values(answer):
 def averaged(tmp_path_factory):
     """A session, the result of `auto` without the last nodes, and the feature sets it computed."""
     session, (nodes, edges) = hopline.open(tmp_path_factory.mktemp("store")), regions()
-    old, computed, fill = nodes[:-NEW], Counter(), EdgeListPropagator._fill
+    old, computed, fill = nodes[:-NEW], Counter(), EdgeListPropagator.fill
 
     def counted(self, context, graph, spec, *others):
         computed[spec.filter, spec.hops] += 1
         return fill(self, context, graph, spec, *others)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(EdgeListPropagator, "_fill", counted)
+        patch.setattr(EdgeListPropagator, "fill", counted)
         tables = {"nodes": old, "edges": edges[edges.max(axis=1) < len(old)]}
         result = session.run("g", **tables, model="auto", task="regression", workers=1)
     return session, result, computed
@@ -206,7 +208,7 @@ def test_an_average_of_every_candidate_is_applied_updated_and_scored(session, mo
         TREES.having(label_features=True, epochs=20).after(),
         Candidate("sign", {"hops": 1}),
     ]
-    monkeypatch.setitem(CANDIDATES, "edge_list", lambda graph: candidates)
+    monkeypatch.setattr(EdgeList, "auto_candidates", lambda self, graph: candidates)
     monkeypatch.setattr(selection, "keep", lambda judged, *_: dict.fromkeys(judged, 1 / 3))
     (nodes, edges), grouped = regions(400), "group_column" in options
     nodes["label"] = np.where(nodes["label"] > 51, "high", "low")

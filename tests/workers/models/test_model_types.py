@@ -14,7 +14,8 @@ import pytest
 import hopline
 from hopline.specs import model as model_spec
 from hopline.storage.store import Store
-from hopline.workers.models.registry import KIND_MODELS, MODEL_TYPES
+from hopline.workers.kinds.registry import KINDS, kind_named
+from hopline.workers.models.registry import MODEL_TYPES
 from tests import oracle
 
 TABLES, _, X = oracle.planted()
@@ -31,8 +32,8 @@ def probabilities(store, name, version=None):
 
 def test_the_registry_and_the_spec_name_the_same_types():
     assert list(MODEL_TYPES) == list(get_args(model_spec.ModelType))
-    for kind in KIND_MODELS.values():
-        assert set(kind.compared) <= set(kind.types) <= set(MODEL_TYPES)
+    for kind in map(kind_named, KINDS):
+        assert set(kind.compared) <= set(kind.model_types) <= set(MODEL_TYPES)
 
 
 @pytest.fixture(scope="module", params=MODEL_TYPES)

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hopline.storage.graphs.graph import Graph
-from hopline.workers.inference.diff.samples import ColumnSample, Given, node_samples
+from hopline.workers.inference.diff.samples import ColumnSample, Given
 from hopline.workers.inference.diff.stability import Shares, decile_shares, stability_index
-from hopline.workers.kinds.linked.samples import linked_samples
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""
@@ -17,25 +15,18 @@ NEARLY_ALL = 0.9
 OTHER_UNIT = 30
 """A median that moves by this factor, and out of the usual range, is in another unit."""
 _EXAMPLES = 5
-_SAMPLERS: dict[str, Callable[[Graph, Given | None], Iterator[ColumnSample]]] = {
-    "edge_list": node_samples,
-    "documents": lambda graph, given: iter(()),
-    "linked": linked_samples,
-}
-"""The columns that each kind of graph has to compare."""
+
+Sampler = Callable[[Given | None], Iterator[ColumnSample]]
+"""Gives the columns of one graph: of all its rows, or of those that an update gave."""
 
 
-def column_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
-    return _SAMPLERS[graph.manifest.kind](graph, given)
-
-
-def compare_columns(old: Graph, new: Graph, given: Given | None = None) -> list[dict[str, Any]]:
+def compare_columns(old: Sampler, new: Sampler, given: Given | None = None) -> list[dict[str, Any]]:
     """An entry for each feature column of `old`. One that `new` lacks is missing in every row.
 
     Where the rows that an update has `given` are plainly broken, `day` is an entry for those alone.
     """
     enough = {name: one for name, one in (given or {}).items() if len(one.rows) >= LEAST_DAY_ROWS}
-    todays = {one.name: one for one in column_samples(new, enough)} if enough else {}
+    todays = {one.name: one for one in new(enough)} if enough else {}
     entries = []
     for before, after in _pairs(old, new):
         entries.append(_compare(before, after))
@@ -58,13 +49,13 @@ def _is_broken(day: dict[str, Any], old: ColumnSample, today: ColumnSample) -> b
     return not low <= day["median"] <= high and not 1 / OTHER_UNIT < ratio < OTHER_UNIT
 
 
-def _pairs(old: Graph, new: Graph) -> Iterator[tuple[ColumnSample, ColumnSample]]:
-    if old.manifest.data == new.manifest.data:
-        yield from ((column, column) for column in column_samples(old))
+def _pairs(old: Sampler, new: Sampler) -> Iterator[tuple[ColumnSample, ColumnSample]]:
+    if old is new:
+        yield from ((column, column) for column in old(None))
         return
     # The columns nearly always come in the same order, so few of them wait here.
-    later, waiting = column_samples(new), dict[str, ColumnSample]()
-    for before in column_samples(old):
+    later, waiting = new(None), dict[str, ColumnSample]()
+    for before in old(None):
         while before.name not in waiting and (after := next(later, None)):
             waiting[after.name] = after
         yield before, waiting.pop(before.name, ColumnSample(before.name, before.type, 1))

@@ -1,6 +1,7 @@
-"""`hopline diff`: two versions of a model, side by side. It writes nothing to the store."""
+"""Two versions of a model, side by side. Nothing is written to the store."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
@@ -15,25 +16,38 @@ from hopline.workers.inference.diff.predictions import (
 )
 from hopline.workers.inference.diff.samples import Given
 from hopline.workers.inference.diff.warnings import label_warnings, warnings_of
-from hopline.workers.kinds.edge_list.diff.edges import shared_edges
+from hopline.workers.inference.kind import InferenceKind
 
 
-def diff(store: Store, name: str, old: int | None, new: int | None) -> dict[str, Any]:
-    """By default the newest version, against the one that was live before it."""
-    after = store.model(name, store.models.get(name, new).version)
-    before = store.model(name, _live_before(store, after.manifest) if old is None else old)
-    found = compare_versions(before, after)
-    edges = found["edges"]
-    if (shared := shared_edges(before.graph(), after.graph())) is not None:
+class ModelOfKind(NamedTuple):
+    """A model may be trained anew on another kind of graph, so each version has its own."""
+
+    kind: InferenceKind
+    model: Model
+
+
+def compare_with_edges(old: ModelOfKind, new: ModelOfKind) -> dict[str, Any]:
+    found, before, after = compare_versions(old, new), old.model.graph(), new.model.graph()
+    edges, shared = found["edges"], None
+    if before.manifest.digest == after.manifest.digest:
+        shared = edges["old"]
+    elif old.kind is new.kind:
+        shared = new.kind.shared_edges(before, after)
+    if shared is not None:
         edges |= {"added": edges["new"] - shared, "removed": edges["old"] - shared}
     return found
 
 
-def compare_versions(old: Model, new: Model, given: Given | None = None) -> dict[str, Any]:
+def compare_versions(
+    old: ModelOfKind, new: ModelOfKind, given: Given | None = None
+) -> dict[str, Any]:
     """All but the edges that came and went, which take a pass over both graphs to count."""
-    before, after = Version(old), Version(new)
+    before, after = Version(old.model), Version(new.model)
     common, flipped = common_and_flipped(before, after)
-    first, second = old.manifest, new.manifest
+    first, second = old.model.manifest, new.model.manifest
+    earlier, later = (partial(kind.column_samples, model.graph()) for kind, model in (old, new))
+    if first.input.data == second.input.data:
+        later = earlier
     found = {
         "model": second.name,
         "old": first.version,
@@ -51,14 +65,14 @@ def compare_versions(old: Model, new: Model, given: Given | None = None) -> dict
             "removed": None,
         },
         "flips": flipped / common if common else 0.0,
-        "columns": compare_columns(old.graph(), new.graph(), given),
+        "columns": compare_columns(earlier, later, given),
         "scores": compare_scores(before, after),
         "labels": compare_labels(before, after),
     }
     return found | {"warnings": warnings_of(found) + label_warnings(first, second)}
 
 
-def _live_before(store: Store, new: ModelManifest) -> int:
+def live_before(store: Store, new: ModelManifest) -> int:
     """Where that isn't recorded, or has been deleted, the last one that was published as live."""
     earlier = [number for number in store.models.numbers(new.name) if number < new.version]
     if not earlier:

@@ -46,10 +46,8 @@ class _Survey:
     words: IdIndex
 
 
-class Documents:
+class DocumentIngester:
     """A table of texts. Those that a model is to score need have no labels and no words."""
-
-    input_flags = "--documents"
 
     def find_inputs(self, spec: GraphSpec) -> Inputs:
         for option in _FOR_TABLES:
@@ -135,9 +133,7 @@ def _save(draft: GraphDraft, found: _Survey) -> dict[str, Any]:
         "nodes": len(corpus),
         "edges": int(corpus.frequencies.sum()),
         "features": len(words),
-        "directed": False,
         "weighted": True,
-        "blocks": {},
         "digest": graph_digest(nodes.ids, "documents", text.hexdigest()),
         "has_split": nodes.split is not None,
         "report": _report(found),

@@ -8,11 +8,10 @@ from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.storage.models.model import Model
 from hopline.workers.inference.new_nodes import Roles, unused_ids
-from hopline.workers.inference.results import Contributions, Link, Scored
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Link, Scored
 from hopline.workers.kinds.documents.corpus import Corpus, Numbers, load_words
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.kinds.documents.words import corpus_of
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.cells import json_column

@@ -25,17 +25,13 @@ class _OnPaths(ModelType):
         super().check(config)
 
 
-class LinkedLinear(_OnPaths, Linear):
-    defaults = {**Linear.defaults, "unit_rows": False}
+class LinkedLinear(_OnPaths, Linear): ...
 
 
-class LinkedMlp(_OnPaths, Mlp):
-    defaults = {**Mlp.defaults, "unit_rows": False}
+class LinkedMlp(_OnPaths, Mlp): ...
 
 
-class LinkedTrees(_OnPaths, Trees):
-    propagation_defaults = {"filter": "statistics"}
+class LinkedTrees(_OnPaths, Trees): ...
 
 
-class LinkedAuto(_OnPaths, Auto):
-    defaults = {**Auto.defaults, "unit_rows": False}
+class LinkedAuto(_OnPaths, Auto): ...

@@ -13,6 +13,8 @@ from hopline.specs.times import moment_microseconds
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.contents import ID_FILES
+from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.tables.times import NEVER, Times
 
@@ -121,3 +123,17 @@ def take(values: NDArray[Any], rows: Rows, absent: int) -> NDArray[Any]:
     taken = values.take(rows, mode="clip")
     taken[rows < 0] = absent
     return taken
+
+
+def linked_arrays(graph: GraphManifest) -> list[str]:
+    """Tables are numbered in the order of their names, and links in that of the report."""
+    tables, links = graph.report["tables"], graph.report["links"]
+    indexed = {graph.report["predict"], *(link["to"] for link in links)}
+    found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
+    for number, table in enumerate(sorted(tables, key=lambda table: table["name"])):
+        names = ["values", *(["times"] if table["time_column"] or table["time_link"] else [])]
+        names += ID_FILES[1:] if table["name"] in indexed else []
+        found += [f"tables/{number}/{name}" for name in names]
+    for number in range(len(links)):
+        found += [f"links/{number}/{name}" for name in ("targets", "starts", "rows", "times")]
+    return found

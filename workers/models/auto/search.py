@@ -10,16 +10,16 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.auto import selection, work
-from hopline.workers.models.auto.candidates import CANDIDATES, Candidate, all_labelled
+from hopline.workers.models.auto.candidates import Candidate, all_labelled
 from hopline.workers.models.auto.ensemble import Average, Member
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
-from hopline.workers.models.registry import get_model_type, type_options
+from hopline.workers.models.registry import type_options
 from hopline.workers.models.scoring import logits_of
-from hopline.workers.propagate.stage import effective, estimate
+from hopline.workers.propagate.stage import estimate
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.runtime.progress import Prefixed
 
@@ -46,7 +46,7 @@ class _Trial:
 def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit]:
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
     search, graph = _Search(learner, asked), learner.whole.graph
-    candidates = CANDIDATES[graph.manifest.kind](graph)
+    candidates = learner.kind.auto_candidates(graph)
     if asked.propagation.window:
         candidates = [one for one in candidates if "window" not in one.propagation]
     if asked.spec.unit_rows or "unit_rows" in asked.spec.model_fields_set:
@@ -67,6 +67,7 @@ def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit
 class _Search:
     def __init__(self, learner: Learner, asked: TrainingConfig) -> None:
         self._learner, self._asked, self._task = learner, asked, learner.examples.task
+        self._kind = learner.kind
         self._deadline = time.monotonic() + (asked.spec.time_budget or 0)
         self._trials: list[_Trial] = []
         self._dropped: list[Candidate] = []
@@ -113,7 +114,7 @@ class _Search:
         manifest, members = graph.manifest, []
         for place, trial in enumerate(kept):
             config = replace(
-                trial.config, propagation=effective(trial.config.propagation, manifest)
+                trial.config, propagation=self._kind.effective(trial.config.propagation, manifest)
             )
             share = shares[trial.judged]
             members.append(Member(config, share, trial.temperature, f"member{place}-"))
@@ -121,23 +122,22 @@ class _Search:
         return average.config, average.joined([trial.fit for trial in kept])
 
     def _described(self, candidate: Candidate) -> dict[str, Any]:
-        kind = self._learner.whole.graph.manifest.kind
-        defaults = get_model_type(candidate.type, kind).propagation_defaults
+        defaults = self._kind.model_type(candidate.type).propagation_defaults
         options = {**defaults, **candidate.propagation}
         return PropagationSpec(**options).model_dump(include={"filter", "hops", "window"})
 
     def _config(self, candidate: Candidate) -> TrainingConfig:
         """The user's options, such as --direction and --l2, hold wherever they have a use."""
         asked, manifest = self._asked, self._learner.whole.graph.manifest
-        unused = type_options() - get_model_type(candidate.type, manifest.kind).defaults.keys()
+        unused = type_options() - self._kind.model_type(candidate.type).defaults.keys()
         # The default of --unit-rows is already suited to the graph, so it is passed on too.
         passed_on = asked.spec.model_fields_set | {"unit_rows"}
         options = asked.spec.model_dump(include=passed_on, exclude=unused)
         given = asked.propagation.model_dump(exclude_unset=True)
         config = with_defaults(
+            self._kind,
             PropagationSpec(**given | dict(candidate.propagation)),
             ModelSpec(**options | {"type": candidate.type, **candidate.options}),
-            manifest.kind,
             manifest.grouped,
         )
         return replace(config, loaded=self.loaded)
@@ -149,7 +149,7 @@ class _Search:
             return seconds
         source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
         # Paths over linked tables come with a projection of their own.
-        projected = estimate(learner.context, learner.whole.graph, config.propagation)
+        projected = estimate(learner.context, self._kind, learner.whole.graph, config.propagation)
         own = projected.get("cpu_seconds", work.feature_seconds(config, source, shape.columns))
         return seconds + float(own)
 

@@ -1,4 +1,4 @@
-"""Finding a feature of linked tables that all but gives the label, as a leak would.
+"""Finding a feature that all but gives the label, as a leak would.
 
 The training rows are sorted by each feature. Where it gives the label, rows that are then next to
 each other differ far less in their labels than rows in a random order do.
@@ -16,6 +16,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.examples import SplitExamples, choose_examples
+from hopline.workers.models.kind import TrainKind
 from hopline.workers.propagate.stage import Propagated, feature_blocks, feature_names
 
 Floats = NDArray[np.floating[Any]]
@@ -30,15 +31,16 @@ _CLASSES_LEFT, _NUMBERS_LEFT = 0.1, 0.01
 """A feature is reported if it leaves less than this share of the labels' differences."""
 
 
-def find_leaks(graph: Graph, model: ModelManifest, propagated: Propagated | None) -> Iterator[str]:
-    """Only paths are looked at: ingest judges the columns of a table of nodes."""
-    if not propagated or "tables" not in graph.manifest.report:
+def find_leaks(
+    kind: TrainKind, graph: Graph, model: ModelManifest, propagated: Propagated | None
+) -> Iterator[str]:
+    if not propagated or not kind.features_can_leak:
         return
     features = propagated.feature_set.values()
     spec = PropagationSpec(**model.propagation)
     examples = choose_examples(graph, ModelSpec(**model.options))
     task = examples.task
-    names, groups = feature_names(graph, spec), feature_blocks(graph, spec)
+    names, groups = feature_names(kind, graph, spec), feature_blocks(kind, graph, spec)
     size = min(max(_SAMPLE_VALUES // len(names), 256), _SAMPLE_ROWS)
     sample = _sample(examples.train, features, size, by_class=task.stratified)
     shuffled = np.random.default_rng(0).permutation(len(sample))  # ties must be in no order

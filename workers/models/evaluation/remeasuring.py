@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
+from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.model import Model
 from hopline.workers.models.examples import SplitExamples, choose_examples
-from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.models.tasks.base import Task
@@ -14,10 +14,11 @@ from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
 
 
-def metrics_of_predictions(context: Context, model: Model) -> dict[str, dict[str, Any]]:
+def metrics_of_predictions(
+    context: Context, model: Model, spec: ModelSpec
+) -> dict[str, dict[str, Any]]:
     """As `store_predictions` gives them."""
     manifest = model.manifest
-    spec = stored_config(manifest).spec
     examples = choose_examples(model.graph(), spec, manifest.classes)
     splits, periods = splits_to_measure(examples)
     measured = {name: split for name, split in splits.items() if len(split)}

@@ -11,8 +11,6 @@ from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear.curvature import centre, column_means
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.tensors import quality, seeded, torch_threads
-from hopline.workers.propagate.stage import effective
-from hopline.workers.sparse.formulas import sections
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
 """Unless --patience is given, both must pass without a gain on the validation split."""
@@ -23,8 +21,7 @@ AVERAGED_STEPS = 50
 
 def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
     model_input = problem.train
-    propagation = effective(model_input.propagation, model_input.graph.manifest)
-    hops = sections(propagation) if model_input.blocks is None else 1
+    hops = model_input.sections if model_input.blocks is None else 1
     with threadpool_limits(1, "blas"):
         means = column_means(train)
         centre(val, means)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hopline.errors import InputError
-from hopline.storage.maintenance.verification import verify
+from hopline.workers.commands.verify import verify
 from hopline.workers.kinds.documents import reading
 from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.words import MAX_TEXT_BYTES

@@ -121,5 +121,5 @@ def test_an_option_that_documents_have_no_use_for_is_refused(session, store, opt
 def test_there_is_no_feature_set_to_store(session):
     session.ingest("g", documents=topic_table())
     for command in (session.propagate, session.estimate):
-        with pytest.raises(InputError, match="X is the identity"):
+        with pytest.raises(InputError, match="is of documents, so it has no feature sets"):
             command("g")

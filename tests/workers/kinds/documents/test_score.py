@@ -11,7 +11,7 @@ import pytest
 
 import hopline
 from hopline.errors import InputError
-from hopline.storage.maintenance.verification import verify
+from hopline.workers.commands.verify import verify
 from hopline.workers.kinds.documents.words import MAX_TEXT_BYTES
 from tests.texts import topic_table
 

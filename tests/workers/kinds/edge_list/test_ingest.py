@@ -11,6 +11,7 @@ from hopline.storage.arrays import panels
 from hopline.workers.ingest.report import describe_report
 from hopline.workers.ingest.stage import ingest, preview
 from hopline.workers.kinds.edge_list.ingest import edges as edges_module
+from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST
 from hopline.workers.runtime.cluster import EmbeddedCluster
 from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.tables.formats import parquet
@@ -125,7 +126,7 @@ def test_admit_can_refuse_before_the_edges_are_read(context, write, stored):
 
     spec = GraphSpec(nodes=[str(write(NODES))], edges=str(write("source,target\na,nobody\n")))
     with pytest.raises(InputError, match="4 by 1"):
-        ingest(context, "g", spec, check_budget=check_budget)
+        ingest(context, EDGE_LIST, "g", spec, check_budget=check_budget)
     assert not stored()
 
 
@@ -134,7 +135,9 @@ def test_too_small_a_budget_is_refused(refusal, context):
 
 
 def test_a_dry_run_tells_the_columns_and_stores_nothing(context, write, store, load):
-    found = preview(context, GraphSpec(nodes=[str(write(NODES))], edges=str(write(EDGES))))
+    found = preview(
+        context, EDGE_LIST, GraphSpec(nodes=[str(write(NODES))], edges=str(write(EDGES)))
+    )
     assert not Path(store.files.url("")).exists()
     assert (found["nodes"], found["features"]) == (4, 1)
     assert found["report"]["columns"] == load(NODES, EDGES).report["columns"]

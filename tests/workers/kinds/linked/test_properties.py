@@ -7,6 +7,7 @@ import pytest
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.kinds.linked.features import evaluate, label_walks, selection
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.propagate import stage
 from tests.linked import Sql, day, features_by_name, random_warehouse
 
@@ -103,7 +104,7 @@ def test_label_features_equal_sql_and_leave_out_a_rows_own_label(session, store,
     names = [one["feature"] for one in session.explain("g", "p0", top=0)["features"]]
     graph, model, sql = store.graph("g"), store.model("g"), Sql(made, day(150))
     labels = TrainingLabels.load(store.files, model.manifest.data)
-    columns = stage.feature_names(graph, PropagationSpec(hops=0), labels)
+    columns = stage.feature_names(kind_of(graph.manifest), graph, PropagationSpec(hops=0), labels)
     found = pd.DataFrame(store.feature_sets.find(key).values().read_block(0), columns=columns)
     assert sorted(names) == sorted(columns)
     assert any(name.endswith("label=yes)") for name in names)

@@ -28,7 +28,6 @@ class WordRegression(ModelType):
             != "symmetric",
             "--self-loops none": propagation.self_loops == "none",
             "--optimizer adam": spec.optimizer == "adam",
-            "--correct-and-smooth": spec.correct_and_smooth,
         }
         for option in filter(refused.get, refused):
             raise InputError(f"{option} can't be used on documents. Leave it out.")
@@ -40,7 +39,7 @@ class WordRegression(ModelType):
         return 64 * MIB + max(fitting, scoring_bytes(shape.nodes, shape.outputs, shape.outputs))
 
     def raw_input(self, graph: Graph) -> Array:
-        return graph.tokens()
+        return Array.open(graph.files, f"{graph.manifest.data}/corpus/tokens")
 
     def input_shape(self, graph: Graph, features: Array, outputs: int) -> Shape:
         manifest = graph.manifest

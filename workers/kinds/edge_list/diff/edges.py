@@ -1,6 +1,5 @@
 """Counting the edges that two graphs share, by the ids of their ends."""
 
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -13,7 +12,7 @@ from hopline.workers.runtime.cancellation import checkpoint
 Rows = NDArray[np.int32]
 
 
-def _of_edge_lists(old: Graph, new: Graph) -> int | None:
+def shared_edges(old: Graph, new: Graph) -> int | None:
     """None where one is directed and the other is not."""
     if old.manifest.directed != new.manifest.directed:
         return None
@@ -34,18 +33,6 @@ def _of_edge_lists(old: Graph, new: Graph) -> int | None:
         return entries
     loops = new_rows[before.looped() & (new_rows >= 0)]
     return (entries + int(after.looped()[loops].sum())) // 2
-
-
-SHARED_EDGES: dict[str, Callable[[Graph, Graph], int | None]] = {"edge_list": _of_edge_lists}
-"""For each kind of graph that stores its edges."""
-
-
-def shared_edges(old: Graph, new: Graph) -> int | None:
-    """None where the two graphs' edges can't be matched."""
-    if old.manifest.digest == new.manifest.digest:
-        return old.manifest.edges
-    count = SHARED_EDGES.get(old.manifest.kind)
-    return count(old, new) if count and old.manifest.kind == new.manifest.kind else None
 
 
 @native

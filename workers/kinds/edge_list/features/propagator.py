@@ -1,9 +1,7 @@
 """The feature sets of an edge list: a filter, applied to the stored X."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,11 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import create_panels
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.propagate.joining import Section
-from hopline.workers.propagate.kind import Needs
+from hopline.workers.propagate.kind import CreateArray, LabelPropagator, Needs, refuse_path_options
 from hopline.workers.propagate.label_features import label_sections, minimum_label_bytes
 from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
 from hopline.workers.propagate.names import Blocks, filter_names, label_names
@@ -35,32 +31,14 @@ from hopline.workers.propagate.statistics.stage import (
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import POLYNOMIALS, directions, is_linear, sections
+from hopline.workers.sparse.formulas import directions, is_linear, sections
 from hopline.workers.tables.encoders.fitted import Encoders
 
 _MANY_ENTRIES = 1 << 30
 """Stands for the size of an adjacency that has not been built yet."""
 
 
-def refuse_path_options(spec: PropagationSpec) -> None:
-    for option in ("window", "time_step", "max_features"):
-        if getattr(spec, option):
-            flag = option.replace("_", "-")
-            raise InputError(
-                f"--{flag} is for linked tables, and this graph is none. Leave it out."
-            )
-
-
-class EdgeListPropagator:
-    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
-        refuse_path_options(spec)
-        idle = set() if graph.directed else {"direction"}
-        if not is_linear(spec):
-            idle |= {"alpha", "normalization", "self_loops"}
-        elif not POLYNOMIALS[spec.filter].uses_alpha:
-            idle.add("alpha")
-        return PropagationSpec(**spec.model_dump(exclude=idle))
-
+class EdgeListPropagator(LabelPropagator):
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
         if is_linear(spec):
             return graph.manifest.features * sections(spec)
@@ -98,19 +76,6 @@ class EdgeListPropagator:
             "tasks": plan.tasks,
         }
 
-    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
-        create = partial(context.store.feature_sets.create_values, key)
-        self._fill(context, graph, spec, f"features/{key}", create)
-
-    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
-        create = partial(create_panels, graph.files, f"{key}/values")
-        values = self._fill(context, graph, spec, key, create)
-        graph.files.remove(f"{key}/work")
-        return values
-
-    def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
-        return []
-
     def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
         return label_names(outputs, spec)
 
@@ -124,13 +89,13 @@ class EdgeListPropagator:
     ) -> list[Section]:
         return label_sections(context, graph, spec, labels, work)
 
-    def _fill(
+    def fill(
         self,
         context: Context,
         graph: Graph,
         spec: PropagationSpec,
         prefix: str,
-        create: Callable[[int, int], Array],
+        create: CreateArray,
     ) -> Array:
         plan, work = _plan(context, graph, spec), f"{prefix}/work"
         written = sum(file.size for file in graph.files.walk(prefix))

@@ -25,10 +25,8 @@ from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.sources import find_sources
 
 
-class EdgeList:
+class EdgeListIngester:
     """A table of edges with any tables of nodes, or a benchmark's download."""
-
-    input_flags = "--edges and --nodes"
 
     def find_inputs(self, spec: GraphSpec) -> Inputs:
         """The files of each node table and then those of the edges, or those of the dataset."""

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from hopline._native import native
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance, Neighbourhood, Rings
+from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, Rings
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, Surroundings
 from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.propagate import label_means

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.model import Pooling
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.workers.inference.new_nodes import EncodedNodes
-from hopline.workers.inference.results import Floats, Scored
+from hopline.workers.inference.results import EdgeAllowance, Floats, Scored
 from hopline.workers.kinds.edge_list.score.heads import HeadAnswers
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.sparse.reductions import pool_rows
 from hopline.workers.tables.bad_values import quote
@@ -69,8 +69,8 @@ class Pools:
 
 
 class GroupAnswers(HeadAnswers):
-    def __init__(self, model: Model, head: Head) -> None:
-        super().__init__(model, head)
+    def __init__(self, model: Model, spec: PropagationSpec, head: Head) -> None:
+        super().__init__(model, spec, head)
         self._pools = Pools(model)
         self._projects = False  # the greatest of X W is not the greatest of X, times W
         if self._pools.how == "max":

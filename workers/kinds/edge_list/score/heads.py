@@ -11,14 +11,10 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.new_nodes import check_size
-from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
-from hopline.workers.kinds.edge_list.score.neighbourhood import (
-    EdgeAllowance,
-    Neighbourhood,
-    StoredNeighbourhood,
-)
+from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, StoredNeighbourhood
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, Surroundings
 from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.models.linear.stored_head import Head
@@ -37,8 +33,8 @@ def reads_linear_features(model: ModelManifest) -> bool:
 class HeadAnswers:
     """The filter's sections lie side by side, so the first weight has a slice W_p for each."""
 
-    def __init__(self, model: Model, head: Head) -> None:
-        self._around, self._head = Surroundings(model), head
+    def __init__(self, model: Model, spec: PropagationSpec, head: Head) -> None:
+        self._around, self._head = Surroundings(model, spec), head
         self._graph, self._spec = self._around.graph, self._around.spec
         self.why_not_explainable = head.why_not_explainable
         self.scope = Scope(self._spec.hops, self._spec.direction, len(head.layers[0][0]))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._native import frozen
-from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
+from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.kinds.edge_list.score import kernels
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
@@ -20,22 +20,6 @@ from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_origina
 _STRIP_VALUES = 1 << 21
 """Columns are smoothed in strips, so that one hop's result holds about this many values."""
 _BATCH_EDGES = 1 << 17
-
-
-class EdgeAllowance:
-    """The edges that one request may touch. An edge counts once for each hop that uses it."""
-
-    def __init__(self, limit: int, remedy: str) -> None:
-        self._limit, self._left, self._remedy = limit, limit, remedy
-
-    def spend(self, edges: int) -> None:
-        checkpoint()
-        self._left -= edges
-        if self._left < 0:
-            raise InputError(
-                f"That would touch more than {self._limit:,} edges, the limit that --max-edges "
-                f"sets. {self._remedy}"
-            )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import chunk_shape, create_panels
 from hopline.storage.graphs.graph import Graph
-from hopline.workers.models.linear.stored_head import Floats
+from hopline.storage.models.model import Model
+from hopline.workers.kinds.edge_list.score.heads import reads_linear_features
+from hopline.workers.models.linear.stored_head import Floats, Head, layers_of
+from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
@@ -20,6 +23,20 @@ from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.formulas import sections
 
 _ARRAYS_AT_ONCE = 5
+
+
+def project_first(
+    context: Context, model: Model, config: TrainingConfig, graph: Graph, scratch: str
+) -> Array | None:
+    """A linear head's outputs, where they are fewer to propagate than the features."""
+    manifest = model.manifest
+    plain = reads_linear_features(manifest) and not manifest.grouped
+    head = config.model_type.head(model) if plain else None
+    narrower = len(manifest.classes) <= graph.manifest.features
+    if not (isinstance(head, Head) and head.linear and narrower) or head.unit_rows:
+        return None
+    [(weight, bias)] = layers_of(model.weights())
+    return linear_outputs(context, graph, config.propagation, weight, bias, scratch)
 
 
 def linear_outputs(

@@ -3,15 +3,15 @@
 import numpy as np
 
 from hopline.specs.answering import NewNodes
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.models.model import Model
 from hopline.workers.inference.new_nodes import check_size
-from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows
 from hopline.workers.kinds.edge_list.score.groups import Pools
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.kinds.edge_list.score.subgraph import Surroundings
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.propagate.names import pooled_names
@@ -20,8 +20,8 @@ from hopline.workers.propagate.names import pooled_names
 class RowAnswers:
     """For trees, and for features that aren't linear in X. A logit is split by feature alone."""
 
-    def __init__(self, model: Model, head: RowModel) -> None:
-        self._model, self._head, self._around = model, head, Surroundings(model)
+    def __init__(self, model: Model, spec: PropagationSpec, head: RowModel) -> None:
+        self._model, self._head, self._around = model, head, Surroundings(model, spec)
         self._rows = FeatureRows(model, self._around)
         self._pools = Pools(model) if model.manifest.grouped else None
         self.why_not_explainable = head.why_not_explainable

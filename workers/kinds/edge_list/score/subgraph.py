@@ -14,7 +14,6 @@ from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
 from hopline.workers.inference.results import Link
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
-from hopline.workers.models.registry import stored_config
 from hopline.workers.sparse.formulas import Scaling, directions
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -35,9 +34,9 @@ class Centres(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, spec: PropagationSpec) -> None:
         self.graph = graph = model.graph()
-        self.spec = stored_config(model.manifest).propagation
+        self.spec = spec
         self.encoders = Encoders.load(model.files, graph.manifest.data)
         self._stored: dict[Direction, StoredEdges] = {}
         self._opening = threading.Lock()

@@ -13,9 +13,8 @@ import numpy as np
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows, create_panels
+from hopline.storage.arrays.panels import block_rows
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.kinds.linked.features.cost import VALUES_A_SECOND, Cost
@@ -27,14 +26,12 @@ from hopline.workers.kinds.linked.features.label_features import (
 from hopline.workers.kinds.linked.features.label_walks import label_path_names
 from hopline.workers.kinds.linked.features.rows import FeaturePlan, plan_features, round_down
 from hopline.workers.kinds.linked.features.selection import (
-    DEFAULT_WINDOWS,
     select_features,
-    windows_of,
 )
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import Places, StoredTables
 from hopline.workers.propagate.joining import Columns, Section
-from hopline.workers.propagate.kind import Needs
+from hopline.workers.propagate.kind import CreateArray, LabelPropagator, Needs
 from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -59,27 +56,15 @@ class _Projection:
     """With --time-step 1d."""
 
 
-class LinkedPropagator:
-    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
-        """Every hop of a path is kept and is a mean, so the filters of S are one and the same."""
-        timed = any(table["time_column"] for table in graph.report["tables"])
-        windows = windows_of(spec)[::-1]
-        return PropagationSpec(
-            hops=spec.hops,
-            filter=spec.filter if spec.filter == "statistics" else "power",
-            window=windows if timed and windows != DEFAULT_WINDOWS else [],
-            time_step=spec.time_step if timed else None,
-            max_features=spec.max_features,
-        )
-
+class LinkedPropagator(LabelPropagator):
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
-        return self._plan(graph, spec).selection.width
+        return plan_features(graph, spec).selection.width
 
     def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
-        return self._plan(graph, spec).selection.names
+        return plan_features(graph, spec).selection.names
 
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Places:
-        return self._plan(graph, spec).selection.group_numbers()
+        return plan_features(graph, spec).selection.group_numbers()
 
     def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
         assert outline.stored_at is not None
@@ -111,7 +96,7 @@ class LinkedPropagator:
         }
 
     def warnings(self, graph: Graph, spec: PropagationSpec) -> list[str]:
-        selection = self._plan(graph, spec).selection
+        selection = plan_features(graph, spec).selection
         if not selection.left_out and selection.complete:
             return []
         most = ", ".join(
@@ -123,17 +108,20 @@ class LinkedPropagator:
             f"{f', such as {most}' if most else ''}. hopline estimate lists the paths."
         ]
 
-    def write(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> None:
-        shape = _admit(context, graph, spec, f"features/{key}")
-        _fill(context, graph, spec, context.store.feature_sets.create_values(key, *shape))
-
-    def compute(self, context: Context, graph: Graph, spec: PropagationSpec, key: str) -> Array:
-        target = create_panels(graph.files, key, *_admit(context, graph, spec, key))
+    def fill(
+        self,
+        context: Context,
+        graph: Graph,
+        spec: PropagationSpec,
+        prefix: str,
+        create: CreateArray,
+    ) -> Array:
+        target = create(*_admit(context, graph, spec, prefix))
         _fill(context, graph, spec, target)
         return target
 
     def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
-        return label_path_names(self._plan(graph, spec).selection.schema, outputs)
+        return label_path_names(plan_features(graph, spec).selection.schema, outputs)
 
     def label_sections(
         self,
@@ -144,9 +132,6 @@ class LinkedPropagator:
         work: str,
     ) -> list[Section]:
         return [Columns.of(store_label_features(context, graph, spec.time_step, labels, work))]
-
-    def _plan(self, graph: Graph, spec: PropagationSpec) -> FeaturePlan:
-        return plan_features(graph, self.effective(spec, graph.manifest))
 
 
 def _admit(context: Context, graph: Graph, spec: PropagationSpec, key: str) -> tuple[int, int]:

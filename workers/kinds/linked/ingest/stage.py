@@ -9,7 +9,6 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.backends.files import Files
-from hopline.storage.graphs.contents import linked_arrays
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.inputs import Inputs
@@ -28,7 +27,7 @@ from hopline.workers.kinds.linked.ingest.roles import (
 )
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_now
+from hopline.workers.kinds.linked.stored import TableFiles, latest_now, linked_arrays
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -48,10 +47,8 @@ class _Survey:
         return sum(len(table.features) for table in self.stored.schema.tables.values())
 
 
-class LinkedTables:
+class LinkedIngester:
     """Tables that are joined by keys. The graph's nodes are the rows of the predicted one."""
-
-    input_flags = "linked tables, from --config"
 
     def find_inputs(self, spec: GraphSpec) -> Inputs:
         """The files of each table, in the order of the tables' names."""
@@ -103,9 +100,6 @@ class LinkedTables:
             "nodes": len(nodes.ids),
             "edges": sum(counts["matched"] for counts in found.keys.link_counts),
             "features": found.features,
-            "directed": True,
-            "weighted": False,
-            "blocks": {},
             "digest": assembled.digest,
             "has_split": nodes.split is not None,
             "split_by_date": nodes.split_by_date,

@@ -11,9 +11,8 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.new_nodes import check_size
-from hopline.workers.inference.results import Contributions, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
-from hopline.workers.kinds.edge_list.score.neighbourhood import EdgeAllowance
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
 from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
 from hopline.workers.kinds.linked.features.rows import plan_features

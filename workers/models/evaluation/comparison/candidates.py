@@ -8,7 +8,8 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.specs.studies import CompareRequest
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.models.config import with_defaults
-from hopline.workers.models.registry import KIND_MODELS, MODEL_TYPES, get_model_type, type_options
+from hopline.workers.models.kind import TrainKind
+from hopline.workers.models.registry import MODEL_TYPES, type_options
 
 _FILTER = {"hops", "filter", "alpha"}
 """These are what tells sgc from linear, ssgc and the rest, so only sgc is given them."""
@@ -30,11 +31,10 @@ class Candidate:
         return not MODEL_TYPES[self.type].precomputed
 
 
-def candidates(request: CompareRequest, graph: GraphManifest) -> list[Candidate]:
+def candidates(kind: TrainKind, request: CompareRequest, graph: GraphManifest) -> list[Candidate]:
     """An option goes to each model that has a use for it. One that none has is refused."""
-    usual = KIND_MODELS[graph.kind].compared
-    usual = [name for name in usual if MODEL_TYPES[name].precomputed or not graph.grouped]
-    found = [_candidate(request, name, graph) for name in request.models or usual]
+    usual = [name for name in kind.compared if MODEL_TYPES[name].precomputed or not graph.grouped]
+    found = [_candidate(kind, request, name, graph) for name in request.models or usual]
     if all(candidate.refusal for candidate in found):
         raise InputError(str(found[0].refusal))
     unused = {
@@ -51,13 +51,15 @@ def candidates(request: CompareRequest, graph: GraphManifest) -> list[Candidate]
     return found
 
 
-def _candidate(request: CompareRequest, name: ModelType, graph: GraphManifest) -> Candidate:
+def _candidate(
+    kind: TrainKind, request: CompareRequest, name: ModelType, graph: GraphManifest
+) -> Candidate:
     shared = request.propagation.model_dump(
         exclude_defaults=True, exclude=None if name == "sgc" else _FILTER
     )
     propagation = PropagationSpec(**shared)
     try:
-        defaults = get_model_type(name, graph.kind).defaults
+        defaults = kind.model_type(name).defaults
     except InputError as error:
         return Candidate(propagation, ModelSpec(type=name), str(error))
     others = type_options() - defaults.keys()
@@ -67,7 +69,7 @@ def _candidate(request: CompareRequest, name: ModelType, graph: GraphManifest) -
         others.add("learning_rate")
     spec = ModelSpec(type=name, **request.model.model_dump(exclude_defaults=True, exclude=others))
     try:
-        with_defaults(propagation, spec, graph.kind, graph.grouped)
+        with_defaults(kind, propagation, spec, graph.grouped)
     except InputError as error:
         return Candidate(propagation, spec, str(error))
     return Candidate(propagation, spec)

@@ -18,6 +18,7 @@ from hopline.storage.arrays.panels import PANEL_WIDTHS
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation.comparison.candidates import Candidate
+from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.stage import train
 from hopline.workers.models.tasks.base import Metrics
 from hopline.workers.runtime.context import Context
@@ -42,19 +43,21 @@ class Trial:
     peak_mib: int
 
 
-def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -> Trial:
+def run_trial(
+    context: Context, kind: TrainKind, graph: Graph, candidate: Candidate, seed: int
+) -> Trial:
     # Under a digest of its own, the graph has no stored hops to flatter a model's time.
     unseen = replace(graph, manifest=graph.manifest.model_copy(update={"digest": uuid.uuid4().hex}))
     spec = candidate.spec.model_copy(update={"seed": seed})
     context = replace(context, progress=Prefixed(context.progress, candidate.type))
     context.progress.start("Loading", 0)
-    _load_libraries(candidate, graph)
+    _load_libraries(kind, candidate, graph)
     release_memory()
     made: set[str | None] = set()
     try:
         with _watching_memory() as peak:
             start = time.perf_counter()
-            trained = train(context, unseen, candidate.propagation, spec, keep=False)
+            trained = train(context, kind, unseen, candidate.propagation, spec, keep=False)
             seconds = time.perf_counter() - start
         made.add(trained.manifest.feature_set)  # under --inductive, of yet another digest
     finally:
@@ -67,10 +70,10 @@ def run_trial(context: Context, graph: Graph, candidate: Candidate, seed: int) -
     return Trial(model.metrics, model.training, trained.example_metrics, seconds, peak_mib)
 
 
-def _load_libraries(candidate: Candidate, graph: Graph) -> None:
+def _load_libraries(kind: TrainKind, candidate: Candidate, graph: Graph) -> None:
     """A process pays for them once, and that would be charged to whichever model came first."""
-    kind, grouped = graph.manifest.kind, graph.manifest.grouped
-    for library in with_defaults(candidate.propagation, candidate.spec, kind, grouped).libraries:
+    grouped = graph.manifest.grouped
+    for library in with_defaults(kind, candidate.propagation, candidate.spec, grouped).libraries:
         library.load()
     # numba sets itself up at its first call, here on one node with no edge.
     scaling = Scaling.of(np.zeros(1), np.zeros(1, np.bool_), "symmetric", "fill")

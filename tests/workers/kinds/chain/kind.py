@@ -1,0 +1,88 @@
+"""A chain: one Parquet table of `id`, `x` and `label`, in which each row follows the one above.
+
+A row's features are its own x, and that of each of the `--hops` rows before it.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.contents import node_files
+from hopline.workers.ingest.digests import graph_digest
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.kinds.kind import Kind
+from hopline.workers.models.types.linear import Linear
+from hopline.workers.propagate.kind import Needs, Propagator
+from hopline.workers.tables.sources import find_sources
+
+
+class ChainIngester:
+    def find_inputs(self, spec):
+        return Inputs(spec, [find_sources(spec.dataset)])
+
+    def learnt(self, files, like):
+        return "nothing"
+
+    def preview(self, context, draft, scratch, inputs):
+        rows = pq.read_metadata(inputs.spec.dataset).num_rows
+        return {"nodes": rows, "features": 1, "report": {}}
+
+    def build(self, context, draft, scratch, inputs, check_budget, like):
+        table = pq.read_table(inputs.spec.dataset)
+        ids, _ = IdIndex.build(table["id"].combine_chunks().cast(pa.large_string()))
+        classes, labels = np.unique(table["label"].to_pylist(), return_inverse=True)
+        x = table["x"].to_numpy()
+        draft.save_ids(ids)
+        draft.save_labels(labels.astype(np.int32), pa.array(classes))
+        arrays.save(draft.files, f"{draft.data}/x", x)
+        return {
+            "nodes": len(x),
+            "edges": len(x) - 1,
+            "features": 1,
+            "digest": graph_digest(ids, "chain", x.tobytes().hex()),
+            "has_split": False,
+            "report": {},
+        }
+
+    def check_whole(self, context, graph):
+        arrays.load(graph.files, f"{graph.manifest.data}/x")
+
+
+class ChainPropagator(Propagator):
+    def feature_names(self, graph, spec):
+        return [f"x_{hop}_before" for hop in range(spec.hops + 1)]
+
+    def least_needs(self, outline, spec, labels=0):
+        columns = spec.hops + 1 if spec else 1
+        return Needs(16 * outline.nodes * columns, 4 * outline.nodes * columns, columns)
+
+    def estimate(self, context, graph, spec):
+        mib = 1 + (16 * graph.manifest.nodes * (spec.hops + 1) >> 20)
+        return {"memory_mib": mib, "disk_mib": mib, "tasks": 1}
+
+    def fill(self, context, graph, spec, prefix, create):
+        x = arrays.load(graph.files, f"{graph.manifest.data}/x")
+        columns = [np.pad(x, (hop, 0))[: len(x)] for hop in range(spec.hops + 1)]
+        values = np.column_stack(columns).astype(np.float32)
+        target = create(*values.shape)
+        for block in range(target.grid[0]):
+            target.write_block(block, values[target.span(block)])
+        return target
+
+
+class Chain(Kind):
+    name = "chain"
+    noun = "a chain"
+    input_flags = "--dataset"
+    model_types = {"sgc": Linear()}
+    compared = ["sgc"]
+    ingester = ChainIngester()
+    propagator = ChainPropagator()
+
+    def stored_files(self, graph):
+        return [*node_files(graph), "x"]
+
+
+KIND = Chain()

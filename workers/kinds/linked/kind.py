@@ -1,0 +1,99 @@
+"""Linked tables: several, joined by keys. The nodes are the rows of the predicted one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.graphs.contents import node_files
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.models.model import Model
+from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.kind import Answerer
+from hopline.workers.ingest.kind import Ingester
+from hopline.workers.kinds.kind import Kind
+from hopline.workers.kinds.linked.features.selection import DEFAULT_WINDOWS, windows_of
+from hopline.workers.kinds.linked.models import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
+from hopline.workers.kinds.linked.stored import linked_arrays
+from hopline.workers.models.auto.candidates import Candidate
+from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.propagate.kind import Propagator
+
+if TYPE_CHECKING:
+    from hopline.workers.ingest.changes import Updater
+
+
+class LinkedTables(Kind):
+    name = "linked"
+    noun = "linked tables"
+    input_flags = "linked tables, from --config"
+    model_types = {
+        "auto": LinkedAuto(),
+        "trees": LinkedTrees(),
+        "sgc": LinkedLinear(),
+        "ssgc": LinkedLinear(),
+        "sign": LinkedMlp(hops=2),
+        "linear": LinkedLinear(hops=0),
+        "mlp": LinkedMlp(hops=0),
+    }
+    compared = ["linear", "sgc", "sign", "trees"]
+    features_can_leak = True
+    scores_tables = True
+
+    @property
+    def ingester(self) -> Ingester:
+        from hopline.workers.kinds.linked.ingest.stage import LinkedIngester
+
+        return LinkedIngester()
+
+    @property
+    def updater(self) -> Updater:
+        from hopline.workers.ingest.changes import Updater
+        from hopline.workers.kinds.linked.update import day, stage
+
+        return Updater(stage.update_linked, day.measure_linked)
+
+    @property
+    def propagator(self) -> Propagator:
+        from hopline.workers.kinds.linked.features.propagator import LinkedPropagator
+
+        return LinkedPropagator()
+
+    def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
+        """Every hop of a path is kept and is a mean, so the filters of S are one and the same."""
+        timed = any(table["time_column"] for table in graph.report["tables"])
+        windows = windows_of(spec)[::-1]
+        return PropagationSpec(
+            hops=spec.hops,
+            filter=spec.filter if spec.filter == "statistics" else "power",
+            window=windows if timed and windows != DEFAULT_WINDOWS else [],
+            time_step=spec.time_step if timed else None,
+            max_features=spec.max_features,
+        )
+
+    def stored_files(self, graph: GraphManifest) -> list[str]:
+        return [*node_files(graph), "schema.json", *linked_arrays(graph)]
+
+    def auto_candidates(self, graph: Graph) -> list[Candidate]:
+        from hopline.workers.kinds.linked.candidates import auto_candidates
+
+        return auto_candidates(graph)
+
+    def suits_trees(self, graph: Graph) -> bool:
+        return True
+
+    def answerer(self, model: Model, config: TrainingConfig) -> Answerer | str:
+        from hopline.workers.kinds.linked.score.answers import LinkedAnswers
+
+        head = config.model_type.head(model)
+        return LinkedAnswers(model, head) if head else "can't score a row of features on its own"
+
+    def column_samples(self, graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+        from hopline.workers.kinds.linked.samples import linked_samples
+
+        return linked_samples(graph, given)
+
+
+KIND = LinkedTables()

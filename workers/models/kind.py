@@ -1,0 +1,62 @@
+"""What training needs from a kind of graph."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelType as ModelName
+from hopline.storage.graphs.graph import Graph
+from hopline.workers.models.auto.candidates import Candidate
+from hopline.workers.models.model_type import ModelType
+from hopline.workers.propagate.kind import PropagateKind
+from hopline.workers.runtime.context import Context
+
+Derive = Callable[[Context, Graph, NDArray[np.integer[Any]], str], Graph]
+"""Makes a graph under a prefix, from a stored one and some of its rows, which are sorted."""
+
+
+class Subgraphs(NamedTuple):
+    """How --inductive keeps training from some nodes."""
+
+    subgraph: Derive
+    """Those rows alone."""
+    rescaled: Derive
+    """The whole graph, with its scaling fitted to those rows."""
+    minimum_bytes: Callable[[int, int, int], int]
+    """For either, given the nodes, the features and the entries of the adjacency."""
+
+
+class TrainKind(PropagateKind):
+    model_types: Mapping[str, ModelType]
+    """Those that it can train, by the name that --model takes."""
+    compared: Sequence[ModelName]
+    """Those that `compare` trains unless it is given --models."""
+    stores_edges = False
+    """Whether it stores an adjacency, which --correct-and-smooth reads."""
+    features_can_leak = False
+    """Whether a feature may give the label away though no column does, which ingest can't see."""
+
+    @property
+    def subgraphs(self) -> Subgraphs | None:
+        return None
+
+    def auto_candidates(self, graph: Graph) -> list[Candidate]:
+        """What `auto` tries, in order. The first is a linear head, which any budget must allow."""
+        return [Candidate("sgc").always()]
+
+    def suits_trees(self, graph: Graph) -> bool:
+        """Whether its columns are those on which `auto` always tries trees."""
+        return False
+
+    def has_random_features(self, graph: Graph) -> bool:
+        """Whether it has no others, so that --unit-rows is the default."""
+        return False
+
+    def model_type(self, name: str) -> ModelType:
+        if name not in self.model_types:
+            others = " or ".join(self.model_types)
+            raise InputError(f"{name} can't be trained on {self.noun}. Use --model {others}.")
+        return self.model_types[name]
