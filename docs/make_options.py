@@ -1,6 +1,7 @@
 """Prints docs/options.md from the specs: `make docs`."""
 
 from argparse import ArgumentParser
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -17,11 +18,20 @@ INTRODUCTION = """\
 <!-- Made by `make docs`. Edit the specs, or docs/make_options.py. -->
 
 Options come after the command. `--self-loops` is `self_loops` in JSON and in Python, and `--model`
-is `type` in JSON. `hopline COMMAND --help` lists each command's own.
+is `type` in JSON. `hopline COMMAND --help` lists each command's own. A `PATH` is a file, a folder
+of parts or a glob. A `SIZE` is like `2GiB`, a `DURATION` like `30d`, and a `SHARE` is from 0 to 1.
 
 Every command takes `--store` (or `HOPLINE_STORE`; default `./hopline-store`) and `--json`. With
 `--json`, standard output is one JSON object, which has `error` if the command failed. Progress goes
-to standard error. The exit status is 2 for bad input, and 1 for any other failure.
+to standard error.
+
+| Exit status | Means |
+|---|---|
+| 0 | The command succeeded |
+| 1 | It failed for a reason other than its input, or `verify` found damage |
+| 2 | It refused the data or the options, or the job wouldn't fit in memory or on the disk |
+| 3 | A [gate](daily.md#gates) held the new version back |
+| 130 | It was interrupted |
 """
 SECTIONS = {
     "`graph`: for `ingest`, `run` and `apply`": GraphSpec,
@@ -48,9 +58,13 @@ def lines() -> Iterator[str]:
     yield from (f"| `{command.name}` | {command.help} |" for command in COMMANDS)
     tables = {title: rows(partial(add_flags, spec=spec)) for title, spec in SECTIONS.items()}
     shared = {row for table in tables.values() for row in table}
+    takers = defaultdict(list)
     for command in COMMANDS:
-        if own := [row for row in rows(command.add_arguments) if row not in shared]:
-            tables[f"`hopline {command.name}`"] = own
+        for row in rows(command.add_arguments):
+            if row not in shared:
+                takers[row].append(f"`{command.name}`")
+    for row, names in takers.items():
+        tables.setdefault(f"For {', '.join(names)}", []).append(row)
     for title, table in tables.items():
         yield from ("", f"## {title}", "", "| Option | Meaning |", "|---|---|", *table)
 

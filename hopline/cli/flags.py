@@ -2,10 +2,12 @@
 
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
+from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
+from hopline.cli.placeholders import placeholder
 from hopline.specs.base import Spec
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.graph import INPUT_OPTIONS
@@ -58,8 +60,7 @@ def flag_settings(spec: type[Spec], field: str, info: FieldInfo) -> dict[str, An
     if info.annotation in (bool, bool | None):
         action = "store_true" if info.default is False else BooleanOptionalAction
         return settings | {"action": action}
-    choices = "|".join(_choices(info.annotation))
-    metavar = choices or name.rpartition("_")[2].upper()
+    metavar = placeholder(name, info.annotation)
     single = _Once if field in INPUT_OPTIONS else "store"
     return settings | {"action": "append" if _repeats(info) else single, "metavar": metavar}
 
@@ -70,7 +71,9 @@ def help_text(info: FieldInfo) -> str:
         return f"{text} May be repeated."
     if info.is_required() or info.default is None or info.annotation is bool:
         return text
-    return f"{text} Default: {info.default}."
+    default = info.default
+    shown = default.human_readable().replace(".0", "") if isinstance(default, ByteSize) else default
+    return f"{text} Default: {shown}."
 
 
 def given_options(arguments: Namespace) -> dict[str, Any]:
@@ -93,9 +96,3 @@ def given_compute(arguments: Namespace) -> ComputeSpec:
 def _repeats(info: FieldInfo) -> bool:
     kinds = (info.annotation, *get_args(info.annotation))
     return any(get_origin(kind) in (list, dict) for kind in kinds)
-
-
-def _choices(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for part in get_args(annotation) for choice in _choices(part)]

@@ -80,7 +80,7 @@ class GraphSpec(Spec):
     missing_time: MissingTime = Field(default="error", exclude_if=lambda rule: rule == "error")
     """For a row whose time is empty: refuse it, or drop it."""
     as_of: Moment | None = Field(default=None, exclude_if=not_)
-    """Use only what was there at this time, as in 2024-01-31 or 2024-01-31T12:00:00."""
+    """The cutoff time: later rows and edges are unseen. As in 2024-01-31 or 2024-01-31T12:00:00."""
     id_column: str = "id"
     """The column of node ids."""
     label_column: str = "label"

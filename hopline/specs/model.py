@@ -22,7 +22,8 @@ class ModelSpec(Spec):
 
     type: ModelType = Field(default="sgc", json_schema_extra={"flag": "model"})
     """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. trees
-    are gradient-boosted. auto chooses among those six. The others are graph networks."""
+    are gradient-boosted. auto keeps one of those six or an ensemble. The others are graph
+    networks."""
     name: Name | None = None
     """The model's name. Default: the graph's."""
     task: TaskName = "classification"
@@ -35,7 +36,7 @@ class ModelSpec(Spec):
     learning_rate: float | None = Field(default=None, gt=0, le=100)
     """Adam's step size, or the shrinkage of trees."""
     epochs: int | None = Field(default=None, ge=1, le=100_000)
-    """The most passes over the training nodes, iterations of lbfgs, or rounds of trees."""
+    """The maximum number of training epochs, iterations of lbfgs, or boosting rounds."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the first weights, the sampling, and the split where the table gives none."""
     inductive: bool = False
@@ -52,7 +53,7 @@ class ModelSpec(Spec):
     """The class that pr_auc, the threshold and top are about. Default: the rarer of two classes in
     training, or the later in the alphabet if each has 40% or more."""
     metric: MetricName | None = None
-    """What every choice on the validation split goes by, and what the metrics repeat as score."""
+    """The metric that decides every choice on the validation split. It is reported as score."""
     threshold: float | str | None = None
     """The probability from which the positive class, or one of several labels, is given. f1,
     precision:0.9 and recall:0.9 choose it on the validation split."""
@@ -66,13 +67,13 @@ class ModelSpec(Spec):
     """Regress log(1 + label). Predictions are in the label's unit, and metrics on the log scale."""
     unit_rows: bool | None = None
     """Scale each row of propagated features to length 1. Default: only where the graph has no
-    features of its own, as the length of smoothed random columns tells only of degree."""
+    features of its own, as the length of smoothed random columns reflects only the degree."""
     pooling: Pooling | None = None
     """How the propagated features of a group's nodes become one row. Default: mean."""
     time_budget: float | None = Field(default=None, gt=0, le=7 * 86_400)
     """The seconds that auto may spend on candidates after its first."""
     leaves: int | None = Field(default=None, ge=2, le=64)
-    """The most leaves of a tree."""
+    """The maximum number of leaves in a tree."""
     splits: Literal["best", "random"] | None = None
     """Whether trees try every threshold of a feature, or one at random, which overfits less."""
     hidden: int | None = Field(default=None, ge=1, le=4096)
@@ -84,7 +85,7 @@ class ModelSpec(Spec):
     batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
     """The training nodes in one minibatch."""
     fanout: int | None = Field(default=None, ge=1, le=1000)
-    """The most neighbours that are drawn for a node in a layer."""
+    """The maximum number of neighbours that are sampled for a node in a layer."""
     samples: int | None = Field(default=None, ge=1, le=1_000_000)
     """The nodes that fastgcn draws for a layer."""
     heads: int | None = Field(default=None, ge=1, le=64)

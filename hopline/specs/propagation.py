@@ -21,11 +21,11 @@ class PropagationSpec(Spec):
     """Propagation."""
 
     hops: int = Field(default=2, ge=0, le=MAX_HOPS)
-    """K, the number of times that S is applied."""
+    """How many steps to take along the edges or links: the K of S^K X."""
     normalization: Normalization = "symmetric"
-    """S is D^-1/2 (A + I) D^-1/2, D^-1 (A + I) or A + I."""
+    """How neighbours are weighed: S is D^-1/2 (A + I) D^-1/2, D^-1 (A + I) or A + I."""
     self_loops: SelfLoops = "fill"
-    """fill gives a loop of weight 1 to each node that has none; add is A + I to the letter."""
+    """fill gives a loop of weight 1 to each node that has none; add adds 1 to every node's loop."""
     filter: Filter = "power"
     """power is S^K X; ppr takes K steps of H = (1 - alpha) S H + alpha X; average is alpha X plus
     (1 - alpha) times the mean of hops 1 to K; stack is hops 0 to K side by side; statistics
@@ -36,12 +36,12 @@ class PropagationSpec(Spec):
     """On a directed graph, a node gathers from the sources of its edges (in), from their targets
     (out), or from each in turn, side by side (both)."""
     window: list[Duration] = Field(default=[], max_length=16, exclude_if=not_)
-    """A hop into a linked table with times is also taken over the rows whose age is under this,
-    as in 30d, 12h or 2w. Default: 30d and 365d."""
+    """Also take the statistics of a linked table over just the rows of this long before the cutoff
+    time, as in 30d, 12h or 2w. Default: 30d and 365d."""
     time_step: Duration | None = Field(default=None, exclude_if=not_)
-    """On linked tables, round each row's now down to this, so that rows share the work."""
+    """On linked tables, round each row's cutoff time down to this, so that rows share the work."""
     max_features: int | None = Field(default=None, ge=1, le=MAX_FEATURES, exclude_if=not_)
-    """The most features that the paths of linked tables give. Default: fewer as the rows grow."""
+    """The maximum number of features from linked tables. Default: fewer as the rows grow."""
 
     @field_validator("window", mode="before")
     @classmethod
