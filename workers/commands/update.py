@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
 from hopline.specs.updating import UpdateRequest
 from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.damage import Damage
@@ -18,6 +17,7 @@ from hopline.workers.commands.publishing import judge, result_of
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.inference.recomputing import recompute
 from hopline.workers.ingest.changes import Changes, Update, Updated
+from hopline.workers.ingest.inherited_options import options_for_update
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.stage import Trained
@@ -118,15 +118,12 @@ def _publish_next(
 def _updated_graph(
     context: Context, kind: Kind, request: UpdateRequest, base: Model, changes: Changes, data: str
 ) -> Updated:
-    old = base.manifest.input
     if not (updater := kind.updater):
         raise InputError(
             f"The model {request.name!r} was trained on {kind.input_flags}. Use hopline apply."
         )
     given = request.graph.model_dump(mode="json", exclude_unset=True)
-    # As for apply, a time that was given for one run is not inherited.
-    inherited = {option: value for option, value in old.options.items() if option != "as_of"}
-    spec = GraphSpec.parse(inherited | given)
+    spec = options_for_update(base.manifest, given)
     with context.store.scratch() as scratch:
         update = Update(context.here(), base.graph(), changes, spec, data, scratch)
         updated = update_within_budget(kind, updater, update, base.manifest)
