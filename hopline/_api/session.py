@@ -12,7 +12,7 @@ from hopline._api.client_records import score_body, tables_frame
 from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
 from hopline._output_files import PREDICTION_FORMATS, check_target, format_of
-from hopline.errors import InputError
+from hopline.errors import InputError, UnavailableError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
@@ -38,6 +38,8 @@ from hopline.workers.runtime.memory import Budget
 from hopline.workers.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+    import zarr
     from pandas import DataFrame
 
     from hopline.workers.inference.answers import Answers
@@ -124,6 +126,18 @@ class Session:
             return result
         self._admit_frame(features.values(), memory)
         return tables_frame(exports.wide_tables(kind, source, features), result)
+
+    def features(self, graph: str, **options: Any) -> tuple["pa.ChunkedArray", "zarr.Array[Any]"]:
+        """The ids, and a row of features for each, which stay in the store until they are indexed.
+
+        It takes the options of `propagate`, and computes the feature set unless the store has it.
+        """
+        from hopline.storage.arrays.zarr_arrays import as_zarr
+
+        key = self._execute(PropagateRequest, graph, options)["features"]["key"]
+        if (found := self._store.feature_sets.find(key)) is None:
+            raise UnavailableError("The feature set was just deleted. Run this again.")
+        return found.ids(), as_zarr(found.values())
 
     def train(self, graph: str, **options: Any) -> Result:
         """Fit a model to `graph`, and score every node. `name` is the model's name."""

@@ -5,11 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 import xxhash
 
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IDS_FILE
 from hopline.storage.arrays.panels import create_panels
+from hopline.storage.arrays.parquet import load_table
 from hopline.storage.backends.files import Files
 from hopline.storage.damage import Damage
 from hopline.storage.graphs.graph import Graph
@@ -30,6 +32,9 @@ class FeatureSet:
 
     def values(self) -> Array:
         return Array.open(self.files, f"features/{self.manifest.key}/values")
+
+    def ids(self) -> pa.ChunkedArray:
+        return load_table(self.files, f"features/{self.manifest.key}/{IDS_FILE}")["id"]
 
     @property
     def url(self) -> str:
