@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 from hopline.errors import InputError
 from hopline.service.http.access import Gate
 from hopline.service.http.clients import Quotas
-from hopline.service.http.thread_pools import Lanes
+from hopline.service.http.thread_pools import ThreadPools
 from hopline.service.served import ServedModels
 from hopline.specs.service import ServeSpec
 from hopline.storage.jobs.queue import Queue
@@ -27,7 +27,7 @@ class Backend:
     stopping: threading.Event
     gate: Gate
     quotas: Quotas
-    lanes: Lanes = field(default_factory=Lanes)
+    pools: ThreadPools = field(default_factory=ThreadPools)
 
     def check_batch(self, nodes: int) -> None:
         if nodes > self.spec.max_batch:

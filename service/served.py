@@ -58,7 +58,7 @@ class ServedModels:
         self._answers = lru_cache(_MAX_ANSWERING)(_open_answers)
 
     def answers(self, lookup: Lookup) -> Answers:
-        """What scores and explains for that version. It may be slow, so call it in a lane."""
+        """What scores and explains for that version. It may be slow, so call it in a thread."""
         if not is_intact(self._answers(lookup).model.files):
             self._answers.cache_clear()
         return self._answers(lookup)

@@ -37,12 +37,14 @@ class JsonResponse(Response):
 
 
 class _JsonRequest(Request):
+    _content: bytes | None = None
+
     async def body(self) -> bytes:
-        if not hasattr(self, "_body"):
+        if self._content is None:
             if not self.headers.get("content-type", "").lower().startswith("application/json"):
                 raise HTTPException(415, "Send the body as application/json, as curl --json does.")
-            self._body = await self._read()
-        return self._body
+            self._content = await self._read()
+        return self._content
 
     async def _read(self) -> bytes:
         """`ReplyMiddleware` gives back what this takes of the quota."""

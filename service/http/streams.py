@@ -40,7 +40,7 @@ async def streamed(
     backend = backend_of(request)
 
     async def next_piece() -> bytes | None:
-        return await backend.lanes.exports.run(request, lambda: next(pieces, None))
+        return await backend.pools.exports.run(request, lambda: next(pieces, None))
 
     async def from_first(piece: bytes | None) -> AsyncIterator[bytes]:
         while piece is not None:

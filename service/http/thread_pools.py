@@ -18,12 +18,12 @@ class BusyError(UnavailableError):
     """As many requests of this kind wait as may."""
 
 
-class Lane:
+class ThreadPool:
     """A few threads and a bounded queue. For use on the event loop only."""
 
     def __init__(self, work: str, threads: int, max_waiting: int) -> None:
         self._work, self._limit = work, threads + max_waiting
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="hopline-lane")
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="hopline-pool")
         # The pool's own queue would keep a request that was abandoned until its turn came.
         self._turns = asyncio.Semaphore(threads)
         self._requests = 0
@@ -48,17 +48,17 @@ class Lane:
 
         async with self._turns:
             try:
-                return await loop.run_in_executor(self._pool, perform)
+                return await loop.run_in_executor(self._threads, perform)
             finally:
                 abandoned = True
 
 
-class Lanes:
+class ThreadPools:
     """Those of one process. With `--max-edges`, their threads bound the memory of its work."""
 
     def __init__(self) -> None:
-        self.scores = Lane("scores", threads=4, max_waiting=128)
-        self.reports = Lane("explanations and reports", threads=2, max_waiting=32)
-        self.jobs = Lane("requests to the job database", threads=8, max_waiting=512)
-        self.exports = Lane("exports", threads=2, max_waiting=8)
-        self.probes = Lane("probes of the store", threads=2, max_waiting=32)
+        self.scores = ThreadPool("scores", threads=4, max_waiting=128)
+        self.reports = ThreadPool("explanations and reports", threads=2, max_waiting=32)
+        self.jobs = ThreadPool("requests to the job database", threads=8, max_waiting=512)
+        self.exports = ThreadPool("exports", threads=2, max_waiting=8)
+        self.probes = ThreadPool("probes of the store", threads=2, max_waiting=32)

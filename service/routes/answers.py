@@ -27,7 +27,7 @@ async def score(
     def work() -> bytes:
         return backend.served.answers(lookup).score(new, limit)
 
-    return JsonResponse(await backend.lanes.scores.run(request, work))
+    return JsonResponse(await backend.pools.scores.run(request, work))
 
 
 @router.get("/{name}/explanation")
@@ -47,4 +47,4 @@ async def explain(
     def work() -> bytes:
         return backend.served.answers(lookup).explain_as_json(node, spec)
 
-    return JsonResponse(await backend.lanes.reports.run(request, work))
+    return JsonResponse(await backend.pools.reports.run(request, work))

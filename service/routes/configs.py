@@ -31,4 +31,4 @@ async def guess_config(
             spec, backend.sandbox.locate, reword=lambda text: wording.reword(text).detail
         )
 
-    return await backend.lanes.reports.run(request, lambda: copy_context().run(work))
+    return await backend.pools.reports.run(request, lambda: copy_context().run(work))

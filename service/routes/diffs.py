@@ -21,4 +21,4 @@ async def diff(
     from hopline.workers.commands.diff import diff
 
     backend = backend_of(request)
-    return await backend.lanes.reports.run(request, lambda: diff(backend.store, name, old, new))
+    return await backend.pools.reports.run(request, lambda: diff(backend.store, name, old, new))

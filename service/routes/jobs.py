@@ -55,7 +55,7 @@ async def submit_job(
         roots, max_queued = backend.sandbox.roots, backend.spec.max_queued
         return backend.queue.submit(body, roots, max_queued, idempotency_key)
 
-    job = await backend.lanes.jobs.run(request, submit)
+    job = await backend.pools.jobs.run(request, submit)
     log.info("Accepted %s %s", job.kind, job.name, extra={"job": job.id})
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return _shown(job, backend)
@@ -73,7 +73,7 @@ async def list_jobs(
     """Jobs, newest first. For the page after, give `next` as the `cursor`."""
     backend, before = backend_of(request), None if cursor is None else int(cursor)
     page = partial(backend.queue.page, limit + 1, before, state=state, kind=kind, name=name)
-    found = await backend.lanes.jobs.run(request, page)
+    found = await backend.pools.jobs.run(request, page)
     jobs = [_shown(job, backend) for job in found[:limit]]
     return JobPage(jobs=jobs, next=str(jobs[-1].number) if len(found) > limit else None)
 
@@ -82,14 +82,14 @@ async def list_jobs(
 async def get_job(request: Request, id: str) -> Job:
     """A job's state and progress, and once it has ended, its result or error."""
     backend = backend_of(request)
-    return _shown(await backend.lanes.jobs.run(request, partial(backend.queue.get, id)), backend)
+    return _shown(await backend.pools.jobs.run(request, partial(backend.queue.get, id)), backend)
 
 
 @router.post("/{id}/cancel")
 async def cancel_job(request: Request, id: str) -> Job:
     """Stop a job. A job that is cancelled has published no model, and never will."""
     backend = backend_of(request)
-    job = _shown(await backend.lanes.jobs.run(request, partial(backend.queue.cancel, id)), backend)
+    job = _shown(await backend.pools.jobs.run(request, partial(backend.queue.cancel, id)), backend)
     if job.state in UNFINISHED:
         raise HTTPException(
             409, "The job has begun to publish its result, so it can't be cancelled."

@@ -32,8 +32,8 @@ async def health() -> dict[str, str]:
 async def readiness(request: Request, backend: WithBackend) -> dict[str, str]:
     """Whether the queue and the store answer too."""
     checks: dict[str, Callable[[], Awaitable[object]]] = {
-        "job database": lambda: backend.lanes.jobs.run(request, lambda: backend.queue.page(0)),
-        "store": lambda: backend.lanes.probes.run(
+        "job database": lambda: backend.pools.jobs.run(request, lambda: backend.queue.page(0)),
+        "store": lambda: backend.pools.probes.run(
             request, lambda: backend.store.files.children("pins")
         ),
     }
@@ -52,11 +52,11 @@ async def metrics(request: Request, backend: WithBackend) -> Response:
     """Requests, jobs, models and the processes, in Prometheus's text format."""
     jobs = None
     with suppress(UnavailableError, TimeoutError):
-        counting = backend.lanes.jobs.run(request, backend.queue.counts)
+        counting = backend.pools.jobs.run(request, backend.queue.counts)
         jobs = await asyncio.wait_for(counting, _METRICS_TIMEOUT)
     models: list[Metric] = []
     with suppress(HoplineError, OSError):
-        reading = backend.lanes.probes.run(request, lambda: model_metrics(backend.store))
+        reading = backend.pools.probes.run(request, lambda: model_metrics(backend.store))
         models = await asyncio.wait_for(reading, _TIMEOUT)
     text = await run_in_threadpool(request.app.state.metrics.render, jobs, models)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -34,10 +34,10 @@ async def top(request: Request, name: str, query: Annotated[TopQuery, Query()]) 
     backend = backend_of(request)
     backend.check_batch(query.count)
     request.state.wording = Wording({}, backend.sandbox, TopSpec)
-    lookup, lane = await backend.served.get(name, query.version), backend.lanes.reports
+    lookup, pool = await backend.served.get(name, query.version), backend.pools.reports
     if query.format == "json":
-        return JsonResponse(await lane.run(request, lambda: top_as_json(lookup, query)))
-    ranking = await lane.run(request, lambda: rank(lookup, query))
+        return JsonResponse(await pool.run(request, lambda: top_as_json(lookup, query)))
+    ranking = await pool.run(request, lambda: rank(lookup, query))
     pieces = predictions_file(lookup, ranking.rows).pieces(query.format)
     return await _download(request, lookup, pieces, f"-top.{query.format}")
 
