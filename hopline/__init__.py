@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from hopline._version import __version__ as __version__
 from hopline.errors import (
     DamagedStoreError,
     HoplineError,
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from hopline._api.in_memory import Operator, propagate
     from hopline._api.session import open
 
-__version__ = "0.3.0"
 __all__ = [
     "Client",
     "DamagedStoreError",

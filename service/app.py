@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Depends, FastAPI
 
-import hopline
+from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.service.backend import Backend
 from hopline.service.console import add_console
@@ -93,7 +93,7 @@ def create_app(
     """`siblings` are the other processes of this server, if it has any."""
     app = _Api(
         title="Hopline",
-        version=hopline.__version__,
+        version=__version__,
         summary="A prediction for every node of a large graph",
         dependencies=[Depends(refuse_misspelt_parameters)],
         docs_url=None,

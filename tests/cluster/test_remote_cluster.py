@@ -121,7 +121,7 @@ def test_each_worker_is_probed_even_one_that_joins_late(tmp_path, store, fault):
         "memory": "mount -t tmpfs tmpfs /sys/fs/cgroup; echo 900000000 > /sys/fs/cgroup/memory.max",
     }
     under = after_mounting(mounts[fault]) if fault in mounts else []
-    (tmp_path / "older.py").write_text("import hopline; hopline.__version__ = '0.0.1'")
+    (tmp_path / "older.py").write_text("import hopline._version as v; v.__version__ = '0.0.1'")
     flags = ["--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--nthreads=1"]
     flags += ["--host=127.0.0.1", *(["--preload=older.py"] if fault == "version" else [])]
     with Dask(tmp_path, 1) as dask, closing(RemoteCluster(dask.address, store)) as early:

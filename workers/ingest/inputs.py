@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 import xxhash
 
-import hopline
+from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.runtime.context import Context
@@ -38,7 +38,7 @@ class Inputs:
         options = self.spec.without_addresses()
         names = [[source.name for source in sources] for sources in self.sources]
         described = json.dumps(
-            [hopline.__version__, _READING_RULES, options, names, digests, learnt], sort_keys=True
+            [__version__, _READING_RULES, options, names, digests, learnt], sort_keys=True
         )
         return xxhash.xxh3_128_hexdigest(described.encode())
 

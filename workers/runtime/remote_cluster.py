@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 from distributed import Client, get_worker
 from distributed.comm.addressing import get_address_host_port
 
-import hopline
+from hopline._version import __version__
 from hopline.errors import HoplineError, InputError, UnavailableError
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import checkpoint, is_abandoned
@@ -152,7 +152,7 @@ class RemoteCluster:
         """Check those that there are now, before any work begins."""
         key = f"{self._closing.enter_context(self._store.scratch())}/probe"
         self._store.files.create(key)
-        probe = WorkerProbe(hopline.__version__, self._store.files, key)
+        probe = WorkerProbe(__version__, self._store.files, key)
         for error in self._on_every_worker(partial(_check, probe)):
             if isinstance(error, HoplineError):
                 raise error

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-import hopline
+from hopline._version import __version__
 from hopline.errors import HoplineError, InputError
 from hopline.storage.backends.files import Files
 
@@ -22,9 +22,9 @@ class WorkerProbe:
         """Call this in the worker that has this address."""
         if self.key in _passed:
             return
-        if self.version != hopline.__version__:
+        if self.version != __version__:
             raise HoplineError(
-                f"The Dask worker {worker} has Hopline {hopline.__version__}, and this is "
+                f"The Dask worker {worker} has Hopline {__version__}, and this is "
                 f"{self.version}. Install the same version everywhere."
             )
         if not self.files.exists(self.key):

@@ -2,8 +2,7 @@
 
 import { forWriters } from "./access.js";
 import { el, linkButton } from "./dom.js";
-import { FILES } from "./inputs.js";
-import { labelOf, valueAt } from "./options.js";
+import { FILES, labelOf, valueAt } from "./options.js";
 
 /** What the form calls a field of the body. An upload has another label than a typed path. */
 function formLabel(path, body) {

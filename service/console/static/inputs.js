@@ -2,17 +2,8 @@
 
 import { card, el, field, fill } from "./dom.js";
 import { linkedForm } from "./linked-form.js";
+import { FILES } from "./options.js";
 
-// The options that a file can be uploaded for: a label, a hint, and whether one is needed.
-export const FILES = new Map([
-  ["graph.edges", ["Edge table", "A source and a target on each row. CSV, Parquet or JSON.", true]],
-  ["graph.nodes", ["Node table", "An id, a label and any features. Several are joined by id."]],
-  ["graph.documents", ["Document table", "The columns id, text, label and split.", true]],
-  ["edges", ["Edges to add", "A source and a target on each row."]],
-  ["nodes", ["Nodes to add or replace", "A row replaces the one with its id."]],
-  ["remove_edges", ["Edges to remove", "A source and a target on each row."]],
-  ["remove_nodes", ["Nodes to remove", "Their ids. Their edges go too."]],
-]);
 // The ways to give the input. Each has options that are uploaded, or options that are typed.
 const SOURCES = [
   { name: "Two tables", uploaded: ["graph.edges", "graph.nodes"] },

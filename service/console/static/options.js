@@ -5,6 +5,17 @@ import { el, field } from "./dom.js";
 import { title } from "./format.js";
 import { choicesOf, resolve } from "./schema.js";
 
+// The options that a file can be uploaded for: a label, a hint, and whether one is needed.
+export const FILES = new Map([
+  ["graph.edges", ["Edge table", "A source and a target on each row. CSV, Parquet or JSON.", true]],
+  ["graph.nodes", ["Node table", "An id, a label and any features. Several are joined by id."]],
+  ["graph.documents", ["Document table", "The columns id, text, label and split.", true]],
+  ["edges", ["Edges to add", "A source and a target on each row."]],
+  ["nodes", ["Nodes to add or replace", "A row replaces the one with its id."]],
+  ["remove_edges", ["Edges to remove", "A source and a target on each row."]],
+  ["remove_nodes", ["Nodes to remove", "Their ids. Their edges go too."]],
+]);
+
 /** The value at a path of a job's body, such as "graph.edges". */
 export const valueAt = (body, path) => path.split(".").reduce((inner, key) => inner?.[key], body);
 

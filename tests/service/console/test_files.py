@@ -1,6 +1,7 @@
 """What holds of the console's files without a browser."""
 
 import re
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -30,6 +31,15 @@ def test_all_that_the_pages_load_is_served_from_here(client):
         seen |= names
     assert seen == {file.name for file in STATIC.iterdir()} - {"index.html", "docs.html"}
     assert client.get("/static/dom.js").headers["Content-Type"].startswith("text/javascript")
+
+
+def test_no_module_imports_itself_through_others():
+    imports = {
+        file.name: re.findall(r'"\./([\w.-]+\.js)"', file.read_text())
+        for file in STATIC.glob("*.js")
+    }
+    order = [*TopologicalSorter(imports).static_order()]  # a cycle raises, and is named
+    assert order.index("dom.js") < order.index("console.js")
 
 
 @pytest.mark.parametrize("path", ["nothing.js", "%2e%2e/__init__.py", "%00", "x" * 5000, ""])
