@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hopline.specs.propagation import Direction
 from hopline.storage import migrations
+from hopline.storage.graphs.description import GraphDescription
 
 
 class Manifest(BaseModel):
@@ -62,13 +63,11 @@ class GraphBase(BaseModel):
     """Whether the patched graph has the same classes, and so stores none."""
 
 
-class GraphManifest(VersionManifest):
-    kind: str = "edge_list"
-    """What it was made from: edge_list, documents, or linked (tables)."""
-    nodes: int
+class GraphContents(GraphDescription):
+    """What a kind of graph says of the arrays that it stored."""
+
     edges: int
     """Pairs after merging, with the input's own loops."""
-    features: int
     directed: bool = False
     weighted: bool = False
     blocks: dict[Direction, list[int]] = {}
@@ -76,7 +75,11 @@ class GraphManifest(VersionManifest):
     graph has only `in`, and one that stores no adjacency has none."""
     digest: str
     """A hash of the ids, the edges and the features, and not of the labels or the split."""
-    has_split: bool
+
+
+class GraphManifest(VersionManifest, GraphContents):
+    kind: str = "edge_list"
+    """What it was made from: edge_list, documents, or linked (tables)."""
     inputs: str | None = None
     """A hash of the input files and the options."""
     made_for: str | None = None
@@ -85,10 +88,7 @@ class GraphManifest(VersionManifest):
     """A hash of the files of the update that made it."""
     base: GraphBase | None = None
     """Set if `data` holds only a patch."""
-    split_by_date: bool = False
-    """Whether it stores the dates that its split follows from."""
     options: dict[str, Any]
-    report: dict[str, Any]
 
     @classmethod
     def migrate(cls, record: migrations.Record) -> None:
@@ -102,11 +102,6 @@ class GraphManifest(VersionManifest):
     @property
     def grouped(self) -> bool:
         return bool(self.options.get("group_column"))
-
-    @property
-    def timed(self) -> bool:
-        """Whether each node has a time, as the predicted rows of linked tables may."""
-        return bool(self.report.get("timed"))
 
     def of_base(self) -> "GraphManifest":
         """Enough of its base's manifest to read that. Without a base, it is itself."""

@@ -34,6 +34,19 @@ def _drop_formats_of_columns(graph: Record) -> None:
         column.pop("format", None)
 
 
+def _describe_apart_from_report(graph: Record) -> None:
+    """Formats 1 and 2 have the columns, labels, tables and links only in the report."""
+    report = graph["report"]
+    graph |= {name: report.get(name, []) for name in ("columns", "tables", "links")}
+    graph["timed"] = report.get("timed", False)
+    graph["labels"] = {
+        "type": report.get("label_type"),
+        "decimal": report.get("label_decimal"),
+        "classes": report.get("classes", 0),
+        "commonest": [*report.get("class_counts", {})],
+    }
+
+
 def _choose_positive_class(model: Record) -> None:
     """Format 1 has none. It is the first of two classes if under 40% of training had that."""
     names = model["classes"]
@@ -100,6 +113,7 @@ GRAPH_STEPS: dict[int, list[Step]] = {
     3: [
         _name_edge_lists,
         _drop_formats_of_columns,
+        _describe_apart_from_report,
     ],
 }
 MODEL_STEPS: dict[int, list[Step]] = {

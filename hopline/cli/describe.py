@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hopline.cli.command import Result
+from hopline.cli.describe_report import describe_report
 from hopline.cli.describe_training import describe_candidates, describe_importance
 from hopline.cli.linked import describe_paths, describe_periods
 
@@ -59,8 +60,6 @@ def describe_estimate(result: Result) -> Iterator[str]:
 
 
 def _report(graph: Result) -> Iterator[str]:
-    from hopline.workers.ingest.report import describe_report
-
     return (f"  {line}" for line in describe_report(graph["report"]))
 
 

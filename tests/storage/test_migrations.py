@@ -6,6 +6,7 @@ import pytest
 
 from hopline.errors import DamagedStoreError
 from hopline.storage import migrations
+from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.store import Store
 from tests.samples import publish_model
 
@@ -73,3 +74,13 @@ def test_only_the_steps_after_a_manifests_format_are_taken():
     for stated, taken in ({}, [3, 4]), ({"format": 3}, [4]), ({"format": 4}, []):
         migrations.migrate(record := stated | {"taken": []}, steps)
         assert record["taken"] == taken
+
+
+def test_columns_and_labels_are_taken_from_the_report():
+    weight = {"table": "edges", "name": "w", "role": "weight", "type": None, "width": 0}
+    labels = {"label_type": "category", "classes": 2, "class_counts": {"no": 3, "yes": 1}}
+    graph = {"kind": "tables", "report": {"columns": [weight], "label_decimal": "comma", **labels}}
+    migrations.migrate(graph, migrations.GRAPH_STEPS)
+    described = GraphDescription(nodes=4, features=1, has_split=False, **graph)
+    assert described.column_with("weight") == "w"
+    assert (described.labels.decimal, described.labels.commonest) == ("comma", ["no", "yes"])

@@ -13,13 +13,13 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import distinct_ids, mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
-from hopline.workers.ingest.roles import id_column
+from hopline.workers.ingest.roles import TableRules, id_column, open_input
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.sources import Source, find_sources
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.table import Table
 
 BYTES_PER_CHANGE = 256
 """The rows of an edge's ends, and its two entries through each step of merging."""
@@ -46,21 +46,6 @@ class Changes:
             for option, some in files.items()
         }
         return cls(files, xxhash.xxh3_128_hexdigest(json.dumps(described, sort_keys=True).encode()))
-
-    def tables(
-        self, context: Context, scratch: str, option: str, expected: Expected
-    ) -> list[Table]:
-        """Those of one option that have rows. On a quiet day a file may have none."""
-        opened = (
-            open_table(
-                context,
-                f"{scratch}/{xxhash.xxh3_64_hexdigest(option.encode())}-{at}",
-                *own,
-                expected,
-            )
-            for at, own in enumerate(self.files.get(option, []))
-        )
-        return [table for table in opened if table.rows]
 
 
 @dataclass(frozen=True)
@@ -96,17 +81,23 @@ class Update:
         self.require_memory(sum(table.rows for table, _ in columns))
         return distinct_ids(mapped_ids(ids_in(columns)))
 
+    def open(self, option: str, rules: TableRules, expected: Expected | None = None) -> list[Table]:
+        """The tables of one option that have rows. On a quiet day a file may have none."""
+        prefix = f"{self.scratch}/{xxhash.xxh3_64_hexdigest(option.encode())}"
+        opened = (
+            open_input(self.context, f"{prefix}-{at}", address, sources, rules, expected)
+            for at, (address, sources) in enumerate(self.changes.files.get(option, []))
+        )
+        return [table for table in opened if table.rows]
+
     def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
-        expected = Expected(spec, False, title="the ids to remove")
-        tables = self.changes.tables(self.context, self.scratch, option, expected)
-        return [(table, id_column(table, spec)) for table in tables]
+        rules = TableRules("the ids to remove", spec)
+        return [(table, id_column(table, rules)) for table in self.open(option, rules)]
 
     def count_rows(self, option: str) -> int:
         """0 for a table with a fault, which is reported when the table is read."""
         try:
-            opened = self.changes.tables(
-                self.context, self.scratch, option, Expected(self.spec, False)
-            )
+            opened = self.open(option, TableRules("a table", self.spec))
         except InputError:
             return 0
         return sum(table.rows for table in opened)

@@ -5,7 +5,6 @@ import shlex
 import unicodedata
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.tables.arrow import Mask, from_numpy, holds, integers, is_list, is_text, nulls
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote
@@ -40,26 +40,24 @@ _NO_LABEL = re.compile(
 )
 
 
-class Suspicion(NamedTuple):
-    """Of one column."""
-
-    finding: str
-    remedy: str | None = None
-    """Unless it is to leave the column out."""
-
-    def warning(self, column: str, ignoring_option: str) -> str:
-        remedy = self.remedy or f"Leave it out with {ignoring_option}."
-        return f"The column {column} {self.finding}. {remedy}"
+def column_warning(own: InputTable, column: str, finding: str, remedy: str = "") -> str:
+    """The usual remedy is to leave the column out."""
+    name, option = quote(column), "--ignore-column"
+    if own.rules.has_section:
+        name, option = f"{name} of {own.name!r}", "the table's ignore_column"
+    return f"The column {name} {finding}. {remedy or f'Leave it out with {option}.'}"
 
 
-def find_suspicions(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[Suspicion]:
+def column_warnings(
+    own: InputTable, column: Column, encoder: Encoder, labels: NDArray[np.int32]
+) -> Iterator[str]:
     """Judged on the first rows, whose labels are `labels`."""
-    suspicions = [Suspicion(finding) for finding in _reasons_to_ignore(column, encoder, labels)]
+    for finding in _reasons_to_ignore(column, encoder, labels):
+        yield column_warning(own, column.name, finding)
     if isinstance(encoder, CategoryEncoder | TagsEncoder):
         for first, second in islice(_look_alikes(encoder.values), 1):
             finding = f"has {first[:80]!a} and {second[:80]!a} as two values"
-            suspicions.append(Suspicion(finding, "Spell them alike if one."))
-    return suspicions
+            yield column_warning(own, column.name, finding, "Spell them alike if one.")
 
 
 def _reasons_to_ignore(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[str]:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
-from hopline.workers.ingest.column_warnings import SAMPLE_ROWS, Suspicion, find_suspicions
+from hopline.workers.ingest.column_warnings import SAMPLE_ROWS, column_warnings
 from hopline.workers.ingest.labels.report import coarse_labels
 from hopline.workers.ingest.nodes import Nodes
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
-from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.arrow import from_numpy, is_text
 from hopline.workers.tables.as_text import as_ids, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column
@@ -40,14 +40,17 @@ _UNSEEN_ROWS = 4096
 class Fitted:
     encoders: Encoders
     """As they read these tables: with the tables' own names, decimal marks and order of dates."""
-    suspicions: dict[str, list[Suspicion]]
-    """By column."""
+    warnings: list[str]
     unseen: dict[str, list[str]] = field(default_factory=dict)
     """For each column, a few values of its first rows that the given encoders don't have."""
 
 
 def fit_columns(
-    context: Context, tables: list[NodeTable], nodes: Nodes, spec: GraphSpec, given: Encoders | None
+    context: Context,
+    tables: list[InputTable],
+    nodes: Nodes,
+    spec: GraphSpec,
+    given: Encoders | None,
 ) -> Fitted:
     """A task reads one column from end to end, or some columns of a short and wide table."""
     tasks, count = [], len(nodes.ids)
@@ -58,14 +61,14 @@ def fit_columns(
         labels = coarse_labels(_first_labels(node, nodes, node is tables[0]), nodes)
         for start in range(0, len(names), step):
             group = {name: known.get(name) for name in names[start : start + step]}
-            tasks.append(partial(_fit_group, node, group, count, labels, spec))
+            tasks.append(partial(_fit_group, node, group, count, labels))
     need = fitting_need(count, reading_bytes(tables))
     fitted = [pair for group in context.run("Fitting columns", tasks, need) for pair in group]
     if given:
         respelled = {encoder.column: encoder for encoder, _ in fitted}
         columns = [respelled[name] for name in known] or given.columns
         read = given.model_copy(update={"columns": columns})
-        return Fitted(read, {}, _unseen_values(tables, read, spec.null))
+        return Fitted(read, [], _unseen_values(tables, read, spec.null))
     encoders = Encoders(
         columns=[encoder for encoder, _ in fitted],
         scale_rows=spec.scale == "rows",
@@ -83,7 +86,39 @@ def fit_columns(
             f"The columns make {encoders.width:,} features, past the limit of {MAX_FEATURES:,}. "
             "Give --max-width, or leave some out with --ignore-column."
         )
-    return Fitted(encoders, {encoder.column: found for encoder, found in fitted})
+    return Fitted(encoders, [warning for _, found in fitted for warning in found])
+
+
+def read_column(table: Table, name: str, spec: GraphSpec) -> Column:
+    """With nulls where `--null` says so, and the options that say how its values are written."""
+
+    def read() -> Iterator[pa.Array]:
+        return (marked_null(batch[name], spec.null) for _, batch in table.batches([name]))
+
+    decimal = spec.decimal or table.decimal
+    return Column(name, read, table.rows, table.rows, decimal=decimal, date_order=spec.date_order)
+
+
+def respelled(encoder: ColumnEncoder, column: Column) -> ColumnEncoder:
+    """How names, numbers and dates are written belongs to the file, and not to what was learnt."""
+    fields: dict[str, object] = {"column": column.name}
+    if isinstance(encoder, NumberEncoder):
+        fields["decimal"] = find_decimal(replace(column, decimal=column.decimal or encoder.decimal))
+    elif isinstance(encoder, DateEncoder):
+        fields["order"] = column.date_order or encoder.order
+        if not fields["order"] and is_text(next(column.read(), pa.nulls(0)).type):
+            fields["order"] = find_order(column)
+    return type(encoder)(**encoder.model_dump() | fields)
+
+
+def fitting_fault(own: InputTable, name: str, error: BadValueError) -> str:
+    """Where the column's type was inferred, the guess may be what is wrong."""
+    if own.rules.known is not None or own.features[name] or "--ignore-column" in error.reason:
+        return error.reason
+    option = f"--column {quote(f'{name}=category')}"
+    if own.rules.has_section:
+        option = f'column = {{ {name} = "category" }}'
+    return f"{error.reason} Or choose its type, as in {option}."
 
 
 def random_encoder(nodes: int, spec: GraphSpec) -> RandomEncoder:
@@ -91,7 +126,7 @@ def random_encoder(nodes: int, spec: GraphSpec) -> RandomEncoder:
     return RandomEncoder(column=spec.id_column, length=column.width_limit(64, 1024))
 
 
-def reading_bytes(tables: list[NodeTable]) -> int:
+def reading_bytes(tables: list[InputTable]) -> int:
     """What one task holds to read the feature columns."""
     return max((node.table.task_bytes([*node.features]) for node in tables), default=TASK_BYTES)
 
@@ -105,7 +140,7 @@ def blame_node(place: str, node: str, column: str | None, reason: str) -> InputE
     return InputError(f"{place}, node {quote(node)}, column {quote(column)}: {reason}")
 
 
-def _by_own_name(given: Encoders, tables: list[NodeTable]) -> dict[str, ColumnEncoder]:
+def _by_own_name(given: Encoders, tables: list[InputTable]) -> dict[str, ColumnEncoder]:
     names = [name for node in tables for name in node.features]
     return {
         str(find_name(names, encoder.column)): encoder
@@ -115,7 +150,7 @@ def _by_own_name(given: Encoders, tables: list[NodeTable]) -> dict[str, ColumnEn
 
 
 def _unseen_values(
-    tables: list[NodeTable], encoders: Encoders, null: list[str]
+    tables: list[InputTable], encoders: Encoders, null: list[str]
 ) -> dict[str, list[str]]:
     """A stored row only shows that its category was unseen, so ingest notes some by name."""
     found = {}
@@ -138,17 +173,7 @@ def _unseen_values(
     return found
 
 
-def _respelled(encoder: ColumnEncoder, column: Column) -> ColumnEncoder:
-    """How numbers and dates are written belongs to the file, and not to what was learnt."""
-    fields: dict[str, object] = {"column": column.name}
-    if isinstance(encoder, NumberEncoder):
-        fields["decimal"] = find_decimal(replace(column, decimal=column.decimal or encoder.decimal))
-    elif isinstance(encoder, DateEncoder):
-        fields["order"] = find_order(replace(column, date_order=column.date_order or encoder.order))
-    return type(encoder)(**encoder.model_dump() | fields)
-
-
-def _first_labels(node: NodeTable, nodes: Nodes, in_order: bool) -> NDArray[np.int32]:
+def _first_labels(node: InputTable, nodes: Nodes, in_order: bool) -> NDArray[np.int32]:
     """The labels of the table's first rows."""
     if in_order:
         return nodes.labels[:SAMPLE_ROWS].copy()
@@ -157,42 +182,32 @@ def _first_labels(node: NodeTable, nodes: Nodes, in_order: bool) -> NDArray[np.i
 
 
 def _fit_group(
-    node: NodeTable,
-    group: dict[str, ColumnEncoder | None],
-    nodes: int,
-    labels: NDArray[np.int32],
-    spec: GraphSpec,
-) -> list[tuple[ColumnEncoder, list[Suspicion]]]:
-    table, names = node.table, [*group]
-    held = _hold(table, names) if len(names) > 1 else None
+    node: InputTable, group: dict[str, ColumnEncoder | None], nodes: int, labels: NDArray[np.int32]
+) -> list[tuple[ColumnEncoder, list[str]]]:
+    table, spec = node.table, node.spec
+    held = _hold(table, [*group]) if len(group) > 1 else None
 
     def read(name: str) -> Iterator[pa.Array]:
         return (marked_null(batch[name], spec.null) for _, batch in held or table.batches([name]))
 
     fitted = []
     for name, given in group.items():
-        column = Column(
-            name,
-            partial(read, name),
-            table.rows,
-            nodes,
-            name in table.complete,
-            spec.scale,
-            spec.decimal or table.decimal,
-            spec.date_order,
-            spec.max_width,
+        column = replace(
+            read_column(table, name, spec),
+            read=partial(read, name),
+            examples=nodes,
+            complete=name in table.complete,
+            scale=spec.scale,
+            max_width=spec.max_width,
         )
         try:
             encoder = (
-                _respelled(given, column) if given else fit_encoder(column, node.features[name])
+                respelled(given, column) if given else fit_encoder(column, node.features[name])
             )
         except BadValueError as error:
-            reason = error.reason
-            if not given and not node.features[name] and "--ignore-column" not in reason:
-                reason += f" Or choose its type, as in --column {quote(f'{name}=category')}."
-            row = error.position
+            row, reason = error.position, fitting_fault(node, name, error)
             raise blame_node(table.where(row), _id_at(node, row), name, reason) from None
-        fitted.append((encoder, [] if given else find_suspicions(column, encoder, labels)))
+        fitted.append((encoder, [] if given else [*column_warnings(node, column, encoder, labels)]))
     return fitted
 
 
@@ -207,7 +222,7 @@ def _hold(table: Table, names: list[str]) -> list[tuple[int, Batch]] | None:
     return held
 
 
-def _id_at(node: NodeTable, row: int) -> str:
+def _id_at(node: InputTable, row: int) -> str:
     for start, batch in node.table.batches([node.id]):
         if row < start + len(batch[node.id]):
             return str(as_ids(batch[node.id])[row - start].as_py())

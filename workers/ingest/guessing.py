@@ -14,7 +14,7 @@ from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.stored import label_text
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.outline import Outline
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import marked_null
@@ -29,7 +29,7 @@ _MOST_READS = 16
 """Of one table. Each read parses a Parquet footer, which grows with the columns."""
 
 
-def guess_outline(tables: list[NodeTable], keys: NodeKeys, spec: GraphSpec) -> Outline:
+def guess_outline(tables: list[InputTable], keys: NodeKeys, spec: GraphSpec) -> Outline:
     """The nodes and the bytes of their labels are measured. The columns' widths err upwards."""
     nodes = len(keys.ids)
     width = sum(sum(_guess_widths(node, nodes, spec)) for node in tables)
@@ -54,19 +54,19 @@ def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> tuple[pa.Array, float]:
     return first, SAMPLE_MARGIN * sum(piece.rows for piece in pieces) / len(first)
 
 
-def _head(node: NodeTable, names: list[str], spec: GraphSpec) -> Batch:
+def _head(node: InputTable, names: list[str], spec: GraphSpec) -> Batch:
     _, batch = next(node.table.batches(names, _SAMPLE_ROWS))
     return {name: marked_null(values, spec.null) for name, values in batch.items()}
 
 
-def _guess_widths(node: NodeTable, nodes: int, spec: GraphSpec) -> Iterator[int]:
+def _guess_widths(node: InputTable, nodes: int, spec: GraphSpec) -> Iterator[int]:
     names = [*node.features]
     for start in range(min(len(names), _MOST_READS)):
         for name, head in _head(node, names[start::_MOST_READS], spec).items():
             yield _guess_width(node, name, head, nodes, spec)
 
 
-def _guess_width(node: NodeTable, name: str, head: pa.Array, nodes: int, spec: GraphSpec) -> int:
+def _guess_width(node: InputTable, name: str, head: pa.Array, nodes: int, spec: GraphSpec) -> int:
     column = Column(name, lambda: iter([head]), len(head), nodes, max_width=spec.max_width)
     # First rows may be ambiguous where the whole column is not. That befalls numbers and dates.
     with suppress(InputError):

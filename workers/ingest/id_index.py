@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline._native import frozen
@@ -24,7 +25,7 @@ from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
-from hopline.workers.tables.arrow import text_buffers
+from hopline.workers.tables.arrow import from_numpy, holds, text_buffers
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
 PARTITION_IDS = 1 << 20
@@ -195,3 +196,19 @@ def _end_to_end(files: Files, partitions: list[_Partition], bounds: list[int]) -
             yield moved[first + place]
             written = place + 1
         yield slots[written:]
+
+
+def find_linked(index: IdIndex, ids: pa.Array) -> NDArray[np.int32]:
+    """The row that each link, or end of an edge, names, or -1.
+
+    `7.0` names `7` unless it is an id itself, since pandas saves whole numbers so beside a gap.
+    """
+    rows = index.find(ids)
+    if len(index) and rows.min(initial=0) < 0:
+        missed = np.flatnonzero((rows < 0) & holds(pc.ends_with(ids, ".0")))
+        rows[missed] = index.find(without_point(ids.take(from_numpy(missed))))
+    return rows
+
+
+def without_point(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")

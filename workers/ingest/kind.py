@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import Graph, GraphDraft
-from hopline.storage.manifests import GraphManifest
+from hopline.storage.manifests import GraphContents, GraphManifest
 
 if TYPE_CHECKING:
     from hopline.workers.ingest.changes import Updater
@@ -50,8 +51,8 @@ class Ingester(Protocol):
 
     def preview(
         self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> dict[str, Any]:
-        """The `nodes`, `features` and `report` that `build` would give, without the heavy work."""
+    ) -> GraphDescription:
+        """What `build` would say of the tables, without the heavy work."""
 
     def build(
         self,
@@ -61,7 +62,7 @@ class Ingester(Protocol):
         inputs: Inputs,
         check_budget: BudgetCheck,
         like: GraphManifest | None,
-    ) -> dict[str, Any]:
+    ) -> GraphContents:
         """Store every array in `draft`, and give the manifest's fields that describe them."""
 
     def check_whole(self, context: Context, graph: Graph) -> None:

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import Role
 from hopline.workers.ingest.id_index import id_batches, index_ids
 from hopline.workers.ingest.labels.stored import label_text
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, to_numpy
@@ -33,7 +34,7 @@ _RUN_ROWS = 1 << 19
 class KeyColumn:
     """The label, split, group or part column of one table."""
 
-    node: NodeTable
+    node: InputTable
     runs: list[CodedRun]
     id_pieces: list[ScratchPiece] | None
     """The ids of the table's rows, unless its rows are the first nodes in their order."""
@@ -52,7 +53,7 @@ class NodeKeys:
     ids_prefix: str
     """Where tasks load `ids` from."""
     id_pieces: list[ScratchPiece] = field(default_factory=list)
-    columns: dict[str, KeyColumn] = field(default_factory=dict)
+    columns: dict[Role, KeyColumn] = field(default_factory=dict)
     """By role."""
 
     @property
@@ -73,17 +74,17 @@ class NodeKeys:
 @dataclass(frozen=True)
 class _Run:
     id_pieces: list[ScratchPiece]
-    coded: dict[str, CodedRun]
+    coded: dict[Role, CodedRun]
 
 
-def read_keys(context: Context, prefix: str, tables: list[NodeTable], null: list[str]) -> NodeKeys:
+def read_keys(context: Context, prefix: str, tables: list[InputTable]) -> NodeKeys:
     """The nodes of the first table in its order, and then those that only later tables have."""
     keys = NodeKeys(prefix, index_ids(context, f"{prefix}/none", [])[0], f"{prefix}/none")
     files = context.store.files
     for number, node in enumerate(tables):
         own = f"{prefix}/{number}"
         tasks = [
-            partial(_read_run, files, f"{own}/{run.first}", replace(node, table=run), null)
+            partial(_read_run, files, f"{own}/{run.first}", replace(node, table=run))
             for run in node.table.runs(_RUN_ROWS)
         ]
         runs = context.run("Reading nodes", tasks, READING)
@@ -103,7 +104,7 @@ def read_keys(context: Context, prefix: str, tables: list[NodeTable], null: list
     return keys
 
 
-def _read_run(files: Files, prefix: str, node: NodeTable, null: list[str]) -> _Run:
+def _read_run(files: Files, prefix: str, node: InputTable) -> _Run:
     writer = PieceWriter(files, f"{prefix}/ids")
     coders = {role: Coder(PieceWriter(files, f"{prefix}/{role}")) for role in node.keys}
     for start, batch in node.table.batches([*dict.fromkeys([node.id, *node.keys.values()])]):
@@ -114,7 +115,7 @@ def _read_run(files: Files, prefix: str, node: NodeTable, null: list[str]) -> _R
         writer.add({"id": ids})
         for role, name in node.keys.items():
             with node.table.blaming(name, start):
-                values = marked_null(batch[name], null)
+                values = marked_null(batch[name], node.spec.null)
                 lists = name in node.table.lists
                 coders[role].add(label_text(values, lists) if role == "label" else as_text(values))
     return _Run(writer.finish(), {role: coder.finish() for role, coder in coders.items()})
@@ -129,7 +130,7 @@ def _unknown_ids(known_prefix: str, piece: ScratchPiece) -> list[ScratchPiece]:
 
 
 def _distinct_index(
-    context: Context, prefix: str, pieces: list[ScratchPiece], node: NodeTable
+    context: Context, prefix: str, pieces: list[ScratchPiece], node: InputTable
 ) -> IdIndex:
     index, repeats = index_ids(context, prefix, pieces)
     if repeats:

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 from numpy.typing import NDArray
 
+from hopline.errors import InputError
 from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.graphs.graph import UNLABELLED, Groups
+from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups
 from hopline.workers.ingest.groups import find_groups
 from hopline.workers.ingest.labels.stored import without_labels
-from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys, read_keys
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys
 from hopline.workers.ingest.splits import read_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, NODE_BYTES
@@ -45,11 +46,6 @@ class Nodes:
         return int(self.classes.nbytes + grouping + dates)
 
 
-def read_nodes(context: Context, prefix: str, tables: list[NodeTable], spec: GraphSpec) -> Nodes:
-    """The nodes of the first table in its order, and then those that only later tables have."""
-    return decode_keys(context, read_keys(context, prefix, tables, spec.null), spec)
-
-
 def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     """A node that a column's table lacks has no label, and is in no split and in no group."""
     ids, columns = keys.ids, keys.columns
@@ -63,7 +59,7 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     if column := columns.get("split"):
         rows, split = column.rows(ids), np.zeros(len(ids), np.int8)
         labelled = nodes.labels[rows] != UNLABELLED
-        with column.node.table.blaming(str(column.node.split)):
+        with column.node.table.blaming(column.node.keys["split"]):
             split[rows], days = read_split(merge_runs(column.runs), labelled, spec)
         nodes = replace(nodes, split=split)
         if days is not None:
@@ -90,3 +86,25 @@ def _by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
     codes = np.full(len(ids), -1, np.int32)
     codes[column.rows(ids)] = coded.codes
     return Coded(codes, coded.values)
+
+
+def save_nodes(draft: GraphDraft, nodes: Nodes) -> None:
+    """All but their ids."""
+    draft.save_labels(nodes.labels, nodes.classes)
+    if nodes.split is not None:
+        draft.save_split(nodes.split, nodes.split_days)
+    if nodes.groups:
+        draft.save_groups(nodes.groups)
+
+
+def check_split_dates(nodes: Nodes, spec: GraphSpec) -> None:
+    if nodes.split is None and (spec.val_from or spec.test_from):
+        raise InputError("--val-from and --test-from need a date column as --split-column.")
+
+
+def graph_digest(ids: IdIndex, edges: str, features: str) -> str:
+    """The hash by which two graphs are known to give the same features."""
+    digest = xxhash.xxh3_128(f"{edges} {features}".encode())
+    digest.update(ids.offsets.data)
+    digest.update(ids.text.data)
+    return digest.hexdigest()

@@ -79,7 +79,7 @@ def outline_of(graph: Graph) -> Outline:
         graph.class_array(),
         graph.split(),
         graph.groups(),
-        manifest.report.get("label_decimal"),
+        manifest.labels.decimal,
         entries=manifest.entries,
         times=graph.times(),
         stored_at=(graph.files, manifest.data),

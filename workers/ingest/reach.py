@@ -1,10 +1,11 @@
 """The rows that an update gave, and the predictions that its changes can reach."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from hopline.storage.graphs.description import ColumnRecord
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,8 @@ class GivenRows:
 
     rows: NDArray[np.int32]
     """Where they are in the new graph, sorted."""
-    columns: list[dict[str, Any]] = field(default_factory=list)
-    """Entries as in a report, for what the stored values don't show."""
+    columns: list[ColumnRecord] = field(default_factory=list)
+    """For what the stored values don't show."""
 
 
 @dataclass(frozen=True)

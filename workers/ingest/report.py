@@ -1,107 +1,148 @@
-"""A graph's report as lines of text. The command line imports this, so it loads nothing heavy."""
+"""The description of a graph of any kind, with its report, after an ingest or an update."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-_SHOWN_COLUMNS = 30
-_SHOWN_CLASSES = 10
-_CHANGES = {
-    "merged_edges": "{:,} edge rows repeated a pair, and were merged",
-    "dropped_edges": "{:,} edges to unknown nodes were dropped",
-    "added_nodes": "{:,} nodes were taken from the edges",
-    "filled_values": "{:,} missing values were filled and flagged",
-    "title_lines": "{:,} lines above the table were passed over",
-    "comment_lines": "{:,} comment lines were passed over",
-    "empty_lines": "{:,} empty rows were passed over",
-    "padded_rows": "{:,} short rows were padded with missing values",
-    "empty_loops": "{:,} self-loops of weight 0 were left out",
-    "later_edges": "{:,} edges after --as-of were left out",
-    "undated_edges": "{:,} edges without a time were left out",
-}
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline.storage.graphs.description import (
+    ColumnRecord,
+    GraphDescription,
+    LinkRecord,
+    TableRecord,
+)
+from hopline.storage.graphs.graph import UNLABELLED, Graph, Split
+from hopline.workers.ingest.labels.report import report_labels
+from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.roles import InputTable
+from hopline.workers.tables.encoders.base import Encoder
+from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
+from hopline.workers.tables.formats.names import fold, list_names
+from hopline.workers.tables.table import Table
+
+_RARER = {"padded": "padded_rows", "later": "later_edges", "undated": "undated_edges"}
 
 
-def describe_report(report: dict[str, Any]) -> Iterable[str]:
-    """Serves for the report of a dry run too, which has fewer fields."""
-    yield from _columns(report["columns"])
-    for key, describe in _SECTIONS.items():
-        if report.get(key):
-            yield from describe(report[key])
-    yield _labels(report, "groups" if report.get("groups") else "nodes")
-    if report["split"]:
-        yield "Split: " + ", ".join(f"{name} {count:,}" for name, count in report["split"].items())
-    if degrees := report.get("degrees"):
-        yield (
-            f"Degrees: least {degrees['min']:,}, median {degrees['median']:g}, "
-            f"mean {degrees['mean']:.1f}, most {degrees['max']:,}; "
-            f"{degrees['isolated']:,} nodes without edges, {report['self_loops']:,} self-loops"
-        )
-    yield from (text.format(report[key]) for key, text in _CHANGES.items() if report.get(key))
-    yield from (f"Warning: {warning}" for warning in report["warnings"])
-
-
-def _groups(groups: dict[str, Any]) -> Iterable[str]:
-    parts = f", with the parts {', '.join(groups['parts'])}" if groups["parts"] else ""
-    yield f"{groups['count']:,} groups{parts}; {groups['ungrouped_nodes']:,} nodes in none"
-
-
-def _documents(texts: dict[str, Any]) -> Iterable[str]:
-    yield (
-        f"{texts['words']:,} words, {texts['distinct_words']:,} distinct; the longest "
-        f"document has {texts['longest']:,}, and {texts['empty']:,} have none"
+def describe_graph(
+    nodes: Nodes,
+    features: int,
+    columns: list[ColumnRecord],
+    notes: Mapping[str, object],
+    warnings: Iterable[str] = (),
+    *,
+    tables: Sequence[TableRecord] = (),
+    links: Sequence[LinkRecord] = (),
+    timed: bool = False,
+) -> GraphDescription:
+    """`notes` are the other entries of the report. An update starts from the old graph's."""
+    groups, examples = nodes.groups, nodes.groups or nodes
+    labels = report_labels(examples.labels, nodes)
+    report = {
+        **notes,
+        "columns": [column.model_dump() for column in columns],
+        **labels.entries(),
+        "groups": None,
+        "split": None,
+        "warnings": [*warnings, *labels.warnings],
+    }
+    if groups:
+        ungrouped = int((groups.of_node < 0).sum())
+        counts = {"count": len(groups.ids), "parts": groups.parts, "ungrouped_nodes": ungrouped}
+        report["groups"] = counts
+    if (split := examples.split) is not None:
+        report["split"] = {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]}
+    if tables:
+        report["timed"] = timed
+        report["tables"] = [table.model_dump() for table in tables]
+        report["links"] = [link.model_dump() for link in links]
+    return GraphDescription(
+        nodes=len(nodes.ids),
+        features=features,
+        has_split=nodes.split is not None,
+        split_by_date=nodes.split_by_date,
+        timed=timed,
+        columns=columns,
+        labels=labels.record(),
+        tables=[*tables],
+        links=[*links],
+        report=report,
     )
 
 
-def _tables(tables: list[dict[str, Any]]) -> Iterable[str]:
-    for table in tables:
-        notes = [f"{table['rows']:,} rows{', named only by links' if table['from_links'] else ''}"]
-        notes += [f"from {table['first']} to {table['last']}"] if table["first"] else []
-        notes += [f"{table['dropped']:,} without a time were dropped"] if table["dropped"] else []
-        yield f"Table {table['name']}: {', '.join(notes)}"
+def column_records(
+    own: InputTable,
+    encoders: Iterable[Encoder],
+    missing: Mapping[str, int] | None = None,
+    unseen: Mapping[str, list[str]] | None = None,
+) -> Iterator[ColumnRecord]:
+    """Without `missing`, those values are counted as they were when fitting."""
+    exact = {encoder.column: encoder for encoder in encoders}
+    folded = {fold(name): encoder for name, encoder in exact.items()}
+    for name in own.table.names:
+        if name in own.features and (encoder := exact.get(name) or folded.get(fold(name))):
+            absent = encoder.missing if missing is None else missing.get(name, 0)
+            yield feature_record(own.name, name, encoder, absent, (unseen or {}).get(name, []))
+        else:
+            yield ColumnRecord(table=own.name, name=name, role=own.role(name))
 
 
-def _links(links: list[dict[str, Any]]) -> Iterable[str]:
-    for link in links:
-        counts = (f"{link[key]:,} {key}" for key in ("matched", "empty", "unknown") if link[key])
-        name = f"{link['table']}.{link['column']} -> {link['to']}"
-        yield f"Link {name}: {', '.join(counts) or 'no rows'}"
+def feature_record(
+    table: str, name: str, encoder: Encoder, missing: int = 0, unseen: Sequence[str] = ()
+) -> ColumnRecord:
+    return ColumnRecord(
+        table=table,
+        name=name,
+        role="feature",
+        type=encoder.type,
+        width=encoder.width,
+        missing=missing,
+        pooled=encoder.pooled if isinstance(encoder, CategoryEncoder | TagsEncoder) else None,
+        unseen_values=[*unseen],
+    )
 
 
-_SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
-    "groups": _groups,
-    "documents": _documents,
-    "tables": _tables,
-    "links": _links,
-    "now": lambda now: [f"Every predicted row sees the tables as they stood at {now}"],
-}
-"""The entries of a report that only some graphs have."""
-
-
-def _labels(report: dict[str, Any], examples: str) -> str:
-    if not report["labelled"]:
-        return "No labels. To train, name a column with --label-column."
-    where = f"on {report['labelled']:,} {examples}"
-    if span := report.get("label_range"):
-        what = "Numbers" if span["length"] == 1 else f"Vectors of {span['length']:,} numbers"
-        return f"{what} as labels {where}: from {span['min']:g} to {span['max']:g}"
-    counts = list(report["class_counts"].items())
-    shown = ", ".join(f"{name[:40]} {count:,}" for name, count in counts[:_SHOWN_CLASSES])
-    more = ", ..." if report["classes"] > _SHOWN_CLASSES else ""
-    lists = ", in lists," if report.get("label_type") == "tags" else ""
-    return f"{report['classes']:,} classes{lists} {where}: {shown}{more}"
-
-
-def _columns(columns: list[dict[str, Any]]) -> Iterable[str]:
-    features = [column for column in columns if column["role"] == "feature"]
-    hidden = {id(column) for column in features[_SHOWN_COLUMNS:]}
-    rows = [("Table", "Column", "Role", "Type", "Width", "")]
+def recounted(
+    columns: list[ColumnRecord], lost: Mapping[tuple[str, str], int], given: list[ColumnRecord]
+) -> list[ColumnRecord]:
+    """A graph's columns after an update. `given` are those of the update's rows, and `lost` counts
+    the missing values of the rows that went, by table and folded name."""
+    added, after = {(one.table, fold(one.name)): one for one in given}, []
     for column in columns:
-        if id(column) not in hidden:
-            notes = (f"{column[key]:,} {key}" for key in ("missing", "pooled") if column.get(key))
-            cells = column["table"], column["name"][:40], column["role"], column["type"] or ""
-            width = f"{column['width']:,}" if column["type"] else ""
-            rows.append((*cells, width, ", ".join(notes)))
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
-    if hidden:
-        yield f"... and {len(hidden):,} more feature columns, which --json lists"
+        if column.missing is not None:
+            key = column.table, fold(column.name)
+            missing, unseen = max(column.missing - lost.get(key, 0), 0), column.unseen_values
+            if new := added.get(key):
+                missing, unseen = missing + (new.missing or 0), new.unseen_values or unseen
+            column = column.model_copy(update={"missing": missing, "unseen_values": unseen})
+        after.append(column)
+    return after
+
+
+def reading_counts(tables: Sequence[Table]) -> dict[str, int]:
+    """The lines and rows that were passed over or filled in."""
+    skipped = sum((table.skipped for table in tables), Counter[str]())
+    lines = {f"{kind}_lines": skipped[kind] for kind in ("title", "comment", "empty")}
+    return lines | {key: skipped[kind] for kind, key in _RARER.items() if skipped[kind]}
+
+
+def reading_warnings(inputs: Iterable[InputTable], others: Iterable[Table] = ()) -> Iterator[str]:
+    """Of how the files were read. `others` are tables without features, such as edges."""
+    for own in inputs:
+        if own.extra:
+            where = f" in {own.name!r}" if own.rules.has_section else ""
+            yield f"Ignored{where}, as the model was trained without them: {list_names(own.extra)}."
+        yield from own.table.warnings
+    for table in others:
+        yield from table.warnings
+
+
+def lost_label_warnings(
+    given: Iterable[InputTable], old: Graph, replaced: NDArray[np.integer[Any]], noun: str
+) -> Iterator[str]:
+    """`replaced` are the nodes of `old` whose rows an update gave again."""
+    if any("label" in own.keys for own in given):
+        return
+    if lost := int((old.labels()[replaced] != UNLABELLED).sum()):
+        yield f"The day's {noun} have no label column, so {lost:,} {noun} have lost their labels."

@@ -1,236 +1,224 @@
-"""Which column is what: the id, the label, the split, the ends, the weight, and the features."""
+"""Opening a table, and finding which of its columns is what, for every kind of graph.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+Ingest and updates open each table with `open_input`, and give it to `find_roles`. The roles are
+stored with the graph, and the rows of a request are read by them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from hopline.errors import InputError
-from hopline.specs.graph import ColumnType, GraphSpec
+from hopline.specs.columns import ColumnType
+from hopline.specs.graph import GraphSpec
+from hopline.specs.tables import did_you_mean
+from hopline.storage.graphs.description import Role
 from hopline.workers.ingest.masks import find_masks, with_split
+from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.names import find_ends, find_name, fold, is_unnamed, list_names
-from hopline.workers.tables.table import Table
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.formats.names import find_name, is_unnamed, list_names
+from hopline.workers.tables.sources import Source
+from hopline.workers.tables.table import Table, open_table
 
-_EDGE_TYPES = {("weight", "number"), ("time", "date")}
-
-
-@dataclass(frozen=True)
-class NodeTable:
-    table: Table
-    id: str
-    label: str | None
-    split: str | None
-    features: dict[str, ColumnType | None]
-    """Each with the type that the user gave it."""
-    group: str | None = None
-    part: str | None = None
-    extra: tuple[str, ...] = ()
-    """Would be features, but that the encoders which were given don't know them."""
-    masks: tuple[str, ...] = ()
-    """Columns such as `train_mask`, from which the table computes `split` if it has none."""
-
-    @property
-    def keys(self) -> dict[str, str]:
-        """The columns that say what a node is for, by their roles."""
-        named = {"label": self.label, "split": self.split, "group": self.group, "part": self.part}
-        return {role: name for role, name in named.items() if name}
-
-    def role(self, name: str) -> str:
-        roles = dict.fromkeys(self.masks, "mask") | {self.id: "id"}
-        roles = {name: role for role, name in self.keys.items()} | roles
-        return roles.get(name, "feature" if name in self.features else "ignored")
+_KEYS: tuple[Role, ...] = ("label", "split", "group", "part")
 
 
 @dataclass(frozen=True)
-class EdgeTable:
-    table: Table
-    source: str
-    target: str
-    weight: str | None
+class TableRules:
+    """What a kind of graph asks of one of its tables."""
+
+    name: str
+    spec: GraphSpec
+    """The graph's options, with the table's own in their place."""
+    known: list[str] | None = None
+    """The feature columns, where a model has chosen them. Labels may then be absent."""
+    labelled: bool = True
+    """Whether it may have labels, a split and groups."""
+    needs_ids: bool = True
+    may_be_empty: bool = False
+    links: tuple[str, ...] = ()
     time: str | None = None
+    has_section: bool = False
+    """Whether its options are keys in a section of the config, and not flags."""
+
+    def used(self, names: Sequence[str], every: Sequence[str]) -> list[str]:
+        """Without those that are ignored, and the row numbers that pandas saves."""
+        spec = self.spec
+        ignored = {find_column(names, name, self.name, every) for name in spec.ignore_column}
+        named = {spec.source_column, spec.target_column, spec.label_column, *spec.column}
+        kept = (name for name in names if name not in ignored)
+        return [name for name in kept if name in named or not is_unnamed(name)]
+
+    def require(self, table: Table, option: str, wanted: str) -> str:
+        """The table's own spelling of a column. An empty file lacks none."""
+        if found := find_name(table.names, wanted) if table.names else wanted:
+            return found
+        raise self.lacking([table], option, wanted)
+
+    def lacking(self, tables: list[Table], option: str, wanted: str) -> InputError:
+        """The error for a column that `option` names, and that none of the tables has."""
+        names = [name for table in tables for name in table.names]
+        subject = f"{tables[0].address} has" if len(tables) == 1 else f"The {self.name} have"
+        fault = f"{subject} no column {quote(wanted)}."
+        if not self.has_section:
+            return InputError(
+                f"{fault} The columns are: {list_names(names) or 'none'}. Name one with "
+                f"--{option.replace('_', '-')}, or give --no-header if the first row is data."
+            )
+        if option == "id_column" and self.spec.is_default(option):
+            fault += " A table that is predicted or linked to needs ids."
+        return InputError(f"Table {self.name!r}, {option}: {fault} {did_you_mean(wanted, names)}")
+
+
+@dataclass(frozen=True)
+class InputTable:
+    """An open table with its roles. Columns are spelled as its files have them."""
+
+    table: Table
+    rules: TableRules
+    id: str
+    """Empty if it needs no ids, and has none."""
+    keys: dict[Role, str]
+    """The columns that say what a row is for: its label, split, group and part."""
+    features: dict[str, ColumnType | None]
+    """Each with the type that the user or its files gave it."""
+    time: str | None = None
+    links: dict[str, str] = field(default_factory=dict)
+    """The column of each link, by the name that the config gives it."""
+    masks: tuple[str, ...] = ()
+    """Columns such as `train_mask`, from which the table computes its split."""
+    extra: tuple[str, ...] = ()
+    """Would be features, but that the model was trained without them."""
 
     @property
-    def columns(self) -> list[str]:
-        """Those that are read."""
-        return [self.source, self.target, *filter(None, [self.weight, self.time])]
+    def name(self) -> str:
+        return self.rules.name
 
-    def role(self, name: str) -> str:
-        roles = {self.time: "time", self.weight: "weight"}
-        roles |= {self.source: "source", self.target: "target"}
-        return roles.get(name, "ignored")
+    @property
+    def spec(self) -> GraphSpec:
+        return self.rules.spec
 
-
-def node_roles(
-    tables: list[Table], spec: GraphSpec, known: list[str] | None = None
-) -> list[NodeTable]:
-    """`known` names the features, where they were chosen before. Labels may then be absent."""
-    every = [name for table in tables for name in table.names]
-    nodes = [_node_table(table, spec, every, known or []) for table in tables]
-    optional = ["label_column", "split_column"] if known is None else []
-    for option in (*optional, "group_column", "part_column"):
-        if not spec.is_default(option) and not find_name(every, getattr(spec, option)):
-            raise _absent("The nodes have", every, getattr(spec, option), option)
-    features = [name for node in nodes for name in node.features]
-    if known is not None:
-        nodes = _only_known(nodes, known, features)
-    for name in spec.column if known is None else ():
-        own = name if find_name(every, name) else name.removeprefix("nodes.")
-        if not find_name(features, own) and not name.startswith("edges."):
-            raise InputError(
-                f"--column names {quote(name)}, which is not a feature column. "
-                f"Those are: {list_names(features) or 'none'}."
-            )
-    owners: dict[str, Table] = {}
-    for node in nodes:
-        for name in [*node.keys.values(), *node.features]:
-            key = name if name in node.features else fold(name)
-            if (owner := owners.setdefault(key, node.table)) is not node.table:
-                raise InputError(
-                    f"Both {owner.address} and {node.table.address} have a column {quote(name)}. "
-                    "Node tables are joined by id, so rename one. If they are parts of one table, "
-                    "give their folder or a glob."
-                )
-    return nodes
+    def role(self, column: str) -> Role:
+        if column in self.links.values():
+            return "link"
+        if column in self.masks:
+            return "mask"
+        roles: dict[str | None, Role] = {name: role for role, name in self.keys.items()}
+        roles |= {self.id: "id", self.time: "time"}
+        return roles.get(column, "feature" if column in self.features else "ignored")
 
 
-def edge_roles(table: Table, spec: GraphSpec, node_columns: Sequence[str] = ()) -> EdgeTable:
-    names = _used(table.names, spec, "edges", [*node_columns, *table.names])
-    weight = find_name(names, spec.weight_column)
-    if not table.names:
-        return EdgeTable(table, spec.source_column, spec.target_column, None)
-    time = find_name(names, spec.time_column) if spec.time_column else None
-    if spec.time_column and not time:
-        raise _absent(f"{table.address} has", names, spec.time_column, "time_column")
-    names = [name for name in names if name != time]
-    if not weight and not spec.is_default("weight_column"):
-        raise _absent(f"{table.address} has", table.names, spec.weight_column, "weight_column")
-    source, target = find_ends(names, spec)
-    others = [name for name in names if name not in (weight, source, target)]
-    lacking = [
-        option
-        for option, found in (("source_column", source), ("target_column", target))
-        if not found
-    ]
-    if all(map(spec.is_default, lacking)) and len(others) == len(lacking):
-        source, target = source or others[0], target or others[-1]
-    if source and target:
-        if source == target:
-            raise InputError(f"{quote(source)} can't be both source and target. Name two columns.")
-        return EdgeTable(table, source, target, weight, time)
-    if table.headerless and len(others) > 2 and all(map(spec.is_default, lacking)):
-        raise InputError(
-            f"{table.address} has no header, and its columns are {list_names(table.names)}. Name "
-            "the ends with --source-column and --target-column, or say what the third is with "
-            "--weight-column c2 or --ignore-column c2."
-        )
-    option = next((option for option in lacking if not spec.is_default(option)), lacking[0])
-    raise _absent(f"{table.address} has", table.names, getattr(spec, option), option)
+def open_input(
+    context: Context,
+    prefix: str,
+    address: str,
+    sources: list[Source],
+    rules: TableRules,
+    expected: Expected | None = None,
+) -> Table:
+    """`expected` is given for a table of pairs, whose header is found in another way."""
+    spec = rules.spec
+    if not rules.needs_ids and rules.links:  # The header is the row that names this column.
+        spec = spec.model_copy(update={"id_column": rules.links[0]})
+    expected = expected or Expected(spec, False, title=rules.name)
+    return open_table(context, prefix, address, sources, expected)
 
 
-def check_ignored(tables: list[Table], spec: GraphSpec, edges: EdgeTable | None = None) -> None:
+def find_roles(tables: list[Table], rules: TableRules) -> list[InputTable]:
+    """Several tables are joined by id, so a column may be in any one of them."""
+    spec, every = rules.spec, [name for table in tables for name in table.names]
+    found = [_with_roles(table, rules, every) for table in tables]
+    for role in _KEYS if rules.labelled and (every or not tables) else ():
+        option = f"{role}_column"
+        optional = spec.is_default(option) or (rules.known is not None and role in _KEYS[:2])
+        if not optional and not find_name(every, getattr(spec, option)):
+            raise rules.lacking(tables, option, getattr(spec, option))
+    return found if rules.known is None else _only_known(found, rules.name, rules.known)
+
+
+def id_column(table: Table, rules: TableRules, every: Sequence[str] = ()) -> str:
+    """`every` has the columns of all the joined tables. One without a header has its ids first."""
+    wanted = rules.spec.id_column
+    usual = rules.spec.is_default("id_column") or find_name(every, wanted)
+    if table.headerless and usual and not find_name(table.names, wanted):
+        return table.names[0]
+    return rules.require(table, "id_column", wanted)
+
+
+def find_column(names: Sequence[str], wanted: str, table: str, every: Sequence[str]) -> str | None:
+    """`nodes.weight` is a column of the nodes, unless `every` has one of that very name."""
+    bare = wanted if find_name(every, wanted) else wanted.removeprefix(f"{table}.")
+    return find_name(names, bare)
+
+
+def check_option(spec: GraphSpec, option: str, columns: dict[str, list[str]]) -> None:
     """A misspelt name would leave in the very column that was meant to go."""
-    of_nodes = [name for table in tables for name in table.names]
-    of_edges = edges.table.names if edges else []
-    every = of_nodes + of_edges
-    for name in spec.ignore_column:
-        if not (_named(of_nodes, name, "nodes", every) or _named(of_edges, name, "edges", every)):
-            raise _absent("The tables have", every, name, "ignore_column")
-    for name, kind in spec.column.items():
-        if name.startswith("edges.") and not find_name(of_nodes, name):
-            own = _named(of_edges, name, "edges", every)
-            if not (edges and own and (edges.role(own), kind) in _EDGE_TYPES):
-                raise InputError(
-                    f"--column names {quote(name)}, but an edge's columns are no features: its "
-                    "weight is a number and its time a date. "
-                    f"The edges have: {list_names(of_edges)}."
-                )
-
-
-def ignored_twice(tables: list[Table], edges: Table, spec: GraphSpec) -> Iterator[str]:
-    """A warning for each bare name that drops a column of the nodes and one of the edges."""
-    for name in spec.ignore_column:
-        if find_name(edges.names, name) and any(find_name(one.names, name) for one in tables):
-            yield (
-                f"--ignore-column {quote(name)} leaves out a column of the nodes and one of the "
-                f"edges. To keep one, name the other as nodes.{name} or edges.{name}."
+    every = [name for names in columns.values() for name in names]
+    for wanted in getattr(spec, option):
+        if not any(find_column(names, wanted, table, every) for table, names in columns.items()):
+            raise InputError(
+                f"The tables have no column {quote(wanted)}, which --{option.replace('_', '-')} "
+                f"names. {did_you_mean(wanted, every)}"
             )
 
 
-def _named(names: list[str], wanted: str, table: str, every: list[str]) -> str | None:
-    """`nodes.weight` is a column of the nodes, unless some table has one of that very name."""
-    return find_name(
-        names, wanted if find_name(every, wanted) else wanted.removeprefix(f"{table}.")
-    )
-
-
-def id_column(table: Table, spec: GraphSpec, every: Sequence[str] = ()) -> str:
-    """`every` has the columns of all node tables. One without a header has its ids first."""
-    found = find_name(table.names, spec.id_column)
-    if (
-        not found
-        and table.headerless
-        and (spec.is_default("id_column") or find_name(every, spec.id_column))
-    ):
-        found = table.names[0]
-    if not found:
-        raise _absent(f"{table.address} has", table.names, spec.id_column, "id_column")
-    return found
-
-
-def _node_table(table: Table, spec: GraphSpec, every: list[str], known: list[str]) -> NodeTable:
-    if not table.rows:
+def _with_roles(table: Table, rules: TableRules, every: list[str]) -> InputTable:
+    if not table.rows and not rules.may_be_empty:
         raise InputError(f"{table.address} has no rows. Give a table with a row for each node.")
-    found = id_column(table, spec, every)
-    names = _used(table.names, spec, "nodes", every)
-    label, split = find_name(names, spec.label_column), find_name(names, spec.split_column)
-    types = {_named(names, name, "nodes", every): kind for name, kind in spec.column.items()}
-    group, part = (
-        find_name(names, name) if name else None for name in (spec.group_column, spec.part_column)
-    )
-    taken = (found, label, split, group, part)
-    if label and label in (group, part):
-        raise InputError(f"{quote(label)} is the label, and can't name groups or parts as well.")
-    features = {name: types.get(name) for name in names if name not in taken}
-    masks = find_masks([name for name in features if name not in types])
-    if any(find_name(known, name) for name in masks):  # a model of 0.1.0 has them as features
+    spec, used = rules.spec, rules.used(table.names, every)
+    links = {name: rules.require(table, "links", name) for name in rules.links}
+    time = rules.require(table, "time_column", rules.time) if rules.time else None
+    if rules.needs_ids:
+        id = id_column(table, rules, every)
+    else:
+        id = find_name([name for name in used if name not in links.values()], spec.id_column) or ""
+    keys = _find_keys(table, rules, used) if rules.labelled else {}
+    taken = {id, time, *links.values(), *keys.values()}
+    types = {find_column(used, name, rules.name, every): kind for name, kind in spec.column.items()}
+    others = [name for name in used if name not in taken]
+    masks = find_masks([name for name in others if rules.labelled and name not in types])
+    if any(find_name(rules.known or [], name) for name in masks):  # the model has them as features
         masks = {}
     features = {
-        name: kind or table.own_type(name) for name, kind in features.items() if name not in masks
+        name: types.get(name) or table.own_type(name) for name in others if name not in masks
     }
-    if not masks or find_name(_used(every, spec, "nodes", every), spec.split_column):
-        return NodeTable(table, found, label, split, features, group, part)
-    table, split = with_split(table, masks)
-    return NodeTable(table, found, label, split, features, group, part, masks=(*masks,))
+    if not masks or "split" in keys or find_name(rules.used(every, every), spec.split_column):
+        return InputTable(table, rules, id, keys, features, time, links)
+    table, keys["split"] = with_split(table, masks)
+    return InputTable(table, rules, id, keys, features, time, links, (*masks,))
 
 
-def _only_known(nodes: list[NodeTable], known: list[str], features: list[str]) -> list[NodeTable]:
+def _find_keys(table: Table, rules: TableRules, used: list[str]) -> dict[Role, str]:
+    keys: dict[Role, str] = {}
+    for role in _KEYS:
+        option = f"{role}_column"
+        # A label that training names is kept, even where other tables' copies of it are ignored.
+        named = rules.known is None and not rules.spec.is_default(option)
+        wanted = getattr(rules.spec, option)
+        if wanted and (found := find_name(table.names if named else used, wanted)):
+            keys[role] = found
+    if (label := keys.get("label")) and label in (keys.get("group"), keys.get("part")):
+        raise InputError(f"{quote(label)} is the label, and can't name groups or parts as well.")
+    return keys
+
+
+def _only_known(tables: list[InputTable], name: str, known: list[str]) -> list[InputTable]:
+    features = [column for table in tables for column in table.features]
     present = set(features)
-    found = {name: name if name in present else find_name(features, name) for name in known}
-    if absent := [name for name, own in found.items() if not own]:
+    found = [column if column in present else find_name(features, column) for column in known]
+    absent = [column for column, own in zip(known, found, strict=True) if not own]
+    if absent and (not tables or any(one.table.rows for one in tables)):
         raise InputError(
-            f"The nodes lack feature columns that the model was trained on: {list_names(absent)}. "
-            f"They have: {list_names(features) or 'none'}. Add those columns, even if empty."
+            f"The table {name!r} lacks columns that the model was trained on: "
+            f"{list_names(absent)}. It has: {list_names(features) or 'none'}. "
+            "Add those columns, even if empty."
         )
-    kept = set(found.values())
+    kept = set(found)
     return [
         replace(
-            node,
-            features={name: None for name in node.features if name in kept},
-            extra=tuple(name for name in node.features if name not in kept),
+            table,
+            features={column: None for column in table.features if column in kept},
+            extra=tuple(column for column in table.features if column not in kept),
         )
-        for node in nodes
+        for table in tables
     ]
-
-
-def _used(names: list[str], spec: GraphSpec, table: str, every: list[str]) -> list[str]:
-    ignored = {_named(names, name, table, every) for name in spec.ignore_column}
-    named = {spec.source_column, spec.target_column, spec.label_column, *spec.column}
-    return [
-        name for name in names if name not in ignored and (name in named or not is_unnamed(name))
-    ]
-
-
-def _absent(subject: str, names: list[str], wanted: str, option: str) -> InputError:
-    return InputError(
-        f"{subject} no column {quote(wanted)}. The columns are: {list_names(names) or 'none'}. "
-        f"Name one with --{option.replace('_', '-')}, or give --no-header if the first row is data."
-    )

@@ -46,7 +46,7 @@ def ingest(
     else:
         with store.draft() as data, store.scratch() as scratch:
             draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
-            fields = ingester.build(context, draft, scratch, inputs, check, like)
+            fields = dict(ingester.build(context, draft, scratch, inputs, check, like))
             fields |= {"kind": kind.name, "data": data}
     options = spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
@@ -62,7 +62,8 @@ def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, An
             context = replace(context, store=Store(folder))
         with context.store.scratch() as scratch:
             draft = GraphDraft(context.store.files, f"{scratch}/draft")
-            return ingester.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+            found = ingester.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+    return found.model_dump(include={"nodes", "features", "report"})
 
 
 def _check_budget(context: Context, later_stages: BudgetCheck | None, outline: Outline) -> None:

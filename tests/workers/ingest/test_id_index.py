@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hopline.workers.ingest import id_index
-from hopline.workers.kinds.edge_list.ingest import new_ids
+from hopline.workers.ingest import id_index, new_ids
 from hopline.workers.tables.formats.pieces import PieceWriter
 
 

@@ -124,12 +124,19 @@ def test_a_constant_is_zeros_when_standardised(load):
     assert load(nodes, scale="standard").x.tolist() == [[0] * 4] * 3
 
 
-def test_ids_that_one_column_writes_as_floats_are_pointed_out(load, refusal):
+@pytest.mark.parametrize("rule", ["error", "drop", "add"])
+def test_an_end_that_is_written_as_a_float_finds_its_node(load, rule):
     nodes, edges = "id\n1\n2\n3\n", "source,target\n1,2.0\n2,3.0\n"
-    assert "no node has the id '2.0', though one has '2'" in refusal(nodes, edges)
-    assert "'1', though one has '1.0'" in refusal("id\n1.0\n2.0\n3.0\n", edges)
+    clean, floats = (
+        load(nodes, one, unknown_nodes=rule) for one in (edges.replace(".0", ""), edges)
+    )
+    assert floats.report == clean.report
+
+
+def test_ids_that_only_differ_as_floats_are_pointed_out(load, refusal):
+    nodes, edges = "id\n1.0\n2.0\n3.0\n", "source,target\n1,2.0\n2,3.0\n"
+    assert "no node has the id '1', though one has '1.0'" in refusal(nodes, edges)
     [warning] = load(nodes, edges, unknown_nodes="drop").report["warnings"]
-    assert warning.startswith("Most edges were dropped. In the first, no node has the id '2.0', ")
-    for graph in (load((), edges), load(nodes, edges, unknown_nodes="add")):
-        assert "'2' and '2.0' are two nodes" in graph.report["warnings"][0]
+    assert warning.startswith("Most edges were dropped. In the first, no node has the id '1', ")
+    assert "'2' and '2.0' are two nodes" in load((), edges).report["warnings"][0]
     assert load((), "source,target\n1.0,2.0\n").report["warnings"] == []

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from hopline.cli.describe_report import describe_report
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
-from hopline.workers.ingest.report import describe_report
 
 WORDS = """id,sentence,mark,label,split,x
 a,s2,e2,cause,train,1

@@ -265,7 +265,7 @@ def test_random_features_follow_from_the_id_alone(load):
 
 def test_the_encoders_load_neither_dask_nor_torch():
     code = (
-        "import sys, hopline.workers.tables.encoders.fitted, hopline.workers.ingest.report;"
+        "import sys, hopline.workers.tables.encoders.fitted, hopline.cli.describe_report;"
         "assert not {'dask', 'torch', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -45,8 +45,8 @@ def warnings_of(diff: dict[str, Any]) -> list[str]:
 
 def label_warnings(old: ModelManifest, new: ModelManifest) -> list[str]:
     """Of classes that the labels have for the first time, and that the model can't give."""
-    before, after = (one.input.report.get("class_counts") or {} for one in (old, new))
-    if TASKS[new.task].numeric or len(before) < old.input.report.get("classes", 0):
+    before, after = (one.input.labels.commonest for one in (old, new))
+    if TASKS[new.task].numeric or len(before) < old.input.labels.classes:
         return []
     places = KnownNames([*{*before, *new.classes}]).places(from_texts([*after]))
     unseen = [name for name, place in zip(after, places, strict=True) if place < 0]

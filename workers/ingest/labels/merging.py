@@ -53,7 +53,7 @@ def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: 
     needed += group_merging_bytes(groups) + group_merging_bytes(day.groups)
     update.context.budget.require(TASK_BYTES + needed, "merge the labels")
     labels = _merged_codes(merge, *_spelt_alike(graph, before, day))
-    decimal = graph.manifest.report.get("label_decimal") or day.decimal
+    decimal = graph.manifest.labels.decimal or day.decimal
     nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
         given = np.full(count, np.nan) if day.split_days is None else day.split_days
@@ -80,7 +80,7 @@ def _spelt_alike(graph: Graph, old: Coded, day: Nodes) -> tuple[Coded, Coded]:
         return old, _renamed(new, label_text(new.values, beside_lists=True))
     if has_lists(new.values) and not has_lists(old.values):
         return _renamed(old, label_text(old.values, beside_lists=True)), new
-    if graph.manifest.report.get("label_type") == "category":
+    if graph.manifest.labels.type == "category":
         return old, _renamed(new, KnownNames(old.values.to_pylist()).respell(new.values))
     return old, new
 

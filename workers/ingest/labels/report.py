@@ -1,6 +1,6 @@
-"""What the labels look like: classes, lists of them, or numbers. Only the report depends on it."""
+"""What the labels look like: classes, lists of them, or numbers."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
-from hopline.storage.graphs.graph import UNLABELLED, Split
+from hopline.storage.graphs.description import LabelRecord, LabelType
+from hopline.storage.graphs.graph import UNLABELLED
 from hopline.workers.ingest.column_warnings import class_warnings, stand_in_warnings
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
 from hopline.workers.ingest.nodes import Nodes
@@ -26,46 +27,57 @@ _NAME_CHARACTERS = 200
 _BINS = 10
 
 
-def report_examples(nodes: Nodes) -> tuple[dict[str, Any], list[str]]:
-    """The fields of the report for the labels, the groups and the split, and warnings."""
-    groups, examples = nodes.groups, nodes.groups or nodes
-    fields, warnings = report_labels(examples.labels, nodes)
-    fields |= {"groups": None, "split": None}
-    if groups:
-        ungrouped = int((groups.of_node < 0).sum())
-        counts = {"count": len(groups.ids), "parts": groups.parts, "ungrouped_nodes": ungrouped}
-        fields["groups"] = counts
-    if (split := examples.split) is not None:
-        fields["split"] = {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]}
-    return fields, warnings
+@dataclass(frozen=True)
+class LabelReport:
+    type: LabelType | None
+    decimal: Decimal | None
+    labelled: int
+    warnings: list[str]
+    classes: int = 0
+    class_counts: dict[str, int] = field(default_factory=dict)
+    """Of the largest classes."""
+    range: dict[str, float] | None = None
+
+    def record(self) -> LabelRecord:
+        names = [*self.class_counts]
+        return LabelRecord(
+            type=self.type, decimal=self.decimal, classes=self.classes, commonest=names
+        )
+
+    def entries(self) -> dict[str, object]:
+        """Those of the graph's report."""
+        return {
+            "label_type": self.type,
+            "label_decimal": self.decimal,
+            "label_range": self.range,
+            "labelled": self.labelled,
+            "classes": self.classes,
+            "class_counts": self.class_counts,
+        }
 
 
-def report_labels(labels: NDArray[np.int32], nodes: Nodes) -> tuple[dict[str, Any], list[str]]:
-    """The fields of the report for the labels of the nodes or of their groups, and warnings."""
+def report_labels(labels: NDArray[np.int32], nodes: Nodes) -> LabelReport:
+    """`labels` are those of the nodes, or of their groups."""
     classes = nodes.classes
     counts = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
-    fields: dict[str, Any] = {
-        "label_type": "category" if len(classes) else None,
-        "label_decimal": nodes.decimal,
-        "label_range": None,
-        "labelled": int(counts.sum()),
-    }
-    if (numbers := _as_quantities(classes, fields["labelled"], nodes.decimal)) is not None:
+    labelled = int(counts.sum())
+    if (numbers := _as_quantities(classes, labelled, nodes.decimal)) is not None:
         least, most, length = np.nanmin(numbers), np.nanmax(numbers), numbers.shape[1]
-        return fields | {
-            "label_type": "number" if length == 1 else "vector",
-            "label_range": {"min": float(least), "max": float(most), "length": length},
-            "labelled": int(counts[~np.isnan(numbers[:, 0])].sum()),
-            "classes": 0,
-            "class_counts": {},
-        }, [*stand_in_warnings(numbers, counts)]
+        return LabelReport(
+            "number" if length == 1 else "vector",
+            nodes.decimal,
+            int(counts[~np.isnan(numbers[:, 0])].sum()),
+            [*stand_in_warnings(numbers, counts)],
+            range={"min": float(least), "max": float(most), "length": length},
+        )
+    kind: LabelType | None = "category" if len(classes) else None
     if lists := _as_sets(classes):
         coded = pc.dictionary_encode(lists.items)
-        classes, fields["label_type"] = coded.dictionary, "tags"
+        classes, kind = coded.dictionary, "tags"
         counts = np.bincount(to_numpy(coded.indices), counts[lists.rows()]).astype(np.int64)
     largest = np.argsort(-counts, kind="stable")[:_COUNTED_CLASSES].tolist()
     named = {classes[place].as_py()[:_NAME_CHARACTERS]: int(counts[place]) for place in largest}
-    return fields | {"classes": len(classes), "class_counts": named}, [*class_warnings(named)]
+    return LabelReport(kind, nodes.decimal, labelled, [*class_warnings(named)], len(classes), named)
 
 
 def coarse_labels(labels: NDArray[np.int32], nodes: Nodes) -> NDArray[np.int32]:

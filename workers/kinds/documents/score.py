@@ -6,15 +6,14 @@ import numpy as np
 
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
+from hopline.specs.graph import GraphSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.new_nodes import Roles, unused_ids
+from hopline.workers.inference.request_rows import RequestTable
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Link, Scored
 from hopline.workers.kinds.documents.corpus import Corpus, Numbers, load_words
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.kinds.documents.words import corpus_of
-from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
-from hopline.workers.tables.formats.cells import json_column
 
 
 class DocumentAnswers:
@@ -25,7 +24,8 @@ class DocumentAnswers:
         self._model, self._words = WordModel.load(model.weights(), manifest.propagation["hops"])
         self._offsets = np.array(manifest.offsets or [0.0] * len(manifest.classes))
         self._ids = graph.ids()
-        self._roles = Roles(graph, "documents", ["id", "label", "split", "text"], [])
+        spec, roles = GraphSpec.parse(graph.manifest.options), ["id", "label", "split", "text"]
+        self._table = RequestTable(graph.manifest, "documents", spec, roles, noun="node")
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """With the word statistics as trained, so no text changes another's prediction."""
@@ -33,11 +33,10 @@ class DocumentAnswers:
             raise InputError("A document is scored by its text alone. Give it under nodes.")
         if request.edges:
             raise InputError("A document is linked by its words. Leave the edges out.")
-        nodes = [self._roles.sort(node) for node in request.nodes]
-        ids = unused_ids(self._ids, nodes)
-        texts = json_column([node.get(("text", "")) for node in nodes])
+        nodes = self._table.read(request.nodes)
+        ids = nodes.new_ids(self._ids)
         try:
-            corpus, words = corpus_of(marked_null(texts, self._graph.manifest.options["null"]))
+            corpus, words = corpus_of(nodes.of_role("text"))
         except BadValueError as error:
             raise InputError(f"Document {quote(ids[error.position])}: {error.reason}") from None
         allowance.spend(int(corpus.frequencies.sum()) * len(self._model.weight))

@@ -20,7 +20,7 @@ def _windowed(trees: Candidate, windows: list[str]) -> Candidate:
 
 def auto_candidates(graph: Graph) -> list[Candidate]:
     """All read statistics, so that they share few feature sets."""
-    timed = graph.manifest.report["timed"]
+    timed = graph.manifest.timed
     linear, trees = (Candidate(name, STATISTICS | {"hops": 1}) for name in ("sgc", "trees"))
     windows = suited_windows(graph)
     return [

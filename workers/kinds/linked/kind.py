@@ -63,7 +63,7 @@ class LinkedTables(Kind):
 
     def effective(self, spec: PropagationSpec, graph: GraphManifest) -> PropagationSpec:
         """Every hop of a path is kept and is a mean, so the filters of S are one and the same."""
-        timed = any(table["time_column"] for table in graph.report["tables"])
+        timed = any(table.time_column for table in graph.tables)
         windows = windows_of(spec)[::-1]
         return PropagationSpec(
             hops=spec.hops,

@@ -16,8 +16,8 @@ from hopline.workers.tables.formats.names import fold
 
 def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
     """Each is named TABLE.COLUMN. With `given`, they are of those rows alone."""
-    tables, report = StoredTables.open(graph.files, graph.manifest.data), graph.manifest.report
-    entries = {(one["table"], fold(one["name"])): one for one in report["columns"]}
+    tables = StoredTables.open(graph.files, graph.manifest.data)
+    missing = {(one.table, fold(one.name)): one.missing for one in graph.manifest.columns}
     for name, table in tables.schema.tables.items():
         if table.encodes_ids or not table.stored_width or (given and name not in given):
             continue
@@ -27,7 +27,7 @@ def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnS
             if span.stop == span.start:
                 continue
             present = rows[~np.isnan(values[rows, span.start])]
-            absent = entries.get((name, fold(encoder.column)), {}).get("missing", 0)
+            absent = missing.get((name, fold(encoder.column))) or 0
             found = _contents(encoder, values[:, span], present)
             share = 1 - len(present) / len(rows) if given else absent / max(len(values), 1)
             yield ColumnSample(f"{name}.{encoder.column}", encoder.type, share, **found)

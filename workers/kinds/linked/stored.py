@@ -126,13 +126,13 @@ def take(values: NDArray[Any], rows: Rows, absent: int) -> NDArray[Any]:
 
 
 def linked_arrays(graph: GraphManifest) -> list[str]:
-    """Tables are numbered in the order of their names, and links in that of the report."""
-    tables, links = graph.report["tables"], graph.report["links"]
-    indexed = {graph.report["predict"], *(link["to"] for link in links)}
+    """Tables are numbered in the order of their names, and links in that of the manifest."""
+    tables, links = graph.tables, graph.links
+    indexed = {tables[0].name, *(link.to for link in links)}
     found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
-    for number, table in enumerate(sorted(tables, key=lambda table: table["name"])):
-        names = ["values", *(["times"] if table["time_column"] or table["time_link"] else [])]
-        names += ID_FILES[1:] if table["name"] in indexed else []
+    for number, table in enumerate(sorted(tables, key=lambda table: table.name)):
+        names = ["values", *(["times"] if table.time_column or table.time_link else [])]
+        names += ID_FILES[1:] if table.name in indexed else []
         found += [f"tables/{number}/{name}" for name in names]
     for number in range(len(links)):
         found += [f"links/{number}/{name}" for name in ("targets", "starts", "rows", "times")]

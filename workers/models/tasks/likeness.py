@@ -58,7 +58,7 @@ class NumberLikeness(Likeness):
     measure = "correlation of the ends' labels"
 
     def __init__(self, graph: Graph) -> None:
-        values = label_numbers(graph.class_array(), graph.manifest.report.get("label_decimal"))
+        values = label_numbers(graph.class_array(), graph.manifest.labels.decimal)
         self.stated, self.width = ~np.isnan(values[:, 0]), values.shape[1]
         self._values = np.nan_to_num(values - values[self.stated].mean(0))
 

@@ -92,10 +92,6 @@ class Encoder(BaseModel):
     def fill(self, values: pa.Array, out: Matrix) -> Mask:
         """Set all of `out`, with zeros for the missing values, and say which those are."""
 
-    def details(self) -> dict[str, int]:
-        """Further counts for the report."""
-        return {}
-
     @cached_property
     def names(self) -> list[str]:
         names = self.value_names()

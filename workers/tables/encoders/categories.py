@@ -60,9 +60,6 @@ class _NamesEncoder(Encoder):
         names = [f"{self.column}={value}" for value in self.values]
         return [*names, f"{self.column} is rare"] if self.pooled else names
 
-    def details(self) -> dict[str, int]:
-        return {"pooled": self.pooled}
-
     def fill(self, values: pa.Array, out: Matrix) -> Mask:
         lists = self.names_in(values)
         places = self.places(lists.items)

@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.contents import node_files
-from hopline.workers.ingest.digests import graph_digest
+from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.manifests import GraphContents
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.nodes import graph_digest
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.models.types.linear import Linear
 from hopline.workers.propagate.kind import Needs, Propagator
@@ -27,7 +29,7 @@ class ChainIngester:
 
     def preview(self, context, draft, scratch, inputs):
         rows = pq.read_metadata(inputs.spec.dataset).num_rows
-        return {"nodes": rows, "features": 1, "report": {}}
+        return GraphDescription(nodes=rows, features=1, has_split=False, report={})
 
     def build(self, context, draft, scratch, inputs, check_budget, like):
         table = pq.read_table(inputs.spec.dataset)
@@ -37,14 +39,9 @@ class ChainIngester:
         draft.save_ids(ids)
         draft.save_labels(labels.astype(np.int32), pa.array(classes))
         arrays.save(draft.files, f"{draft.data}/x", x)
-        return {
-            "nodes": len(x),
-            "edges": len(x) - 1,
-            "features": 1,
-            "digest": graph_digest(ids, "chain", x.tobytes().hex()),
-            "has_split": False,
-            "report": {},
-        }
+        digest = graph_digest(ids, "chain", x.tobytes().hex())
+        described = self.preview(context, draft, scratch, inputs)
+        return GraphContents(**dict(described), edges=len(x) - 1, digest=digest)
 
     def check_whole(self, context, graph):
         arrays.load(graph.files, f"{graph.manifest.data}/x")

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hopline.cli.describe_report import describe_report
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays import panels
-from hopline.workers.ingest.report import describe_report
 from hopline.workers.ingest.stage import ingest, preview
 from hopline.workers.kinds.edge_list.ingest import edges as edges_module
 from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.description import ColumnRecord
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample, Given
 from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
@@ -20,22 +21,22 @@ from hopline.workers.tables.formats.names import fold
 
 @dataclass(frozen=True)
 class StoredTable:
-    """Encoded rows, with the report's entry for each column."""
+    """Encoded rows, with the manifest's record of each column."""
 
     encoders: Encoders
     features: Array
     numbers: Array | None
-    report: list[dict[str, Any]]
+    columns: list[ColumnRecord]
 
 
 def node_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
     """One column at a time, so that a wide table is never held. With `given`, of those rows."""
-    encoders, report = Encoders.load(graph.files, graph.manifest.data), graph.manifest.report
+    encoders = Encoders.load(graph.files, graph.manifest.data)
     numbers = graph.numbers() if encoders.numbers else None
-    table = StoredTable(encoders, graph.features(), numbers, report["columns"])
+    table = StoredTable(encoders, graph.features(), numbers, graph.manifest.columns)
     if given:
         return _TableSample(
-            replace(table, report=given["nodes"].columns), given["nodes"].rows
+            replace(table, columns=given["nodes"].columns), given["nodes"].rows
         ).columns()
     return _TableSample(table).columns()
 
@@ -48,13 +49,13 @@ class _TableSample:
 
     def columns(self) -> Iterator[ColumnSample]:
         table, rows = self._table, max(self._count, 1)
-        entries = {fold(one["name"]): one for one in table.report if one["role"] == "feature"}
+        entries = {fold(one.name): one for one in table.columns if one.role == "feature"}
         kept = {place: column for column, place in enumerate(table.encoders.numbers)}
         for place, (encoder, span) in enumerate(table.encoders.spans()):
             if encoder.type == "random":
                 continue
-            entry = entries.get(fold(encoder.column), {})
-            missing = entry.get("missing", encoder.missing) / rows
+            entry = entries[fold(encoder.column)]
+            missing = (entry.missing or 0) / rows
             found: dict[str, Any]
             if table.numbers and place in kept:
                 given = self._column(table.numbers, kept[place])
@@ -65,7 +66,7 @@ class _TableSample:
                 found = self._words(encoder, span)
             else:
                 found = self._numbers(encoder, span, missing)
-            name, unseen = encoder.column, entry.get("unseen_values", [])
+            name, unseen = encoder.column, entry.unseen_values
             yield ColumnSample(name, encoder.type, missing, unseen_values=unseen, **found)
 
     def _names(

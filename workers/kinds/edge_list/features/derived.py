@@ -14,8 +14,8 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.panels import block_rows, block_values
 from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
 from hopline.workers.ingest.columns import fitting_need
-from hopline.workers.ingest.digests import graph_digest
 from hopline.workers.ingest.id_index import index_batches
+from hopline.workers.ingest.nodes import graph_digest
 from hopline.workers.kinds.edge_list.features.refitting import Rescaling, refit
 from hopline.workers.kinds.edge_list.ingest.adjacency import (
     SPILL_BYTES,

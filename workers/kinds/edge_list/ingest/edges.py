@@ -12,7 +12,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import Decimal, GraphSpec
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.column_warnings import float_twin
-from hopline.workers.ingest.roles import EdgeTable
+from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.kinds.edge_list.ingest.adjacency import (
     SPILL_BYTES,
     SPILL_EDGES,
@@ -21,6 +21,7 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
     spills_fit,
 )
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
+from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, Need
 from hopline.workers.tables.arrow import holds, is_text
@@ -113,7 +114,7 @@ def _map_run(
 
     for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
         ids = _ends(edges, start, batch)
-        sources, targets = map(index.find, ids)
+        sources, targets = (find_linked(index, some) for some in ids)
         kept: NDArray[np.bool_] | slice = slice(None)
         if min(sources.min(), targets.min()) < 0:
             kept = (sources >= 0) & (targets >= 0)

@@ -11,7 +11,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.columns import blame_node, reading_bytes
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.edge_list.ingest.blocks import BlockWriter, Written, finish_blocks
 from hopline.workers.kinds.edge_list.ingest.joins import Joined, join_table
 from hopline.workers.runtime.cluster import checkpoint
@@ -50,7 +50,7 @@ def write_features(
     context: Context,
     draft: GraphDraft,
     prefix: str,
-    tables: list[NodeTable],
+    tables: list[InputTable],
     encoders: Encoders,
     nodes: int,
     null: list[str],
@@ -82,7 +82,7 @@ def write_features(
     return digest, sum((run.filled for run in runs), Counter())
 
 
-def encoding_bytes(tables: list[NodeTable], nodes: int, width: int, numbers: int) -> int:
+def encoding_bytes(tables: list[InputTable], nodes: int, width: int, numbers: int) -> int:
     """What one task holds. `numbers` counts the columns that are scaled."""
     block = max(block_values(nodes, width) - 4 * BATCH_VALUES, 0)
     return reading_bytes(tables) + 4 * block + 12 * block_values(nodes, width) * numbers // width

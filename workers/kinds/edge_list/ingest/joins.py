@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.storage.graphs.graph import GraphDraft
-from hopline.workers.ingest.roles import NodeTable
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy, to_numpy
@@ -23,7 +23,7 @@ _SORTED_BYTES = 16 * MIB
 class Joined:
     """A table's raw feature columns in sorted runs. A row's number there is its node's."""
 
-    node: NodeTable
+    node: InputTable
     runs: list[ScratchPiece]
 
     def gather(self, start: int, stop: int) -> Batch:
@@ -54,7 +54,7 @@ class Joined:
         return [(to_numpy(batch.column("")), batch) for batch in batches]
 
 
-def join_table(context: Context, draft: GraphDraft, prefix: str, node: NodeTable) -> Joined:
+def join_table(context: Context, draft: GraphDraft, prefix: str, node: InputTable) -> Joined:
     tasks = [
         partial(_sort_run, draft, f"{prefix}/{run.first}", replace(node, table=run))
         for run in node.table.runs(_RUN_ROWS)
@@ -63,7 +63,7 @@ def join_table(context: Context, draft: GraphDraft, prefix: str, node: NodeTable
     return Joined(node, [run for runs in context.run("Joining", tasks, need) for run in runs])
 
 
-def _sort_run(draft: GraphDraft, prefix: str, node: NodeTable) -> list[ScratchPiece]:
+def _sort_run(draft: GraphDraft, prefix: str, node: InputTable) -> list[ScratchPiece]:
     index, writer = draft.load_ids(), PieceWriter(draft.files, prefix)
     held: list[pa.RecordBatch] = []
 

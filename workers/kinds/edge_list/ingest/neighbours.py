@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from hopline.workers.ingest.roles import EdgeTable
+from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy, is_list, is_text, plain
 from hopline.workers.tables.as_text import as_text, matches

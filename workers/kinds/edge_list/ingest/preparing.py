@@ -3,8 +3,8 @@
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.ingest.roles import EdgeTable
 from hopline.workers.kinds.edge_list.ingest.neighbours import one_edge_a_row
+from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.kinds.edge_list.ingest.timing import edges_as_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
@@ -20,7 +20,7 @@ def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec
 
 def check_weights(edges: EdgeTable, like: GraphManifest) -> None:
     """A model's features are smoothed with weights or without, and mean nothing the other way."""
-    had = next((one["name"] for one in like.report["columns"] if one["role"] == "weight"), None)
+    had = like.column_with("weight")
     if edges.table.rows and edges.weight and not had:
         raise InputError(
             f"{edges.table.address} has the weight column {quote(edges.weight)}, and the model was "

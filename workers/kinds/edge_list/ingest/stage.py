@@ -10,10 +10,11 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
-from hopline.storage.manifests import GraphManifest
-from hopline.workers.ingest.digests import graph_digest
+from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.nodes import graph_digest, save_nodes
 from hopline.workers.ingest.outline import BudgetCheck
 from hopline.workers.kinds.edge_list.datasets.convert import find_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import MergedEdges, build_adjacency
@@ -40,10 +41,8 @@ class EdgeListIngester:
 
     def preview(
         self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> dict[str, Any]:
-        found = survey(context, draft, scratch, inputs)
-        sizes = {"nodes": len(found.nodes.ids), "features": found.fitted.encoders.width}
-        return sizes | {"report": found.report()}
+    ) -> GraphDescription:
+        return survey(context, draft, scratch, inputs).describe()
 
     def build(
         self,
@@ -53,7 +52,7 @@ class EdgeListIngester:
         inputs: Inputs,
         check_budget: BudgetCheck,
         like: GraphManifest | None,
-    ) -> dict[str, Any]:
+    ) -> GraphContents:
         return _build(context, draft, scratch, inputs, check_budget, like)
 
     def check_whole(self, context: Context, graph: Graph) -> None:
@@ -71,17 +70,13 @@ def _build(
     inputs: Inputs,
     check_budget: BudgetCheck,
     like: GraphManifest | None,
-) -> dict[str, Any]:
+) -> GraphContents:
     """Store every array, and give the manifest's account of them."""
     given = Encoders.load(draft.files, like.data) if like else None
     spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given, like)
     nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
     context = context.holding(nodes.held_bytes)
-    draft.save_labels(nodes.labels, nodes.classes)
-    if nodes.split is not None:
-        draft.save_split(nodes.split, nodes.split_days)
-    if nodes.groups:
-        draft.save_groups(nodes.groups)
+    save_nodes(draft, nodes)
     (given or encoders).save(draft.files, draft.data)
 
     # The features come first, so that they are flushed to the disk while the edges are read.
@@ -98,28 +93,23 @@ def _build(
     for prefix in ("spills", "edges"):
         draft.files.remove(f"{scratch}/{prefix}")
 
-    report = found.report(filled)
-    report |= {
-        "warnings": report["warnings"] + warnings,
-        "merged_edges": merged.merged,
-        "dropped_edges": mapped.unknown,
-        "self_loops": merged.loops,
-        "degrees": _degrees(draft, merged),
-    }
-    if mapped.empty_loops:
-        report["empty_loops"] = mapped.empty_loops
-    return {
-        "nodes": count,
-        "edges": merged.edges,
-        "features": encoders.width,
-        "directed": spec.directed,
-        "weighted": merged.weighted,
-        "blocks": merged.blocks,
-        "digest": graph_digest(nodes.ids, merged.digest, features),
-        "has_split": nodes.split is not None,
-        "split_by_date": nodes.split_by_date,
-        "report": report,
-    }
+    described = found.describe(
+        filled,
+        warnings,
+        merged_edges=merged.merged,
+        dropped_edges=mapped.unknown,
+        self_loops=merged.loops,
+        degrees=_degrees(draft, merged),
+        **({"empty_loops": mapped.empty_loops} if mapped.empty_loops else {}),
+    )
+    return GraphContents(
+        **dict(described),
+        edges=merged.edges,
+        directed=spec.directed,
+        weighted=merged.weighted,
+        blocks=merged.blocks,
+        digest=graph_digest(nodes.ids, merged.digest, features),
+    )
 
 
 def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:

@@ -1,52 +1,55 @@
 """All that is learnt before the heavy work: the tables, the nodes and the encoders."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.description import ColumnRecord, GraphDescription
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.column_warnings import id_warnings, listing_warnings, total_warnings
 from hopline.workers.ingest.columns import Fitted, fit_columns
 from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
-from hopline.workers.ingest.labels.report import report_examples
+from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
-from hopline.workers.ingest.nodes import Nodes, decode_keys, decoding_bytes
+from hopline.workers.ingest.nodes import Nodes, check_split_dates, decode_keys, decoding_bytes
 from hopline.workers.ingest.outline import BudgetCheck, Outline
-from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
-from hopline.workers.ingest.roles import (
-    EdgeTable,
-    NodeTable,
-    check_ignored,
-    edge_roles,
-    ignored_twice,
-    node_roles,
+from hopline.workers.ingest.report import (
+    column_records,
+    describe_graph,
+    feature_record,
+    reading_counts,
+    reading_warnings,
 )
+from hopline.workers.ingest.roles import InputTable, TableRules, open_input
 from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
 from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
 from hopline.workers.kinds.edge_list.ingest.features import encoding_bytes
-from hopline.workers.kinds.edge_list.ingest.new_ids import find_new_ids
 from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.roles import (
+    EdgeTable,
+    check_named_columns,
+    edge_roles,
+    ignored_twice,
+    node_roles,
+    node_rules,
+)
 from hopline.workers.kinds.edge_list.ingest.timing import unused_time_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, TooLittleMemoryError
-from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.formats.names import list_names
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Survey:
-    tables: list[NodeTable]
+    tables: list[InputTable]
     edges: EdgeTable
     nodes: Nodes
     added: int
@@ -54,68 +57,33 @@ class Survey:
     warnings: list[str]
     """Of how the edges were read."""
 
-    def report(self, filled: Counter[str] | None = None) -> dict[str, Any]:
+    def describe(
+        self, filled: Counter[str] | None = None, warnings: Iterable[str] = (), **notes: object
+    ) -> GraphDescription:
         """Without `filled`, missing values are counted as they were when fitting."""
-        if filled is None:
-            filled = Counter({one.column: one.missing for one in self.fitted.encoders.columns})
-        examples, warnings = report_examples(self.nodes)
-        return {
-            "columns": self._columns(filled),
-            **examples,
-            "edge_rows": self.edges.table.rows,
+        encoders, edges, columns = self.fitted.encoders, self.edges, list[ColumnRecord]()
+        for node in self.tables:
+            columns += column_records(node, encoders.columns, filled, self.fitted.unseen)
+        random = (encoder for encoder in encoders.columns if encoder.type == "random")
+        columns += [feature_record("nodes", "random", encoder) for encoder in random]
+        for name in edges.table.names:
+            columns.append(ColumnRecord(table="edges", name=name, role=edges.role(name)))
+        notes |= {
+            "edge_rows": edges.table.rows,
             "added_nodes": self.added,
-            "filled_values": filled.total(),
-            **reading_counts(self._read),
-            "warnings": [*self._warnings(), *warnings],
+            "filled_values": sum(column.missing or 0 for column in columns),
+            **reading_counts([*(node.table for node in self.tables), edges.table]),
         }
-
-    @property
-    def _read(self) -> list[Table]:
-        return [*(node.table for node in self.tables), self.edges.table]
-
-    def _columns(self, filled: Counter[str]) -> list[dict[str, Any]]:
-        def entry(table: str, name: str, role: str, encoder: Encoder | None) -> dict[str, Any]:
-            fields = {"table": table, "name": name, "role": role, "type": None, "width": 0}
-            if encoder is None:
-                return fields
-            found = {
-                "type": encoder.type,
-                "width": encoder.width,
-                "missing": filled[encoder.column],
-            }
-            if unseen := self.fitted.unseen.get(encoder.column):
-                found["unseen_values"] = unseen
-            return fields | found | encoder.details()
-
-        encoders = {encoder.column: encoder for encoder in self.fitted.encoders.columns}
-        columns = [
-            entry(
-                "nodes",
-                name,
-                node.role(name),
-                encoders.get(name) if name in node.features else None,
-            )
-            for node in self.tables
-            for name in node.table.names
-        ]
-        random = (encoder for encoder in encoders.values() if encoder.type == "random")
-        columns += [entry("nodes", "random", "feature", encoder) for encoder in random]
-        edges = self.edges
-        return columns + [
-            entry("edges", name, edges.role(name), None) for name in edges.table.names
-        ]
+        warnings = [*self._warnings(), *warnings]
+        return describe_graph(self.nodes, encoders.width, columns, notes, warnings)
 
     def _warnings(self) -> Iterator[str]:
-        for name, suspicions in self.fitted.suspicions.items():
-            for suspicion in suspicions:
-                yield suspicion.warning(quote(name), "--ignore-column")
-        if extra := [name for node in self.tables for name in node.extra]:
-            yield f"Ignored, as the model was trained without them: {list_names(extra)}."
+        yield from self.fitted.warnings
         if self.tables:
             yield from total_warnings(self.nodes.ids, self.tables[0].table.rows)
         yield from id_warnings(self.nodes.ids)
         yield from listing_warnings(self.nodes.ids, len(self.nodes.ids) - self.added)
-        yield from reading_warnings(self._read)
+        yield from reading_warnings(self.tables, [self.edges.table])
         yield from self.warnings
         if not self.edges.table.rows and self.edges.table.skipped["later"]:
             yield "Every edge is later than --as-of, so each node keeps its own features."
@@ -137,18 +105,18 @@ def survey(
     `check_budget` is told what every step of ingest needs. `given` are the encoders of `like`.
     """
     spec = inputs.spec
-    node_tables, open_edges = _open_tables(context, scratch, inputs)
-    known = None if given is None else [one.column for one in given.columns if one.type != "random"]
-    tables = node_roles(node_tables, spec, known)
+    rules = node_rules(spec, given)
+    node_tables, open_edges = _open_tables(context, scratch, inputs, rules)
+    tables = node_roles(node_tables, rules)
 
-    keys = read_keys(context, f"{scratch}/keys", tables, spec.null)
+    keys = read_keys(context, f"{scratch}/keys", tables)
     of_nodes, listed = [node.table for node in tables], len(keys.ids)
     node_columns = [name for table in of_nodes for name in table.names]
     opened = edge_roles(open_edges(keys.ids if tables else None), spec, node_columns)
     if like:
         check_weights(opened, like)
     else:
-        check_ignored(of_nodes, spec, opened)
+        check_named_columns(tables, opened, spec)
     edges = plain_edges(context, f"{scratch}/edges", opened, spec)
     if spec.unknown_nodes == "add" or not tables:
         keys = _with_ids_of_edges(context, keys, edges, spec)
@@ -166,8 +134,8 @@ def survey(
 
     try:
         nodes = decode_keys(context, keys, spec)
-        if given is None and nodes.split is None and (spec.val_from or spec.test_from):
-            raise InputError("--val-from and --test-from need a date column as --split-column.")
+        if given is None:
+            check_split_dates(nodes, spec)
         fitted = fit_columns(context, tables, nodes, spec, given)
     except TooLittleMemoryError:
         guessed = guess_outline(tables, keys, spec)
@@ -194,27 +162,31 @@ def _with_ids_of_edges(
     table = edges.table
     alone = replace(table, spans=table.unpaired).rows
     context.budget.require(NODE_BYTES * alone, f"hold the {alone:,} nodes of {table.address}")
-    named = replace(edges, table=replace(table, spans=[*table.spans, *table.unpaired]))
-    return keys.with_more(context, find_new_ids(context, f"{keys.prefix}/new", keys, named, spec))
+    named, ends = (
+        replace(table, spans=[*table.spans, *table.unpaired]),
+        [edges.source, edges.target],
+    )
+    new = find_new_ids(context, f"{keys.prefix}/new", keys, named, ends, spec.null)
+    return keys.with_more(context, new)
 
 
 def _open_tables(
-    context: Context, scratch: str, inputs: Inputs
+    context: Context, scratch: str, inputs: Inputs, rules: TableRules
 ) -> tuple[list[Table], Callable[[IdIndex | None], Table]]:
     """The node tables, and a way to open the edges once the ids can tell a header from data."""
     spec, sources = inputs.spec, inputs.sources
     if spec.dataset:
         only, edges = open_dataset(context, scratch, sources[0], spec)
         return [only], lambda ids: edges
-    of_nodes = Expected(spec, False, title="nodes")
     nodes = [
-        open_table(context, f"{scratch}/nodes-{at}", address, sources[at], of_nodes)
+        open_input(context, f"{scratch}/nodes-{at}", address, sources[at], rules)
         for at, address in enumerate(spec.nodes)
     ]
-    return nodes, lambda ids: open_table(
+    return nodes, lambda ids: open_input(
         context,
         f"{scratch}/edges",
         " and ".join(spec.edge_addresses),
         sources[-1],
+        TableRules("edges", spec),
         Expected(spec, True, ids, spec.unknown_nodes == "add", "edges", spec.directed),
     )

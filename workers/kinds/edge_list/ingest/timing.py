@@ -7,17 +7,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from hopline.specs.columns import DateOrder
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import moment_microseconds
-from hopline.workers.ingest.roles import EdgeTable
+from hopline.workers.ingest.columns import read_column
+from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import quote, refuse
-from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.rewriting import rewrite, row_numbers
@@ -33,13 +32,8 @@ def edges_as_of(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec
     if not (name := edges.time):
         return edges
     table = edges.table
-
-    def read() -> Iterator[pa.Array]:
-        return (marked_null(batch[name], spec.null) for _, batch in table.batches([name]))
-
     with table.blaming(name):
-        column = Column(name, read, table.rows, table.rows, date_order=spec.date_order)
-        order = find_time_order(column)
+        order = find_time_order(read_column(table, name, spec))
     keep = partial(_keep_earlier, edges.columns, name, order, spec)
     return replace(edges, table=rewrite(context, prefix, table, "Reading times", keep))
 

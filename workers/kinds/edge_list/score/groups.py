@@ -8,10 +8,10 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.model import Pooling
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.new_nodes import EncodedNodes
 from hopline.workers.inference.results import EdgeAllowance, Floats, Scored
 from hopline.workers.kinds.edge_list.score.heads import HeadAnswers
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
+from hopline.workers.kinds.edge_list.score.request import EncodedNodes
 from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.sparse.reductions import pool_rows
 from hopline.workers.tables.bad_values import quote

@@ -10,7 +10,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
-from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.request_rows import check_size
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values

@@ -6,7 +6,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.models.model import Model
-from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.request_rows import check_size
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows

@@ -9,11 +9,10 @@ import numpy as np
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.known_nodes import KnownNodeReader
-from hopline.workers.inference.new_nodes import EncodedNodes, NewNodeReader
 from hopline.workers.inference.results import Link
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
+from hopline.workers.kinds.edge_list.score.request import EncodedNodes, NodeReader
 from hopline.workers.sparse.formulas import Scaling, directions
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -42,12 +41,8 @@ class Surroundings:
         self._opening = threading.Lock()
 
     @cached_property
-    def reader(self) -> NewNodeReader:
-        return NewNodeReader(self.graph, self.encoders)
-
-    @cached_property
-    def _known_reader(self) -> KnownNodeReader:
-        return KnownNodeReader(self.graph, self.encoders, self.reader)
+    def reader(self) -> NodeReader:
+        return NodeReader(self.graph, self.encoders)
 
     @cached_property
     def right_factors(self) -> list[Factors]:
@@ -55,8 +50,7 @@ class Surroundings:
         return [_right_factors(self._edges(way), self.spec) for way in directions(self.spec)]
 
     def read(self, request: NewNodes) -> EncodedNodes:
-        new = self.reader.read(request)
-        return self._known_reader.add_to(new, request.known) if request.known else new
+        return self.reader.read(request)
 
     def stored(self, rows: Numbers) -> Centres:
         """Nodes of the graph, as they are."""

@@ -1,30 +1,35 @@
 """The day's nodes, encoded as a small graph of their own, and the day's edges."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex, distinct_ids
 from hopline.storage.arrays.patches import places_in
+from hopline.storage.graphs.description import ColumnRecord
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.columns import fit_columns
+from hopline.workers.ingest.id_index import find_linked, without_point
 from hopline.workers.ingest.labels.merging import day_labels
+from hopline.workers.ingest.new_ids import add_sorted
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.nodes import Nodes
-from hopline.workers.ingest.roles import NodeTable, node_roles
+from hopline.workers.ingest.report import feature_record
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.edge_list.ingest.features import write_features
-from hopline.workers.kinds.edge_list.ingest.new_ids import add_sorted
+from hopline.workers.kinds.edge_list.ingest.roles import node_roles, node_rules
 from hopline.workers.kinds.edge_list.update.reading import EdgeRows, read_edges
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import is_among
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.pieces import PieceWriter
 
 Rows = NDArray[np.int32]
@@ -34,7 +39,7 @@ Rows = NDArray[np.int32]
 class DayNodes:
     """The rows of the day's node tables, and after them any nodes that only its edges name."""
 
-    tables: list[NodeTable]
+    tables: list[InputTable]
     nodes: Nodes
     listed: int
     """How many of them the tables have."""
@@ -42,10 +47,8 @@ class DayNodes:
     """The row of the node that each replaces, or -1."""
     features: Array | None = None
     numbers: Array | None = None
-    missing: tuple[int, ...] = ()
-    """For each encoder, how many of them have no value."""
-    unseen: tuple[list[str], ...] = ()
-    """For each encoder, a few of their values that it doesn't have."""
+    columns: list[ColumnRecord] = field(default_factory=list)
+    """One for each encoder, of these nodes alone."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,13 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
         rows[places_in(removed, rows) >= 0] = -1
         return rows
 
-    opened = update.changes.tables(context, scratch, "nodes", Expected(spec, False, title="nodes"))
-    known = [one.column for one in encoders.columns if one.type != "random"]
-    tables = node_roles(opened, spec, known) if opened else []
-    keys = read_keys(context, f"{scratch}/keys", tables, spec.null)
+    rules = node_rules(spec, encoders)
+    opened = update.open("nodes", rules)
+    tables = node_roles(opened, rules) if opened else []
+    keys = read_keys(context, f"{scratch}/keys", tables)
     listed, edges = len(keys.ids), read_edges(update, "edges", ids)
-    ends = edges.ends
+    ends = _as_spelled_by(edges.ends, ids, keys.ids)
+    edges = replace(edges, ends=ends)
     unknown = (staying(ends) < 0) & (keys.ids.find(ends) < 0)
     if spec.unknown_nodes == "add" or not (spec.nodes or spec.dataset):
         named = unknown & ~is_among(ends, ["", *spec.null])
@@ -97,8 +101,17 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
         len(doomed) - len(removed),
         edges,
         kept,
-        ids.find(cut.ends).reshape(2, -1),
+        find_linked(ids, cut.ends).reshape(2, -1),
     )
+
+
+def _as_spelled_by(ends: pa.Array, old: IdIndex, day: IdIndex) -> pa.Array:
+    """With `7` in place of an end `7.0` that names it."""
+    if not pc.ends_with(ends, ".0").true_count:
+        return ends
+    found = (find_linked(old, ends) >= 0) | (find_linked(day, ends) >= 0)
+    exact = (old.find(ends) >= 0) | (day.find(ends) >= 0)
+    return pc.if_else(from_numpy(found & ~exact), without_point(ends), ends)
 
 
 def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: NDArray[np.bool_]) -> NodeKeys:
@@ -126,8 +139,10 @@ def _encoded(update: Update, day: DayNodes, encoders: Encoders) -> DayNodes:
         day,
         features=Array.open(files, f"{draft.data}/features"),
         numbers=Array.open(files, f"{draft.data}/numbers") if encoders.numbers else None,
-        missing=tuple(filled[encoder.column] for encoder in encoders.columns),
-        unseen=tuple(unseen.get(encoder.column, []) for encoder in encoders.columns),
+        columns=[
+            feature_record("nodes", one.column, one, filled[one.column], unseen.get(one.column, []))
+            for one in encoders.columns
+        ],
     )
 
 

@@ -22,7 +22,7 @@ from hopline.workers.kinds.edge_list.update.entries import EntryReader
 from hopline.workers.kinds.edge_list.update.nodes import save_keys, save_rows
 from hopline.workers.kinds.edge_list.update.numbering import Numbering
 from hopline.workers.kinds.edge_list.update.reach import reach_of
-from hopline.workers.kinds.edge_list.update.report import day_warnings, given_rows, updated_report
+from hopline.workers.kinds.edge_list.update.report import day_warnings, describe_patched, given_rows
 from hopline.workers.runtime.memory import NODE_BYTES, TASK_BYTES
 from hopline.workers.tables.encoders.fitted import Encoders
 
@@ -58,17 +58,15 @@ def update_edge_list(update: Update) -> Updated:
 
     nodes = merged_labels(update, day.nodes.nodes, new.ids(), numbering.merged, update.spec)
     shares_classes = save_keys(new, nodes)
-    report = updated_report(old, encoders, day, nodes, edges)
-    report["degrees"] = degree_report({way: own.counts for way, own in totals.items()})
-    report["self_loops"] = totals["in"].loops
+    degrees = degree_report({way: own.counts for way, own in totals.items()})
+    description = describe_patched(
+        old, encoders, day, nodes, edges, degrees=degrees, self_loops=totals["in"].loops
+    )
     assert new.manifest.base is not None
-    described = {
+    described = dict(description) | {
         "base": new.manifest.base.model_copy(update={"shares_classes": shares_classes}),
         "edges": old.manifest.edges + edges.added - edges.removed,
-        "has_split": nodes.split is not None,
-        "split_by_date": nodes.split_by_date,
         "digest": digest.hexdigest(),
-        "report": report,
     }
     graph: Graph = PatchedGraph(old.files, new.manifest.model_copy(update=described))
     if _outgrown(graph) or len(readers["in"].patch.keys) > MOST_PATCHED_ENTRIES:
@@ -85,7 +83,7 @@ def update_edge_list(update: Update) -> Updated:
     }
     touched = [numbering.day_rows, numbering.moved_to, *(own.touched for own in totals.values())]
     warnings = [*day_warnings(old, day, edges)]
-    given = {"nodes": given_rows(encoders, day, numbering)} if day.nodes.listed else {}
+    given = {"nodes": given_rows(day, numbering)} if day.nodes.listed else {}
     return Updated(
         graph, counts, warnings, given, partial(reach_of, graph, np.unique(np.concatenate(touched)))
     )

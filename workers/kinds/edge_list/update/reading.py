@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.ids import IdIndex, mapped_ids
 from hopline.workers.ingest.changes import Update, ids_in
-from hopline.workers.ingest.roles import EdgeTable, edge_roles
+from hopline.workers.ingest.roles import TableRules
 from hopline.workers.kinds.edge_list.ingest.edges import read_weights
 from hopline.workers.kinds.edge_list.ingest.neighbours import one_edge_a_row
 from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable, edge_roles
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name
@@ -46,7 +47,7 @@ def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:
     expected = Expected(
         update.spec, True, known, True, option.replace("_", " "), update.spec.directed
     )
-    opened = update.changes.tables(update.context, update.scratch, option, expected)
+    opened = update.open(option, TableRules("edges", update.spec), expected)
     prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
     return [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
 

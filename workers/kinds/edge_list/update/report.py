@@ -1,45 +1,47 @@
 """The report of an updated graph: that of the old one, with the day's changes counted in."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.storage.graphs.graph import UNLABELLED, Graph
+from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.column_warnings import total_warnings
-from hopline.workers.ingest.labels.report import report_examples
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.reach import GivenRows
-from hopline.workers.ingest.reading_report import reading_warnings
+from hopline.workers.ingest.report import (
+    describe_graph,
+    lost_label_warnings,
+    reading_warnings,
+    recounted,
+)
 from hopline.workers.kinds.edge_list.update.day import Day
 from hopline.workers.kinds.edge_list.update.edges import EdgeChanges
 from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder, Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.formats.names import fold, list_names
+from hopline.workers.tables.formats.names import fold
 
 
-def updated_report(
-    old: Graph, encoders: Encoders, day: Day, nodes: Nodes, edges: EdgeChanges
-) -> dict[str, Any]:
-    """All but the degrees and the loops."""
-    report, columns = old.manifest.report, _columns(old, encoders, day)
-    examples, warnings = report_examples(nodes)
+def describe_patched(
+    old: Graph, encoders: Encoders, day: Day, nodes: Nodes, edges: EdgeChanges, **notes: object
+) -> GraphDescription:
+    before = old.manifest
+    gone = np.union1d(day.removed, day.nodes.old_rows[day.nodes.old_rows >= 0])
+    any_missing = any(column.missing for column in before.columns)
+    counts = _count_missing(old, encoders, gone if any_missing else gone[:0])
+    keys = [("nodes", fold(encoder.column)) for encoder in encoders.columns]
+    columns = recounted(before.columns, dict(zip(keys, counts, strict=True)), day.nodes.columns)
     more = {
         "edge_rows": len(day.kept),
         "merged_edges": edges.merged,
         "dropped_edges": int((~day.kept).sum()),
         "added_nodes": len(day.nodes.old_rows) - day.nodes.listed,
     }
-    return {
-        **report,
-        **examples,
-        **{key: report.get(key, 0) + count for key, count in more.items()},
-        "columns": columns,
-        "filled_values": sum(column.get("missing", 0) for column in columns),
-        "warnings": warnings,
-    }
+    notes |= {key: before.report.get(key, 0) + count for key, count in more.items()}
+    notes["filled_values"] = sum(column.missing or 0 for column in columns)
+    return describe_graph(nodes, before.features, columns, before.report | notes)
 
 
 def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
@@ -51,53 +53,24 @@ def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
         yield f"{edges.unknown_removed:,} of the edges to remove are not in the graph."
     if dropped := int((~day.kept).sum()):
         yield f"{dropped:,} of the day's {len(day.kept):,} edges lead to no node, and were dropped."
-    if extra := [name for table in tables for name in table.extra]:
-        yield f"Ignored, as the model was trained without them: {list_names(extra)}."
-    if not any(table.label for table in tables) and (
-        lost := int((old.labels()[replaced] != UNLABELLED).sum())
-    ):
-        yield f"The day's nodes have no label column, so {lost:,} nodes have lost their labels."
-    if old.manifest.has_split and tables and not any(table.split for table in tables):
+    yield from lost_label_warnings(tables, old, replaced, "nodes")
+    if old.manifest.has_split and tables and not any("split" in table.keys for table in tables):
         yield "The day's nodes have no split column, so they are in no split."
     if tables:
         yield from total_warnings(day.nodes.nodes.ids, tables[0].table.rows)
-    yield from reading_warnings(
-        [one.table for one in tables] + [one.table for one in day.edges.tables]
-    )
-    had_weights = any(column["role"] == "weight" for column in old.manifest.report["columns"])
-    if had_weights and not all(table.weight for table in day.edges.tables):
+    yield from reading_warnings(tables, [one.table for one in day.edges.tables])
+    if old.manifest.column_with("weight") and not all(table.weight for table in day.edges.tables):
         yield "The graph's edges have weights and the day's have none, so each of those weighs 1."
 
 
-def given_rows(encoders: Encoders, day: Day, numbering: Numbering) -> GivenRows:
+def given_rows(day: Day, numbering: Numbering) -> GivenRows:
     """Without the nodes that only edges name, which have no values."""
     nodes, unlisted = day.nodes, len(day.nodes.old_rows) - day.nodes.listed
     columns = [
-        {
-            "role": "feature",
-            "name": one.column,
-            "missing": max(missing - unlisted, 0),
-            "unseen_values": unseen,
-        }
-        for one, missing, unseen in zip(encoders.columns, nodes.missing, nodes.unseen, strict=True)
+        column.model_copy(update={"missing": max((column.missing or 0) - unlisted, 0)})
+        for column in nodes.columns
     ]
     return GivenRows(np.sort(numbering.day_rows[: nodes.listed]), columns)
-
-
-def _columns(old: Graph, encoders: Encoders, day: Day) -> list[dict[str, Any]]:
-    columns = [dict(column) for column in old.manifest.report["columns"]]
-    entries = {fold(column["name"]): column for column in columns if column["role"] == "feature"}
-    gone = np.union1d(day.removed, day.nodes.old_rows[day.nodes.old_rows >= 0])
-    any_missing = any(entry.get("missing") for entry in entries.values())
-    lost = _count_missing(old, encoders, gone if any_missing else gone[:0])
-    for place, encoder in enumerate(encoders.columns):
-        if entry := entries.get(fold(encoder.column)):
-            entry["missing"] = max(entry["missing"] - lost[place], 0)
-            if day.nodes.missing:
-                entry["missing"] += day.nodes.missing[place]
-                if day.nodes.unseen[place]:
-                    entry["unseen_values"] = day.nodes.unseen[place]
-    return columns
 
 
 def _count_missing(graph: Graph, encoders: Encoders, rows: Rows) -> list[int]:

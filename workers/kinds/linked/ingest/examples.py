@@ -8,8 +8,9 @@ from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Split
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.ingest.splits import split_by_date
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
+from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.stored import END_OF_TIME, Rows, TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -32,7 +33,7 @@ class PredictedRows:
 
 
 def read_predicted(
-    context: Context, stored: TableFiles, own: LinkedTable, keys: NodeKeys
+    context: Context, stored: TableFiles, own: InputTable, keys: NodeKeys
 ) -> PredictedRows:
     spec, timed = own.spec, stored.schema.predicted.timed
     context.budget.require(KEY_BYTES * len(keys.ids), "hold the labels")

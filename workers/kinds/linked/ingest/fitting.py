@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.storage.graphs.graph import UNLABELLED
-from hopline.workers.ingest.column_warnings import Suspicion, find_suspicions, id_warnings
+from hopline.workers.ingest.column_warnings import column_warning, column_warnings, id_warnings
+from hopline.workers.ingest.columns import fitting_fault, read_column
 from hopline.workers.ingest.labels.report import coarse_labels
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.keys import Keys
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable
 from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
 from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_now, take
 from hopline.workers.runtime.context import Context
@@ -27,7 +28,6 @@ from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import Mask, from_numpy
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
-from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder, fit_encoder
@@ -81,7 +81,7 @@ class _Early:
 def learn_schema(
     context: Context,
     stored: TableFiles,
-    tables: dict[str, LinkedTable],
+    tables: dict[str, InputTable],
     keys: Keys,
     predicted: PredictedRows,
     spec: GraphSpec,
@@ -91,7 +91,7 @@ def learn_schema(
     early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
     # A predicted row sees its own columns, even if it is later than --as-of.
     early[schema.predict] = replace(early[schema.predict], cutoff=predicted.cutoff)
-    columns, tasks, warnings = [], [], []
+    owners, tasks, warnings = [], [], []
     for name, own in tables.items():
         sample, count = early[name].sample()
         if not count:
@@ -104,18 +104,15 @@ def learn_schema(
             _labels_of(predicted, sample) if name == schema.predict else sample[:0].astype(np.int32)
         )
         for column in own.features:
-            columns.append((name, column))
+            owners.append(name)
             tasks.append(partial(_fit_column, own, column, early[name], sample, count, labels))
     need = Need(TASK_BYTES + max(keys.rows.values()))
     encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
-    for (name, column), (encoder, suspicions) in zip(
-        columns, context.run("Fitting columns", tasks, need), strict=True
+    for name, (encoder, warned) in zip(
+        owners, context.run("Fitting columns", tasks, need), strict=True
     ):
         encoders[name].append(encoder)
-        warnings += [
-            suspicion.warning(f"{quote(column)} of {name!r}", "the table's ignore_column")
-            for suspicion in suspicions
-        ]
+        warnings += warned
     learnt = {}
     for name, table in schema.tables.items():
         found = tables.get(name)
@@ -127,7 +124,7 @@ def learn_schema(
             warnings += [f"In {name!r}, {one}" for one in id_warnings(keys.ids[name].ids)]
         learnt[name] = table.model_copy(
             update={
-                "id_column": found.id if found else None,
+                "id_column": found.id if found and found.id else None,
                 "time_order": keys.time_orders.get(name),
                 "encoders": encoders[name],
                 "encodes_ids": bare and bool(encoders[name]),
@@ -150,13 +147,13 @@ def _labels_of(predicted: PredictedRows, sample: Places) -> NDArray[np.int32]:
 
 
 def _fit_column(
-    own: LinkedTable,
+    own: InputTable,
     name: str,
     early: _Early,
     sample: Places,
     count: int,
     labels: NDArray[np.int32],
-) -> tuple[ColumnEncoder, list[Suspicion]]:
+) -> tuple[ColumnEncoder, list[str]]:
     spec, kind = own.spec, own.features[name]
     first = next(_values_at(own, name, sample[:64]))
     step = max(first.nbytes * len(sample) // (len(first) * _SAMPLE_BYTES), 1)
@@ -164,46 +161,38 @@ def _fit_column(
     held = [*_values_at(own, name, sample)]
     if len({values.type for values in held}) == 1:
         held = [pa.concat_arrays(held)]
-    decimal = spec.decimal or own.table.decimal
-    column = Column(
-        name, lambda: iter(held), len(sample), len(sample), False, "auto", decimal, spec.date_order
-    )
+    whole, rows = read_column(own.table, name, spec), len(sample)
+    column = replace(whole, read=lambda: iter(held), rows=rows, examples=rows)
     try:
         kind = kind or infer_type(column)
         # Tags and words are stored a column each, so a long table keeps fewer of them.
         fitting = max((1 << 28) >> count.bit_length(), 32) if kind != "category" else MAX_FEATURES
         column = replace(column, max_width=spec.max_width or min(_WIDEST.get(kind, 1), fitting))
         if kind in ("category", "tags") and count > len(sample):
-            encoder = fit_encoder(
-                replace(
-                    column,
-                    read=partial(_early_values, own, name, early),
-                    rows=count,
-                    examples=count,
-                ),
-                kind,
-            )
+            read = partial(_early_values, own, name, early)
+            encoder = fit_encoder(replace(column, read=read, rows=count, examples=count), kind)
         else:
             encoder = fit_encoder(column, kind)
     except BadValueError as error:
-        reason, row = error.reason, int(sample[min(error.position, len(sample) - 1)])
-        if not own.features[name] and "--ignore-column" not in reason:
-            reason += f' Or choose its type, as in column = {{ {name} = "category" }}.'
+        reason, row = (
+            fitting_fault(own, name, error),
+            int(sample[min(error.position, len(sample) - 1)]),
+        )
         raise InputError(
             f"Table {own.name!r}: {own.table.where(row)}, column {quote(name)}: {reason}"
         ) from None
-    suspicions = find_suspicions(column, encoder, labels)
+    warnings = [*column_warnings(own, column, encoder, labels)]
     if isinstance(encoder, DateEncoder) and (times := early.times()) is not None:
         days = np.concatenate([encoder.read(values) for values in held])
         if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
             finding = (
                 "is mostly later than its row's time, so it may have been filled in afterwards"
             )
-            suspicions.append(Suspicion(finding))
-    return encoder, suspicions
+            warnings.append(column_warning(own, name, finding))
+    return encoder, warnings
 
 
-def _values_at(own: LinkedTable, name: str, rows: Places) -> Iterator[pa.Array]:
+def _values_at(own: InputTable, name: str, rows: Places) -> Iterator[pa.Array]:
     for start, batch in own.table.batches([name]):
         low, high = np.searchsorted(rows, [start, start + len(batch[name])])
         if high > low:
@@ -212,7 +201,7 @@ def _values_at(own: LinkedTable, name: str, rows: Places) -> Iterator[pa.Array]:
             return
 
 
-def _early_values(own: LinkedTable, name: str, early: _Early) -> Iterator[pa.Array]:
+def _early_values(own: InputTable, name: str, early: _Early) -> Iterator[pa.Array]:
     times = early.times()
     for start, batch in own.table.batches([name]):
         values = batch[name]

@@ -2,21 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
+from hopline.workers.ingest.columns import read_column
+from hopline.workers.ingest.id_index import find_linked
+from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
-from hopline.workers.ingest.roles import EdgeTable, NodeTable
-from hopline.workers.kinds.edge_list.ingest.new_ids import find_new_ids
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import (
     Conversion,
     convert_columns,
@@ -24,14 +25,13 @@ from hopline.workers.kinds.linked.ingest.converting import (
     slices,
 )
 from hopline.workers.kinds.linked.ingest.repeats import check_repeats, hash_ids
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
+from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Link
 from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import from_numpy, nulls
+from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.times import NEVER, Times, as_times, find_time_order
 
@@ -50,7 +50,7 @@ class Keys:
 
 
 def store_keys(
-    context: Context, stored: TableFiles, scratch: str, tables: dict[str, LinkedTable], learnt: bool
+    context: Context, stored: TableFiles, scratch: str, tables: dict[str, InputTable], learnt: bool
 ) -> Keys:
     """Store each table's ids and times, and each link's targets."""
     schema = stored.schema
@@ -99,27 +99,25 @@ def store_keys(
     return Keys(ids, rows, counts[: len(schema.links)], orders)
 
 
-def adds_unknown(stored: TableFiles, link: Link, source: LinkedTable) -> bool:
+def adds_unknown(stored: TableFiles, link: Link, source: InputTable) -> bool:
     """A row that is added has no time, so a table with times can't take one."""
     target = stored.schema.tables[link.target]
     return target.from_links or (source.spec.unknown_nodes == "add" and not target.timed)
 
 
 def _read_ids(
-    context: Context, stored: TableFiles, prefix: str, tables: dict[str, LinkedTable], name: str
+    context: Context, stored: TableFiles, prefix: str, tables: dict[str, InputTable], name: str
 ) -> NodeKeys:
     """The table's own ids, and then those that only links hold."""
     own = tables.get(name)
     with naming_table(name):
-        listed = [NodeTable(own.table, str(own.id), own.label, own.split, {})] if own else []
-        keys = read_keys(context, f"{prefix}/ids", listed, own.spec.null if own else [])
+        keys = read_keys(context, f"{prefix}/ids", [own] if own else [])
     for number in stored.schema.links_to(name):
         link = stored.schema.links[number]
         if adds_unknown(stored, link, source := tables[link.table]):
-            column = source.links[link.column]
-            ends = EdgeTable(source.table, column, column, None)
+            columns, new = [source.links[link.column]], f"{prefix}/new-{number}"
             with naming_table(link.table):
-                more = find_new_ids(context, f"{prefix}/new-{number}", keys, ends, source.spec)
+                more = find_new_ids(context, new, keys, source.table, columns, source.spec.null)
             keys = keys.with_more(context, more)
     return keys
 
@@ -129,24 +127,11 @@ def _link_ids(values: pa.Array, null: list[str]) -> pa.Array:
     return as_ids(marked_null(values, null))
 
 
-def find_rows(index: IdIndex, ids: pa.Array) -> Rows:
-    """The row that each link names. 7.0 is 7, as pandas saves a column of numbers with a gap."""
-    rows = index.find(ids)
-    missed = np.flatnonzero(rows < 0)
-    if len(missed):
-        rows[missed] = index.find(without_point(ids.take(from_numpy(missed))))
-    return rows
-
-
-def without_point(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
-
-
 def _find_targets(
     column: str, null: list[str], index: IdIndex, listed: int, batch: Batch, counts: Counter[str]
 ) -> Rows:
     ids = _link_ids(batch[column], null)
-    targets = find_rows(index, ids)
+    targets = find_linked(index, ids)
     empty = as_text(ids).null_count if (targets < 0).any() else 0
     matched = int(np.count_nonzero((targets >= 0) & (targets < listed)))
     counts.update(matched=matched, empty=empty, unknown=len(ids) - matched - empty)
@@ -156,7 +141,7 @@ def _find_targets(
 def _check_link(
     link: Link,
     counts: Counter[str],
-    tables: dict[str, LinkedTable],
+    tables: dict[str, InputTable],
     ids: dict[str, NodeKeys],
     learnt: bool,
 ) -> None:
@@ -194,27 +179,23 @@ def _check_link(
 
 
 def _unknown_ids(
-    own: LinkedTable, link: Link, index: IdIndex, listed: int
+    own: InputTable, link: Link, index: IdIndex, listed: int
 ) -> Iterator[tuple[int, pa.Array]]:
     """For each batch that has any: the first such row, and some of the values."""
     column = own.links[link.column]
     for start, batch in own.table.batches([column]):
         values = _link_ids(batch[column], own.spec.null)
-        targets = find_rows(index, values)
+        targets = find_linked(index, values)
         rows = np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(as_text(values)))
         if len(rows):
             yield start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])
 
 
-def _time_order(own: LinkedTable, stored: TableFiles) -> DateOrder | None:
-    name, table = str(own.time), own.table
-
-    def read() -> Iterator[pa.Array]:
-        return (marked_null(batch[name], own.spec.null) for _, batch in table.batches([name]))
-
-    order = own.spec.date_order or stored.schema.tables[own.name].time_order
-    with naming_table(own.name), table.blaming(name):
-        return find_time_order(Column(name, read, table.rows, table.rows, date_order=order))
+def _time_order(own: InputTable, stored: TableFiles) -> DateOrder | None:
+    column = read_column(own.table, str(own.time), own.spec)
+    order = column.date_order or stored.schema.tables[own.name].time_order
+    with naming_table(own.name), own.table.blaming(column.name):
+        return find_time_order(replace(column, date_order=order))
 
 
 def _read_times(
@@ -233,7 +214,7 @@ def store_linked_times(stored: TableFiles, table: str) -> None:
     )
 
 
-def _check_times(stored: TableFiles, own: LinkedTable) -> None:
+def _check_times(stored: TableFiles, own: InputTable) -> None:
     if own.spec.missing_time == "drop":
         return
     times: NDArray[np.int64] = stored.load(f"{stored.table(own.name)}/times")

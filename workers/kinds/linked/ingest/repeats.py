@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
@@ -21,7 +21,7 @@ from hopline.workers.tables.formats.pieces import Batch
 
 NO_ID = 0
 _SORTED_AT_ONCE = 1 << 22
-_SUSPECTS = 16
+_REPEATS_TRIED = 16
 
 
 def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> NDArray[np.uint64]:
@@ -31,7 +31,7 @@ def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> NDArray[np.uint
     return hashes
 
 
-def check_repeats(context: Context, stored: TableFiles, tables: list[LinkedTable]) -> None:
+def check_repeats(context: Context, stored: TableFiles, tables: list[InputTable]) -> None:
     tasks = []
     for own in tables:
         shares = 1 << (own.table.rows // _SORTED_AT_ONCE).bit_length()
@@ -39,7 +39,7 @@ def check_repeats(context: Context, stored: TableFiles, tables: list[LinkedTable
     context.run("Checking ids", tasks, READING)
 
 
-def _check_share(stored: TableFiles, own: LinkedTable, share: int, shares: int) -> None:
+def _check_share(stored: TableFiles, own: InputTable, share: int, shares: int) -> None:
     """Of the ids whose hash is `share` modulo `shares`, which is a power of two."""
     every = stored.load(f"{stored.table(own.name)}/id_hashes")
     some = (every[span] for span in slices(len(every)))
@@ -49,9 +49,9 @@ def _check_share(stored: TableFiles, own: LinkedTable, share: int, shares: int) 
     if not len(twice):
         return
     # Two ids may share a hash, so the text decides.
-    suspects, seen = np.unique(twice)[:_SUSPECTS], dict[str, int]()
-    for start, batch in own.table.batches([column := str(own.id)]):
-        rows = np.flatnonzero(np.isin(every[start : start + len(batch[column])], suspects))
+    repeated, seen = np.unique(twice)[:_REPEATS_TRIED], dict[str, int]()
+    for start, batch in own.table.batches([column := own.id]):
+        rows = np.flatnonzero(np.isin(every[start : start + len(batch[column])], repeated))
         ids = as_ids(batch[column]).take(from_numpy(rows)).to_pylist()
         for row, id in zip((start + rows).tolist(), ids, strict=True):
             if (earlier := seen.setdefault(id, row)) != row:

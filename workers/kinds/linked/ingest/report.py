@@ -1,82 +1,87 @@
 """The report of linked tables: their rows, times, columns and links, and what may leak."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 from hopline.specs.times import format_moment
-from hopline.storage.graphs.graph import Split
-from hopline.workers.ingest.labels.report import report_labels
+from hopline.storage.graphs.description import (
+    ColumnRecord,
+    GraphDescription,
+    LinkRecord,
+    TableRecord,
+)
 from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.report import column_records, describe_graph, feature_record
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.assembly import Span
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable
-from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.names import fold, list_names
 
 
-def report_examples(schema: Schema, nodes: Nodes, now: int | None) -> dict[str, Any]:
-    labels, warnings = report_labels(nodes.labels, nodes)
-    split = nodes.split
-    return labels | {
-        "predict": schema.predict,
-        "timed": schema.predicted.timed,
-        "now": _moment(now),
-        "split": None
-        if split is None
-        else {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]},
-        "warnings": warnings,
-    }
-
-
-def report_tables(
-    schema: Schema, rows: dict[str, int], spans: dict[str, Span]
-) -> list[dict[str, Any]]:
-    untimed = Span(None, None, 0)
-    return [
-        {
-            "name": name,
-            "rows": rows[name] - spans.get(name, untimed).missing,
-            "dropped": spans.get(name, untimed).missing,
-            "from_links": table.from_links,
-            "features": len(table.features),
-            "time_column": table.time_column,
-            "time_link": table.time_link,
-            "first": _moment(spans.get(name, untimed).first),
-            "last": _moment(spans.get(name, untimed).last),
-        }
-        for name, table in sorted(schema.tables.items(), key=lambda pair: pair[0] != schema.predict)
+def describe_tables(
+    schema: Schema,
+    nodes: Nodes,
+    rows: dict[str, int],
+    spans: dict[str, Span],
+    now: int | None,
+    link_counts: list[Counter[str]],
+    columns: list[ColumnRecord],
+    notes: Mapping[str, object],
+    warnings: Iterable[str] = (),
+) -> GraphDescription:
+    tables = [
+        _table_record(table, rows[table.name], spans.get(table.name, Span(None, None, 0)))
+        for table in _predicted_first(schema)
     ]
-
-
-def report_links(schema: Schema, counts: list[Counter[str]]) -> list[dict[str, Any]]:
-    return [
-        {"table": link.table, "column": link.column, "to": link.target}
-        | {outcome: counted[outcome] for outcome in ("matched", "empty", "unknown")}
-        for link, counted in zip(schema.links, counts, strict=True)
+    links = [
+        LinkRecord(
+            table=link.table,
+            column=link.column,
+            to=link.target,
+            matched=counts["matched"],
+            empty=counts["empty"],
+            unknown=counts["unknown"],
+        )
+        for link, counts in zip(schema.links, link_counts, strict=True)
     ]
+    features, timed = sum(table.features for table in tables), schema.predicted.timed
+    notes = {**notes, "predict": schema.predict, "now": _moment(now)}
+    return describe_graph(
+        nodes, features, columns, notes, warnings, tables=tables, links=links, timed=timed
+    )
 
 
-def report_columns(
-    schema: Schema, tables: dict[str, LinkedTable], missing: dict[str, Counter[str]]
-) -> list[dict[str, Any]]:
+def _table_record(table: TableSchema, rows: int, span: Span) -> TableRecord:
+    return TableRecord(
+        name=table.name,
+        rows=rows - span.missing,
+        dropped=span.missing,
+        from_links=table.from_links,
+        features=len(table.features),
+        time_column=table.time_column,
+        time_link=table.time_link,
+        first=_moment(span.first),
+        last=_moment(span.last),
+    )
+
+
+def _predicted_first(schema: Schema) -> list[TableSchema]:
+    return sorted(schema.tables.values(), key=lambda table: table.name != schema.predict)
+
+
+def table_columns(
+    schema: Schema, tables: dict[str, InputTable], missing: dict[str, Counter[str]]
+) -> Iterator[ColumnRecord]:
     """Where `missing` lacks a table, its values are counted as they were when fitting."""
-    entries = []
-    for name, table in sorted(schema.tables.items(), key=lambda pair: pair[0] != schema.predict):
-        own, encoders = tables.get(name), {fold(one.column): one for one in table.encoders}
-        roles = [(column, own.role(column)) for column in own.table.names] if own else []
-        for column, role in [*roles, *([("id", "feature")] if table.encodes_ids else [])]:
-            entry = {"table": name, "name": column, "role": role, "type": None, "width": 0}
-            if role == "feature" and (encoder := encoders.get(fold(column))):
-                absent = missing[name][column] if name in missing else encoder.missing
-                entry |= {"type": encoder.type, "width": encoder.width, "missing": absent}
-                entry |= encoder.details()
-            entries.append(entry)
-    return entries
+    for table in _predicted_first(schema):
+        if own := tables.get(table.name):
+            yield from column_records(own, table.encoders, missing.get(table.name))
+        if table.encodes_ids:
+            yield feature_record(table.name, "id", table.encoders[0])
 
 
 def find_warnings(
-    schema: Schema, tables: dict[str, LinkedTable], counts: list[Counter[str]], has_as_of: bool
+    schema: Schema, tables: dict[str, InputTable], counts: list[Counter[str]], has_as_of: bool
 ) -> Iterator[str]:
     timed = any(table.timed for table in schema.tables.values())
     for name, table in schema.tables.items():
@@ -93,9 +98,6 @@ def find_warnings(
                 "feature, so a row may see its own. Leave that column out with ignore_column, or "
                 "time those rows by when their labels became known."
             )
-        if name in tables and tables[name].extra:
-            extra = list_names(tables[name].extra)
-            yield f"Ignored in {name!r}, as the model was trained without them: {extra}."
     if has_as_of and not timed:
         yield "--as-of changes nothing, as no table has a time_column."
     if timed and not schema.predicted.timed and not has_as_of:
@@ -110,9 +112,9 @@ def find_warnings(
         yield f"No chain of links joins the table {name!r} to {schema.predict!r}, so it is unused."
 
 
-def _repeats_labels(table: LinkedTable, predicted: LinkedTable) -> bool:
+def _repeats_labels(table: InputTable, predicted: InputTable) -> bool:
     alike = table.table.names == predicted.table.names and table.time in (None, predicted.time)
-    return alike and predicted.label in table.features
+    return alike and predicted.keys.get("label") in table.features
 
 
 def _connected(schema: Schema) -> set[str]:

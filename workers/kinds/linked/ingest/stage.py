@@ -3,28 +3,25 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import Graph, GraphDraft
-from hopline.storage.manifests import GraphManifest
+from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.nodes import save_nodes
 from hopline.workers.ingest.outline import BudgetCheck, Outline
-from hopline.workers.ingest.reading_report import reading_counts, reading_warnings
-from hopline.workers.kinds.linked.ingest import report
+from hopline.workers.ingest.report import reading_counts, reading_warnings
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows, read_predicted
 from hopline.workers.kinds.linked.ingest.fitting import learn_schema
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
-from hopline.workers.kinds.linked.ingest.roles import (
-    LinkedTable,
-    declared_schema,
-    naming_table,
-    open_tables,
-)
+from hopline.workers.kinds.linked.ingest.report import describe_tables, find_warnings, table_columns
+from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import TableFiles, latest_now, linked_arrays
@@ -37,7 +34,7 @@ from hopline.workers.tables.sources import find_sources
 @dataclass(frozen=True)
 class _Survey:
     stored: TableFiles
-    tables: dict[str, LinkedTable]
+    tables: dict[str, InputTable]
     keys: Keys
     predicted: PredictedRows
     warnings: list[str]
@@ -68,12 +65,9 @@ class LinkedIngester:
 
     def preview(
         self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> dict[str, Any]:
+    ) -> GraphDescription:
         found = _survey(context, draft, scratch, inputs, None, lambda outline: None)
-        described = _report(
-            found, inputs.spec, *time_spans(found.stored, latest_now(inputs.spec)), {}
-        )
-        return {"nodes": len(found.predicted.rows), "features": found.features, "report": described}
+        return _describe(found, inputs.spec, *time_spans(found.stored, latest_now(inputs.spec)), {})
 
     def build(
         self,
@@ -83,28 +77,22 @@ class LinkedIngester:
         inputs: Inputs,
         check_budget: BudgetCheck,
         like: GraphManifest | None,
-    ) -> dict[str, Any]:
+    ) -> GraphContents:
         learnt = Schema.load(draft.files, like.data) if like else None
         found, spec = _survey(context, draft, scratch, inputs, learnt, check_budget), inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
         draft.save_ids(nodes.ids)
-        draft.save_labels(nodes.labels, nodes.classes)
-        if nodes.split is not None:
-            draft.save_split(nodes.split, nodes.split_days)
+        save_nodes(draft, nodes)
         context = context.holding(_held_bytes(found.predicted))
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
         missing = store_values(context, stored, scratch, found.tables, rows, learnt is not None)
         assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_now(spec))
-        return {
-            "nodes": len(nodes.ids),
-            "edges": sum(counts["matched"] for counts in found.keys.link_counts),
-            "features": found.features,
-            "digest": assembled.digest,
-            "has_split": nodes.split is not None,
-            "split_by_date": nodes.split_by_date,
-            "report": _report(found, spec, assembled.spans, assembled.now, missing),
-        }
+        return GraphContents(
+            **dict(_describe(found, spec, assembled.spans, assembled.now, missing)),
+            edges=sum(counts["matched"] for counts in found.keys.link_counts),
+            digest=assembled.digest,
+        )
 
     def check_whole(self, context: Context, graph: Graph) -> None:
         files, data = graph.files, graph.manifest.data
@@ -175,21 +163,18 @@ def _check_same(learnt: Schema, declared: Schema) -> None:
         raise InputError(f"The model was trained without {fact}. Leave it out, or use hopline run.")
 
 
-def _report(
+def _describe(
     found: _Survey,
     spec: GraphSpec,
     spans: dict[str, Span],
     now: int | None,
     missing: dict[str, Counter[str]],
-) -> dict[str, Any]:
-    schema, tables, counts = found.stored.schema, found.tables, found.keys.link_counts
-    examples = report.report_examples(schema, found.predicted.nodes, now)
-    read = [one.table for one in tables.values()]
-    warnings = [*found.warnings, *report.find_warnings(schema, tables, counts, bool(spec.as_of))]
-    return examples | {
-        "tables": report.report_tables(schema, found.keys.rows, spans),
-        "links": report.report_links(schema, counts),
-        "columns": report.report_columns(schema, tables, missing),
-        **reading_counts(read),
-        "warnings": reading_warnings(read) + warnings + examples["warnings"],
-    }
+) -> GraphDescription:
+    schema, tables, keys = found.stored.schema, found.tables, found.keys
+    warnings = [*reading_warnings(tables.values()), *found.warnings]
+    warnings += find_warnings(schema, tables, keys.link_counts, bool(spec.as_of))
+    columns, nodes = [*table_columns(schema, tables, missing)], found.predicted.nodes
+    notes = reading_counts([one.table for one in tables.values()])
+    return describe_tables(
+        schema, nodes, keys.rows, spans, now, keys.link_counts, columns, notes, warnings
+    )

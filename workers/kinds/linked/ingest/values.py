@@ -6,25 +6,27 @@ path, so that sums and extremes are of the user's own units.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from hopline.storage.arrays import chunked as arrays
+from hopline.workers.ingest.columns import read_column, respelled
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable, naming_table
-from hopline.workers.kinds.linked.schema import AnyEncoder, TableSchema
+from hopline.workers.kinds.linked.ingest.roles import naming_table
+from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import is_text, nulls
+from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.encoders.base import BATCH_VALUES, Column, Matrix
+from hopline.workers.tables.encoders.base import BATCH_VALUES, Matrix
 from hopline.workers.tables.encoders.categories import CategoryEncoder
-from hopline.workers.tables.encoders.dates import DateEncoder, find_order
-from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder, find_decimal
+from hopline.workers.tables.encoders.numbers import ScalarEncoder
+from hopline.workers.tables.encoders.random import RandomEncoder
+from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch
 
 _UNSEEN = -1
@@ -60,7 +62,7 @@ def store_values(
     context: Context,
     stored: TableFiles,
     scratch: str,
-    tables: dict[str, LinkedTable],
+    tables: dict[str, InputTable],
     rows: dict[str, int],
     learnt: bool,
 ) -> dict[str, Counter[str]]:
@@ -83,28 +85,15 @@ def store_values(
     return {one.name: missing for one, missing in zip(conversions, counts, strict=True)}
 
 
-def as_spelled_in(own: LinkedTable, table: TableSchema) -> TableSchema:
-    """How names, numbers and dates are written belongs to the files, and not to what was learnt."""
+def as_spelled_in(own: InputTable, table: TableSchema) -> TableSchema:
+    """With the names, decimal marks and order of dates that these files have."""
     encoders = []
-    for name, encoder in zip(own.features, table.encoders, strict=True):
+    for encoder in table.encoders:
+        assert not isinstance(encoder, RandomEncoder)
+        name = find_name([*own.features], encoder.column) or encoder.column
         with naming_table(own.name), own.table.blaming(name):
-            encoders.append(_respelled(own, name, encoder))
+            encoders.append(respelled(encoder, read_column(own.table, name, own.spec)))
     return TableSchema(**dict(table) | {"encoders": encoders})
-
-
-def _respelled(own: LinkedTable, name: str, encoder: AnyEncoder) -> AnyEncoder:
-    spec, rows = own.spec, own.table.rows
-
-    def read() -> Iterator[pa.Array]:
-        return (marked_null(batch[name], spec.null) for _, batch in own.table.batches([name]))
-
-    column, fields = Column(name, read, rows, rows), dict[str, object](column=name)
-    if isinstance(encoder, NumberEncoder):
-        decimal = spec.decimal or own.table.decimal or encoder.decimal
-        fields["decimal"] = find_decimal(replace(column, decimal=decimal))
-    elif isinstance(encoder, DateEncoder) and is_text(next(read(), pa.nulls(0)).type):
-        fields["order"] = find_order(replace(column, date_order=spec.date_order or encoder.order))
-    return type(encoder)(**encoder.model_dump() | fields)
 
 
 def _encode_batch(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hopline.specs.tables import MAX_LINKS, TableSpec, check_tables
-from hopline.workers.kinds.linked.ingest.keys import without_point
+from hopline.workers.ingest.id_index import without_point
 from hopline.workers.kinds.linked.init.samples import SampledColumn, SampledTable
 from hopline.workers.kinds.linked.init.words import (
     PLAINLY,

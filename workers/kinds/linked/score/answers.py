@@ -10,7 +10,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
-from hopline.workers.inference.new_nodes import check_size
+from hopline.workers.inference.request_rows import check_size
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
@@ -59,11 +59,12 @@ class LinkedAnswers:
         given = request.tables | {predict: [*request.nodes, *others]}
         grown = self._reader.read(given, request.known)
         new, count = grown.new[predict], len(request.nodes)
-        names = [*new.ids]
+        assert new.ids
+        names = [*new.ids.added]
         ids = [*names[:count], *(names[place] for place in new.known)]
         rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
         tables: Tables = ChangedTables(grown) if new.known else grown
-        features = self._features(tables, rows, self._nows(grown, rows), allowance, new.ids)
+        features = self._features(tables, rows, self._nows(grown, rows), allowance, new.ids.added)
         return Scored(ids, self._head.logits(features), grown.unknown)
 
     def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:

@@ -8,7 +8,6 @@ from hopline.storage.arrays.patches import places_in
 from hopline.workers.kinds.linked.features.kernels import join_lists
 from hopline.workers.kinds.linked.score.new_rows import GrownTables
 from hopline.workers.kinds.linked.stored import Members, Rows
-from hopline.workers.tables.formats.names import fold
 from hopline.workers.tables.times import Times
 
 
@@ -22,10 +21,10 @@ class ChangedTables:
         self._rows = np.array([new.known[place] for place in places], np.int32)
 
         def given(column: str) -> NDArray[np.bool_]:
-            return np.array([fold(column) in new.records[place] for place in places])
+            return np.asarray(new.rows.given(column)[places])
 
         self._values = grown.stored.values(table.name, self._rows)[0][self._rows]
-        for encoder, span in table.spans():
+        for encoder, span in () if table.encodes_ids else table.spans():
             changed = given(encoder.column)
             self._values[changed, span] = new.values[places[changed], span]
         self._targets = {}

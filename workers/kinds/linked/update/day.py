@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from hopline.errors import InputError
 from hopline.specs.tables import did_you_mean
 from hopline.workers.ingest.changes import DaySize, Update
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
-from hopline.workers.kinds.linked.ingest.roles import LinkedTable, open_linked_table
+from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table, table_rules
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles
@@ -19,7 +20,7 @@ from hopline.workers.tables.bad_values import quote
 
 @dataclass(frozen=True)
 class Day:
-    tables: dict[str, LinkedTable]
+    tables: dict[str, InputTable]
     """Those that have rows today."""
     stored: TableFiles
     keys: Keys
@@ -32,11 +33,11 @@ def read_day(update: Update, schema: Schema) -> Day:
     _check_options(update, schema)
     context, scratch, tables = update.context, update.scratch, {}
     for name, table in schema.tables.items():
-        for address, sources in update.changes.files.get(f"rows.{name}", []):
-            prefix = f"{scratch}/{schema.table_key(name)}/file"
-            own = open_linked_table(context, prefix, address, sources, table, update.spec, True)
-            if own.table.rows:
-                tables[name] = _with_same_ids(own, table)
+        if f"rows.{name}" in update.changes.files:
+            rules = table_rules(table, update.spec, learnt=True)
+            with naming_table(name):
+                for rows in update.open(f"rows.{name}", rules):
+                    tables[name] = _with_same_ids(linked_roles(rows, rules), table)
     update.require_memory(sum(one.table.rows for one in tables.values()))
     own_schema = schema.model_copy(
         update={
@@ -49,10 +50,7 @@ def read_day(update: Update, schema: Schema) -> Day:
         }
     )
     stored = TableFiles(update.graph.files, f"{scratch}/day", own_schema)
-    adding = {
-        name: replace(one, spec=one.spec.model_copy(update={"unknown_nodes": "add"}))
-        for name, one in tables.items()
-    }
+    adding = {name: _adding_unknown(own) for name, own in tables.items()}
     keys = store_keys(context, stored, scratch, adding, True)
     store_values(context, stored, scratch, tables, keys.rows, True)
     return Day(tables, stored, keys)
@@ -63,6 +61,11 @@ def measure_linked(update: Update) -> DaySize:
     return DaySize(sum(rows.values()), rows.get(f"rows.{update.spec.predict}", 0))
 
 
+def _adding_unknown(own: InputTable) -> InputTable:
+    spec = own.spec.model_copy(update={"unknown_nodes": "add"})
+    return replace(own, rules=replace(own.rules, spec=spec))
+
+
 def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:
     """The times that come through a link are taken once the tables are merged."""
     changes: dict[str, object] = {"from_links": True, "time_link": None}
@@ -71,13 +74,13 @@ def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:
     return TableSchema(**dict(table) | changes)
 
 
-def _with_same_ids(own: LinkedTable, table: TableSchema) -> LinkedTable:
+def _with_same_ids(own: InputTable, table: TableSchema) -> InputTable:
     if table.id_column and not own.id:
         raise InputError(
             f"Table {own.name!r}: {own.table.address} has no column {quote(table.id_column)}, "
             "which tells a new row from one that changed. Add it."
         )
-    return own if table.id_column else replace(own, id=None)
+    return own if table.id_column else replace(own, id="")
 
 
 def _check_options(update: Update, schema: Schema) -> None:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.changes import Update
+from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.kinds.linked.ingest.converting import slices
-from hopline.workers.kinds.linked.ingest.keys import adds_unknown, find_rows, without_point
+from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import TableSchema
@@ -37,7 +38,7 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     doomed = _rows_of(old, table, _ids_to_remove(update, table))
     if table.indexed:
         index, ids = old.ids(name), day.keys.ids[name].ids
-        linked = (find_rows(index, batch) for batch in ids.batches(range(listed, len(ids))))
+        linked = (find_linked(index, batch) for batch in ids.batches(range(listed, len(ids))))
         rows = np.concatenate([index.find(ids.to_arrow()[:listed]), *linked])
     elif table.id_column and listed:
         rows = _rows_of_hashes(old, name, day.stored.load(f"{day.stored.table(name)}/id_hashes"))
@@ -48,13 +49,10 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     rows[places_in(removed, rows) >= 0] = -1
     unknown = np.flatnonzero(rows < 0).astype(np.int32)
     unknown = unknown[unknown >= listed]
-    respelled, meant = _naming_listed_rows(day, name, unknown)
-    unknown = np.setdiff1d(unknown, respelled)
     taken = np.append(np.arange(listed, dtype=np.int32), _added(old, day, name, unknown))
     edit = Edit(len(old.load(f"{old.table(name)}/values")), removed, taken, rows[taken])
     new_rows = edit.new_rows(rows)
     new_rows[taken] = edit.day_rows
-    new_rows[respelled] = new_rows[meant]
     return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
 
 
@@ -64,16 +62,6 @@ def day_targets(day: Day, table: str, column: str) -> Rows:
         if (link.table, link.column) == (table, column):
             return day.stored.load(f"{day.stored.link(number)}/targets")
     return np.full(day.keys.rows.get(table, 0), -1, np.int32)
-
-
-def _naming_listed_rows(day: Day, name: str, unknown: Rows) -> tuple[Rows, Rows]:
-    """Those of the `unknown` rows that spell a listed row's id 7 as 7.0, and those listed rows."""
-    if not len(unknown):
-        return unknown, unknown
-    ids = day.keys.ids[name].ids
-    meant = np.concatenate([ids.find(without_point(batch)) for batch in ids.batches(unknown)])
-    listed = (meant >= 0) & (meant < day.listed(name))
-    return unknown[listed], meant[listed]
 
 
 def _added(old: TableFiles, day: Day, name: str, unknown: Rows) -> Rows:

@@ -2,34 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from hopline.storage.arrays.patches import places_in
-from hopline.storage.graphs.graph import UNLABELLED
+from hopline.storage.graphs.description import ColumnRecord, GraphDescription, LinkRecord
 from hopline.workers.ingest.nodes import Nodes
-from hopline.workers.kinds.linked.ingest import report
+from hopline.workers.ingest.report import (
+    feature_record,
+    lost_label_warnings,
+    reading_warnings,
+    recounted,
+)
 from hopline.workers.kinds.linked.ingest.assembly import Assembled
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
+from hopline.workers.kinds.linked.ingest.report import describe_tables
 from hopline.workers.kinds.linked.update.matching import day_targets
 from hopline.workers.kinds.linked.update.merging import Merger
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.names import fold, list_names
+from hopline.workers.tables.formats.names import fold
 
 
-def updated_report(merger: Merger, nodes: Nodes, assembled: Assembled) -> dict[str, Any]:
-    schema, before = merger.old.schema, merger.update.graph.manifest.report
+def describe_merged(merger: Merger, nodes: Nodes, assembled: Assembled) -> GraphDescription:
+    schema, before = merger.old.schema, merger.update.graph.manifest
     rows = {name: match.edit.after for name, match in merger.matches.items()}
-    counts = [_count_link(merger, *numbered) for numbered in enumerate(before["links"])]
-    return {
-        **before,
-        **report.report_examples(schema, nodes, assembled.now),
-        "tables": report.report_tables(schema, rows, assembled.spans),
-        "links": report.report_links(schema, counts),
-        "columns": _columns(merger, before["columns"]),
-    }
+    counts = [_count_link(merger, *numbered) for numbered in enumerate(before.links)]
+    columns = _columns(merger, before.columns)
+    return describe_tables(
+        schema, nodes, rows, assembled.spans, assembled.now, counts, columns, before.report
+    )
 
 
 def day_warnings(merger: Merger, emptied: list[int]) -> Iterator[str]:
@@ -45,15 +47,13 @@ def day_warnings(merger: Merger, emptied: list[int]) -> Iterator[str]:
         unknown = _unknown_today(merger, number)
         if unknown and not adds_unknown(merger.old, link, day.tables[link.table]):
             yield f"{unknown:,} of the day's links of {quote(own)} lead to no row, and are empty."
-    for name, table in day.tables.items():
-        if table.extra:
-            extra = list_names(table.extra)
-            yield f"Ignored in {name!r}, as the model was trained without them: {extra}."
-    if (predicted := day.tables.get(schema.predict)) and not predicted.label:
+    yield from reading_warnings(day.tables.values())
+    if predicted := day.tables.get(schema.predict):
         examples = merger.old.load(f"{merger.old.data}/examples")
         places = places_in(examples, merger.matches[schema.predict].edit.replaced)
-        if lost := int((merger.update.graph.labels()[places[places >= 0]] != UNLABELLED).sum()):
-            yield f"The day's rows have no label column, so {lost:,} rows have lost their labels."
+        yield from lost_label_warnings(
+            [predicted], merger.update.graph, places[places >= 0], "rows"
+        )
 
 
 def _unknown_today(merger: Merger, number: int) -> int:
@@ -62,13 +62,13 @@ def _unknown_today(merger: Merger, number: int) -> int:
     return int((places_in(merger.matches[link.target].unknown, targets) >= 0).sum())
 
 
-def _count_link(merger: Merger, number: int, before: dict[str, Any]) -> Counter[str]:
+def _count_link(merger: Merger, number: int, before: LinkRecord) -> Counter[str]:
     """A stored link doesn't show that its id was unknown, so that count is carried on."""
     link, spec = merger.old.schema.links[number], merger.update.spec
     targets, target = merger.new.load(f"{merger.new.link(number)}/targets"), link.target
     linked = sum(int((targets[span] >= 0).sum()) for span in slices(len(targets)))
     unknown, table = (
-        before["unknown"] + _unknown_today(merger, number),
+        before.unknown + _unknown_today(merger, number),
         merger.old.schema.tables[target],
     )
     if table.from_links:
@@ -79,9 +79,8 @@ def _count_link(merger: Merger, number: int, before: dict[str, Any]) -> Counter[
     return Counter(matched=linked, unknown=unknown, empty=len(targets) - linked - unknown)
 
 
-def _columns(merger: Merger, before: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    columns, old = [dict(column) for column in before], merger.old
-    entries = {(one["table"], fold(one["name"])): one for one in columns if "missing" in one}
+def _columns(merger: Merger, before: list[ColumnRecord]) -> list[ColumnRecord]:
+    old, lost, added = merger.old, {}, []
     for name, table in old.schema.tables.items():
         edit = merger.matches[name].edit
         if edit.changes_nothing:
@@ -89,8 +88,10 @@ def _columns(merger: Merger, before: list[dict[str, Any]]) -> list[dict[str, Any
         values = old.load(f"{old.table(name)}/values")
         given = merger.given(name, "values", values)[: merger.day.listed(name)]
         for encoder, span in table.spans():
-            if (entry := entries.get((name, fold(encoder.column)))) and span.start < span.stop:
-                lost = int(np.isnan(values[edit.gone, span.start]).sum())
-                gained = int(np.isnan(given[:, span.start]).sum())
-                entry["missing"] = max(entry["missing"] - lost, 0) + gained
-    return columns
+            if span.start < span.stop:
+                lost[name, fold(encoder.column)] = int(
+                    np.isnan(values[edit.gone, span.start]).sum()
+                )
+                missing = int(np.isnan(given[:, span.start]).sum())
+                added.append(feature_record(name, encoder.column, encoder, missing))
+    return recounted(before, lost, added)

@@ -12,7 +12,7 @@ from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
 from hopline.workers.ingest.changes import Update, Updated
 from hopline.workers.ingest.labels.merging import day_labels, merged_labels
-from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.nodes import Nodes, save_nodes
 from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
@@ -23,7 +23,7 @@ from hopline.workers.kinds.linked.update.day import read_day
 from hopline.workers.kinds.linked.update.matching import match_table
 from hopline.workers.kinds.linked.update.merging import Merger
 from hopline.workers.kinds.linked.update.reach import reach_of
-from hopline.workers.kinds.linked.update.report import day_warnings, updated_report
+from hopline.workers.kinds.linked.update.report import day_warnings, describe_merged
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES, READING
 from hopline.workers.tables.times import DAY, NEVER
@@ -54,21 +54,15 @@ def update_linked(update: Update) -> Updated:
     rows, nodes = _predicted_rows(merger)
     draft = GraphDraft(files, update.data)
     draft.save_ids(nodes.ids)
-    draft.save_labels(nodes.labels, nodes.classes)
-    if nodes.split is not None:
-        draft.save_split(nodes.split, nodes.split_days)
+    save_nodes(draft, nodes)
     latest, shared = latest_now(update.spec), merger.share_sorted_links()
     assembled = assemble(context, new, rows, nodes.ids, latest, shared)
-    report = updated_report(merger, nodes, assembled)
-    described = {
+    description = describe_merged(merger, nodes, assembled)
+    described = dict(description) | {
         "created": datetime.now(UTC),
         "data": update.data,
-        "nodes": len(rows),
-        "edges": sum(link["matched"] for link in report["links"]),
+        "edges": sum(link.matched for link in description.links),
         "digest": assembled.digest,
-        "has_split": nodes.split is not None,
-        "split_by_date": nodes.split_by_date,
-        "report": report,
     }
     counts = {
         name: {"added": edit.added, "replaced": len(edit.taken) - edit.added}
@@ -116,8 +110,9 @@ def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
         spec = update.spec.of_table(name)
         given = day_labels(update.context, day.keys.ids[name], spec)
         nodes = merged_labels(update, given, ids, merge, spec)
-    columns = graph.manifest.report["columns"]
-    if times is not None and not any(column["role"] == "split" for column in columns):
+    if times is not None and not (
+        graph.manifest.column_with("split") or graph.manifest.column_with("mask")
+    ):
         split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
         nodes = replace(nodes, split=split, split_days=None)
     return rows, nodes

@@ -1,4 +1,4 @@
-"""The nodes that only the edge table names, found by an external merge sort.
+"""The ids that only edges or links name, found by an external merge sort.
 
 They are sorted so that the order of the edges doesn't matter. No step holds more than a few
 batches, however many or long the ids are.
@@ -6,23 +6,21 @@ batches, however many or long the ids are.
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
-from hopline.workers.ingest.id_index import id_batches
+from hopline.workers.ingest.id_index import find_linked, id_batches
 from hopline.workers.ingest.node_keys import NodeKeys
-from hopline.workers.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.as_text import as_ids, is_among
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
+from hopline.workers.tables.table import Table
 
 SortedIds = list[ScratchPiece]
 """Distinct ids, in rising order."""
@@ -36,15 +34,20 @@ _TABLE_BYTES_PER_ID = 36
 
 
 def find_new_ids(
-    context: Context, prefix: str, known: NodeKeys, edges: EdgeTable, spec: GraphSpec
+    context: Context,
+    prefix: str,
+    known: NodeKeys,
+    table: Table,
+    columns: list[str],
+    null: list[str],
 ) -> SortedIds:
     """The result lies under `prefix`."""
-    files, missing = context.store.files, ["", *spec.null]
-    collect = partial(_new_in_run, files, known.ids_prefix, missing)
+    files, missing = context.store.files, ["", *null]
+    collect = partial(_new_in_run, files, known.ids_prefix, missing, columns)
     # Each task maps and checks the id index, so a larger index wants longer tasks.
     tasks = [
-        partial(collect, f"{prefix}/0/{run.first}", replace(edges, table=run))
-        for run in edges.table.runs(max(_RUN_EDGES, 2 * len(known.ids)))
+        partial(collect, f"{prefix}/0/{run.first}", run)
+        for run in table.runs(max(_RUN_EDGES, 2 * len(known.ids)))
     ]
     lists = [one for some in context.run("Finding nodes", tasks, READING) for one in some]
     level = 0
@@ -60,7 +63,7 @@ def find_new_ids(
 
 
 def _new_in_run(
-    files: Files, known: str, missing: list[str], prefix: str, edges: EdgeTable
+    files: Files, known: str, missing: list[str], columns: list[str], prefix: str, table: Table
 ) -> list[SortedIds]:
     index, held = IdIndex.load(files, known), [from_texts([])]
     lists: list[SortedIds] = []
@@ -72,11 +75,11 @@ def _new_in_run(
         lists.append(writer.finish())
         held.append(from_texts([]))
 
-    for start, batch in edges.table.batches([edges.source, edges.target]):
+    for start, batch in table.batches(columns):
         for name, values in batch.items():
-            with edges.table.blaming(name, start):
+            with table.blaming(name, start):
                 ids = as_ids(values)
-            held.append(ids.filter(from_numpy(index.find(ids) < 0)).cast(pa.large_string()))
+            held.append(ids.filter(from_numpy(find_linked(index, ids) < 0)).cast(pa.large_string()))
         if sum(map(_weight, held)) > HELD_BYTES:
             held.append(_take_distinct(held))
             if _weight(held[0]) > HELD_BYTES // 2:

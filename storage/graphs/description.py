@@ -1,0 +1,91 @@
+"""What a graph's manifest says of its columns, labels, tables and links.
+
+Code decides from these records. The manifest's `report` repeats them for people.
+"""
+
+from operator import not_
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hopline.specs.columns import Decimal
+
+Role = Literal[
+    "id", "label", "split", "mask", "group", "part", "source", "target", "weight", "time", "link",
+    "feature", "ignored",
+]  # fmt: skip
+LabelType = Literal["category", "tags", "number", "vector"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class ColumnRecord(_Record):
+    table: str
+    name: str
+    role: Role
+    type: str | None = None
+    """Only a feature column has this, and the fields below."""
+    width: int = 0
+    missing: int | None = Field(default=None, exclude_if=lambda count: count is None)
+    """The rows that have no value."""
+    pooled: int | None = Field(default=None, exclude_if=lambda count: count is None)
+    """The categories or tags that share one feature."""
+    unseen_values: list[str] = Field(default=[], exclude_if=not_)
+    """A few that the model's encoder doesn't have."""
+
+
+class LabelRecord(_Record):
+    type: LabelType | None = None
+    """What the labels look like. A task may still read them in another way."""
+    decimal: Decimal | None = None
+    """The decimal mark of their file, where that is known."""
+    classes: int = 0
+    commonest: list[str] = []
+    """The names of the classes, or of the largest if they are many."""
+
+
+class TableRecord(_Record):
+    name: str
+    rows: int
+    dropped: int
+    """Further rows that have no time. They are stored, and nothing sees them."""
+    from_links: bool
+    features: int
+    time_column: str | None
+    time_link: str | None
+    first: str | None
+    last: str | None
+
+
+class LinkRecord(_Record):
+    table: str
+    column: str
+    to: str
+    matched: int
+    empty: int
+    unknown: int
+
+
+class GraphDescription(_Record):
+    """What is known once the tables are read, as after a dry run."""
+
+    nodes: int
+    features: int
+    has_split: bool
+    split_by_date: bool = False
+    """Whether it stores the dates that its split follows from."""
+    timed: bool = False
+    """Whether each node has a time, as the predicted rows of linked tables may."""
+    columns: list[ColumnRecord] = []
+    labels: LabelRecord = LabelRecord()
+    tables: list[TableRecord] = []
+    """Linked tables, with the predicted one first."""
+    links: list[LinkRecord] = []
+    report: dict[str, Any]
+    """For people. No code decides anything from it."""
+
+    def column_with(self, role: Role) -> str | None:
+        """The name of the first column that has this role."""
+        return next((column.name for column in self.columns if column.role == role), None)
