@@ -92,7 +92,8 @@ class Connection(asyncio.Protocol, Client):
         self.answered = 0
         self._all, self._requests = connections, _Requests()
         self._parser = httptools.HttpRequestParser(self._requests)
-        self._http = HttpToolsProtocol(**uvicorn_arguments | {"app_state": {"client": self}})
+        uvicorn_arguments["app_state"] = {"client": self}
+        self._http = HttpToolsProtocol(**uvicorn_arguments)
         self._head, self._received = bytearray(), 0
 
     def owes_bytes(self) -> bool:
