@@ -5,8 +5,13 @@ import pytest
 import torch
 
 import hopline
+from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
 from hopline.workers.commands import budget
 from hopline.workers.ingest import changes
+from hopline.workers.kinds.registry import kind_of
+from hopline.workers.models.config import with_defaults
+from hopline.workers.models.model_type import Shape
 from hopline.workers.runtime.heap import _cgroup_free_bytes, release_memory
 from hopline.workers.runtime.memory import MIB
 from tests import feeds, oracle
@@ -75,6 +80,16 @@ def test_the_minimum_memory_for_an_update_suffices_for_all_its_tables(
     session.run("g", **feeds.first_day(), l2=0.01)
     day = feeds.first_day(700)
     assert on_minimum_memory(session.update, "g", **day)["graph"]["nodes"] == 700
+
+
+@pytest.mark.parametrize("model", ["sgc", "mlp", "trees", "gcn", "gat", "sage", "sampled-gcn"])
+def test_a_model_needs_no_less_for_more_columns(session, store, model):
+    session.ingest("g", **oracle.planted()[0])
+    kind = kind_of(store.graph("g").manifest)
+    config = with_defaults(kind, PropagationSpec(), ModelSpec(type=model), False)
+    for nodes in (300, 70_000, 10**7):
+        needs = [config.working_bytes(Shape(nodes, 0, columns, 5)) for columns in range(1, 9000, 7)]
+        assert needs == sorted(needs)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

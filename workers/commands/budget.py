@@ -1,6 +1,6 @@
 """Adding up the memory of a command's stages, so that it is refused before the heavy work.
 
-Each stage works out the minimum that it needs beside its own code. Stages run one after another and
+Each stage states its minimum memory beside its own code. Stages run one after another and
 free what they held, so a command needs as much as its hungriest stage.
 """
 
@@ -30,8 +30,9 @@ from hopline.workers.models.examples import (
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.predictions.base import export_bytes
 from hopline.workers.models.registry import stored_config
-from hopline.workers.models.stage import minimum_training_bytes
-from hopline.workers.propagate.kind import Needs
+from hopline.workers.propagate.kind import Footprint
+from hopline.workers.propagate.plan import hop_bytes
+from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.spectrum import SPECTRUM_NODE_BYTES
 from hopline.workers.propagate.stage import feature_count, propagator_of, stored
 from hopline.workers.runtime.context import Context
@@ -42,13 +43,12 @@ from hopline.workers.runtime.memory import (
     TASK_BYTES,
     TooLittleMemoryError,
 )
-from hopline.workers.sparse.formulas import sections
 
 
 def check_run(context: Context, kind: Kind, config: TrainingConfig, outline: Outline) -> None:
     """Refuse a graph that ingest, propagation or training has too little memory or disk for."""
     outputs, work = _count_outputs(context, outline, config), "run on this graph"
-    needs = _minimum_needs(kind, config, outline, outputs)
+    needs = _footprint(kind, config, outline, outputs)
     context.budget.require(needs.memory_bytes, work)
     require_disk(context.store.files, needs.disk_bytes, work)
 
@@ -76,7 +76,7 @@ def check_apply(
     work: str = "apply this model",
 ) -> None:
     """Refuse a graph that ingest, propagation or scoring has too little memory for."""
-    needs = _minimum_needs(kind, stored_config(kind, model), outline, len(model.classes))
+    needs = _footprint(kind, stored_config(kind, model), outline, len(model.classes))
     context.budget.require(needs.memory_bytes, work)
 
 
@@ -88,7 +88,7 @@ def check_export(request: PropagateRequest, context: Context, wide: bool) -> Non
     values = Array(graph.files, "", shape, chunk_shape(*shape), np.dtype(np.float32))
     needed = export_bytes(values, wide)
     if not stored(context, kind, graph, request.propagation):
-        needs = propagator_of(kind, graph).least_needs(outline_of(graph), request.propagation)
+        needs = propagator_of(kind, graph).footprint(outline_of(graph), request.propagation)
         needed = max(needed, needs.memory_bytes)
     context.budget.require(needed, "write this file")
 
@@ -133,29 +133,40 @@ def _grown(old: Outline, day: DaySize, refused: int) -> Outline:
 def _minimum_on_stored(context: Context, kind: Kind, config: TrainingConfig, graph: Graph) -> int:
     outline = outline_of(graph)
     outputs = _count_outputs(context, outline, config)
-    return _minimum_needs(kind, config, outline, outputs).memory_bytes
+    return _footprint(kind, config, outline, outputs).memory_bytes
 
 
-def _minimum_needs(kind: Kind, config: TrainingConfig, outline: Outline, outputs: int) -> Needs:
+def _footprint(kind: Kind, config: TrainingConfig, outline: Outline, outputs: int) -> Footprint:
     spec, examples = config.spec, outline.labelled
     propagation = config.propagation if config.propagates else None
     labels = outputs if spec.label_features else 0
-    propagator = kind.propagator
-    features = propagator.least_needs(outline, propagation, labels) if propagator else Needs(0, 0)
+    features = Footprint(memory_bytes=0, disk_bytes=0)
+    if kind.propagator:
+        features = kind.propagator.footprint(outline, propagation, labels)
     held = SPLIT_BYTES * examples
     if spec.inductive or spec.refit or config.model_type.chooses_features:
         held = EXAMPLE_BYTES * examples + config.library_bytes  # it propagates after a fit
-    narrowest = outline.features * (sections(propagation) if propagation else 1)
-    shape = Shape(outline.nodes, outline.entries, max(narrowest, features.columns), outputs)
-    training = minimum_training_bytes(config, shape, examples, outline.groups)
+    shape = Shape(outline.nodes, outline.entries, max(outline.features, features.columns), outputs)
+    training = _training_bytes(config, shape, outline)
     # The labels are parsed again after the fit, and read again for each subgraph.
     parsing = config.library_bytes + EXAMPLE_BYTES * examples + outline.label_bytes.parsing
-    needed = max(features.memory_bytes + held, parsing, training)
+    needed = max(features.memory_bytes + held, parsing, training, NODE_BYTES * outline.nodes)
     if spec.inductive and kind.subgraphs:
         deriving = kind.subgraphs.minimum_bytes(outline.nodes, outline.features, outline.entries)
         needed = max(needed, deriving + SPLIT_BYTES * examples)
     needed += held_label_bytes(outline, spec)
-    return Needs(max(outline.ingest_bytes, needed), features.disk_bytes)
+    return Footprint(max(outline.ingest_bytes, needed), features.disk_bytes)
+
+
+def _training_bytes(config: TrainingConfig, shape: Shape, outline: Outline) -> int:
+    groups = outline.groups
+    pooled = replace(shape, columns=shape.columns * (1 + len(groups.parts) if groups else 1))
+    working = max(
+        config.working_bytes(pooled),
+        hop_bytes(shape.nodes, shape.outputs) if config.spec.correct_and_smooth else 0,
+        pooling_bytes(len(groups.ids), shape.nodes, shape.columns) if groups else 0,
+    )
+    return config.library_bytes + EXAMPLE_BYTES * outline.labelled + working
 
 
 def _count_outputs(context: Context, outline: Outline, config: TrainingConfig) -> int:

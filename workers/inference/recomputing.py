@@ -21,7 +21,7 @@ from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import NODE_BYTES
+from hopline.workers.runtime.memory import NODE_BYTES, Need
 
 Rows = NDArray[np.int32]
 Values = NDArray[np.float32]
@@ -72,7 +72,7 @@ def recompute(
         draft.copy_what_was_learnt(base)
         draft.copy_ids(graph)
         writing = predictions_of(base).write_next(draft, graph.manifest.nodes, reach.rows, values)
-        at_once = max(context.budget.available_bytes // writing.task_bytes, 1)
+        at_once = context.budget.tasks_at_once(Need(writing.task_bytes))
         context.here().run("Storing predictions", writing.tasks, at_once)
         own: dict[str, Any] = {
             "created": datetime.now(UTC),

@@ -16,10 +16,9 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import create_panels
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Outputs
-from hopline.workers.models.model_type import Shape, scoring_bytes
+from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.scoring import transform
 from hopline.workers.models.tasks.decoders import ClassDecoder
-from hopline.workers.propagate.plan import Sizes, minimum_bytes
 from hopline.workers.propagate.smoothing import smoothed
 from hopline.workers.runtime.memory import Need
 
@@ -29,10 +28,6 @@ HOPS, ALPHA = 20, 0.2
 MOST_SCALE = 1000.0
 """A node that the errors hardly reach is left as it is, and not given scaled-up rounding."""
 LEAST_PROBABILITY = 1e-6
-
-
-def correction_bytes(shape: Shape) -> int:
-    return minimum_bytes(Sizes(shape.nodes, 1 << 30, shape.outputs, True))
 
 
 def correct_and_smooth(

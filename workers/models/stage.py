@@ -1,7 +1,7 @@
 """The train stage: from a stored graph to a model with a prediction for every node."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -9,12 +9,11 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.graphs.graph import Graph, Groups
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.config import suited, with_defaults
-from hopline.workers.models.correction import correction_bytes
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.examples import (
     EXAMPLE_BYTES,
@@ -28,16 +27,13 @@ from hopline.workers.models.fitting import Outputs, Weights
 from hopline.workers.models.inputs import View, make_views, training_labels
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.learning import Learner
-from hopline.workers.models.model_type import Shape, TrainingConfig
+from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
 from hopline.workers.models.tasks.base import Calibration, Metrics
-from hopline.workers.propagate.pooling import pooling_bytes
 from hopline.workers.propagate.stage import Propagated, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.runtime.memory import NODE_BYTES
-from hopline.workers.sparse.formulas import sections
 
 
 @dataclass(frozen=True)
@@ -46,21 +42,6 @@ class Trained:
     features: Propagated | None
     example_metrics: Metrics | None = None
     """Of validation examples, for a model that is not kept."""
-
-
-def minimum_training_bytes(
-    config: TrainingConfig, shape: Shape, examples: int, groups: Groups | None = None
-) -> int:
-    """What training holds at the minimum, libraries included and distinct labels not."""
-    columns = shape.columns
-    seen = replace(shape, columns=columns * (1 + len(groups.parts) if groups else 1))
-    working = max(
-        config.working_bytes(seen),
-        correction_bytes(shape) if config.spec.correct_and_smooth else 0,
-        pooling_bytes(len(groups.ids), shape.nodes, columns) if groups else 0,
-    )
-    fitting = config.library_bytes + EXAMPLE_BYTES * examples + working
-    return max(NODE_BYTES * shape.nodes, fitting)  # the first is for dealing out the splits
 
 
 def train(
@@ -97,7 +78,7 @@ def train(
         if spec.refit:
             measured = {name: x | {"first_fit": True} for name, x in stored["metrics"].items()}
             examples = all_labels(graph, examples)
-            check_budget(context, graph, config, examples, "fit again on all labels")
+            _check_disk(graph, examples)
             learner = _learner(
                 context, kind, graph, config, examples, parts, data, f"{scratch}/again"
             )
@@ -152,7 +133,7 @@ def rescore(
         )
     config = stored_config(kind, old)
     examples = choose_examples(graph, config.spec, old.classes)
-    check_budget(context, graph, config, examples, "score this graph")
+    _check_disk(graph, examples)
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
     features = None if outputs else _feature_set(beside_labels, kind, graph, config, labels)
@@ -180,23 +161,17 @@ def rescore(
 def _prepare(
     context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
 ) -> tuple[TrainingConfig, Examples, list[str]]:
-    """A config that fits the budget, its examples, and the parts of a group that are pooled."""
+    """The config, its examples, and the parts of a group that are pooled."""
     config = with_defaults(kind, propagation, spec, graph.manifest.grouped)
     config = suited(kind, config, graph)
     examples, groups = choose_examples(graph, spec), graph.groups()
-    check_budget(context, graph, config, examples, f"train {spec.type} on this graph")
+    _check_disk(graph, examples)
     return config, examples, groups.parts if groups else []
 
 
-def check_budget(
-    context: Context, graph: Graph, config: TrainingConfig, examples: Examples, work: str
-) -> None:
-    manifest = graph.manifest
-    columns = manifest.features * (sections(config.propagation) if config.propagates else 1)
-    shape = Shape(manifest.nodes, manifest.entries, columns, len(examples.task.outputs))
-    needed = minimum_training_bytes(config, shape, examples.count, graph.groups())
-    context.budget.require(examples.label_bytes + needed, work)
-    require_disk(graph.files, 4 * shape.nodes * shape.outputs, "store the predictions")
+def _check_disk(graph: Graph, examples: Examples) -> None:
+    size = 4 * graph.manifest.nodes * len(examples.task.outputs)
+    require_disk(graph.files, size, "store the predictions")
 
 
 def _feature_set(

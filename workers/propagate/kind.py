@@ -45,7 +45,7 @@ class PropagateKind(IngestKind):
         return PropagationSpec(**spec.model_dump(exclude=idle))
 
 
-class Needs(NamedTuple):
+class Footprint(NamedTuple):
     memory_bytes: int
     disk_bytes: int
     columns: int = 0
@@ -71,7 +71,9 @@ class Propagator(ABC):
         return []
 
     @abstractmethod
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+    def footprint(
+        self, outline: Outline, spec: PropagationSpec | None, labels: int = 0
+    ) -> Footprint:
         """For a graph that may not be stored yet. `spec` is None if no feature set will be made.
 
         With label features, `labels` is the number of the model's outputs.

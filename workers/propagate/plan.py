@@ -21,6 +21,8 @@ SWEEP_NODE_BYTES = 8
 """For each node, where tasks are split by rows: its first edge."""
 RESTRICTED_BLOCK_BYTES = 24 * MIB
 """The edges of one block of the adjacency that come from one slab."""
+MANY_ENTRIES = 1 << 30
+"""Stands for the size of an adjacency that is not known."""
 PANEL_TO_SHARE = 128 * MIB
 """Two threads share a panel this large, which is as fast and takes half the memory."""
 
@@ -142,6 +144,11 @@ class Plan:
 def minimum_bytes(sizes: Sizes, spec: PropagationSpec | None = None) -> int:
     """The data that a linear filter holds at the minimum. Without `spec`, it is a single hop."""
     return max(_linear_sweep(sizes).minimum_bytes, _join_peak(sizes, spec) if spec else 0)
+
+
+def hop_bytes(nodes: int, columns: int) -> int:
+    """The minimum for one hop, however many edges there are."""
+    return minimum_bytes(Sizes(nodes, MANY_ENTRIES, columns, weighted=True))
 
 
 def joining_bytes(nodes: int, columns: int) -> int:

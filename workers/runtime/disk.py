@@ -18,5 +18,5 @@ def require_disk(
     if free is not None and needed > free:
         raise NoRoomError(
             f"The disk of {files.url('')} has {free // MIB} MiB free, too little to {work}. "
-            f"The least that would do is {math.ceil(needed / MIB)} MiB. Free some, or {remedy}."
+            f"It needs {math.ceil(needed / MIB)} MiB. Free some, or {remedy}."
         )

@@ -51,5 +51,5 @@ def test_the_budget_that_a_refusal_names_is_enough_for_every_step(context, load,
         return replace(context, budget=Budget(size * MIB))
 
     minimum = int(re.search(r"--memory (\d+)MiB", refusal(*tables, context=within(1)))[1])
-    assert minimum < 376
+    assert minimum < 300
     assert load(*tables, context=within(minimum)).nodes == nodes

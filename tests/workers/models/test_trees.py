@@ -100,7 +100,7 @@ def test_a_sample_keeps_a_rare_class_whole_and_each_class_at_its_weight():
 
 
 def test_with_too_many_rows_for_the_budget_trees_learn_from_a_sample(session, monkeypatch):
-    monkeypatch.setattr(memory, "LEAST_ROWS", 100)
+    monkeypatch.setattr(memory, "MINIMUM_ROWS", 100)
     monkeypatch.setattr(memory, "row_bytes", lambda shape: 2 << 20)
     model = run(session, CORNER, memory="1GiB")["model"]
     assert 100 < model["training"]["sampled_rows"] < 400

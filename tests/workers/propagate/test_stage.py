@@ -165,6 +165,6 @@ def test_a_small_budget_is_refused_with_one_that_does(session, store, expected, 
 
 def test_a_small_disk_is_refused_at_the_start(session, store, expected, monkeypatch):
     monkeypatch.setattr(Folder, "free_bytes", lambda self: 1000)
-    with pytest.raises(hopline.InputError, match=r"least that would do is 1 MiB"):
+    with pytest.raises(hopline.InputError, match=r"needs 1 MiB"):
         session.propagate("g")
     assert not list(store.files.walk("features"))

@@ -86,9 +86,9 @@ def _share_budget(problem: Problem) -> tuple[int, int]:
     count = len(problem.examples.train) + len(problem.examples.val)
     shape = Shape(count, 0, problem.train.features.shape[1], problem.train.outputs)
     spare, each = max(problem.train.spare_bytes, 0), memory.row_bytes(shape)
-    rows = memory.least_rows(shape)
+    rows = memory.minimum_rows(shape)
     beyond = min(count - rows, spare // each)
-    trees = memory.least_trees(shape) + (spare - beyond * each) // memory.TREE_BYTES
+    trees = memory.minimum_trees(shape) + (spare - beyond * each) // memory.TREE_BYTES
     return rows + beyond, trees
 
 

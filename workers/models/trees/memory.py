@@ -6,11 +6,11 @@ from hopline.storage.arrays.panels import block_values
 from hopline.workers.models.model_type import Shape, scoring_bytes
 from hopline.workers.runtime.memory import MIB
 
-LEAST_ROWS = 20_000
+MINIMUM_ROWS = 20_000
 """The minimum memory holds so many examples. With more than fit, the trees are given a sample."""
-LEAST_ROUNDS = 100
-"""The minimum memory holds the trees of so many rounds, and LEAST_TREES in any case."""
-LEAST_TREES = 2000
+MINIMUM_ROUNDS = 100
+"""The minimum memory holds the trees of so many rounds, and MINIMUM_TREES in any case."""
+MINIMUM_TREES = 2000
 SAMPLE_VALUES = 1 << 21
 TREE_BYTES = 20_000
 """One tree in LightGBM, as text, and once more for predicting."""
@@ -38,12 +38,12 @@ def row_bytes(shape: Shape) -> int:
     return shape.columns * 5 // 4 + 32 * shape.outputs + 64
 
 
-def least_rows(shape: Shape) -> int:
-    return min(shape.nodes, max(LEAST_ROWS, 20 * shape.outputs))
+def minimum_rows(shape: Shape) -> int:
+    return min(shape.nodes, max(MINIMUM_ROWS, 20 * shape.outputs))
 
 
-def least_trees(shape: Shape) -> int:
-    return max(LEAST_TREES, LEAST_ROUNDS * shape.outputs)
+def minimum_trees(shape: Shape) -> int:
+    return max(MINIMUM_TREES, MINIMUM_ROUNDS * shape.outputs)
 
 
 def minimum_bytes(shape: Shape) -> int:
@@ -52,6 +52,6 @@ def minimum_bytes(shape: Shape) -> int:
     # Upper bounds on what `sample_rows` and `bins` give, for these columns or fewer.
     sample = 32 * min(shape.nodes * columns, max(SAMPLE_VALUES, 1000 * columns))
     histograms = HISTOGRAM_BYTES + 4 * 16 * max(255 * min(columns, 256), 63 * columns)
-    fitting = reading + max(sample, histograms) + least_rows(shape) * row_bytes(shape)
+    fitting = reading + max(sample, histograms) + minimum_rows(shape) * row_bytes(shape)
     scoring = 2 * scoring_bytes(shape.nodes, columns, shape.outputs)
-    return TREE_BYTES * least_trees(shape) + max(fitting, scoring)
+    return TREE_BYTES * minimum_trees(shape) + max(fitting, scoring)

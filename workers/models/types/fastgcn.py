@@ -3,12 +3,8 @@
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.networks.fanouts import FASTGCN_VALIDATION_FANOUT
-from hopline.workers.models.types.network import (
-    MINIBATCHES,
-    GraphNetwork,
-    hop_bytes,
-    minibatch_bytes,
-)
+from hopline.workers.models.types.network import MINIBATCHES, GraphNetwork, minibatch_bytes
+from hopline.workers.propagate.plan import hop_bytes
 
 
 class FastGcn(GraphNetwork):

@@ -5,7 +5,7 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
 from hopline.workers.models.types.mlp import require_adam
-from hopline.workers.propagate.plan import Sizes, minimum_bytes
+from hopline.workers.propagate.plan import hop_bytes
 from hopline.workers.runtime.libraries import PYG, TORCH, TORCH_OPTIMIZERS, Library
 
 ADAM = {"optimizer": "adam", "l2": None, "learning_rate": 0.01, "dropout": 0.5}
@@ -64,10 +64,6 @@ def minibatch_bytes(
     weights = WEIGHT_BYTES * terms * spec.hidden * (shape.columns + shape.outputs)
     scoring = scoring_bytes(shape.nodes, max(shape.columns, terms * width), terms * width)
     return weights + max(training, scoring, hop_bytes(shape.nodes, width))
-
-
-def hop_bytes(nodes: int, columns: int) -> int:
-    return minimum_bytes(Sizes(nodes, 1 << 30, columns, False))
 
 
 def _graphs_held(spec: ModelSpec) -> int:

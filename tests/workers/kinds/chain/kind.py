@@ -16,7 +16,7 @@ from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.nodes import graph_digest
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.models.types.linear import Linear
-from hopline.workers.propagate.kind import Needs, Propagator
+from hopline.workers.propagate.kind import Footprint, Propagator
 from hopline.workers.tables.sources import find_sources
 
 
@@ -51,9 +51,9 @@ class ChainPropagator(Propagator):
     def feature_names(self, graph, spec):
         return [f"x_{hop}_before" for hop in range(spec.hops + 1)]
 
-    def least_needs(self, outline, spec, labels=0):
+    def footprint(self, outline, spec, labels=0):
         columns = spec.hops + 1 if spec else 1
-        return Needs(16 * outline.nodes * columns, 4 * outline.nodes * columns, columns)
+        return Footprint(16 * outline.nodes * columns, 4 * outline.nodes * columns, columns)
 
     def estimate(self, context, graph, spec):
         mib = 1 + (16 * graph.manifest.nodes * (spec.hops + 1) >> 20)

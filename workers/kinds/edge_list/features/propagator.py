@@ -14,11 +14,16 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.propagate.joining import Section
-from hopline.workers.propagate.kind import CreateArray, LabelPropagator, Needs, refuse_path_options
+from hopline.workers.propagate.kind import (
+    CreateArray,
+    Footprint,
+    LabelPropagator,
+    refuse_path_options,
+)
 from hopline.workers.propagate.label_features import label_sections, minimum_label_bytes
 from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
 from hopline.workers.propagate.names import Blocks, filter_names, label_names
-from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, minimum_bytes
+from hopline.workers.propagate.plan import MANY_ENTRIES, Plan, Sizes, joining_bytes, minimum_bytes
 from hopline.workers.propagate.reuse import smooth_from_stored
 from hopline.workers.propagate.smoothing import plan_for
 from hopline.workers.propagate.statistics.stage import (
@@ -33,9 +38,6 @@ from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.sparse.formulas import directions, is_linear, sections
 from hopline.workers.tables.encoders.fitted import Encoders
-
-_MANY_ENTRIES = 1 << 30
-"""Stands for the size of an adjacency that has not been built yet."""
 
 
 class EdgeListPropagator(LabelPropagator):
@@ -53,11 +55,13 @@ class EdgeListPropagator(LabelPropagator):
         sizes = [*map(len, _names(graph, spec))]
         return np.repeat(np.arange(len(sizes)), sizes)
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+    def footprint(
+        self, outline: Outline, spec: PropagationSpec | None, labels: int = 0
+    ) -> Footprint:
         refuse_path_options(spec or PropagationSpec())
-        sizes = Sizes(outline.nodes, _MANY_ENTRIES, outline.features, weighted=True)
+        sizes = Sizes(outline.nodes, MANY_ENTRIES, outline.features, weighted=True)
         if spec is None:
-            return Needs(minimum_bytes(sizes, spec), sizes.stored_bytes, outline.features)
+            return Footprint(minimum_bytes(sizes, spec), sizes.stored_bytes, outline.features)
         if is_linear(spec):
             memory, columns = minimum_bytes(sizes, spec), outline.features * sections(spec)
         else:
@@ -66,7 +70,7 @@ class EdgeListPropagator(LabelPropagator):
             columns += labels * LABEL_HOPS * len(directions(spec))
             label_bytes = minimum_label_bytes(replace(sizes, columns=labels + 1), labels)
             memory = max(memory, label_bytes, joining_bytes(outline.nodes, columns))
-        return Needs(memory, sizes.stored_bytes * (1 + sections(spec)), columns)
+        return Footprint(memory, sizes.stored_bytes * (1 + sections(spec)), columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         plan = _plan(context, graph, spec)

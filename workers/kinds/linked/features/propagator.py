@@ -31,7 +31,7 @@ from hopline.workers.kinds.linked.features.selection import (
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import Places, StoredTables
 from hopline.workers.propagate.joining import Columns, Section
-from hopline.workers.propagate.kind import CreateArray, LabelPropagator, Needs
+from hopline.workers.propagate.kind import CreateArray, Footprint, LabelPropagator
 from hopline.workers.propagate.names import Blocks
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -66,14 +66,16 @@ class LinkedPropagator(LabelPropagator):
     def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Places:
         return plan_features(graph, spec).selection.group_numbers()
 
-    def least_needs(self, outline: Outline, spec: PropagationSpec | None, labels: int = 0) -> Needs:
+    def footprint(
+        self, outline: Outline, spec: PropagationSpec | None, labels: int = 0
+    ) -> Footprint:
         assert outline.stored_at is not None
         spec, schema = spec or PropagationSpec(), Schema.load(*outline.stored_at)
         memory, columns = _task_bytes(spec), select_features(schema, spec).width
         if labels:
             columns += sum(map(len, label_path_names(schema, [""] * labels)))
             memory = max(memory, LABEL_TASK_BYTES)
-        return Needs(memory, 0, columns)
+        return Footprint(memory, 0, columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
         projected, rows = _project(graph, spec), graph.manifest.nodes
