@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hopline.specs.propagation import Direction
 from hopline.storage import migrations
 from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.models.training import SplitMetrics, Training
 
 
 class Manifest(BaseModel):
@@ -159,9 +160,8 @@ class ModelManifest(VersionManifest):
     """The names of the arrays under `weights/`."""
     propagation: dict[str, Any]
     options: dict[str, Any]
-    training: dict[str, Any]
-    """What the fit chose and did: L2, iterations, the sizes of the splits."""
-    metrics: dict[str, dict[str, Any]]
+    training: Training
+    metrics: dict[str, SplitMetrics]
     requested: dict[str, dict[str, Any]] = {"propagation": {}, "model": {}}
     """The `propagation` and `model` options that training was given, without any defaults."""
     previous: int | None = None

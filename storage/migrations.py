@@ -56,6 +56,12 @@ def _choose_positive_class(model: Record) -> None:
         model["positive"] = names[0 if first < 0.4 * (first + second) else 1]
 
 
+def _drop_empty_smoothing(model: Record) -> None:
+    """Format 2 has an empty one where there were no validation examples."""
+    if model["training"].get("smoothing") == {}:
+        del model["training"]["smoothing"]
+
+
 _ADAM = {"optimizer": "adam", "learning_rate": 0.01, "dropout": 0.5, "epochs": 200}
 _MLP = _ADAM | {"l2": 5e-4, "hidden": 64, "batch_size": 512}
 _DEFAULTS_BY_TYPE: dict[str, Record] = {
@@ -119,6 +125,7 @@ GRAPH_STEPS: dict[int, list[Step]] = {
 MODEL_STEPS: dict[int, list[Step]] = {
     3: [
         _choose_positive_class,
+        _drop_empty_smoothing,
         _recover_requested_options,
     ],
 }

@@ -92,7 +92,7 @@ def _model(model: Result) -> Iterator[str]:
     if "weights_of" in training:
         how.append(f"the weights of version {training['weights_of']}")
     elif "members" in training:
-        how.append(f"an average of {len(training['members'])} models")
+        how.append(f"an ensemble of {len(training['members'])} models")
     elif training.get("l2") is not None:
         how.append(f"L2 {training['l2']:g}" + " (chosen on val)" * bool(training.get("l2_search")))
     version = f"version {model['version']}" if model["version"] else "not published"

@@ -20,7 +20,7 @@ def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:
         outcome = f"val {metric} {one['score']:.4f}" if "score" in one else "no val figure"
         outcome = f"skipped: {one['skipped']}" if "skipped" in one else outcome
         if share := one.get("share"):
-            outcome += "  chosen" if share == 1 else f"  {share:.0%} of the average"
+            outcome += "  chosen" if share == 1 else f"  {share:.0%} of the ensemble"
         yield f"  {name:<{width}}  {outcome}"
 
 

@@ -40,7 +40,7 @@ def _why_skipped(store: Store, graph: GraphManifest) -> str | None:
             own = [one for one in later if (one.graph, one.graph_version) == _key(graph)]
             if graph.made_for and not own and store.models.numbers(name):
                 return f"no version of the model {name!r}, which it was made for, has it"
-            if own and "weights_of" in own[0].training:
+            if own and own[0].training.weights_of:
                 served = {store.live_version(name), *(one.previous for one in later)}
                 if not any(one.live or one.version in served for one in own):
                     return f"version {own[0].version} of the model {name!r} is held back"

@@ -41,8 +41,14 @@ def test_an_edge_list_gets_its_name(released):
 
 @pytest.mark.parametrize(("first", "positive"), [(39, "no"), (40, "yes"), (90, "yes")])
 def test_the_positive_class_is_the_rare_one_or_else_the_later(released, first, positive):
-    counts = {"no": {"nodes": first}, "yes": {"nodes": 100 - first}}
-    assert released(metrics={"train": {"per_class": counts}}).positive == positive
+    figures = {"precision": 1, "recall": 1, "f1": 1}
+    counts = {"no": figures | {"nodes": first}, "yes": figures | {"nodes": 100 - first}}
+    assert released(metrics={"train": {"nodes": 100, "per_class": counts}}).positive == positive
+
+
+def test_smoothing_that_was_not_measured_is_left_out(released):
+    training = released(training={"first_temperature": 2.0, "smoothing": {}}).training
+    assert training.model_dump() == {"first_temperature": 2.0}
 
 
 def test_the_requested_options_are_those_that_were_not_defaults(released):

@@ -96,6 +96,5 @@ def _sweep(
             propagation = request.propagation.model_copy(update=row)
             own = replace(context, progress=named)
             found = validate(own, kind, graph, propagation, request.model)
-            figures = {name: x for name, x in found.items() if isinstance(x, int | float)}
-            rows.append(row | {"metrics": {"val": figures | {"intervals": found["intervals"]}}})
+            rows.append(row | {"metrics": {"val": found.figures | {"intervals": found.intervals}}})
     return rows

@@ -78,18 +78,19 @@ def _figures(trials: list[Trial] | None) -> dict[str, Any]:
         "spread": spread,
         "seconds": statistics.mean(seconds),
         "peak_mib": max(trial.peak_mib for trial in trials),
-        "passes": statistics.mean(trial.training["passes"] for trial in trials),
-        "stopped": sorted({trial.training["stopped"] for trial in trials}),
+        "passes": statistics.mean(trial.training.passes for trial in trials),
+        "stopped": sorted({trial.training.stopped for trial in trials}),
     }
 
 
 def _over(trials: list[Trial], statistic: Any) -> dict[str, Any]:
     """Of each single number that every trial has, in each split."""
+    each = [{split: x.figures for split, x in trial.metrics.items()} for trial in trials]
     return {
         split: {
-            name: statistic([trial.metrics[split][name] for trial in trials])
+            name: statistic([one[split][name] for one in each])
             for name in figures
-            if all(isinstance(t.metrics.get(split, {}).get(name), int | float) for t in trials)
+            if all(name in one.get(split, {}) for one in each)
         }
-        for split, figures in trials[0].metrics.items()
+        for split, figures in each[0].items()
     }

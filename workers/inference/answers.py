@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models.model import Model
-from hopline.workers.inference.averages import AverageAnswers
+from hopline.workers.inference.ensembles import EnsembleAnswers
 from hopline.workers.inference.kind import Answerer, InferenceKind, member_answerers
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats
@@ -132,7 +132,7 @@ def _open(kind: InferenceKind, model: Model) -> Answerer | str:
     if len(found) == 1:
         return found[0]
     refusal = next((one for one in found if isinstance(one, str)), None)
-    return refusal or AverageAnswers([one for one in found if not isinstance(one, str)])
+    return refusal or EnsembleAnswers([one for one in found if not isinstance(one, str)])
 
 
 def _strongest(values: Floats, top: int) -> NDArray[np.int64]:

@@ -53,7 +53,7 @@ def _against_live(request: PublishingRequest, diff: dict[str, Any]) -> Iterator[
 
 def _score(new: ModelManifest, limit: float) -> Check:
     """A version that can't be measured fails, since lost labels are a broken feed too."""
-    val = new.metrics.get("val", {})
+    val = new.metrics["val"].figures if "val" in new.metrics else {}
     score, detail = val.get(new.metric), "There is no score, as no validation node has a label."
     if val and score is None:
         detail = f"There is no {new.metric}, as all validation labels, or none, are positive."

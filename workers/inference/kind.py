@@ -13,7 +13,7 @@ from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample, Given
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
 from hopline.workers.ingest.reach import Scope
-from hopline.workers.models.auto.ensemble import Average
+from hopline.workers.models.auto.ensemble import Ensemble
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.models.registry import stored_config
@@ -69,5 +69,5 @@ class InferenceKind(TrainKind):
 def member_answerers(kind: InferenceKind, model: Model) -> list[Answerer | str]:
     """One for each feature set that the model reads. Their logits add up to the model's."""
     model_type = stored_config(kind, model.manifest).model_type
-    members = model_type.by_features(model) if isinstance(model_type, Average) else [model]
+    members = model_type.by_features(model) if isinstance(model_type, Ensemble) else [model]
     return [kind.answerer(member, stored_config(kind, member.manifest)) for member in members]

@@ -82,7 +82,7 @@ def recompute(
             "base": writing.base,
             "nodes": graph.manifest.nodes,
             "feature_set": None,
-            "training": old.training | {"weights_of": old.training.get("weights_of", old.version)},
+            "training": old.training.inherited_from(old.version),
         }
         manifest = on_new_graph.model_copy(update=own)
         spec = stored_config(kind, manifest).spec

@@ -13,6 +13,7 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training import Training
 from hopline.workers.models.tasks.base import Calibration, Logits, Task
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class ModelInput:
     scratch: str
     """A prefix of its own in the store, which is removed afterwards."""
     for_config: Callable[[TrainingConfig], ModelInput]
-    """Makes the same graph ready for another model, such as a member of an average."""
+    """Makes the same graph ready for another model, such as a member of an ensemble."""
     blocks: NDArray[np.integer] | None = None
     """Where the features can be missing or have unlike units: each column's block, of those that
     a head scales together."""
@@ -56,7 +57,7 @@ class Problem:
     """The same object as `train`, except under --inductive."""
     examples: Examples
     """The rows of `train` and `val` are those of the two inputs. `test` is empty."""
-    first_fit: dict[str, Any] | None = None
+    first_fit: Training | None = None
     """Under --refit, the `training` of the first fit. Nothing is left to validate on, so a model
     repeats what it chose then."""
 
@@ -66,13 +67,10 @@ class Problem:
 
     def with_first_choices(self) -> Problem:
         """Under --refit, the L2 and the epochs that the first fit chose become options."""
-        if self.first_fit is None:
+        if (first := self.first_fit) is None:
             return self
         spec = self.train.spec
-        chosen = {
-            "l2": self.first_fit["l2"],
-            "epochs": self.first_fit.get("kept_epoch", spec.epochs),
-        }
+        chosen = {"l2": first.l2, "epochs": first.kept_epoch or spec.epochs}
         train = replace(self.train, spec=spec.model_copy(update=chosen))
         return replace(self, train=train, val=train if self.val is self.train else self.val)
 
@@ -80,7 +78,7 @@ class Problem:
 @dataclass(frozen=True)
 class Fit:
     weights: Weights
-    training: dict[str, Any]
+    training: Training
     validation: Logits | None = None
     """The logits of the rows `calibration_sample` of the validation examples, if they are at hand.
     Otherwise `predict` gives them."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training import Smoothing, SplitMetrics, Training
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
 from hopline.workers.models.evaluation.importance import ranked
@@ -106,7 +106,7 @@ class Learner:
         """New weights, with the choices and the calibration of `first`."""
         again = config.model_type.fit(replace(self.problem(config), first_fit=first.training))
         release_memory()
-        training = first.training | {"refit_nodes": len(self.examples.train)}
+        training = first.training | Training(refit_nodes=len(self.examples.train))
         return replace(first, weights=again.weights, training=training, refitted=False)
 
     def calibrate(
@@ -121,28 +121,28 @@ class Learner:
         if spec.correct_and_smooth:
             first = task.temperature(logits, sample.targets) if spec.calibrate else 1.0
             outputs = correct_and_smooth(model_input, outputs, first, self.val.train)
-            stages = {"before": logits, "after": logits_of(self.context, outputs, sample.rows)}
-            scores = {
-                name: task.quality(x, sample.targets)[0] for name, x in stages.items() if len(x)
-            }
-            smoothing = {"first_temperature": first, "smoothing": scores}
-            fit, logits = replace(fit, training=fit.training | smoothing), stages["after"]
+            plain, logits = logits, logits_of(self.context, outputs, sample.rows)
+            training = fit.training | Training(first_temperature=first)
+            if len(sample):
+                before, after = (task.quality(x, sample.targets)[0] for x in (plain, logits))
+                training |= Training(smoothing=Smoothing(before=before, after=after))
+            fit = replace(fit, training=training)
         calibration = task.calibrate(logits, sample.targets, spec.calibrate)
         return replace(fit, calibration=calibration, validation=logits), outputs
 
-    def held_out(self, fit: Fit) -> dict[str, Any]:
+    def held_out(self, fit: Fit) -> SplitMetrics:
         """The metrics of a calibrated fit's validation logits."""
         task, sample = self.examples.task, self.sample
         assert fit.validation is not None
         logits = fit.calibration.apply(fit.validation.copy())
         evidence = task.evidence(logits, sample.targets, fit.calibration.threshold)
-        return {"nodes": len(sample)} | task.metrics(evidence)
+        return SplitMetrics(nodes=len(sample), **task.metrics(evidence))
 
     def predict(
         self,
         config: TrainingConfig,
         weights: Weights,
-        training: dict[str, Any],
+        training: Training,
         raw: Array | None = None,
     ) -> Outputs:
         """On the whole graph. `raw` is what the weights give there, if the caller has that."""
@@ -150,7 +150,7 @@ class Learner:
         outputs = Outputs(raw) if raw else config.model_type.predict(model_input, weights)
         if not config.spec.correct_and_smooth:
             return outputs
-        temperature = training["first_temperature"]
+        temperature = training.first_temperature
         return correct_and_smooth(model_input, outputs, temperature, self._labelled())
 
     def _member_input(self, graph: Graph, name: str, config: TrainingConfig) -> ModelInput:
@@ -167,7 +167,7 @@ class Learner:
         amounts = np.nan_to_num(fit.importance, posinf=0)
         shares = (amounts / (amounts.sum() or 1)).tolist()
         listed = ranked(dict(zip(pooled_names(names, self.parts), shares, strict=True)))
-        return replace(fit, training=fit.training | {"importance": listed})
+        return replace(fit, training=fit.training | Training(importance=listed))
 
     def _labelled(self) -> SplitExamples:
         train = self.whole.train

@@ -6,7 +6,7 @@ from typing import Any
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.auto.ensemble import Average, Member
+from hopline.workers.models.auto.ensemble import Ensemble, Member
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.types.appnp import Appnp
@@ -51,17 +51,17 @@ def stored_config(kind: TrainKind, model: ModelManifest) -> TrainingConfig:
     """That of a stored version. For `auto` it is the config that was chosen."""
     # The default class follows from the training labels, and must not flip when those change.
     options = model.options | {"positive": model.positive}
-    if records := model.training.get("members"):
+    if records := model.training.members:
         members = [
             Member(
-                _config(kind, record["propagation"], record["options"]),
-                record["share"],
-                record["temperature"],
-                record["weights"],
+                _config(kind, record.propagation, record.options),
+                record.share,
+                record.temperature,
+                record.weights,
             )
             for record in records
         ]
-        return replace(Average(members).config, spec=ModelSpec.parse(options))
+        return replace(Ensemble(members).config, spec=ModelSpec.parse(options))
     return _config(kind, model.propagation, options)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_rows, create_panels
 from hopline.storage.models.model import ModelDraft
+from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.evaluation.backtest import Period, find_periods
 from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.fitting import Outputs
@@ -61,7 +62,7 @@ def store_predictions(
     decoder: OutputDecoder,
     examples: Examples,
     draft: ModelDraft,
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, SplitMetrics]:
     """Store every node's values, and give the metrics of each split that has examples."""
     (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
@@ -72,11 +73,11 @@ def store_predictions(
         own = {name: split.within(rows) for name, split in splits.items()}
         tasks.append(partial(scorer.score, run, own))
     runs = _run(context, "Scoring", outputs.last_input, target, tasks)
-    metrics: dict[str, dict[str, Any]] = {}
+    metrics: dict[str, SplitMetrics] = {}
     for name, split in splits.items():
         if len(split):
             evidence = joined_evidence([found.pop(name) for found in runs if name in found])
-            metrics[name] = {"nodes": len(split)} | task.metrics(evidence)
+            metrics[name] = SplitMetrics(nodes=len(split), **task.metrics(evidence))
     return with_periods(metrics, periods)
 
 
@@ -89,11 +90,12 @@ def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], lis
 
 
 def with_periods(
-    metrics: dict[str, dict[str, Any]], periods: list[Period]
-) -> dict[str, dict[str, Any]]:
+    metrics: dict[str, SplitMetrics], periods: list[Period]
+) -> dict[str, SplitMetrics]:
     """Move the metrics of each period into those of the test split."""
-    for period in periods:
-        metrics["test"].setdefault("periods", []).append(period.entry(metrics.pop(period.first)))
+    if periods:
+        listed = [{"from": p.first, "to": p.last} | metrics.pop(p.first).figures for p in periods]
+        metrics["test"] = metrics["test"].model_copy(update={"periods": listed})
     return metrics
 
 

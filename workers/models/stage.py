@@ -12,6 +12,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
+from hopline.storage.models.training import SplitMetrics
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
@@ -76,7 +77,8 @@ def train(
         if fit.refitted:
             stored["metrics"]["val"] = learner.held_out(fit)
         if spec.refit:
-            measured = {name: x | {"first_fit": True} for name, x in stored["metrics"].items()}
+            first = {"first_fit": True}
+            measured = {name: x.model_copy(update=first) for name, x in stored["metrics"].items()}
             examples = all_labels(graph, examples)
             _check_disk(graph, examples)
             learner = _learner(
@@ -109,7 +111,7 @@ def train(
 
 def validate(
     context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
-) -> dict[str, Any]:
+) -> SplitMetrics:
     """The validation metrics of a head. No other node is scored, and nothing is kept."""
     config, examples, parts = _prepare(context, kind, graph, propagation, spec)
     with context.store.scratch() as scratch:
@@ -152,7 +154,7 @@ def rescore(
         **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
         feature_set=features.feature_set.manifest.key if features else None,
         requested=old.requested,
-        training=old.training | {"weights_of": old.training.get("weights_of", old.version)},
+        training=old.training.inherited_from(old.version),
         **stored,
     )
     return Trained(with_warnings(manifest), features)

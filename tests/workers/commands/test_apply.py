@@ -31,7 +31,7 @@ def test_the_same_tables_give_the_same_predictions_and_metrics_as_a_new_version(
     assert (model["name"], model["version"], model["graph_version"]) == ("m", 2, 2)
     assert store.live_version("m") == 2
     np.testing.assert_allclose(chances(session, 2), chances(session, 1), atol=1e-5)
-    before = store.model("m", 1).manifest.metrics["test"]["accuracy"]
+    before = store.model("m", 1).manifest.metrics["test"].figures["accuracy"]
     assert model["metrics"]["test"]["accuracy"] == before
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hopline.errors import InputError
+from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
 
@@ -20,7 +21,7 @@ class Centroid(ModelType):
         train = problem.examples.train
         rows = problem.train.features.read_rows(train.rows)
         means = [rows[train.targets == place].mean(0) for place in range(problem.train.outputs)]
-        return Fit({"means": np.array(means)}, {"passes": 1, "stopped": "converged"})
+        return Fit({"means": np.array(means)}, Training(passes=1, stopped="converged"))
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
         means = weights["means"]

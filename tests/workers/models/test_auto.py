@@ -1,4 +1,4 @@
-"""What `auto` keeps, what it skips, and that an average answers as any model does."""
+"""What `auto` keeps, what it skips, and that an ensemble answers as any model does."""
 
 from collections import Counter
 
@@ -36,7 +36,7 @@ def values(answer):
 
 
 @pytest.fixture(scope="module")
-def averaged(tmp_path_factory):
+def ensemble(tmp_path_factory):
     """A session, the result of `auto` without the last nodes, and the feature sets it computed."""
     session, (nodes, edges) = hopline.open(tmp_path_factory.mktemp("store")), regions()
     old, computed, fill = nodes[:-NEW], Counter(), EdgeListPropagator.fill
@@ -52,8 +52,8 @@ def averaged(tmp_path_factory):
     return session, result, computed
 
 
-def test_it_averages_models_that_err_in_different_ways(averaged):
-    model = averaged[1]["model"]
+def test_it_makes_an_ensemble_of_models_that_err_in_different_ways(ensemble):
+    model = ensemble[1]["model"]
     training = model["training"]
     members = training["members"]
     assert {member["options"]["type"] for member in members} == {"trees", "sgc"}
@@ -62,24 +62,24 @@ def test_it_averages_models_that_err_in_different_ways(averaged):
     assert sum(tried.get("share", 0) for tried in training["tried"]) == pytest.approx(1)
     assert model["metrics"]["val"]["r2"] > max(one.get("score", 0) for one in training["tried"])
     assert training["importance"][0]["feature"] == "b"
-    assert sum("of the average" in line for line in describe_result(averaged[1])) == len(members)
+    assert sum("of the ensemble" in line for line in describe_result(ensemble[1])) == len(members)
 
 
-def test_it_computes_no_feature_set_twice_and_keeps_one(averaged):
-    session, _, computed = averaged
+def test_it_computes_no_feature_set_twice_and_keeps_one(ensemble):
+    session, _, computed = ensemble
     assert computed["statistics", 2] == 1
     assert set(computed.values()) == {1}
     assert len(session.list()["feature_sets"]) == 1
     assert session.verify()["ok"]
 
 
-def test_it_drops_models_like_those_that_are_far_behind(averaged):
-    tried = {one["type"]: one for one in averaged[1]["model"]["training"]["tried"]}
-    assert tried["mlp"]["skipped"] == tried["ssgc"]["skipped"] == "like models are behind"
+def test_it_drops_models_like_those_that_are_far_behind(ensemble):
+    tried = {one["type"]: one for one in ensemble[1]["model"]["training"]["tried"]}
+    assert tried["mlp"]["skipped"] == tried["ssgc"]["skipped"] == "similar models scored worse"
 
 
-def test_an_average_scores_new_nodes_as_apply_does(averaged):
-    session, (nodes, edges) = averaged[0], regions()
+def test_an_ensemble_scores_new_nodes_as_apply_does(ensemble):
+    session, (nodes, edges) = ensemble[0], regions()
     new, joining = nodes[-NEW:], edges[edges.max(axis=1) >= len(nodes) - NEW]
     scored = session.score(
         "g", nodes=new[["id", "a", "b"]].to_dict("records"), edges=joining.to_dict("records")
@@ -89,8 +89,8 @@ def test_an_average_scores_new_nodes_as_apply_does(averaged):
     np.testing.assert_allclose(values(scored), values(applied), atol=1e-4)
 
 
-def test_an_averages_explanation_adds_up_to_its_prediction(averaged):
-    found = averaged[0].explain("g", "7", top=0)
+def test_an_ensembles_explanation_adds_up_to_its_prediction(ensemble):
+    found = ensemble[0].explain("g", "7", top=0)
     for split in ("nodes", "features"):
         total = found["bias"] + sum(entry["contribution"] for entry in found[split])
         assert total == pytest.approx(found["prediction"]["value"], abs=1e-3)
@@ -151,8 +151,8 @@ def test_only_a_plain_run_on_table_columns_suggests_auto(session):
 
 
 @pytest.mark.slow
-def test_refit_fits_each_member_again_with_its_own_choices(averaged):
-    session, first, _ = averaged
+def test_refit_fits_each_member_again_with_its_own_choices(ensemble):
+    session, first, _ = ensemble
     options = {"model": "auto", "task": "regression", "workers": 1, "graph_version": 1}
     model = session.train("g", **options, name="again", refit=True)["model"]
     assert model["metrics"]["test"]["r2"] == pytest.approx(first["model"]["metrics"]["test"]["r2"])
@@ -202,7 +202,7 @@ def test_under_label_features_each_candidate_is_tried_once_with_them(session):
     ],
     ids=["groups", "labels"],
 )
-def test_an_average_of_every_candidate_is_applied_updated_and_scored(session, monkeypatch, options):
+def test_an_ensemble_of_all_candidates_is_applied_updated_and_scored(session, monkeypatch, options):
     candidates = [
         SGC,
         TREES.having(label_features=True, epochs=20).after(),

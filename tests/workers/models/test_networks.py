@@ -120,7 +120,7 @@ def test_sparse_flags_on_a_directed_weighted_graph(session, store, name):
     a = oracle.merged_adjacency(nodes, zip(*edges.values(), strict=True), True, "max")
     expected = scipy.special.softmax(gcn(a.T, x, store.model("g").weights()), axis=1)
     np.testing.assert_allclose(store.model("g").predictions().read_block(0), expected, atol=1e-5)
-    assert store.model("g").manifest.metrics["train"]["roc_auc"] > 0.8
+    assert store.model("g").manifest.metrics["train"].figures["roc_auc"] > 0.8
 
 
 def test_gat_leaves_out_only_edges_that_have_no_bearing_on_the_examples():

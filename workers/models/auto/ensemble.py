@@ -1,5 +1,6 @@
-"""The weighted mean of a few models' logits. Only `auto` makes one, so it has no name."""
+"""An ensemble: the weighted mean of a few models' logits. Only `auto` makes one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 from hopline.specs.model import ModelSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
+from hopline.storage.models.training import StoredMember, Training
 from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.stored_head import Floats, RowModel
@@ -31,21 +33,22 @@ class Member:
     def scale(self) -> float:
         return self.share / self.temperature
 
-    def record(self) -> dict[str, Any]:
-        return {
-            "share": self.share,
-            "temperature": self.temperature,
-            "weights": self.prefix,
-            "propagation": self.config.propagation.model_dump(),
-            "options": self.config.spec.model_dump(exclude_none=True),
-        }
+    def record(self, training: Training) -> StoredMember:
+        return StoredMember(
+            share=self.share,
+            temperature=self.temperature,
+            weights=self.prefix,
+            propagation=self.config.propagation.model_dump(),
+            options=self.config.spec.model_dump(exclude_none=True),
+            training=training,
+        )
 
     def own(self, weights: Weights) -> Weights:
         names = (name for name in weights if name.startswith(self.prefix))
         return {name.removeprefix(self.prefix): weights[name] for name in names}
 
 
-class Average(ModelType):
+class Ensemble(ModelType):
     """A model's own options and feature set are those of its first member."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -67,27 +70,26 @@ class Average(ModelType):
             for member, fit in pairs
             for name, array in fit.weights.items()
         }
-        records = [member.record() | {"training": fit.training} for member, fit in pairs]
+        records = [member.record(fit.training) for member, fit in pairs]
         logits = [
             member.scale * fit.validation for member, fit in pairs if fit.validation is not None
         ]
-        importance: dict[str, float] = {}
+        importance: defaultdict[str, float] = defaultdict(float)
         for member, fit in pairs:
-            for entry in fit.training.get("importance", []):
-                name = entry["feature"]
-                importance[name] = importance.get(name, 0) + member.share * entry["importance"]
-        training = fits[0].training | {"members": records, "importance": ranked(importance)}
+            for entry in fit.training.importance:
+                importance[entry.feature] += member.share * entry.importance
+        training = fits[0].training | Training(members=records, importance=ranked(importance))
         return Fit(weights, training, np.sum(logits, 0) if len(logits) == len(fits) else None)
 
     def fit(self, problem: Problem) -> Fit:
         """Fit each member again, as --refit does."""
         assert problem.first_fit
         fits = []
-        for member, first in zip(self.members, problem.first_fit["members"], strict=True):
+        for member, first in zip(self.members, problem.first_fit.members, strict=True):
             own = problem.train.for_config(member.config)
-            again = replace(problem, train=own, val=own, first_fit=first["training"])
+            again = replace(problem, train=own, val=own, first_fit=first.training)
             fit = member.config.model_type.fit(again)
-            fits.append(replace(fit, training=first["training"] | fit.training))
+            fits.append(replace(fit, training=first.training | fit.training))
         return self.joined(fits)
 
     def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
@@ -109,7 +111,7 @@ class Average(ModelType):
         heads = []
         for place, member in enumerate(self.members):
             own = _describing(model.manifest, member, with_offsets=not place)
-            update = {"training": {}, "temperature": own.temperature / member.scale}
+            update = {"training": Training(), "temperature": own.temperature / member.scale}
             stored = _MemberModel(model.files, own.model_copy(update=update), member)
             heads.append(member.config.model_type.head(stored))
         # A linear head on its own can also split its logit by node.
@@ -123,7 +125,8 @@ class Average(ModelType):
             first = left[0]
             alike = [member for member in left if member.config.same_features(first.config)]
             left = [member for member in left if not member.config.same_features(first.config)]
-            update: dict[str, Any] = {"training": {"members": [one.record() for one in alike]}}
+            records = [one.record(Training()) for one in alike]
+            update: dict[str, Any] = {"training": Training(members=records)}
             if models:
                 update["feature_set"] = None
             own = _describing(model.manifest, first, with_offsets=not models)
@@ -133,8 +136,8 @@ class Average(ModelType):
 
 def _describing(manifest: ModelManifest, member: Member, with_offsets: bool) -> ModelManifest:
     """The manifest with a member's options. The offsets are added once, by the first member."""
-    record = member.record()
-    own = {"propagation": record["propagation"], "options": record["options"]}
+    record = member.record(Training())
+    own = {"propagation": record.propagation, "options": record.options}
     return manifest.model_copy(update=own | {"offsets": manifest.offsets if with_offsets else []})
 
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.models.training import Training
 from hopline.workers.models.auto import selection, work
 from hopline.workers.models.auto.candidates import Candidate, all_labelled
-from hopline.workers.models.auto.ensemble import Average, Member
+from hopline.workers.models.auto.ensemble import Ensemble, Member
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.fitting import Fit
@@ -60,7 +61,7 @@ def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit
     spec = config.spec.model_copy(update={"time_budget": asked.spec.time_budget})
     return (
         replace(config, spec=spec, loaded=search.loaded),
-        replace(fit, training=fit.training | {"chosen": chosen, "tried": records}),
+        replace(fit, training=fit.training | Training(chosen=chosen, tried=records)),
     )
 
 
@@ -89,7 +90,7 @@ class _Search:
             if not self._trials:
                 raise
             return record | {"skipped": str(error)}
-        record |= {"l2": trial.fit.training.get("l2"), "seconds": time.monotonic() - start}
+        record |= {"l2": trial.fit.training.l2, "seconds": time.monotonic() - start}
         self._trials.append(trial)
         self._work, self._seconds = self._work + seconds, self._seconds + record["seconds"]
         self._essential_work += seconds if candidate.essential else 0
@@ -98,7 +99,7 @@ class _Search:
         return record
 
     def result(self) -> tuple[TrainingConfig, Fit]:
-        """The one model that is kept, or the average of a few."""
+        """The one model that is kept, or an ensemble of a few."""
         trials = {trial.judged: trial for trial in sorted(self._trials, key=_complexity)}
         linear = {judged for judged, trial in trials.items() if not _complexity(trial)[0]}
         targets, seed = self._learner.sample.targets, self._asked.spec.seed
@@ -118,8 +119,8 @@ class _Search:
             )
             share = shares[trial.judged]
             members.append(Member(config, share, trial.temperature, f"member{place}-"))
-        average = Average(members)
-        return average.config, average.joined([trial.fit for trial in kept])
+        ensemble = Ensemble(members)
+        return ensemble.config, ensemble.joined([trial.fit for trial in kept])
 
     def _described(self, candidate: Candidate) -> dict[str, Any]:
         defaults = self._kind.model_type(candidate.type).propagation_defaults
@@ -163,7 +164,7 @@ class _Search:
             return "too few training examples"
         if len(learner.sample) >= LEAST_TO_DROP and self._is_hopeless(candidate):
             self._dropped.append(candidate)
-            return "like models are behind"
+            return "similar models scored worse"
         minimum_bytes = config.library_bytes + config.working_bytes(shape)
         if minimum_bytes > learner.context.budget.available_bytes:
             return "memory"

@@ -1,4 +1,4 @@
-"""Which of the trained candidates are kept: the simplest good one, or the mean of a few."""
+"""Which of the trained candidates are kept: the simplest good one, or an ensemble of a few."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from hopline.workers.models.tasks.base import Codes, Logits, Metrics, Task
 RESAMPLES = 100
 MOST_MEMBERS = 4
 VOTES = 8
-"""An average is made of so many equal votes at most, of which one model may have several."""
+"""An ensemble is made of so many equal votes at most, of which one model may have several."""
 CLEARLY_BEHIND = 0.1
 """As a share of the least validation loss."""
 
@@ -63,13 +63,13 @@ def keep(
 ) -> dict[Judged, float]:
     """The share of each model that is kept. They are given from the simplest to the least simple.
 
-    A linear head is the fastest to serve and the best explained, so it yields to an average only
-    for a gain of two standard errors: an average is fitted to the validation examples, and so looks
-    better on them than it is.
+    A linear head is the fastest to serve and the best explained, so it yields to an ensemble only
+    for a gain of two standard errors: an ensemble is fitted to the validation examples, and so
+    looks better on them than it is.
     """
     if len(judged) == 1:
         return {judged[0]: 1.0}
-    alone, shares = simplest(judged, task, seed), average(judged, task, targets)
+    alone, shares = simplest(judged, task, seed), ensemble(judged, task, targets)
     logits = np.sum([share * one.logits for one, share in shares.items()], 0)
     mean = Judged.of(task, logits / task.temperature(logits, targets), targets)
     gains = mean.cost < alone.cost and (alone not in linear or alone.excess_loss(mean, 2) > 0)
@@ -100,7 +100,7 @@ def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
     return next(filter(is_noise, judged))
 
 
-def average(judged: list[Judged], task: Task, targets: Codes) -> dict[Judged, float]:
+def ensemble(judged: list[Judged], task: Task, targets: Codes) -> dict[Judged, float]:
     """Each member's share. Each vote goes to the model that helps most (Caruana et al., 2004)."""
     votes: Counter[Judged] = Counter()
     total, least, kept = np.zeros_like(judged[0].logits), np.inf, votes

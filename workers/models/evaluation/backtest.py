@@ -1,7 +1,6 @@
 """What the examples' times add: a gap between the splits, and metrics for each test period."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,11 +59,6 @@ class Period:
     last: str
     examples: NDArray[np.int64]
     """Their places in the test split."""
-
-    def entry(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        """Its single figures, as a model's metrics list them."""
-        figures = {name: x for name, x in metrics.items() if isinstance(x, int | float)}
-        return {"from": self.first, "to": self.last} | figures
 
 
 def find_periods(times: Times) -> list[Period]:

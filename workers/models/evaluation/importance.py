@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from heapq import nlargest
-from typing import Any
+
+from hopline.storage.models.training import Importance
 
 LISTED = 20
 
 
-def ranked(shares: Mapping[str, float]) -> list[dict[str, Any]]:
+def ranked(shares: Mapping[str, float]) -> list[Importance]:
     """The greatest first. A feature that counts for nothing is left out."""
     names = nlargest(LISTED, shares, key=shares.__getitem__)
-    return [{"feature": name, "importance": shares[name]} for name in names if shares[name] > 0]
+    return [Importance(feature=name, importance=shares[name]) for name in names if shares[name] > 0]

@@ -16,7 +16,7 @@ def _against_a_constant(manifest: ModelManifest) -> Iterator[str]:
     """A figure beats that of a constant answer only if its whole 95% interval does."""
     if not (val := manifest.metrics.get("val")):
         return
-    if manifest.metric not in val:
+    if manifest.metric not in val.figures:
         yield (
             f"All of the validation examples, or none, are {quote(manifest.positive or '')}, so "
             f"they have no {manifest.metric}, and their score is the accuracy. Check the split."
@@ -26,29 +26,29 @@ def _against_a_constant(manifest: ModelManifest) -> Iterator[str]:
     if not (baseline := task.baseline(manifest)):
         return
     metric, constant, level = baseline
-    if val["intervals"][metric][0] <= level:
+    if val.intervals[metric][0] <= level:
         other = "" if manifest.type == "auto" else ", or try --model auto"
         yield (
-            f"On {val['nodes']:,} validation examples, the model is no better than {constant}, "
-            f"beyond noise: its {metric} is {val[metric]:.3f}, against {level:.3f}. Check the "
-            f"labels and the columns{other}."
+            f"On {val.nodes:,} validation examples, the model is no better than {constant}, "
+            f"beyond noise: its {metric} is {val.figures[metric]:.3f}, against {level:.3f}. "
+            f"Check the labels and the columns{other}."
         )
     elif advice := task.advice(manifest):
         yield advice
 
 
 def _smoothing(manifest: ModelManifest) -> Iterator[str]:
-    scores = manifest.training.get("smoothing")
-    if scores and scores["after"] < scores["before"]:
+    scores = manifest.training.smoothing
+    if scores and scores.after < scores.before:
         yield (
             f"Correct and Smooth lowered the validation {manifest.metric} from "
-            f"{scores['before']:.3f} to {scores['after']:.3f}. Leave --correct-and-smooth out."
+            f"{scores.before:.3f} to {scores.after:.3f}. Leave --correct-and-smooth out."
         )
 
 
 def _seen_labels(manifest: ModelManifest) -> Iterator[str]:
     measured = manifest.metrics.keys() & {"val", "test"}
-    if manifest.options.get("refit") and "weights_of" in manifest.training and measured:
+    if manifest.options.get("refit") and manifest.training.weights_of and measured:
         yield (
             "These weights were fitted to all labels, by --refit. The val and test metrics are "
             "too high wherever those splits hold nodes that had a label then."

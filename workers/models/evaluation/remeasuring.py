@@ -1,11 +1,11 @@
 """A version's metrics from its stored predictions, for one that kept most of another's."""
 
 from functools import partial
-from typing import Any
 
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.model import Model
+from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
 from hopline.workers.models.tasks import decoder_of
@@ -16,7 +16,7 @@ from hopline.workers.runtime.context import Context
 
 def metrics_of_predictions(
     context: Context, model: Model, spec: ModelSpec
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, SplitMetrics]:
     """As `store_predictions` gives them."""
     manifest = model.manifest
     examples = choose_examples(model.graph(), spec, manifest.classes)
@@ -31,11 +31,11 @@ def metrics_of_predictions(
 
 def _measure(
     predictions: Array, decoder: OutputDecoder, task: Task, split: SplitExamples
-) -> dict[str, Any]:
+) -> SplitMetrics:
     blocks = []
     for block in range(predictions.grid[0]):
         span = predictions.span(block)
         if own := split.within(span):
             values = predictions.read_chunk((block, 0)).take(own.rows - span.start, 0)
             blocks.append(task.evidence(decoder.logits_of(values), own.targets, decoder.threshold))
-    return {"nodes": len(split)} | task.metrics(joined_evidence(blocks))
+    return SplitMetrics(nodes=len(split), **task.metrics(joined_evidence(blocks)))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear import heads, large_fit
 from hopline.workers.models.linear.cluster_rows import ClusterRows
@@ -26,7 +26,7 @@ from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.linear.row_space import RowSpace
 from hopline.workers.models.tasks.base import Logits
 
-Fitted = tuple[Vector, Vector, dict[str, Any]]
+Fitted = tuple[Vector, Vector, Training]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
 Method = Callable[[Problem, Rows, Rows], Fitted]
 
@@ -121,8 +121,9 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
         l2, point, tried = search_l2(attempt, unit, sample)
     path = minimiser.descend(point, l2, tolerance)
     point, stopped = _stop_early(point, path, steps, val) if early else follow(point, path, steps)
-    training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes, "stopped": stopped}
-    return lift(point.parameters), means, training | {"l2_search": tried}
+    passes = minimiser.passes
+    training = Training(optimizer="lbfgs", l2=l2, passes=passes, stopped=stopped, l2_search=tried)
+    return lift(point.parameters), means, training
 
 
 def _stop_early(
@@ -168,5 +169,5 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
         )
     else:
         l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
-    training = {"optimizer": "adam", "l2": l2, "passes": epochs, "stopped": "epochs"}
-    return parameters, means, training | {"learning_rate": rate, "l2_search": tried}
+    training = Training(optimizer="adam", l2=l2, passes=epochs, stopped="epochs")
+    return parameters, means, training | Training(learning_rate=rate, l2_search=tried)

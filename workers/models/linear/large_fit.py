@@ -7,8 +7,8 @@ to ever larger samples, and last to all the rows, where a few steps remain to be
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
+from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Problem
 from hopline.workers.models.linear.curvature import Covariance
 from hopline.workers.models.linear.l2_search import l2_unit, search_l2
@@ -47,7 +47,7 @@ def sample_stride(rows: int, columns: int, outputs: int) -> int:
 
 def fit_large(
     problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Vector
-) -> tuple[Vector, dict[str, Any]]:
+) -> tuple[Vector, Training]:
     """The parameters, and what the fit did. All rows are centred."""
     unit = l2_unit(variances, len(train))
     spec, progress = problem.train.spec, problem.train.context.progress
@@ -77,8 +77,8 @@ def fit_large(
         point, stopped = _until_idle(point, path, l2, judged)
     else:
         point, stopped = follow(point, path, steps)
-    training = {"optimizer": "lbfgs", "l2": l2, "passes": minimiser.passes - sample_passes}
-    return point.parameters, training | {"stopped": stopped, "l2_search": tried}
+    training = Training(optimizer="lbfgs", l2=l2, passes=minimiser.passes - sample_passes)
+    return point.parameters, training | Training(stopped=stopped, l2_search=tried)
 
 
 def _until_idle(

@@ -7,6 +7,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from hopline.errors import InputError
+from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear.curvature import centre, column_means
 from hopline.workers.models.linear.objective import Rows
@@ -89,11 +90,11 @@ def _descend(
     w1, b1, w2, b2 = best.parameters()
     first = w1.T * scales[:, None]
     weights = {"weight": first, "bias": b1 - means @ first, "weight2": w2.T, "bias2": b2}
-    training = {"optimizer": "adam", "l2": spec.l2, "learning_rate": spec.learning_rate}
+    training = Training(optimizer="adam", l2=spec.l2, learning_rate=spec.learning_rate)
     stopped = "epochs" if epoch == spec.epochs else "validation"
     return Fit(
         {name: weight.contiguous().numpy() for name, weight in weights.items()},
-        training | {"passes": epoch, "kept_epoch": kept, "stopped": stopped},
+        training | Training(passes=epoch, kept_epoch=kept, stopped=stopped),
         best(torch.from_numpy(val.features[problem.examples.calibration_sample])).numpy(),
     )
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hopline.errors import InputError
+from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
@@ -91,9 +92,9 @@ def _descend(problem: Problem, network: Network, feed: Feed) -> Fit:
             kept = network.weights(feed.scale)
         if problem.examples.val and epoch - watch.gained >= patience:
             break
-    training = {"optimizer": "adam", "l2": l2, "learning_rate": spec.learning_rate}
+    training = Training(optimizer="adam", l2=l2, learning_rate=spec.learning_rate)
     stopped = "epochs" if epoch == spec.epochs else "validation"
-    return Fit(kept, training | {"passes": epoch, "kept_epoch": watch.best, "stopped": stopped})
+    return Fit(kept, training | Training(passes=epoch, kept_epoch=watch.best, stopped=stopped))
 
 
 def _adam(network: Network, rate: float, l2: float) -> torch.optim.Adam:

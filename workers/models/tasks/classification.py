@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.training import SplitMetrics
 from hopline.workers.ingest.column_warnings import are_amounts
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.tasks.base import (
@@ -52,7 +53,7 @@ class Classification(Task):
     @staticmethod
     def baseline(manifest: ModelManifest) -> Baseline:
         val, constant = manifest.metrics["val"], "always the commonest class"
-        if "roc_auc" in val and (len(manifest.classes) == 2 or _trades_accuracy(manifest)):
+        if "roc_auc" in val.figures and (len(manifest.classes) == 2 or _trades_accuracy(manifest)):
             return Baseline("roc_auc", constant, 0.5)
         if _trades_accuracy(manifest):
             return Baseline("accuracy", "a guess", 1 / len(manifest.classes))
@@ -61,11 +62,12 @@ class Classification(Task):
     @staticmethod
     def advice(manifest: ModelManifest) -> str | None:
         val = manifest.metrics["val"]
-        if _trades_accuracy(manifest) or val["accuracy"] > _commonest(val):
+        accuracy = val.figures["accuracy"]
+        if _trades_accuracy(manifest) or accuracy > _commonest(val):
             return None
         return (
             "The model ranks better than a guess, but its labels are no more accurate than the "
-            f"commonest class: {val['accuracy']:.3f} on the validation split, against "
+            f"commonest class: {accuracy:.3f} on the validation split, against "
             f"{_commonest(val):.3f}. Give --threshold f1, or act on the ranking with hopline top."
         )
 
@@ -224,8 +226,8 @@ class Classification(Task):
         return np.asarray(self._weights, np.float32)[targets]
 
 
-def _commonest(val: dict[str, Any]) -> float:
-    return float(max(label["nodes"] for label in val["per_class"].values()) / val["nodes"])
+def _commonest(val: SplitMetrics) -> float:
+    return max(label.nodes for label in val.per_class.values()) / val.nodes
 
 
 def _trades_accuracy(manifest: ModelManifest) -> bool:

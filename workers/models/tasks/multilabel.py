@@ -45,8 +45,8 @@ class Multilabel(Task):
         if "threshold" in manifest.options:
             return None  # the user has given micro-F1 up, for precision or recall
         val = manifest.metrics["val"]
-        hits = np.cumsum(sorted((one["nodes"] for one in val["per_class"].values()), reverse=True))
-        claimed = np.arange(1, len(hits) + 1) * val["nodes"]
+        hits = np.cumsum(sorted((one.nodes for one in val.per_class.values()), reverse=True))
+        claimed = np.arange(1, len(hits) + 1) * val.nodes
         best = float((2 * hits / (hits[-1] + claimed)).max())
         return Baseline("micro_f1", "always the commonest labels", best)
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.models.training import Training
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
@@ -65,18 +66,18 @@ def fit(problem: Problem) -> Fit:
         for one in binned:
             one.dataset.set_label(task.plain_labels(one.targets, output))
         if problem.first_fit:
-            wanted = problem.first_fit["rounds"][output]
+            wanted = problem.first_fit.rounds[output]
             rounds = min(wanted, most_trees // outputs)
         boosted.append(_boost(problem, settings, binned, rounds))
     longest = max(boosted, key=lambda one: one.rounds)
-    training = {
-        "learning_rate": rate,
-        "passes": longest.rounds,
-        "rounds": [one.kept for one in boosted],
-        "stopped": "memory" if longest.rounds == rounds < wanted else longest.stopped,
-    }
+    training = Training(
+        learning_rate=rate,
+        passes=longest.rounds,
+        rounds=[one.kept for one in boosted],
+        stopped="memory" if longest.rounds == rounds < wanted else longest.stopped,
+    )
     if len(train) < len(examples.train):
-        training["sampled_rows"] = len(train)
+        training |= Training(sampled_rows=len(train))
     importance = np.sum([one.gains for one in boosted], 0)
     return Fit(as_weights([one.text for one in boosted]), training, importance=importance)
 
@@ -97,7 +98,7 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
     columns = problem.train.features.shape[1]
     work = rows * columns * memory.share_of_columns(columns) * (1 if outputs == 2 else outputs)
     rate = min(max(SLOW_RATE * math.sqrt(work / CHEAP_ROUND), SLOW_RATE), FAST_RATE)
-    given_rate = problem.first_fit["learning_rate"] if problem.first_fit else spec.learning_rate
+    given_rate = problem.first_fit.learning_rate if problem.first_fit else spec.learning_rate
     return problem.task.tree_objective() | {
         "learning_rate": given_rate or round(rate, 2),
         "num_leaves": spec.leaves,

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.panels import create_panels
+from hopline.storage.models.training import Training
 from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.model.dual import Solution
 from hopline.workers.kinds.documents.model.regression import Regression
@@ -84,8 +85,9 @@ class _Fitter:
         self._steps = model_input.spec.epochs or _STEPS
         self._best = _Trial(EVERY_WORD, self._grid[len(self._grid) // 3])
         if first := problem.first_fit:
-            chosen = Vocabulary(*(first[name] for name in Vocabulary._fields))
-            self._best = _Trial(chosen, first["l2"])
+            chosen = Vocabulary(*(getattr(first, name) for name in Vocabulary._fields))
+            assert first.l2 is not None
+            self._best = _Trial(chosen, first.l2)
         self._tried: list[dict[str, Any]] = []
         self._passes = 0
 
@@ -120,7 +122,8 @@ class _Fitter:
             ],
         }
         weights = regression.model(solution).stored(words)
-        return Fit(weights, training, best.validation if refit else None, refit)
+        validation = best.validation if refit else None
+        return Fit(weights, Training.model_validate(training), validation, refit)
 
     def _try(self, vocabulary: Vocabulary) -> float:
         """The least cost of these words, for an L2 that walks downhill from the best so far."""

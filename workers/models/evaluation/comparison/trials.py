@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import psutil
@@ -16,6 +15,7 @@ from hopline._native import frozen
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.panels import PANEL_WIDTHS
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.models.training import SplitMetrics, Training
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation.comparison.candidates import Candidate
 from hopline.workers.models.kind import TrainKind
@@ -35,8 +35,8 @@ POLL_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Trial:
-    metrics: dict[str, dict[str, Any]]
-    training: dict[str, Any]
+    metrics: dict[str, SplitMetrics]
+    training: Training
     example_metrics: Metrics
     """Of the validation examples. Trials with one seed have the same ones."""
     seconds: float

@@ -1,4 +1,4 @@
-"""Scores and contributions of an average, whose members read different features."""
+"""Scores and contributions of an ensemble, whose members read different features."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ from hopline.workers.inference.results import Contributions, EdgeAllowance, Link
 from hopline.workers.tables.arrow import integers
 
 
-class AverageAnswers:
+class EnsembleAnswers:
     """The members' logits add up to the model's, and so do their contributions."""
 
     why_not_explainable: str | None = None
