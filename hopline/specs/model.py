@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from hopline.specs.base import Name, Spec
 from hopline.specs.times import Duration
 
-ModelType = Literal[
+ModelName = Literal[
     "sgc", "ssgc", "sign", "linear", "mlp", "trees", "auto",
     "gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn",
 ]  # fmt: skip
@@ -20,7 +20,7 @@ MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 class ModelSpec(Spec):
     """The model. An option with no default here takes the one of the model's type."""
 
-    type: ModelType = Field(default="sgc", json_schema_extra={"flag": "model"})
+    type: ModelName = Field(default="sgc", json_schema_extra={"flag": "model"})
     """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. trees
     are gradient-boosted. auto keeps one of those six or an ensemble. The others are graph
     networks."""

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from hopline.specs.base import Spec
-from hopline.specs.model import ModelSpec, ModelType
+from hopline.specs.model import ModelName, ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.request import GraphRequest, option_name
 
@@ -32,7 +32,7 @@ class CompareRequest(_Study):
     withheld = frozenset({"type", "name", "refit"})
 
     kind: Literal["compare"] = "compare"
-    models: list[ModelType] = []
+    models: list[ModelName] = []
     """The types to train, with commas between, or all. Default: linear, mlp, sgc, ssgc, sign, gcn
     and sampled-gcn."""
     repeats: int = Field(default=1, ge=1, le=100)
@@ -45,7 +45,7 @@ class CompareRequest(_Study):
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
             return given
         names = [name.strip() for text in texts for name in text.split(",")]
-        each = (get_args(ModelType) if name == "all" else [name] for name in names)
+        each = (get_args(ModelName) if name == "all" else [name] for name in names)
         return list(dict.fromkeys(name for some in each for name in some))
 
 

@@ -144,7 +144,7 @@ def _footprint(kind: Kind, config: TrainingConfig, outline: Outline, outputs: in
     if kind.propagator:
         features = kind.propagator.footprint(outline, propagation, labels)
     held = SPLIT_BYTES * examples
-    if spec.inductive or spec.refit or config.model_type.chooses_features:
+    if spec.inductive or spec.refit or config.model_type.searches:
         held = EXAMPLE_BYTES * examples + config.library_bytes  # it propagates after a fit
     shape = Shape(outline.nodes, outline.entries, max(outline.features, features.columns), outputs)
     training = _training_bytes(config, shape, outline)

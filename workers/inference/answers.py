@@ -14,9 +14,9 @@ from hopline.workers.inference.ensembles import EnsembleAnswers
 from hopline.workers.inference.kind import Answerer, InferenceKind, member_answerers
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats
+from hopline.workers.models.predictions.decoders import output_named
 from hopline.workers.models.predictions.rendering import MAX_REPLY_BYTES
 from hopline.workers.models.tasks import decoder_of
-from hopline.workers.models.tasks.decoders import output_named
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote

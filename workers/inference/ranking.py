@@ -12,8 +12,8 @@ from hopline.storage.models.model import Model
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.ingest.outline import outline_of
 from hopline.workers.models.examples import are_labelled
+from hopline.workers.models.predictions.decoders import output_named
 from hopline.workers.models.tasks import TASKS
-from hopline.workers.models.tasks.decoders import output_named
 from hopline.workers.tables.formats.names import list_names
 
 

@@ -16,10 +16,10 @@ from hopline.workers.ingest.changes import Updated
 from hopline.workers.ingest.reach import Reach, Scope
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
-from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, Need
 

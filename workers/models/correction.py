@@ -17,8 +17,8 @@ from hopline.storage.arrays.panels import create_panels
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput, Outputs
 from hopline.workers.models.model_type import scoring_bytes
+from hopline.workers.models.predictions.decoders import ClassDecoder
 from hopline.workers.models.scoring import transform
-from hopline.workers.models.tasks.decoders import ClassDecoder
 from hopline.workers.propagate.smoothing import smoothed
 from hopline.workers.runtime.memory import Need
 

@@ -18,7 +18,6 @@ from hopline.workers.models.tasks.base import Calibration, Logits, Task
 
 if TYPE_CHECKING:
     from hopline.workers.models.examples import Examples
-    from hopline.workers.models.model_type import TrainingConfig
     from hopline.workers.runtime.context import Context
 
 Weights = dict[str, NDArray[Any]]
@@ -41,8 +40,8 @@ class ModelInput:
     """What is left of the budget for holding rows."""
     scratch: str
     """A prefix of its own in the store, which is removed afterwards."""
-    for_config: Callable[[TrainingConfig], ModelInput]
-    """Makes the same graph ready for another model, such as a member of an ensemble."""
+    for_member: Callable[[int], ModelInput]
+    """Makes the same graph ready for the member of an ensemble that has this place."""
     blocks: NDArray[np.integer] | None = None
     """Where the features can be missing or have unlike units: each column's block, of those that
     a head scales together."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.specs.model import ModelType as ModelName
+from hopline.specs.model import ModelName
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.auto.candidates import Candidate
 from hopline.workers.models.model_type import ModelType

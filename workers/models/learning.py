@@ -72,7 +72,7 @@ class Learner:
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
         blocks = None if given else column_blocks(self.kind, graph, config, self.parts, labels)
-        for_config = partial(self._member_input, graph, f"{name}/member")
+        for_member = partial(self._member_input, graph, f"{name}/member", config)
         return ModelInput(
             context,
             graph,
@@ -82,7 +82,7 @@ class Learner:
             outputs,
             spare,
             scratch,
-            for_config,
+            for_member,
             blocks,
             sections(self.kind.effective(propagation, graph.manifest)),
         )
@@ -153,7 +153,10 @@ class Learner:
         temperature = training.first_temperature
         return correct_and_smooth(model_input, outputs, temperature, self._labelled())
 
-    def _member_input(self, graph: Graph, name: str, config: TrainingConfig) -> ModelInput:
+    def _member_input(
+        self, graph: Graph, name: str, ensemble: TrainingConfig, place: int
+    ) -> ModelInput:
+        config = ensemble.model_type.member_configs[place]
         least = config.library_bytes + config.working_bytes(self.shape(config))
         self.context.budget.require(least, f"use the member {config.spec.type} of this model")
         return self.model_input(graph, config, name)

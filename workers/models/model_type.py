@@ -7,9 +7,9 @@ Dask and the code that fits it only inside the methods that need them.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
@@ -21,9 +21,6 @@ from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, We
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.sparse.formulas import is_linear
-
-if TYPE_CHECKING:
-    from hopline.workers.models.learning import Learner
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,11 @@ class ModelType(ABC):
     """Whether it is fitted to a feature set. If not, it is given X and reads the graph itself."""
     has_raw_input = True
     """Whether its graph stores an X, which a model of no hops reads in place of a feature set."""
-    chooses_features = False
-    """Whether `choose` propagates, with the examples and the libraries in memory."""
+    searches = False
+    """Whether it stands for the best of its kind's candidates, which `auto/search.py` finds. That
+    propagates with the examples and the libraries in memory."""
+    member_configs: Sequence[TrainingConfig] = ()
+    """Those of an ensemble."""
     needs_subgraphs = True
     """Whether, under --inductive, it must be given the subgraph of the training nodes."""
 
@@ -115,10 +115,6 @@ class ModelType(ABC):
 
     def input_shape(self, graph: Graph, features: Array, outputs: int) -> Shape:
         return Shape(features.shape[0], graph.manifest.entries, features.shape[1], outputs)
-
-    def choose(self, learner: Learner, config: TrainingConfig) -> tuple[TrainingConfig, Fit | None]:
-        """The config to train. A type that tries several also gives the fit that it keeps."""
-        return config, None
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...

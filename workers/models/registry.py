@@ -39,7 +39,7 @@ MODEL_TYPES: dict[str, ModelType] = {
     "sage": Sage(),
     "fastgcn": FastGcn(),
 }
-"""Its names are those of `ModelType` in `specs/model.py`."""
+"""Its names are those of `ModelName` in `specs/model.py`."""
 
 
 def type_options() -> set[str]:

@@ -18,8 +18,8 @@ from hopline.workers.models.evaluation.backtest import Period, find_periods
 from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
-from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context

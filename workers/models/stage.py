@@ -14,6 +14,7 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
 from hopline.storage.models.training import SplitMetrics
 from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.models.auto import search
 from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.examples import (
@@ -59,13 +60,13 @@ def train(
         first_data = f"{scratch}/first" if spec.refit else data
         learner = _learner(context, kind, graph, config, examples, parts, first_data, scratch)
         whole = learner.whole.graph
-        config, fit = config.model_type.choose(learner, config)
-        if fit is None:
+        if not config.model_type.searches:
             # No library of the model's is loaded yet, so propagation has nearly the whole budget.
             beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
             features = _feature_set(beside_labels, kind, whole, config, learner.labels)
             fit, model_input = learner.fit(config)
         else:
+            config, fit = search.choose(learner, config)
             loaded = learner.context.holding(config.library_bytes)
             computed = learner.cache.find(whole, config)
             features = _feature_set(loaded, kind, whole, config, learner.labels, computed)

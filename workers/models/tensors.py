@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hopline.workers.models.linear.objective import Batch
 from hopline.workers.models.tasks.base import Logits, Task
 
 TensorLayer = Callable[[torch.Tensor], torch.Tensor]
@@ -50,8 +49,8 @@ def quality(
     return task.score(np.concatenate(metrics)), total / sum(map(len, metrics))
 
 
-class DeviceBatch(Batch):
-    """The rows go to the GPU once, for both products."""
+class DeviceBatch:
+    """A linear head's `Batch` on a GPU. The rows go there once, for both products."""
 
     def __init__(self, features: NDArray[np.float32], device: str) -> None:
         self._tensor, self._device = torch.from_numpy(features).to(device), device

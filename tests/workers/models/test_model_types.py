@@ -153,7 +153,7 @@ def test_a_new_type_needs_one_module_one_line_of_the_registry_and_its_name(tmp_p
         assert before.count(after) == 1
         (package / path).write_text(before.replace(after, after + text))
 
-    insert("specs/model.py", "ModelType = Literal[", '"centroid",')
+    insert("specs/model.py", "ModelName = Literal[", '"centroid",')
     registry = "workers/models/registry.py"
     insert(registry, "import Auto\n", "from .types.centroid import Centroid\n")
     insert(registry, "MODEL_TYPES: dict[str, ModelType] = {", '"centroid": Centroid(),')

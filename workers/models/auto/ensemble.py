@@ -55,6 +55,7 @@ class Ensemble(ModelType):
         first = members[0].config
         super().__init__(**first.model_type.propagation_defaults)
         self.members, self.config = members, replace(first, model_type=self)
+        self.member_configs = [member.config for member in members]
 
     def libraries(self, spec: ModelSpec) -> list[Library]:
         return [library for member in self.members for library in member.config.libraries]
@@ -85,10 +86,10 @@ class Ensemble(ModelType):
         """Fit each member again, as --refit does."""
         assert problem.first_fit
         fits = []
-        for member, first in zip(self.members, problem.first_fit.members, strict=True):
-            own = problem.train.for_config(member.config)
+        for place, first in enumerate(problem.first_fit.members):
+            own = problem.train.for_member(place)
             again = replace(problem, train=own, val=own, first_fit=first.training)
-            fit = member.config.model_type.fit(again)
+            fit = self.member_configs[place].model_type.fit(again)
             fits.append(replace(fit, training=first.training | fit.training))
         return self.joined(fits)
 
@@ -96,7 +97,7 @@ class Ensemble(ModelType):
         from hopline.workers.models.scoring import summed
 
         # All features are computed before any member loads its library.
-        inputs = [model_input.for_config(member.config) for member in self.members]
+        inputs = [model_input.for_member(place) for place in range(len(self.members))]
         terms = []
         for member, own in zip(self.members, inputs, strict=True):
             found = member.config.model_type.predict(own, member.own(weights))

@@ -7,10 +7,10 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.model import Model
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.examples import SplitExamples, choose_examples
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.models.tasks.base import Task
-from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.runtime.context import Context
 
 

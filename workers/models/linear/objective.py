@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from hopline.workers.models.linear.lbfgs import Vector
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.threads import even_spans, in_threads
+
+if TYPE_CHECKING:
+    from hopline.workers.models.tensors import DeviceBatch
 
 T = TypeVar("T")
 
@@ -122,7 +125,7 @@ class Rows:
 
         return list(chain(*in_threads(share, self.shares())))
 
-    def _batch(self, batch: slice) -> "Batch":
+    def _batch(self, batch: slice) -> "Batch | DeviceBatch":
         if self.device == "cpu":
             return Batch(self.features[batch])
         from hopline.workers.models.tensors import DeviceBatch

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from hopline.specs.answering import FileFormat
 from hopline.storage.models.model import Model
 from hopline.workers.models.predictions.base import FlipTest, Predictions, Stored, export_bytes
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.predictions.rendering import Renderer
-from hopline.workers.models.tasks.decoders import OutputDecoder
 
 
 class OutputPredictions(Predictions):

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from hopline._native import inlined, instruction, native
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.tasks.decoders import OutputDecoder
+from hopline.workers.models.predictions.decoders import OutputDecoder
 
 Text = NDArray[np.uint8]
 Values = NDArray[np.float32]

@@ -3,9 +3,9 @@
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.models.predictions.base import Predictions
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tasks.classification import Classification
-from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.models.tasks.multilabel import Multilabel
 from hopline.workers.models.tasks.regression import Regression
 

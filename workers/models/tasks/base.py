@@ -21,8 +21,8 @@ from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.models.predictions.base import Predictions
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.predictions.outputs import OutputPredictions
-from hopline.workers.models.tasks.decoders import OutputDecoder
 from hopline.workers.models.tasks.likeness import Likeness
 
 if TYPE_CHECKING:

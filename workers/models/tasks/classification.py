@@ -14,6 +14,7 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.ingest.column_warnings import are_amounts
 from hopline.workers.models.evaluation import metrics
+from hopline.workers.models.predictions.decoders import LEAST_LOGIT, ClassDecoder
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
@@ -25,7 +26,6 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
-from hopline.workers.models.tasks.decoders import LEAST_LOGIT, ClassDecoder
 from hopline.workers.models.tasks.likeness import Likeness
 from hopline.workers.models.tasks.positive import RANKING_METRICS, PositiveClass
 from hopline.workers.models.tasks.thresholds import Cuts, choose_threshold

@@ -13,6 +13,7 @@ from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.ingest.labels.stored import label_items
 from hopline.workers.models.evaluation import metrics
+from hopline.workers.models.predictions.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
@@ -24,7 +25,6 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
-from hopline.workers.models.tasks.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.likeness import SetLikeness
 from hopline.workers.models.tasks.thresholds import choose_threshold
 

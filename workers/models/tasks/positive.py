@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
+from hopline.workers.models.predictions.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.base import Codes, Logits
-from hopline.workers.models.tasks.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
     Probabilities,

@@ -10,6 +10,7 @@ from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.ingest.labels.stored import label_numbers
 from hopline.workers.models.evaluation import metrics
+from hopline.workers.models.predictions.decoders import RegressionDecoder
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
@@ -21,7 +22,6 @@ from hopline.workers.models.tasks.base import (
     Task,
     check_count,
 )
-from hopline.workers.models.tasks.decoders import RegressionDecoder
 from hopline.workers.models.tasks.likeness import NumberLikeness
 from hopline.workers.tables.bad_values import BadValueError
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hopline.errors import InputError
-from hopline.specs.model import ModelSpec, ModelType
+from hopline.specs.model import ModelName, ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.studies import CompareRequest
 from hopline.storage.manifests import GraphManifest
@@ -52,7 +52,7 @@ def candidates(kind: TrainKind, request: CompareRequest, graph: GraphManifest) -
 
 
 def _candidate(
-    kind: TrainKind, request: CompareRequest, name: ModelType, graph: GraphManifest
+    kind: TrainKind, request: CompareRequest, name: ModelName, graph: GraphManifest
 ) -> Candidate:
     shared = request.propagation.model_dump(
         exclude_defaults=True, exclude=None if name == "sgc" else _FILTER
