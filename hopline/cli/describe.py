@@ -5,12 +5,20 @@ from typing import Any
 
 from hopline.cli.command import Result
 from hopline.cli.describe_report import describe_report
-from hopline.cli.describe_training import describe_candidates, describe_importance
+from hopline.cli.describe_training import (
+    describe_candidates,
+    describe_importance,
+    describe_left_out,
+)
 from hopline.cli.linked import describe_paths, describe_periods
 
 
 def describe_result(result: Result) -> Iterator[str]:
     """A few lines for each part that the result has."""
+    if result.get("graph") and result.get("model"):
+        # The model's lines count each split, and say what they left out of it.
+        graph = result["graph"]
+        result = result | {"graph": graph | {"report": graph["report"] | {"split": None}}}
     for part, describe in _PARTS.items():
         if result.get(part):
             yield from describe(result[part])
@@ -108,6 +116,7 @@ def _model(model: Result) -> Iterator[str]:
     for split, metrics in model["metrics"].items():
         figures = "  ".join(_figures(metrics, intervals=split == "test"))
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
+        yield from describe_left_out(metrics.get("left_out", {}))
         yield from describe_periods(metrics)
     if model["positive"] is not None:
         cut = model["threshold"]

@@ -1,4 +1,4 @@
-"""What `auto` tried, and which features a model leans on, as lines for a person to read."""
+"""What `auto` tried, what a split left out, and which features count, as lines to read."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,17 @@ _OPTIONS = {
     "leaves": "{} leaves",
     "splits": "{} splits",
 }
+_REASONS = {
+    "unlabelled": "have no label",
+    "validation": "are used for validation",
+    "label_horizon": "are within --label-horizon of a later split",
+}
+
+
+def describe_left_out(left_out: dict[str, int]) -> Iterator[str]:
+    if left_out:
+        reasons = (f"{count:,} that {_REASONS[reason]}" for reason, count in left_out.items())
+        yield f"    Left out: {'; '.join(reasons)}."
 
 
 def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:

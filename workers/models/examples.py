@@ -1,7 +1,7 @@
 """Which nodes, or groups, a model learns from, is chosen on and is tested on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,8 @@ class Examples:
     """Of every node, if the nodes have times."""
     label_bytes: int = 0
     """As `held_label_bytes` gives them."""
+    left_out: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each split, how many of its nodes in the graph are no examples of it, by the reason."""
 
     @property
     def count(self) -> int:
@@ -132,19 +134,22 @@ def divide(
         strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))
         return _deal(chosen, strata, hashes(spec.seed, chosen), shares)
 
-    stand_in = False
+    stand_in, left_out = False, _LeftOut(given)
     if given is None:
         split = deal(labelled, [0.6, 0.8])
     else:
         split = given * labelled
+        left_out.note("unlabelled", split)
         if stand_in := not (split == Split.VAL).any():
             train = split == Split.TRAIN
             if outline.times is None or not hold_out_latest(split, outline.times):
                 split[train] = deal(train, [0.9])[train]
+    left_out.note("validation", split)
     if spec.label_features:
         refuse_timed_labels(outline.times)
     if spec.label_horizon and outputs is None:
         leave_gaps(split, outline.times, spec.label_horizon)
+        left_out.note("label_horizon", split)
     rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]
     if outputs is None and not len(rows[0]):
         raise InputError(
@@ -154,7 +159,25 @@ def divide(
     task.prepare(labels[rows[0]], outputs)
     training, val, test = (SplitExamples(own, task.targets(labels[own])) for own in rows)
     held = held_label_bytes(outline, spec)
-    return Examples(task, training, val, test, stand_in, outline.times, held)
+    return Examples(task, training, val, test, stand_in, outline.times, held, left_out.counts)
+
+
+class _LeftOut:
+    """Counts what each step takes out of each split."""
+
+    def __init__(self, split: NDArray[np.int8] | None) -> None:
+        self.counts: dict[str, dict[str, int]] = {}
+        self._sizes = {} if split is None else _sizes(split)
+
+    def note(self, reason: str, split: NDArray[np.int8]) -> None:
+        before, self._sizes = self._sizes, _sizes(split)
+        for name, size in before.items():
+            if size > self._sizes[name]:
+                self.counts.setdefault(name, {})[reason] = size - self._sizes[name]
+
+
+def _sizes(split: NDArray[np.int8]) -> dict[str, int]:
+    return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
 
 
 def are_labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:

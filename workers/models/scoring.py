@@ -78,7 +78,7 @@ def store_predictions(
         if len(split):
             evidence = joined_evidence([found.pop(name) for found in runs if name in found])
             metrics[name] = SplitMetrics(nodes=len(split), **task.metrics(evidence))
-    return with_periods(metrics, periods)
+    return with_details(metrics, periods, examples)
 
 
 def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], list[Period]]:
@@ -89,10 +89,12 @@ def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], lis
     return splits, periods
 
 
-def with_periods(
-    metrics: dict[str, SplitMetrics], periods: list[Period]
+def with_details(
+    metrics: dict[str, SplitMetrics], periods: list[Period], examples: Examples
 ) -> dict[str, SplitMetrics]:
-    """Move the metrics of each period into those of the test split."""
+    """Say what each split left out, and move each period's metrics into the test split's."""
+    for name in metrics.keys() & examples.left_out.keys():
+        metrics[name] = metrics[name].model_copy(update={"left_out": examples.left_out[name]})
     if periods:
         listed = [{"from": p.first, "to": p.last} | metrics.pop(p.first).figures for p in periods]
         metrics["test"] = metrics["test"].model_copy(update={"periods": listed})

@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
+from hopline.cli.describe import describe_result
 from tests import oracle
 from tests.training import column, probabilities, with_column
 
@@ -90,3 +91,18 @@ def test_inductive_fits_on_the_training_subgraph_and_predicts_on_the_whole(sessi
     peer = LogisticRegression(C=100 / train.sum(), tol=1e-10, max_iter=5000)
     expected = peer.fit(inside, column(tables, "label")[train]).predict_proba(oracle.smoothed(a, x))
     np.testing.assert_allclose(probabilities(session), expected, atol=5e-3)
+
+
+def test_a_run_counts_each_split_once_and_says_what_it_left_out(session):
+    tables, *_ = oracle.planted()
+    labels = [None if node < 20 else f"c{node % 2}" for node in range(300)]
+    tables = with_column(tables, "label", labels)
+    tables = with_column(tables, "split", ["train"] * 220 + ["test"] * 80)
+    result = session.run("g", **tables, l2=1.0)
+    measured = result["model"]["metrics"]
+    assert [measured[name]["nodes"] for name in ("train", "val", "test")] == [180, 20, 80]
+    assert measured["train"]["left_out"] == {"unlabelled": 20, "validation": 20}
+    assert "left_out" not in measured["test"]
+    text = "\n".join(describe_result(result))
+    assert "Left out: 20 that have no label; 20 that are used for validation." in text
+    assert "Split:" not in text

@@ -8,7 +8,7 @@ from hopline.storage.models.model import Model
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.predictions.decoders import OutputDecoder
-from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_periods
+from hopline.workers.models.scoring import joined_evidence, splits_to_measure, with_details
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.context import Context
@@ -26,7 +26,7 @@ def metrics_of_predictions(
     found = context.here().run(
         "Measuring", [partial(measure, split) for split in measured.values()]
     )
-    return with_periods(dict(zip(measured, found, strict=True)), periods)
+    return with_details(dict(zip(measured, found, strict=True)), periods, examples)
 
 
 def _measure(
