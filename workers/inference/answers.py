@@ -15,7 +15,7 @@ from hopline.workers.inference.kind import Answerer, InferenceKind, member_answe
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats
 from hopline.workers.models.predictions.decoders import output_named
-from hopline.workers.models.predictions.rendering import MAX_REPLY_BYTES
+from hopline.workers.models.predictions.outputs import MAX_REPLY_BYTES
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy

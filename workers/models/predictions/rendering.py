@@ -1,7 +1,7 @@
 """Predictions as JSON. A batch has too many probabilities to make a Python object of each.
 
-No JSON library writes an array's rows as objects. With a dictionary for each row, orjson takes
-nearly five times as long for 1,000 nodes of 41 classes, and a whole lookup over twice as long.
+No JSON library writes an array's rows as objects. With a dictionary for each row, orjson makes a
+request for 1,000 nodes of 41 classes three times as slow, and with its text spliced, twice.
 """
 
 from typing import Any
@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from hopline._native import inlined, instruction, native
-from hopline.errors import InputError
-from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.predictions.decoders import OutputDecoder
 
 Text = NDArray[np.uint8]
 Values = NDArray[np.float32]
@@ -22,10 +19,6 @@ Words = NDArray[np.int64]
 Piece = tuple[int, int]
 """Up to eight bytes of text in a word, and how many count."""
 
-MAX_VALUES = 5_000_000
-"""The most outputs in one answer, over all its nodes."""
-MAX_REPLY_BYTES = 128 << 20
-"""The most text in one answer, which long names can reach before the outputs are too many."""
 _NUMBER_BYTES = 24
 """The longest number, and what its last word overshoots."""
 _USUAL_NUMBER_BYTES = 12
@@ -36,45 +29,20 @@ _MYRIAD = np.uint64(10_000)
 _FOUR_DIGITS = np.frombuffer(b"%04d" * 10_000 % (*range(10_000),), "<i4").copy()
 
 
-class Renderer:
-    """Writes the answers of one version of a model."""
+class RecordWriter:
+    """Writes each node's answer, its probability, and the probability of each output."""
 
-    def __init__(self, manifest: ModelManifest, decoder: OutputDecoder) -> None:
-        self._decoder, self._outputs = decoder, len(manifest.classes)
-        head = to_json({"model": manifest.name, "version": manifest.version})
-        self._head = head[:-1] + b',"predictions":['
-        first, *others = (to_json(name) + b":" for name in manifest.classes)
-        keys = [b'{"node":', b',"%s":' % self._decoder.field.encode(), b',"probability":']
+    def __init__(self, field: str, names: list[str]) -> None:
+        first, *others = (to_json(name) + b":" for name in names)
+        keys = [b'{"node":', b',"%s":' % field.encode(), b',"probability":']
         keys += [b',"probabilities":{' + first, *(b"," + key for key in others), b"}},"]
         self._keys = np.frombuffer(b"".join(key + bytes(-len(key) % 8) for key in keys), np.int64)
         self._sizes = np.array([*map(len, keys)], np.int64)
-        self._node_bytes = sum(map(len, keys)) + _USUAL_NUMBER_BYTES * self._outputs
+        self.node_bytes = sum(map(len, keys)) + _USUAL_NUMBER_BYTES * len(names)
 
-    def check_size(self, nodes: int) -> None:
-        if nodes * self._outputs > MAX_VALUES:
-            raise InputError(
-                f"{nodes:,} nodes of {self._outputs:,} outputs are more than {MAX_VALUES:,} "
-                "values. Ask for fewer at a time, or export them with hopline predict --out."
-            )
-        if nodes * self._node_bytes > MAX_REPLY_BYTES:
-            raise InputError(
-                f"The answer for {nodes:,} nodes would be over {MAX_REPLY_BYTES >> 20} MiB. Ask "
-                "for fewer at a time, or export them with hopline predict --out."
-            )
-
-    def render(self, nodes: list[str], values: Values, **more: Any) -> bytes:
-        """`{"model", "version", "predictions"}` and `more`, which must not be empty."""
-        verdicts = self._decoder.predicted(values)
-        records: Any
-        if self._decoder.probabilistic:
-            texts = to_json(nodes), to_json(verdicts)
-            chosen = self._decoder.probability(values)
-            records = _records(*texts, values, chosen, self._keys, self._sizes)
-        else:
-            pairs = zip(nodes, verdicts, strict=True)
-            listed = [{"node": node, self._decoder.field: one} for node, one in pairs]
-            records = to_json(listed, inf_nan_mode="null")[1:-1]
-        return b"".join((self._head, records, b"],", to_json(more)[1:]))
+    def write(self, nodes: list[str], answers: list[Any], chosen: Values, values: Values) -> Any:
+        """The items of a JSON list, as an array of bytes."""
+        return _records(to_json(nodes), to_json(answers), values, chosen, self._keys, self._sizes)
 
 
 @instruction
@@ -90,7 +58,7 @@ def _store_word(typing: Any, text: Any, start: Any, word: Any) -> Any:
 
 @native
 def _records(
-    nodes: bytes, verdicts: bytes, values: Values, chosen: Values, keys: Words, sizes: Words
+    nodes: bytes, answers: bytes, values: Values, chosen: Values, keys: Words, sizes: Words
 ) -> Text:
     """A JSON list with an object for each row of `values`, and each item of two JSON lists.
 
@@ -98,8 +66,8 @@ def _records(
     to whole words. `sizes` has their bytes.
     """
     each = 8 * len(keys) + _NUMBER_BYTES * len(sizes)
-    out = np.empty(len(nodes) + len(verdicts) + each * len(values), np.uint8)
-    at, node, verdict = 0, 1, 1
+    out = np.empty(len(nodes) + len(answers) + each * len(values), np.uint8)
+    at, node, answer = 0, 1, 1
     for row in range(len(values)):
         word = 0
         for key in range(len(sizes)):
@@ -110,7 +78,7 @@ def _records(
             if key == 0:
                 node, at = _copy_item(nodes, node, out, at)
             elif key == 1:
-                verdict, at = _copy_item(verdicts, verdict, out, at)
+                answer, at = _copy_item(answers, answer, out, at)
             elif key < len(sizes) - 1:
                 head, digits, tail = _spell(values[row, key - 3] if key > 2 else chosen[row])
                 _store_word(out, at, head[0])
