@@ -16,7 +16,7 @@ from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, Rings
-from hopline.workers.kinds.edge_list.score.subgraph import Centres, Surroundings
+from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
 from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.propagate import label_means
 from hopline.workers.propagate.names import distinct, filter_names, label_names
@@ -32,7 +32,7 @@ Owners = Sequence[str | None]
 
 
 class FeatureRows:
-    def __init__(self, model: Model, around: Surroundings) -> None:
+    def __init__(self, model: Model, around: SubgraphReader) -> None:
         self._around, self._spec = around, around.spec
         self._columns = SourceColumns.of(around.encoders)
         self._labels = None

@@ -15,7 +15,7 @@ from hopline.workers.inference.results import Contributions, EdgeAllowance, Floa
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, StoredNeighbourhood
-from hopline.workers.kinds.edge_list.score.subgraph import Centres, Surroundings
+from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
 from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.runtime.cancellation import checkpoint
@@ -34,7 +34,7 @@ class HeadAnswers:
     """The filter's sections lie side by side, so the first weight has a slice W_p for each."""
 
     def __init__(self, model: Model, spec: PropagationSpec, head: Head) -> None:
-        self._around, self._head = Surroundings(model, spec), head
+        self._around, self._head = SubgraphReader(model, spec), head
         self._graph, self._spec = self._around.graph, self._around.spec
         self.why_not_explainable = head.why_not_explainable
         self.scope = Scope(self._spec.hops, self._spec.direction, len(head.layers[0][0]))

@@ -12,7 +12,7 @@ from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows
 from hopline.workers.kinds.edge_list.score.groups import Pools
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
-from hopline.workers.kinds.edge_list.score.subgraph import Surroundings
+from hopline.workers.kinds.edge_list.score.subgraph import SubgraphReader
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.propagate.names import pooled_names
 
@@ -21,7 +21,7 @@ class RowAnswers:
     """For trees, and for features that aren't linear in X. A logit is split by feature alone."""
 
     def __init__(self, model: Model, spec: PropagationSpec, head: RowModel) -> None:
-        self._model, self._head, self._around = model, head, Surroundings(model, spec)
+        self._model, self._head, self._around = model, head, SubgraphReader(model, spec)
         self._rows = FeatureRows(model, self._around)
         self._pools = Pools(model) if model.manifest.grouped else None
         self.why_not_explainable = head.why_not_explainable

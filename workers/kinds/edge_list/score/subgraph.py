@@ -32,7 +32,7 @@ class Centres(NamedTuple):
     """Whether the features and the edges are all just as the graph has them."""
 
 
-class Surroundings:
+class SubgraphReader:
     def __init__(self, model: Model, spec: PropagationSpec) -> None:
         self.graph = graph = model.graph()
         self.spec = spec

@@ -42,7 +42,6 @@ SLOW_SECONDS = 300
 HOPELESS_SECONDS = 24 * 3600
 _MOST_REMEMBERED = 256 * MIB
 _TASKS_A_THREAD = 4
-_SHOWN_PATHS = 3
 
 log = logging.getLogger("hopline")
 
@@ -101,13 +100,10 @@ class LinkedPropagator(LabelPropagator):
         selection = plan_features(graph, spec).selection
         if not selection.left_out and selection.complete:
             return []
-        most = ", ".join(
-            f"{count:,} of {path}" for path, count in selection.left_out.most_common(_SHOWN_PATHS)
-        )
         return [
             f"{'' if selection.complete else 'More than '}{selection.left_out.total():,} features "
-            f"were left out to keep to --max-features {selection.limit}"
-            f"{f', such as {most}' if most else ''}. hopline estimate lists the paths."
+            f"were left out to keep to --max-features {selection.limit}. "
+            "hopline estimate lists them."
         ]
 
     def fill(
