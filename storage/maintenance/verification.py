@@ -1,23 +1,21 @@
 """`verify`: reading all that is published, and naming what is missing or altered."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from hopline.errors import DamagedStoreError, NotFoundError
-from hopline.storage.arrays.chunked import Array, damaged
+from hopline.storage.arrays.chunked import damaged
 from hopline.storage.arrays.ids import IDS_FILE
-from hopline.storage.arrays.parquet import load_table
-from hopline.storage.backends.files import Files
-from hopline.storage.graphs.contents import ID_FILES, patch_files
+from hopline.storage.graphs.contents import ID_FILES, file_checks, patch_files
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.store import Store
 
 _OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
 
-GraphFiles = Callable[[GraphManifest], list[str]]
+GraphFiles = Callable[[Graph], list[str]]
 """Gives the arrays and tables that a graph must have under its `data`."""
 
 
@@ -43,13 +41,6 @@ def _model_files(model: ModelManifest) -> list[str]:
     return [*ids, *predictions, *(f"weights/{name}" for name in model.weights)]
 
 
-def _load_json(files: Files, key: str) -> Any:
-    try:
-        return json.loads(files.read(key).tobytes())
-    except (FileNotFoundError, ValueError):
-        raise damaged(files, key, "is missing or unreadable") from None
-
-
 class _Check:
     def __init__(self, store: Store, graph_files: GraphFiles) -> None:
         self._graph_files = graph_files
@@ -67,10 +58,11 @@ class _Check:
                 self.damage.append({"owner": owner, "detail": str(error)})
 
     def graph(self, owner: str, graph: GraphManifest) -> None:
-        required = self._graph_files(graph)
-        with suppress(DamagedStoreError):  # it is named below, or there are no encoders
-            if _load_json(self._files, f"{graph.data}/encoders.json").get("numbers"):
-                required += patch_files("numbers") if graph.base else ["numbers"]
+        if graph.data in self._seen:
+            return
+        required: list[str] = []
+        with self.noting(owner):
+            required = self._graph_files(Graph(self._files, graph))
         self.prefix(owner, graph.data, required)
         if graph.base:
             self.graph(owner, graph.of_base())
@@ -108,11 +100,8 @@ class _Check:
         for key in sorted({*present, *(f"{prefix}/{name}" for name in required)}):
             self.files += 1
             with self.noting(owner):
-                if key.endswith((".parquet", ".json")):
-                    (load_table if key.endswith(".parquet") else _load_json)(self._files, key)
-                    continue
-                array = Array.open(self._files, key)
-                for index in array.indices():
-                    self.files += 1
+                checks = file_checks(self._files, key)
+                self.files += 0 if key.endswith((".parquet", ".json")) else len(checks)
+                for check in checks:
                     with self.noting(owner):
-                        array.read_chunk(index)
+                        check()

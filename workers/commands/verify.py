@@ -8,4 +8,4 @@ from hopline.workers.kinds.registry import kind_of
 
 
 def verify(store: Store) -> dict[str, Any]:
-    return find_damage(store, lambda graph: kind_of(graph).stored_files(graph))
+    return find_damage(store, lambda graph: kind_of(graph.manifest).stored_files(graph))

@@ -30,6 +30,10 @@ class IngestKind(ABC):
     @abstractmethod
     def ingester(self) -> Ingester: ...
 
+    @abstractmethod
+    def stored_files(self, graph: Graph) -> list[str]:
+        """The arrays, tables and JSON files that a whole graph has under its `data`."""
+
     @property
     def updater(self) -> Updater | None:
         """Without one, `apply` is the only way to score newer rows."""
@@ -64,6 +68,3 @@ class Ingester(Protocol):
         like: GraphManifest | None,
     ) -> GraphContents:
         """Store every array in `draft`, and give the manifest's fields that describe them."""
-
-    def check_whole(self, context: Context, graph: Graph) -> None:
-        """Read what `build` stored beside the ids and labels, so that any damage is raised."""

@@ -7,9 +7,8 @@ from typing import Any
 
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.arrays.ids import IDS_FILE
-from hopline.storage.arrays.parquet import check_table
 from hopline.storage.damage import Damage
+from hopline.storage.graphs.contents import file_checks
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.store import Store
@@ -82,10 +81,9 @@ def _same_inputs(context: Context, kind: IngestKind, name: str, fingerprint: str
         if earlier is None:
             return None
         graph = context.store.graph(name, earlier.version)
-        graph.ids()
-        outline_of(graph)
-        check_table(graph.files, f"{earlier.data}/{IDS_FILE}")
-        kind.ingester.check_whole(context, graph)
+        keys = (f"{earlier.data}/{file}" for file in kind.stored_files(graph))
+        checks = [check for key in keys for check in file_checks(graph.files, key)]
+        context.run("Checking the stored graph", checks)
     except (DamagedStoreError, NotFoundError):
         return None
     return graph

@@ -4,14 +4,12 @@ Each layer's `kind.py` adds its part, with defaults for what a kind may do witho
 and quick commands load a kind, so it imports a stage's code only in the member that needs it.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.runtime.context import Context
@@ -21,10 +19,6 @@ Homophily = Callable[[Context, Graph, str | None], dict[str, Any]]
 
 
 class Kind(InferenceKind):
-    @abstractmethod
-    def stored_files(self, graph: GraphManifest) -> list[str]:
-        """The arrays and tables that `verify` must find under the graph's `data`."""
-
     @property
     def homophily(self) -> Homophily | None:
         """`analyze` needs this, and a stored adjacency."""

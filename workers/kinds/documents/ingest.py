@@ -10,7 +10,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
-from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
@@ -37,7 +37,7 @@ from hopline.workers.ingest.roles import (
     find_roles,
     open_input,
 )
-from hopline.workers.kinds.documents.corpus import Corpus, load_words
+from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.reading import read_corpus
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, TooLittleMemoryError
@@ -89,9 +89,6 @@ class DocumentIngester:
         like: GraphManifest | None,
     ) -> GraphContents:
         return _save(draft, _survey(context, scratch, inputs, check_budget, like is not None))
-
-    def check_whole(self, context: Context, graph: Graph) -> None:
-        Corpus.load(graph), load_words(graph)
 
 
 def _survey(

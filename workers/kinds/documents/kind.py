@@ -1,7 +1,7 @@
 """Documents: a table of texts, which their words join."""
 
 from hopline.storage.graphs.contents import ID_FILES, node_files
-from hopline.storage.manifests import GraphManifest
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
@@ -33,9 +33,9 @@ class Documents(Kind):
 
         return DocumentIngester()
 
-    def stored_files(self, graph: GraphManifest) -> list[str]:
+    def stored_files(self, graph: Graph) -> list[str]:
         corpus = [f"corpus/{name}" for name in ("tokens", "starts", "frequencies")]
-        return [*node_files(graph), *corpus, *(f"words/{name}" for name in ID_FILES)]
+        return [*node_files(graph.manifest), *corpus, *(f"words/{name}" for name in ID_FILES)]
 
     def answerer(self, model: Model, config: TrainingConfig) -> Answerer:
         from hopline.workers.kinds.documents.score import DocumentAnswers

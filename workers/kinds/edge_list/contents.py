@@ -2,13 +2,17 @@
 
 from hopline.storage.arrays.patches import PATCH
 from hopline.storage.graphs.contents import ID_FILES, example_files, node_files, patch_files
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphBase, GraphManifest
+from hopline.workers.tables.encoders.fitted import Encoders
 
 
-def stored_files(graph: GraphManifest) -> list[str]:
-    if graph.base:
-        return _patch_files(graph, graph.base)
-    return [*node_files(graph), *_whole_files(graph)]
+def stored_files(graph: Graph) -> list[str]:
+    manifest = graph.manifest
+    numbers = ["numbers"] if Encoders.load(graph.files, manifest.data).numbers else []
+    if manifest.base:
+        return [*_patch_files(manifest, manifest.base), *patch_files(*numbers)]
+    return [*node_files(manifest), *_whole_files(manifest), *numbers]
 
 
 def _patch_files(graph: GraphManifest, base: GraphBase) -> list[str]:

@@ -10,7 +10,6 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample, Given
 from hopline.workers.inference.kind import Answerer
@@ -69,7 +68,7 @@ class EdgeList(Kind):
 
         return homophily
 
-    def stored_files(self, graph: GraphManifest) -> list[str]:
+    def stored_files(self, graph: Graph) -> list[str]:
         return contents.stored_files(graph)
 
     def auto_candidates(self, graph: Graph) -> list[Candidate]:

@@ -16,6 +16,7 @@ from hopline.workers.ingest.kind import Ingester
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.linked.features.selection import DEFAULT_WINDOWS, windows_of
 from hopline.workers.kinds.linked.models import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
+from hopline.workers.kinds.linked.schema import SCHEMA_FILE, Schema
 from hopline.workers.kinds.linked.stored import linked_arrays
 from hopline.workers.models.auto.candidates import Candidate
 from hopline.workers.models.model_type import TrainingConfig
@@ -73,8 +74,9 @@ class LinkedTables(Kind):
             max_features=spec.max_features,
         )
 
-    def stored_files(self, graph: GraphManifest) -> list[str]:
-        return [*node_files(graph), "schema.json", *linked_arrays(graph)]
+    def stored_files(self, graph: Graph) -> list[str]:
+        Schema.load(graph.files, graph.manifest.data)  # valid JSON may still be no schema
+        return [*node_files(graph.manifest), SCHEMA_FILE, *linked_arrays(graph.manifest)]
 
     def auto_candidates(self, graph: Graph) -> list[Candidate]:
         from hopline.workers.kinds.linked.candidates import auto_candidates

@@ -43,9 +43,6 @@ class ChainIngester:
         described = self.preview(context, draft, scratch, inputs)
         return GraphContents(**dict(described), edges=len(x) - 1, digest=digest)
 
-    def check_whole(self, context, graph):
-        arrays.load(graph.files, f"{graph.manifest.data}/x")
-
 
 class ChainPropagator(Propagator):
     def feature_names(self, graph, spec):
@@ -79,7 +76,7 @@ class Chain(Kind):
     propagator = ChainPropagator()
 
     def stored_files(self, graph):
-        return [*node_files(graph), "x"]
+        return [*node_files(graph.manifest), "x"]
 
 
 KIND = Chain()

@@ -1,6 +1,5 @@
 """Ingest of an edge list: the survey, then the features, and then the adjacency."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,9 @@ from numpy.typing import NDArray
 
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import Direction
-from hopline.storage.arrays.chunked import Array
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
-from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
+from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.nodes import graph_digest, save_nodes
@@ -54,13 +52,6 @@ class EdgeListIngester:
         like: GraphManifest | None,
     ) -> GraphContents:
         return _build(context, draft, scratch, inputs, check_budget, like)
-
-    def check_whole(self, context: Context, graph: Graph) -> None:
-        scaled = Encoders.load(graph.files, graph.manifest.data).numbers
-        matrices = [graph.features(), *([graph.numbers()] if scaled else [])]
-        tasks = [partial(_check_features, one, at) for one in matrices for at in range(one.grid[0])]
-        tasks += [partial(_check_adjacency, graph.adjacency(way)) for way in graph.manifest.blocks]
-        context.run("Checking the stored graph", tasks)
 
 
 def _build(
@@ -130,15 +121,3 @@ def degree_report(counts: dict[Direction, NDArray[Any]]) -> dict[str, float]:
         "isolated": int(((degrees == 0) & (counts.get("out", degrees) == 0)).sum()),
         "median": float(np.median(degrees, overwrite_input=True)),
     }
-
-
-def _check_features(features: Array, block: int) -> None:
-    for panel in range(features.grid[1]):
-        features.read_chunk((block, panel))
-
-
-def _check_adjacency(adjacency: Adjacency) -> None:
-    indptr = adjacency.indptr()
-    adjacency.degrees(), adjacency.looped()
-    for block in range(len(adjacency.bounds) - 1):
-        adjacency.block(block, indptr)

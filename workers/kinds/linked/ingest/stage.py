@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
-from hopline.storage.graphs.graph import Graph, GraphDraft
+from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.nodes import save_nodes
@@ -24,7 +23,7 @@ from hopline.workers.kinds.linked.ingest.report import describe_tables, find_war
 from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_now, linked_arrays
+from hopline.workers.kinds.linked.stored import TableFiles, latest_now
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -93,16 +92,6 @@ class LinkedIngester:
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
             digest=assembled.digest,
         )
-
-    def check_whole(self, context: Context, graph: Graph) -> None:
-        files, data = graph.files, graph.manifest.data
-        stored = TableFiles(files, data, Schema.load(files, data))
-        tasks = [partial(_check_array, stored, key) for key in linked_arrays(graph.manifest)]
-        context.run("Checking the stored graph", tasks)
-
-
-def _check_array(stored: TableFiles, key: str) -> None:
-    stored.load(f"{stored.data}/{key}")
 
 
 def _survey(
