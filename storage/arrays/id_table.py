@@ -13,11 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s, UInt8s, UInt64s
 from hopline._native import inlined, instruction, native, prefetch
-
-Text = NDArray[np.uint8]
-Offsets = NDArray[np.int64]
-Slots = NDArray[np.uint64]
 
 INLINE_BYTES = 11
 LONG = np.uint64(0xFF000000)
@@ -44,7 +41,7 @@ def _low_bytes(word: Any, count: int) -> Any:
 
 
 @inlined
-def _word(text: Text, start: int, stop: int) -> Any:
+def _word(text: UInt8s, start: int, stop: int) -> Any:
     """Up to 8 bytes of text[start:stop], little-endian and padded with zeros."""
     size = min(max(stop - start, 0), 8)
     if start + 8 <= len(text):
@@ -69,7 +66,7 @@ def _hash(word: Any, tail: Any) -> Any:
 
 
 @inlined
-def _key(text: Text, start: int, stop: int) -> tuple[Any, Any]:
+def _key(text: UInt8s, start: int, stop: int) -> tuple[Any, Any]:
     if stop - start <= INLINE_BYTES:
         tail = _word(text, start + 8, stop) | np.uint64((stop - start) << 24)
         return _word(text, start, stop), tail
@@ -80,7 +77,7 @@ def _key(text: Text, start: int, stop: int) -> tuple[Any, Any]:
 
 
 @native
-def _keys(text: Text, offsets: Offsets, first: int, count: int, keys: Slots) -> None:
+def _keys(text: UInt8s, offsets: Int64s, first: int, count: int, keys: UInt64s) -> None:
     """Each id's first word, the upper half of its second, and its hash."""
     for i in range(count):
         word, tail = _key(text, offsets[first + i], offsets[first + i + 1])
@@ -93,7 +90,7 @@ def _home(digest: Any, slots: int) -> Any:
 
 
 @native
-def _same(text: Text, offsets: Offsets, row: int, other: Text, start: int, stop: int) -> bool:
+def _same(text: UInt8s, offsets: Int64s, row: int, other: UInt8s, start: int, stop: int) -> bool:
     shift = offsets[row] - start
     if offsets[row + 1] - shift != stop:
         return False
@@ -105,11 +102,11 @@ def _same(text: Text, offsets: Offsets, row: int, other: Text, start: int, stop:
 
 @native
 def _find_near_home(
-    slots: Slots,
-    asked: Text,
-    offsets: Offsets,
+    slots: UInt64s,
+    asked: UInt8s,
+    offsets: Int64s,
     rows: NDArray[np.int32],
-    keys: Slots,
+    keys: UInt64s,
     missed: NDArray[np.uint64],
 ) -> int:
     """Look in each id's first two slots, where nine in ten short ids lie, without a branch.
@@ -145,13 +142,13 @@ def _find_near_home(
 
 @native
 def probe(
-    slots: Slots,
-    text: Text,
-    offsets: Offsets,
-    asked: Text,
-    asked_offsets: Offsets,
+    slots: UInt64s,
+    text: UInt8s,
+    offsets: Int64s,
+    asked: UInt8s,
+    asked_offsets: Int64s,
     rows: NDArray[np.int32],
-    insert: Slots | None,
+    insert: UInt64s | None,
 ) -> None:
     """Set `rows` to the row of each id that is asked for, or to -1.
 
@@ -182,7 +179,7 @@ def probe(
 
 @native
 def hashes(
-    text: Text, offsets: Offsets, seed: int, chosen: NDArray[np.bool_] | None
+    text: UInt8s, offsets: Int64s, seed: int, chosen: NDArray[np.bool_] | None
 ) -> NDArray[np.uint64]:
     """A seeded hash of each id, or of the `chosen` ones alone."""
     keys = np.empty((1, 3), np.uint64)
@@ -196,7 +193,7 @@ def hashes(
 
 
 @native
-def entries_by_bucket(text: Text, offsets: Offsets, first_row: int) -> tuple[Slots, Offsets]:
+def entries_by_bucket(text: UInt8s, offsets: Int64s, first_row: int) -> tuple[UInt64s, Int64s]:
     """The slot that each id will fill, in the order of the buckets, and where each one starts."""
     keys = np.empty((len(offsets) - 1, 3), np.uint64)
     _keys(text, offsets, 0, len(keys), keys)
@@ -216,12 +213,12 @@ def entries_by_bucket(text: Text, offsets: Offsets, first_row: int) -> tuple[Slo
 
 @native
 def fill(
-    slots: Slots,
+    slots: UInt64s,
     size: int,
     first_slot: int,
-    entries: Slots,
-    text: Text,
-    offsets: Offsets,
+    entries: UInt64s,
+    text: UInt8s,
+    offsets: Int64s,
     repeats: NDArray[np.int64],
 ) -> int:
     """Add entries to the `slots` from `first_slot` on of a table of `size`, without wrapping round.

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Integers
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex, text_and_offsets
-from hopline.storage.arrays.patches import Rows, mapped_copy, places_in, resized
+from hopline.storage.arrays.patches import mapped_copy, places_in, resized
 from hopline.storage.backends.files import Files
 
 
@@ -44,7 +45,7 @@ class PatchedIds(IdIndex):
     def __len__(self) -> int:
         return self._length
 
-    def take(self, rows: Rows) -> pa.Array:
+    def take(self, rows: Integers) -> pa.Array:
         places = places_in(self._rows, rows)
         patched = places >= 0
         both = pa.concat_arrays([self._base.take(rows[~patched]), self._own.take(places[patched])])
@@ -64,6 +65,6 @@ class PatchedIds(IdIndex):
         return rows
 
 
-def save_id_patch(files: Files, key: str, rows: Rows, ids: IdIndex) -> None:
+def save_id_patch(files: Files, key: str, rows: Integers, ids: IdIndex) -> None:
     arrays.save(files, f"{key}/rows", rows.astype(np.int32))
     ids.save(files, key)

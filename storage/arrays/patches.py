@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Integers
 from hopline._native import frozen
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
@@ -21,8 +22,6 @@ from hopline.storage.backends.folder import map_file
 
 PATCH = "patch"
 """The folder of a version's data that holds its patches."""
-
-Rows = NDArray[np.integer[Any]]
 
 
 class PicklesAsAddress:
@@ -51,7 +50,7 @@ class PatchedArray(PicklesAsAddress, Array):
     def values(self) -> Array:
         return Array.open(self.files, f"{self.key}/values")
 
-    def create_patch(self, rows: Rows) -> Array:
+    def create_patch(self, rows: Integers) -> Array:
         """Store the sorted `rows`, and give the array that takes their values."""
         arrays.save(self.files, f"{self.key}/rows", rows.astype(np.int32))
         blocks = max(-(-len(rows) // self.chunks[0]), 1)
@@ -75,7 +74,7 @@ class PatchedArray(PicklesAsAddress, Array):
             chunk[self.rows[start:stop] - span.start] = found
         return mapped_copy([chunk], self.dtype).reshape(self.chunks) if mapped else frozen(chunk)
 
-    def read_rows(self, rows: Rows) -> NDArray[Any]:
+    def read_rows(self, rows: Integers) -> NDArray[Any]:
         places = places_in(self.rows, rows)
         values, patched = np.empty((len(rows), self.shape[1]), self.dtype), places >= 0
         values[patched] = self.values.read_rows(places[patched])

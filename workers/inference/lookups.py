@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from hopline._arrays import AnyArray
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.storage.models.model import Model
-from hopline.workers.models.predictions.base import Stored
 from hopline.workers.models.tasks import predictions_of
 
 
@@ -58,6 +58,6 @@ class Lookup:
             )
         return rows
 
-    def values(self, rows: list[int]) -> Stored:
+    def values(self, rows: list[int]) -> AnyArray:
         self.predictions.check_size(len(rows))
         return self.predictions.read(rows)

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
@@ -22,9 +22,6 @@ from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, Need
-
-Rows = NDArray[np.int32]
-Values = NDArray[np.float32]
 
 _TASK_EDGES = 1 << 22
 _BYTES_PER_EDGE = 48
@@ -100,7 +97,7 @@ def _members(kind: InferenceKind, model: Model) -> list[Recomputer]:
 
 def _predict(
     context: Context, members: list[Recomputer], scope: Scope, model: ModelManifest, reach: Reach
-) -> Values | None:
+) -> Float32s | None:
     """None if the nodes' neighbourhoods turn out too large for the budget."""
     rows, outputs, nodes = reach.rows, len(model.classes), model.input.nodes
     width = max(scope.features, outputs)
@@ -122,7 +119,9 @@ def _predict(
     return np.concatenate([np.empty((0, outputs), np.float32), *found])
 
 
-def _predict_rows(members: list[Recomputer], decoder: OutputDecoder, most: int, rows: Rows) -> Any:
+def _predict_rows(
+    members: list[Recomputer], decoder: OutputDecoder, most: int, rows: Int32s
+) -> Any:
     with np.errstate(all="ignore"):
         terms = [member.stored_logits(rows, _TaskAllowance(most, "")) for member in members]
         logits = np.sum(terms, 0).astype(np.float32)

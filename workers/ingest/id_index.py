@@ -15,11 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s, UInt8s, UInt64s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays import id_table
-from hopline.storage.arrays.id_table import BUCKETS, Slots
+from hopline.storage.arrays.id_table import BUCKETS
 from hopline.storage.arrays.ids import MAX_NODES, IdIndex
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cluster import checkpoint
@@ -46,7 +47,7 @@ class Repeats:
 @dataclass(frozen=True)
 class _Partition:
     key: str
-    overflow: Slots
+    overflow: UInt64s
     """The entries that found no empty slot before the partition's end."""
     repeats: Repeats | None
 
@@ -98,7 +99,7 @@ def _save_text(files: Files, prefix: str, pieces: list[ScratchPiece], count: int
     arrays.save_stream(files, f"{prefix}/ids/text", (size,), np.uint8, texts)
 
 
-def _load_text(files: Files, prefix: str) -> tuple[id_table.Text, id_table.Offsets]:
+def _load_text(files: Files, prefix: str) -> tuple[UInt8s, Int64s]:
     return arrays.load(files, f"{prefix}/ids/text"), arrays.load(files, f"{prefix}/ids/offsets")
 
 
@@ -174,7 +175,7 @@ def _fill(
     return _Partition(key, slots[len(span) : stop].copy(), found)
 
 
-def _end_to_end(files: Files, partitions: list[_Partition], bounds: list[int]) -> Iterator[Slots]:
+def _end_to_end(files: Files, partitions: list[_Partition], bounds: list[int]) -> Iterator[UInt64s]:
     """The whole table, with each overflow in the first empty slots after its own partition."""
 
     def is_filled(slot: int) -> bool:
@@ -182,7 +183,7 @@ def _end_to_end(files: Files, partitions: list[_Partition], bounds: list[int]) -
         start = _SLOT_BYTES * (slot - bounds[number])
         return bool(files.read_range(partitions[number].key, start, start + _SLOT_BYTES).any())
 
-    moved: dict[int, Slots] = {}
+    moved: dict[int, UInt64s] = {}
     for partition, end in zip(partitions, bounds[1:], strict=True):
         slot = end % bounds[-1]
         for entry in partition.overflow:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import create_panels
@@ -21,8 +21,6 @@ from hopline.workers.models.predictions.decoders import ClassDecoder
 from hopline.workers.models.scoring import transform
 from hopline.workers.propagate.smoothing import smoothed
 from hopline.workers.runtime.memory import Need
-
-Block = NDArray[np.float32]
 
 HOPS, ALPHA = 20, 0.2
 MOST_SCALE = 1000.0
@@ -48,7 +46,7 @@ def correct_and_smooth(
     )
     sizes: dict[int, float] = {}
 
-    def errors(block: int, own: SplitExamples) -> Block:
+    def errors(block: int, own: SplitExamples) -> Float32s:
         z = first.read_block(block)
         result = np.zeros_like(z)
         result[own.rows] = -z[own.rows]
@@ -56,7 +54,7 @@ def correct_and_smooth(
         sizes[block] = float(np.abs(result).sum(dtype=np.float64))
         return result
 
-    def corrected(block: int, own: SplitExamples) -> Block:
+    def corrected(block: int, own: SplitExamples) -> Float32s:
         result = spread.read_block(block)
         reached = np.abs(result).sum(1, keepdims=True)
         result *= np.divide(size, reached, np.ones_like(reached), where=reached * MOST_SCALE > size)
@@ -65,7 +63,7 @@ def correct_and_smooth(
         result[own.rows, own.targets] = 1
         return result
 
-    def spread_out(make: Callable[[int, SplitExamples], Block], name: str) -> Array:
+    def spread_out(make: Callable[[int, SplitExamples], Float32s], name: str) -> Array:
         target = create_panels(first.files, f"{key}/{name}", *first.shape)
         tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
         each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
@@ -78,7 +76,7 @@ def correct_and_smooth(
 
 
 def _write(
-    make: Callable[[int, SplitExamples], Block], train: SplitExamples, target: Array, block: int
+    make: Callable[[int, SplitExamples], Float32s], train: SplitExamples, target: Array, block: int
 ) -> None:
     span = target.span(block)
     own = train.within(span)
@@ -87,6 +85,6 @@ def _write(
     )
 
 
-def _log_shares(rows: Block) -> Block:
+def _log_shares(rows: Float32s) -> Float32s:
     rows = rows.clip(min=LEAST_PROBABILITY)
     return np.asarray(np.log(rows / rows.sum(1, keepdims=True)))

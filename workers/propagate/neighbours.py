@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from hopline._arrays import AnyArray
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
 from hopline.workers.propagate.plan import Sizes, Sweep
 from hopline.workers.propagate.shared import MappedEdges
-from hopline.workers.propagate.sweeps import Values, load_chunk
+from hopline.workers.propagate.sweeps import load_chunk
 from hopline.workers.sparse import reductions
 from hopline.workers.sparse.reductions import WIDTH_STEP, Totals
 
@@ -20,14 +21,14 @@ Result = Literal["sums", "means", "spreads"]
 
 
 class Source(Protocol):
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
         """Set every value of one row block of a panel."""
 
 
 class Stored(NamedTuple):
     array: Array
 
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
         load_chunk(self.array, block, panel, into)
 
 
@@ -72,18 +73,18 @@ class NeighbourHop:
     def source_row(self, panel: int) -> tuple[int, DTypeLike]:
         return self.panels.width, self.targets[0].dtype
 
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
         self.source.load(edges, block, panel, into)
 
     def start(self, edges: MappedEdges, block: int, panel: int) -> Totals:
         rows, spreads = self.targets[0].span(block), self.result == "spreads"
         return reductions.start_totals(rows.stop - rows.start, self.panels.width, spreads)
 
-    def add(self, totals: Totals, panel: int, slab: Values, first: int, csr: Csr) -> None:
+    def add(self, totals: Totals, panel: int, slab: AnyArray, first: int, csr: Csr) -> None:
         span = self.panels.span(panel)
         reductions.add_neighbours(totals, span.stop - span.start, slab, first, *csr)
 
-    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Totals) -> list[Values]:
+    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Totals) -> list[AnyArray]:
         if self.result == "sums":
             return [totals[:, reductions.SUM]]
         if self.result == "means":

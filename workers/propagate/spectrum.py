@@ -2,11 +2,13 @@
 
 Only an extreme eigenvalue is wanted, so the vectors needn't be kept or kept orthogonal. A directed
 graph is taken as A plus its transpose.
+
+Vectors come in pairs: one row with loops, and one without.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.specs.propagation import Direction, SelfLoops
 from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.workers.runtime.context import Context
@@ -21,9 +23,6 @@ RESIDUAL = 5e-4
 MOST_STEPS = 1000
 SPECTRUM_NODE_BYTES = 208
 ENTRIES_TO_SHARE = 1 << 20
-
-Vectors = NDArray[np.float64]
-"""One row with loops, and one without."""
 
 
 def largest_eigenvalues(
@@ -77,7 +76,7 @@ class _Smoother:
         self._sources, self._sums = PanelSpace(manifest.nodes, LANES, 2).panels(LANES)
         self._sources[:] = 0
 
-    def add_product(self, vectors: Vectors, total: Vectors) -> None:
+    def add_product(self, vectors: Float64s, total: Float64s) -> None:
         self._sources[:, :2] = (vectors * self._factors).T
         self._sums[:] = 0
         self._sums[:, 0] = self._loops * self._sources[:, 0]

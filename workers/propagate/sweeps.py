@@ -6,11 +6,12 @@ panel doesn't fit in memory, it is read a slab at a time, and the rows keep thei
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from hopline._arrays import AnyArray
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.graphs.graph import Adjacency
@@ -23,8 +24,6 @@ from hopline.workers.sparse.blocks import from_sources
 from hopline.workers.sparse.packing import aligned
 from hopline.workers.sparse.threads import each_in_threads
 
-Values = NDArray[Any]
-
 
 class Reduction(Protocol):
     """What a hop makes of each row's neighbours. Its sources have the row blocks of its targets."""
@@ -35,16 +34,18 @@ class Reduction(Protocol):
     def source_row(self, panel: int) -> tuple[int, DTypeLike]:
         """The width and the type of a panel of the sources."""
 
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Values) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
         """Set every value of one row block of the sources."""
 
-    def start(self, edges: MappedEdges, block: int, panel: int) -> Values:
+    def start(self, edges: MappedEdges, block: int, panel: int) -> AnyArray:
         """The running totals of a row block, before any neighbour."""
 
-    def add(self, totals: Values, panel: int, slab: Values, first: int, csr: Csr) -> None:
+    def add(self, totals: AnyArray, panel: int, slab: AnyArray, first: int, csr: Csr) -> None:
         """Add the neighbours in `slab`. The rows are its nodes from `first` on."""
 
-    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Values) -> list[Values]:
+    def finish(
+        self, edges: MappedEdges, block: int, panel: int, totals: AnyArray
+    ) -> list[AnyArray]:
         """A chunk for each target."""
 
 
@@ -73,7 +74,7 @@ def _sweep_rows(
     (nodes, _), height = shape.shape, shape.chunks[0]
     release_memory()  # what the task before has freed
     slab = aligned(min(size * height, nodes) * width, dtype).reshape(-1, width)
-    running: dict[int, Values] = {}
+    running: dict[int, AnyArray] = {}
 
     def load(edges: MappedEdges, sources: slice, block: int) -> None:
         checkpoint()
@@ -107,9 +108,9 @@ def _sweep_rows(
 
 def _start_all(
     reduction: Reduction, edges: MappedEdges, blocks: list[int], panel: int
-) -> dict[int, Values]:
+) -> dict[int, AnyArray]:
     """The blocks' totals, in one array. Many small ones would leave the heap full of holes."""
-    running: dict[int, Values] = {}
+    running: dict[int, AnyArray] = {}
     for place, block in enumerate(blocks):
         checkpoint()
         totals = reduction.start(edges, block, panel)
@@ -120,7 +121,7 @@ def _start_all(
     return running
 
 
-def load_chunk(array: Array, block: int, panel: int, into: Values) -> None:
+def load_chunk(array: Array, block: int, panel: int, into: AnyArray) -> None:
     """Copy a chunk into rows that may be wider, or that leave out its padding."""
     width = min(array.chunks[1], into.shape[1])
     into[:, :width] = array.read_chunk((block, panel))[: len(into), :width]

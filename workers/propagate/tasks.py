@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.propagation import Normalization, SelfLoops
@@ -17,7 +18,7 @@ from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
 from hopline.workers.propagate.sweeps import load_chunk
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import Scaling, Step
-from hopline.workers.sparse.kernel import ONES, Panel, gather, width_tag
+from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.layout import Layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import (
@@ -82,13 +83,13 @@ def smooth_panel(
     columns = len(range(source.shape[1])[source.span(panel, 1)])
     shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], inputs.threads)]
 
-    def load(into: Panel, blocks: range) -> None:
+    def load(into: Float32s, blocks: range) -> None:
         for block in blocks:
             checkpoint()
             chunk = source.read_chunk((block, panel))
             pack(into, operator.rank[source.span(block)], chunk, 0, columns)
 
-    def save(result: Panel, target: Array, blocks: range) -> None:
+    def save(result: Float32s, target: Array, blocks: range) -> None:
         chunk = np.zeros(target.chunks, np.float32)
         for block in blocks:
             checkpoint()
@@ -120,27 +121,29 @@ class LinearHop:
         columns = self.source.span(panel, 1)
         return padded_width(columns.stop - columns.start), np.float32
 
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Panel) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Float32s) -> None:
         load_chunk(self.source, block, panel, into)
         scale_rows(into, self.inputs.scaling(edges, self.source.span(block)).right)
 
-    def start(self, edges: MappedEdges, block: int, panel: int) -> Panel:
+    def start(self, edges: MappedEdges, block: int, panel: int) -> Float32s:
         scaling = self.inputs.scaling(edges, self.source.span(block))
         totals = self._read(self.source, block, panel)
         scale_rows(totals, frozen(scaling.right * scaling.loops))
         return totals
 
-    def add(self, totals: Panel, panel: int, slab: Panel, first: int, csr: Csr) -> None:
+    def add(self, totals: Float32s, panel: int, slab: Float32s, first: int, csr: Csr) -> None:
         gather(width_tag(slab.shape[1]), totals, totals, ONES, ONES, slab, *csr)
 
-    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Panel) -> list[Panel]:
+    def finish(
+        self, edges: MappedEdges, block: int, panel: int, totals: Float32s
+    ) -> list[Float32s]:
         scale_rows(totals, self.inputs.scaling(edges, self.source.span(block)).left)
         if self.step.original or self.step.smoothed != 1:
             original = self._read(self.original, block, panel)
             blend(totals, self.step.smoothed, original, self.step.original)
         return [_finite(totals)]
 
-    def _read(self, array: Array, block: int, panel: int) -> Panel:
+    def _read(self, array: Array, block: int, panel: int) -> Float32s:
         rows = array.span(block)
         values = np.empty((rows.stop - rows.start, self.source_row(panel)[0]), np.float32)
         load_chunk(array, block, panel, values)

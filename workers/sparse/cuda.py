@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.blocks import Block
 from hopline.workers.sparse.formulas import Scaling, Step
-from hopline.workers.sparse.kernel import RUN, Panel
+from hopline.workers.sparse.kernel import RUN
 from hopline.workers.sparse.packing import identity_rank
 
 
@@ -33,8 +34,8 @@ class TorchOperator:
             self._blocks = [(block.rows, *self._products(block.csr)) for block in blocks]
 
     def smooth(
-        self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
-    ) -> Iterator[Panel]:
+        self, panels: list[Float32s], steps: Sequence[Step], checkpoint: Callable[[], None]
+    ) -> Iterator[Float32s]:
         with device_memory("a panel beside the graph's edges"):
             current = original = torch.from_numpy(panels[0]).to(self._device)
             for step in steps:

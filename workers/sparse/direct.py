@@ -10,13 +10,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import frozen, native
 from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.formulas import Scaling, Step
-from hopline.workers.sparse.kernel import RUN, Factors
+from hopline.workers.sparse.kernel import RUN
 from hopline.workers.sparse.threads import in_threads
-
-Matrix = NDArray[np.float32]
 
 MOST_EDGES_A_NODE = 4
 LEAST_COLUMNS = 64
@@ -24,14 +23,19 @@ LEAST_COLUMNS = 64
 
 
 def smooth_directly(
-    block: Block, scaling: Scaling, steps: Sequence[Step], x: Matrix, result: Matrix, threads: int
+    block: Block,
+    scaling: Scaling,
+    steps: Sequence[Step],
+    x: Float32s,
+    result: Float32s,
+    threads: int,
 ) -> None:
     """Take `x` through `steps`. The kept ones fill the last columns of `result`."""
     x, shares = frozen(x), deal([block], threads)
     factors = scaling.left, scaling.loops, scaling.right
 
     def hop(
-        source: tuple[Matrix, int], out: tuple[Matrix, int], step: Step, share: list[Block]
+        source: tuple[Float32s, int], out: tuple[Float32s, int], step: Step, share: list[Block]
     ) -> None:
         blend = np.float32(step.smoothed), np.float32(step.original)
         [(first, csr)] = share
@@ -50,10 +54,10 @@ def smooth_directly(
 
 @native
 def _hop(
-    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Factors | None,
-    left: Factors, loops: Factors, right: Factors,
-    source: Matrix, source_at: int, out: Matrix, out_at: int,
-    x: Matrix, smoothed: np.float32, original: np.float32,
+    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Float32s | None,
+    left: Float32s, loops: Float32s, right: Float32s,
+    source: Float32s, source_at: int, out: Float32s, out_at: int,
+    x: Float32s, smoothed: np.float32, original: np.float32,
 ) -> None:  # fmt: skip
     width = x.shape[1]
     run, total = np.empty(width, np.float32), np.zeros(width)

@@ -12,10 +12,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import emit_prefetch, frozen, instruction, native
-
-Panel = NDArray[np.float32]
-Factors = NDArray[np.float32]
 
 ONES = frozen(np.empty(0, np.float32))
 """Stands for a factor of 1 in every row."""
@@ -121,14 +119,14 @@ def _update_row(
 @native
 def gather(
     tag: tuple[int, ...],
-    out: Panel,
-    carry: Panel,
-    keep: Factors,
-    factor: Factors,
-    panel: Panel,
+    out: Float32s,
+    carry: Float32s,
+    keep: Float32s,
+    factor: Float32s,
+    panel: Float32s,
     indptr: NDArray[np.int64],
     indices: NDArray[np.integer[Any]],
-    weights: Factors | None,
+    weights: Float32s | None,
 ) -> None:
     """out = factor * (keep * carry + A @ panel), for A in CSR form and one factor a row.
 

@@ -7,10 +7,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step
-from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
+from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.layout import UNTILED, Layout, tile_count
 from hopline.workers.sparse.ordering import community_rank
 from hopline.workers.sparse.packing import blend, identity_rank, scale_rows
@@ -27,8 +28,8 @@ class PanelOperator(Protocol):
     """The row of a panel that each node has."""
 
     def smooth(
-        self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
-    ) -> Iterator[Panel]:
+        self, panels: list[Float32s], steps: Sequence[Step], checkpoint: Callable[[], None]
+    ) -> Iterator[Float32s]:
         """Take X, in panels[0], through `steps`, and give each kept result, valid until the next.
 
         The other panels, `panels_needed(steps)` in all, are working space.
@@ -44,8 +45,8 @@ class _Pass(NamedTuple):
 
     rows: slice
     base: int
-    keep: Factors
-    factor: Factors
+    keep: Float32s
+    factor: Float32s
     csr: Csr
 
 
@@ -73,8 +74,8 @@ class CpuOperator:
             self._shares = [self._tile_passes(tiles, rows) for rows in spans]
 
     def smooth(
-        self, panels: list[Panel], steps: Sequence[Step], checkpoint: Callable[[], None]
-    ) -> Iterator[Panel]:
+        self, panels: list[Float32s], steps: Sequence[Step], checkpoint: Callable[[], None]
+    ) -> Iterator[Float32s]:
         current, following, original = panels[0], panels[1], panels[-1]
         if panels_needed(steps) > 2:
             original[:] = current
@@ -88,7 +89,7 @@ class CpuOperator:
             if step.kept:
                 yield current
 
-    def _scale(self, panel: Panel, rows: slice) -> None:
+    def _scale(self, panel: Float32s, rows: slice) -> None:
         scale_rows(panel[rows], self._scaling.right[rows])
 
     def _block_pass(self, block: Block) -> _Pass:
@@ -111,7 +112,9 @@ class CpuOperator:
         ]
 
 
-def _hop(source: Panel, out: Panel, checkpoint: Callable[[], None], passes: list[_Pass]) -> None:
+def _hop(
+    source: Float32s, out: Float32s, checkpoint: Callable[[], None], passes: list[_Pass]
+) -> None:
     tag = width_tag(source.shape[1])
     for rows, base, keep, factor, csr in passes:
         checkpoint()
@@ -119,5 +122,5 @@ def _hop(source: Panel, out: Panel, checkpoint: Callable[[], None], passes: list
         gather(tag, out[rows], carry[rows], keep, factor, source[base:], *csr)
 
 
-def _blend(panel: Panel, original: Panel, step: Step, rows: slice) -> None:
+def _blend(panel: Float32s, original: Float32s, step: Step, rows: slice) -> None:
     blend(panel[rows], step.smoothed, original[rows], step.original)

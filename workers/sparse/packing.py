@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import frozen, inlined, native, prefetch_far
-from hopline.workers.sparse.kernel import LANES, Factors, Panel
+from hopline.workers.sparse.kernel import LANES
 
 _AHEAD = 32
 
@@ -26,7 +27,7 @@ class PanelSpace:
         self._nodes = nodes
         self._buffers = [aligned(nodes * width) for _ in range(count)]
 
-    def panels(self, width: int) -> list[Panel]:
+    def panels(self, width: int) -> list[Float32s]:
         return [buffer[: self._nodes * width].reshape(-1, width) for buffer in self._buffers]
 
 
@@ -65,7 +66,7 @@ def identity_rank(nodes: int) -> NDArray[np.int32]:
 
 @inlined
 def _prefetch_ahead(
-    row: int, values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[np.int32]
+    row: int, values: Float32s, first: int, columns: int, panel: Float32s, rank: NDArray[np.int32]
 ) -> None:
     """Ask for both ends of the copy that comes some rows after `row`."""
     later, width = min(row + _AHEAD, len(rank) - 1), panel.shape[1]
@@ -76,7 +77,9 @@ def _prefetch_ahead(
 
 
 @native
-def pack(panel: Panel, rank: NDArray[np.int32], values: Panel, first: int, columns: int) -> None:
+def pack(
+    panel: Float32s, rank: NDArray[np.int32], values: Float32s, first: int, columns: int
+) -> None:
     """panel[rank] = values[:, first:first + columns], padded with zeros."""
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)
@@ -88,7 +91,9 @@ def pack(panel: Panel, rank: NDArray[np.int32], values: Panel, first: int, colum
 
 
 @native
-def unpack(values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[np.int32]) -> None:
+def unpack(
+    values: Float32s, first: int, columns: int, panel: Float32s, rank: NDArray[np.int32]
+) -> None:
     """values[:, first:first + columns] = panel[rank, :columns]."""
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)
@@ -98,7 +103,7 @@ def unpack(values: Panel, first: int, columns: int, panel: Panel, rank: NDArray[
 
 
 @native
-def scale_rows(panel: Panel, factors: Factors) -> None:
+def scale_rows(panel: Float32s, factors: Float32s) -> None:
     for row in range(len(panel)):
         factor = factors[row]
         for column in range(panel.shape[1]):
@@ -106,7 +111,7 @@ def scale_rows(panel: Panel, factors: Factors) -> None:
 
 
 @native
-def blend(panel: Panel, share: float, other: Panel, other_share: float) -> None:
+def blend(panel: Float32s, share: float, other: Float32s, other_share: float) -> None:
     """panel = share * panel + other_share * other."""
     ours, theirs = panel.reshape(-1), other.reshape(-1)
     for item in range(len(ours)):

@@ -16,12 +16,12 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import FAR_LEVEL, emit_prefetch, inlined, instruction, native
 from hopline.specs.model import Pooling
 
 Totals = NDArray[np.float64]
 """Rows by running totals by columns."""
-Floats = NDArray[np.float32]
 
 WIDTH_STEP = 16
 """The width of a panel is a multiple of this."""
@@ -49,7 +49,7 @@ def _round(value: float) -> np.float32:
 
 
 @native
-def means_of(totals: Totals) -> Floats:
+def means_of(totals: Totals) -> Float32s:
     """The mean of no values, or of no weight, is missing."""
     means = np.empty((len(totals), totals.shape[2]), np.float32)
     for row in range(len(totals)):
@@ -59,7 +59,7 @@ def means_of(totals: Totals) -> Floats:
 
 
 @native
-def spreads_of(totals: Totals, own: Floats) -> Floats:
+def spreads_of(totals: Totals, own: Float32s) -> Float32s:
     """Four matrices: `own` less the mean, the deviation, the least and the greatest."""
     spreads = np.empty((4, len(totals), totals.shape[2]), np.float32)
     for row in range(len(totals)):
@@ -86,7 +86,7 @@ def pool_rows(rows: NDArray[np.floating[Any]], how: Pooling) -> NDArray[np.float
     return np.asarray(np.nansum(rows, 0, np.float64) / divisors)
 
 
-def rounded(values: NDArray[np.float64]) -> Floats:
+def rounded(values: NDArray[np.float64]) -> Float32s:
     return values.clip(-LARGEST, LARGEST).astype(np.float32)
 
 
@@ -180,7 +180,7 @@ def add_neighbours(
     first: int,
     indptr: NDArray[np.int64],
     indices: NDArray[np.int32],
-    weights: Floats | None,
+    weights: Float32s | None,
 ) -> None:
     """Add the first `columns` of each row's neighbours in `panel` to its totals.
 
@@ -200,7 +200,7 @@ def add_neighbours(
 
 @native
 def neighbour_weights(
-    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Floats
+    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Float32s
 ) -> NDArray[np.float64]:
     """The sum of each row without its loop. The rows are the nodes from `first` on."""
     sums = np.zeros(len(indptr) - 1)

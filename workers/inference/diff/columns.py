@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Float64s
 from hopline.workers.inference.diff.samples import ColumnSample, Given
-from hopline.workers.inference.diff.stability import Shares, decile_shares, stability_index
+from hopline.workers.inference.diff.stability import decile_shares, stability_index
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""
@@ -91,11 +92,11 @@ def _compare(old: ColumnSample, new: ColumnSample) -> dict[str, Any]:
     return found
 
 
-def _category_shares(old: ColumnSample, new: ColumnSample) -> tuple[Shares, Shares]:
+def _category_shares(old: ColumnSample, new: ColumnSample) -> tuple[Float64s, Float64s]:
     """The frequent categories of `old`, then its other ones, and last those that it lacks."""
     frequent = sorted(old.counts, key=lambda value: -old.counts[value])[:MOST_CATEGORIES]
 
-    def shares(column: ColumnSample) -> Shares:
+    def shares(column: ColumnSample) -> Float64s:
         counts = [column.counts.get(value, 0) for value in frequent]
         known = sum(column.counts.get(value, 0) for value in old.counts)
         total = sum(column.counts.values()) + column.others
@@ -105,7 +106,7 @@ def _category_shares(old: ColumnSample, new: ColumnSample) -> tuple[Shares, Shar
     return shares(old), shares(new)
 
 
-def _with_missing(shares: Shares, column: ColumnSample) -> Shares:
+def _with_missing(shares: Float64s, column: ColumnSample) -> Float64s:
     return np.append(shares * (1 - column.missing), column.missing)
 
 

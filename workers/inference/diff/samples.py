@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hopline.workers.inference.diff.stability import Numbers
+from hopline._arrays import Floats
 from hopline.workers.ingest.reach import GivenRows
 
 VECTOR_PLACES = 8
@@ -18,7 +18,7 @@ class ColumnSample:
     type: str
     missing: float
     """The share of all the rows that have no value."""
-    numbers: list[Numbers] = field(default_factory=list)
+    numbers: list[Floats] = field(default_factory=list)
     """The values that are present. For a vector, its length and then its first few places."""
     counts: dict[str, float] = field(default_factory=dict)
     """How often each category, tag or bucket of words occurs."""

@@ -1,12 +1,9 @@
 """The population stability index (PSI): the sum over bins of (q - p) ln(q / p)."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-Shares = NDArray[np.float64]
-Numbers = NDArray[np.floating[Any]]
+from hopline._arrays import Float64s, Floats
 
 SAMPLE_ROWS = 50_000
 LEAST_SHARE = 1e-4
@@ -26,12 +23,12 @@ def sample_among(rows: NDArray[np.int32]) -> NDArray[np.int64]:
     return rows[:: len(rows) // 2000 + 1].astype(np.int64)
 
 
-def stability_index(old: Shares, new: Shares) -> float:
+def stability_index(old: Float64s, new: Float64s) -> float:
     old, new = np.maximum(old, LEAST_SHARE), np.maximum(new, LEAST_SHARE)
     return float(((new - old) * np.log(new / old)).sum())
 
 
-def decile_shares(old: Numbers, new: Numbers) -> tuple[Shares, Shares]:
+def decile_shares(old: Floats, new: Floats) -> tuple[Float64s, Float64s]:
     """The share of each in the deciles of `old`. A last bin is for values outside its range."""
     if not len(old):
         return np.zeros(1), np.full(1, float(len(new) > 0))
@@ -41,7 +38,7 @@ def decile_shares(old: Numbers, new: Numbers) -> tuple[Shares, Shares]:
     margin = 1e-6 * float(np.abs(edges).max())
     edges = edges + margin
 
-    def shares(values: Numbers) -> Shares:
+    def shares(values: Floats) -> Float64s:
         bins = np.searchsorted(edges, values)
         bins[(values < ranked[0] - margin) | (values > ranked[-1] + margin)] = len(edges) + 1
         return np.bincount(bins, minlength=len(edges) + 2) / max(len(values), 1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from hopline.workers.sparse.rows import Allocator
 
 Numbers = NDArray[np.int32]
-Starts = NDArray[np.int64]
 
 _ARRAYS = ("tokens", "starts", "frequencies")
 
@@ -25,13 +25,13 @@ _ARRAYS = ("tokens", "starts", "frequencies")
 class Corpus:
     tokens: Numbers
     """The words of all the documents, end to end."""
-    starts: Starts
+    starts: Int64s
     """Where each document starts in `tokens`, and then their length."""
     frequencies: Numbers
     """The number of documents that have each word."""
 
     @classmethod
-    def of(cls, tokens: Numbers, starts: Starts, words: int) -> Self:
+    def of(cls, tokens: Numbers, starts: Int64s, words: int) -> Self:
         tokens, starts = frozen(tokens), frozen(starts)
         every = frozen(np.arange(len(starts) - 1, dtype=np.int32))
         return cls(tokens, starts, frozen(_frequencies(tokens, starts, every, words)))
@@ -68,7 +68,7 @@ def load_words(graph: Graph) -> IdIndex:
 
 
 @native
-def _frequencies(tokens: Numbers, starts: Starts, rows: Numbers, words: int) -> Numbers:
+def _frequencies(tokens: Numbers, starts: Int64s, rows: Numbers, words: int) -> Numbers:
     frequencies, last = np.zeros(words, np.int32), np.full(words, -1, np.int32)
     for row in rows:
         for word in tokens[starts[row] : starts[row + 1]]:
@@ -79,8 +79,8 @@ def _frequencies(tokens: Numbers, starts: Starts, rows: Numbers, words: int) -> 
 
 @native
 def _renumber(
-    tokens: Numbers, starts: Starts, rows: Numbers, numbers: Numbers, kept: Numbers
-) -> Starts:
+    tokens: Numbers, starts: Int64s, rows: Numbers, numbers: Numbers, kept: Numbers
+) -> Int64s:
     new_starts, size = np.zeros(len(rows) + 1, np.int64), 0
     for place, row in enumerate(rows):
         for word in tokens[starts[row] : starts[row + 1]]:

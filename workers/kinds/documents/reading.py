@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers, Starts
+from hopline.workers.kinds.documents.corpus import Corpus, Numbers
 from hopline.workers.kinds.documents.words import corpus_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, Need
@@ -61,7 +62,7 @@ def read_corpus(
     firsts = np.cumsum([0, *(one.tokens for one in slices)])
     tokens = Allocator(context.budget.available_bytes - held).empty((int(firsts[-1]),), np.int32)
 
-    def renumber(one: _Slice, first: int) -> Starts:
+    def renumber(one: _Slice, first: int) -> Int64s:
         tokens[first : first + one.tokens] = words.find(one.load_words())[one.load("tokens")]
         return one.load("starts")[1:].astype(np.int64) + first
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample, Given
-from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
+from hopline.workers.inference.diff.stability import sample_among, sample_rows
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import Places, StoredTables
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
@@ -33,7 +34,7 @@ def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnS
             yield ColumnSample(f"{name}.{encoder.column}", encoder.type, share, **found)
 
 
-def _contents(encoder: AnyEncoder, values: Numbers, rows: Places) -> dict[str, Any]:
+def _contents(encoder: AnyEncoder, values: Floats, rows: Places) -> dict[str, Any]:
     if isinstance(encoder, CategoryEncoder):
         codes, known = values[rows, 0].astype(np.int64), len(encoder.values)
         counts = np.bincount(np.where(codes < 0, known, codes), minlength=known + 1).tolist()

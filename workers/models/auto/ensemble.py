@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.specs.model import ModelSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.storage.models.training import StoredMember, Training
 from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.linear.stored_head import Floats, RowModel
+from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
 from hopline.workers.models.tasks.base import Logits
 from hopline.workers.runtime.libraries import Library

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -18,8 +19,6 @@ from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.propagate.stage import Propagated, feature_blocks, feature_names
-
-Floats = NDArray[np.floating[Any]]
 
 _SAMPLE_VALUES = 1 << 20
 _SAMPLE_ROWS = 1024

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Counts = NDArray[np.integer[Any]]
+from hopline._arrays import Integers
 
 _Z = 1.959964
 
 
-def macro_f1(hits: Counts, true: Counts, claimed: Counts) -> float:
+def macro_f1(hits: Integers, true: Integers, claimed: Integers) -> float:
     """Over the classes that are true or claimed of any example."""
     present = true + claimed > 0
     return float(np.mean(2 * hits[present] / (true + claimed)[present])) if present.any() else 0.0
 
 
-def per_class(names: list[str], hits: Counts, true: Counts, claimed: Counts) -> dict[str, Any]:
+def per_class(
+    names: list[str], hits: Integers, true: Integers, claimed: Integers
+) -> dict[str, Any]:
     rows = zip(names, hits.tolist(), true.tolist(), claimed.tolist(), strict=False)
     return {
         name: {

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hopline._arrays import Floats
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.backends.files import Files
@@ -14,7 +15,6 @@ from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Problem
 from hopline.workers.models.linear.curvature import centre
 from hopline.workers.models.linear.heads import to_unit_length
-from hopline.workers.models.linear.lbfgs import Vector
 from hopline.workers.models.linear.objective import Evaluation, Rows
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.cluster import checkpoint
@@ -36,7 +36,7 @@ class ClusterRows:
     stride: int = 1
 
     @classmethod
-    def select(cls, problem: Problem, means: Vector) -> tuple[Self, Vector]:
+    def select(cls, problem: Problem, means: Floats) -> tuple[Self, Floats]:
         """Store the training rows. Also gives each column's mean square about `means`."""
         given, train = problem.train, problem.examples.train
         context, source, unit_rows = given.context, given.features, bool(given.spec.unit_rows)
@@ -58,7 +58,7 @@ class ClusterRows:
     def take(self, chosen: slice) -> Self:
         return replace(self, stride=self.stride * chosen.step)
 
-    def evaluate(self, parameters: Vector) -> Evaluation:
+    def evaluate(self, parameters: Floats) -> Evaluation:
         cluster, files = self.context.cluster, self.context.store.files
         tasks = [
             partial(_sum_share, files, list(share), self.task, self.stride, parameters)
@@ -69,8 +69,8 @@ class ClusterRows:
 
 
 def _store_share(
-    source: Array, blocks: dict[str, SplitExamples], task: Task, means: Vector, unit_rows: bool
-) -> Vector:
+    source: Array, blocks: dict[str, SplitExamples], task: Task, means: Floats, unit_rows: bool
+) -> Floats:
     squares = np.zeros(len(means))
     for key, own in blocks.items():
         checkpoint()
@@ -84,8 +84,8 @@ def _store_share(
 
 
 def _sum_share(
-    files: Files, keys: list[str], task: Task, stride: int, parameters: Vector
-) -> Vector:
+    files: Files, keys: list[str], task: Task, stride: int, parameters: Floats
+) -> Floats:
     sums = np.zeros((len(parameters), parameters.shape[1] + 2))
     with threadpool_limits(1, "blas"):
         for key in keys:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.workers.models.linear.lbfgs import Vector
+from hopline._arrays import Floats
 from hopline.workers.models.linear.limits import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.sparse.threads import even_spans, in_threads
@@ -20,7 +20,7 @@ _SAMPLE_BATCH = 1024
 
 
 def column_means(rows: Rows) -> NDArray[np.float32]:
-    def total(batches: list[slice]) -> Vector:
+    def total(batches: list[slice]) -> Floats:
         sums = np.zeros(rows.features.shape[1])
         for batch in batches:
             sums += _column_sums(rows.features[batch])
@@ -29,10 +29,10 @@ def column_means(rows: Rows) -> NDArray[np.float32]:
     return np.asarray(np.sum(in_threads(total, rows.shares()), 0) / len(rows), np.float32)
 
 
-def centre(rows: Rows, means: Vector) -> Vector:
+def centre(rows: Rows, means: Floats) -> Floats:
     """Subtract `means` in place, and give each column's mean square."""
 
-    def total(batches: list[slice]) -> Vector:
+    def total(batches: list[slice]) -> Floats:
         squares = np.zeros(len(means))
         for batch in batches:
             values = rows.features[batch]
@@ -52,12 +52,12 @@ def _column_sums(values: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @dataclass(frozen=True)
 class Covariance:
-    values: Vector
-    vectors: Vector | None = None
+    values: Floats
+    vectors: Floats | None = None
     """None stands for the identity. Directions that they leave out get the least of `values`."""
 
     @classmethod
-    def of(cls, rows: Rows, variances: Vector, stops_early: bool) -> "Covariance":
+    def of(cls, rows: Rows, variances: Floats, stops_early: bool) -> "Covariance":
         """From a sample of centred rows, shrunk towards the variances.
 
         For a fit that stops early it is shrunk far, which has the strong directions fitted first
@@ -69,7 +69,7 @@ class Covariance:
             return cls._strongest(rows) if enough else cls(variances)
         sample = rows.features[:: max(len(rows) // (ROWS_A_COLUMN * max(columns, 256)), 1)]
 
-        def total(span: slice) -> Vector:
+        def total(span: slice) -> Floats:
             product, own = np.zeros((columns, columns), np.float32), sample[span]
             for start in range(0, len(own), _SAMPLE_BATCH):
                 batch = np.ascontiguousarray(own[start : start + _SAMPLE_BATCH])
@@ -95,7 +95,7 @@ class Covariance:
         values, vectors = np.linalg.eigh(projected.T @ projected / len(sample))
         return cls(values.clip(min=0), basis @ vectors)
 
-    def solve(self, gradient: Vector, curvature: Vector, l2: float) -> Vector:
+    def solve(self, gradient: Floats, curvature: Floats, l2: float) -> Floats:
         """The model's inverse times `gradient`."""
         curvature = curvature[:, None] + 1e-2 * curvature.mean() + 1e-12
         weights = gradient[:, :-1] if self.vectors is None else gradient[:, :-1] @ self.vectors

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hopline._arrays import Floats
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear import heads, large_fit
@@ -20,13 +21,13 @@ from hopline.workers.models.linear.l2_search import (
     l2_unit,
     search_l2,
 )
-from hopline.workers.models.linear.lbfgs import Vector, follow
+from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.linear.row_space import RowSpace
 from hopline.workers.models.tasks.base import Logits
 
-Fitted = tuple[Vector, Vector, Training]
+Fitted = tuple[Floats, Floats, Training]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
 Method = Callable[[Problem, Rows, Rows], Fitted]
 
@@ -98,7 +99,7 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
     large = large_fit.is_large(len(train), train.features.shape[1], train.outputs)
     early = large and spec.l2 is not None and spec.epochs is None and len(val) > 0
     space = None if large else RowSpace.of(train)
-    lift: Callable[[Vector], Vector] = space.lift if space else np.copy
+    lift: Callable[[Floats], Floats] = space.lift if space else np.copy
     if space:
         train = space.rows
         covariance = Covariance(np.square(train.features, dtype=np.float64).mean(0))
@@ -151,7 +152,7 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
     epochs, rate, columns = spec.epochs or 100, spec.learning_rate or 0.2, train.features.shape[1]
     sample, means = val.take(problem.examples.calibration_sample), np.zeros(columns, np.float32)
 
-    def attempt(l2: float) -> tuple[Vector, Logits]:
+    def attempt(l2: float) -> tuple[Floats, Logits]:
         generator, bound = torch.Generator().manual_seed(spec.seed), 1 / math.sqrt(columns)
         tensor = torch.empty(train.outputs, columns + 1, dtype=torch.float64)
         parameters = tensor.uniform_(-bound, bound, generator=generator).numpy()

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from hopline._arrays import Floats
 from hopline.errors import InputError
-from hopline.workers.models.linear.lbfgs import Vector
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 
@@ -86,7 +86,7 @@ def search_l2(
     return best.l2, best.result, search.tried
 
 
-def l2_unit(variances: Vector, rows: int) -> float:
+def l2_unit(variances: Floats, rows: int) -> float:
     total = float(variances.sum())
     if not math.isfinite(total):
         raise InputError(

@@ -8,11 +8,12 @@ to ever larger samples, and last to all the rows, where a few steps remain to be
 import math
 from collections.abc import Iterator
 
+from hopline._arrays import Floats
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Problem
 from hopline.workers.models.linear.curvature import Covariance
 from hopline.workers.models.linear.l2_search import l2_unit, search_l2
-from hopline.workers.models.linear.lbfgs import Vector, follow
+from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Objective, Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.tasks.base import Logits
@@ -46,8 +47,8 @@ def sample_stride(rows: int, columns: int, outputs: int) -> int:
 
 
 def fit_large(
-    problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Vector
-) -> tuple[Vector, Training]:
+    problem: Problem, train: Objective, sample: Rows, val: Rows, variances: Floats
+) -> tuple[Floats, Training]:
     """The parameters, and what the fit did. All rows are centred."""
     unit = l2_unit(variances, len(train))
     spec, progress = problem.train.spec, problem.train.context.progress

@@ -6,22 +6,19 @@ torch's own takes no preconditioner, and importing it takes longer than a small 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-Vector = NDArray[np.floating[Any]]
+from hopline._arrays import Floats
 
 HISTORY = 10
 
 
 class Point(Protocol):
     @property
-    def parameters(self) -> Vector: ...
+    def parameters(self) -> Floats: ...
 
     @property
-    def loss_gradient(self) -> Vector:
+    def loss_gradient(self) -> Floats:
         """Without the penalty's share, so that it holds for any L2."""
 
 
@@ -38,7 +35,7 @@ class Minimiser(ABC, Generic[P]):
     """Keeps what it has learnt of the curvature from one L2 to the next."""
 
     def __init__(self) -> None:
-        self._history: deque[tuple[Vector, Vector]] = deque(maxlen=HISTORY)
+        self._history: deque[tuple[Floats, Floats]] = deque(maxlen=HISTORY)
 
     def descend(self, point: P, l2: float, tolerance: float) -> Iterator[P]:
         """Each step's point, until two steps in a row gain less than `tolerance`."""
@@ -58,7 +55,7 @@ class Minimiser(ABC, Generic[P]):
             point = step.point
             yield point
 
-    def _newton_step(self, point: P, gradient: Vector, l2: float) -> Vector:
+    def _newton_step(self, point: P, gradient: Floats, l2: float) -> Floats:
         """The inverse Hessian times `gradient`, by the two-loop recursion."""
         pairs = []
         for step, loss_change in self._history:
@@ -80,19 +77,19 @@ class Minimiser(ABC, Generic[P]):
 
     @abstractmethod
     def _step(
-        self, point: P, direction: Vector, slope: float, l2: float, least_gain: float
+        self, point: P, direction: Floats, slope: float, l2: float, least_gain: float
     ) -> Step[P] | None:
         """A line search. None if nothing is lower, or if it is dear and promises `least_gain` at
         most."""
 
     @abstractmethod
-    def _penalised(self, vector: Vector) -> Vector:
+    def _penalised(self, vector: Floats) -> Floats:
         """A copy whose bias is 0, since the bias has no penalty."""
 
     @abstractmethod
-    def _dot(self, a: Vector, b: Vector) -> float: ...
+    def _dot(self, a: Floats, b: Floats) -> float: ...
 
-    def _precondition(self, point: P, vector: Vector, l2: float) -> Vector:
+    def _precondition(self, point: P, vector: Floats, l2: float) -> Floats:
         """A first guess at the inverse Hessian, times `vector`."""
         return vector
 

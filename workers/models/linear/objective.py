@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.workers.models.linear.lbfgs import Vector
+from hopline._arrays import Floats
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.threads import even_spans, in_threads
@@ -26,12 +26,12 @@ GPU_BATCH_VALUES = 1 << 25
 class Evaluation(NamedTuple):
     loss: float
     """The mean loss, with no penalty."""
-    gradient: Vector
-    curvature: Vector
+    gradient: Floats
+    curvature: Floats
     """For each output, the mean second derivative: p (1 - p) for a class."""
 
     @classmethod
-    def of(cls, means: Vector) -> Self:
+    def of(cls, means: Floats) -> Self:
         """From the mean of what `Rows.sums` gives."""
         return cls(float(means[0, -1]), means[:, :-2].copy(), means[:, -2])
 
@@ -44,7 +44,7 @@ class Objective(Protocol):
     def take(self, chosen: slice) -> "Objective":
         """Every so many rows."""
 
-    def evaluate(self, parameters: Vector) -> Evaluation: ...
+    def evaluate(self, parameters: Floats) -> Evaluation: ...
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,17 @@ class Rows:
         batches = [slice(start, start + size) for start in range(0, len(self), size)]
         return [batches[span] for span in even_spans(len(batches), self.threads)]
 
-    def evaluate(self, parameters: Vector) -> Evaluation:
+    def evaluate(self, parameters: Floats) -> Evaluation:
         return Evaluation.of(self.sums(parameters) / len(self))
 
-    def sums(self, parameters: Vector) -> Vector:
+    def sums(self, parameters: Floats) -> Floats:
         """For each output: the gradient, and then the second derivative and the loss.
 
         The gradient is the residuals times the features, which needs one pass.
         """
         weights, bias = _single(parameters)
 
-        def total(batches: list[slice]) -> Vector:
+        def total(batches: list[slice]) -> Floats:
             sums = np.zeros((self.outputs, weights.shape[1] + 3))
             for batch in batches:
                 x = self._batch(batch)
@@ -105,15 +105,15 @@ class Rows:
 
         return np.asarray(np.sum(in_threads(total, self.shares()), 0))
 
-    def loss(self, parameters: Vector) -> float:
+    def loss(self, parameters: Floats) -> float:
         sums = self._each(parameters, lambda logits, y: float(self.task.losses(logits, y).sum()))
         return sum(sums) / len(self)
 
-    def logits(self, parameters: Vector) -> Logits:
+    def logits(self, parameters: Floats) -> Logits:
         found = self._each(parameters, lambda logits, _: logits)
         return np.concatenate([np.empty((0, self.outputs), np.float32), *found])
 
-    def _each(self, parameters: Vector, keep: Callable[[Logits, Codes], T]) -> list[T]:
+    def _each(self, parameters: Floats, keep: Callable[[Logits, Codes], T]) -> list[T]:
         """What `keep` makes of each batch's logits and targets."""
         weights, bias = _single(parameters)
 
@@ -148,5 +148,5 @@ class Batch:
         return residuals @ self._features
 
 
-def _single(parameters: Vector) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _single(parameters: Floats) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     return parameters[:, :-1].astype(np.float32), parameters[:, -1:].astype(np.float32)

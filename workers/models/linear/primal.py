@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.workers.models.linear.curvature import Covariance
-from hopline.workers.models.linear.lbfgs import Minimiser, Step, Vector
+from hopline.workers.models.linear.lbfgs import Minimiser, Step
 from hopline.workers.models.linear.objective import Evaluation, Objective, Rows
 
 _BACKTRACKS = 30
@@ -15,11 +16,11 @@ _NOISE = 1e-7
 
 
 class HeadPoint(NamedTuple):
-    parameters: Vector
+    parameters: Floats
     evaluation: Evaluation
 
     @property
-    def loss_gradient(self) -> Vector:
+    def loss_gradient(self) -> Floats:
         return self.evaluation.gradient
 
     def objective(self, l2: float) -> float:
@@ -35,7 +36,7 @@ class HeadMinimiser(Minimiser[HeadPoint]):
         self._columns, self._covariance, self._on_pass = rows.features.shape[1], covariance, on_pass
         self.passes = 0
 
-    def start(self, bias: Vector) -> HeadPoint:
+    def start(self, bias: Floats) -> HeadPoint:
         """With no weights."""
         parameters = np.zeros((len(bias), self._columns + 1))
         parameters[:, -1] = bias
@@ -46,13 +47,13 @@ class HeadMinimiser(Minimiser[HeadPoint]):
         self._rows = rows
         return self.at(point.parameters)
 
-    def at(self, parameters: Vector) -> HeadPoint:
+    def at(self, parameters: Floats) -> HeadPoint:
         self.passes += 1
         self._on_pass()
         return HeadPoint(parameters, self._rows.evaluate(parameters))
 
     def _step(
-        self, point: HeadPoint, direction: Vector, slope: float, l2: float, least_gain: float
+        self, point: HeadPoint, direction: Floats, slope: float, l2: float, least_gain: float
     ) -> Step[HeadPoint] | None:
         """The gain is what the slope promises, which is known without a pass."""
         objective, length = point.objective(l2), 1.0
@@ -68,13 +69,13 @@ class HeadMinimiser(Minimiser[HeadPoint]):
             length *= min(parabola, 0.5) if parabola > 0.1 else 0.1
         return None
 
-    def _penalised(self, vector: Vector) -> Vector:
+    def _penalised(self, vector: Floats) -> Floats:
         weights = vector.copy()
         weights[:, -1] = 0
         return weights
 
-    def _dot(self, a: Vector, b: Vector) -> float:
+    def _dot(self, a: Floats, b: Floats) -> float:
         return float(np.vdot(a, b))
 
-    def _precondition(self, point: HeadPoint, vector: Vector, l2: float) -> Vector:
+    def _precondition(self, point: HeadPoint, vector: Floats, l2: float) -> Floats:
         return self._covariance.solve(vector, point.evaluation.curvature, l2)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.workers.models.linear.lbfgs import Vector
+from hopline._arrays import Floats
 from hopline.workers.models.linear.limits import MOST_SPANNING_ROWS
 from hopline.workers.models.linear.objective import Rows
 
@@ -24,7 +24,7 @@ class RowSpace:
     rows: Rows
     """With their coordinates for features."""
     features: NDArray[np.float32]
-    mixtures: Vector
+    mixtures: Floats
     """Each basis vector, as a weighted sum of the rows of `features`."""
 
     @classmethod
@@ -43,13 +43,13 @@ class RowSpace:
         coordinates = replace(rows, features=np.ascontiguousarray(vectors * lengths, np.float32))
         return cls(coordinates, rows.features, (vectors / lengths).T)
 
-    def lift(self, parameters: Vector) -> Vector:
+    def lift(self, parameters: Floats) -> Floats:
         """The same head, on the features."""
         mixed = parameters[:, :-1] @ self.mixtures
         weights = [mixed @ columns for columns in _in_float64(self.features)]
         return np.concatenate([*weights, parameters[:, -1:]], 1)
 
 
-def _in_float64(features: NDArray[np.float32]) -> Iterator[Vector]:
+def _in_float64(features: NDArray[np.float32]) -> Iterator[Floats]:
     for start in range(0, features.shape[1], _COLUMNS):
         yield features[:, start : start + _COLUMNS].astype(np.float64)

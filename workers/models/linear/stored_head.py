@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, takewhile
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.storage.models.model import Model
 
 T = TypeVar("T")
-Floats = NDArray[np.floating[Any]]
 
 LEAST_LENGTH = 1e-12
 """A shorter row is divided by this, so that one of zeros stays as it is."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.networks.fanouts import FASTGCN_VALIDATION_FANOUT
@@ -16,7 +17,7 @@ from hopline.workers.models.networks.inputs import selected
 from hopline.workers.models.networks.loop import train_network
 from hopline.workers.models.networks.minibatches import Minibatches, Source, one_hop
 from hopline.workers.models.networks.sampled_gcn import SampledGcnNetwork
-from hopline.workers.models.networks.sampling import Nodes, narrowed
+from hopline.workers.models.networks.sampling import narrowed
 
 
 class _Feed(Minibatches):
@@ -24,7 +25,7 @@ class _Feed(Minibatches):
         return one_hop(model_input, model_input.features, model_input.propagation, "smoothed")
 
     def draw(
-        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+        self, source: Source, nodes: Int32s, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         assert self.spec.samples
         if validating:  # a batch's own sample is too noisy to judge an epoch by

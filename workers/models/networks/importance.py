@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline._native import inlined, native
-from hopline.workers.models.networks.sampling import Edges, Entries, Nodes, Sampler
+from hopline.workers.models.networks.sampling import Edges, Entries, Sampler
 from hopline.workers.models.networks.sparse import Sparse
 
 
@@ -16,7 +17,7 @@ class LayerSampler:
         self._edges, self._importance = sampler.edges, _column_squares(sampler.edges)
         self._places = np.full(sampler.nodes, -1, np.int32)
 
-    def sample(self, nodes: Nodes, size: int, rng: np.random.Generator) -> tuple[Sparse, Nodes]:
+    def sample(self, nodes: Int32s, size: int, rng: np.random.Generator) -> tuple[Sparse, Int32s]:
         """A row for each of `nodes`, and the sources that its columns stand for."""
         sources = _sources(self._edges, nodes, self._places)
         sources = sources[self._importance[sources] > 0]
@@ -60,7 +61,7 @@ def _column_squares(edges: Edges) -> NDArray[np.float64]:
 
 
 @native
-def _sources(edges: Edges, nodes: Nodes, places: Nodes) -> Nodes:
+def _sources(edges: Edges, nodes: Int32s, places: Int32s) -> Int32s:
     """Each node that `nodes` gather from, once. `places` is all -1, before and after."""
     indptr, indices, most = edges.adjacency.indptr, edges.adjacency.indices, 0
     for node in nodes:
@@ -78,7 +79,7 @@ def _sources(edges: Edges, nodes: Nodes, places: Nodes) -> Nodes:
 
 @native
 def _restrict(
-    edges: Edges, nodes: Nodes, sources: Nodes, factors: NDArray[np.float64], places: Nodes
+    edges: Edges, nodes: Int32s, sources: Int32s, factors: NDArray[np.float64], places: Int32s
 ) -> Entries:
     indptr, indices, most = edges.adjacency.indptr, edges.adjacency.indices, 0
     places[sources] = np.arange(len(sources)).astype(np.int32)

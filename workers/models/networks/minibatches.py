@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hopline._arrays import Int32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.examples import SplitExamples
@@ -17,7 +18,7 @@ from hopline.workers.models.fitting import ModelInput, Problem
 from hopline.workers.models.networks.inputs import count_scale, hold, targets_of
 from hopline.workers.models.networks.loop import Batch
 from hopline.workers.models.networks.network import Network
-from hopline.workers.models.networks.sampling import Nodes, Sampler
+from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.scoring import transform
 from hopline.workers.models.tensors import TensorLayer, on_arrays, torch_threads
 from hopline.workers.propagate.smoothing import smoothed
@@ -79,7 +80,7 @@ class Minibatches(ABC):
 
     @abstractmethod
     def draw(
-        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+        self, source: Source, nodes: Int32s, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         """What the network is called with, to give the logits of `nodes`."""
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hopline._arrays import Int32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import create_panels
@@ -27,7 +28,7 @@ from hopline.workers.models.networks.minibatches import (
     projected,
 )
 from hopline.workers.models.networks.network import Network
-from hopline.workers.models.networks.sampling import Nodes, narrowed
+from hopline.workers.models.networks.sampling import narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.models.tensors import TensorLayer, on_arrays
 from hopline.workers.propagate.joining import join
@@ -60,7 +61,7 @@ class _Feed(Minibatches):
         return _mean(model_input)
 
     def draw(
-        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+        self, source: Source, nodes: Int32s, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         times = VALIDATION_FANOUT if validating else 1
         near, far = (times * (self.spec.fanout or usual) for usual in SAGE_FANOUTS)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hopline._arrays import Int32s
 from hopline.workers.models.fitting import ModelInput, Outputs, Weights
 from hopline.workers.models.networks.inputs import gathered
 from hopline.workers.models.networks.layers import GcnLayer
@@ -22,7 +23,7 @@ from hopline.workers.models.networks.minibatches import (
     projected,
 )
 from hopline.workers.models.networks.network import Network
-from hopline.workers.models.networks.sampling import Nodes, narrowed
+from hopline.workers.models.networks.sampling import narrowed
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
@@ -43,7 +44,7 @@ class SampledGcnNetwork(Network):
 
 class _Feed(Minibatches):
     def draw(
-        self, source: Source, nodes: Nodes, rng: np.random.Generator, validating: bool
+        self, source: Source, nodes: Int32s, rng: np.random.Generator, validating: bool
     ) -> tuple[Any, ...]:
         assert self.spec.fanout
         fanout = self.spec.fanout * (VALIDATION_FANOUT if validating else 1)

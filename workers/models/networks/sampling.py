@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline._native import native
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
@@ -13,8 +14,7 @@ from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.rows import Allocator
 
-Nodes = NDArray[np.int32]
-Entries = tuple[NDArray[np.int64], Nodes, NDArray[np.float32]]
+Entries = tuple[NDArray[np.int64], Int32s, NDArray[np.float32]]
 """The arguments of `Sparse.of`, as compiled code returns them."""
 
 
@@ -48,7 +48,7 @@ class Sampler:
             Csr(indptr, indices, weights), scaling.left, scaling.loops, scaling.right
         )
 
-    def sample(self, nodes: Nodes, fanout: int, rng: np.random.Generator) -> Sparse:
+    def sample(self, nodes: Int32s, fanout: int, rng: np.random.Generator) -> Sparse:
         """A row for each of `nodes`, with up to `fanout` of its neighbours."""
         luck = rng.random((len(nodes), fanout))
         return Sparse.of(*_draw(self.edges, nodes, fanout, luck), self.nodes)
@@ -58,7 +58,7 @@ class Sampler:
         return Sparse.of(*_draw(self.edges, everyone, self.nodes, np.empty((0, 0))), self.nodes)
 
 
-def narrowed(rows: Sparse, also: Nodes | None = None) -> tuple[Sparse, Nodes, NDArray[Any]]:
+def narrowed(rows: Sparse, also: Int32s | None = None) -> tuple[Sparse, Int32s, NDArray[Any]]:
     """`rows` with only the columns that it uses or `also` names; their nodes; where `also` is."""
     used = rows.columns.numpy()
     named = used if also is None else np.concatenate([used, also])
@@ -68,7 +68,7 @@ def narrowed(rows: Sparse, also: Nodes | None = None) -> tuple[Sparse, Nodes, ND
 
 
 @native
-def _draw(edges: Edges, nodes: Nodes, fanout: int, luck: NDArray[np.float64]) -> Entries:
+def _draw(edges: Edges, nodes: Int32s, fanout: int, luck: NDArray[np.float64]) -> Entries:
     """`luck` is read only for a node with more than `fanout` neighbours."""
     (indptr, indices, weights), left, loops, right = edges
     starts, picks = np.zeros(len(nodes) + 1, np.int64), np.empty(luck.shape[1], np.int64)

@@ -10,16 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Integers
 from hopline.specs.answering import FileFormat
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_rows
 from hopline.storage.arrays.patches import PATCH, PatchedArray, places_in
 from hopline.storage.models.model import Model, ModelDraft
 
-Rows = NDArray[np.integer[Any]]
-Stored = NDArray[Any]
-"""The rows of some nodes."""
-FlipTest = Callable[[Stored, Stored], NDArray[np.bool_]]
+FlipTest = Callable[[AnyArray, AnyArray], NDArray[np.bool_]]
 """Tells, from the old and the new rows of some nodes, whose answers differ."""
 
 PATCH_SHARE = 1 / 8
@@ -51,11 +49,11 @@ class Predictions(ABC):
         """Refuse an answer for so many nodes, if it would be too large."""
 
     @abstractmethod
-    def as_json(self, nodes: list[str], stored: Stored, **more: Any) -> bytes:
+    def as_json(self, nodes: list[str], stored: AnyArray, **more: Any) -> bytes:
         """The answer for these nodes, with the fields `more`, of which there is at least one."""
 
     @abstractmethod
-    def as_table(self, ids: pa.Array, stored: Stored) -> pa.Table:
+    def as_table(self, ids: pa.Array, stored: AnyArray) -> pa.Table:
         """The same, as a part of an export."""
 
     @abstractmethod
@@ -63,18 +61,18 @@ class Predictions(ABC):
         """The memory that an export of any length takes."""
 
     @abstractmethod
-    def flip_test(self, new: Self, sample: Stored) -> FlipTest:
+    def flip_test(self, new: Self, sample: AnyArray) -> FlipTest:
         """Against a later version of the same task. `sample` is of this one's rows."""
 
     @abstractmethod
-    def scores(self, sample: Stored, positive: str | None) -> tuple[str, NDArray[Any]]:
+    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, NDArray[Any]]:
         """One number for each row, whose distribution can drift, and what that number is."""
 
     @abstractmethod
-    def shares(self, sample: Stored) -> dict[str, float]:
+    def shares(self, sample: AnyArray) -> dict[str, float]:
         """For each label that can be given, the share of the rows that get it."""
 
-    def read(self, rows: list[int] | Rows) -> Stored:
+    def read(self, rows: list[int] | Integers) -> AnyArray:
         (height, width), dtype = self.array.chunks, self.array.dtype
         if len(rows) < _FEW_A_CHUNK * len(self.blocks):
             found = [self.chunk(row // height)[row % height] for row in rows]
@@ -99,7 +97,7 @@ class Predictions(ABC):
         pieces = np.split(np.array(rows, np.int64), range(height, len(rows), height))
         return (self.as_table(ids.take(piece), array.read_rows(piece)) for piece in pieces)
 
-    def rows_to_compare(self, new: "Predictions") -> Rows | range:
+    def rows_to_compare(self, new: "Predictions") -> Integers | range:
         """Where both lie on one base, a row that neither has patched is the same, unchanged."""
         arrays, count = (self.array, new.array), self.array.shape[0]
         if len({one.base.key if isinstance(one, PatchedArray) else one.key for one in arrays}) > 1:
@@ -108,7 +106,9 @@ class Predictions(ABC):
         rows = np.unique(np.concatenate([np.arange(new.array.shape[0], count), *patched]))
         return np.asarray(rows[rows < count])
 
-    def write_next(self, draft: ModelDraft, nodes: int, rows: Rows, stored: Stored) -> Writing:
+    def write_next(
+        self, draft: ModelDraft, nodes: int, rows: Integers, stored: AnyArray
+    ) -> Writing:
         """The next version's predictions: these, with `stored` in place of the sorted `rows`."""
         old, width = self.array, self.array.shape[1]
         whole, earlier = (old.base, old.rows) if isinstance(old, PatchedArray) else (old, rows)
@@ -132,7 +132,7 @@ class Predictions(ABC):
         return Writing([partial(write, b) for b in range(target.grid[0])], 8 * block_bytes, base)
 
 
-def all_flipped(before: Stored, after: Stored) -> NDArray[np.bool_]:
+def all_flipped(before: AnyArray, after: AnyArray) -> NDArray[np.bool_]:
     """The test for two versions whose answers can't be compared."""
     return np.ones(len(before), np.bool_)
 

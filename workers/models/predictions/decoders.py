@@ -1,4 +1,7 @@
-"""What a model's outputs mean under each task: in an answer, an export and a diff."""
+"""What a model's outputs mean under each task: in an answer, an export and a diff.
+
+Values have a row for each node, and a column for each output.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,14 +11,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.predictions.base import FlipTest, all_flipped
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
-
-Values = NDArray[np.floating[Any]]
-"""A row for each node, and a column for each output."""
 
 LEAST_LOGIT = -60.0
 """Relative to the greatest. Smaller ones give denormal numbers, which are very slow."""
@@ -40,31 +41,31 @@ class OutputDecoder(ABC):
         return cls(manifest.classes, manifest.threshold, log_target, manifest.positive)
 
     @abstractmethod
-    def activate(self, logits: Values) -> Values:
+    def activate(self, logits: Floats) -> Floats:
         """The values that are stored and served."""
 
     @abstractmethod
-    def logits_of(self, values: Values) -> Values:
+    def logits_of(self, values: Floats) -> Floats:
         """Logits that `activate` turns into `values`, up to rounding."""
 
     @abstractmethod
-    def predicted(self, values: Values) -> list[Any]:
+    def predicted(self, values: Floats) -> list[Any]:
         """Each row's `field`."""
 
     @abstractmethod
-    def columns(self, values: Values) -> dict[str, pa.Array]:
+    def columns(self, values: Floats) -> dict[str, pa.Array]:
         """The columns of an export, but for `id`."""
 
     @abstractmethod
-    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+    def flip_test(self, new: Self, sample: Floats) -> FlipTest:
         """Against a later version's answers. `sample` is of this one's values."""
 
-    def scores(self, values: Values, positive: str | None) -> tuple[str, Values]:
+    def scores(self, values: Floats, positive: str | None) -> tuple[str, Floats]:
         if positive is None:
             return "greatest probability", values.max(1)
         return f"probability of {positive}", values[:, self.names.index(positive)]
 
-    def shares(self, values: Values) -> dict[str, float]:
+    def shares(self, values: Floats) -> dict[str, float]:
         """Of the rows that get each label."""
         return {}
 
@@ -72,11 +73,11 @@ class OutputDecoder(ABC):
         """The most that one row's `field` takes in an export, beyond its values."""
         return 0
 
-    def chosen(self, values: Values) -> NDArray[np.intp]:
+    def chosen(self, values: Floats) -> NDArray[np.intp]:
         """For each row, the output that `probability` and an explanation are about."""
         return np.asarray(values.argmax(1))
 
-    def probability(self, values: Values) -> Values:
+    def probability(self, values: Floats) -> Floats:
         return np.asarray(values[np.arange(len(values)), self.chosen(values)])
 
     def _places_in(self, other: Self) -> NDArray[np.intp]:
@@ -84,7 +85,7 @@ class OutputDecoder(ABC):
         places = {name: place for place, name in enumerate(other.names)}
         return np.array([places.get(name, -1) for name in self.names])
 
-    def _probability_columns(self, values: Values) -> dict[str, pa.Array]:
+    def _probability_columns(self, values: Floats) -> dict[str, pa.Array]:
         each = zip(self.names, values.T, strict=True)
         return {f"probability_{name}": pa.array(column) for name, column in each}
 
@@ -92,13 +93,13 @@ class OutputDecoder(ABC):
 class ClassDecoder(OutputDecoder):
     field = "label"
 
-    def activate(self, logits: Values) -> Values:
-        values: Values = logits - logits.max(1, keepdims=True)
+    def activate(self, logits: Floats) -> Floats:
+        values: Floats = logits - logits.max(1, keepdims=True)
         np.exp(np.maximum(values, LEAST_LOGIT, out=values), out=values)
         values /= values.sum(1, keepdims=True)
         return values
 
-    def chosen(self, values: Values) -> NDArray[np.intp]:
+    def chosen(self, values: Floats) -> NDArray[np.intp]:
         """The positive class from the threshold up, and below it the likeliest of the others."""
         if self.threshold is None:
             return super().chosen(values)
@@ -108,22 +109,22 @@ class ClassDecoder(OutputDecoder):
         ranked[:, place] = np.where(reached, np.inf, -np.inf)
         return super().chosen(ranked)
 
-    def logits_of(self, values: Values) -> Values:
+    def logits_of(self, values: Floats) -> Floats:
         return np.log(values)
 
-    def predicted(self, values: Values) -> list[Any]:
+    def predicted(self, values: Floats) -> list[Any]:
         return [self.names[best] for best in self.chosen(values).tolist()]
 
-    def columns(self, values: Values) -> dict[str, pa.Array]:
+    def columns(self, values: Floats) -> dict[str, pa.Array]:
         label = pa.array(self.names).take(self.chosen(values))
         best = {"label": label, "probability": pa.array(self.probability(values))}
         return best | self._probability_columns(values)
 
-    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+    def flip_test(self, new: Self, sample: Floats) -> FlipTest:
         places = self._places_in(new)
         return lambda before, after: places[self.chosen(before)] != new.chosen(after)
 
-    def shares(self, values: Values) -> dict[str, float]:
+    def shares(self, values: Floats) -> dict[str, float]:
         counts = np.bincount(self.chosen(values), minlength=len(self.names))
         return dict(zip(self.names, (counts / len(values)).tolist(), strict=True))
 
@@ -131,43 +132,43 @@ class ClassDecoder(OutputDecoder):
 class MultilabelDecoder(OutputDecoder):
     field = "labels"
 
-    def activate(self, logits: Values) -> Values:
-        values: Values = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
+    def activate(self, logits: Floats) -> Floats:
+        values: Floats = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return values
 
-    def given(self, values: Values) -> NDArray[np.bool_]:
+    def given(self, values: Floats) -> NDArray[np.bool_]:
         return np.asarray(values >= np.float32(self.threshold))
 
-    def logits_of(self, values: Values) -> Values:
+    def logits_of(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            logits: Values = np.log(values) - np.log1p(-values)
+            logits: Floats = np.log(values) - np.log1p(-values)
         return logits.clip(LEAST_LOGIT, -LEAST_LOGIT)
 
-    def predicted(self, values: Values) -> list[Any]:
+    def predicted(self, values: Floats) -> list[Any]:
         return list(self._labels(values).to_pylist())
 
-    def columns(self, values: Values) -> dict[str, pa.Array]:
+    def columns(self, values: Floats) -> dict[str, pa.Array]:
         best = {"labels": self._labels(values), "probability": pa.array(values.max(1))}
         return best | self._probability_columns(values)
 
-    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+    def flip_test(self, new: Self, sample: Floats) -> FlipTest:
         places = self._places_in(new)
 
-        def flipped(before: Values, after: Values) -> NDArray[np.bool_]:
+        def flipped(before: Floats, after: Floats) -> NDArray[np.bool_]:
             was, now = self.given(before), new.given(after)
             both = (was[:, places >= 0] & now[:, places[places >= 0]]).sum(1)
             return np.asarray((both != was.sum(1)) | (both != now.sum(1)))
 
         return flipped
 
-    def shares(self, values: Values) -> dict[str, float]:
+    def shares(self, values: Floats) -> dict[str, float]:
         return dict(zip(self.names, self.given(values).mean(0).tolist(), strict=True))
 
     def answer_bytes(self) -> int:
         """Every label may reach the threshold. Each is sorted, spelt out and then encoded."""
         return sum(32 + 2 * len(name.encode()) for name in self.names)
 
-    def _labels(self, values: Values) -> pa.Array:
+    def _labels(self, values: Floats) -> pa.Array:
         """For each row, those that reach the threshold, the likeliest first."""
         rows, places = np.nonzero(self.given(values))
         order = np.lexsort((-values[rows, places], rows))
@@ -179,30 +180,30 @@ class RegressionDecoder(OutputDecoder):
     field = "value"
     probabilistic = False
 
-    def activate(self, logits: Values) -> Values:
+    def activate(self, logits: Floats) -> Floats:
         return np.expm1(logits) if self.log_target else logits
 
-    def logits_of(self, values: Values) -> Values:
+    def logits_of(self, values: Floats) -> Floats:
         return np.log1p(values) if self.log_target else values
 
-    def predicted(self, values: Values) -> list[Any]:
+    def predicted(self, values: Floats) -> list[Any]:
         return list(self.columns(values)["value"].to_pylist())
 
-    def columns(self, values: Values) -> dict[str, pa.Array]:
+    def columns(self, values: Floats) -> dict[str, pa.Array]:
         flat, width = pa.array(values.ravel()), len(self.names)
         return {"value": flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)}
 
-    def chosen(self, values: Values) -> NDArray[np.intp]:
+    def chosen(self, values: Floats) -> NDArray[np.intp]:
         return np.zeros(len(values), np.intp)
 
-    def flip_test(self, new: Self, sample: Values) -> FlipTest:
+    def flip_test(self, new: Self, sample: Floats) -> FlipTest:
         """A value flips when it moves by more than half of a standard deviation."""
         if len(self.names) != len(new.names):
             return all_flipped
         limits = sample.std(0, dtype=np.float64) / 2
         return lambda before, after: np.asarray((np.abs(after - before) > limits).any(1))
 
-    def scores(self, values: Values, positive: str | None) -> tuple[str, Values]:
+    def scores(self, values: Floats, positive: str | None) -> tuple[str, Floats]:
         return "value", values[:, 0]
 
 

@@ -6,10 +6,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
 from hopline.specs.answering import FileFormat
 from hopline.storage.models.model import Model
-from hopline.workers.models.predictions.base import FlipTest, Predictions, Stored, export_bytes
+from hopline.workers.models.predictions.base import FlipTest, Predictions, export_bytes
 from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.predictions.rendering import RecordWriter
 
@@ -40,7 +41,7 @@ class OutputPredictions(Predictions):
                 "for fewer at a time, or export them with hopline predict --out."
             )
 
-    def as_json(self, nodes: list[str], stored: Stored, **more: Any) -> bytes:
+    def as_json(self, nodes: list[str], stored: AnyArray, **more: Any) -> bytes:
         decoder, answers = self._decoder, self._decoder.predicted(stored)
         if decoder.probabilistic:
             records = self._writer.write(nodes, answers, decoder.probability(stored), stored)
@@ -50,18 +51,18 @@ class OutputPredictions(Predictions):
             records = to_json(listed, inf_nan_mode="null")[1:-1]
         return b"".join((self._head, records, b"],", to_json(more)[1:]))
 
-    def as_table(self, ids: pa.Array, stored: Stored) -> pa.Table:
+    def as_table(self, ids: pa.Array, stored: AnyArray) -> pa.Table:
         return pa.table({"id": ids.cast(pa.string())} | self._decoder.columns(stored))
 
     def export_bytes(self, format: FileFormat) -> int:
         wide = self._decoder.probabilistic and format == "parquet"
         return export_bytes(self.array, wide) + self.array.chunks[0] * self._decoder.answer_bytes()
 
-    def flip_test(self, new: Self, sample: Stored) -> FlipTest:
+    def flip_test(self, new: Self, sample: AnyArray) -> FlipTest:
         return self._decoder.flip_test(new._decoder, sample)
 
-    def scores(self, sample: Stored, positive: str | None) -> tuple[str, NDArray[Any]]:
+    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, NDArray[Any]]:
         return self._decoder.scores(sample, positive)
 
-    def shares(self, sample: Stored) -> dict[str, float]:
+    def shares(self, sample: AnyArray) -> dict[str, float]:
         return self._decoder.shares(sample)

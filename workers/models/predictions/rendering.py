@@ -8,14 +8,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from hopline._arrays import Float32s, Int64s, UInt8s
 from hopline._native import inlined, instruction, native
 
-Text = NDArray[np.uint8]
-Values = NDArray[np.float32]
-Words = NDArray[np.int64]
 Piece = tuple[int, int]
 """Up to eight bytes of text in a word, and how many count."""
 
@@ -40,7 +37,9 @@ class RecordWriter:
         self._sizes = np.array([*map(len, keys)], np.int64)
         self.node_bytes = sum(map(len, keys)) + _USUAL_NUMBER_BYTES * len(names)
 
-    def write(self, nodes: list[str], answers: list[Any], chosen: Values, values: Values) -> Any:
+    def write(
+        self, nodes: list[str], answers: list[Any], chosen: Float32s, values: Float32s
+    ) -> Any:
         """The items of a JSON list, as an array of bytes."""
         return _records(to_json(nodes), to_json(answers), values, chosen, self._keys, self._sizes)
 
@@ -58,8 +57,8 @@ def _store_word(typing: Any, text: Any, start: Any, word: Any) -> Any:
 
 @native
 def _records(
-    nodes: bytes, answers: bytes, values: Values, chosen: Values, keys: Words, sizes: Words
-) -> Text:
+    nodes: bytes, answers: bytes, values: Float32s, chosen: Float32s, keys: Int64s, sizes: Int64s
+) -> UInt8s:
     """A JSON list with an object for each row of `values`, and each item of two JSON lists.
 
     `keys` has the text that goes before each of an object's values and after the last, each padded
@@ -89,7 +88,7 @@ def _records(
 
 
 @native
-def _copy_item(items: bytes, start: int, out: Text, at: int) -> tuple[int, int]:
+def _copy_item(items: bytes, start: int, out: UInt8s, at: int) -> tuple[int, int]:
     """Copy the item at `start` of a JSON list of texts or lists. Gives both next places."""
     depth, quoted, escaped = 0, False, False
     while True:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
@@ -13,7 +14,6 @@ from hopline.workers.models.predictions.decoders import LEAST_LOGIT
 from hopline.workers.models.tasks.base import Codes, Logits
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
-    Probabilities,
     calibration_by_decile,
     precision_at_top,
     precision_recall_curve,
@@ -64,7 +64,7 @@ class PositiveClass:
         return np.asarray(best + (best >= self.place))
 
     def metrics(
-        self, targets: Codes, log_odds: NDArray[np.float32], probabilities: Probabilities
+        self, targets: Codes, log_odds: NDArray[np.float32], probabilities: Float32s
     ) -> dict[str, Any]:
         """There are none unless some of the examples are positive, and some are not."""
         positive = targets == self.place

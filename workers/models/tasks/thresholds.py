@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.errors import InputError
-
-Probabilities = NDArray[np.float32]
 
 CURVE_POINTS = 25
 """A curve has up to so many points at even steps of recall, and as many at even steps of the
@@ -19,14 +18,14 @@ logarithm of the number flagged."""
 class Cuts:
     """Every place at which a threshold can part some examples, from the strictest down."""
 
-    thresholds: Probabilities
+    thresholds: Float32s
     """Each lies midway between two probabilities, so that rounding moves no example across."""
     flagged: NDArray[np.int64]
     hits: NDArray[np.int64]
     """The flagged examples that are positive."""
 
     @classmethod
-    def of(cls, positive: NDArray[np.bool_], probabilities: Probabilities) -> Self:
+    def of(cls, positive: NDArray[np.bool_], probabilities: Float32s) -> Self:
         distinct, counts = np.unique(probabilities, return_counts=True)
         missed = np.sort(probabilities[positive]).searchsorted(distinct)
         below = np.append(np.float32(0), distinct[:-1])
@@ -56,7 +55,7 @@ class Cuts:
 
 
 def choose_threshold(
-    rule: float | str, positive: NDArray[np.bool_], probabilities: Probabilities
+    rule: float | str, positive: NDArray[np.bool_], probabilities: Float32s
 ) -> float:
     """`rule` is a value of --threshold, and the examples are those of the validation split."""
     if not isinstance(rule, str):
@@ -96,7 +95,7 @@ def precision_at_top(cuts: Cuts, share: float) -> float:
 
 
 def calibration_by_decile(
-    positive: NDArray[np.bool_], probabilities: Probabilities
+    positive: NDArray[np.bool_], probabilities: Float32s
 ) -> list[dict[str, Any]]:
     """For each tenth of the examples, by rising probability: what was predicted, and what came.
 

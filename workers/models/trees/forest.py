@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.workers.models.fitting import Weights
-from hopline.workers.models.linear.stored_head import Floats
 from hopline.workers.models.tasks.base import Logits
 
 if TYPE_CHECKING:

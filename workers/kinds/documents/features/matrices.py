@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers, Starts
+from hopline.workers.kinds.documents.corpus import Corpus, Numbers
 from hopline.workers.sparse.blocks import Block, deal
-from hopline.workers.sparse.kernel import ONES, Factors, Panel, gather, width_tag
+from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.packing import PanelSpace
 from hopline.workers.sparse.rows import Allocator
 from hopline.workers.sparse.threads import in_threads
@@ -32,11 +33,13 @@ class Matrix:
     def row_sums(self, power: int = 1) -> NDArray[np.float64]:
         return _row_sums(self._indptr, self._weights, power)
 
-    def scale(self, left: Factors, right: Factors) -> None:
+    def scale(self, left: Float32s, right: Float32s) -> None:
         """Become diag(left) A diag(right)."""
         _scale(self._indptr, self._indices, self._weights, left, right)
 
-    def times(self, panel: Panel, loops: Factors = ONES, own: Panel | None = None) -> Panel:
+    def times(
+        self, panel: Float32s, loops: Float32s = ONES, own: Float32s | None = None
+    ) -> Float32s:
         """This matrix times `panel`, plus `loops` times `own`."""
         out = empty_panel(len(self._indptr) - 1, panel.shape[1])
         if own is None:
@@ -44,11 +47,11 @@ class Matrix:
         self._gather(panel, loops, out if own is None else own, out)
         return out
 
-    def add(self, panel: Panel, out: Panel) -> None:
+    def add(self, panel: Float32s, out: Float32s) -> None:
         """Add this matrix times `panel` to `out`."""
         self._gather(panel, ONES, out, out)
 
-    def _gather(self, panel: Panel, keep: Factors, carry: Panel, out: Panel) -> None:
+    def _gather(self, panel: Float32s, keep: Float32s, carry: Float32s, out: Float32s) -> None:
         kernel = partial(gather, width_tag(panel.shape[1]))
 
         def work(blocks: list[Block]) -> None:
@@ -59,7 +62,7 @@ class Matrix:
         in_threads(work, self._shares)
 
 
-def empty_panel(rows: int, width: int) -> Panel:
+def empty_panel(rows: int, width: int) -> Float32s:
     return PanelSpace(rows, width, 1).panels(width)[0]
 
 
@@ -78,9 +81,9 @@ def count_matrices(corpus: Corpus, allocator: Allocator, threads: int) -> tuple[
 
 @native
 def _count(
-    tokens: Numbers, starts: Starts, idf: Factors,
-    indptr: Starts, words: Numbers, weights: Factors,
-    firsts: Starts, documents: Numbers, word_weights: Factors,
+    tokens: Numbers, starts: Int64s, idf: Float32s,
+    indptr: Int64s, words: Numbers, weights: Float32s,
+    firsts: Int64s, documents: Numbers, word_weights: Float32s,
 ) -> None:  # fmt: skip
     counts, cursors, size = np.zeros(len(idf), np.int32), firsts.copy(), 0
     for document in range(len(starts) - 1):
@@ -98,7 +101,7 @@ def _count(
 
 
 @native
-def _row_sums(indptr: Starts, weights: Factors, power: int) -> NDArray[np.float64]:
+def _row_sums(indptr: Int64s, weights: Float32s, power: int) -> NDArray[np.float64]:
     sums = np.zeros(len(indptr) - 1)
     for row in range(len(sums)):
         for weight in weights[indptr[row] : indptr[row + 1]]:
@@ -108,7 +111,7 @@ def _row_sums(indptr: Starts, weights: Factors, power: int) -> NDArray[np.float6
 
 @native
 def _scale(
-    indptr: Starts, indices: Numbers, weights: Factors, left: Factors, right: Factors
+    indptr: Int64s, indices: Numbers, weights: Float32s, left: Float32s, right: Float32s
 ) -> None:
     for row in range(len(left)):
         for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):

@@ -15,10 +15,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import frozen
 from hopline.workers.kinds.documents.features.matrices import Matrix
 from hopline.workers.sparse.formulas import Step
-from hopline.workers.sparse.kernel import Factors, Panel
 from hopline.workers.sparse.packing import blend, scale_rows
 
 PANEL_WIDTH = 32
@@ -29,10 +29,10 @@ class Features(Protocol):
 
     edges: int
 
-    def similarities(self, shares: Panel) -> Panel:
+    def similarities(self, shares: Float32s) -> Float32s:
         """F F^T shares."""
 
-    def word_weights(self, shares: Panel) -> Iterator[Panel]:
+    def word_weights(self, shares: Float32s) -> Iterator[Float32s]:
         """The weights F^T shares, in the form that `WordModel` has: a panel for each hop."""
 
 
@@ -49,10 +49,10 @@ class TfIdf:
         self._documents, self._words = documents, words
         self.edges = 0
 
-    def similarities(self, shares: Panel) -> Panel:
+    def similarities(self, shares: Float32s) -> Float32s:
         return self._documents.times(self._words.times(shares))
 
-    def word_weights(self, shares: Panel) -> Iterator[Panel]:
+    def word_weights(self, shares: Float32s) -> Iterator[Float32s]:
         yield self._words.times(shares)
 
 
@@ -86,10 +86,10 @@ class WordGraph:
             self._own = step.smoothed * self._document_loops * self._own + step.original
         self.scales = self._squared_scales(hashes)
 
-    def similarities(self, shares: Panel) -> Panel:
+    def similarities(self, shares: Float32s) -> Float32s:
         return self._filter(*self._weights(shares), both=False)[1]
 
-    def word_weights(self, shares: Panel) -> Iterator[Panel]:
+    def word_weights(self, shares: Float32s) -> Iterator[Float32s]:
         first = words, documents = self._weights(shares)
         for number, step in enumerate(self._steps):
             later = np.prod([step.smoothed for step in self._steps[number:]], dtype=np.float32)
@@ -97,14 +97,14 @@ class WordGraph:
             if number + 1 < len(self._steps):
                 words, documents = self._hop(words, documents, step, first, True)
 
-    def _weights(self, shares: Panel) -> tuple[Panel, Panel]:
+    def _weights(self, shares: Float32s) -> tuple[Float32s, Float32s]:
         """Of the columns of the words and of the documents, as they were before scaling."""
         weights = self._filter(None, shares)
         for panel, scales in zip(weights, self.scales, strict=True):
             scale_rows(panel, scales)
         return weights
 
-    def _squared_scales(self, hashes: NDArray[np.uint64]) -> list[Factors]:
+    def _squared_scales(self, hashes: NDArray[np.uint64]) -> list[Float32s]:
         """One over each column's variance and over the number of columns.
 
         For centred random signs z, the mean of (column . z)^2 is the column's sum of squared
@@ -127,8 +127,8 @@ class WordGraph:
         return [*map(frozen, np.split(scales, [len(self._word_loops)]))]
 
     def _filter(
-        self, words: Panel | None, documents: Panel, both: bool = True
-    ) -> tuple[Panel, Panel]:
+        self, words: Float32s | None, documents: Float32s, both: bool = True
+    ) -> tuple[Float32s, Float32s]:
         """None stands for zeros. Without `both`, the last hop is for the documents only."""
         first = words, documents
         for number, step in enumerate(self._steps, 1):
@@ -140,12 +140,12 @@ class WordGraph:
 
     def _hop(
         self,
-        words: Panel | None,
-        documents: Panel,
+        words: Float32s | None,
+        documents: Float32s,
         step: Step,
-        first: tuple[Panel | None, Panel],
+        first: tuple[Float32s | None, Float32s],
         both: bool,
-    ) -> tuple[Panel, Panel]:
+    ) -> tuple[Float32s, Float32s]:
         """Most edges are between words, and the first and last hops can do without them."""
         if words is None:
             new = self._to_words.times(documents), self._document_loops[:, None] * documents

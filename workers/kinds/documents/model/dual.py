@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline.workers.models.linear.lbfgs import Minimiser, Step, Vector, follow
+from hopline._arrays import Floats
+from hopline.workers.models.linear.lbfgs import Minimiser, Step, follow
 from hopline.workers.models.tasks.base import Codes, Logits, Task
 
 _BIAS_SCALE = 0.3
@@ -19,20 +20,20 @@ _BIAS_SCALE = 0.3
 
 
 class Solution(NamedTuple):
-    shares: Vector
+    shares: Floats
     """A row for each training example. Each column sums to 0."""
-    mean: Vector
+    mean: Floats
     """The mean of the training examples' logits."""
 
 
 class _DualPoint:
     """Its gradient costs a product, which the last point of a descent doesn't need."""
 
-    def __init__(self, parameters: Vector, gradient: Callable[[Vector], Vector]) -> None:
+    def __init__(self, parameters: Floats, gradient: Callable[[Floats], Floats]) -> None:
         self.parameters, self._gradient = parameters, gradient
 
     @cached_property
-    def loss_gradient(self) -> Vector:
+    def loss_gradient(self) -> Floats:
         return self._gradient(self.parameters)
 
 
@@ -45,7 +46,7 @@ class DualMinimiser(Minimiser[_DualPoint]):
 
     def __init__(
         self,
-        similarities: Callable[[Vector], Vector],
+        similarities: Callable[[Floats], Floats],
         task: Task,
         targets: Codes,
         start: Solution | None = None,
@@ -67,18 +68,18 @@ class DualMinimiser(Minimiser[_DualPoint]):
         shares, bias = self._point.parameters[: self._n], self._point.parameters[self._n]
         return Solution(_centred(shares), _BIAS_SCALE * bias), stopped
 
-    def _loss_gradient(self, parameters: Vector) -> Vector:
+    def _loss_gradient(self, parameters: Floats) -> Floats:
         logits = np.ascontiguousarray(self._logits(parameters).T)
         errors = self._task.derivatives(logits, self._targets).residuals / self._n
         return self._vector(errors.T, _BIAS_SCALE * errors.sum(1))
 
-    def _vector(self, shares: Vector, bias: Vector) -> Vector:
+    def _vector(self, shares: Floats, bias: Floats) -> Floats:
         # Centring both sides is centring the features, which takes away their strongest direction.
         shares = _centred(shares)
         return np.concatenate([shares, bias[None], _centred(self._similarities(shares))])
 
     def _step(
-        self, point: _DualPoint, direction: Vector, slope: float, l2: float, least_gain: float
+        self, point: _DualPoint, direction: Floats, slope: float, l2: float, least_gain: float
     ) -> Step[_DualPoint] | None:
         """To near the least objective on the line, which takes no product to find."""
         here, along = self._penalised(point.parameters), self._penalised(direction)
@@ -103,18 +104,18 @@ class DualMinimiser(Minimiser[_DualPoint]):
         reached = _DualPoint(point.parameters + length * direction, self._loss_gradient)
         return Step(reached, (start - least) / max(start, 1e-6))
 
-    def _logits(self, vector: Vector) -> Logits:
+    def _logits(self, vector: Floats) -> Logits:
         return np.asarray(vector[self._n + 1 :] + _BIAS_SCALE * vector[self._n])
 
-    def _penalised(self, vector: Vector) -> Vector:
+    def _penalised(self, vector: Floats) -> Floats:
         weights = vector.copy()
         weights[self._n] = 0
         return weights
 
-    def _dot(self, a: Vector, b: Vector) -> float:
+    def _dot(self, a: Floats, b: Floats) -> float:
         n = self._n
         return float(np.vdot(a[:n], b[n + 1 :]) + np.vdot(a[n], b[n]))
 
 
-def _centred(values: Vector) -> Vector:
+def _centred(values: Floats) -> Floats:
     return np.asarray(values - values.mean(0, np.float64).astype(np.float32))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hopline._arrays import Float32s, Floats
 from hopline.workers.kinds.documents.corpus import Corpus, Numbers
 from hopline.workers.kinds.documents.features.matrices import Matrix, count_matrices, empty_panel
 from hopline.workers.kinds.documents.features.pmi import word_pairs
@@ -17,11 +18,9 @@ from hopline.workers.kinds.documents.model.dual import DualMinimiser, Solution
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
-from hopline.workers.models.linear.lbfgs import Vector
 from hopline.workers.models.tasks.base import Logits, Task
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import filter_steps
-from hopline.workers.sparse.kernel import Panel
 from hopline.workers.sparse.packing import padded_width
 from hopline.workers.sparse.rows import Allocator
 
@@ -79,7 +78,7 @@ class Regression:
     def logits(self, solution: Solution, rows: Numbers) -> Logits:
         return self.model(solution).logits(self._corpus, rows, self._numbers)
 
-    def _similarities(self, shares: Vector) -> Vector:
+    def _similarities(self, shares: Floats) -> Floats:
         result = np.empty(shares.shape, np.float32)
         for columns in self._panels:
             checkpoint()
@@ -90,7 +89,7 @@ class Regression:
         self._progress.advance()
         return result
 
-    def _panel(self, shares: Vector) -> Panel:
+    def _panel(self, shares: Floats) -> Float32s:
         panel = empty_panel(self._documents, padded_width(shares.shape[1]))
         panel[:] = 0
         panel[self._places, : shares.shape[1]] = shares

@@ -14,11 +14,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.ids import IdIndex
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers, Starts
-
-Floats = NDArray[np.float32]
+from hopline.workers.kinds.documents.corpus import Corpus, Numbers
 
 _INDEX = ("text", "offsets", "slots")
 
@@ -27,10 +26,10 @@ _INDEX = ("text", "offsets", "slots")
 class WordModel:
     """Its methods take `numbers`: the model's own number for each word of a corpus, or -1."""
 
-    idf: Floats
-    weight: Floats
+    idf: Float32s
+    weight: Float32s
     """Of shape (hops or 1, words, outputs)."""
-    bias: Floats
+    bias: Float32s
     hops: int
 
     @classmethod
@@ -44,7 +43,7 @@ class WordModel:
         index = {f"word_{name}": getattr(words, name) for name in _INDEX}
         return {"idf": self.idf, "weight": self.weight, "bias": self.bias, **index}
 
-    def logits(self, corpus: Corpus, rows: Numbers, numbers: Numbers) -> Floats:
+    def logits(self, corpus: Corpus, rows: Numbers, numbers: Numbers) -> Float32s:
         """Those of some documents, before calibration."""
         arrays = map(frozen, (rows, numbers, self.idf, self.weight))
         return np.asarray(_logits(corpus.tokens, corpus.starts, self.hops, *arrays) + self.bias)
@@ -72,13 +71,13 @@ def _factors(amounts: NDArray[np.float64], hops: int) -> NDArray[np.float64]:
 @native
 def _logits(
     tokens: Numbers,
-    starts: Starts,
+    starts: Int64s,
     hops: int,
     rows: Numbers,
     numbers: Numbers,
-    idf: Floats,
-    weight: Floats,
-) -> Floats:
+    idf: Float32s,
+    weight: Float32s,
+) -> Float32s:
     logits, total = np.empty((len(rows), weight.shape[2]), np.float32), np.empty(weight.shape[2])
     for place, row in enumerate(rows):
         own = np.sort(numbers[tokens[starts[row] : starts[row + 1]]])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout, Values
+from hopline._arrays import AnyArray
+from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout
 from hopline.workers.kinds.edge_list.datasets.npy import Stored, sparse_edges
 
 
@@ -15,16 +16,16 @@ class Reddit(Layout):
     MAIN = r"(.*/|)reddit_data\.npz"
     FILES = r"reddit_(data|graph|self_loop_graph)\.npz"
 
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         return self._array("label").whole()
 
-    def features(self) -> Iterator[Values]:
+    def features(self) -> Iterator[AnyArray]:
         return self._array("feature").rows()
 
     def splits(self) -> int:
         return 1
 
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         types = self._array("node_types").whole()
         return [types == code for code in (1, 2, 3)]
 
@@ -43,7 +44,7 @@ class GraphSaint(Layout):
     MAIN = r"(.*/|)adj_full\.npz"
     FILES = r"adj_full\.npz|feats\.npy|class_map\.json|role\.json"
 
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         classes = self._json("class_map.json")
         given = np.array([*classes.values()], np.int32)
         shape = (Stored(self.file("feats.npy")).shape[0], *given.shape[1:])
@@ -51,13 +52,13 @@ class GraphSaint(Layout):
         labels[np.array([*map(int, classes)], np.uint32)] = given
         return labels
 
-    def features(self) -> Iterator[Values]:
+    def features(self) -> Iterator[AnyArray]:
         return Stored(self.file("feats.npy")).rows()
 
     def splits(self) -> int:
         return 1
 
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         roles = self._json("role.json")
         return [np.array(roles[name], np.int64) for name in ("tr", "va", "te")]
 

@@ -10,16 +10,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.kinds.edge_list.datasets.archives import GraphSaint, Reddit
-from hopline.workers.kinds.edge_list.datasets.layout import (
-    STEP,
-    Layout,
-    Values,
-    label_column,
-    split_column,
-)
+from hopline.workers.kinds.edge_list.datasets.layout import STEP, Layout, label_column, split_column
 from hopline.workers.kinds.edge_list.datasets.npz import Npz
 from hopline.workers.kinds.edge_list.datasets.ogb import Ogb
 from hopline.workers.kinds.edge_list.datasets.planetoid import Planetoid
@@ -128,7 +123,7 @@ def _write_nodes(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> Parsed
 
 def _write_edges(layout: Layout, spec: GraphSpec, writer: PieceWriter) -> ParsedFile:
     names, weights = [spec.source_column, spec.target_column], layout.weights()
-    batches: Iterable[tuple[Values, ...]] = layout.edges()
+    batches: Iterable[tuple[AnyArray, ...]] = layout.edges()
     if weights:
         names.append(spec.weight_column)
         batches = ((*ends, some) for ends, some in zip(batches, weights, strict=True))

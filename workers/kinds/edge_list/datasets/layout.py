@@ -3,19 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import Split
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.sources import Source
 
-Values = NDArray[Any]
-Edges = Iterator[tuple[Values, Values]]
+Edges = Iterator[tuple[AnyArray, AnyArray]]
 
 STEP = 1 << 19
 """Arrays are read about this many values at a time."""
@@ -36,24 +36,24 @@ class Layout(ABC):
     """By what follows the prefix."""
 
     @abstractmethod
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         """A class or a target for each node, or a row of them, as `label_column` reads it."""
 
     @abstractmethod
-    def features(self) -> Iterator[Values] | None:
+    def features(self) -> Iterator[AnyArray] | None:
         """Matrices of consecutive rows."""
 
     @abstractmethod
     def splits(self) -> int: ...
 
     @abstractmethod
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         """The train, val and test nodes, each as numbers or as a mask."""
 
     @abstractmethod
     def edges(self) -> Edges: ...
 
-    def weights(self) -> Iterator[Values] | None:
+    def weights(self) -> Iterator[AnyArray] | None:
         """In the batches that `edges` gives."""
         return None
 
@@ -66,7 +66,7 @@ class Layout(ABC):
         return self.files[name]
 
 
-def label_column(labels: Values) -> pa.Array:
+def label_column(labels: AnyArray) -> pa.Array:
     """NaN is no label. Nor is -1 or -100 among the numbers of classes, though it is as a target."""
     if labels.dtype.kind in "SU":
         return from_texts(labels.reshape(len(labels)).astype(str).tolist())
@@ -79,7 +79,7 @@ def label_column(labels: Values) -> pa.Array:
     return from_numpy(labels, missing | negative if is_one_mark and not are_signs else missing)
 
 
-def _label_rows(labels: Values) -> pa.Array:
+def _label_rows(labels: AnyArray) -> pa.Array:
     """Rows of 0 and 1 are the sets of their places that are set. Any others are vectors."""
     if ((labels != 0) & (np.abs(labels) != 1) & (labels == labels)).any():
         values = labels.astype(np.float64)
@@ -92,7 +92,7 @@ def _label_rows(labels: Values) -> pa.Array:
     return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(classes), mask=absent)
 
 
-def split_column(splits: Sequence[Values], nodes: int) -> NDArray[np.int8]:
+def split_column(splits: Sequence[AnyArray], nodes: int) -> NDArray[np.int8]:
     split = np.zeros(nodes, np.int8)
     for code, members in zip((Split.TRAIN, Split.VAL, Split.TEST), splits, strict=True):
         if members.dtype != bool:

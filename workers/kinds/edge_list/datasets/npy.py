@@ -11,8 +11,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from hopline._arrays import AnyArray
 from hopline.specs.graph import MAX_FEATURES
-from hopline.workers.kinds.edge_list.datasets.layout import STEP, Edges, Values
+from hopline.workers.kinds.edge_list.datasets.layout import STEP, Edges
 from hopline.workers.tables.sources import Source
 
 _TURNED_BYTES = 32 << 20
@@ -31,12 +32,12 @@ class Stored:
         with self._open() as (_, shape, _, _):
             return shape
 
-    def whole(self) -> Values:
+    def whole(self) -> AnyArray:
         with self._open() as (_, shape, by_column, dtype):
             values = np.concatenate([np.empty(0, dtype), *self.flat(0, math.prod(shape), STEP)])
         return values.reshape(shape, order="F" if by_column else "C")
 
-    def flat(self, start: int, stop: int, step: int) -> Iterator[Values]:
+    def flat(self, start: int, stop: int, step: int) -> Iterator[AnyArray]:
         """Values in the order in which they are stored."""
         with self._open() as (file, _, _, dtype):
             file.seek(file.tell() + start * dtype.itemsize)
@@ -44,7 +45,7 @@ class Stored:
                 count = min(step, stop - first)
                 yield np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
 
-    def rows(self) -> Iterator[Values]:
+    def rows(self) -> Iterator[AnyArray]:
         with self._open() as (_, shape, by_column, dtype):
             rows, width = shape if len(shape) != 1 else (*shape, 1)
             step = _row_step(width)
@@ -74,7 +75,7 @@ class Stored:
             return ((batch[::2], batch[1::2]) for batch in self.flat(0, 2 * edges, 2 * STEP))
         return zip(self.flat(0, edges, STEP), self.flat(edges, 2 * edges, STEP), strict=True)
 
-    def batches(self) -> Iterator[Values]:
+    def batches(self) -> Iterator[AnyArray]:
         return self.flat(0, math.prod(self.shape), STEP)
 
     @contextmanager
@@ -132,7 +133,7 @@ def _form(source: Source, prefix: str) -> str:
     return form
 
 
-def sparse_rows(source: Source, prefix: str) -> Iterator[Values]:
+def sparse_rows(source: Source, prefix: str) -> Iterator[AnyArray]:
     """A CSR matrix as dense rows."""
     if _form(source, prefix) != "csr":
         raise ValueError("its sparse features are not in CSR form")
@@ -143,8 +144,8 @@ def sparse_rows(source: Source, prefix: str) -> Iterator[Values]:
 
 
 def dense_rows(
-    indptr: Values, width: int, entries: Iterator[tuple[Values, Values]]
-) -> Iterator[Values]:
+    indptr: AnyArray, width: int, entries: Iterator[tuple[AnyArray, AnyArray]]
+) -> Iterator[AnyArray]:
     """`entries` gives the columns and the values, in batches of any size."""
     step = _row_step(width)
     columns, values = np.empty(0, np.int64), np.empty(0, np.float32)
@@ -164,7 +165,7 @@ def dense_rows(
         yield dense
 
 
-def _indptr(source: Source, prefix: str) -> Values:
+def _indptr(source: Source, prefix: str) -> AnyArray:
     indptr = Stored(source, f"{prefix}indptr").whole().astype(np.int64)
     entries = Stored(source, f"{prefix}indices").shape[0]
     if indptr[0] != 0 or indptr[-1] != entries or (np.diff(indptr) < 0).any():

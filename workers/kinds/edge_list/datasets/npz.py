@@ -5,8 +5,9 @@ from itertools import product
 
 import numpy as np
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
-from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout, Values
+from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout
 from hopline.workers.kinds.edge_list.datasets.npy import Stored, members, sparse_edges, sparse_rows
 from hopline.workers.tables.formats.names import list_names
 
@@ -29,14 +30,14 @@ class Npz(Layout):
     MAIN = r"(.*)\.npz"
     FILES = r"\.npz"
 
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         if name := self._first(_LABELS):
             return self._array(name).whole()
         if not 0 <= (nodes := self._node_count()) <= _MOST_UNLISTED_NODES:
             raise ValueError(f"it has no labels, and claims {nodes:,} nodes")
         return np.full(nodes, -1, np.int8)
 
-    def features(self) -> Iterator[Values] | None:
+    def features(self) -> Iterator[AnyArray] | None:
         if prefix := self._sparse(_FEATURES):
             return sparse_rows(self.file(".npz"), prefix)
         name = self._first(_FEATURES)
@@ -46,7 +47,7 @@ class Npz(Layout):
         train = self._members(_SPLITS[0])
         return 0 if train is None else len(train)
 
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         found = map(self._members, _SPLITS)
         # WikiCS has many training masks, and one test mask for them all.
         return [np.empty(0, np.int64) if one is None else one[index % len(one)] for one in found]
@@ -60,7 +61,7 @@ class Npz(Layout):
             return _dense_edges(self._array(name))
         return sparse_edges(self.file(".npz"), self._adjacency_prefix())
 
-    def weights(self) -> Iterator[Values] | None:
+    def weights(self) -> Iterator[AnyArray] | None:
         weighted = self._first(_EDGE_LISTS) and self._first(["edge_weight"])
         return self._array("edge_weight").batches() if weighted else None
 
@@ -86,7 +87,7 @@ class Npz(Layout):
             return max((int(np.max(ends)) + 1 for ends in self.edges()), default=0)
         return int(self._array(f"{self._adjacency_prefix()}shape").whole()[0])
 
-    def _members(self, words: list[str]) -> Values | None:
+    def _members(self, words: list[str]) -> AnyArray | None:
         """A row for each split: a mask, or the numbers of its nodes."""
         if not (
             name := self._first([key.format(word) for key, word in product(_SPLIT_KEYS, words)])

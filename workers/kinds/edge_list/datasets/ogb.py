@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout, Values
+from hopline._arrays import AnyArray
+from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout
 from hopline.workers.kinds.edge_list.datasets.npy import Stored, members
 from hopline.workers.tables.arrow import nulls, to_numpy
 from hopline.workers.tables.formats.lines import open_lines
@@ -20,12 +21,12 @@ class Ogb(Layout):
         r"|split/[^/]+/(train|valid|test)\.csv\.gz"
     )
 
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         if binary := self.files.get("raw/node-label.npz"):
             return Stored(binary, "node_label").whole()
         return np.concatenate([*self._rows("raw/node-label.csv.gz", pa.float32())])
 
-    def features(self) -> Iterator[Values] | None:
+    def features(self) -> Iterator[AnyArray] | None:
         if binary := self.files.get("raw/data.npz"):
             return Stored(binary, "node_feat").rows() if "node_feat" in members(binary) else None
         name = "raw/node-feat.csv.gz"
@@ -34,7 +35,7 @@ class Ogb(Layout):
     def splits(self) -> int:
         return len(self._split_names())
 
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         folder = f"split/{self._split_names()[index]}"
         splits = (
             self._rows(f"{folder}/{name}.csv.gz", pa.int64()) for name in ("train", "valid", "test")
@@ -49,7 +50,7 @@ class Ogb(Layout):
     def _split_names(self) -> list[str]:
         return sorted({name.split("/")[1] for name in self.files if name.startswith("split/")})
 
-    def _rows(self, name: str, kind: pa.DataType) -> Iterator[Values]:
+    def _rows(self, name: str, kind: pa.DataType) -> Iterator[AnyArray]:
         """A CSV file of numbers with no header."""
         with open_lines(self.file(name), "utf-8") as lines:
             while data := lines.chunk().encode():

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
-from hopline.workers.kinds.edge_list.datasets.layout import Values
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.sources import Source
 
@@ -75,7 +75,7 @@ def _check_sizes(content: bytes) -> None:
             raise ValueError("it numbers more objects than it can hold")
 
 
-def as_array(record: Record) -> Values:
+def as_array(record: Record) -> AnyArray:
     if record.state is None:
         data, kind, shape, order = record.arguments[:4]
     else:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout, Values
+from hopline._arrays import AnyArray
+from hopline.workers.kinds.edge_list.datasets.layout import Edges, Layout
 from hopline.workers.kinds.edge_list.datasets.npy import dense_rows
 from hopline.workers.kinds.edge_list.datasets.pickles import as_array, load_pickle
 
@@ -21,13 +22,13 @@ class Planetoid(Layout):
     MAIN = r"((?:.*/|)ind\.[^/]+\.)allx"
     FILES = r"y|tx|ty|allx|ally|graph|test\.index"
 
-    def labels(self) -> Values:
+    def labels(self) -> AnyArray:
         ones = np.concatenate([self._array("ally"), self._array("ty")])
         classes = np.where(ones.any(1), ones.argmax(1), -1)
-        labels: Values = np.append(classes, -1)[self._places()]
+        labels: AnyArray = np.append(classes, -1)[self._places()]
         return labels
 
-    def features(self) -> Iterator[Values]:
+    def features(self) -> Iterator[AnyArray]:
         from scipy import sparse
 
         matrices = []
@@ -43,7 +44,7 @@ class Planetoid(Layout):
     def splits(self) -> int:
         return 1
 
-    def split(self, index: int) -> Sequence[Values]:
+    def split(self, index: int) -> Sequence[AnyArray]:
         train, first = len(self._array("y")), len(self._array("ally"))
         return np.arange(train), np.arange(train, min(train + _VAL_NODES, first)), self._test()
 
@@ -52,7 +53,7 @@ class Planetoid(Layout):
         sources = np.repeat([*map(int, graph)], [*map(len, graph.values())])
         yield sources, np.array([int(node) for nodes in graph.values() for node in nodes], int)
 
-    def _places(self) -> Values:
+    def _places(self) -> AnyArray:
         """Each node's row in `allx` and `tx` laid end to end, or -1."""
         first, test = len(self._array("ally")), self._test()
         if test.min() < first or test.max() > 2 * (first + len(test)):
@@ -61,9 +62,9 @@ class Planetoid(Layout):
         places[:first], places[test] = np.arange(first), first + np.arange(len(test))
         return places
 
-    def _test(self) -> Values:
+    def _test(self) -> AnyArray:
         with self.file("test.index").open() as file:
             return np.array([*map(int, file.read().split())])
 
-    def _array(self, name: str) -> Values:
+    def _array(self, name: str) -> AnyArray:
         return as_array(load_pickle(self.file(name)))

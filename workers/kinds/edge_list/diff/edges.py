@@ -5,11 +5,10 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline._native import frozen, native
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.runtime.cancellation import checkpoint
-
-Rows = NDArray[np.int32]
 
 
 def shared_edges(old: Graph, new: Graph) -> int | None:
@@ -40,10 +39,10 @@ def _shared(
     rows: NDArray[np.int64],
     other_rows: NDArray[np.int64],
     indptr: NDArray[np.int64],
-    indices: Rows,
-    new_rows: Rows,
+    indices: Int32s,
+    new_rows: Int32s,
     other_indptr: NDArray[np.int64],
-    other_indices: Rows,
+    other_indices: Int32s,
 ) -> int:
     found = 0
     for pair in range(len(rows)):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.description import ColumnRecord
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample, Given
-from hopline.workers.inference.diff.stability import Numbers, sample_among, sample_rows
+from hopline.workers.inference.diff.stability import sample_among, sample_rows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -106,7 +107,7 @@ class _TableSample:
             return np.asarray(self._feature(encoder, span, encoder.width - 1) != 0)
         return blank & (blank.cumsum() <= round(missing * len(blank)))
 
-    def _feature(self, encoder: Encoder, span: slice, place: int) -> Numbers:
+    def _feature(self, encoder: Encoder, span: slice, place: int) -> Floats:
         """As it was before `--scale standard`."""
         values = self._column(self._table.features, span.start + place)
         if not encoder.means:
@@ -115,12 +116,12 @@ class _TableSample:
         values = values * encoder.deviations[place] + mean
         return np.where(np.abs(values) > 1e-5 * abs(mean), values, 0)
 
-    def _column(self, array: Array, column: int) -> Numbers:
+    def _column(self, array: Array, column: int) -> Floats:
         panel, offset = divmod(column, array.chunks[1])
         return np.asarray(self._panel(array, panel)[offset])
 
 
-def _read_panel(rows: NDArray[np.int64], array: Array, panel: int) -> Numbers:
+def _read_panel(rows: NDArray[np.int64], array: Array, panel: int) -> Floats:
     """The sorted `rows` of one panel, with a row for each of its columns."""
     values = np.empty((array.chunks[1], len(rows)), array.dtype)
     for block in range(array.grid[0]):

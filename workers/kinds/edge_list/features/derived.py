@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
+from hopline._arrays import Integers
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex
@@ -35,8 +35,6 @@ from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
 from hopline.workers.tables.formats.pieces import BATCH_BYTES
 
-Rows = NDArray[np.integer[Any]]
-
 _FILTER_BYTES = SPILL_BYTES + 20 * SPILL_EDGES
 
 
@@ -47,7 +45,7 @@ def deriving_bytes(nodes: int, width: int, entries: int) -> int:
     return 8 * nodes + max(fitting_need(nodes).task, _FILTER_BYTES, sorting, copying)
 
 
-def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
+def subgraph(context: Context, graph: Graph, rows: Integers, data: str) -> Graph:
     """The nodes `rows`, which are sorted, and the edges among them.
 
     Classes and groups keep their numbers. The digest is that of the same graph when ingested.
@@ -79,7 +77,7 @@ def subgraph(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
     return _derived(context, graph, data, digest, sizes)
 
 
-def rescaled(context: Context, graph: Graph, rows: Rows, data: str) -> Graph:
+def rescaled(context: Context, graph: Graph, rows: Integers, data: str) -> Graph:
     """The whole graph, with its scaling fitted to `rows` alone, which are sorted.
 
     A flag for missing values goes if none of `rows` has it set, so there may be fewer features.
@@ -114,7 +112,7 @@ def _derived(
     return Graph(graph.files, graph.manifest.model_copy(update=changes))
 
 
-def _edges_among(context: Context, graph: Graph, rows: Rows, draft: GraphDraft) -> MergedEdges:
+def _edges_among(context: Context, graph: Graph, rows: Integers, draft: GraphDraft) -> MergedEdges:
     manifest, adjacency = graph.manifest, graph.adjacency("in")
     places = np.full(manifest.nodes, -1, np.int32)
     places[rows] = np.arange(len(rows))
@@ -156,7 +154,7 @@ def _spill_block(
     return spills
 
 
-def _copy_rows(source: Array, rows: Rows, target: Array, block: int) -> Written:
+def _copy_rows(source: Array, rows: Integers, target: Array, block: int) -> Written:
     return write_block(target, block, source.read_rows(rows))
 
 
@@ -165,7 +163,7 @@ def _rescale_block(rescaling: Rescaling, target: Array, block: int) -> Written:
     return write_block(target, block, rescaling.read(np.arange(span.start, span.stop)))
 
 
-def _save_ids(context: Context, ids: IdIndex, rows: Rows, draft: GraphDraft) -> None:
+def _save_ids(context: Context, ids: IdIndex, rows: Integers, draft: GraphDraft) -> None:
     prefix, text = f"{draft.data}/indexing", ids.to_arrow()
     step = max(BATCH_BYTES * len(ids) // text.nbytes, 1)
     batches = (text.take(from_numpy(rows[at : at + step])) for at in range(0, len(rows), step))

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Integers
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.columns import fitting_need
@@ -16,8 +16,6 @@ from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.encoders.base import Column, Encoder, Matrix, Moments
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder
-
-Rows = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Rescaling:
         """What it takes to read that many rows, and to store or to measure them."""
         return (rows + self.features.chunks[0]) * (16 * self.old.width + 8 * len(self.old.numbers))
 
-    def read(self, rows: Rows) -> Matrix:
+    def read(self, rows: Integers) -> Matrix:
         stored = self.features.read_rows(rows)
         numbers = self.numbers.read_rows(rows).T if self.numbers else ()
         kept = dict(zip(self.old.numbers, numbers, strict=True))
@@ -50,7 +48,7 @@ class Rescaling:
         return out
 
 
-def refit(context: Context, graph: Graph, rows: Rows) -> Rescaling | None:
+def refit(context: Context, graph: Graph, rows: Integers) -> Rescaling | None:
     """None if the encoders have learnt nothing from the other nodes that can be taken back."""
     old, features = Encoders.load(graph.files, graph.manifest.data), graph.features()
     if old.scale_rows:
@@ -72,7 +70,7 @@ def refit(context: Context, graph: Graph, rows: Rows) -> Rescaling | None:
     return _standardised(context, rescaling, rows) if standard else rescaling
 
 
-def _refit_scalar(encoder: Encoder, numbers: Array, column: int, rows: Rows) -> Any:
+def _refit_scalar(encoder: Encoder, numbers: Array, column: int, rows: Integers) -> Any:
     scope = Column(encoder.column, lambda: iter(()), len(rows), len(rows))
     scope = replace(scope, scale="standard" if encoder.means else "auto")
     spelling = encoder.model_dump(exclude=set(ScalarEncoder.model_fields))
@@ -80,7 +78,7 @@ def _refit_scalar(encoder: Encoder, numbers: Array, column: int, rows: Rows) -> 
     return type(encoder)(**spelling | fields)
 
 
-def _recount_missing(encoder: Encoder, features: Array, last: int, rows: Rows) -> Any:
+def _recount_missing(encoder: Encoder, features: Array, last: int, rows: Integers) -> Any:
     missing = 0
     if encoder.missing:
         mean, deviation = (encoder.means[-1], encoder.deviations[-1]) if encoder.means else (0, 1)
@@ -90,7 +88,7 @@ def _recount_missing(encoder: Encoder, features: Array, last: int, rows: Rows) -
     return type(encoder)(**encoder.model_dump() | fields)
 
 
-def _read_column(array: Array, column: int, rows: Rows) -> Iterator[Numbers]:
+def _read_column(array: Array, column: int, rows: Integers) -> Iterator[Numbers]:
     panel, offset = divmod(column, array.chunks[1])
     for block in range(array.grid[0]):
         span = array.span(block)
@@ -99,7 +97,7 @@ def _read_column(array: Array, column: int, rows: Rows) -> Iterator[Numbers]:
             yield array.read_chunk((block, panel))[rows[first:last] - span.start, offset]
 
 
-def _standardised(context: Context, plain: Rescaling, rows: Rows) -> Rescaling:
+def _standardised(context: Context, plain: Rescaling, rows: Integers) -> Rescaling:
     step, origin = plain.features.chunks[0], plain.read(rows[:1])[0].astype(np.float64)
     tasks = [
         partial(_measure, plain, rows[start : start + step], origin)
@@ -115,7 +113,7 @@ def _standardised(context: Context, plain: Rescaling, rows: Rows) -> Rescaling:
     return replace(plain, new=plain.new.model_copy(update={"columns": columns}))
 
 
-def _measure(plain: Rescaling, rows: Rows, origin: Numbers) -> Numbers:
+def _measure(plain: Rescaling, rows: Integers, origin: Numbers) -> Numbers:
     offsets = plain.read(rows) - origin
     return np.stack([offsets.sum(0), np.einsum("ij,ij->j", offsets, offsets)])
 

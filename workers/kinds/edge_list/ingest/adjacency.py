@@ -15,6 +15,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.csr import Csr
@@ -23,7 +24,6 @@ from hopline.storage.graphs.graph import Adjacency, GraphDraft
 from hopline.workers.kinds.edge_list.ingest.buckets import (
     Buckets,
     KeyLayout,
-    Rows,
     merge,
     scatter,
     to_rows,
@@ -112,13 +112,13 @@ def spill_edges(
     key: str,
     nodes: int,
     directed: bool,
-    sources: Rows,
-    targets: Rows,
+    sources: Int32s,
+    targets: Int32s,
     weights: NDArray[np.float32] | None,
     in_memory: bool = False,
 ) -> Spill:
     """Write a run of edges under `key`, or keep it `in_memory`, for `build_adjacency` to merge."""
-    ends: dict[Direction, tuple[Rows, Rows]] = {"in": (targets, sources)}
+    ends: dict[Direction, tuple[Int32s, Int32s]] = {"in": (targets, sources)}
     if directed:
         ends["out"] = (sources, targets)
     layout = KeyLayout(nodes)

@@ -8,17 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
-
-Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class BlockWriter:
         self._panels = _empty_block(array)
         self.written = Written()
 
-    def add(self, start: int, matrix: Values) -> None:
+    def add(self, start: int, matrix: AnyArray) -> None:
         array, panels, rows, height = self._array, self._panels, self._rows, self._array.chunks[0]
         while len(matrix):
             block, offset = divmod(start, height)
@@ -64,7 +61,7 @@ class BlockWriter:
                 self.written.fragments.append(_Fragment(key, block, held))
 
 
-def write_block(array: Array, block: int, matrix: Values) -> Written:
+def write_block(array: Array, block: int, matrix: AnyArray) -> Written:
     span = array.span(block)
     writer = BlockWriter(array, "", range(span.start, span.stop))
     writer.add(span.start, matrix)
@@ -94,12 +91,12 @@ def _assemble(array: Array, fragments: list[_Fragment]) -> bytes:
     return _store(array, fragments[0].block, panels)
 
 
-def _empty_block(array: Array) -> Values:
+def _empty_block(array: Array) -> AnyArray:
     """A block as it is stored: one chunk after another."""
     return np.zeros((array.grid[1], *array.chunks), array.dtype)
 
 
-def _store(array: Array, block: int, panels: Values) -> bytes:
+def _store(array: Array, block: int, panels: AnyArray) -> bytes:
     digest = xxhash.xxh3_128()
     for number, panel in enumerate(panels):
         array.write_chunk((block, number), panel)

@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats, Int32s, UnsignedIntegers
 from hopline._native import frozen, native
-
-Keys = NDArray[np.unsignedinteger[Any]]
-Weights = NDArray[np.floating[Any]]
-Rows = NDArray[np.int32]
 
 _CUT_BITS = 10
 _MOST_ROW_BITS = 14
@@ -55,8 +52,8 @@ class Buckets(NamedTuple):
     """Consecutive buckets. Bucket b has the entries from starts[b] up to starts[b + 1]."""
 
     starts: NDArray[np.int64]
-    keys: Keys
-    weights: Weights
+    keys: UnsignedIntegers
+    weights: Floats
     """Empty where the entries have none."""
 
     def between(self, first: int, last: int) -> "Buckets":
@@ -67,7 +64,11 @@ class Buckets(NamedTuple):
 
 
 def scatter(
-    layout: KeyLayout, rows: Rows, columns: Rows, weights: NDArray[np.float32] | None, mirror: bool
+    layout: KeyLayout,
+    rows: Int32s,
+    columns: Int32s,
+    weights: NDArray[np.float32] | None,
+    mirror: bool,
 ) -> Buckets:
     """Deal edges into all the buckets. With `mirror`, each but a loop goes in both ways."""
     rows, columns = frozen(rows), frozen(columns)
@@ -116,7 +117,9 @@ def to_rows(
 
 
 @native
-def _count(rows: Rows, columns: Rows, mirror: bool, bits: int, counts: NDArray[np.int64]) -> None:
+def _count(
+    rows: Int32s, columns: Int32s, mirror: bool, bits: int, counts: NDArray[np.int64]
+) -> None:
     for edge in range(len(rows)):
         counts[np.uint64(rows[edge] >> bits)] += 1
         if mirror and rows[edge] != columns[edge]:
@@ -125,15 +128,15 @@ def _count(rows: Rows, columns: Rows, mirror: bool, bits: int, counts: NDArray[n
 
 @native
 def _scatter(
-    rows: Rows,
-    columns: Rows,
-    weights: Weights,
+    rows: Int32s,
+    columns: Int32s,
+    weights: Floats,
     mirror: bool,
     row_bits: int,
     column_bits: int,
     cursor: NDArray[np.int64],
-    keys: Keys,
-    carried: Weights,
+    keys: UnsignedIntegers,
+    carried: Floats,
 ) -> None:
     within = (1 << row_bits) - 1
     for edge in range(len(rows)):
@@ -151,11 +154,11 @@ def _scatter(
 @native
 def _append(
     starts: NDArray[np.int64],
-    keys: Keys,
-    weights: Weights,
+    keys: UnsignedIntegers,
+    weights: Floats,
     cursor: NDArray[np.int64],
-    all_keys: Keys,
-    all_weights: Weights,
+    all_keys: UnsignedIntegers,
+    all_weights: Floats,
 ) -> None:
     for bucket in range(len(starts) - 1):
         start, stop = starts[bucket], starts[bucket + 1]
@@ -166,7 +169,7 @@ def _append(
 
 @native
 def _sort_each(
-    starts: NDArray[np.int64], keys: Keys, weights: Weights, bits: int, largest: int
+    starts: NDArray[np.int64], keys: UnsignedIntegers, weights: Floats, bits: int, largest: int
 ) -> None:
     """A radix sort of each bucket. On some CPUs NumPy's sort takes six times as long."""
     digits = (bits + _MOST_DIGIT_BITS - 1) // _MOST_DIGIT_BITS
@@ -194,12 +197,12 @@ def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 @native
 def _deal(
-    keys: Keys,
-    weights: Weights,
+    keys: UnsignedIntegers,
+    weights: Floats,
     shift: int,
     cursor: NDArray[np.uint32],
-    dealt_keys: Keys,
-    dealt_weights: Weights,
+    dealt_keys: UnsignedIntegers,
+    dealt_weights: Floats,
 ) -> None:
     """Copy the entries in the order of one digit of their keys. Equal digits keep their order."""
     low, mask = np.uint64(shift), np.uint64(len(cursor) - 1)
@@ -220,7 +223,7 @@ def _deal(
 
 @native
 def _drop_repeats(
-    starts: NDArray[np.int64], keys: Keys, weights: Weights, add: bool
+    starts: NDArray[np.int64], keys: UnsignedIntegers, weights: Floats, add: bool
 ) -> NDArray[np.int64]:
     """Move one entry for each distinct key to the front, and give the buckets' new starts."""
     distinct, kept, one = np.zeros(len(starts), np.int64), np.uint64(0), np.uint64(1)
@@ -243,7 +246,7 @@ def _drop_repeats(
 @native
 def _unpack(
     starts: NDArray[np.int64],
-    keys: Keys,
+    keys: UnsignedIntegers,
     row_bits: int,
     column_bits: int,
     first: int,

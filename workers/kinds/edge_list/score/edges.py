@@ -9,18 +9,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline._native import frozen
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency
 from hopline.storage.graphs.patched_adjacency import PatchedAdjacency
-from hopline.workers.kinds.edge_list.score.kernels import (
-    Factors,
-    Numbers,
-    Offsets,
-    Values,
-    copy_spans,
-)
+from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values, copy_spans
 
 
 class StoredEdges:
@@ -47,7 +42,7 @@ class StoredEdges:
         ones = np.broadcast_to(np.float32(1), indices.shape)
         return indices[span], (ones if weights is None else weights)[span]
 
-    def locate(self, block: int, nodes: Numbers) -> Iterator[tuple[Offsets, Offsets, Csr]]:
+    def locate(self, block: int, nodes: Numbers) -> Iterator[tuple[Int64s, Int64s, Csr]]:
         """For each matrix with rows of `nodes`: their places in `nodes`, and their starts."""
         base, patched, own = self._block(block)
         places = places_in(patched, nodes)
@@ -69,9 +64,9 @@ class StoredEdges:
 
 def _read_block(
     base: Adjacency,
-    base_indptr: Offsets,
+    base_indptr: Int64s,
     patched: PatchedAdjacency | None,
-    indptr: Offsets,
+    indptr: Int64s,
     number: int,
 ) -> tuple[Csr, Numbers, Csr]:
     """The block of the base, the rows that a patch changes, and what those rows hold."""
@@ -156,7 +151,7 @@ class GrownEdges:
             indices[start:end], weights[start:end], kept[end:stop] = columns, sums, False
         return Csr(np.append(0, kept.cumsum())[indptr], indices[kept], weights[kept])
 
-    def neighbour_counts(self, nodes: Numbers) -> Offsets:
+    def neighbour_counts(self, nodes: Numbers) -> Int64s:
         """How many other nodes each of `nodes` gathers from."""
         stored = self.stored
         fresh = self.rows != self.columns
@@ -179,10 +174,10 @@ class GrownEdges:
         looped[places[(places >= 0) & (self.rows == self.columns)]] = True
         return degrees, looped
 
-    def _stored_spans(self, nodes: Numbers) -> tuple[Offsets, Offsets]:
+    def _stored_spans(self, nodes: Numbers) -> tuple[Int64s, Int64s]:
         starts = self.stored.indptr.take(nodes, mode="clip")
         return starts, self.stored.indptr.take(nodes + 1, mode="clip") - starts
 
-    def _added_spans(self, nodes: Numbers) -> tuple[Offsets, Offsets]:
+    def _added_spans(self, nodes: Numbers) -> tuple[Int64s, Int64s]:
         starts = self.rows.searchsorted(nodes)
         return starts, self.rows.searchsorted(nodes, "right") - starts

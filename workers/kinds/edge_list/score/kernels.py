@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline._native import native, prefetch, prefetch_far
 
 Numbers = NDArray[np.int32]
-Offsets = NDArray[np.int64]
 Factors = NDArray[np.float32]
 Values = NDArray[np.float64]
 
@@ -17,10 +17,10 @@ _MOST_AHEAD = 4 * _LINE  # the CPU follows a longer row by itself
 
 @native
 def copy_spans(
-    chosen: Offsets,
-    starts: Offsets,
-    lengths: Offsets,
-    targets: Offsets,
+    chosen: Int64s,
+    starts: Int64s,
+    lengths: Int64s,
+    targets: Int64s,
     indices: Numbers,
     weights: Factors | None,
     to_indices: Numbers,
@@ -56,7 +56,7 @@ def renumber(indices: Numbers, numbers: Numbers, count: int) -> Numbers:
 @native
 def gather(
     out: Values,
-    indptr: Offsets,
+    indptr: Int64s,
     indices: Numbers,
     weights: Factors | None,
     right: Factors,
@@ -88,7 +88,7 @@ def gather(
 @native
 def gather_stored(
     out: Values,
-    indptr: Offsets,
+    indptr: Int64s,
     indices: Numbers,
     weights: Factors,
     right: Factors,
@@ -111,7 +111,7 @@ def gather_stored(
 
 @native
 def scatter(
-    out: Values, indptr: Offsets, indices: Numbers, weights: Factors | None, shares: Values
+    out: Values, indptr: Int64s, indices: Numbers, weights: Factors | None, shares: Values
 ) -> None:
     """out += shares A, for a row vector."""
     for row in range(len(indptr) - 1):

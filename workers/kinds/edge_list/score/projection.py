@@ -7,13 +7,14 @@ from itertools import count
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import chunk_shape, create_panels
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.kinds.edge_list.score.heads import reads_linear_features
-from hopline.workers.models.linear.stored_head import Floats, Head, layers_of
+from hopline.workers.models.linear.stored_head import Head, layers_of
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.runtime.cluster import checkpoint

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Integers
 from hopline.storage.arrays.csr import ranges
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency
@@ -19,12 +19,10 @@ from hopline.storage.graphs.patched_adjacency import (
     locate,
 )
 
-Rows = NDArray[np.integer[Any]]
-
 NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0, np.float32))
 
 
-def keys_of(rows: Rows, columns: Rows) -> Keys:
+def keys_of(rows: Integers, columns: Integers) -> Keys:
     return rows.astype(np.int64) << 32 | columns
 
 
@@ -60,7 +58,7 @@ class EntryReader:
         self._bounds = np.array(base.bounds, np.int64)
         self._block = cache(partial(base.block, indptr=self._indptr))
 
-    def most_entries(self, rows: Rows) -> NDArray[np.int64]:
+    def most_entries(self, rows: Integers) -> NDArray[np.int64]:
         """For each row, a bound on its entries."""
         stored = self._indptr.take(rows + 1, mode="clip") - self._indptr.take(rows, mode="clip")
         return np.asarray(stored + self._patch_spans(rows)[1])
@@ -76,7 +74,7 @@ class EntryReader:
         weights[places >= 0] = self.patch.weights[places[places >= 0]]
         return weights
 
-    def rows(self, rows: Rows) -> Entries:
+    def rows(self, rows: Integers) -> Entries:
         """Every entry of the sorted `rows`."""
         layers = [NO_ENTRIES]
         for number, own in self._by_block(rows):
@@ -90,18 +88,18 @@ class EntryReader:
         keys, weights = overlaid(*layers, (self.patch.keys[places], self.patch.weights[places]))
         return Entries(keys[~np.isnan(weights)], weights[~np.isnan(weights)])
 
-    def batches(self, rows: Rows, entries: int = 1 << 19) -> Iterator[Entries]:
+    def batches(self, rows: Integers, entries: int = 1 << 19) -> Iterator[Entries]:
         """As `rows`, in pieces of whole rows and about so many entries."""
         totals = self.most_entries(rows).cumsum()
         for some in np.split(rows, np.flatnonzero(np.diff(totals // entries)) + 1):
             yield self.rows(some)
 
-    def _patch_spans(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def _patch_spans(self, rows: Integers) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         firsts = rows.astype(np.int64) << 32
         starts = self.patch.keys.searchsorted(firsts)
         return starts, self.patch.keys.searchsorted(firsts + (1 << 32)) - starts
 
-    def _by_block(self, rows: Rows) -> Iterator[tuple[int, slice]]:
+    def _by_block(self, rows: Integers) -> Iterator[tuple[int, slice]]:
         for number, (first, stop) in enumerate(pairwise(rows.searchsorted(self._bounds).tolist())):
             if first < stop:
                 yield number, slice(first, stop)

@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.specs.propagation import Direction
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.reach import Reach, Scope
 from hopline.workers.kinds.edge_list.update.entries import EntryReader, columns_of
-
-Rows = NDArray[np.int32]
 
 MOST_NODES = 1 / 4
 """The share of the nodes past which all are scored."""
@@ -16,7 +15,7 @@ MOST_EDGES = 1 / 3
 """The same for the edges that their neighbourhoods have, of those that a whole pass reads."""
 
 
-def reach_of(graph: Graph, touched: Rows, scope: Scope) -> Reach | None:
+def reach_of(graph: Graph, touched: Int32s, scope: Scope) -> Reach | None:
     """`touched` are the sorted rows whose node, values or edges changed."""
     manifest, hops, direction = graph.manifest, scope.hops, scope.direction
     readers = {way: EntryReader(graph.adjacency(way)) for way in manifest.blocks}
@@ -45,7 +44,9 @@ def reach_of(graph: Graph, touched: Rows, scope: Scope) -> Reach | None:
     return Reach(rows, edges) if edges.sum() - len(rows) <= most_edges else None
 
 
-def _edges_within(reader: EntryReader, rows: Rows, depth: int, entries: int) -> NDArray[np.float64]:
+def _edges_within(
+    reader: EntryReader, rows: Int32s, depth: int, entries: int
+) -> NDArray[np.float64]:
     """From each row's own edges, and the mean number that a sample of their neighbours have."""
     own = reader.most_entries(rows)
     sample = next(reader.batches(rows[:: len(rows) // 256 + 1]))
