@@ -9,8 +9,8 @@ from hopline.cli.describe_training import (
     describe_candidates,
     describe_importance,
     describe_left_out,
+    describe_periods,
 )
-from hopline.cli.linked import describe_paths, describe_periods
 
 
 def describe_result(result: Result) -> Iterator[str]:
@@ -64,11 +64,23 @@ def describe_estimate(result: Result) -> Iterator[str]:
     yield f"Disk    {result['disk_mib']:,} MiB"
     yield f"Tasks   {result['tasks']:,}"
     if "paths" in result:
-        yield from describe_paths(result)
+        yield from _paths(result)
 
 
 def _report(graph: Result) -> Iterator[str]:
     return (f"  {line}" for line in describe_report(graph["report"]))
+
+
+def _paths(estimate: Result) -> Iterator[str]:
+    """Each path's features, and its share of the work."""
+    paths = estimate["paths"]
+    yield f"Time    about {estimate['cpu_seconds']:,} s of one core"
+    yield f"Columns {estimate['columns']:,}, under --max-features {estimate['max_features']}"
+    width, total = max(len(one["path"]) for one in paths), sum(one["work"] for one in paths)
+    yield f"  {'Path':<{width}}  Features  Left out  Work"
+    for one in paths:
+        counts = f"{one['features']:>8,}  {one['left_out']:>8,}"
+        yield f"  {one['path']:<{width}}  {counts}  {one['work'] / max(total, 1):>4.0%}"
 
 
 def _preview(graph: Result) -> Iterator[str]:

@@ -45,3 +45,13 @@ def describe_importance(listed: list[Result]) -> Iterator[str]:
     if shown := listed[:_SHOWN_FEATURES]:
         features = (f"{one['feature']} {one['importance']:.1%}" for one in shown)
         yield f"  Most important: {'; '.join(features)}"
+
+
+def describe_periods(test: Result) -> Iterator[str]:
+    """The figures of each period of the test, if it has several."""
+    periods = test.get("periods", [])
+    spans = [" to ".join(dict.fromkeys([one["from"][:10], one["to"][:10]])) for one in periods]
+    for span, period in zip(spans, periods, strict=True) if len(periods) > 1 else ():
+        names = [name for name, x in period.items() if type(x) is float and name != "score"]
+        figures = "  ".join(f"{name} {period[name]:.4f}" for name in names)
+        yield f"    {span:<{max(map(len, spans))}}{period['nodes']:>10,} nodes  {figures}"

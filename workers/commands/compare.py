@@ -1,6 +1,5 @@
 """`hopline compare`: train each model from X, measure it, keep nothing of it, and judge."""
 
-import statistics
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +12,7 @@ from hopline.workers.commands.budget import check_train
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation.comparison.candidates import candidates
-from hopline.workers.models.evaluation.comparison.trials import Trial, run_trial
+from hopline.workers.models.evaluation.comparison.trials import Trial, figures_of, run_trial
 from hopline.workers.models.evaluation.comparison.verdict import judge
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.runtime.context import Context
@@ -55,7 +54,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
         "repeats": request.repeats,
         "models": [
             {"type": name, "skipped": refusals.get(name)}
-            | _figures(trials.get(name))
+            | figures_of(trials.get(name))
             | gains.get(name, {"gain": None, "noise": None})
             for name in names
         ],
@@ -65,32 +64,3 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     if trials:
         save_comparison(context.store, graph, result)
     return result
-
-
-def _figures(trials: list[Trial] | None) -> dict[str, Any]:
-    if not trials:
-        return dict.fromkeys(["metrics", "spread", "seconds", "peak_mib", "passes", "stopped"])
-    seconds, spread = [trial.seconds for trial in trials], None
-    if len(trials) > 1:
-        spread = _over(trials, statistics.stdev) | {"seconds": statistics.stdev(seconds)}
-    return {
-        "metrics": _over(trials, statistics.mean),
-        "spread": spread,
-        "seconds": statistics.mean(seconds),
-        "peak_mib": max(trial.peak_mib for trial in trials),
-        "passes": statistics.mean(trial.training.passes for trial in trials),
-        "stopped": sorted({trial.training.stopped for trial in trials}),
-    }
-
-
-def _over(trials: list[Trial], statistic: Any) -> dict[str, Any]:
-    """Of each single number that every trial has, in each split."""
-    each = [{split: x.figures for split, x in trial.metrics.items()} for trial in trials]
-    return {
-        split: {
-            name: statistic([one[split][name] for one in each])
-            for name in figures
-            if all(name in one.get(split, {}) for one in each)
-        }
-        for split, figures in each[0].items()
-    }

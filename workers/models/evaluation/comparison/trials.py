@@ -1,12 +1,14 @@
 """One training, timed from X to a prediction for every node, with its peak memory."""
 
 import math
+import statistics
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import psutil
@@ -68,6 +70,35 @@ def run_trial(
     assert trained.example_metrics is not None
     model, peak_mib = trained.manifest, math.ceil(peak[0] / MIB)
     return Trial(model.metrics, model.training, trained.example_metrics, seconds, peak_mib)
+
+
+def figures_of(trials: list[Trial] | None) -> dict[str, Any]:
+    if not trials:
+        return dict.fromkeys(["metrics", "spread", "seconds", "peak_mib", "passes", "stopped"])
+    seconds, spread = [trial.seconds for trial in trials], None
+    if len(trials) > 1:
+        spread = _over(trials, statistics.stdev) | {"seconds": statistics.stdev(seconds)}
+    return {
+        "metrics": _over(trials, statistics.mean),
+        "spread": spread,
+        "seconds": statistics.mean(seconds),
+        "peak_mib": max(trial.peak_mib for trial in trials),
+        "passes": statistics.mean(trial.training.passes for trial in trials),
+        "stopped": sorted({trial.training.stopped for trial in trials}),
+    }
+
+
+def _over(trials: list[Trial], statistic: Any) -> dict[str, Any]:
+    """Of each single number that every trial has, in each split."""
+    each = [{split: x.figures for split, x in trial.metrics.items()} for trial in trials]
+    return {
+        split: {
+            name: statistic([one[split][name] for one in each])
+            for name in figures
+            if all(name in one.get(split, {}) for one in each)
+        }
+        for split, figures in each[0].items()
+    }
 
 
 def _load_libraries(kind: TrainKind, candidate: Candidate, graph: Graph) -> None:
