@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hopline.specs.answering import NewNodes
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.tables.arrow import integers
 
 
@@ -41,5 +41,5 @@ class EnsembleAnswers:
         by_feature, bias = np.array(list(features.values())), sum(one.bias for one in found)
         return Contributions(encoded.dictionary, by_node, hops, list(features), by_feature, bias)
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         return self._members[0].links(ids)

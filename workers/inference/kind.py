@@ -11,7 +11,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample, Given
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.models.auto.ensemble import Ensemble
 from hopline.workers.models.kind import TrainKind
@@ -30,7 +30,7 @@ class Answerer(Protocol):
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions: ...
 
-    def links(self, ids: list[str]) -> list[Link]: ...
+    def links(self, ids: list[str]) -> list[Edge]: ...
 
 
 @runtime_checkable

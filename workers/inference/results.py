@@ -46,7 +46,7 @@ class Contributions(NamedTuple):
     bias: float
 
 
-class Link(NamedTuple):
+class Edge(NamedTuple):
     source: str
     target: str
     weight: float

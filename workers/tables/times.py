@@ -17,7 +17,7 @@ from hopline.workers.tables.encoders.numbers import Numbers, is_numeric, plain_n
 Times = NDArray[np.int64]
 
 NEVER = int(np.iinfo(np.int64).max)
-"""The time of a row that has none. It is later than every now, so nothing sees the row."""
+"""The time of a row that has none. It is later than every cutoff, so nothing sees the row."""
 DAY = 86_400_000_000
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 """The years 1 to 9999."""

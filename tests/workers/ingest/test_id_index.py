@@ -5,12 +5,14 @@ import pyarrow as pa
 import pytest
 
 from hopline.workers.ingest import id_index, new_ids
+from hopline.workers.runtime.memory import Budget
 from hopline.workers.tables.formats.pieces import PieceWriter
 
 
 def index_in_partitions(context, monkeypatch, ids, pieces=3):
     monkeypatch.setattr(id_index, "PARTITION_IDS", 8)
-    monkeypatch.setattr(id_index, "_WHOLE_BYTES_PER_ID", 1 << 50)
+    monkeypatch.setattr(Budget, "available_bytes", 0)  # so that no index is built whole
+    monkeypatch.setattr(Budget, "require", lambda *asked: None)
     stored = []
     for number, part in enumerate(np.array_split(np.array(ids, object), pieces)):
         writer = PieceWriter(context.store.files, f"scratch/ids/{number}")

@@ -9,7 +9,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.graph import GraphSpec
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import RequestTable
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.kinds.documents.corpus import Corpus, Numbers, load_words
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.kinds.documents.words import corpus_of
@@ -58,7 +58,7 @@ class DocumentAnswers:
             float(self._model.bias[output] / temperature + self._offsets[output]),
         )
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         """No edge joins two documents."""
         return []
 

@@ -23,7 +23,7 @@ Rows = NDArray[np.int32]
 Places = NDArray[np.int64]
 
 END_OF_TIME = NEVER - 1
-"""A now at which every row that has a time is seen."""
+"""A cutoff at which every row that has a time is seen."""
 
 
 class Members(NamedTuple):
@@ -108,11 +108,11 @@ class StoredTables:
         return bool(self.load(f"{self.stored.data}/leads_later")[link])
 
     def examples(self) -> tuple[Rows, Times]:
-        """The row of the predicted table that each of the graph's nodes is, and its now."""
+        """The row of the predicted table that each of the graph's nodes is, and its cutoff."""
         return self.load(f"{self.stored.data}/examples"), self.load(f"{self.stored.data}/nows")
 
 
-def latest_now(spec: GraphSpec) -> int:
+def latest_cutoff(spec: GraphSpec) -> int:
     return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
 
 
@@ -129,7 +129,7 @@ def linked_arrays(graph: GraphManifest) -> list[str]:
     """Tables are numbered in the order of their names, and links in that of the manifest."""
     tables, links = graph.tables, graph.links
     indexed = {tables[0].name, *(link.to for link in links)}
-    found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
+    found = ["examples", "cutoffs", "leads_later", *(["times"] if graph.timed else [])]
     for number, table in enumerate(sorted(tables, key=lambda table: table.name)):
         names = ["values", *(["times"] if table.time_column or table.time_link else [])]
         names += ID_FILES[1:] if table.name in indexed else []

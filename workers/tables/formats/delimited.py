@@ -182,12 +182,12 @@ class _Cutter:
     def _check_line_breaks(self, columns: list[pa.Array], numbers: NDArray[np.int64]) -> None:
         """Where other fields plainly have several lines, one that looks like rows may as well."""
         dialect = self._dialect
-        suspects, others = quotes.swallowed_rows(columns, dialect.separator, dialect.pads)
-        self._has_line_breaks |= others >= max(len(suspects), 1)
-        if not suspects:
+        swallowed, others = quotes.swallowed_rows(columns, dialect.separator, dialect.pads)
+        self._has_line_breaks |= others >= max(len(swallowed), 1)
+        if not swallowed:
             return
         doubt = (
-            f"{self._lines.address}, row {numbers[suspects[0]]}: a quoted field has several lines "
+            f"{self._lines.address}, row {numbers[swallowed[0]]}: a quoted field has several lines "
             "that look like rows. If its quotes are ordinary characters, give --quote none."
         )
         if not self._has_line_breaks and dialect.quote is None:

@@ -41,7 +41,7 @@ def first_misquoted(text: str, separator: str, backslash: bool) -> tuple[int, st
 def swallowed_rows(columns: list[pa.Array], separator: str, short: bool) -> tuple[list[int], int]:
     """The rows with a field whose lines would be rows without its quotes, and how many other
     fields have several lines. With `short`, a row may lack its last fields."""
-    suspects, others = [], 0
+    swallowed, others = [], 0
     numbered = None
     for place, column in enumerate(columns):
         rows = np.flatnonzero(holds(pc.match_substring(column, "\n")))[:_JUDGED_FIELDS]
@@ -49,10 +49,10 @@ def swallowed_rows(columns: list[pa.Array], separator: str, short: bool) -> tupl
             numbered = place > 0 and bool(matches(columns[0], r"^\d*$").all())
         for row, value in zip(rows, column.take(from_numpy(rows)).to_pylist(), strict=True):
             if _are_rows(value.split("\n"), separator, place, len(columns), short, bool(numbered)):
-                suspects.append(int(row))
+                swallowed.append(int(row))
             else:
                 others += 1
-    return sorted(suspects), others
+    return sorted(swallowed), others
 
 
 def _are_rows(

@@ -46,7 +46,7 @@ def _keep_earlier(
     run: Table,
     writer: PieceWriter,
 ) -> ParsedFile | None:
-    now = moment_microseconds(spec.as_of) if spec.as_of else NEVER - 1
+    cutoff = moment_microseconds(spec.as_of) if spec.as_of else NEVER - 1
     kept, skipped = np.empty(run.rows, np.bool_), Counter[str]()
     for start, batch in run.batches([name]):
         with run.blaming(name, start):
@@ -55,8 +55,8 @@ def _keep_earlier(
                 reason = "is no time. Fill it in, or give --missing-time drop to leave it out."
                 refuse(batch[name], times == NEVER, reason)
         undated = int((times == NEVER).sum())
-        skipped.update(undated=undated, later=int((times > now).sum()) - undated)
-        kept[start - run.first :][: len(times)] = times <= now
+        skipped.update(undated=undated, later=int((times > cutoff).sum()) - undated)
+        kept[start - run.first :][: len(times)] = times <= cutoff
     if kept.all():
         return None
     for start, batch in run.batches(columns) if kept.any() else ():

@@ -16,8 +16,8 @@ from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, Rings
+from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
-from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.propagate import label_means
 from hopline.workers.propagate.names import distinct, filter_names, label_names
 from hopline.workers.propagate.statistics.columns import Places, SourceColumns, log_degrees
@@ -65,8 +65,8 @@ class FeatureRows:
         return np.hstack(sections + labelled, dtype=np.float32)
 
     @cached_property
-    def _table(self) -> Table:
-        return Table(self._around.graph.features(), None)
+    def _table(self) -> NodeRows:
+        return NodeRows(self._around.graph.features(), None)
 
     def _statistics(self, rings: Rings, own: Factors, counts: Places) -> list[Factors]:
         """One direction's columns. `counts` has the degree of every node that is read."""

@@ -11,12 +11,12 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, StoredNeighbourhood
+from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
-from hopline.workers.kinds.edge_list.score.table import Table
 from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.sparse.formulas import is_linear
@@ -71,13 +71,13 @@ class HeadAnswers:
         bias = float(self._head.layers[0][1][output])
         return Contributions(ids, by_node, hops, self._around.encoders.names, by_feature, bias)
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         return self._around.links(ids)
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> NodeRows:
         weight = np.hstack([*self._weights], dtype=np.float32) if self._projects else None
-        return Table(self._features, weight)
+        return NodeRows(self._features, weight)
 
     def _centres(self, row: int) -> tuple[Numbers, Values]:
         """The nodes whose propagated features make an example's row, and each pool's shares."""

@@ -7,7 +7,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows
 from hopline.workers.kinds.edge_list.score.groups import Pools
@@ -56,7 +56,7 @@ class RowAnswers:
         by_node = np.array([by_feature.sum()])
         return Contributions(itself, by_node, np.zeros(1, np.int64), names, by_feature, bias)
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         return []
 
     def _stored(self, nodes: Numbers, allowance: EdgeAllowance) -> Factors:

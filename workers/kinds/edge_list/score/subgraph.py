@@ -9,7 +9,7 @@ import numpy as np
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.results import Link
+from hopline.workers.inference.results import Edge
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.kinds.edge_list.score.request import EncodedNodes, NodeReader
@@ -72,13 +72,13 @@ class SubgraphReader:
         ]
         return Centres(new.rows(graph.nodes), new.features, edges)
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         """The edges among some nodes, without loops, and each undirected pair once."""
         rows, links = self.reader.ids.find_text(ids), []
         for target, row in enumerate(rows.tolist()):
             weights = self._edges("in").weights_to(row, rows)
             links += [
-                Link(ids[source], ids[target], float(weights[source]))
+                Edge(ids[source], ids[target], float(weights[source]))
                 for source in np.flatnonzero(~np.isnan(weights)).tolist()
                 if source < target or (source > target and self.graph.manifest.directed)
             ]

@@ -52,7 +52,7 @@ class DayNodes:
 
 
 @dataclass(frozen=True)
-class Day:
+class DayChanges:
     nodes: DayNodes
     removed: Rows
     """The sorted rows of the nodes to remove."""
@@ -65,7 +65,7 @@ class Day:
     """The source and the target of each edge to remove, as rows of the old graph or -1."""
 
 
-def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
+def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     """`ids` and `encoders` are those of the old graph."""
     context, spec, scratch = update.context, update.spec, update.scratch
     doomed = ids.find(update.ids("remove_nodes", spec))
@@ -95,7 +95,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> Day:
     day_nodes = day_labels(context, keys, spec)
     nodes = DayNodes(tables, day_nodes, listed, staying(keys.ids.to_arrow()))
     cut = read_edges(update, "remove_edges", ids)
-    return Day(
+    return DayChanges(
         _encoded(update, nodes, encoders) if len(keys.ids) else nodes,
         removed,
         len(doomed) - len(removed),

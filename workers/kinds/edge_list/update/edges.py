@@ -13,7 +13,7 @@ from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.storage.graphs.patched_adjacency import Entries, Keys, PatchedAdjacency, Weights
 from hopline.workers.ingest.changes import Update
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
-from hopline.workers.kinds.edge_list.update.day import Day
+from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.entries import (
     EntryReader,
     columns_of,
@@ -54,7 +54,7 @@ class Totals:
 
 
 def edge_changes(
-    update: Update, day: Day, numbering: Numbering, ids: IdIndex, readers: Readers
+    update: Update, day: DayChanges, numbering: Numbering, ids: IdIndex, readers: Readers
 ) -> EdgeChanges:
     """`ids` and `readers` are those of the old graph."""
     directed, gathering = update.graph.manifest.directed, readers["in"]
@@ -158,7 +158,7 @@ def _counts(adjacency: Adjacency, rows: int) -> NDArray[np.int32]:
     return counts
 
 
-def _ends(day: Day, numbering: Numbering, ids: IdIndex) -> Rows:
+def _ends(day: DayChanges, numbering: Numbering, ids: IdIndex) -> Rows:
     """The new rows of the sources and of the targets of the edges that are kept."""
     ends = day.edges.ends
     rows, places = numbering.new_rows(ids.find(ends)), day.nodes.nodes.ids.find(ends)

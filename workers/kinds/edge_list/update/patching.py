@@ -16,7 +16,7 @@ from hopline.workers.ingest.changes import Update, Updated
 from hopline.workers.ingest.labels.merging import merged_labels
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report
 from hopline.workers.kinds.edge_list.update.compaction import compacted
-from hopline.workers.kinds.edge_list.update.day import Day, read_day
+from hopline.workers.kinds.edge_list.update.day import DayChanges, read_day
 from hopline.workers.kinds.edge_list.update.edges import edge_changes, save_adjacency
 from hopline.workers.kinds.edge_list.update.entries import EntryReader
 from hopline.workers.kinds.edge_list.update.nodes import save_keys, save_rows
@@ -89,7 +89,7 @@ def update_edge_list(update: Update) -> Updated:
     )
 
 
-def _draft_manifest(update: Update, day: Day, nodes: int) -> GraphManifest:
+def _draft_manifest(update: Update, day: DayChanges, nodes: int) -> GraphManifest:
     """Enough to say where the patch lies, and what shape it has."""
     old = update.graph.manifest
     whole = old.of_base()

@@ -16,7 +16,7 @@ from hopline.workers.ingest.report import (
     reading_warnings,
     recounted,
 )
-from hopline.workers.kinds.edge_list.update.day import Day
+from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.edges import EdgeChanges
 from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder, Matrix
@@ -25,7 +25,12 @@ from hopline.workers.tables.formats.names import fold
 
 
 def describe_patched(
-    old: Graph, encoders: Encoders, day: Day, nodes: Nodes, edges: EdgeChanges, **notes: object
+    old: Graph,
+    encoders: Encoders,
+    day: DayChanges,
+    nodes: Nodes,
+    edges: EdgeChanges,
+    **notes: object,
 ) -> GraphDescription:
     before = old.manifest
     gone = np.union1d(day.removed, day.nodes.old_rows[day.nodes.old_rows >= 0])
@@ -44,7 +49,7 @@ def describe_patched(
     return describe_graph(nodes, before.features, columns, before.report | notes)
 
 
-def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
+def day_warnings(old: Graph, day: DayChanges, edges: EdgeChanges) -> Iterator[str]:
     """What the day's files asked for and didn't get, or may not have meant."""
     tables, replaced = day.nodes.tables, day.nodes.old_rows[day.nodes.old_rows >= 0]
     if day.unknown_removed:
@@ -63,7 +68,7 @@ def day_warnings(old: Graph, day: Day, edges: EdgeChanges) -> Iterator[str]:
         yield "The graph's edges have weights and the day's have none, so each of those weighs 1."
 
 
-def given_rows(day: Day, numbering: Numbering) -> GivenRows:
+def given_rows(day: DayChanges, numbering: Numbering) -> GivenRows:
     """Without the nodes that only edges name, which have no values."""
     nodes, unlisted = day.nodes, len(day.nodes.old_rows) - day.nodes.listed
     columns = [

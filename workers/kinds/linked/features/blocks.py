@@ -77,7 +77,7 @@ class HopBlock(Block):
     """The window of each count, and its column."""
     summaries: list[Summaries]
     timeless: bool
-    """Whether no table on its paths has times, so that every now gives the same."""
+    """Whether no table on its paths has times, so that every cutoff gives the same."""
 
 
 def compile_blocks(schema: Schema, table: str, features: Sequence[Feature]) -> list[Block]:

@@ -32,38 +32,40 @@ class _Members:
 
 
 class Cost:
-    """The values that are read for each path, if the predicted rows have so many distinct nows."""
+    """The values that are read for each path, if the predicted rows have so many cutoffs."""
 
     def __init__(self, tables: StoredTables, batch_rows: int) -> None:
         self._tables, self._rows = tables, len(tables.examples()[0])
         self._batches = -(-self._rows // batch_rows)
         self._members = cache(self._count_members)
 
-    def by_path(self, blocks: list[Block], nows: int) -> Counter[str]:
+    def by_path(self, blocks: list[Block], cutoffs: int) -> Counter[str]:
         work = Counter[str]()
         for block in blocks:
-            for path, values in self._of(block, self._tables.schema.predict, self._rows, nows):
+            for path, values in self._of(block, self._tables.schema.predict, self._rows, cutoffs):
                 work[path] += round(values)
         return work
 
-    def _of(self, block: Block, path: str, asked: float, nows: int) -> Iterator[tuple[str, float]]:
+    def _of(
+        self, block: Block, path: str, asked: float, cutoffs: int
+    ) -> Iterator[tuple[str, float]]:
         schema = self._tables.schema
         path = ".".join([path, *(schema.links[link].column for link in block.joins)])
         if not isinstance(block, HopBlock):
             yield path, asked * len(block.places)
             return
-        members, nows = self._members(block.link), 1 if block.timeless else nows
+        members, cutoffs = self._members(block.link), 1 if block.timeless else cutoffs
         each = members.mean_reached if block.joins else members.mean
         # Equal queries are answered once in a batch, and large ones once for all batches.
         repeats = 1 if each >= REMEMBERED_FROM else self._batches
-        pairs = min(asked * each, members.total * nows * repeats)
+        pairs = min(asked * each, members.total * cutoffs * repeats)
         listed = min(pairs, members.total * self._batches)
         path = f"{path}.{hop_name(schema, block.link)}"
         for inner in (one.block for one in block.summaries):
             steady = is_steady(self._tables, inner)
             read = min(pairs, listed + _RUNS_A_QUERY * pairs / max(each, 1)) if steady else pairs
             yield path, read * (_VALUES_A_MEMBER + len(inner.places))
-            yield from self._of(inner, path, listed if steady else pairs, nows)
+            yield from self._of(inner, path, listed if steady else pairs, cutoffs)
 
     def _count_members(self, link: int) -> _Members:
         starts = self._tables.load(f"{self._tables.stored.link(link)}/starts")

@@ -1,8 +1,8 @@
-"""Computing features for some rows, each at its own now.
+"""Computing features for some rows, each at its own cutoff.
 
-A hop answers queries: a row and a now. Equal queries are answered once. A member's features that
-are the same at every now are gathered once for all the queries of a row. Only the others, such as
-a further hop into a timed table, are worked out for each pair of a query and a member.
+A hop answers queries: a row and a cutoff. Equal queries are answered once. A member's features that
+are the same at every cutoff are gathered once for all the queries of a row. Only the others, such
+as a further hop into a timed table, are worked out for each pair of a query and a member.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -44,27 +44,27 @@ class _Gathered(NamedTuple):
 
 @dataclass(frozen=True)
 class _Queries:
-    """Distinct, and sorted by row and then by now."""
+    """Distinct, and sorted by row and then by cutoff."""
 
     rows: Rows
-    nows: Times
+    cutoffs: Times
     bounds: Places
     """In `members`: where each window starts, and then where they all end."""
     members: Rows
 
 
 def is_steady(tables: Tables, block: Block) -> bool:
-    """Whether a row that is seen has the same features at every now, but for a shift of its age."""
+    """Whether a row that is seen has the same features at every cutoff, but for its age."""
     if any(map(tables.leads_later, block.joins)):
         return False
     return block.timeless if isinstance(block, HopBlock) else True
 
 
-def follow(tables: Tables, link: int, rows: Rows, nows: Times) -> Rows:
-    """A link to a row that is later than now counts as empty."""
+def follow(tables: Tables, link: int, rows: Rows, cutoffs: Times) -> Rows:
+    """A link to a row that is later than the cutoff counts as empty."""
     targets, target = tables.targets(link, rows), tables.schema.links[link].target
     if tables.schema.tables[target].timed:
-        targets[tables.times(target, targets) > nows] = -1
+        targets[tables.times(target, targets) > cutoffs] = -1
     return targets
 
 
@@ -78,25 +78,29 @@ class Evaluator:
         self._remembered: dict[tuple[HopBlock, int, int], Matrix] = {}
         self._remembered_bytes = 0
 
-    def features(self, blocks: Sequence[Block], rows: Rows, nows: Times) -> Matrix:
+    def features(self, blocks: Sequence[Block], rows: Rows, cutoffs: Times) -> Matrix:
         """In the user's units, with NaN for what is missing."""
         out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
         joined: dict[tuple[int, ...], Rows] = {(): np.array(rows)}
         for block in blocks:
-            matrix, index = self._gather(block, joined, nows)
+            matrix, index = self._gather(block, joined, cutoffs)
             if isinstance(block, AgeBlock):
-                matrix = ((nows[:, None] / _SECOND + matrix) / (DAY / _SECOND)).astype(np.float32)
+                matrix = ((cutoffs[:, None] / _SECOND + matrix) / (DAY / _SECOND)).astype(
+                    np.float32
+                )
             kernels.scatter(matrix, index, block.places, out)
         return out
 
-    def _gather(self, block: Block, joined: dict[tuple[int, ...], Rows], nows: Times) -> _Gathered:
+    def _gather(
+        self, block: Block, joined: dict[tuple[int, ...], Rows], cutoffs: Times
+    ) -> _Gathered:
         """`joined` has the rows that some joins lead to, and gains those of this block."""
         for length in range(1, len(block.joins) + 1):
             if (joins := block.joins[:length]) not in joined:
-                joined[joins] = follow(self._tables, joins[-1], joined[joins[:-1]], nows)
+                joined[joins] = follow(self._tables, joins[-1], joined[joins[:-1]], cutoffs)
         rows = joined[block.joins]
         if isinstance(block, HopBlock):
-            return self._hop(block, rows, nows)
+            return self._hop(block, rows, cutoffs)
         if isinstance(block, ValueBlock):
             values, own = self._tables.values(block.table, rows)
             matrix: NDArray[Any] = kernels.gather(frozen(values), own, block.sources, block.codes)
@@ -108,16 +112,16 @@ class Evaluator:
             matrix = (rows < 0)[:, None].astype(np.float32)
         return _Gathered(matrix, np.arange(len(rows), dtype=np.int32))
 
-    def _hop(self, hop: HopBlock, rows: Rows, nows: Times) -> _Gathered:
-        rows, nows, index = _distinct(rows, np.zeros_like(nows) if hop.timeless else nows)
+    def _hop(self, hop: HopBlock, rows: Rows, cutoffs: Times) -> _Gathered:
+        rows, cutoffs, index = _distinct(rows, np.zeros_like(cutoffs) if hop.timeless else cutoffs)
         members = self._tables.members(hop.link, rows)
         times = frozen(members.times)
-        bounds = kernels.window_bounds(members.starts, members.stops, times, nows, hop.windows)
+        bounds = kernels.window_bounds(members.starts, members.stops, times, cutoffs, hop.windows)
         large = np.flatnonzero((bounds[:, -1] - bounds[:, 0] >= REMEMBERED_FROM) & (self._room > 0))
-        keys = {at: (hop, int(rows[at]), int(nows[at])) for at in large.tolist()}
+        keys = {at: (hop, int(rows[at]), int(cutoffs[at])) for at in large.tolist()}
         known = {at: self._remembered[key] for at, key in keys.items() if key in self._remembered}
         bounds[[*known]] = bounds[[*known], :1]
-        out = self._answer(hop, _Queries(rows, nows, bounds, frozen(members.rows)))
+        out = self._answer(hop, _Queries(rows, cutoffs, bounds, frozen(members.rows)))
         for at, key in keys.items():
             if at in known:
                 out[at] = known[at]
@@ -165,25 +169,27 @@ class Evaluator:
                 queries.bounds[own]
                 - moved.repeat(np.diff(firsts[lists.start :][: len(sizes) + 1]))[:, None]
             )
-            nows = np.full(len(sizes), END_OF_TIME) if steady else queries.nows[own]
+            cutoffs = np.full(len(sizes), END_OF_TIME) if steady else queries.cutoffs[own]
             if sizes[0] > most:
                 members = queries.members[starts[lists.start] : stops[lists.start]]
-                self._in_slices(wanted, members, most, nows[0], bounds, queries.nows[own], out[own])
+                self._in_slices(
+                    wanted, members, most, cutoffs[0], bounds, queries.cutoffs[own], out[own]
+                )
                 continue
             joined: dict[tuple[int, ...], Rows] = {
                 (): kernels.join_lists(queries.members, starts[lists], stops[lists])
             }
-            nows = nows.repeat(sizes)
+            cutoffs = cutoffs.repeat(sizes)
             for one in wanted:
-                gathered = self._gather(one.block, joined, nows)
-                _take_statistics(one, gathered, bounds, queries.nows[own], None, out[own])
+                gathered = self._gather(one.block, joined, cutoffs)
+                _take_statistics(one, gathered, bounds, queries.cutoffs[own], None, out[own])
 
     def _in_slices(
         self,
         wanted: list[Summaries],
         members: Rows,
         most: int,
-        now: int,
+        cutoff: int,
         bounds: Places,
         query_nows: Times,
         out: Matrix,
@@ -197,7 +203,7 @@ class Evaluator:
                 for start in range(0, max(int(bounds[own, -1].max()), 1), most):
                     rows = np.array(members[start : start + most])
                     checkpoint()
-                    gathered = self._gather(one.block, {(): rows}, np.full(len(rows), now))
+                    gathered = self._gather(one.block, {(): rows}, np.full(len(rows), cutoff))
                     within = (bounds[own] - start).clip(0, len(rows))
                     _take_statistics(one, gathered, within, query_nows[own], carried, out[own])
 
@@ -206,7 +212,7 @@ def _take_statistics(
     wanted: Summaries,
     gathered: _Gathered,
     bounds: Places,
-    nows: Times,
+    cutoffs: Times,
     carried: NDArray[np.float64] | None,
     out: Matrix,
 ) -> None:
@@ -226,21 +232,21 @@ def _take_statistics(
         np.empty((0, 0, 0, 0)) if carried is None else carried,
         wanted.outputs,
         wanted.cuts,
-        nows / _SECOND if ages else np.zeros(len(nows)),
+        cutoffs / _SECOND if ages else np.zeros(len(cutoffs)),
         DAY / _SECOND if ages else 1.0,
         out,
     )
 
 
-def _distinct(rows: Rows, nows: Times) -> tuple[Rows, Times, Rows]:
-    """The distinct pairs of a row and a now, sorted, and the place of each pair among them."""
+def _distinct(rows: Rows, cutoffs: Times) -> tuple[Rows, Times, Rows]:
+    """The distinct pairs of a row and a cutoff, sorted, and the place of each pair among them."""
     index, present = np.full(len(rows), -1, np.int32), np.flatnonzero(rows >= 0)
-    rows, nows = rows[present], nows[present]
-    # The members of one query lie together and have one now, so few nows need sorting.
-    changes = np.flatnonzero(np.diff(nows, prepend=nows[:1] - 1))
-    moments, ranks = np.unique(nows[changes], return_inverse=True)
+    rows, cutoffs = rows[present], cutoffs[present]
+    # The members of one query lie together and have one cutoff, so few cutoffs need sorting.
+    changes = np.flatnonzero(np.diff(cutoffs, prepend=cutoffs[:1] - 1))
+    moments, ranks = np.unique(cutoffs[changes], return_inverse=True)
     count = max(len(moments), 1)
-    keys = rows.astype(np.int64) * count + ranks.repeat(np.diff(changes, append=len(nows)))
+    keys = rows.astype(np.int64) * count + ranks.repeat(np.diff(changes, append=len(cutoffs)))
     keys, index[present] = np.unique(keys, return_inverse=True)
     return (keys // count).astype(np.int32), moments[keys % count], index
 

@@ -22,7 +22,7 @@ class Value:
 
 @dataclass(frozen=True, slots=True)
 class Age:
-    """The days from a row's time to now."""
+    """The days from a row's time to the cutoff."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,14 +53,14 @@ def scatter(matrix: Matrix, index: Rows, places: Places, out: Matrix) -> None:
 
 @native
 def window_bounds(
-    starts: Places, stops: Places, times: Times, nows: Times, windows: Places
+    starts: Places, stops: Places, times: Times, cutoffs: Times, windows: Places
 ) -> Places:
-    """For each list of members: where all time and each window start, and where now ends them."""
+    """For each list of members: where all time and each window start, and where they end."""
     bounds = np.empty((len(starts), len(windows) + 2), np.int64)
     for query in range(len(starts)):
         stop = stops[query]
         for place in range(len(windows) + 1, 0, -1):
-            limit = nows[query] - (windows[place - 1] if place <= len(windows) else 0)
+            limit = cutoffs[query] - (windows[place - 1] if place <= len(windows) else 0)
             low = starts[query] if len(times) else stop
             while low < stop:
                 middle = (low + stop) >> 1

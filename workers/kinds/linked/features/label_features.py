@@ -45,12 +45,12 @@ def _fill_block(graph: Graph, step: str | None, scratch: str, target: Array, blo
     if all(whole):
         return
     tables = StoredTables.open(graph.files, graph.manifest.data)
-    (rows, nows), places = tables.examples(), arrays.load(graph.files, f"{scratch}/places")
+    (rows, cutoffs), places = tables.examples(), arrays.load(graph.files, f"{scratch}/places")
     walks = LabelWalks(
         tables,
         TrainingLabels.load(graph.files, scratch),
         lambda rows: take(places, np.where(rows < len(places), rows, -1), -1),
-        int(round_down(nows[:1], step)[0]),
+        int(round_down(cutoffs[:1], step)[0]),
         lambda members: checkpoint(),
     )
     target.write_block(block, walks.features(np.array(rows[target.span(block)])))

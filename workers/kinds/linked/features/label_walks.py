@@ -81,7 +81,7 @@ class LabelWalks:
     labels: TrainingLabels
     places: Callable[[Rows], Rows]
     """Gives the place in `labels`, or -1, of each of some rows of the predicted table."""
-    now: int
+    cutoff: int
     spend: Callable[[int], None]
     """It is told of members before they are read."""
 
@@ -137,12 +137,12 @@ class LabelWalks:
         if step.link is None:
             yield present, rows[present]
             return
-        members, nows = (
+        members, cutoffs = (
             self.tables.members(step.link, rows[present]),
-            np.full(len(present), self.now),
+            np.full(len(present), self.cutoff),
         )
         starts, stops = kernels.window_bounds(
-            members.starts, members.stops, frozen(members.times), nows, np.empty(0, np.int64)
+            members.starts, members.stops, frozen(members.times), cutoffs, np.empty(0, np.int64)
         ).T
         ends = (stops - starts).cumsum()
         total = int(ends[-1]) if len(ends) else 0
@@ -156,7 +156,7 @@ class LabelWalks:
 
     def _joined(self, rows: Rows, joins: tuple[int, ...]) -> Rows:
         for link in joins:
-            rows = follow(self.tables, link, rows, np.full(len(rows), self.now))
+            rows = follow(self.tables, link, rows, np.full(len(rows), self.cutoff))
         return rows
 
     def _labels_of(self, rows: Rows) -> Sums:

@@ -158,12 +158,12 @@ def _fill_blocks(
     graph: Graph, spec: PropagationSpec, target: Array, blocks: list[int], remembered: int
 ) -> None:
     tables, plan = StoredTables.open(graph.files, graph.manifest.data), plan_features(graph, spec)
-    evaluator, (rows, nows) = Evaluator(tables, remembered), tables.examples()
+    evaluator, (rows, cutoffs) = Evaluator(tables, remembered), tables.examples()
     for block in blocks:
         whole = [target.keep_if_whole((block, panel)) for panel in range(target.grid[1])]
         if not all(whole):
             span = target.span(block)
-            target.write_block(block, plan.compute(evaluator, rows[span], nows[span]))
+            target.write_block(block, plan.compute(evaluator, rows[span], cutoffs[span]))
 
 
 def _task_bytes(spec: PropagationSpec) -> int:
@@ -188,10 +188,10 @@ def _count_tasks(context: Context, blocks: int) -> int:
 def _project(graph: Graph, spec: PropagationSpec) -> _Projection:
     plan, tables = plan_features(graph, spec), StoredTables.open(graph.files, graph.manifest.data)
     cost = Cost(tables, block_rows(graph.manifest.nodes, plan.selection.width))
-    nows = np.unique(plan.rounded(tables.examples()[1]))
+    cutoffs = np.unique(plan.rounded(tables.examples()[1]))
     work, by_day = (
         cost.by_path(plan.selection.blocks, len(distinct))
-        for distinct in (nows, np.unique(round_down(nows, "1d")))
+        for distinct in (cutoffs, np.unique(round_down(cutoffs, "1d")))
     )
     return _Projection(plan, work, work.total() / VALUES_A_SECOND, by_day.total() / VALUES_A_SECOND)
 

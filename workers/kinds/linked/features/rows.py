@@ -21,17 +21,17 @@ class FeaturePlan:
     def __init__(self, selection: Selection, time_step: str | None) -> None:
         self.selection, self._scaling, self._time_step = selection, Scaling.of(selection), time_step
 
-    def rounded(self, nows: Times) -> Times:
-        return round_down(nows, self._time_step)
+    def rounded(self, cutoffs: Times) -> Times:
+        return round_down(cutoffs, self._time_step)
 
-    def compute(self, evaluator: Evaluator, rows: Rows, nows: Times) -> Matrix:
+    def compute(self, evaluator: Evaluator, rows: Rows, cutoffs: Times) -> Matrix:
         """For rows of the predicted table."""
-        values = evaluator.features(self.selection.blocks, rows, self.rounded(nows))
+        values = evaluator.features(self.selection.blocks, rows, self.rounded(cutoffs))
         return self._scaling.apply(values)
 
 
-def round_down(nows: Times, step: str | None) -> Times:
-    return nows - nows % duration_microseconds(step) if step else nows.copy()
+def round_down(cutoffs: Times, step: str | None) -> Times:
+    return cutoffs - cutoffs % duration_microseconds(step) if step else cutoffs.copy()
 
 
 def plan_features(graph: Graph, spec: PropagationSpec) -> FeaturePlan:

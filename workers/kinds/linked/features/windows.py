@@ -14,18 +14,18 @@ _WINDOWS = 3
 def suited_windows(graph: Graph) -> list[str]:
     """The longest few that hold some of the rows that hops reach, and at most half of them.
 
-    Ages are taken at the now of the last training row, and no later row is counted.
+    Ages are taken at the cutoff of the last training row, and no later row is counted.
     """
     tables = StoredTables.open(graph.files, graph.manifest.data)
-    schema, nows = tables.schema, tables.examples()[1]
-    training = nows[graph.split() == Split.TRAIN] if graph.manifest.has_split else nows
-    now = int(training.max() if len(training) else nows.min())
-    starts = [now - duration_microseconds(window) for window in LADDER]
+    schema, cutoffs = tables.schema, tables.examples()[1]
+    training = cutoffs[graph.split() == Split.TRAIN] if graph.manifest.has_split else cutoffs
+    cutoff = int(training.max() if len(training) else cutoffs.min())
+    starts = [cutoff - duration_microseconds(window) for window in LADDER]
     seen, within = 0, np.zeros(len(LADDER), np.int64)
     for name, table in schema.tables.items():
         if table.timed and schema.links_from(name) and name != schema.predict:
             times = tables.load(f"{tables.stored.table(name)}/times")
-            for early in (times[span][times[span] <= now] for span in slices(len(times))):
+            for early in (times[span][times[span] <= cutoff] for span in slices(len(times))):
                 seen += len(early)
                 within += [np.count_nonzero(early > start) for start in starts]
     suited = [window for window, rows in zip(LADDER, within, strict=True) if 0 < rows <= seen / 2]

@@ -1,4 +1,4 @@
-"""All that follows from the stored values, times and link targets: reversed links, and nows."""
+"""All that follows from the stored values, times and link targets: reversed links, and cutoffs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,8 +37,8 @@ class Span:
 class Assembled:
     digest: str
     spans: dict[str, Span]
-    now: int | None
-    """The one now of a predicted table without times, if any table has them."""
+    cutoff: int | None
+    """The one cutoff of a predicted table without times, if any table has them."""
 
 
 def assemble(
@@ -68,20 +68,20 @@ def assemble(
         f"{data}/leads_later",
         np.array(context.run("Sorting links", tasks, need), np.bool_),
     )
-    spans, now = time_spans(stored, latest)
+    spans, cutoff = time_spans(stored, latest)
     if schema.predicted.timed:
         times = _times(stored, schema.predict)[rows]
         arrays.save(files, f"{data}/times", times)
-        nows = np.minimum(times, latest)
+        cutoffs = np.minimum(times, latest)
     else:
-        nows = np.full(len(rows), now or 0)
+        cutoffs = np.full(len(rows), cutoff or 0)
     arrays.save(files, f"{data}/examples", rows)
-    arrays.save(files, f"{data}/nows", nows)
-    return Assembled(_digest(stored, ids), spans, now)
+    arrays.save(files, f"{data}/nows", cutoffs)
+    return Assembled(_digest(stored, ids), spans, cutoff)
 
 
 def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | None]:
-    """Each timed table's span, and the one now of a predicted table without times."""
+    """Each timed table's span, and the one cutoff of a predicted table without times."""
     schema = stored.schema
     spans = {name: _span(_times(stored, name)) for name, one in schema.tables.items() if one.timed}
     if schema.predicted.timed or not spans:

@@ -23,13 +23,15 @@ class PredictedRows:
     rows: Rows
     """The row of the predicted table that each node is."""
     times: Times | None
-    cutoff: int
+    last_training: int
     """The time of the last training row."""
 
     @property
     def training_rows(self) -> int:
-        """Those that are there by the cutoff."""
-        return len(self.rows) if self.times is None else int((self.times <= self.cutoff).sum())
+        """Those that are there by then."""
+        return (
+            len(self.rows) if self.times is None else int((self.times <= self.last_training).sum())
+        )
 
 
 def read_predicted(

@@ -1,6 +1,6 @@
 """Learning the schema: each column's encoder and each link's shape, from the early rows alone.
 
-A row is early if it is there by the now of the last training row.
+A row is early if it is there by the cutoff of the last training row.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.keys import Keys
 from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
-from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_now, take
+from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_cutoff, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import Mask, from_numpy
@@ -87,10 +87,10 @@ def learn_schema(
     spec: GraphSpec,
 ) -> tuple[Schema, list[str]]:
     """Also gives warnings about columns."""
-    schema, cutoff = stored.schema, min(predicted.cutoff, latest_now(spec))
+    schema, cutoff = stored.schema, min(predicted.last_training, latest_cutoff(spec))
     early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
     # A predicted row sees its own columns, even if it is later than --as-of.
-    early[schema.predict] = replace(early[schema.predict], cutoff=predicted.cutoff)
+    early[schema.predict] = replace(early[schema.predict], cutoff=predicted.last_training)
     owners, tasks, warnings = [], [], []
     for name, own in tables.items():
         sample, count = early[name].sample()

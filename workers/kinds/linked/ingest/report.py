@@ -23,7 +23,7 @@ def describe_tables(
     nodes: Nodes,
     rows: dict[str, int],
     spans: dict[str, Span],
-    now: int | None,
+    cutoff: int | None,
     link_counts: list[Counter[str]],
     columns: list[ColumnRecord],
     notes: Mapping[str, object],
@@ -45,7 +45,7 @@ def describe_tables(
         for link, counts in zip(schema.links, link_counts, strict=True)
     ]
     features, timed = sum(table.features for table in tables), schema.predicted.timed
-    notes = {**notes, "predict": schema.predict, "now": _moment(now)}
+    notes = {**notes, "predict": schema.predict, "now": _moment(cutoff)}
     return describe_graph(
         nodes, features, columns, notes, warnings, tables=tables, links=links, timed=timed
     )

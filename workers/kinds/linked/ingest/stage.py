@@ -23,7 +23,7 @@ from hopline.workers.kinds.linked.ingest.report import describe_tables, find_war
 from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_now
+from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -66,7 +66,9 @@ class LinkedIngester:
         self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
     ) -> GraphDescription:
         found = _survey(context, draft, scratch, inputs, None, lambda outline: None)
-        return _describe(found, inputs.spec, *time_spans(found.stored, latest_now(inputs.spec)), {})
+        return _describe(
+            found, inputs.spec, *time_spans(found.stored, latest_cutoff(inputs.spec)), {}
+        )
 
     def build(
         self,
@@ -86,9 +88,9 @@ class LinkedIngester:
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
         missing = store_values(context, stored, scratch, found.tables, rows, learnt is not None)
-        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_now(spec))
+        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_cutoff(spec))
         return GraphContents(
-            **dict(_describe(found, spec, assembled.spans, assembled.now, missing)),
+            **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
             digest=assembled.digest,
         )
@@ -156,7 +158,7 @@ def _describe(
     found: _Survey,
     spec: GraphSpec,
     spans: dict[str, Span],
-    now: int | None,
+    cutoff: int | None,
     missing: dict[str, Counter[str]],
 ) -> GraphDescription:
     schema, tables, keys = found.stored.schema, found.tables, found.keys
@@ -165,5 +167,5 @@ def _describe(
     columns, nodes = [*table_columns(schema, tables, missing)], found.predicted.nodes
     notes = reading_counts([one.table for one in tables.values()])
     return describe_tables(
-        schema, nodes, keys.rows, spans, now, keys.link_counts, columns, notes, warnings
+        schema, nodes, keys.rows, spans, cutoff, keys.link_counts, columns, notes, warnings
     )

@@ -11,7 +11,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats, Link, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
 from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
@@ -23,7 +23,7 @@ from hopline.workers.kinds.linked.stored import (
     Rows,
     StoredTables,
     Tables,
-    latest_now,
+    latest_cutoff,
     take,
 )
 from hopline.workers.models.linear.stored_head import RowModel
@@ -64,22 +64,26 @@ class LinkedAnswers:
         ids = [*names[:count], *(names[place] for place in new.known)]
         rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
         tables: Tables = ChangedTables(grown) if new.known else grown
-        features = self._features(tables, rows, self._nows(grown, rows), allowance, new.ids.added)
+        features = self._features(
+            tables, rows, self._cutoffs(grown, rows), allowance, new.ids.added
+        )
         return Scored(ids, self._head.logits(features), grown.unknown)
 
     def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:
-        own, nows = self._tables.examples()
-        return self._head.logits(self._features(self._tables, own[rows], nows[rows], allowance, {}))
+        own, cutoffs = self._tables.examples()
+        return self._head.logits(
+            self._features(self._tables, own[rows], cutoffs[rows], allowance, {})
+        )
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The only node is the row itself: the names of the features say where they come from."""
-        rows, nows = self._tables.examples()
-        [features] = self._features(self._tables, rows[[row]], nows[[row]], allowance, {})
+        rows, cutoffs = self._tables.examples()
+        [features] = self._features(self._tables, rows[[row]], cutoffs[[row]], allowance, {})
         by_feature, bias = self._head.contributions(features, output)
         node, whole = self._ids.to_arrow()[row : row + 1], by_feature.sum(keepdims=True)
         return Contributions(node, whole, np.zeros(1, np.int64), self._names, by_feature, bias)
 
-    def links(self, ids: list[str]) -> list[Link]:
+    def links(self, ids: list[str]) -> list[Edge]:
         return []
 
     @cached_property
@@ -87,14 +91,19 @@ class LinkedAnswers:
         return NewRowReader(self._graph, self._tables)
 
     def _features(
-        self, tables: Tables, rows: Rows, nows: Times, allowance: EdgeAllowance, new: dict[str, int]
+        self,
+        tables: Tables,
+        rows: Rows,
+        cutoffs: Times,
+        allowance: EdgeAllowance,
+        new: dict[str, int],
     ) -> Floats:
         """`new` has the rows that a request adds to the predicted table, by id."""
-        values = self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, nows)
+        values = self._plan.compute(Evaluator(tables, spend=allowance.spend), rows, cutoffs)
         if not self._labels:
             return values
-        now, places = int(self._plan.rounded(nows)[0]), partial(self._label_places, new)
-        walks = LabelWalks(tables, self._labels, places, now, allowance.spend)
+        cutoff, places = int(self._plan.rounded(cutoffs)[0]), partial(self._label_places, new)
+        walks = LabelWalks(tables, self._labels, places, cutoff, allowance.spend)
         return np.hstack([values, walks.features(rows)])
 
     def _label_places(self, new: dict[str, int], rows: Rows) -> Rows:
@@ -114,12 +123,12 @@ class LinkedAnswers:
         ids = self._labels.ids.take(from_numpy(absent)).to_pylist()
         return stored, dict(zip(ids, absent.tolist(), strict=True))
 
-    def _nows(self, grown: GrownTables, rows: Rows) -> Times:
+    def _cutoffs(self, grown: GrownTables, rows: Rows) -> Times:
         """As they would be had the rows been in the tables of this version."""
-        schema, latest = grown.schema, latest_now(self._reader.spec)
+        schema, latest = grown.schema, latest_cutoff(self._reader.spec)
         if schema.predicted.timed:
             return np.minimum(grown.times(schema.predict, rows), latest)
-        now = int(self._tables.examples()[1][0])
+        cutoff = int(self._tables.examples()[1][0])
         for new in grown.new.values() if latest == END_OF_TIME else ():
-            now = int(new.times[new.times != NEVER].max(initial=now))
-        return np.full(len(rows), now)
+            cutoff = int(new.times[new.times != NEVER].max(initial=cutoff))
+        return np.full(len(rows), cutoff)

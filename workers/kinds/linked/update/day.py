@@ -19,7 +19,7 @@ from hopline.workers.tables.bad_values import quote
 
 
 @dataclass(frozen=True)
-class Day:
+class DayTables:
     tables: dict[str, InputTable]
     """Those that have rows today."""
     stored: TableFiles
@@ -29,7 +29,7 @@ class Day:
         return self.tables[table].table.rows if table in self.tables else 0
 
 
-def read_day(update: Update, schema: Schema) -> Day:
+def read_day(update: Update, schema: Schema) -> DayTables:
     _check_options(update, schema)
     context, scratch, tables = update.context, update.scratch, {}
     for name, table in schema.tables.items():
@@ -53,7 +53,7 @@ def read_day(update: Update, schema: Schema) -> Day:
     adding = {name: _adding_unknown(own) for name, own in tables.items()}
     keys = store_keys(context, stored, scratch, adding, True)
     store_values(context, stored, scratch, tables, keys.rows, True)
-    return Day(tables, stored, keys)
+    return DayTables(tables, stored, keys)
 
 
 def measure_linked(update: Update) -> DaySize:

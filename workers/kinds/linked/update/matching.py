@@ -17,7 +17,7 @@ from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
-from hopline.workers.kinds.linked.update.day import Day
+from hopline.workers.kinds.linked.update.day import DayTables
 from hopline.workers.kinds.linked.update.edits import Edit
 from hopline.workers.tables.bad_values import quote
 
@@ -33,7 +33,7 @@ class Match:
     """How many of the ids to remove are no row's."""
 
 
-def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -> Match:
+def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSchema) -> Match:
     name, listed = table.name, day.listed(table.name)
     doomed = _rows_of(old, table, _ids_to_remove(update, table))
     if table.indexed:
@@ -56,7 +56,7 @@ def match_table(update: Update, old: TableFiles, day: Day, table: TableSchema) -
     return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
 
 
-def day_targets(day: Day, table: str, column: str) -> Rows:
+def day_targets(day: DayTables, table: str, column: str) -> Rows:
     """For each row of the day's `table`, the row of the day's target table that it links to."""
     for number, link in enumerate(day.stored.schema.links):
         if (link.table, link.column) == (table, column):
@@ -64,7 +64,7 @@ def day_targets(day: Day, table: str, column: str) -> Rows:
     return np.full(day.keys.rows.get(table, 0), -1, np.int32)
 
 
-def _added(old: TableFiles, day: Day, name: str, unknown: Rows) -> Rows:
+def _added(old: TableFiles, day: DayTables, name: str, unknown: Rows) -> Rows:
     """Those of the `unknown` rows that a link adds. Refuses any that a link may not name."""
     added = [unknown[:0]]
     for link in day.stored.schema.links:

@@ -18,7 +18,7 @@ from hopline.workers.kinds.linked.ingest.converting import first_row, slices
 from hopline.workers.kinds.linked.ingest.keys import store_linked_times
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles, take
-from hopline.workers.kinds.linked.update.day import Day
+from hopline.workers.kinds.linked.update.day import DayTables
 from hopline.workers.kinds.linked.update.matching import Match, day_targets
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.times import NEVER
@@ -29,7 +29,7 @@ class Merger:
     update: Update
     old: TableFiles
     new: TableFiles
-    day: Day
+    day: DayTables
     matches: dict[str, Match]
 
     def store_table(self, table: TableSchema) -> None:

@@ -1,4 +1,4 @@
-"""The predicted rows that a day's rows can reach: no row sees what is later than its now."""
+"""The predicted rows that a day's rows can reach: no row sees what is later than its cutoff."""
 
 import numpy as np
 
@@ -18,9 +18,9 @@ def reach_of(merger: Merger, scope: Scope) -> Reach | None:
     kept = not len(edit.removed) and np.array_equal(before, after[: len(before)])
     if not (schema.predicted.timed and kept) or (earliest := _earliest_change(merger)) is None:
         return None
-    old_nows, nows = (one.load(f"{one.data}/nows") for one in (old, new))
-    reached = (nows >= earliest) | np.isin(after, edit.day_rows)
-    reached[: len(before)] |= nows[: len(before)] != old_nows
+    old_cutoffs, cutoffs = (one.load(f"{one.data}/nows") for one in (old, new))
+    reached = (cutoffs >= earliest) | np.isin(after, edit.day_rows)
+    reached[: len(before)] |= cutoffs[: len(before)] != old_cutoffs
     reached[len(before) :] = True
     rows = np.flatnonzero(reached).astype(np.int32)
     return Reach(rows, np.ones(len(rows))) if len(rows) <= MOST_ROWS * len(after) else None

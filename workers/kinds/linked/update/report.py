@@ -30,7 +30,7 @@ def describe_merged(merger: Merger, nodes: Nodes, assembled: Assembled) -> Graph
     counts = [_count_link(merger, *numbered) for numbered in enumerate(before.links)]
     columns = _columns(merger, before.columns)
     return describe_tables(
-        schema, nodes, rows, assembled.spans, assembled.now, counts, columns, before.report
+        schema, nodes, rows, assembled.spans, assembled.cutoff, counts, columns, before.report
     )
 
 

@@ -18,7 +18,7 @@ from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Rows, TableFiles, latest_now
+from hopline.workers.kinds.linked.stored import Rows, TableFiles, latest_cutoff
 from hopline.workers.kinds.linked.update.day import read_day
 from hopline.workers.kinds.linked.update.matching import match_table
 from hopline.workers.kinds.linked.update.merging import Merger
@@ -55,7 +55,7 @@ def update_linked(update: Update) -> Updated:
     draft = GraphDraft(files, update.data)
     draft.save_ids(nodes.ids)
     save_nodes(draft, nodes)
-    latest, shared = latest_now(update.spec), merger.share_sorted_links()
+    latest, shared = latest_cutoff(update.spec), merger.share_sorted_links()
     assembled = assemble(context, new, rows, nodes.ids, latest, shared)
     description = describe_merged(merger, nodes, assembled)
     described = dict(description) | {

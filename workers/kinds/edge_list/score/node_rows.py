@@ -11,7 +11,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 
 
-class Table:
+class NodeRows:
     """X W, or X itself where there is no W. A block of rows is made when it is first needed.
 
     It lies in a temporary file, so that it is the kernel's to page out and ends with the process.
