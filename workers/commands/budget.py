@@ -172,8 +172,8 @@ def _training_bytes(config: TrainingConfig, shape: Shape, outline: Outline) -> i
 def _count_outputs(context: Context, outline: Outline, config: TrainingConfig) -> int:
     room = max(context.budget.available_bytes, SURVEY_BYTES)
     if (parsing := outline.label_bytes.parsing / outline.label_scale) > room:
-        some = outline.classes[: int(len(outline.classes) * room / parsing) + 1]
-        outline = replace(outline, classes=some).by_distinct_labels()
+        some = outline.classes.text[: int(len(outline.classes) * room / parsing) + 1]
+        outline = replace(outline, classes=replace(outline.classes, text=some)).by_distinct_labels()
     elif NODE_BYTES * len(outline.labels) > context.budget.available_bytes:
         outline = outline.by_distinct_labels()
     try:

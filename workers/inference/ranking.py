@@ -60,5 +60,5 @@ def _label(lookup: Lookup, spec: TopSpec) -> str:
 
 def _unlabelled(model: Model) -> NDArray[np.bool_]:
     outline, spec = outline_of(model.graph()), ModelSpec.parse(model.manifest.options)
-    task = TASKS[spec.task](outline.classes, outline.decimal, spec)
+    task = TASKS[spec.task](outline.classes, spec)
     return ~are_labelled(task, (outline.groups or outline).labels)

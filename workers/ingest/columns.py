@@ -58,7 +58,7 @@ def fit_columns(
     for node in tables:
         names = [*node.features]
         step = max(min(_GROUP_VALUES // node.table.rows, len(names) // _NARROW), 1)
-        labels = coarse_labels(_first_labels(node, nodes, node is tables[0]), nodes)
+        labels = coarse_labels(_first_labels(node, nodes, node is tables[0]), nodes.classes)
         for start in range(0, len(names), step):
             group = {name: known.get(name) for name in names[start : start + step]}
             tasks.append(partial(_fit_group, node, group, count, labels))

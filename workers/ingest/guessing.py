@@ -10,6 +10,7 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.ingest.columns import random_encoder
+from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.stored import label_text
 from hopline.workers.ingest.node_keys import NodeKeys
@@ -36,8 +37,8 @@ def guess_outline(tables: list[InputTable], keys: NodeKeys, spec: GraphSpec) -> 
     width = width or random_encoder(nodes, spec).width
     classes, scale = _guess_classes(keys, spec)
     counted = sum(run.given for run in keys.columns["label"].runs) if len(classes) else 0
-    outline = Outline(nodes, width, np.empty(0, np.int32), classes, None, counted_labels=counted)
-    return replace(outline, label_scale=scale).by_distinct_labels()
+    outline = Outline(nodes, width, np.empty(0, np.int32), DistinctLabels(classes), None)
+    return replace(outline, counted_labels=counted, label_scale=scale).by_distinct_labels()
 
 
 def _guess_classes(keys: NodeKeys, spec: GraphSpec) -> tuple[pa.Array, float]:

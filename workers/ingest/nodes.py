@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.specs.graph import Decimal, GraphSpec
+from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups
 from hopline.workers.ingest.groups import find_groups
+from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.ingest.labels.stored import without_labels
 from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys
 from hopline.workers.ingest.splits import read_split
@@ -25,11 +25,9 @@ from hopline.workers.tables.coding import Coded, merge_runs
 class Nodes:
     ids: IdIndex
     labels: NDArray[np.int32]
-    classes: pa.Array
+    classes: DistinctLabels
     split: NDArray[np.int8] | None = None
     groups: Groups | None = None
-    decimal: Decimal | None = None
-    """The decimal mark of the labels' file, where that is known."""
     split_days: NDArray[np.float64] | None = None
     """Where the split follows from dates, each node's in days since 1970, or NaN."""
 
@@ -53,9 +51,9 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     if column := columns.get("label"):
         coded, decimal = _by_node(column, ids, sort=True), spec.decimal or column.node.table.decimal
         coded = without_labels(coded, spec.no_label)
-        nodes = Nodes(ids, coded.codes, coded.values, decimal=decimal)
+        nodes = Nodes(ids, coded.codes, DistinctLabels(coded.values, decimal))
     else:
-        nodes = Nodes(ids, np.full(len(ids), UNLABELLED, np.int32), from_texts([]))
+        nodes = Nodes(ids, np.full(len(ids), UNLABELLED, np.int32), DistinctLabels(from_texts([])))
     if column := columns.get("split"):
         rows, split = column.rows(ids), np.zeros(len(ids), np.int8)
         labelled = nodes.labels[rows] != UNLABELLED
@@ -68,7 +66,7 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
             nodes = replace(nodes, split_days=by_node)
     if column := columns.get("group"):
         parts = _by_node(columns["part"], ids, sort=True) if "part" in columns else None
-        labels = Coded(nodes.labels, nodes.classes)
+        labels = Coded(nodes.labels, nodes.classes.text)
         groups = find_groups(ids, _by_node(column, ids, sort=False), parts, labels, nodes.split)
         nodes = replace(nodes, groups=groups)
     return nodes
@@ -90,7 +88,7 @@ def _by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
 
 def save_nodes(draft: GraphDraft, nodes: Nodes) -> None:
     """All but their ids."""
-    draft.save_labels(nodes.labels, nodes.classes)
+    draft.save_labels(nodes.labels, nodes.classes.text)
     if nodes.split is not None:
         draft.save_split(nodes.split, nodes.split_days)
     if nodes.groups:

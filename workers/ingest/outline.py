@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline.specs.graph import Decimal
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
+from hopline.workers.ingest.labels.distinct import DistinctLabels, distinct_labels
 from hopline.workers.ingest.labels.memory import LabelBytes
+from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.runtime.memory import NODE_BYTES
 
 
@@ -24,11 +23,9 @@ class Outline:
     features: int
     labels: NDArray[np.int32]
     """Each node's place in `classes`, or UNLABELLED."""
-    classes: pa.Array
+    classes: DistinctLabels
     split: NDArray[np.int8] | None
     groups: Groups | None = None
-    decimal: Decimal | None = None
-    """The decimal mark of the labels' file, where that is known."""
     reading_bytes: int = 0
     """What reading and storing the tables needs."""
     entries: int = 0
@@ -43,9 +40,13 @@ class Outline:
     label_scale: float = 1
     """How many times as many distinct labels there may be as `classes` has."""
 
-    @cached_property
+    @classmethod
+    def of(cls, nodes: Nodes, features: int) -> Self:
+        return cls(len(nodes.ids), features, nodes.labels, nodes.classes, nodes.split, nodes.groups)
+
+    @property
     def label_bytes(self) -> LabelBytes:
-        return LabelBytes.of(self.classes, self.label_scale)
+        return self.classes.sizes.times(self.label_scale)
 
     @property
     def ingest_bytes(self) -> int:
@@ -76,10 +77,9 @@ def outline_of(graph: Graph) -> Outline:
         manifest.nodes,
         manifest.features,
         graph.labels(),
-        graph.class_array(),
+        distinct_labels(graph),
         graph.split(),
         graph.groups(),
-        manifest.labels.decimal,
         entries=manifest.entries,
         times=graph.times(),
         stored_at=(graph.files, manifest.data),

@@ -38,7 +38,7 @@ def describe_graph(
 ) -> GraphDescription:
     """`notes` are the other entries of the report. An update starts from the old graph's."""
     groups, examples = nodes.groups, nodes.groups or nodes
-    labels = report_labels(examples.labels, nodes)
+    labels = report_labels(examples.labels, nodes.classes)
     report = {
         **notes,
         "columns": [column.model_dump() for column in columns],

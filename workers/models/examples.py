@@ -120,7 +120,7 @@ def divide(
     """`hashes` shuffles the examples by id, so that the order of the rows doesn't matter."""
     each = outline.groups or outline
     labels, given = each.labels, each.split
-    task = TASKS[spec.task](outline.classes, outline.decimal, spec)
+    task = TASKS[spec.task](outline.classes, spec)
     labelled = are_labelled(task, labels)
     if outputs is None and not labelled.any():
         raise InputError(

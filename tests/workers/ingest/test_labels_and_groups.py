@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -8,6 +9,7 @@ from hopline.cli.describe_report import describe_report
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
+from hopline.workers.ingest.outline import outline_of
 
 WORDS = """id,sentence,mark,label,split,x
 a,s2,e2,cause,train,1
@@ -121,3 +123,11 @@ def test_a_group_takes_its_label_and_split_from_its_nodes(load):
 )
 def test_a_group_at_odds_with_itself_is_refused(refusal, row, cause):
     assert cause in refusal(WORDS + row, **GROUPED)
+
+
+def test_stages_that_hold_a_graphs_labels_share_one_reading_of_them(session, store):
+    nodes = pd.DataFrame({"id": [1, 2, 3], "x": 1, "label": [0.5, 1.5, 2.5]})
+    session.ingest("g", nodes=nodes, edges=pd.DataFrame({"source": [1], "target": [2]}))
+    first, second = (outline_of(store.graph("g")).classes for _ in range(2))
+    assert first.numbers is second.numbers
+    assert first.numbers.tolist() == [[0.5], [1.5], [2.5]]

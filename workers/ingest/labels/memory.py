@@ -26,13 +26,17 @@ class LabelBytes:
     """The peak while the text is cut into items."""
 
     @classmethod
-    def of(cls, classes: pa.Array, scale: float = 1) -> Self:
-        """For `scale` times as many labels as these. The factors are measured ones."""
-        text, items = classes.nbytes * scale, _count_items(classes) * scale
+    def of(cls, classes: pa.Array) -> Self:
+        """The factors are measured ones."""
+        text, items = classes.nbytes, _count_items(classes)
         # Numbers are parsed a run at a time, and sets all at once.
-        single = items == len(classes) * scale
+        single = items == len(classes)
         per_byte, per_item = (3, 32) if single or _have_fractions(classes) else (7, 50)
-        return cls(round(text + 24 * items), round(per_byte * text + per_item * items))
+        return cls(text + 24 * items, per_byte * text + per_item * items)
+
+    def times(self, scale: float) -> Self:
+        """For so many times as many labels."""
+        return type(self)(round(self.held * scale), round(self.parsing * scale))
 
 
 def _count_items(classes: pa.Array) -> int:

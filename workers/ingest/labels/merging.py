@@ -14,7 +14,7 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.groups import find_groups
-from hopline.workers.ingest.labels.memory import LabelBytes
+from hopline.workers.ingest.labels.distinct import DistinctLabels, distinct_labels
 from hopline.workers.ingest.labels.stored import has_lists, label_text
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.nodes import Nodes, decode_keys
@@ -35,10 +35,10 @@ def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     return decode_keys(context, keys, spec.model_copy(update={"val_from": None, "test_from": None}))
 
 
-def label_merging_bytes(classes: pa.Array) -> int:
+def label_merging_bytes(classes: DistinctLabels) -> int:
     """The share of the old graph's labels, or of the day's, in merging and reporting on them."""
-    own = max(merging_bytes(len(classes), classes.nbytes), LabelBytes.of(classes).parsing)
-    return int(classes.nbytes + own)
+    own = max(merging_bytes(len(classes), classes.text.nbytes), classes.sizes.parsing)
+    return int(classes.text.nbytes + own)
 
 
 def group_merging_bytes(groups: Groups | None) -> int:
@@ -48,13 +48,14 @@ def group_merging_bytes(groups: Groups | None) -> int:
 def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
     """`ids` are those of the new graph."""
     graph = update.graph
-    before, groups = Coded(graph.labels(), graph.class_array()), graph.groups()
-    needed = label_merging_bytes(before.values) + label_merging_bytes(day.classes)
+    stored, groups = distinct_labels(graph), graph.groups()
+    before = Coded(graph.labels(), stored.text)
+    needed = label_merging_bytes(stored) + label_merging_bytes(day.classes)
     needed += group_merging_bytes(groups) + group_merging_bytes(day.groups)
     update.context.budget.require(TASK_BYTES + needed, "merge the labels")
     labels = _merged_codes(merge, *_spelt_alike(graph, before, day))
-    decimal = graph.manifest.labels.decimal or day.decimal
-    nodes, count = Nodes(ids, labels.codes, labels.values, decimal=decimal), len(day.ids)
+    classes = DistinctLabels(labels.values, stored.decimal or day.classes.decimal)
+    nodes, count = Nodes(ids, labels.codes, classes), len(day.ids)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
         given = np.full(count, np.nan) if day.split_days is None else day.split_days
         days = merge(days, given, np.nan)
@@ -75,7 +76,7 @@ def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: 
 
 def _spelt_alike(graph: Graph, old: Coded, day: Nodes) -> tuple[Coded, Coded]:
     """The old labels and the day's, which another program may have saved."""
-    new = Coded(day.labels, day.classes)
+    new = Coded(day.labels, day.classes.text)
     if has_lists(old.values) and not has_lists(new.values):
         return old, _renamed(new, label_text(new.values, beside_lists=True))
     if has_lists(new.values) and not has_lists(old.values):

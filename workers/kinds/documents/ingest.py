@@ -121,8 +121,7 @@ def _survey(
         check_split_dates(nodes, spec)
         if not len(words):
             raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
-    labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
-    check_budget(Outline(len(corpus), len(words), *labels))
+    check_budget(Outline.of(nodes, len(words)))
     return _Survey(table, nodes, corpus, words)
 
 

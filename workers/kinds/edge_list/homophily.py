@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hopline.storage.graphs.graph import UNLABELLED, Graph
+from hopline.workers.ingest.labels.distinct import distinct_labels
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.likeness import RUN_VALUES, Codes
 from hopline.workers.runtime.context import Context
@@ -20,7 +21,7 @@ def homophily(context: Context, graph: Graph, task: str | None) -> dict[str, Any
     found: dict[str, Any] = dict.fromkeys(["edge_homophily", "chance_homophily", "homophily_is"])
     if task is None:
         return found
-    likeness = TASKS[task].likeness(graph)
+    likeness = TASKS[task].likeness(distinct_labels(graph))
     labels = np.where(np.append(likeness.stated, False)[graph.labels()], graph.labels(), UNLABELLED)
     total, ends = 0.0, np.zeros(len(likeness.stated))
     for targets, sources in _edges(context, graph, max(RUN_VALUES // likeness.width, 1)):

@@ -11,15 +11,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.specs.graph import Decimal
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
+from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.models.predictions.base import Predictions
 from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.predictions.outputs import OutputPredictions
@@ -88,8 +87,8 @@ class Task(ABC):
     positive: str | None = None
     """The class that the threshold and the ranking metrics are about."""
 
-    def __init__(self, labels: pa.Array, decimal: Decimal | None, spec: ModelSpec) -> None:
-        self._labels, self._decimal, self._spec = labels, decimal, spec
+    def __init__(self, labels: DistinctLabels, spec: ModelSpec) -> None:
+        self._labels, self._spec = labels, spec
 
     @classmethod
     def predictions(cls, model: Model) -> Predictions:

@@ -72,14 +72,14 @@ class Classification(Task):
         )
 
     def check_labels(self, labelled: int) -> None:
-        if are_amounts(self._labels, labelled):
+        if are_amounts(self._labels.text, labelled):
             raise InputError(
                 f"The {labelled:,} labels are {len(self._labels):,} different numbers, so they "
                 "look like amounts and not like classes. Give --task regression."
             )
 
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
-        labels, spec = self._labels, self._spec
+        labels, spec = self._labels.text, self._spec
         self.outputs = outputs or _classes(labels, train)
         self._places: Codes = KnownNames(self.outputs).places(labels).astype(np.int32)
         unseen = self._places < 0

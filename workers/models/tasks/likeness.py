@@ -1,11 +1,9 @@
 """How alike two nodes' labels are under each task, for measuring homophily."""
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline.storage.graphs.graph import Graph
-from hopline.workers.ingest.labels.stored import label_items, label_numbers
+from hopline.workers.ingest.labels.distinct import DistinctLabels
 
 RUN_VALUES = 1 << 20
 """The labels' items, or numbers, that are compared at a time."""
@@ -19,8 +17,8 @@ class Likeness:
     measure = "share of edges within a class"
     width = 1
 
-    def __init__(self, graph: Graph) -> None:
-        self.stated = np.ones(len(graph.class_array()), np.bool_)
+    def __init__(self, labels: DistinctLabels) -> None:
+        self.stated = np.ones(len(labels), np.bool_)
 
     def total(self, first: Codes, second: Codes) -> float:
         return float(np.count_nonzero(first == second))
@@ -33,13 +31,11 @@ class Likeness:
 class SetLikeness(Likeness):
     measure = "mean Jaccard index of the ends' labels"
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, labels: DistinctLabels) -> None:
         import scipy.sparse  # at the top, it would slow the start of every command
 
-        lists = label_items(graph.class_array())
-        names = pc.unique(lists.items)
-        cells = lists.rows(), pc.index_in(lists.items, names).to_numpy()
-        shape = len(lists.lengths), max(len(names), 1)
+        sets = labels.sets
+        cells, shape = (sets.owners(), sets.codes), (len(labels), max(len(sets.names), 1))
         self._sets = scipy.sparse.csr_array((np.ones(len(cells[0]), np.bool_), cells), shape)
         self._sizes = np.diff(self._sets.indptr)
         self.stated, self.width = self._sizes > 0, int(self._sizes.max(initial=1))
@@ -57,8 +53,8 @@ class SetLikeness(Likeness):
 class NumberLikeness(Likeness):
     measure = "correlation of the ends' labels"
 
-    def __init__(self, graph: Graph) -> None:
-        values = label_numbers(graph.class_array(), graph.manifest.labels.decimal)
+    def __init__(self, labels: DistinctLabels) -> None:
+        values = labels.numbers
         self.stated, self.width = ~np.isnan(values[:, 0]), values.shape[1]
         self._values = np.nan_to_num(values - values[self.stated].mean(0))
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.ingest.labels.stored import label_items
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import LEAST_LOGIT, MultilabelDecoder
 from hopline.workers.models.tasks.base import (
@@ -53,11 +52,11 @@ class Multilabel(Task):
     def prepare(self, train: Codes, outputs: list[str] | None) -> None:
         import scipy.sparse  # slow to load, and the other tasks do without it
 
-        lists = label_items(self._labels, outputs)
-        items, owners = lists.items, lists.rows()
-        self.outputs = outputs or _names(items.filter(np.isin(owners, train)))
-        named = pc.unique(pa.concat_arrays([pa.array(self.outputs, items.type), items]))
-        cells = (owners, pc.index_in(items, named).to_numpy())
+        given = self._labels.sets_for(outputs) if outputs else self._labels.sets
+        names, owners = given.names, given.owners()
+        self.outputs = outputs or _names(names.take(np.unique(given.codes[np.isin(owners, train)])))
+        named = pc.unique(pa.concat_arrays([pa.array(self.outputs, names.type), names]))
+        cells = (owners, pc.index_in(names, named).to_numpy()[given.codes])
         shape = len(self._labels), len(named)
         sets = scipy.sparse.csr_array((np.ones(len(owners), np.bool_), cells), shape)
         self._sizes = np.diff(sets.indptr)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.ingest.labels.stored import label_numbers
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import RegressionDecoder
 from hopline.workers.models.tasks.base import (
@@ -44,7 +43,7 @@ class Regression(Task):
 
     def stated(self) -> NDArray[np.bool_]:
         try:
-            self._values = label_numbers(self._labels, self._decimal)
+            self._values = self._labels.numbers.copy()
         except BadValueError as error:
             raise InputError(f"For regression, the label {error.reason}") from None
         missing = np.isnan(self._values[:, 0])

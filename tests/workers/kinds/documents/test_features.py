@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
+from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.features.matrices import Matrix, count_matrices
 from hopline.workers.kinds.documents.features.pmi import word_pairs
@@ -95,7 +96,7 @@ def test_the_minimiser_finds_scikit_learns_model_for_each_l2_in_turn():
     rng = np.random.default_rng(2)
     labels = rng.choice(3, 80, p=[0.6, 0.3, 0.1]).astype(np.int32)
     rows = 1 + (rng.normal(size=(80, 200)) + 0.3 * rng.normal(size=(3, 200))[labels]) / 14
-    task = TASKS["classification"](pa.array(["a", "b", "c"]), None, ModelSpec())
+    task = TASKS["classification"](DistinctLabels(pa.array(["a", "b", "c"])), ModelSpec())
     task.prepare(labels, None)
     kernel = rows @ rows.T
     minimiser = DualMinimiser(lambda shares: (kernel @ shares).astype(np.float32), task, labels)

@@ -144,8 +144,7 @@ def survey(
         raise
     encoders = fitted.encoders
     needed = ingest_bytes(encoders.width, len(encoders.numbers))
-    labels = nodes.labels, nodes.classes, nodes.split, nodes.groups, nodes.decimal
-    check_budget(Outline(count, encoders.width, *labels, needed, entries))
+    check_budget(replace(Outline.of(nodes, encoders.width), reading_bytes=needed, entries=entries))
     draft.save_ids(keys.ids)
     draft.files.remove(keys.prefix)
     warnings = [*ignored_twice(of_nodes, edges.table, spec)]

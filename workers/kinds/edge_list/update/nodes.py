@@ -35,9 +35,11 @@ def save_keys(new: PatchedGraph, nodes: Nodes) -> bool:
         save_vector_patch(files, new.key("split_days"), days, nodes.split_days)
     if nodes.groups:
         GraphDraft(files, new.manifest.data).save_groups(nodes.groups)
-    if base.class_array().equals(nodes.classes):
+    if base.class_array().equals(nodes.classes.text):
         return True
-    save_table(files, f"{new.manifest.data}/classes.parquet", pa.table({"class": nodes.classes}))
+    save_table(
+        files, f"{new.manifest.data}/classes.parquet", pa.table({"class": nodes.classes.text})
+    )
     return False
 
 

@@ -143,7 +143,7 @@ def learn_schema(
 def _labels_of(predicted: PredictedRows, sample: Places) -> NDArray[np.int32]:
     nodes = np.searchsorted(predicted.rows, sample).clip(0, len(predicted.rows) - 1)
     labels = np.where(predicted.rows[nodes] == sample, predicted.nodes.labels[nodes], UNLABELLED)
-    return coarse_labels(labels.astype(np.int32), predicted.nodes)
+    return coarse_labels(labels.astype(np.int32), predicted.nodes.classes)
 
 
 def _fit_column(

@@ -121,9 +121,10 @@ def _survey(
     found, nodes = _Survey(stored, tables, keys, predicted, warnings), predicted.nodes
     targets = max(len(one.ids) for one in keys.ids.values())
     needed = _held_bytes(predicted) + reversing_bytes(targets)
-    labels = nodes.labels, nodes.classes, nodes.split, None, nodes.decimal
     stored.schema.save(draft.files, draft.data)
-    outline = Outline(len(nodes.ids), found.features, *labels, needed, times=predicted.times)
+    outline = replace(
+        Outline.of(nodes, found.features), reading_bytes=needed, times=predicted.times
+    )
     check_budget(replace(outline, stored_at=(draft.files, draft.data)))
     return found
 
