@@ -18,7 +18,8 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.sources import Source, find_sources
+from hopline.workers.tables.listing import find_sources
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table
 
 BYTES_PER_CHANGE = 256

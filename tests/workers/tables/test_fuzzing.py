@@ -24,7 +24,8 @@ from hopline.workers.tables.encoders.fitted import fit_encoder
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.pieces import PieceWriter
-from hopline.workers.tables.sources import Source, find_sources
+from hopline.workers.tables.listing import find_sources
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.times import as_times
 
 CPU_SECONDS, BYTES = 5, 128 << 20

@@ -43,7 +43,7 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, TooLittleMemoryError
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name, list_names
-from hopline.workers.tables.sources import find_sources
+from hopline.workers.tables.listing import find_sources
 
 _FOR_TABLES = (
     "source_column", "target_column", "weight_column", "column", "directed", "duplicates",

@@ -17,7 +17,7 @@ from hopline.workers.ingest.nodes import graph_digest
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.models.types.linear import Linear
 from hopline.workers.propagate.kind import Footprint, Propagator
-from hopline.workers.tables.sources import find_sources
+from hopline.workers.tables.listing import find_sources
 
 
 class ChainIngester:

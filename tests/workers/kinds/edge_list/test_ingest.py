@@ -15,7 +15,8 @@ from hopline.workers.kinds.edge_list.kind import KIND as EDGE_LIST
 from hopline.workers.runtime.cluster import EmbeddedCluster
 from hopline.workers.runtime.memory import MIB, Budget
 from hopline.workers.tables.formats import parquet
-from hopline.workers.tables.sources import readable, source_files
+from hopline.workers.tables.listing import find_sources
+from hopline.workers.tables.sources import readable
 
 NODES = "id,label,split,x\na,q,Training,1\nb,p,valid,0\nc,,,0\nd,q, TEST ,7\n"
 EDGES = "source,target\na,b\nb,a\na,b\nb,c\n"
@@ -150,7 +151,7 @@ def test_every_file_is_checked_before_it_is_opened(refusal, write, tmp_path):
             raise InputError("out of bounds")
 
     paths = [write(NODES, "n/a.csv"), write(NODES, "n/private.csv")]
-    assert source_files(str(tmp_path / "n")) == [*map(str, paths)]
+    assert [one.address for one in find_sources(str(tmp_path / "n"))] == [*map(str, paths)]
     token = readable.set(check)
     try:
         assert refusal(tmp_path / "n") == refusal(tmp_path / "n/*.csv") == "out of bounds"

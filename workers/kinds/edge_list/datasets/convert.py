@@ -23,7 +23,8 @@ from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.formats.names import list_names
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
-from hopline.workers.tables.sources import Source, find_sources
+from hopline.workers.tables.listing import find_sources
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table
 
 LAYOUTS: list[type[Layout]] = [Planetoid, Ogb, Reddit, GraphSaint, Npz]

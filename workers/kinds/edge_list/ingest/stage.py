@@ -21,7 +21,7 @@ from hopline.workers.kinds.edge_list.ingest.features import write_features
 from hopline.workers.kinds.edge_list.ingest.survey import survey
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.sources import find_sources
+from hopline.workers.tables.listing import find_sources
 
 
 class EdgeListIngester:

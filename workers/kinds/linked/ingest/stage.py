@@ -27,7 +27,7 @@ from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
-from hopline.workers.tables.sources import find_sources
+from hopline.workers.tables.listing import find_sources
 
 
 @dataclass(frozen=True)

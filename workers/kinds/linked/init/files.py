@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from hopline.errors import InputError
 from hopline.specs.tables import MAX_TABLES
-from hopline.workers.tables.sources import list_folder
+from hopline.workers.tables.listing import list_folder
 
 _SUFFIX = re.compile(r"(?i)(\.snappy|\.zstd)?\.(parquet|pq|csv|tsv|txt|json|jsonl|ndjson)(\.gz)?$")
 _NO_TABLE = re.compile(r"(?i)(readme|licen[cs]e|requirements|notes|changelog)\.txt|hopline-store")

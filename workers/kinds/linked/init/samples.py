@@ -23,7 +23,8 @@ from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import is_unnamed
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
-from hopline.workers.tables.sources import Source, find_sources
+from hopline.workers.tables.listing import find_sources
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table
 
 SAMPLE_ROWS = 1 << 15
