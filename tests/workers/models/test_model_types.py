@@ -31,7 +31,7 @@ def probabilities(store, name, version=None):
 
 
 def test_the_registry_and_the_spec_name_the_same_types():
-    assert list(MODEL_TYPES) == list(get_args(model_spec.ModelType))
+    assert list(MODEL_TYPES) == list(get_args(model_spec.ModelName))
     for kind in map(kind_named, KINDS):
         assert set(kind.compared) <= set(kind.model_types) <= set(MODEL_TYPES)
 
