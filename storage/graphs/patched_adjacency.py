@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.csr import Csr, ranges
@@ -18,17 +19,14 @@ from hopline.storage.arrays.patches import (
 )
 from hopline.storage.graphs.graph import Adjacency
 
-Keys = NDArray[np.int64]
-Weights = NDArray[np.float32]
-
 TOTALS = ("counts", "degrees", "looped")
 _SMALL_ENTRIES = 1 << 14
 
 
 class Entries(NamedTuple):
-    keys: Keys
+    keys: Int64s
     """row << 32 | column, sorted and distinct."""
-    weights: Weights
+    weights: Float32s
     """In a patch, NaN removes the base's entry."""
 
 
@@ -130,7 +128,7 @@ def _held(values: NDArray[np.int32]) -> NDArray[np.int32]:
 
 
 def locate(
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], keys: Keys
+    indptr: NDArray[np.int64], indices: NDArray[np.int32], keys: Int64s
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The place where each entry is or would be, and whether it is. A row may lie past the last."""
     rows, columns = keys >> 32, keys.astype(np.int32)

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models.model import Model
 from hopline.workers.inference.ensembles import EnsembleAnswers
 from hopline.workers.inference.kind import Answerer, InferenceKind, member_answerers
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.inference.results import Contributions, EdgeAllowance, Floats
+from hopline.workers.inference.results import Contributions, EdgeAllowance
 from hopline.workers.models.predictions.decoders import output_named
 from hopline.workers.models.predictions.outputs import MAX_REPLY_BYTES
 from hopline.workers.models.tasks import decoder_of

@@ -6,12 +6,13 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample, Given
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.models.auto.ensemble import Ensemble
 from hopline.workers.models.kind import TrainKind

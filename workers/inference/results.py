@@ -1,15 +1,14 @@
 """What a kind of model may spend on a request, and what it works out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.workers.runtime.cancellation import checkpoint
-
-Floats = NDArray[np.floating[Any]]
 
 
 class EdgeAllowance:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs.graph import Graph, Split
@@ -17,7 +18,7 @@ from hopline.workers.models.evaluation.backtest import (
     refuse_timed_labels,
 )
 from hopline.workers.models.tasks import TASKS
-from hopline.workers.models.tasks.base import Codes, Task
+from hopline.workers.models.tasks.base import Task
 
 SPLIT_BYTES = 8
 """A labelled node's row and target, which are held while the features are propagated."""
@@ -32,7 +33,7 @@ class SplitExamples:
     """The labelled nodes of one split, in row order."""
 
     rows: NDArray[np.int32]
-    targets: Codes
+    targets: Int32s
     """As the task's methods take them."""
 
     def __len__(self) -> int:
@@ -180,12 +181,12 @@ def _sizes(split: NDArray[np.int8]) -> dict[str, int]:
     return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
 
 
-def are_labelled(task: Task, labels: Codes) -> NDArray[np.bool_]:
+def are_labelled(task: Task, labels: Int32s) -> NDArray[np.bool_]:
     return np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
 
 
 def _deal(
-    chosen: NDArray[np.bool_], strata: Codes, hashes: NDArray[np.uint64], shares: list[float]
+    chosen: NDArray[np.bool_], strata: Int32s, hashes: NDArray[np.uint64], shares: list[float]
 ) -> NDArray[np.int8]:
     """The `Split` of each chosen example: each stratum, in the order of its hashes, is cut at
     the `shares`. The hashes are overwritten."""

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cache, partial
 from typing import Any
 
+from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
@@ -32,7 +33,7 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
-from hopline.workers.models.tasks.base import Calibration, Metrics
+from hopline.workers.models.tasks.base import Calibration
 from hopline.workers.propagate.stage import Propagated, propagate
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -42,7 +43,7 @@ from hopline.workers.runtime.disk import require_disk
 class Trained:
     manifest: ModelManifest
     features: Propagated | None
-    example_metrics: Metrics | None = None
+    example_metrics: Float64s | None = None
     """Of validation examples, for a model that is not kept."""
 
 

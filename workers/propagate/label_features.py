@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline._native import native
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -18,7 +19,7 @@ from hopline.storage.arrays.panels import block_rows
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.propagate.joining import Columns, Section
-from hopline.workers.propagate.label_means import HOPS, Sums, without_own
+from hopline.workers.propagate.label_means import HOPS, without_own
 from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Stored
 from hopline.workers.propagate.plan import Sizes, plan_sweep
 from hopline.workers.propagate.shared import MappedEdges, edges_key, freeing
@@ -90,7 +91,7 @@ def _write_block(array: Array, block: int, values: NDArray[np.floating]) -> None
 
 def _returning_weights(
     graph: Graph, direction: Direction, places: NDArray[np.int32], examples: int
-) -> Sums:
+) -> Float64s:
     ahead, behind = graph.adjacency(direction), graph.adjacency(_OPPOSITE[direction])
     forward = MappedEdges(ahead)
     backward = forward if behind == ahead else MappedEdges(behind)
@@ -106,7 +107,7 @@ _OPPOSITE: dict[Direction, Direction] = {"in": "out", "out": "in"}
 
 @native
 def _weigh_returns(
-    returning: Sums, reached: Sums, places: NDArray[np.int32], first: int,
+    returning: Float64s, reached: Float64s, places: NDArray[np.int32], first: int,
     indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: NDArray[np.float32] | None,
     back_indptr: NDArray[np.int64], back_indices: NDArray[np.int32],
     back_weights: NDArray[np.float32] | None,
@@ -156,7 +157,7 @@ class _LabelMeans:
             out[:, strip] = without_own(sums, own, returning)
 
 
-def _read(columns: Columns, rows: slice) -> Sums:
+def _read(columns: Columns, rows: slice) -> Float64s:
     values = np.empty((rows.stop - rows.start, columns.width))
     columns.fill(rows, values)
     return values

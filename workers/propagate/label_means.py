@@ -3,16 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.workers.sparse.reductions import rounded
-
-Sums = NDArray[np.float64]
 
 HOPS = 2
 _NOISE = 1e-11
 """What is left of a float64 sum, as a share of it, when all its terms have been taken off."""
 
 
-def without_own(sums: Sums, own: Sums, returning: Sums) -> NDArray[np.float32]:
+def without_own(sums: Float64s, own: Float64s, returning: Float64s) -> NDArray[np.float32]:
     """Mean labels, from the sums over all walks and the weight of those that return to `own`.
 
     The last column of `sums` and of `own` is that of the weights. What rounding leaves of a label

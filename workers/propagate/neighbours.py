@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hopline._arrays import AnyArray
+from hopline._arrays import AnyArray, Float64s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
@@ -14,7 +14,7 @@ from hopline.workers.propagate.plan import Sizes, Sweep
 from hopline.workers.propagate.shared import MappedEdges
 from hopline.workers.propagate.sweeps import load_chunk
 from hopline.workers.sparse import reductions
-from hopline.workers.sparse.reductions import WIDTH_STEP, Totals
+from hopline.workers.sparse.reductions import WIDTH_STEP
 
 Result = Literal["sums", "means", "spreads"]
 """Sums are kept in float64. Spreads are five matrices: the means, and those of `spreads_of`."""
@@ -76,15 +76,17 @@ class NeighbourHop:
     def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
         self.source.load(edges, block, panel, into)
 
-    def start(self, edges: MappedEdges, block: int, panel: int) -> Totals:
+    def start(self, edges: MappedEdges, block: int, panel: int) -> Float64s:
         rows, spreads = self.targets[0].span(block), self.result == "spreads"
         return reductions.start_totals(rows.stop - rows.start, self.panels.width, spreads)
 
-    def add(self, totals: Totals, panel: int, slab: AnyArray, first: int, csr: Csr) -> None:
+    def add(self, totals: Float64s, panel: int, slab: AnyArray, first: int, csr: Csr) -> None:
         span = self.panels.span(panel)
         reductions.add_neighbours(totals, span.stop - span.start, slab, first, *csr)
 
-    def finish(self, edges: MappedEdges, block: int, panel: int, totals: Totals) -> list[AnyArray]:
+    def finish(
+        self, edges: MappedEdges, block: int, panel: int, totals: Float64s
+    ) -> list[AnyArray]:
         if self.result == "sums":
             return [totals[:, reductions.SUM]]
         if self.result == "means":

@@ -5,6 +5,8 @@ sum in float64, edge by edge, and a result is rounded once. NaN is a missing val
 and a node is not its own neighbour.
 
 The running totals of a row can be carried from one slab of sources to the next.
+
+`totals` are rows by running totals by columns.
 """
 
 from collections.abc import Callable
@@ -16,12 +18,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s
 from hopline._native import FAR_LEVEL, emit_prefetch, inlined, instruction, native
 from hopline.specs.model import Pooling
-
-Totals = NDArray[np.float64]
-"""Rows by running totals by columns."""
 
 WIDTH_STEP = 16
 """The width of a panel is a multiple of this."""
@@ -35,7 +34,7 @@ _SPREAD_LANES = 8
 _I64 = ir.IntType(64)
 
 
-def start_totals(rows: int, width: int, spreads: bool) -> Totals:
+def start_totals(rows: int, width: int, spreads: bool) -> Float64s:
     totals = np.zeros((rows, SPREAD_TOTALS if spreads else MEAN_TOTALS, width))
     if spreads:
         totals[:, FIRST], totals[:, LEAST], totals[:, GREATEST] = np.nan, np.inf, -np.inf
@@ -49,7 +48,7 @@ def _round(value: float) -> np.float32:
 
 
 @native
-def means_of(totals: Totals) -> Float32s:
+def means_of(totals: Float64s) -> Float32s:
     """The mean of no values, or of no weight, is missing."""
     means = np.empty((len(totals), totals.shape[2]), np.float32)
     for row in range(len(totals)):
@@ -59,7 +58,7 @@ def means_of(totals: Totals) -> Float32s:
 
 
 @native
-def spreads_of(totals: Totals, own: Float32s) -> Float32s:
+def spreads_of(totals: Float64s, own: Float32s) -> Float32s:
     """Four matrices: `own` less the mean, the deviation, the least and the greatest."""
     spreads = np.empty((4, len(totals), totals.shape[2]), np.float32)
     for row in range(len(totals)):
@@ -174,7 +173,7 @@ _spread_row = _row_reduction(_SPREAD_LANES, range(MEAN_TOTALS, SPREAD_TOTALS), _
 
 @native
 def add_neighbours(
-    totals: Totals,
+    totals: Float64s,
     columns: int,
     panel: NDArray[np.floating[Any]],
     first: int,

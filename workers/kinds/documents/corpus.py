@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
@@ -16,22 +16,21 @@ from hopline.storage.graphs.graph import Graph
 if TYPE_CHECKING:
     from hopline.workers.sparse.rows import Allocator
 
-Numbers = NDArray[np.int32]
 
 _ARRAYS = ("tokens", "starts", "frequencies")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    tokens: Numbers
+    tokens: Int32s
     """The words of all the documents, end to end."""
     starts: Int64s
     """Where each document starts in `tokens`, and then their length."""
-    frequencies: Numbers
+    frequencies: Int32s
     """The number of documents that have each word."""
 
     @classmethod
-    def of(cls, tokens: Numbers, starts: Int64s, words: int) -> Self:
+    def of(cls, tokens: Int32s, starts: Int64s, words: int) -> Self:
         tokens, starts = frozen(tokens), frozen(starts)
         every = frozen(np.arange(len(starts) - 1, dtype=np.int32))
         return cls(tokens, starts, frozen(_frequencies(tokens, starts, every, words)))
@@ -52,10 +51,10 @@ class Corpus:
     def idf(self) -> NDArray[np.float32]:
         return np.log(len(self) / np.maximum(self.frequencies, 1)).astype(np.float32)
 
-    def frequencies_in(self, rows: Numbers) -> Numbers:
+    def frequencies_in(self, rows: Int32s) -> Int32s:
         return _frequencies(self.tokens, self.starts, frozen(rows), len(self.frequencies))
 
-    def only(self, rows: Numbers, numbers: Numbers, allocator: "Allocator") -> Self:
+    def only(self, rows: Int32s, numbers: Int32s, allocator: "Allocator") -> Self:
         """Some documents, with each word under its new number. One that has -1 is left out."""
         tokens = allocator.empty((int(np.diff(self.starts)[rows].sum()),), np.int32)
         starts = _renumber(self.tokens, self.starts, frozen(rows), frozen(numbers), tokens)
@@ -68,7 +67,7 @@ def load_words(graph: Graph) -> IdIndex:
 
 
 @native
-def _frequencies(tokens: Numbers, starts: Int64s, rows: Numbers, words: int) -> Numbers:
+def _frequencies(tokens: Int32s, starts: Int64s, rows: Int32s, words: int) -> Int32s:
     frequencies, last = np.zeros(words, np.int32), np.full(words, -1, np.int32)
     for row in rows:
         for word in tokens[starts[row] : starts[row + 1]]:
@@ -79,7 +78,7 @@ def _frequencies(tokens: Numbers, starts: Int64s, rows: Numbers, words: int) -> 
 
 @native
 def _renumber(
-    tokens: Numbers, starts: Int64s, rows: Numbers, numbers: Numbers, kept: Numbers
+    tokens: Int32s, starts: Int64s, rows: Int32s, numbers: Int32s, kept: Int32s
 ) -> Int64s:
     new_starts, size = np.zeros(len(rows) + 1, np.int64), 0
     for place, row in enumerate(rows):

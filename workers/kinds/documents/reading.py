@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int32s, Int64s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers
+from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.words import corpus_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, Need
@@ -40,7 +40,7 @@ class _Slice:
     words: int
     letters: int
 
-    def load(self, name: str) -> Numbers:
+    def load(self, name: str) -> Int32s:
         return arrays.load(self.files, f"{self.key}/{name}")
 
     def load_words(self) -> pa.Array:

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.graph import GraphSpec
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import RequestTable
 from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers, load_words
+from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.kinds.documents.words import corpus_of
 from hopline.workers.tables.bad_values import BadValueError, quote
@@ -63,5 +64,5 @@ class DocumentAnswers:
         return []
 
     @cached_property
-    def _stored(self) -> tuple[Corpus, Numbers]:
+    def _stored(self) -> tuple[Corpus, Int32s]:
         return Corpus.load(self._graph), self._words.find(load_words(self._graph).to_arrow())

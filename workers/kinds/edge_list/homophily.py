@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Int32s
 from hopline.storage.graphs.graph import UNLABELLED, Graph
 from hopline.workers.ingest.labels.distinct import distinct_labels
 from hopline.workers.models.tasks import TASKS
-from hopline.workers.models.tasks.likeness import RUN_VALUES, Codes
+from hopline.workers.models.tasks.likeness import RUN_VALUES
 from hopline.workers.runtime.context import Context
 
 
@@ -37,7 +38,7 @@ def homophily(context: Context, graph: Graph, task: str | None) -> dict[str, Any
     return dict(zip(found, (measured, chance, likeness.measure), strict=True))
 
 
-def _edges(context: Context, graph: Graph, run: int) -> Iterator[tuple[Codes, Codes]]:
+def _edges(context: Context, graph: Graph, run: int) -> Iterator[tuple[Int32s, Int32s]]:
     adjacency = graph.adjacency("in")
     everyone, firsts = adjacency.indptr(), adjacency.bounds[:-1]
     context.progress.start("Measuring homophily", len(firsts))

@@ -1,4 +1,7 @@
-"""Stored linked tables, mapped from their files, so that none has to fit in memory."""
+"""Stored linked tables, mapped from their files, so that none has to fit in memory.
+
+Rows are given by their numbers in one table, with -1 for no row.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import moment_microseconds
 from hopline.storage.arrays import chunked as arrays
@@ -18,8 +22,6 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.tables.times import NEVER, Times
 
-Rows = NDArray[np.int32]
-"""Row numbers in one table, with -1 for no row."""
 Places = NDArray[np.int64]
 
 END_OF_TIME = NEVER - 1
@@ -31,7 +33,7 @@ class Members(NamedTuple):
 
     starts: Places
     stops: Places
-    rows: Rows
+    rows: Int32s
     times: Times
     """Of `rows`. Empty if their table has no times."""
 
@@ -41,16 +43,16 @@ class Tables(Protocol):
 
     schema: Schema
 
-    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
         """A matrix of stored values, and the row of it that each of `rows` has."""
 
-    def times(self, table: str, rows: Rows) -> Times:
+    def times(self, table: str, rows: Int32s) -> Times:
         """Of a table that has times. NEVER for no row."""
 
-    def targets(self, link: int, rows: Rows) -> Rows:
+    def targets(self, link: int, rows: Int32s) -> Int32s:
         """The rows that `rows` link to, whatever their times."""
 
-    def members(self, link: int, rows: Rows) -> Members:
+    def members(self, link: int, rows: Int32s) -> Members:
         """The rows that link to each of `rows`, which has no -1."""
 
     def leads_later(self, link: int) -> bool:
@@ -89,16 +91,16 @@ class StoredTables:
     def open(cls, files: Files, data: str) -> "StoredTables":
         return cls(TableFiles(files, data, Schema.load(files, data)))
 
-    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
         return self.load(f"{self.stored.table(table)}/values"), rows
 
-    def times(self, table: str, rows: Rows) -> Times:
+    def times(self, table: str, rows: Int32s) -> Times:
         return take(self.load(f"{self.stored.table(table)}/times"), rows, NEVER)
 
-    def targets(self, link: int, rows: Rows) -> Rows:
+    def targets(self, link: int, rows: Int32s) -> Int32s:
         return take(self.load(f"{self.stored.link(link)}/targets"), rows, -1)
 
-    def members(self, link: int, rows: Rows) -> Members:
+    def members(self, link: int, rows: Int32s) -> Members:
         starts, members, times = (
             self.load(f"{self.stored.link(link)}/{name}") for name in ("starts", "rows", "times")
         )
@@ -107,7 +109,7 @@ class StoredTables:
     def leads_later(self, link: int) -> bool:
         return bool(self.load(f"{self.stored.data}/leads_later")[link])
 
-    def examples(self) -> tuple[Rows, Times]:
+    def examples(self) -> tuple[Int32s, Times]:
         """The row of the predicted table that each of the graph's nodes is, and its cutoff."""
         return self.load(f"{self.stored.data}/examples"), self.load(f"{self.stored.data}/nows")
 
@@ -116,7 +118,7 @@ def latest_cutoff(spec: GraphSpec) -> int:
     return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
 
 
-def take(values: NDArray[Any], rows: Rows, absent: int) -> NDArray[Any]:
+def take(values: NDArray[Any], rows: Int32s, absent: int) -> NDArray[Any]:
     """`values[rows]`, with `absent` for no row."""
     if not len(values):
         return np.full(len(rows), absent, values.dtype)

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from hopline.workers.models.tasks.base import Codes, Logits, Metrics, Task
+from hopline._arrays import Float64s, Int32s
+from hopline.workers.models.tasks.base import Logits, Task
 
 RESAMPLES = 100
 MOST_MEMBERS = 4
@@ -22,13 +23,13 @@ class Judged:
 
     logits: Logits
     """Calibrated, so that those of several models can be averaged."""
-    example_metrics: Metrics
-    losses: Metrics
+    example_metrics: Float64s
+    losses: Float64s
     score: float
     cost: float
 
     @classmethod
-    def of(cls, task: Task, logits: Logits, targets: Codes) -> Self:
+    def of(cls, task: Task, logits: Logits, targets: Int32s) -> Self:
         if not len(targets):
             return cls(logits, np.empty(0), np.empty(0), np.nan, np.nan)
         example_metrics = task.example_metrics(logits, targets)
@@ -51,7 +52,7 @@ class Judged:
         return self.excess_loss(best) > CLEARLY_BEHIND * float(best.losses.mean())
 
 
-def cost(task: Task, logits: Logits, targets: Codes) -> float:
+def cost(task: Task, logits: Logits, targets: Int32s) -> float:
     """Of calibrated logits: their loss, or under --metric how far that is from 1."""
     return (
         task.validation_cost(logits, targets) if task.metric_given else task.loss(logits, targets)
@@ -59,7 +60,7 @@ def cost(task: Task, logits: Logits, targets: Codes) -> float:
 
 
 def keep(
-    judged: list[Judged], linear: set[Judged], task: Task, targets: Codes, seed: int
+    judged: list[Judged], linear: set[Judged], task: Task, targets: Int32s, seed: int
 ) -> dict[Judged, float]:
     """The share of each model that is kept. They are given from the simplest to the least simple.
 
@@ -100,7 +101,7 @@ def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
     return next(filter(is_noise, judged))
 
 
-def ensemble(judged: list[Judged], task: Task, targets: Codes) -> dict[Judged, float]:
+def ensemble(judged: list[Judged], task: Task, targets: Int32s) -> dict[Judged, float]:
     """Each member's share. Each vote goes to the model that helps most (Caruana et al., 2004)."""
     votes: Counter[Judged] = Counter()
     total, least, kept = np.zeros_like(judged[0].logits), np.inf, votes

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int32s
 from hopline.errors import InputError
 from hopline.workers.models.linear.objective import Rows
-from hopline.workers.models.tasks.base import Codes, Logits, Task
+from hopline.workers.models.tasks.base import Logits, Task
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class Trial(Generic[T]):
 @dataclass(frozen=True)
 class L2Search(Generic[T]):
     task: Task
-    targets: Codes
+    targets: Int32s
     """Of the validation examples."""
     fit: Callable[[float], tuple[T, Logits]]
     """Gives the model of an L2, and its logits for the validation examples."""

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats
-from hopline.workers.models.tasks.base import Codes, Logits, Task
+from hopline._arrays import Floats, Int32s
+from hopline.workers.models.tasks.base import Logits, Task
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.threads import even_spans, in_threads
 
@@ -52,14 +52,14 @@ class Rows:
     """Features and targets. Parameters are float64, a row for each output, with the bias last."""
 
     features: NDArray[np.float32]
-    targets: Codes
+    targets: Int32s
     task: Task
     threads: int
     device: str
 
     @classmethod
     def of(
-        cls, features: NDArray[np.float32], targets: Codes, task: Task, context: Context
+        cls, features: NDArray[np.float32], targets: Int32s, task: Task, context: Context
     ) -> Self:
         return cls(features, targets, task, context.cores, context.device)
 
@@ -113,7 +113,7 @@ class Rows:
         found = self._each(parameters, lambda logits, _: logits)
         return np.concatenate([np.empty((0, self.outputs), np.float32), *found])
 
-    def _each(self, parameters: Floats, keep: Callable[[Logits, Codes], T]) -> list[T]:
+    def _each(self, parameters: Floats, keep: Callable[[Logits, Int32s], T]) -> list[T]:
         """What `keep` makes of each batch's logits and targets."""
         weights, bias = _single(parameters)
 

@@ -2,6 +2,9 @@
 
 Tasks work in NumPy. For autograd they use only the methods of the tensors that they are given, so
 they load no torch.
+
+Each example has a code, which stands for its label.
+What `Task.score` needs of the examples has a row for each.
 """
 
 import math
@@ -13,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.csr import Csr
@@ -27,11 +31,7 @@ from hopline.workers.models.tasks.likeness import Likeness
 if TYPE_CHECKING:
     from torch import Tensor
 
-Codes = NDArray[np.int32]
-"""One for each example, standing for its label."""
 Logits = NDArray[np.float32]
-Metrics = NDArray[np.float64]
-"""A row for each example, with what `Task.score` needs of it."""
 Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
@@ -116,10 +116,10 @@ class Task(ABC):
         return np.ones(len(self._labels), np.bool_)
 
     @abstractmethod
-    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+    def prepare(self, train: Int32s, outputs: list[str] | None) -> None:
         """Learn what the training labels tell. `outputs` is given for a model that exists."""
 
-    def targets(self, labels: Codes) -> Codes:
+    def targets(self, labels: Int32s) -> Int32s:
         """What the other methods take as `targets`, from places among the distinct labels."""
         return labels
 
@@ -132,24 +132,24 @@ class Task(ABC):
     def tree_objective(self) -> dict[str, Any]:
         """LightGBM's settings for learning one of the `plain_labels`."""
 
-    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
         """For a library with its own losses: each class, or what one output should give."""
         return targets
 
-    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+    def label_table(self, targets: Int32s) -> tuple[list[str], Csr]:
         """For label features: a row of numbers for each target, and the names of the columns."""
         rows = Csr(np.arange(len(targets) + 1), targets, np.ones(len(targets), np.float32))
         return [f"label={name}" for name in self.outputs], rows
 
-    def example_weights(self, targets: Codes) -> NDArray[np.float32]:
+    def example_weights(self, targets: Int32s) -> NDArray[np.float32]:
         return np.ones(len(targets), np.float32)
 
-    def learnable(self, targets: Codes) -> NDArray[np.bool_]:
+    def learnable(self, targets: Int32s) -> NDArray[np.bool_]:
         """Which examples have a loss."""
         return np.ones(len(targets), np.bool_)
 
     @abstractmethod
-    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
         """One for each row of `logits`."""
 
     @abstractmethod
@@ -157,36 +157,36 @@ class Task(ABC):
         """The same losses, for autograd."""
 
     @abstractmethod
-    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
         """From logits with a column for each example, which it may overwrite."""
 
     @abstractmethod
-    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         """The best logits for a model that sees no features."""
 
     @abstractmethod
-    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
         """For each example, the points that it earns and the most that it could."""
 
-    def score(self, example_metrics: Metrics) -> float:
+    def score(self, example_metrics: Float64s) -> float:
         """What a choice on the validation split makes as high as it can."""
         return float(example_metrics[:, 0].sum() / (example_metrics[:, 1].sum() or 1))
 
     @abstractmethod
-    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
         """What `metrics` needs of some calibrated logits. Blocks are joined along axis 0."""
 
     @abstractmethod
     def metrics(self, evidence: Evidence) -> dict[str, Any]: ...
 
-    def loss(self, logits: Logits, targets: Codes) -> float:
+    def loss(self, logits: Logits, targets: Int32s) -> float:
         return float(self.losses(logits, targets).mean(dtype=np.float64))
 
-    def quality(self, logits: Logits, targets: Codes) -> tuple[float, float]:
+    def quality(self, logits: Logits, targets: Int32s) -> tuple[float, float]:
         """The score, and the mean loss."""
         return self.score(self.example_metrics(logits, targets)), self.loss(logits, targets)
 
-    def validation_cost(self, logits: Logits, targets: Codes) -> float:
+    def validation_cost(self, logits: Logits, targets: Int32s) -> float:
         """What a choice on the validation split makes as low as it can, from raw logits.
 
         It is the loss after calibration. Under --metric it is that metric's distance from 1, and
@@ -198,19 +198,19 @@ class Task(ABC):
         """`validation_cost`, for a caller that has the score and the loss."""
         return 1 - score + _TIE_BREAK * loss if self.metric_given else loss
 
-    def calibrated_quality(self, logits: Logits, targets: Codes) -> tuple[float, float]:
+    def calibrated_quality(self, logits: Logits, targets: Int32s) -> tuple[float, float]:
         loss = float(self.calibrated_losses(logits, targets).mean())
         return self.score(self.example_metrics(logits, targets)), loss
 
-    def calibrated_losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+    def calibrated_losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
         """What is fair to compare between models whose L2 differs."""
         return self.losses(logits / self.temperature(logits, targets), targets)
 
-    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
         """From validation examples, of which there may be none."""
         return Calibration(self.temperature(logits, targets) if scale else 1.0)
 
-    def temperature(self, logits: Logits, targets: Codes) -> float:
+    def temperature(self, logits: Logits, targets: Int32s) -> float:
         if not len(targets):
             return 1.0
 

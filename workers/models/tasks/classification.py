@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.storage.manifests import ModelManifest
@@ -18,11 +19,9 @@ from hopline.workers.models.predictions.decoders import LEAST_LOGIT, ClassDecode
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
-    Codes,
     Derivatives,
     Evidence,
     Logits,
-    Metrics,
     Task,
     check_count,
 )
@@ -78,10 +77,10 @@ class Classification(Task):
                 "look like amounts and not like classes. Give --task regression."
             )
 
-    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+    def prepare(self, train: Int32s, outputs: list[str] | None) -> None:
         labels, spec = self._labels.text, self._spec
         self.outputs = outputs or _classes(labels, train)
-        self._places: Codes = KnownNames(self.outputs).places(labels).astype(np.int32)
+        self._places: Int32s = KnownNames(self.outputs).places(labels).astype(np.int32)
         unseen = self._places < 0
         self._places[unseen] = len(self.outputs) + np.arange(unseen.sum())
         self._unseen = labels.filter(from_numpy(unseen))
@@ -92,7 +91,7 @@ class Classification(Task):
         if spec.class_weights == "balanced" and outputs is None:
             self._weights = len(train) / (len(self.outputs) * np.bincount(self.targets(train)))
 
-    def targets(self, labels: Codes) -> Codes:
+    def targets(self, labels: Int32s) -> Int32s:
         return self._places[labels]
 
     @property
@@ -104,13 +103,13 @@ class Classification(Task):
             return {"objective": "binary"}
         return {"objective": "multiclass", "num_class": len(self.outputs)}
 
-    def example_weights(self, targets: Codes) -> NDArray[np.float32]:
+    def example_weights(self, targets: Int32s) -> NDArray[np.float32]:
         return super().example_weights(targets) if self._weights is None else self._weigh(targets)
 
-    def learnable(self, targets: Codes) -> NDArray[np.bool_]:
+    def learnable(self, targets: Int32s) -> NDArray[np.bool_]:
         return targets < len(self.outputs)
 
-    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
         shifted = np.array(logits.T, order="C")
         shifted -= shifted.max(0)
         chosen = shifted[targets, np.arange(len(targets))]
@@ -124,7 +123,7 @@ class Classification(Task):
             return losses
         return losses * logits.new_tensor(self._weights)[targets.long()]
 
-    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
         true = targets, np.arange(len(targets))
         logits -= logits.max(0)
         chosen = logits[true]
@@ -141,11 +140,11 @@ class Classification(Task):
             losses, p, second = losses * weights, p * weights, second * weights
         return Derivatives(float(losses.sum(dtype=np.float64)), p, second.sum(1))
 
-    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
 
-    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
         """Each example's class, and the likeliest. With a positive class, also its log odds and
         the likeliest of the others."""
         columns: list[NDArray[Any]] = [targets, logits.argmax(1)]
@@ -153,7 +152,7 @@ class Classification(Task):
             columns += [self._positive.log_odds(logits), self._positive.likeliest_other(logits)]
         return np.stack(columns, 1, dtype=np.float64)
 
-    def score(self, example_metrics: Metrics) -> float:
+    def score(self, example_metrics: Float64s) -> float:
         """Examples that are all positive, or all negative, can't be ranked and go by accuracy."""
         targets, predicted = example_metrics[:, :2].T.astype(np.intp)
         if self._positive and np.ptp((positive := targets == self._positive.place).view(np.int8)):
@@ -169,7 +168,7 @@ class Classification(Task):
         weights = np.asarray(self._weights)[targets] if weighs else None
         return float(np.average(targets == predicted, weights=weights))
 
-    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
         found = super().calibrate(logits, targets, scale)
         if self._positive is None or (rule := self._spec.threshold) is None:
             return found
@@ -177,7 +176,7 @@ class Classification(Task):
         p = ClassDecoder(self.outputs).activate(logits / found.temperature)[:, place]
         return replace(found, threshold=choose_threshold(rule, targets == place, p))
 
-    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
         if self._positive is None:
             return {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
         decoder = ClassDecoder(self.outputs, threshold, positive=self.positive)
@@ -222,7 +221,7 @@ class Classification(Task):
         size, hits = len(self.outputs) + len(self._unseen), targets[targets == predicted]
         return [np.bincount(codes, minlength=size) for codes in (hits, targets, predicted)]
 
-    def _weigh(self, targets: Codes) -> NDArray[np.float32]:
+    def _weigh(self, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray(self._weights, np.float32)[targets]
 
 
@@ -246,7 +245,7 @@ def _flagged(
     return np.asarray(p >= rule)
 
 
-def _classes(labels: pa.Array, train: Codes) -> list[str]:
+def _classes(labels: pa.Array, train: Int32s) -> list[str]:
     seen = labels.take(from_numpy(np.flatnonzero(np.bincount(train))))
     if pc.any(pc.match_substring(seen, ITEM_SEPARATOR)).as_py():
         raise InputError(

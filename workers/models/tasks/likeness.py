@@ -1,16 +1,17 @@
-"""How alike two nodes' labels are under each task, for measuring homophily."""
+"""How alike two nodes' labels are under each task, for measuring homophily.
+
+A code is a place among the graph's distinct labels.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.workers.ingest.labels.distinct import DistinctLabels
 
 RUN_VALUES = 1 << 20
 """The labels' items, or numbers, that are compared at a time."""
 CHANCE_PAIRS = 200_000
-
-Codes = NDArray[np.int32]
-"""Places among the graph's distinct labels."""
 
 
 class Likeness:
@@ -20,7 +21,7 @@ class Likeness:
     def __init__(self, labels: DistinctLabels) -> None:
         self.stated = np.ones(len(labels), np.bool_)
 
-    def total(self, first: Codes, second: Codes) -> float:
+    def total(self, first: Int32s, second: Int32s) -> float:
         return float(np.count_nonzero(first == second))
 
     def finish(self, mean: float, shares: NDArray[np.float64]) -> tuple[float | None, float]:
@@ -40,7 +41,7 @@ class SetLikeness(Likeness):
         self._sizes = np.diff(self._sets.indptr)
         self.stated, self.width = self._sizes > 0, int(self._sizes.max(initial=1))
 
-    def total(self, first: Codes, second: Codes) -> float:
+    def total(self, first: Int32s, second: Int32s) -> float:
         both = self._sets[first].multiply(self._sets[second]).sum(1)
         return float((both / (self._sizes[first] + self._sizes[second] - both)).sum())
 
@@ -58,7 +59,7 @@ class NumberLikeness(Likeness):
         self.stated, self.width = ~np.isnan(values[:, 0]), values.shape[1]
         self._values = np.nan_to_num(values - values[self.stated].mean(0))
 
-    def total(self, first: Codes, second: Codes) -> float:
+    def total(self, first: Int32s, second: Int32s) -> float:
         return float(np.vdot(self._values[first], self._values[second]))
 
     def finish(self, mean: float, shares: NDArray[np.float64]) -> tuple[float | None, float]:

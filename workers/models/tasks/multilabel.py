@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
@@ -16,11 +17,9 @@ from hopline.workers.models.predictions.decoders import LEAST_LOGIT, MultilabelD
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
-    Codes,
     Derivatives,
     Evidence,
     Logits,
-    Metrics,
     Task,
     check_count,
 )
@@ -49,7 +48,7 @@ class Multilabel(Task):
         best = float((2 * hits / (hits[-1] + claimed)).max())
         return Baseline("micro_f1", "always the commonest labels", best)
 
-    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+    def prepare(self, train: Int32s, outputs: list[str] | None) -> None:
         import scipy.sparse  # slow to load, and the other tasks do without it
 
         given = self._labels.sets_for(outputs) if outputs else self._labels.sets
@@ -65,22 +64,22 @@ class Multilabel(Task):
     def tree_objective(self) -> dict[str, Any]:
         return {"objective": "binary"}
 
-    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
         return np.asarray(self._sets[:, [output]].toarray()[targets, 0], np.float32)
 
-    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+    def label_table(self, targets: Int32s) -> tuple[list[str], Csr]:
         sets = self._sets[targets]
         indptr, indices = sets.indptr.astype(np.int64), sets.indices.astype(np.int32)
         return super().label_table(targets)[0], Csr(indptr, indices, sets.data.astype(np.float32))
 
-    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         truth = logits.new_tensor(self._truth(targets.cpu().numpy()))
         return (logits.logaddexp(logits.new_zeros(())) - logits * truth).sum(1)
 
-    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
         """By the logit of being wrong, which keeps its digits where a label is nearly certain."""
         signs = np.where(self._truth(targets).T, np.float32(-1), np.float32(1))
         logits *= signs
@@ -88,24 +87,24 @@ class Multilabel(Task):
         wrong = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return Derivatives(float(loss), wrong * signs, (wrong * (1 - wrong)).sum(1))
 
-    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
         return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
 
-    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
         """Each example is given as many labels as it has, so that no threshold is needed."""
         truth = self._truth(targets)
         hits = _hits_among_first(logits, truth, truth.sum(1))
         return np.stack([hits, truth.sum(1)], 1).astype(np.float64)
 
-    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
         """Also one threshold for all labels: by default, the one that gives the best micro-F1."""
         found, truth = super().calibrate(logits, targets, scale), self._truth(targets)
         rule = self._spec.threshold or ("f1" if truth.any() else 0.5)
         p = MultilabelDecoder(self.outputs).activate(logits / found.temperature)
         return replace(found, threshold=choose_threshold(rule, truth.ravel(), p.ravel()))
 
-    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
         given = MultilabelDecoder(self.outputs).activate(logits) >= np.float32(threshold)
         tables = (truth & given, truth, given)

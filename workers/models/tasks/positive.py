@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import LEAST_LOGIT
-from hopline.workers.models.tasks.base import Codes, Logits
+from hopline.workers.models.tasks.base import Logits
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
     calibration_by_decile,
@@ -35,7 +35,7 @@ class PositiveClass:
     """Among the model's classes."""
 
     @classmethod
-    def choose(cls, spec: ModelSpec, classes: list[str], train: Codes) -> Self | None:
+    def choose(cls, spec: ModelSpec, classes: list[str], train: Int32s) -> Self | None:
         """Of more than two classes, none is positive unless it is named."""
         if spec.positive is not None:
             place = _place_of(spec.positive, classes)
@@ -64,7 +64,7 @@ class PositiveClass:
         return np.asarray(best + (best >= self.place))
 
     def metrics(
-        self, targets: Codes, log_odds: NDArray[np.float32], probabilities: Float32s
+        self, targets: Int32s, log_odds: NDArray[np.float32], probabilities: Float32s
     ) -> dict[str, Any]:
         """There are none unless some of the examples are positive, and some are not."""
         positive = targets == self.place

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
@@ -13,11 +14,9 @@ from hopline.workers.models.predictions.decoders import RegressionDecoder
 from hopline.workers.models.tasks.base import (
     Baseline,
     Calibration,
-    Codes,
     Derivatives,
     Evidence,
     Logits,
-    Metrics,
     Task,
     check_count,
 )
@@ -54,7 +53,7 @@ class Regression(Task):
             np.log1p(self._values, out=self._values)
         return np.asarray(~missing)
 
-    def prepare(self, train: Codes, outputs: list[str] | None) -> None:
+    def prepare(self, train: Int32s, outputs: list[str] | None) -> None:
         width = self._values.shape[1]
         check_count(width, "numbers in a label")
         if outputs and len(outputs) != width and self._values.any():
@@ -71,43 +70,43 @@ class Regression(Task):
     def tree_objective(self) -> dict[str, Any]:
         return {"objective": "regression"}
 
-    def plain_labels(self, targets: Codes, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
         return np.asarray((self._values[targets, output] - self._mean[output]) / self._spread)
 
-    def label_table(self, targets: Codes) -> tuple[list[str], Csr]:
+    def label_table(self, targets: Int32s) -> tuple[list[str], Csr]:
         values, width = self._values[targets].astype(np.float32), self._values.shape[1]
         indices = np.tile(np.arange(width, dtype=np.int32), len(targets))
         name = "log label" if self._spec.log_target else "label"
         names = [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
         return names, Csr(np.arange(len(targets) + 1) * width, indices, values.ravel())
 
-    def losses(self, logits: Logits, targets: Codes) -> NDArray[np.float32]:
+    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray(np.square(logits - self._scaled(targets)).sum(1) / 2)
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         return (logits - logits.new_tensor(self._scaled(targets.cpu().numpy()))).square().sum(1) / 2
 
-    def derivatives(self, logits: Logits, targets: Codes) -> Derivatives:
+    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
         logits -= self._scaled(targets).T
         loss = np.square(logits).sum(0).sum(dtype=np.float64) / 2
         return Derivatives(float(loss), logits, np.full(len(logits), len(targets), np.float32))
 
-    def first_bias(self, targets: Codes) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         return np.zeros(len(self.outputs))
 
-    def example_metrics(self, logits: Logits, targets: Codes) -> Metrics:
+    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
         """The squared error that is saved over predicting the training mean."""
         most = np.square(self._scaled(targets)).sum(1)
         columns = (most - 2 * self.losses(logits, targets), most)
         return np.stack(columns, 1, dtype=np.float64)
 
-    def temperature(self, logits: Logits, targets: Codes) -> float:
+    def temperature(self, logits: Logits, targets: Int32s) -> float:
         return 1.0
 
-    def calibrate(self, logits: Logits, targets: Codes, scale: bool) -> Calibration:
+    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
         return Calibration(1 / self._spread, self._mean.tolist())
 
-    def evidence(self, logits: Logits, targets: Codes, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
         errors = logits - self._values[targets]
         squared, absolute = np.square(errors).sum(1), np.abs(errors).sum(1)
         return {"targets": targets, "squared": squared, "absolute": absolute}
@@ -126,5 +125,5 @@ class Regression(Task):
             "intervals": {"r2": [interval[0], min(interval[1], 1.0)]},
         }
 
-    def _scaled(self, targets: Codes) -> NDArray[np.float32]:
+    def _scaled(self, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray((self._values[targets] - self._mean) / self._spread, np.float32)

@@ -8,12 +8,13 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.training import Training
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
-from hopline.workers.models.tasks.base import Codes, Task
+from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.trees import memory
 from hopline.workers.models.trees.feeding import QuietDataset, StoredRows, at_most
 from hopline.workers.models.trees.forest import as_weights
@@ -35,7 +36,7 @@ times the columns that a tree sees times its trees."""
 class _Binned:
     """Examples as LightGBM holds them, with about a byte for each value."""
 
-    targets: Codes
+    targets: Int32s
     dataset: lightgbm.Dataset
 
 
@@ -163,7 +164,7 @@ def _boost(
     return _Boosted(booster.model_to_string(kept), done, kept, stopped, gains)
 
 
-def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Codes) -> float:
+def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> float:
     """LightGBM's own loss, or under --metric the task's cost, from LightGBM's probabilities."""
     if not task.metric_given:
         return booster.eval_valid()[0][2]

@@ -11,13 +11,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int64s
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.sparse.formulas import directions
-from hopline.workers.tables.encoders.base import Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
-
-Places = NDArray[np.int64]
 
 SPREADS = ("difference", "deviation", "min", "max")
 DEGREES = ("degree", "weighted degree")
@@ -28,10 +26,10 @@ _NEGATIVE_ZERO = 0x80000000
 class SourceColumns:
     """X stores a missing value as a number, so another value in its row must tell."""
 
-    numbers: Places
+    numbers: Int64s
     """The columns of X that hold a number or a date."""
-    others: Places
-    markers: Places
+    others: Int64s
+    markers: Int64s
     """For each column of X, the one that tells whether it is missing, or -1."""
     unset: NDArray[np.float32]
     """For each column that is a flag, its value where nothing is missing. NaN for a marker that is
@@ -64,7 +62,7 @@ class SourceColumns:
         each = len(DEGREES) + spec.hops * (numbers + len(self.others)) + spreads
         return len(self.markers) + each * len(directions(spec))
 
-    def mark(self, values: Matrix, columns: Places, read: Callable[[Places], Matrix]) -> None:
+    def mark(self, values: Float32s, columns: Int64s, read: Callable[[Int64s], Float32s]) -> None:
         """Put NaN for the missing `values`. `read` gives any columns of the same rows of X."""
         markers, marker_of = np.unique(self.markers[columns], return_inverse=True)
         if not (markers >= 0).any():
@@ -79,7 +77,7 @@ class SourceColumns:
         )
         np.copyto(values, np.float32(np.nan), where=missing.take(marker_of, 1))
 
-    def mark_rows(self, rows: Matrix) -> None:
+    def mark_rows(self, rows: Float32s) -> None:
         """The same for whole rows of X."""
         self.mark(rows, np.arange(rows.shape[1]), lambda columns: rows[:, columns])
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hopline._arrays import Float32s, Int64s
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Adjacency, Graph
@@ -18,7 +19,6 @@ from hopline.workers.propagate.smoothing import machine_of, sizes_of
 from hopline.workers.propagate.statistics.columns import (
     DEGREES,
     SPREADS,
-    Places,
     SourceColumns,
     log_degrees,
 )
@@ -26,7 +26,6 @@ from hopline.workers.propagate.sweeps import sweep
 from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.formulas import directions
 from hopline.workers.sparse.reductions import neighbour_weights, rounded
-from hopline.workers.tables.encoders.base import Matrix
 from hopline.workers.tables.encoders.fitted import Encoders
 
 
@@ -113,10 +112,10 @@ class _Marked(NamedTuple):
 
     x: Array
     columns: SourceColumns
-    chosen: Places
+    chosen: Int64s
     panels: Panels
 
-    def load(self, edges: MappedEdges, block: int, panel: int, into: Matrix) -> None:
+    def load(self, edges: MappedEdges, block: int, panel: int, into: Float32s) -> None:
         span = self.panels.span(panel)
         chosen = self.chosen[span]
         values = self._read(block, chosen, into[:, : len(chosen)])
@@ -125,7 +124,7 @@ class _Marked(NamedTuple):
         if span.stop > len(self.chosen):
             into[:, len(chosen)] = log_degrees(edges.neighbour_counts(self.x.span(block)))
 
-    def _read(self, block: int, chosen: Places, out: Matrix | None = None) -> Matrix:
+    def _read(self, block: int, chosen: Int64s, out: Float32s | None = None) -> Float32s:
         """`chosen` is sorted."""
         rows = self.x.span(block)
         out = np.empty((rows.stop - rows.start, len(chosen)), np.float32) if out is None else out
@@ -149,7 +148,7 @@ class _Own:
     def width(self) -> int:
         return self.x.shape[1]
 
-    def fill(self, rows: slice, out: Matrix) -> None:
+    def fill(self, rows: slice, out: Float32s) -> None:
         Columns.of(self.x).fill(rows, out)
         self.columns.mark_rows(out)
 
@@ -159,7 +158,7 @@ class _Degrees:
     adjacency: Adjacency
     width: int = len(DEGREES)
 
-    def fill(self, rows: slice, out: Matrix) -> None:
+    def fill(self, rows: slice, out: Float32s) -> None:
         with mapped_edges(self.adjacency) as edges:
             out[:] = edges.neighbour_counts(rows)[:, None]
             for first, csr in edges.blocks(rows) if self.adjacency.weighted else ():

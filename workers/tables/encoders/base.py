@@ -11,12 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from hopline._arrays import Float32s
 from hopline.specs.columns import DateOrder, Decimal, Scale
 from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import BadValueError
 
 T = TypeVar("T")
-Matrix = NDArray[np.float32]
 
 LARGEST = float(np.finfo(np.float32).max)
 BATCH_VALUES = 1 << 20
@@ -89,7 +89,7 @@ class Encoder(BaseModel):
         """A name for each feature but the flag."""
 
     @abstractmethod
-    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+    def fill(self, values: pa.Array, out: Float32s) -> Mask:
         """Set all of `out`, with zeros for the missing values, and say which those are."""
 
     @cached_property
@@ -110,25 +110,25 @@ class Encoder(BaseModel):
         """
         return not self.missing and not self.means
 
-    def encode(self, values: pa.Array, out: Matrix) -> Mask:
+    def encode(self, values: pa.Array, out: Float32s) -> Mask:
         """Set `out`, and say which values were missing."""
         return self._finish(self.fill(values, out[:, :-1] if self.missing else out), out)
 
-    def standardise(self, out: Matrix) -> None:
+    def standardise(self, out: Float32s) -> None:
         if self.means:
             with np.errstate(over="ignore"):
                 out -= self._moments[0]
                 out /= self._moments[1]
             out.clip(-LARGEST, LARGEST, out=out)
 
-    def _finish(self, missing: Mask, out: Matrix) -> Mask:
+    def _finish(self, missing: Mask, out: Float32s) -> Mask:
         if self.missing:
             out[:, -1] = missing
         self.standardise(out)
         self.mark(missing, out)
         return missing
 
-    def mark(self, missing: Mask, out: Matrix) -> None:
+    def mark(self, missing: Mask, out: Float32s) -> None:
         if self.marks_missing and out.size:
             out[:, 0] = np.where(missing, np.float32(-0.0), out[:, 0] + np.float32(0))
 
@@ -159,5 +159,5 @@ class Encoder(BaseModel):
         return type(self)(**self.model_dump() | fitted)
 
     @cached_property
-    def _moments(self) -> tuple[Matrix, Matrix]:
+    def _moments(self) -> tuple[Float32s, Float32s]:
         return np.array(self.means, np.float32), np.array(self.deviations, np.float32)

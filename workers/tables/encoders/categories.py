@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.workers.tables.arrow import Mask, is_list, nulls
 from hopline.workers.tables.as_text import as_names, matches
-from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
+from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.lists import (
     BARS,
@@ -60,7 +61,7 @@ class _NamesEncoder(Encoder):
         names = [f"{self.column}={value}" for value in self.values]
         return [*names, f"{self.column} is rare"] if self.pooled else names
 
-    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+    def fill(self, values: pa.Array, out: Float32s) -> Mask:
         lists = self.names_in(values)
         places = self.places(lists.items)
         places[places < 0] = len(self.values)

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hopline._arrays import Float32s
 from hopline.specs.columns import ColumnType
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
+from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder
 from hopline.workers.tables.encoders.inference import infer_type
@@ -79,10 +80,10 @@ class Encoders(BaseModel):
     def encode(
         self,
         values: Mapping[str, pa.Array],
-        out: Matrix,
+        out: Float32s,
         filled: Counter[str] | None = None,
         numbers: Numbers | None = None,
-    ) -> Matrix:
+    ) -> Float32s:
         """Set and return `out`, a row for each of theirs. A column that isn't given is missing.
 
         `filled` counts each column's missing values, and `numbers` takes those that are kept.

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
+from hopline._arrays import Float32s
 from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
 from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
-from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder, Matrix
+from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder
 
 Numbers = NDArray[np.float64]
 
@@ -132,14 +133,14 @@ class ScalarEncoder(Encoder):
     def read(self, values: pa.Array) -> Numbers:
         """NaN stands for a missing value."""
 
-    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+    def fill(self, values: pa.Array, out: Float32s) -> Mask:
         return self._place(self.read(values), out)
 
-    def encode_numbers(self, numbers: Numbers, out: Matrix) -> Mask:
+    def encode_numbers(self, numbers: Numbers, out: Float32s) -> Mask:
         """As `encode`, of what `read` gave."""
         return self._finish(self._place(numbers, out), out)
 
-    def _place(self, numbers: Numbers, out: Matrix) -> Mask:
+    def _place(self, numbers: Numbers, out: Float32s) -> Mask:
         missing = np.isnan(numbers)
         scaled = _draw_in((numbers - self.center) / self.spread, self.tail)
         out[:, 0] = np.where(missing, 0, (scaled - self.mean) / self.deviation)

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._native import native
 from hopline.workers.tables.arrow import Mask, from_numpy, nulls, text_buffers
 from hopline.workers.tables.as_text import as_names
-from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
+from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import hash_text
 
 _NAMING_ROWS, _NAMING_WORDS = 2000, 1 << 16
@@ -42,7 +43,7 @@ class TextEncoder(Encoder):
     def value_names(self) -> list[str]:
         return [f"{self.column}~{word or f'#{at}'}" for at, word in enumerate(self.examples)]
 
-    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+    def fill(self, values: pa.Array, out: Float32s) -> Mask:
         text = as_names(values)
         words, rows = _words(text)
         out[:] = 0

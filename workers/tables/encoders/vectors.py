@@ -5,9 +5,10 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from hopline._arrays import Float32s
 from hopline.workers.tables.arrow import Mask, is_list, to_numpy
 from hopline.workers.tables.bad_values import BadValueError, quote
-from hopline.workers.tables.encoders.base import Column, Encoder, Matrix
+from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.lists import Lists, as_number_lists
 from hopline.workers.tables.encoders.numbers import parse_numbers, present_text
 
@@ -36,7 +37,7 @@ class VectorEncoder(Encoder):
     def value_names(self) -> list[str]:
         return [f"{self.column}[{place}]" for place in range(self.length)]
 
-    def fill(self, values: pa.Array, out: Matrix) -> Mask:
+    def fill(self, values: pa.Array, out: Float32s) -> Mask:
         lists = as_vectors(values)
         missing: Mask = lists.lengths == 0
         if (wrong := ~missing & (lists.lengths != self.length)).any():

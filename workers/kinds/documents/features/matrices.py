@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int64s
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers
+from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.packing import PanelSpace
@@ -81,9 +81,9 @@ def count_matrices(corpus: Corpus, allocator: Allocator, threads: int) -> tuple[
 
 @native
 def _count(
-    tokens: Numbers, starts: Int64s, idf: Float32s,
-    indptr: Int64s, words: Numbers, weights: Float32s,
-    firsts: Int64s, documents: Numbers, word_weights: Float32s,
+    tokens: Int32s, starts: Int64s, idf: Float32s,
+    indptr: Int64s, words: Int32s, weights: Float32s,
+    firsts: Int64s, documents: Int32s, word_weights: Float32s,
 ) -> None:  # fmt: skip
     counts, cursors, size = np.zeros(len(idf), np.int32), firsts.copy(), 0
     for document in range(len(starts) - 1):
@@ -111,7 +111,7 @@ def _row_sums(indptr: Int64s, weights: Float32s, power: int) -> NDArray[np.float
 
 @native
 def _scale(
-    indptr: Int64s, indices: Numbers, weights: Float32s, left: Float32s, right: Float32s
+    indptr: Int64s, indices: Int32s, weights: Float32s, left: Float32s, right: Float32s
 ) -> None:
     for row in range(len(left)):
         for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int32s
 from hopline.workers.models.linear.lbfgs import Minimiser, Step, follow
-from hopline.workers.models.tasks.base import Codes, Logits, Task
+from hopline.workers.models.tasks.base import Logits, Task
 
 _BIAS_SCALE = 0.3
 """The size of the constant feature, whose weight has no penalty. It only affects the speed."""
@@ -48,7 +48,7 @@ class DualMinimiser(Minimiser[_DualPoint]):
         self,
         similarities: Callable[[Floats], Floats],
         task: Task,
-        targets: Codes,
+        targets: Int32s,
         start: Solution | None = None,
     ) -> None:
         """`similarities` gives F F^T shares. `start` may come from other features."""

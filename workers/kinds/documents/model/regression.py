@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hopline._arrays import Float32s, Floats
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers
+from hopline._arrays import Float32s, Floats, Int32s
+from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.features.matrices import Matrix, count_matrices, empty_panel
 from hopline.workers.kinds.documents.features.pmi import word_pairs
 from hopline.workers.kinds.documents.features.word_graph import (
@@ -32,8 +32,8 @@ class Regression:
         self,
         model_input: ModelInput,
         corpus: Corpus,
-        seen: Numbers,
-        numbers: Numbers,
+        seen: Int32s,
+        numbers: Int32s,
         train: SplitExamples,
     ) -> None:
         context, allocator, self._hops = (
@@ -75,7 +75,7 @@ class Regression:
         mean = model.logits(self._corpus, self._train.rows, self._numbers).mean(0, np.float64)
         return replace(model, bias=(solution.mean - mean).astype(np.float32))
 
-    def logits(self, solution: Solution, rows: Numbers) -> Logits:
+    def logits(self, solution: Solution, rows: Int32s) -> Logits:
         return self.model(solution).logits(self._corpus, rows, self._numbers)
 
     def _similarities(self, shares: Floats) -> Floats:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.ids import IdIndex
-from hopline.workers.kinds.documents.corpus import Numbers
 from hopline.workers.kinds.documents.words import STOP_WORDS
 
 
@@ -23,12 +23,12 @@ _FIRST = Vocabulary(False, 3)
 class Vocabularies:
     """The choices for one set of documents, in which each word has its `frequencies`."""
 
-    def __init__(self, words: IdIndex, frequencies: Numbers, documents: int) -> None:
+    def __init__(self, words: IdIndex, frequencies: Int32s, documents: int) -> None:
         self._frequencies, self._stop = frequencies, frequencies > documents / 2
         listed = words.find_text(STOP_WORDS)
         self._stop[listed[listed >= 0]] = True
 
-    def numbers(self, vocabulary: Vocabulary) -> Numbers:
+    def numbers(self, vocabulary: Vocabulary) -> Int32s:
         """Each word's place among those that are kept, or -1."""
         kept = self._frequencies >= vocabulary.least_documents
         kept &= ~self._stop | vocabulary.stop_words

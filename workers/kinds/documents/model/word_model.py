@@ -14,10 +14,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int64s
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.ids import IdIndex
-from hopline.workers.kinds.documents.corpus import Corpus, Numbers
+from hopline.workers.kinds.documents.corpus import Corpus
 
 _INDEX = ("text", "offsets", "slots")
 
@@ -43,14 +43,14 @@ class WordModel:
         index = {f"word_{name}": getattr(words, name) for name in _INDEX}
         return {"idf": self.idf, "weight": self.weight, "bias": self.bias, **index}
 
-    def logits(self, corpus: Corpus, rows: Numbers, numbers: Numbers) -> Float32s:
+    def logits(self, corpus: Corpus, rows: Int32s, numbers: Int32s) -> Float32s:
         """Those of some documents, before calibration."""
         arrays = map(frozen, (rows, numbers, self.idf, self.weight))
         return np.asarray(_logits(corpus.tokens, corpus.starts, self.hops, *arrays) + self.bias)
 
     def contributions(
-        self, corpus: Corpus, row: int, numbers: Numbers, output: int
-    ) -> tuple[Numbers, NDArray[np.float64]]:
+        self, corpus: Corpus, row: int, numbers: Int32s, output: int
+    ) -> tuple[Int32s, NDArray[np.float64]]:
         """One document's distinct words that the model has, and what each adds to a logit."""
         own = numbers[corpus.tokens[corpus.starts[row] : corpus.starts[row + 1]]]
         words, counts = np.unique(own[own >= 0], return_counts=True)
@@ -70,11 +70,11 @@ def _factors(amounts: NDArray[np.float64], hops: int) -> NDArray[np.float64]:
 
 @native
 def _logits(
-    tokens: Numbers,
+    tokens: Int32s,
     starts: Int64s,
     hops: int,
-    rows: Numbers,
-    numbers: Numbers,
+    rows: Int32s,
+    numbers: Int32s,
     idf: Float32s,
     weight: Float32s,
 ) -> Float32s:

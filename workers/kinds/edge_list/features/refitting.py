@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hopline._arrays import Integers
+from hopline._arrays import Float32s, Integers
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.columns import fitting_need
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
-from hopline.workers.tables.encoders.base import Column, Encoder, Matrix, Moments
+from hopline.workers.tables.encoders.base import Column, Encoder, Moments
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder
 
@@ -31,7 +31,7 @@ class Rescaling:
         """What it takes to read that many rows, and to store or to measure them."""
         return (rows + self.features.chunks[0]) * (16 * self.old.width + 8 * len(self.old.numbers))
 
-    def read(self, rows: Integers) -> Matrix:
+    def read(self, rows: Integers) -> Float32s:
         stored = self.features.read_rows(rows)
         numbers = self.numbers.read_rows(rows).T if self.numbers else ()
         kept = dict(zip(self.old.numbers, numbers, strict=True))
@@ -118,12 +118,12 @@ def _measure(plain: Rescaling, rows: Integers, origin: Numbers) -> Numbers:
     return np.stack([offsets.sum(0), np.einsum("ij,ij->j", offsets, offsets)])
 
 
-def _unstandardised(encoder: Encoder, stored: Matrix) -> Matrix:
+def _unstandardised(encoder: Encoder, stored: Float32s) -> Float32s:
     """Exact for features of 0 and 1, and to the rounding of float32 for vectors and text."""
     if not encoder.means:
         return stored
     means, deviations = np.array([encoder.means, encoder.deviations], np.float32)
-    values: Matrix = stored * deviations + means
+    values: Float32s = stored * deviations + means
     if encoder.type in ("category", "tags"):
         return np.rint(values, out=values)
     if encoder.missing:

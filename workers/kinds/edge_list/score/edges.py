@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency
 from hopline.storage.graphs.patched_adjacency import PatchedAdjacency
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values, copy_spans
+from hopline.workers.kinds.edge_list.score.kernels import copy_spans
 
 
 class StoredEdges:
@@ -34,7 +34,7 @@ class StoredEdges:
     def __len__(self) -> int:
         return len(self.degrees)
 
-    def row(self, node: int) -> tuple[Numbers, Factors]:
+    def row(self, node: int) -> tuple[Int32s, Float32s]:
         """The sorted nodes that `node` gathers from, and their weights. Nothing is copied."""
         number = int(self.bounds.searchsorted(node, "right")) - 1
         [(_, starts, (_, indices, weights))] = self.locate(number, np.array([node], np.int32))
@@ -42,7 +42,7 @@ class StoredEdges:
         ones = np.broadcast_to(np.float32(1), indices.shape)
         return indices[span], (ones if weights is None else weights)[span]
 
-    def locate(self, block: int, nodes: Numbers) -> Iterator[tuple[Int64s, Int64s, Csr]]:
+    def locate(self, block: int, nodes: Int32s) -> Iterator[tuple[Int64s, Int64s, Csr]]:
         """For each matrix with rows of `nodes`: their places in `nodes`, and their starts."""
         base, patched, own = self._block(block)
         places = places_in(patched, nodes)
@@ -53,7 +53,7 @@ class StoredEdges:
             if len(found := np.flatnonzero(chosen)):
                 yield found, csr.indptr.take(rows[found], mode="clip"), csr
 
-    def weights_to(self, node: int, others: Numbers) -> Values:
+    def weights_to(self, node: int, others: Int32s) -> Float64s:
         """The weight with which `node` gathers from each of `others`, or NaN for no edge."""
         indices, weights = self.row(node)
         if not len(indices):
@@ -68,7 +68,7 @@ def _read_block(
     patched: PatchedAdjacency | None,
     indptr: Int64s,
     number: int,
-) -> tuple[Csr, Numbers, Csr]:
+) -> tuple[Csr, Int32s, Csr]:
     """The block of the base, the rows that a patch changes, and what those rows hold."""
     block = base.block(number, base_indptr)
     if patched is None:
@@ -82,9 +82,9 @@ class GrownEdges:
 
     stored: StoredEdges
     nodes: int
-    rows: Numbers
-    columns: Numbers
-    weights: Factors
+    rows: Int32s
+    columns: Int32s
+    weights: Float32s
 
     @classmethod
     def unchanged(cls, stored: StoredEdges) -> Self:
@@ -96,9 +96,9 @@ class GrownEdges:
         cls,
         stored: StoredEdges,
         nodes: int,
-        rows: Numbers,
-        columns: Numbers,
-        weights: Factors,
+        rows: Int32s,
+        columns: Int32s,
+        weights: Float32s,
         adding: bool,
     ) -> Self:
         """Entries of one pair are added up if `adding`, and else the heaviest stands."""
@@ -112,11 +112,11 @@ class GrownEdges:
                 more[pair] -= 0 if np.isnan(before) else min(before, more[pair])
         return cls(stored, nodes, rows, frozen(columns), frozen(more.astype(np.float32)))
 
-    def count(self, nodes: Numbers) -> int:
+    def count(self, nodes: Int32s) -> int:
         """The edges that `of` would give."""
         return int(self._stored_spans(nodes)[1].sum() + self._added_spans(nodes)[1].sum())
 
-    def of(self, nodes: Numbers) -> Csr:
+    def of(self, nodes: Int32s) -> Csr:
         """A copy of the rows of `nodes`. A pair that both A and Δ have comes twice."""
         stored = self.stored
         (starts, lengths), added = self._stored_spans(nodes), self._added_spans(nodes)
@@ -135,7 +135,7 @@ class GrownEdges:
         copy_spans(np.flatnonzero(added[1]), *added, after, self.columns, self.weights, *into)
         return Csr(indptr, *into)
 
-    def merged_rows(self, nodes: Numbers) -> Csr:
+    def merged_rows(self, nodes: Int32s) -> Csr:
         """As `of`, but each pair comes once, and each row is sorted."""
         indptr, indices, weights = csr = self.of(nodes)
         # Only an edge between two stored nodes can repeat a pair, or come out of order.
@@ -151,7 +151,7 @@ class GrownEdges:
             indices[start:end], weights[start:end], kept[end:stop] = columns, sums, False
         return Csr(np.append(0, kept.cumsum())[indptr], indices[kept], weights[kept])
 
-    def neighbour_counts(self, nodes: Numbers) -> Int64s:
+    def neighbour_counts(self, nodes: Int32s) -> Int64s:
         """How many other nodes each of `nodes` gathers from."""
         stored = self.stored
         fresh = self.rows != self.columns
@@ -163,7 +163,7 @@ class GrownEdges:
         added = rows.searchsorted(nodes, "right") - rows.searchsorted(nodes)
         return np.asarray(self._stored_spans(nodes)[1] - looped + added)
 
-    def totals(self, nodes: Numbers, numbers: Numbers) -> tuple[Values, NDArray[np.bool_]]:
+    def totals(self, nodes: Int32s, numbers: Int32s) -> tuple[Float64s, NDArray[np.bool_]]:
         """The row sums of `nodes`, and which have a loop. `numbers` gives their places, plus 1."""
         degrees = self.stored.degrees.take(nodes, mode="clip")
         looped = self.stored.looped.take(nodes, mode="clip")
@@ -174,10 +174,10 @@ class GrownEdges:
         looped[places[(places >= 0) & (self.rows == self.columns)]] = True
         return degrees, looped
 
-    def _stored_spans(self, nodes: Numbers) -> tuple[Int64s, Int64s]:
+    def _stored_spans(self, nodes: Int32s) -> tuple[Int64s, Int64s]:
         starts = self.stored.indptr.take(nodes, mode="clip")
         return starts, self.stored.indptr.take(nodes + 1, mode="clip") - starts
 
-    def _added_spans(self, nodes: Numbers) -> tuple[Int64s, Int64s]:
+    def _added_spans(self, nodes: Int32s) -> tuple[Int64s, Int64s]:
         starts = self.rows.searchsorted(nodes)
         return starts, self.rows.searchsorted(nodes, "right") - starts

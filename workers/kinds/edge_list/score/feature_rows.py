@@ -10,21 +10,21 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow.compute as pc
 
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import native
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.results import EdgeAllowance
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, Rings
 from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
 from hopline.workers.propagate import label_means
 from hopline.workers.propagate.names import distinct, filter_names, label_names
-from hopline.workers.propagate.statistics.columns import Places, SourceColumns, log_degrees
+from hopline.workers.propagate.statistics.columns import SourceColumns, log_degrees
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.sparse import reductions
 from hopline.workers.sparse.formulas import is_linear
-from hopline.workers.sparse.reductions import WIDTH_STEP, Totals, rounded
+from hopline.workers.sparse.reductions import WIDTH_STEP, rounded
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers
 
 Owners = Sequence[str | None]
@@ -45,7 +45,7 @@ class FeatureRows:
         self.hops = max(self._spec.hops, least, label_means.HOPS if self._labels else 0)
         """How far a node's features look."""
 
-    def of(self, centres: Centres, owners: Owners, allowance: EdgeAllowance) -> Factors:
+    def of(self, centres: Centres, owners: Owners, allowance: EdgeAllowance) -> Float32s:
         spec, linear, sections, labelled = self._spec, is_linear(self._spec), [], []
         if not linear:
             sections.append(centres.features.copy())
@@ -68,7 +68,7 @@ class FeatureRows:
     def _table(self) -> NodeRows:
         return NodeRows(self._around.graph.features(), None)
 
-    def _statistics(self, rings: Rings, own: Factors, counts: Places) -> list[Factors]:
+    def _statistics(self, rings: Rings, own: Float32s, counts: Int64s) -> list[Float32s]:
         """One direction's columns. `counts` has the degree of every node that is read."""
         hops, columns, size = self._spec.hops, self._columns, len(own)
         indptr, indices, weights = rings.edges[0]
@@ -79,7 +79,7 @@ class FeatureRows:
             return [degrees]
         others = rings.nodes[size : len(counts)]
         read = partial(_read, own, self._table.holding(others), others)
-        means: list[list[Factors]] = [[] for _ in range(hops)]
+        means: list[list[Float32s]] = [[] for _ in range(hops)]
         spreads = []
         for chosen, numbers in ((columns.numbers, True), (columns.others, False)):
             width = WIDTH_STEP if numbers else 2 * WIDTH_STEP
@@ -100,19 +100,19 @@ class FeatureRows:
         return [degrees, *(strip for strips in (*means, *by_kind) for strip in strips)]
 
     @cached_property
-    def _stored_places(self) -> Numbers:
+    def _stored_places(self) -> Int32s:
         assert self._labels
         return self._labels.places(self._around.graph)
 
     @cached_property
-    def _absent(self) -> Places:
+    def _absent(self) -> Int64s:
         """The training examples that the model's graph no longer has. A request may bring one."""
         assert self._labels
         present = np.zeros(len(self._labels.codes) + 1, np.bool_)
         present[self._stored_places] = True
         return np.flatnonzero(~present[:-1])
 
-    def _places_of(self, rings: Rings, owners: Owners) -> Numbers:
+    def _places_of(self, rings: Rings, owners: Owners) -> Int32s:
         assert self._labels
         stored, nodes = self._stored_places, rings.nodes[: rings.sizes[label_means.HOPS + 1]]
         absent = self._labels.ids.take(from_numpy(self._absent))
@@ -123,7 +123,7 @@ class FeatureRows:
         return places
 
 
-def _read(own: Factors, table: Factors, others: Numbers, columns: Places) -> Factors:
+def _read(own: Float32s, table: Float32s, others: Int32s, columns: Int64s) -> Float32s:
     """Sorted columns of X, for the centres and then for the other nodes."""
     if len(columns) and columns[-1] - columns[0] < len(columns):
         span = slice(columns[0], columns[-1] + 1)
@@ -132,8 +132,8 @@ def _read(own: Factors, table: Factors, others: Numbers, columns: Places) -> Fac
 
 
 def _hop(
-    rings: Rings, depth: int, panel: Factors | Values, columns: int, spreads: bool = False
-) -> Totals:
+    rings: Rings, depth: int, panel: Float32s | Float64s, columns: int, spreads: bool = False
+) -> Float64s:
     """The totals of the nodes in the first `depth` rings. Spreads are only for the centres."""
     checkpoint()
     width, sizes = panel.shape[1], rings.sizes
@@ -146,7 +146,7 @@ def _hop(
     return totals
 
 
-def _label_features(rings: Rings, labels: TrainingLabels, places: Numbers) -> list[Factors]:
+def _label_features(rings: Rings, labels: TrainingLabels, places: Int32s) -> list[Float32s]:
     size, width = rings.sizes[1], len(labels.names)
     returning = _returning(rings, places)
     own, sums = labels.rows(places[:size]).astype(np.float64), np.empty((2, size, width + 1))
@@ -160,7 +160,7 @@ def _label_features(rings: Rings, labels: TrainingLabels, places: Numbers) -> li
     return [label_means.without_own(sums[hop], own, returning[hop]) for hop in range(len(sums))]
 
 
-def _returning(rings: Rings, places: Numbers) -> Values:
+def _returning(rings: Rings, places: Int32s) -> Float64s:
     """At each hop, the weight of each centre's walks that end at its own label."""
     size = rings.sizes[1]
     returning = np.zeros((label_means.HOPS, size))
@@ -173,7 +173,7 @@ def _returning(rings: Rings, places: Numbers) -> Values:
 
 @native
 def _weigh_returns(
-    returning: Values, places: Numbers, indptr: Places, indices: Numbers, weights: Factors
+    returning: Float64s, places: Int32s, indptr: Int64s, indices: Int32s, weights: Float32s
 ) -> None:
     for centre in range(returning.shape[1]):
         own = places[centre]

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Floats, Int32s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.model import Pooling
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.results import EdgeAllowance, Floats, Scored
+from hopline.workers.inference.results import EdgeAllowance, Scored
 from hopline.workers.kinds.edge_list.score.heads import HeadAnswers
-from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
 from hopline.workers.kinds.edge_list.score.request import EncodedNodes
 from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.sparse.reductions import pool_rows
@@ -45,14 +45,14 @@ class Pools:
         subgroups = np.array(new.subgroups, object)
         return [*members], [self._split(np.array(own), subgroups[own]) for own in members.values()]
 
-    def of_stored(self, row: int) -> tuple[Numbers, Members]:
+    def of_stored(self, row: int) -> tuple[Int32s, Members]:
         """A stored group's nodes, and its places among them."""
         groups = self._groups
         nodes = np.flatnonzero(groups.of_node == row).astype(np.int32)
         subgroups = np.array([*groups.parts, ""], object)[groups.part_of_node[nodes]]
         return nodes, self._split(np.arange(len(nodes)), subgroups)
 
-    def pooled(self, rows: Floats, groups: list[Members]) -> Values:
+    def pooled(self, rows: Floats, groups: list[Members]) -> Float64s:
         return np.array(
             [np.concatenate([pool_rows(rows[own], self.how) for own in one]) for one in groups]
         )
@@ -83,7 +83,7 @@ class GroupAnswers(HeadAnswers):
         pooled = self._pools.pooled(self._rows(self._around.grown(new), allowance), members)
         return Scored(ids, self._head.logits(pooled), new.unknown)
 
-    def _centres(self, row: int) -> tuple[Numbers, Values]:
+    def _centres(self, row: int) -> tuple[Int32s, Float64s]:
         nodes, members = self._pools.of_stored(row)
         starts = np.zeros((len(members), len(nodes)))
         for start, own in zip(starts, members, strict=True):

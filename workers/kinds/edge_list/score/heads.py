@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
+from hopline._arrays import Float64s, Floats, Int32s
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
-from hopline.workers.kinds.edge_list.score.kernels import Numbers, Values
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, StoredNeighbourhood
 from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader
@@ -50,7 +50,7 @@ class HeadAnswers:
         logits = self._logits(self._around.grown(new), allowance)
         return Scored(new.ids, logits[: len(new.ids)], new.unknown)
 
-    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+    def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         return self._logits(self._around.stored(rows), allowance)
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
@@ -79,7 +79,7 @@ class HeadAnswers:
         weight = np.hstack([*self._weights], dtype=np.float32) if self._projects else None
         return NodeRows(self._features, weight)
 
-    def _centres(self, row: int) -> tuple[Numbers, Values]:
+    def _centres(self, row: int) -> tuple[Int32s, Float64s]:
         """The nodes whose propagated features make an example's row, and each pool's shares."""
         return np.array([row], np.int32), np.ones((1, 1))
 
@@ -94,12 +94,12 @@ class HeadAnswers:
             total += section[:, first : first + outputs]
         return self._head.finish(total)
 
-    def _rows(self, centres: Centres, allowance: EdgeAllowance) -> Values:
+    def _rows(self, centres: Centres, allowance: EdgeAllowance) -> Float64s:
         """The centres' propagated features."""
         check_size(len(centres.nodes), len(self._head.layers[0][0]))
         return np.hstack([*self._smoothed(centres, allowance)])
 
-    def _smoothed(self, wanted: Centres, allowance: EdgeAllowance) -> Iterator[Values]:
+    def _smoothed(self, wanted: Centres, allowance: EdgeAllowance) -> Iterator[Float64s]:
         """The centres' rows of each section of the filter, of X or of that direction's X W."""
         centres, features, sides = wanted.nodes, wanted.features, wanted.edges
         own = self._table.project(features)
@@ -116,7 +116,7 @@ class HeadAnswers:
             first = side * width * self._projects
             yield from around.smooth(own, table, range(first, first + width))
 
-    def _split(self, nodes: Numbers, shares: Values, weights: Floats) -> tuple[Values, Values]:
+    def _split(self, nodes: Int32s, shares: Float64s, weights: Floats) -> tuple[Float64s, Float64s]:
         """One pass over the rows of X that the sorted `nodes` have gives both sums."""
         x = self._features
         by_node, propagated = np.zeros(len(nodes)), np.zeros(weights.shape)

@@ -1,14 +1,9 @@
 """The inner loops of a neighbourhood. Sums are in float64, since a row may be a hub's."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import native, prefetch, prefetch_far
-
-Numbers = NDArray[np.int32]
-Factors = NDArray[np.float32]
-Values = NDArray[np.float64]
 
 _EDGES_AHEAD, _ROWS_AHEAD, _STORED_EDGES_AHEAD = 12, 8, 48
 _LINE = 16
@@ -21,10 +16,10 @@ def copy_spans(
     starts: Int64s,
     lengths: Int64s,
     targets: Int64s,
-    indices: Numbers,
-    weights: Factors | None,
-    to_indices: Numbers,
-    to_weights: Factors,
+    indices: Int32s,
+    weights: Float32s | None,
+    to_indices: Int32s,
+    to_weights: Float32s,
 ) -> None:
     """For each chosen span, copy its edges from `starts` to `targets`."""
     # A loop compiles in a tenth of the time that an assignment to a slice takes.
@@ -37,7 +32,7 @@ def copy_spans(
 
 
 @native
-def renumber(indices: Numbers, numbers: Numbers, count: int) -> Numbers:
+def renumber(indices: Int32s, numbers: Int32s, count: int) -> Int32s:
     """Replace each node in `indices` with its number, and give the nodes that had none yet.
 
     `numbers` holds each node's number plus 1, or 0, and `count` of them are taken.
@@ -55,14 +50,14 @@ def renumber(indices: Numbers, numbers: Numbers, count: int) -> Numbers:
 
 @native
 def gather(
-    out: Values,
+    out: Float64s,
     indptr: Int64s,
-    indices: Numbers,
-    weights: Factors | None,
-    right: Factors,
-    held: Values,
-    table: Factors,
-    nodes: Numbers,
+    indices: Int32s,
+    weights: Float32s | None,
+    right: Float32s,
+    held: Float64s,
+    table: Float32s,
+    nodes: Int32s,
     column: int,
 ) -> None:
     """out += A diag(right) H. Row i of H is `held[i]`, or past those, `table[nodes[i]]`."""
@@ -87,12 +82,12 @@ def gather(
 
 @native
 def gather_stored(
-    out: Values,
+    out: Float64s,
     indptr: Int64s,
-    indices: Numbers,
-    weights: Factors,
-    right: Factors,
-    table: Factors,
+    indices: Int32s,
+    weights: Float32s,
+    right: Float32s,
+    table: Float32s,
     column: int,
 ) -> None:
     """out += A diag(right) `table`, where `indices` are rows of the whole graph."""
@@ -111,7 +106,7 @@ def gather_stored(
 
 @native
 def scatter(
-    out: Values, indptr: Int64s, indices: Numbers, weights: Factors | None, shares: Values
+    out: Float64s, indptr: Int64s, indices: Int32s, weights: Float32s | None, shares: Float64s
 ) -> None:
     """out += shares A, for a row vector."""
     for row in range(len(indptr) - 1):

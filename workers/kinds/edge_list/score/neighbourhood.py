@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.inference.results import EdgeAllowance
 from hopline.workers.kinds.edge_list.score import kernels
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers, Values
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.sparse.formulas import Scaling, filter_steps, keeps_original
 
@@ -26,20 +26,20 @@ _BATCH_EDGES = 1 << 17
 class Rings:
     """Nodes are numbered by their distance from the centres, which come first."""
 
-    nodes: Numbers
+    nodes: Int32s
     """The graph's row for each."""
     sizes: list[int]
     """The nodes at distance d are numbered from sizes[d] up to sizes[d + 1]."""
     edges: list[Csr]
     """The rows of the nodes at each distance but the last."""
-    numbers: Numbers
+    numbers: Int32s
     """For each row of the graph, its number plus 1, or 0."""
 
     @classmethod
     def around(
         cls,
         edges: GrownEdges,
-        centres: Numbers,
+        centres: Int32s,
         hops: int,
         allowance: EdgeAllowance,
         merged: bool = False,
@@ -70,7 +70,7 @@ class Neighbourhood:
     """A linear filter on the rings around some centres."""
 
     def __init__(
-        self, edges: GrownEdges, centres: Numbers, spec: PropagationSpec, allowance: EdgeAllowance
+        self, edges: GrownEdges, centres: Int32s, spec: PropagationSpec, allowance: EdgeAllowance
     ) -> None:
         rings = Rings.around(edges, centres, self._depth(spec.hops), allowance)
         self.nodes, self._sizes, self._rings = rings.nodes, rings.sizes, rings.edges
@@ -82,7 +82,7 @@ class Neighbourhood:
     def distances(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(self._spec.hops + 1), np.diff(self._sizes))
 
-    def smooth(self, centres: Factors, table: Factors, columns: range) -> Values:
+    def smooth(self, centres: Float32s, table: Float32s, columns: range) -> Float64s:
         """The centres' rows of each section of the filter: sections by centres by `columns`.
 
         What is smoothed is `centres` for the centres, and `table` for the other nodes.
@@ -97,7 +97,7 @@ class Neighbourhood:
             strips.append([section[:count].copy() for section in self._filter(original, hop)])
         return np.concatenate(strips, axis=2)
 
-    def shares(self, start: Values) -> Values:
+    def shares(self, start: Float64s) -> Float64s:
         """`start` times the centres' rows of each section of the filter: sections by nodes."""
         original = np.zeros(len(self.nodes))
         original[: len(start)] = start
@@ -107,7 +107,9 @@ class Neighbourhood:
         """The distance of the furthest nodes that get a number."""
         return hops
 
-    def _filter(self, original: Values, hop: Callable[[Values, int], Values]) -> Iterator[Values]:
+    def _filter(
+        self, original: Float64s, hop: Callable[[Float64s, int], Float64s]
+    ) -> Iterator[Float64s]:
         if keeps_original(self._spec):
             yield original
         current = original
@@ -119,10 +121,10 @@ class Neighbourhood:
             if step.kept:
                 yield current
 
-    def _gatherer(self, table: Factors, column: int) -> Callable[[Values, int], Values]:
+    def _gatherer(self, table: Float32s, column: int) -> Callable[[Float64s, int], Float64s]:
         left, loops, right = self._scaling.left, self._scaling.loops, self._scaling.right
 
-        def gather(held: Values, done: int) -> Values:
+        def gather(held: Float64s, done: int) -> Float64s:
             """S H, for the nodes that the remaining hops will read."""
             size = self._sizes[self._spec.hops - done]
             out = held[:size] * (loops[:size] * right[:size])[:, None]
@@ -137,10 +139,10 @@ class Neighbourhood:
 
         return gather
 
-    def _gather_beyond(self, out: Values, table: Factors, column: int) -> None:
+    def _gather_beyond(self, out: Float64s, table: Float32s, column: int) -> None:
         """Add the first hop's terms from the edges that no ring holds. Here there are none."""
 
-    def _scatter(self, shares: Values, done: int) -> Values:
+    def _scatter(self, shares: Float64s, done: int) -> Float64s:
         """h S, for a row vector that is zero beyond `done` hops."""
         shares = shares * self._scaling.left
         out = shares * self._scaling.loops
@@ -160,10 +162,10 @@ class StoredNeighbourhood(Neighbourhood):
     def __init__(
         self,
         edges: GrownEdges,
-        centres: Numbers,
+        centres: Int32s,
         spec: PropagationSpec,
         allowance: EdgeAllowance,
-        right: Factors,
+        right: Float32s,
     ) -> None:
         """`right` is that of the whole graph's `Scaling`."""
         super().__init__(edges, centres, spec, allowance)
@@ -172,7 +174,7 @@ class StoredNeighbourhood(Neighbourhood):
     def _depth(self, hops: int) -> int:
         return hops - 1
 
-    def _gather_beyond(self, out: Values, table: Factors, column: int) -> None:
+    def _gather_beyond(self, out: Float64s, table: Float32s, column: int) -> None:
         first = self._sizes[-2]
         places = first + np.argsort(self.nodes[first:])
         nodes, indptr = self.nodes[places], self._edges.stored.indptr

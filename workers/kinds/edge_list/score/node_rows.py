@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
+from hopline._arrays import Float32s, Int32s
 from hopline.storage.arrays.chunked import Array
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 
 
 class NodeRows:
@@ -17,28 +17,28 @@ class NodeRows:
     It lies in a temporary file, so that it is the kernel's to page out and ends with the process.
     """
 
-    def __init__(self, features: Array, weight: Factors | None) -> None:
+    def __init__(self, features: Array, weight: Float32s | None) -> None:
         self._features, self._weight = features, weight
         shape = (features.shape[0], (features if weight is None else weight).shape[1])
         self._file = tempfile.TemporaryFile(prefix="hopline-")  # noqa: SIM115 - closed with self
         weakref.finalize(self, self._file.close)
         self._file.truncate(4 * shape[0] * shape[1])
-        self._values: Factors = np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
+        self._values: Float32s = np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
         self._missing = np.ones(features.grid[0], np.bool_)
         self._locks = [threading.Lock() for _ in self._missing]
         self._writing = threading.Lock()
 
-    def project(self, rows: Factors) -> Factors:
+    def project(self, rows: Float32s) -> Float32s:
         return rows if self._weight is None else rows @ self._weight
 
-    def holding(self, nodes: Numbers) -> Factors:
+    def holding(self, nodes: Int32s) -> Float32s:
         """The whole table, in which at least the rows of `nodes` are made."""
         if self._missing.any():
             wanted = np.bincount(nodes // self._features.chunks[0], minlength=len(self._missing))
             self._make(np.flatnonzero(self._missing & (wanted > 0)).tolist())
         return self._values
 
-    def whole(self) -> Factors:
+    def whole(self) -> Float32s:
         self._make(np.flatnonzero(self._missing).tolist())
         return self._values
 
@@ -50,7 +50,7 @@ class NodeRows:
                     if self._missing[block]:
                         self._write(block, self.project(self._features.read_block(block)))
 
-    def _write(self, block: int, values: Factors) -> None:
+    def _write(self, block: int, values: Float32s) -> None:
         # Written through the map, a full disk would kill the process.
         with self._writing:
             self._file.seek(self._features.span(block).start * self._values.strides[0])

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.graph import GraphSpec
@@ -19,7 +20,6 @@ from hopline.workers.inference.request_rows import (
     check_size,
 )
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.bad_values import BadValueError, quote
@@ -32,25 +32,25 @@ from hopline.workers.tables.formats.names import list_names
 class EncodedNodes:
     ids: list[str]
     """Those that were asked about. Any that `--unknown-nodes add` made follow in `features`."""
-    features: Factors
-    sources: Numbers
-    targets: Numbers
+    features: Float32s
+    sources: Int32s
+    targets: Int32s
     """Rows of the grown graph, whose new nodes come last."""
-    weights: Factors
+    weights: Float32s
     unknown: list[str]
     """The ends of edges that were no node."""
     groups: list[str | None]
     subgroups: list[str | None]
     """For each of `ids`, if the graph has groups."""
-    known: Numbers = field(default_factory=lambda: np.empty(0, np.int32))
+    known: Int32s = field(default_factory=lambda: np.empty(0, np.int32))
     """The stored rows of the last of `ids`, which the graph has already."""
 
-    def rows(self, stored: int) -> Numbers:
+    def rows(self, stored: int) -> Int32s:
         """The row of each of `features` in a graph that had `stored` nodes."""
         fresh = np.arange(stored, stored + len(self.features) - len(self.known), dtype=np.int32)
         return np.insert(fresh, len(self.ids) - len(self.known), self.known)
 
-    def entries(self, direction: Direction, directed: bool) -> tuple[Numbers, Numbers, Factors]:
+    def entries(self, direction: Direction, directed: bool) -> tuple[Int32s, Int32s, Float32s]:
         """The rows, columns and weights that the edges add to an adjacency."""
         rows, columns = (self.targets, self.sources)[:: 1 if direction == "in" else -1]
         mirrored = (rows != columns) & (not directed)
@@ -93,7 +93,7 @@ class NodeReader:
         )
         return self._with_known(new, self._nodes.read(request.known)) if request.known else new
 
-    def _encode(self, ids: list[str], nodes: RequestRows) -> Factors:
+    def _encode(self, ids: list[str], nodes: RequestRows) -> Float32s:
         encoders = self._encoders
         check_size(len(ids), encoders.width)
         out, values = (
@@ -134,7 +134,7 @@ class NodeReader:
     def _groups(self) -> Groups | None:
         return self._graph.groups()
 
-    def _changed(self, ids: list[str], rows: Numbers, nodes: RequestRows) -> Factors:
+    def _changed(self, ids: list[str], rows: Int32s, nodes: RequestRows) -> Float32s:
         """The stored rows of X, with the features of the given columns encoded anew."""
         encoded, features = self._encode(ids, nodes), self._graph.features().read_rows(rows)
         given = np.array([nodes.given(one.column) for one in self._columns], np.bool_)
@@ -148,7 +148,7 @@ class NodeReader:
         return features
 
 
-def _other_members(groups: Groups, ids: list[str], rows: Numbers, nodes: RequestRows) -> Numbers:
+def _other_members(groups: Groups, ids: list[str], rows: Int32s, nodes: RequestRows) -> Int32s:
     grouping = {nodes.table.roles.get(role) for role in ("group", "part")}
     for id, row, node in zip(ids, rows.tolist(), nodes.records, strict=True):
         if groups.of_node[row] < 0 or node.keys() & grouping:
@@ -166,7 +166,7 @@ def _names(nodes: RequestRows, role: str) -> list[str | None]:
     return list(as_text(nodes.of_role(role)).to_pylist())
 
 
-def _weights(edges: RequestRows) -> Factors:
+def _weights(edges: RequestRows) -> Float32s:
     weights = edges.cells("weight", 1)
     for number, weight in enumerate(weights, 1):
         if not (isinstance(weight, int | float) and 0 <= weight <= LARGEST):

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from hopline._arrays import Float32s, Floats, Int32s
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.models.model import Model
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows
 from hopline.workers.kinds.edge_list.score.groups import Pools
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.kinds.edge_list.score.subgraph import SubgraphReader
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.propagate.names import pooled_names
@@ -41,7 +41,7 @@ class RowAnswers:
         rows = pools.pooled(rows, members).astype(np.float32) if pools else rows[: len(ids)]
         return Scored(ids, self._head.logits(rows), new.unknown)
 
-    def stored_logits(self, rows: Numbers, allowance: EdgeAllowance) -> Floats:
+    def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         return self._head.logits(self._rows.of(self._around.stored(rows), [], allowance))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
@@ -59,7 +59,7 @@ class RowAnswers:
     def links(self, ids: list[str]) -> list[Edge]:
         return []
 
-    def _stored(self, nodes: Numbers, allowance: EdgeAllowance) -> Factors:
+    def _stored(self, nodes: Int32s, allowance: EdgeAllowance) -> Float32s:
         """From the model's feature set, if the store still has that."""
         found = FeatureSets(self._model.files).find(self._model.manifest.feature_set or "")
         if found and found.manifest.columns == len(self._rows.names):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hopline._arrays import Float32s, Int32s
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.workers.inference.results import Edge
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
-from hopline.workers.kinds.edge_list.score.kernels import Factors, Numbers
 from hopline.workers.kinds.edge_list.score.request import EncodedNodes, NodeReader
 from hopline.workers.sparse.formulas import Scaling, directions
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -22,9 +22,9 @@ _BATCH_NODES = 1 << 16
 class Centres(NamedTuple):
     """The nodes whose features are wanted."""
 
-    nodes: Numbers
+    nodes: Int32s
     """Distinct rows of the graph. All those past the stored ones must be among them."""
-    features: Factors
+    features: Float32s
     """Their rows of X, which stand in for any that are stored."""
     edges: list[GrownEdges]
     """For each direction of the filter."""
@@ -45,14 +45,14 @@ class SubgraphReader:
         return NodeReader(self.graph, self.encoders)
 
     @cached_property
-    def right_factors(self) -> list[Factors]:
+    def right_factors(self) -> list[Float32s]:
         """For each direction of the filter, `Scaling.right` of every node."""
         return [_right_factors(self._edges(way), self.spec) for way in directions(self.spec)]
 
     def read(self, request: NewNodes) -> EncodedNodes:
         return self.reader.read(request)
 
-    def stored(self, rows: Numbers) -> Centres:
+    def stored(self, rows: Int32s) -> Centres:
         """Nodes of the graph, as they are."""
         return Centres(rows, self.graph.features().read_rows(rows), self.unchanged(), True)
 
@@ -92,7 +92,7 @@ class SubgraphReader:
             return self._stored[direction]
 
 
-def _right_factors(edges: StoredEdges, spec: PropagationSpec) -> Factors:
+def _right_factors(edges: StoredEdges, spec: PropagationSpec) -> Float32s:
     factors = np.empty(len(edges), np.float32)
     for start in range(0, len(edges), _BATCH_NODES):
         rows = slice(start, start + _BATCH_NODES)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex, distinct_ids
@@ -32,8 +33,6 @@ from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.pieces import PieceWriter
 
-Rows = NDArray[np.int32]
-
 
 @dataclass(frozen=True)
 class DayNodes:
@@ -43,7 +42,7 @@ class DayNodes:
     nodes: Nodes
     listed: int
     """How many of them the tables have."""
-    old_rows: Rows
+    old_rows: Int32s
     """The row of the node that each replaces, or -1."""
     features: Array | None = None
     numbers: Array | None = None
@@ -54,7 +53,7 @@ class DayNodes:
 @dataclass(frozen=True)
 class DayChanges:
     nodes: DayNodes
-    removed: Rows
+    removed: Int32s
     """The sorted rows of the nodes to remove."""
     unknown_removed: int
     """How many of the ids to remove are no node's."""
@@ -71,7 +70,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     doomed = ids.find(update.ids("remove_nodes", spec))
     removed = np.sort(doomed[doomed >= 0])
 
-    def staying(wanted: pa.Array) -> Rows:
+    def staying(wanted: pa.Array) -> Int32s:
         rows = ids.find(wanted)
         rows[places_in(removed, rows) >= 0] = -1
         return rows

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency, Graph
-from hopline.storage.graphs.patched_adjacency import Entries, Keys, PatchedAdjacency, Weights
+from hopline.storage.graphs.patched_adjacency import Entries, PatchedAdjacency
 from hopline.workers.ingest.changes import Update
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.kinds.edge_list.update.day import DayChanges
@@ -22,7 +23,7 @@ from hopline.workers.kinds.edge_list.update.entries import (
     rows_of,
     transposed,
 )
-from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
+from hopline.workers.kinds.edge_list.update.numbering import Numbering
 from hopline.workers.tables.encoders.base import LARGEST
 
 Readers = dict[Direction, EntryReader]
@@ -49,7 +50,7 @@ class Totals:
 
     counts: NDArray[np.int32]
     loops: int
-    touched: Rows
+    touched: Int32s
     """The rows in which an entry changed."""
 
 
@@ -59,7 +60,7 @@ def edge_changes(
     """`ids` and `readers` are those of the old graph."""
     directed, gathering = update.graph.manifest.directed, readers["in"]
 
-    def pairs(keys: Keys) -> int:
+    def pairs(keys: Int64s) -> int:
         return len(keys) if directed else int((rows_of(keys) <= columns_of(keys)).sum())
 
     named = (day.cut >= 0).all(0)
@@ -103,7 +104,7 @@ def edge_changes(
     )
 
 
-def held_changes(readers: Readers, leaving: Rows) -> int:
+def held_changes(readers: Readers, leaving: Int32s) -> int:
     """What merging holds beside the day's edges: those of the nodes that leave their rows, and
     the patch, whose entries take a quarter as much."""
     lifted = sum(int(reader.most_entries(leaving).sum()) for reader in readers.values())
@@ -158,7 +159,7 @@ def _counts(adjacency: Adjacency, rows: int) -> NDArray[np.int32]:
     return counts
 
 
-def _ends(day: DayChanges, numbering: Numbering, ids: IdIndex) -> Rows:
+def _ends(day: DayChanges, numbering: Numbering, ids: IdIndex) -> Int32s:
     """The new rows of the sources and of the targets of the edges that are kept."""
     ends = day.edges.ends
     rows, places = numbering.new_rows(ids.find(ends)), day.nodes.nodes.ids.find(ends)
@@ -166,7 +167,7 @@ def _ends(day: DayChanges, numbering: Numbering, ids: IdIndex) -> Rows:
     return rows.reshape(2, -1)[:, day.kept]
 
 
-def _entries_of(ends: Rows, weights: Weights, directed: bool) -> tuple[Keys, Weights]:
+def _entries_of(ends: Int32s, weights: Float32s, directed: bool) -> tuple[Int64s, Float32s]:
     """A target gathers from its source. An undirected edge also goes the other way."""
     sources, targets = ends
     keys, mirrored = keys_of(targets, sources), (sources != targets) & (not directed)

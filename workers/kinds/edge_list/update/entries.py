@@ -7,38 +7,32 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Integers
+from hopline._arrays import Float32s, Int64s, Integers
 from hopline.storage.arrays.csr import ranges
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency
-from hopline.storage.graphs.patched_adjacency import (
-    Entries,
-    Keys,
-    PatchedAdjacency,
-    Weights,
-    locate,
-)
+from hopline.storage.graphs.patched_adjacency import Entries, PatchedAdjacency, locate
 
 NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0, np.float32))
 
 
-def keys_of(rows: Integers, columns: Integers) -> Keys:
+def keys_of(rows: Integers, columns: Integers) -> Int64s:
     return rows.astype(np.int64) << 32 | columns
 
 
-def rows_of(keys: Keys) -> NDArray[np.int32]:
+def rows_of(keys: Int64s) -> NDArray[np.int32]:
     return (keys >> 32).astype(np.int32)
 
 
-def columns_of(keys: Keys) -> NDArray[np.int32]:
+def columns_of(keys: Int64s) -> NDArray[np.int32]:
     return keys.astype(np.int32)
 
 
-def transposed(keys: Keys) -> Keys:
+def transposed(keys: Int64s) -> Int64s:
     return keys_of(columns_of(keys), rows_of(keys))
 
 
-def overlaid(*layers: tuple[Keys, Weights]) -> Entries:
+def overlaid(*layers: tuple[Int64s, Float32s]) -> Entries:
     """The entries of all the layers, in any order. Of two with one key, the later stands."""
     keys, weights = (np.concatenate(arrays) for arrays in zip(*layers, strict=True))
     order = keys.argsort(kind="stable")
@@ -63,7 +57,7 @@ class EntryReader:
         stored = self._indptr.take(rows + 1, mode="clip") - self._indptr.take(rows, mode="clip")
         return np.asarray(stored + self._patch_spans(rows)[1])
 
-    def weights(self, keys: Keys) -> Weights:
+    def weights(self, keys: Int64s) -> Float32s:
         """The weight of each of the sorted `keys`, or NaN where there is no entry."""
         weights = np.full(len(keys), np.nan, np.float32)
         for number, own in self._by_block(keys >> 32):

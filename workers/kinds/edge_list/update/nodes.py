@@ -8,6 +8,7 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import BATCH_IDS, IdIndex, mapped_ids
 from hopline.storage.arrays.parquet import save_table
@@ -18,7 +19,7 @@ from hopline.storage.graphs.patched_graph import PatchedGraph, base_of
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.kinds.edge_list.update.day import DayNodes
-from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
+from hopline.workers.kinds.edge_list.update.numbering import Numbering
 from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.arrow import from_numpy
 
@@ -78,13 +79,13 @@ def save_rows(
     return digest.hexdigest()
 
 
-def _patched_rows(graph: Graph) -> Rows:
+def _patched_rows(graph: Graph) -> Int32s:
     features = graph.features()
     return features.rows if isinstance(features, PatchedArray) else np.empty(0, np.int32)
 
 
 def _merged_ids(
-    old: IdIndex, day: IdIndex, sources: Rows, places: NDArray[np.int64]
+    old: IdIndex, day: IdIndex, sources: Int32s, places: NDArray[np.int64]
 ) -> Iterator[pa.Array]:
     """For each row, the id at its place among the day's or else that of its source."""
     for start in range(0, len(places), BATCH_IDS):
@@ -97,7 +98,7 @@ def _merged_ids(
 def _store(
     old: Array,
     day: Array | None,
-    sources: Rows,
+    sources: Int32s,
     places: NDArray[np.int64],
     target: Array,
     block: int,

@@ -10,24 +10,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import MAX_NODES
 from hopline.storage.arrays.patches import places_in, resized
-
-Rows = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
 class Numbering:
     nodes: int
-    removed: Rows
-    moved_from: Rows
-    moved_to: Rows
-    day_rows: Rows
+    removed: Int32s
+    moved_from: Int32s
+    moved_to: Int32s
+    day_rows: Int32s
     """The new row of each of the day's nodes."""
 
     @classmethod
-    def of(cls, old_nodes: int, removed: Rows, replaced: Rows) -> Self:
+    def of(cls, old_nodes: int, removed: Int32s, replaced: Int32s) -> Self:
         """`replaced` has the old row of each of the day's nodes, or -1 for one that is new."""
         is_new = replaced < 0
         nodes = old_nodes - len(removed) + int(is_new.sum())
@@ -44,14 +43,14 @@ class Numbering:
         numbering.day_rows[is_new] = gaps[len(moved) :]
         return numbering
 
-    def new_rows(self, old: Rows) -> Rows:
+    def new_rows(self, old: Int32s) -> Int32s:
         """-1 for a node that is removed."""
         rows, places = old.astype(np.int32), places_in(self.moved_from, old)
         rows[places >= 0] = self.moved_to[places[places >= 0]]
         rows[places_in(self.removed, old) >= 0] = -1
         return rows
 
-    def old_rows(self, new: Rows) -> Rows:
+    def old_rows(self, new: Int32s) -> Int32s:
         """The inverse of `new_rows`, for nodes that the old graph has."""
         rows, places = new.astype(np.int32), places_in(self.moved_to, new)
         rows[places >= 0] = self.moved_from[places[places >= 0]]
@@ -67,7 +66,7 @@ class Numbering:
         values[self.day_rows] = day
         return values
 
-    def places_in_day(self, rows: Rows) -> NDArray[np.int64]:
+    def places_in_day(self, rows: Int32s) -> NDArray[np.int64]:
         """For each new row, the place of its node among the day's, or -1."""
         order = np.argsort(self.day_rows)
         return np.append(order, -1)[places_in(self.day_rows[order], rows)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s
 from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.column_warnings import total_warnings
@@ -18,8 +19,8 @@ from hopline.workers.ingest.report import (
 )
 from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.edges import EdgeChanges
-from hopline.workers.kinds.edge_list.update.numbering import Numbering, Rows
-from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder, Matrix
+from hopline.workers.kinds.edge_list.update.numbering import Numbering
+from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold
 
@@ -78,7 +79,7 @@ def given_rows(day: DayChanges, numbering: Numbering) -> GivenRows:
     return GivenRows(np.sort(numbering.day_rows[: nodes.listed]), columns)
 
 
-def _count_missing(graph: Graph, encoders: Encoders, rows: Rows) -> list[int]:
+def _count_missing(graph: Graph, encoders: Encoders, rows: Int32s) -> list[int]:
     """For each column, how many of the sorted `rows` have no value."""
     counts, step = np.zeros(len(encoders.columns), np.int64), max(BATCH_VALUES // encoders.width, 1)
     for start in range(0, len(rows), step):
@@ -93,7 +94,7 @@ def _count_missing(graph: Graph, encoders: Encoders, rows: Rows) -> list[int]:
     return list(counts.tolist())
 
 
-def _look_missing(encoder: Encoder, features: Matrix) -> NDArray[np.bool_]:
+def _look_missing(encoder: Encoder, features: Float32s) -> NDArray[np.bool_]:
     """Exact where the column has a flag. Without one, a missing value is like a value of zeros."""
     blank = np.zeros((1, encoder.width), np.float32)
     encoder.standardise(blank)

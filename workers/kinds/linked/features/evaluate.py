@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s
 from hopline._native import frozen
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.blocks import (
@@ -21,8 +22,7 @@ from hopline.workers.kinds.linked.features.blocks import (
     Summaries,
     ValueBlock,
 )
-from hopline.workers.kinds.linked.features.kernels import Matrix
-from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Rows, Tables
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Tables
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.times import DAY, Times
@@ -39,18 +39,18 @@ class _Gathered(NamedTuple):
     """A block's features of some rows: `matrix[places]`, and none where the place is -1."""
 
     matrix: NDArray[Any]
-    places: Rows
+    places: Int32s
 
 
 @dataclass(frozen=True)
 class _Queries:
     """Distinct, and sorted by row and then by cutoff."""
 
-    rows: Rows
+    rows: Int32s
     cutoffs: Times
     bounds: Places
     """In `members`: where each window starts, and then where they all end."""
-    members: Rows
+    members: Int32s
 
 
 def is_steady(tables: Tables, block: Block) -> bool:
@@ -60,7 +60,7 @@ def is_steady(tables: Tables, block: Block) -> bool:
     return block.timeless if isinstance(block, HopBlock) else True
 
 
-def follow(tables: Tables, link: int, rows: Rows, cutoffs: Times) -> Rows:
+def follow(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Int32s:
     """A link to a row that is later than the cutoff counts as empty."""
     targets, target = tables.targets(link, rows), tables.schema.links[link].target
     if tables.schema.tables[target].timed:
@@ -75,13 +75,13 @@ class Evaluator:
         """`memory_bytes` is for remembering answers. `spend` is told of members to be read."""
         self._tables, self._room = tables, memory_bytes
         self._spend = spend or (lambda members: checkpoint())
-        self._remembered: dict[tuple[HopBlock, int, int], Matrix] = {}
+        self._remembered: dict[tuple[HopBlock, int, int], Float32s] = {}
         self._remembered_bytes = 0
 
-    def features(self, blocks: Sequence[Block], rows: Rows, cutoffs: Times) -> Matrix:
+    def features(self, blocks: Sequence[Block], rows: Int32s, cutoffs: Times) -> Float32s:
         """In the user's units, with NaN for what is missing."""
         out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
-        joined: dict[tuple[int, ...], Rows] = {(): np.array(rows)}
+        joined: dict[tuple[int, ...], Int32s] = {(): np.array(rows)}
         for block in blocks:
             matrix, index = self._gather(block, joined, cutoffs)
             if isinstance(block, AgeBlock):
@@ -92,7 +92,7 @@ class Evaluator:
         return out
 
     def _gather(
-        self, block: Block, joined: dict[tuple[int, ...], Rows], cutoffs: Times
+        self, block: Block, joined: dict[tuple[int, ...], Int32s], cutoffs: Times
     ) -> _Gathered:
         """`joined` has the rows that some joins lead to, and gains those of this block."""
         for length in range(1, len(block.joins) + 1):
@@ -112,7 +112,7 @@ class Evaluator:
             matrix = (rows < 0)[:, None].astype(np.float32)
         return _Gathered(matrix, np.arange(len(rows), dtype=np.int32))
 
-    def _hop(self, hop: HopBlock, rows: Rows, cutoffs: Times) -> _Gathered:
+    def _hop(self, hop: HopBlock, rows: Int32s, cutoffs: Times) -> _Gathered:
         rows, cutoffs, index = _distinct(rows, np.zeros_like(cutoffs) if hop.timeless else cutoffs)
         members = self._tables.members(hop.link, rows)
         times = frozen(members.times)
@@ -129,14 +129,14 @@ class Evaluator:
                 self._remember(key, out[at].copy())
         return _Gathered(out, index)
 
-    def _remember(self, key: tuple[HopBlock, int, int], answer: Matrix) -> None:
+    def _remember(self, key: tuple[HopBlock, int, int], answer: Float32s) -> None:
         self._remembered_bytes += answer.nbytes + 400
         if self._remembered_bytes > self._room:
             self._remembered.clear()
             self._remembered_bytes = 0
         self._remembered[key] = answer
 
-    def _answer(self, hop: HopBlock, queries: _Queries) -> Matrix:
+    def _answer(self, hop: HopBlock, queries: _Queries) -> Float32s:
         out = np.empty((len(queries.rows), len(hop.places)), np.float32)
         for window, column in hop.counts:
             out[:, column] = queries.bounds[:, -1] - queries.bounds[:, window]
@@ -147,7 +147,7 @@ class Evaluator:
         return out
 
     def _summarise(
-        self, wanted: list[Summaries], queries: _Queries, steady: bool, out: Matrix
+        self, wanted: list[Summaries], queries: _Queries, steady: bool, out: Float32s
     ) -> None:
         """Queries share a list of members if they are `steady`, and otherwise each has its own."""
         firsts = np.arange(len(out))
@@ -176,7 +176,7 @@ class Evaluator:
                     wanted, members, most, cutoffs[0], bounds, queries.cutoffs[own], out[own]
                 )
                 continue
-            joined: dict[tuple[int, ...], Rows] = {
+            joined: dict[tuple[int, ...], Int32s] = {
                 (): kernels.join_lists(queries.members, starts[lists], stops[lists])
             }
             cutoffs = cutoffs.repeat(sizes)
@@ -187,12 +187,12 @@ class Evaluator:
     def _in_slices(
         self,
         wanted: list[Summaries],
-        members: Rows,
+        members: Int32s,
         most: int,
         cutoff: int,
         bounds: Places,
         query_nows: Times,
-        out: Matrix,
+        out: Float32s,
     ) -> None:
         """For one list that is too long to gather whole."""
         for one in wanted:
@@ -214,7 +214,7 @@ def _take_statistics(
     bounds: Places,
     cutoffs: Times,
     carried: NDArray[np.float64] | None,
-    out: Matrix,
+    out: Float32s,
 ) -> None:
     count, extremes, levels = len(gathered.places), wanted.has_extremes, [0]
     # Totals of runs repay their cost once each member would be read a few times.
@@ -238,7 +238,7 @@ def _take_statistics(
     )
 
 
-def _distinct(rows: Rows, cutoffs: Times) -> tuple[Rows, Times, Rows]:
+def _distinct(rows: Int32s, cutoffs: Times) -> tuple[Int32s, Times, Int32s]:
     """The distinct pairs of a row and a cutoff, sorted, and the place of each pair among them."""
     index, present = np.full(len(rows), -1, np.int32), np.flatnonzero(rows >= 0)
     rows, cutoffs = rows[present], cutoffs[present]

@@ -1,18 +1,18 @@
-"""The inner loops of following paths. Sums are taken in float64, and rounded once."""
+"""The inner loops of following paths. Sums are taken in float64, and rounded once.
+
+The last two axes of `totals` are the statistic and the column. The sum is kept in the mean's place.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import inlined, native, prefetch
 from hopline.workers.kinds.linked.schema import AS_STORED, IS_MISSING
-from hopline.workers.kinds.linked.stored import Places, Rows
+from hopline.workers.kinds.linked.stored import Places
 from hopline.workers.tables.times import Times
-
-Matrix = NDArray[np.float32]
-Totals = NDArray[np.float64]
-"""Its last two axes are the statistic and the column. The sum is kept in the place of the mean."""
 
 COUNT, MEAN, SUM, MIN, MAX = range(5)
 _LEAST, _GREATEST = 2, 3
@@ -25,7 +25,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 @native
-def gather(values: Matrix, rows: Rows, sources: Places, codes: Places) -> Matrix:
+def gather(values: Float32s, rows: Int32s, sources: Places, codes: Places) -> Float32s:
     """Features of stored rows. What is missing, and all of a row -1, is NaN."""
     out = np.empty((len(rows), len(sources)), np.float32)
     for at in range(len(rows)):
@@ -44,7 +44,7 @@ def gather(values: Matrix, rows: Rows, sources: Places, codes: Places) -> Matrix
 
 
 @native
-def scatter(matrix: Matrix, index: Rows, places: Places, out: Matrix) -> None:
+def scatter(matrix: Float32s, index: Int32s, places: Places, out: Float32s) -> None:
     """Set `out[:, places]` to `matrix[index]`."""
     for at in range(len(index)):
         for column in range(len(places)):
@@ -74,7 +74,7 @@ def window_bounds(
 
 
 @native
-def join_lists(rows: Rows, starts: Places, stops: Places) -> Rows:
+def join_lists(rows: Int32s, starts: Places, stops: Places) -> Int32s:
     """`rows[start:stop]` for each start and stop, end to end."""
     out, filled = np.empty((stops - starts).sum(), np.int32), 0
     for number in range(len(starts)):
@@ -85,14 +85,14 @@ def join_lists(rows: Rows, starts: Places, stops: Places) -> Rows:
 
 
 @inlined
-def _clear(totals: Totals) -> None:
+def _clear(totals: Float64s) -> None:
     for column in range(totals.shape[1]):
         totals[COUNT, column] = totals[MEAN, column] = 0
         totals[_LEAST, column], totals[_GREATEST, column] = np.inf, -np.inf
 
 
 @inlined
-def _add(totals: Totals, matrix: NDArray[Any], row: int, extremes: bool) -> None:
+def _add(totals: Float64s, matrix: NDArray[Any], row: int, extremes: bool) -> None:
     for column in range(matrix.shape[1]):
         value = np.float64(matrix[row, column])
         totals[COUNT, column] += 1.0 if value == value else 0.0
@@ -107,7 +107,7 @@ def _add(totals: Totals, matrix: NDArray[Any], row: int, extremes: bool) -> None
 
 @inlined
 def _add_members(
-    totals: Totals, matrix: NDArray[Any], index: Rows, start: int, stop: int, extremes: bool
+    totals: Float64s, matrix: NDArray[Any], index: Int32s, start: int, stop: int, extremes: bool
 ) -> None:
     if matrix.shape[1] >= _NARROW:
         for at in range(start, stop):
@@ -129,7 +129,7 @@ def _add_members(
 
 
 @native
-def _merge(totals: Totals, other: Totals) -> None:
+def _merge(totals: Float64s, other: Float64s) -> None:
     for column in range(totals.shape[1]):
         totals[COUNT, column] += other[COUNT, column]
         totals[MEAN, column] += other[MEAN, column]
@@ -138,7 +138,7 @@ def _merge(totals: Totals, other: Totals) -> None:
 
 
 @native
-def total_runs(matrix: NDArray[Any], index: Rows, levels: Places, extremes: bool) -> Totals:
+def total_runs(matrix: NDArray[Any], index: Int32s, levels: Places, extremes: bool) -> Float64s:
     """The totals of aligned runs of 8 members, of 64, and so on. Each level starts at `levels`.
 
     Any span of members is then a few runs. Unlike a difference of two running sums, that loses no
@@ -160,17 +160,17 @@ def total_runs(matrix: NDArray[Any], index: Rows, levels: Places, extremes: bool
 @native
 def summarise(
     matrix: NDArray[Any],
-    index: Rows,
-    runs: Totals,
+    index: Int32s,
+    runs: Float64s,
     levels: Places,
     extremes: bool,
     bounds: Places,
-    carried: Totals,
+    carried: Float64s,
     outputs: Places,
     cuts: Places,
-    shifts: Totals,
+    shifts: Float64s,
     unit: float,
-    out: Matrix,
+    out: Float32s,
 ) -> None:
     """For each query and window, statistics of `matrix[index[start:stop]]` that leave out NaN.
 
@@ -215,13 +215,13 @@ def summarise(
 
 @inlined
 def _write(
-    totals: Totals,
+    totals: Float64s,
     outputs: Places,
     start: int,
     stop: int,
     shift: float,
     unit: float,
-    out: Matrix,
+    out: Float32s,
     query: int,
 ) -> None:
     for output in range(np.uint64(start), np.uint64(stop)):
@@ -236,7 +236,7 @@ def _write(
 
 
 @native
-def rescale(values: Matrix, columns: Places, scales: Totals) -> None:
+def rescale(values: Float32s, columns: Places, scales: Float64s) -> None:
     """In place. `scales` has each column's centre, its spread, and where its tails are drawn in."""
     for row in range(len(values)):
         for number in range(len(columns)):
@@ -248,7 +248,7 @@ def rescale(values: Matrix, columns: Places, scales: Totals) -> None:
             values[row, columns[number]] = value
 
 
-def no_totals(*shape: int) -> Totals:
+def no_totals(*shape: int) -> Float64s:
     """Those of no member, for a `shape` whose last size is the number of columns."""
     totals = np.zeros((*shape[:-1], 4, shape[-1]))
     totals[..., _LEAST, :], totals[..., _GREATEST, :] = np.inf, -np.inf

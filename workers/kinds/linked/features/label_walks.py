@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.models.training_labels import TrainingLabels
@@ -18,15 +19,15 @@ from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, follow
 from hopline.workers.kinds.linked.features.features import hop_name, table_after
 from hopline.workers.kinds.linked.features.paths import Paths
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places, Rows, Tables
-from hopline.workers.propagate.label_means import HOPS, Sums, without_own
+from hopline.workers.kinds.linked.stored import Places, Tables
+from hopline.workers.propagate.label_means import HOPS, without_own
 from hopline.workers.propagate.names import Blocks
 
 MOST_PATHS = 16
 _WALK_BYTES = 96
 _MOST_SLICES = 12
 
-Walks = tuple[Places, Rows]
+Walks = tuple[Places, Int32s]
 """For each walk, the place of its start among some rows, in order, and the row where it ends."""
 
 
@@ -79,17 +80,17 @@ def label_path_names(schema: Schema, outputs: list[str]) -> Blocks:
 class LabelWalks:
     tables: Tables
     labels: TrainingLabels
-    places: Callable[[Rows], Rows]
+    places: Callable[[Int32s], Int32s]
     """Gives the place in `labels`, or -1, of each of some rows of the predicted table."""
     cutoff: int
     spend: Callable[[int], None]
     """It is told of members before they are read."""
 
-    def features(self, roots: Rows) -> kernels.Matrix:
+    def features(self, roots: Int32s) -> Float32s:
         """For distinct rows of the predicted table. NaN where no walk ends at another's label."""
         return np.hstack([self._means(path, roots) for path in label_paths(self.tables.schema)])
 
-    def _means(self, path: LabelPath, roots: Rows) -> kernels.Matrix:
+    def _means(self, path: LabelPath, roots: Int32s) -> Float32s:
         start, first, second = *path, *[Step(None, ())] * (1 + HOPS - len(path))
         starts, start_of = np.unique(self._joined(roots, start.joins), return_inverse=True)
         sums, returning = self._zeros(len(starts)), np.zeros(len(roots))
@@ -114,7 +115,7 @@ class LabelWalks:
                 _add_rows(sums, owners, onward[middle])
         return without_own(sums[start_of], self._labels_of(roots), returning)
 
-    def _grouped(self, slices: Iterator[Walks]) -> Iterator[tuple[Rows, list[Walks]]]:
+    def _grouped(self, slices: Iterator[Walks]) -> Iterator[tuple[Int32s, list[Walks]]]:
         """Groups of slices, with the distinct rows that each group reaches. The walks from a hub
         are then followed once for a group, and not for every slice that reaches it."""
         group, reached = list[Walks](), np.empty(0, np.int32)
@@ -131,7 +132,7 @@ class LabelWalks:
     def _slice_walks(self) -> int:
         return max(WORK_BYTES // (_WALK_BYTES + 16 * len(self.labels.names)), 1)
 
-    def _walks(self, step: Step, rows: Rows) -> Iterator[Walks]:
+    def _walks(self, step: Step, rows: Int32s) -> Iterator[Walks]:
         """Those that start at `rows`, in slices."""
         present = np.flatnonzero(rows >= 0)
         if step.link is None:
@@ -154,19 +155,19 @@ class LabelWalks:
             reached = self._joined(members.rows[(stops - ends)[owners] + walks], step.joins)
             yield present[owners[reached >= 0]], reached[reached >= 0]
 
-    def _joined(self, rows: Rows, joins: tuple[int, ...]) -> Rows:
+    def _joined(self, rows: Int32s, joins: tuple[int, ...]) -> Int32s:
         for link in joins:
             rows = follow(self.tables, link, rows, np.full(len(rows), self.cutoff))
         return rows
 
-    def _labels_of(self, rows: Rows) -> Sums:
+    def _labels_of(self, rows: Int32s) -> Float64s:
         return self.labels.rows(self.places(rows)).astype(np.float64)
 
-    def _zeros(self, rows: int) -> Sums:
+    def _zeros(self, rows: int) -> Float64s:
         return np.zeros((rows, len(self.labels.names) + 1))
 
 
-def _add_rows(sums: Sums, owners: Places, values: Sums) -> None:
+def _add_rows(sums: Float64s, owners: Places, values: Float64s) -> None:
     """`owners` is sorted."""
     if len(owners):
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))

@@ -2,16 +2,15 @@
 
 from functools import lru_cache
 
+from hopline._arrays import Float32s, Int32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.times import duration_microseconds
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
-from hopline.workers.kinds.linked.features.kernels import Matrix
 from hopline.workers.kinds.linked.features.scaling import Scaling
 from hopline.workers.kinds.linked.features.selection import Selection, select_features
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Rows
 from hopline.workers.tables.times import Times
 
 
@@ -24,7 +23,7 @@ class FeaturePlan:
     def rounded(self, cutoffs: Times) -> Times:
         return round_down(cutoffs, self._time_step)
 
-    def compute(self, evaluator: Evaluator, rows: Rows, cutoffs: Times) -> Matrix:
+    def compute(self, evaluator: Evaluator, rows: Int32s, cutoffs: Times) -> Float32s:
         """For rows of the predicted table."""
         values = evaluator.features(self.selection.blocks, rows, self.rounded(cutoffs))
         return self._scaling.apply(values)

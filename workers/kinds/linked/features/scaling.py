@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from hopline._arrays import Float32s, Float64s
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.features import Feature, NoRow, Summary, row_feature
 from hopline.workers.kinds.linked.features.selection import Selection
@@ -21,7 +22,7 @@ from hopline.workers.tables.encoders.numbers import ScalarEncoder
 @dataclass(frozen=True)
 class Scaling:
     columns: Places
-    scales: kernels.Totals
+    scales: Float64s
 
     @classmethod
     def of(cls, selection: Selection) -> Self:
@@ -33,7 +34,7 @@ class Scaling:
             column += group.width
         return cls(np.array(columns, np.int64), np.array(scales, np.float64).reshape(-1, 3))
 
-    def apply(self, values: kernels.Matrix) -> kernels.Matrix:
+    def apply(self, values: Float32s) -> Float32s:
         """In place."""
         kernels.rescale(values, self.columns, self.scales)
         return values

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Split
 from hopline.workers.ingest.node_keys import NodeKeys
@@ -11,7 +12,7 @@ from hopline.workers.ingest.nodes import Nodes, decode_keys
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.roles import naming_table
-from hopline.workers.kinds.linked.stored import END_OF_TIME, Rows, TableFiles
+from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.times import DAY, NEVER, Times
@@ -20,7 +21,7 @@ from hopline.workers.tables.times import DAY, NEVER, Times
 @dataclass(frozen=True)
 class PredictedRows:
     nodes: Nodes
-    rows: Rows
+    rows: Int32s
     """The row of the predicted table that each node is."""
     times: Times | None
     last_training: int

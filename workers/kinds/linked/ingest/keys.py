@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.storage.arrays import chunked as arrays
@@ -27,7 +28,7 @@ from hopline.workers.kinds.linked.ingest.converting import (
 from hopline.workers.kinds.linked.ingest.repeats import check_repeats, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Link
-from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
+from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
@@ -129,7 +130,7 @@ def _link_ids(values: pa.Array, null: list[str]) -> pa.Array:
 
 def _find_targets(
     column: str, null: list[str], index: IdIndex, listed: int, batch: Batch, counts: Counter[str]
-) -> Rows:
+) -> Int32s:
     ids = _link_ids(batch[column], null)
     targets = find_linked(index, ids)
     empty = as_text(ids).null_count if (targets < 0).any() else 0

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from hopline._arrays import Float32s
 from hopline.storage.arrays import chunked as arrays
 from hopline.workers.ingest.columns import read_column, respelled
 from hopline.workers.ingest.roles import InputTable
@@ -22,7 +23,7 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.encoders.base import BATCH_VALUES, Matrix
+from hopline.workers.tables.encoders.base import BATCH_VALUES
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
@@ -35,7 +36,7 @@ _UNSEEN = -1
 
 def encode_rows(
     table: TableSchema, values: Mapping[str, pa.Array], rows: int, missing: Counter[str]
-) -> Matrix:
+) -> Float32s:
     """The stored form of some rows. A column that isn't in `values` is missing."""
     out = np.empty((rows, table.stored_width), np.float32)
     for encoder, span in table.spans():
@@ -98,12 +99,12 @@ def as_spelled_in(own: InputTable, table: TableSchema) -> TableSchema:
 
 def _encode_batch(
     table: TableSchema, null: list[str], batch: Batch, missing: Counter[str]
-) -> Matrix:
+) -> Float32s:
     values = {name: marked_null(column, null) for name, column in batch.items()}
     return encode_rows(table, values, len(next(iter(batch.values()))), missing)
 
 
-def _encoded_ids(stored: TableFiles, table: TableSchema) -> Iterator[Matrix]:
+def _encoded_ids(stored: TableFiles, table: TableSchema) -> Iterator[Float32s]:
     ids, step = stored.ids(table.name).to_arrow(), max(BATCH_VALUES // table.stored_width, 1)
     for start in range(0, len(ids), step):
         some = ids[start : start + step]

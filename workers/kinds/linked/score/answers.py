@@ -5,13 +5,14 @@ from itertools import chain
 
 import numpy as np
 
+from hopline._arrays import Floats, Int32s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Floats, Scored
+from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
 from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
@@ -20,7 +21,6 @@ from hopline.workers.kinds.linked.score.known_rows import ChangedTables
 from hopline.workers.kinds.linked.score.new_rows import GrownTables, NewRowReader
 from hopline.workers.kinds.linked.stored import (
     END_OF_TIME,
-    Rows,
     StoredTables,
     Tables,
     latest_cutoff,
@@ -69,7 +69,7 @@ class LinkedAnswers:
         )
         return Scored(ids, self._head.logits(features), grown.unknown)
 
-    def stored_logits(self, rows: Rows, allowance: EdgeAllowance) -> Floats:
+    def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         own, cutoffs = self._tables.examples()
         return self._head.logits(
             self._features(self._tables, own[rows], cutoffs[rows], allowance, {})
@@ -93,7 +93,7 @@ class LinkedAnswers:
     def _features(
         self,
         tables: Tables,
-        rows: Rows,
+        rows: Int32s,
         cutoffs: Times,
         allowance: EdgeAllowance,
         new: dict[str, int],
@@ -106,7 +106,7 @@ class LinkedAnswers:
         walks = LabelWalks(tables, self._labels, places, cutoff, allowance.spend)
         return np.hstack([values, walks.features(rows)])
 
-    def _label_places(self, new: dict[str, int], rows: Rows) -> Rows:
+    def _label_places(self, new: dict[str, int], rows: Int32s) -> Int32s:
         """A request may bring back a training row that this version's tables no longer have."""
         stored, absent = self._training_rows
         places = take(stored, np.where(rows < len(stored), rows, -1), -1)
@@ -115,7 +115,7 @@ class LinkedAnswers:
         return places
 
     @cached_property
-    def _training_rows(self) -> tuple[Rows, dict[str, int]]:
+    def _training_rows(self) -> tuple[Int32s, dict[str, int]]:
         """Each stored row's place among the training labels, and by id those that no row has."""
         assert self._labels
         stored = self._labels.places(self._graph)
@@ -123,7 +123,7 @@ class LinkedAnswers:
         ids = self._labels.ids.take(from_numpy(absent)).to_pylist()
         return stored, dict(zip(ids, absent.tolist(), strict=True))
 
-    def _cutoffs(self, grown: GrownTables, rows: Rows) -> Times:
+    def _cutoffs(self, grown: GrownTables, rows: Int32s) -> Times:
         """As they would be had the rows been in the tables of this version."""
         schema, latest = grown.schema, latest_cutoff(self._reader.spec)
         if schema.predicted.timed:

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline._native import frozen
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.kinds.linked.features.kernels import join_lists
 from hopline.workers.kinds.linked.score.new_rows import GrownTables
-from hopline.workers.kinds.linked.stored import Members, Rows
+from hopline.workers.kinds.linked.stored import Members
 from hopline.workers.tables.times import Times
 
 
@@ -33,7 +34,7 @@ class ChangedTables:
             self._targets[link] = np.where(changed, read[places], grown.targets(link, self._rows))
             read[places] = -1
 
-    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
         matrix, places = self._grown.values(table, rows)
         if table != self.schema.predict:
             return matrix, places
@@ -42,17 +43,17 @@ class ChangedTables:
         known[(known < 0) & (places >= 0)] = len(self._rows) + at
         return np.concatenate([self._values, matrix[others]]), known.astype(np.int32)
 
-    def times(self, table: str, rows: Rows) -> Times:
+    def times(self, table: str, rows: Int32s) -> Times:
         return self._grown.times(table, rows)
 
-    def targets(self, link: int, rows: Rows) -> Rows:
+    def targets(self, link: int, rows: Int32s) -> Int32s:
         targets = self._grown.targets(link, rows)
         if link not in self._targets:
             return targets
         known = places_in(self._rows, rows)
         return np.where(known < 0, targets, self._targets[link][known])
 
-    def members(self, link: int, rows: Rows) -> Members:
+    def members(self, link: int, rows: Int32s) -> Members:
         """No hop enters a predicted table that has times, so the rows that move have none."""
         if link not in self._targets:
             return self._grown.members(link, rows)

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
@@ -24,7 +25,7 @@ from hopline.workers.inference.request_rows import (
 from hopline.workers.kinds.linked.features.kernels import join_lists
 from hopline.workers.kinds.linked.ingest.values import encode_rows
 from hopline.workers.kinds.linked.schema import TableSchema
-from hopline.workers.kinds.linked.stored import Members, Rows, StoredTables, take
+from hopline.workers.kinds.linked.stored import Members, StoredTables, take
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.times import NEVER, Times, as_times
@@ -48,14 +49,14 @@ class _NewRows:
 class GrownTables:
     stored: StoredTables
     new: dict[str, _NewRows]
-    new_targets: list[Rows]
+    new_targets: list[Int32s]
     unknown: list[str]
     """The ids that links hold, and that no table has."""
 
     def __post_init__(self) -> None:
         self.schema = self.stored.schema
 
-    def values(self, table: str, rows: Rows) -> tuple[NDArray[np.float32], Rows]:
+    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
         new = self.new[table]
         if rows.max(initial=-1) < new.first:
             return self.stored.values(table, rows)
@@ -65,17 +66,17 @@ class GrownTables:
         matrix = np.concatenate([self.stored.values(table, old)[0][old], added])
         return matrix, (places - int(distinct[0] < 0)).astype(np.int32)
 
-    def times(self, table: str, rows: Rows) -> Times:
+    def times(self, table: str, rows: Int32s) -> Times:
         new = self.new[table]
         added = take(new.times, rows - new.first, NEVER)
         return np.where(rows < new.first, self.stored.times(table, rows), added)
 
-    def targets(self, link: int, rows: Rows) -> Rows:
+    def targets(self, link: int, rows: Int32s) -> Int32s:
         first = self.new[self.schema.links[link].table].first
         added = take(self.new_targets[link], rows - first, -1)
         return np.where(rows < first, self.stored.targets(link, rows), added)
 
-    def members(self, link: int, rows: Rows) -> Members:
+    def members(self, link: int, rows: Int32s) -> Members:
         ends = self.schema.links[link]
         source, first = self.new[ends.table], self.new[ends.target].first
         added = np.flatnonzero(np.isin(self.new_targets[link], rows)).astype(np.int32)
@@ -162,7 +163,7 @@ class NewRowReader:
         new.ids.add(ids)
         new.rows.records.extend(rows.records)
 
-    def _targets(self, number: int, new: dict[str, _NewRows], unknown: list[str]) -> Rows:
+    def _targets(self, number: int, new: dict[str, _NewRows], unknown: list[str]) -> Int32s:
         link = self._schema.links[number]
         source, target, table = new[link.table], new[link.target], self._schema.tables[link.target]
         if not source.rows:

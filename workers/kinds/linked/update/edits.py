@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.patches import places_in
-from hopline.workers.kinds.linked.stored import Rows
 from hopline.workers.runtime.cluster import checkpoint
 
 _PIECE_VALUES = 1 << 20
@@ -23,11 +23,11 @@ _PIECE_VALUES = 1 << 20
 class Edit:
     before: int
     """How many rows the table had."""
-    removed: Rows
+    removed: Int32s
     """Sorted. None of them is replaced."""
-    taken: Rows
+    taken: Int32s
     """The rows of the day's table that come in, sorted."""
-    replaced: Rows
+    replaced: Int32s
     """For each of `taken`, the old row that it replaces, or -1."""
 
     @property
@@ -43,18 +43,18 @@ class Edit:
         return not len(self.removed) and not len(self.taken)
 
     @cached_property
-    def gone(self) -> Rows:
+    def gone(self) -> Int32s:
         """The old rows whose values no longer stand, sorted."""
         return np.union1d(self.removed, self.replaced[self.replaced >= 0])
 
     @cached_property
-    def day_rows(self) -> Rows:
+    def day_rows(self) -> Int32s:
         """The new row of each of `taken`."""
         rows = self.new_rows(self.replaced)
         rows[self.replaced < 0] = np.arange(self.after - self.added, self.after)
         return rows
 
-    def new_rows(self, old: Rows) -> Rows:
+    def new_rows(self, old: Int32s) -> Int32s:
         """-1 for no row, and for one that is removed."""
         rows = (old - self.removed.searchsorted(old)).astype(np.int32)
         rows[places_in(self.removed, old) >= 0] = -1

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.changes import Update
@@ -16,7 +17,7 @@ from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import TableSchema
-from hopline.workers.kinds.linked.stored import Rows, TableFiles, take
+from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.kinds.linked.update.day import DayTables
 from hopline.workers.kinds.linked.update.edits import Edit
 from hopline.workers.tables.bad_values import quote
@@ -25,9 +26,9 @@ from hopline.workers.tables.bad_values import quote
 @dataclass(frozen=True)
 class Match:
     edit: Edit
-    new_rows: Rows
+    new_rows: Int32s
     """The new row of each row of the day's table, or -1 for an id that stays unknown."""
-    unknown: Rows
+    unknown: Int32s
     """The rows of the day's table whose id only links name, and that the table didn't have."""
     unknown_removed: int
     """How many of the ids to remove are no row's."""
@@ -56,7 +57,7 @@ def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSch
     return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
 
 
-def day_targets(day: DayTables, table: str, column: str) -> Rows:
+def day_targets(day: DayTables, table: str, column: str) -> Int32s:
     """For each row of the day's `table`, the row of the day's target table that it links to."""
     for number, link in enumerate(day.stored.schema.links):
         if (link.table, link.column) == (table, column):
@@ -64,7 +65,7 @@ def day_targets(day: DayTables, table: str, column: str) -> Rows:
     return np.full(day.keys.rows.get(table, 0), -1, np.int32)
 
 
-def _added(old: TableFiles, day: DayTables, name: str, unknown: Rows) -> Rows:
+def _added(old: TableFiles, day: DayTables, name: str, unknown: Int32s) -> Int32s:
     """Those of the `unknown` rows that a link adds. Refuses any that a link may not name."""
     added = [unknown[:0]]
     for link in day.stored.schema.links:
@@ -91,7 +92,7 @@ def _ids_to_remove(update: Update, table: TableSchema) -> pa.Array:
         return update.ids(f"remove_rows.{table.name}", spec)
 
 
-def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Rows:
+def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Int32s:
     if not len(ids):
         return np.empty(0, np.int32)
     if table.indexed:
@@ -99,7 +100,7 @@ def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Rows:
     return _rows_of_hashes(old, table.name, hash_ids("id", {"id": ids}, Counter()))
 
 
-def _rows_of_hashes(old: TableFiles, table: str, hashes: NDArray[np.uint64]) -> Rows:
+def _rows_of_hashes(old: TableFiles, table: str, hashes: NDArray[np.uint64]) -> Int32s:
     """A table that nothing links to stores a 64-bit hash of each id, and not its text."""
     wanted, every = np.unique(hashes[hashes != NO_ID]), old.load(f"{old.table(table)}/id_hashes")
     rows = np.full(len(wanted), -1, np.int32)

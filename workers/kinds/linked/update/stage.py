@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
 from hopline.workers.ingest.changes import Update, Updated
@@ -18,7 +19,7 @@ from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Rows, TableFiles, latest_cutoff
+from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
 from hopline.workers.kinds.linked.update.day import read_day
 from hopline.workers.kinds.linked.update.matching import match_table
 from hopline.workers.kinds.linked.update.merging import Merger
@@ -84,7 +85,7 @@ def update_linked(update: Update) -> Updated:
     )
 
 
-def _predicted_rows(merger: Merger) -> tuple[Rows, Nodes]:
+def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     """Those that the table's files listed, and that have a time if it has times."""
     update, new, day, schema = merger.update, merger.new, merger.day, merger.old.schema
     name, graph = schema.predict, update.graph

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from hopline._arrays import Float64s
 from hopline._native import frozen
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.panels import PANEL_WIDTHS
@@ -22,7 +23,6 @@ from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation.comparison.candidates import Candidate
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.stage import train
-from hopline.workers.models.tasks.base import Metrics
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.heap import release_memory
 from hopline.workers.runtime.memory import MIB
@@ -39,7 +39,7 @@ POLL_SECONDS = 0.02
 class Trial:
     metrics: dict[str, SplitMetrics]
     training: Training
-    example_metrics: Metrics
+    example_metrics: Float64s
     """Of the validation examples. Trials with one seed have the same ones."""
     seconds: float
     peak_mib: int

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Float64s
 from hopline.workers.models.evaluation.comparison.trials import Trial
-from hopline.workers.models.tasks.base import Metrics, Task
+from hopline.workers.models.tasks.base import Task
 
 RESAMPLES = 200
 FALSE_ALARMS = 0.025
@@ -55,7 +56,7 @@ def _gain(task: Task, rival: list[Trial], baseline: list[Trial], errors: float) 
     return {"gain": statistics.mean(gaps), "noise": errors * math.sqrt(variance)}
 
 
-def _resampled_variance(task: Task, ours: Metrics, theirs: Metrics) -> float:
+def _resampled_variance(task: Task, ours: Float64s, theirs: Float64s) -> float:
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(ours), size=len(ours)) for _ in range(RESAMPLES))
     return float(np.var([task.score(ours[draw]) - task.score(theirs[draw]) for draw in draws]))
