@@ -13,7 +13,6 @@ from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.training import SplitMetrics
-from hopline.workers.ingest.column_warnings import are_amounts
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import LEAST_LOGIT, ClassDecoder
 from hopline.workers.models.tasks.base import (
@@ -71,6 +70,8 @@ class Classification(Task):
         )
 
     def check_labels(self, labelled: int) -> None:
+        from hopline.workers.ingest.column_warnings import are_amounts  # slow to load for lookups
+
         if are_amounts(self._labels.text, labelled):
             raise InputError(
                 f"The {labelled:,} labels are {len(self._labels):,} different numbers, so they "
