@@ -14,7 +14,7 @@ from hopline.storage.models.training import SplitMetrics, Training
 class Manifest(BaseModel):
     """Options and reports are plain JSON here, so a record outlives changes to the specs."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     format: int = migrations.FORMAT
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -24,10 +24,8 @@ class Manifest(BaseModel):
         """Bring the JSON of a stored manifest up to date, in place."""
 
 
-class Check(BaseModel):
+class Check(BaseModel, frozen=True):
     """What one gate found."""
-
-    model_config = ConfigDict(frozen=True)
 
     name: str
     value: float | None
@@ -50,10 +48,8 @@ class VersionManifest(Manifest):
         return {self.data}
 
 
-class GraphBase(BaseModel):
+class GraphBase(BaseModel, frozen=True):
     """The whole graph that a patch lies on. Its fields are those that its own manifest had."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     data: str
     nodes: int

@@ -3,12 +3,11 @@
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
-from hopline.storage.arrays.chunked import Array, damaged
+from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
 from hopline.storage.backends.folder import SCRATCH, Folder
 from hopline.storage.graphs.feature_sets import FeatureSets
@@ -40,15 +39,6 @@ def open_files(address: str | os.PathLike[str]) -> Files:
     return folder
 
 
-@dataclass(frozen=True)
-class _HeldFeatureSets(FeatureSets):
-    hold: Callable[[str], None]
-
-    def create_values(self, key: str, nodes: int, columns: int) -> Array:
-        self.hold(f"features/{key}")
-        return super().create_values(key, nodes, columns)
-
-
 class Store:
     """Opening a store writes nothing. It comes into being with its first graph."""
 
@@ -56,7 +46,7 @@ class Store:
         self.files = open_files(address)
         self.graphs = Versions(self.files, "graph", GraphManifest)
         self.models = Versions(self.files, "model", ModelManifest)
-        self.feature_sets: FeatureSets = _HeldFeatureSets(self.files, self.hold)
+        self.feature_sets = FeatureSets(self.files, self.hold)
         self._pins: list[Pin] = []  # one for each run, and threads may have several going
         self._check_format()
 

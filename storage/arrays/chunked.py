@@ -198,9 +198,7 @@ def loading_once(files: Files, prefixes: Iterable[str]) -> Iterator[None]:
 def _load(files: Files, key: str) -> NDArray[Any]:
     array = Array.open(files, key)
     if 0 in array.shape:
-        empty = np.empty(array.shape, array.dtype)
-        empty.flags.writeable = False
-        return empty
+        return np.frombuffer(b"", array.dtype).reshape(array.shape)  # read-only, as any other
     return array.read_chunk((0,) * len(array.shape), mapped=True)
 
 

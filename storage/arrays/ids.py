@@ -47,7 +47,7 @@ class IdIndex:
 
     def save(self, files: Files, prefix: str) -> None:
         if self.stored_at and self.stored_at[0] == files:
-            _copy_index(files, self.stored_at[1], prefix)
+            copy_all(files, f"{self.stored_at[1]}/ids", f"{prefix}/ids")
         else:
             for name in _ARRAYS:
                 arrays.save(files, f"{prefix}/ids/{name}", getattr(self, name))
@@ -123,10 +123,6 @@ def distinct_ids(ids: pa.Array, among: NDArray[np.bool_] | bool = True) -> pa.Ar
 def copy_ids(files: Files, source: str, target: str) -> None:
     """Copy the ids and their index from one result's prefix to another's."""
     files.copy(f"{source}/{IDS_FILE}", f"{target}/{IDS_FILE}")
-    _copy_index(files, source, target)
-
-
-def _copy_index(files: Files, source: str, target: str) -> None:
     copy_all(files, f"{source}/ids", f"{target}/ids")
 
 

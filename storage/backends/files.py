@@ -1,6 +1,6 @@
 """What Hopline needs of a place that holds files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple, Protocol, TypeAlias
 
@@ -40,8 +40,8 @@ class Files(Protocol):
     def create(self, key: str, *buffers: Bytes) -> bool:
         """Write the buffers end to end, unless `key` exists. True if this call wrote it."""
 
-    def replace(self, key: str, *buffers: Bytes) -> None:
-        """Write the buffers end to end, in place of whatever `key` held."""
+    def replace(self, key: str, content: bytes) -> None:
+        """Write `content` in place of whatever `key` held."""
 
     def writer(self, key: str) -> AbstractContextManager[IO[bytes]]:
         """As `replace`, for a file of any size. It appears when the block ends without error."""
@@ -71,6 +71,10 @@ class Files(Protocol):
 
     def free_bytes(self) -> int | None:
         """The space that is left, where that can be known."""
+
+
+def as_buffers(pieces: Iterable[Bytes]) -> Iterator[bytes | memoryview]:
+    return (piece if isinstance(piece, bytes) else piece.data for piece in pieces)
 
 
 def copy_all(files: Files, source: str, target: str) -> None:

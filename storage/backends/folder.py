@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.storage.backends.files import Bytes, FileInfo
+from hopline.storage.backends.files import Bytes, FileInfo, as_buffers
 
 SCRATCH = "scratch"
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -59,7 +59,11 @@ class Folder:
         return self.map(key)[start:stop]
 
     def create(self, key: str, *buffers: Bytes) -> bool:
-        with self._draft(key, buffers) as draft:
+        with self._draft(key) as draft:
+            with draft.open("wb") as file:
+                file.writelines(as_buffers(buffers))
+            if key.endswith(".json"):
+                _flush(draft)  # a manifest must never be found empty after a loss of power
             try:
                 self._link(draft, key)
             except FileExistsError:
@@ -68,15 +72,13 @@ class Folder:
             _flusher().submit(_flush, self.root / key)
         return True
 
-    def replace(self, key: str, *buffers: Bytes) -> None:
+    def replace(self, key: str, content: bytes) -> None:
         with self.writer(key) as file:
-            file.writelines(
-                buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers
-            )
+            file.write(content)
 
     @contextmanager
     def writer(self, key: str) -> Iterator[IO[bytes]]:
-        with self._draft(key, ()) as draft:
+        with self._draft(key) as draft:
             with draft.open("wb") as file:
                 yield file
             _flush(draft)
@@ -127,9 +129,8 @@ class Folder:
         return self.root.is_dir() and not os.access(self.root, os.W_OK)
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(
-            next(p for p in (self.root, *self.root.parents) if p.exists())
-        ).free
+        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
+        return shutil.disk_usage(nearest).free
 
     def _link(self, source: Path, key: str) -> None:
         try:
@@ -144,18 +145,11 @@ class Folder:
             ) from None
 
     @contextmanager
-    def _draft(self, key: str, buffers: tuple[Bytes, ...]) -> Iterator[Path]:
+    def _draft(self, key: str) -> Iterator[Path]:
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.draft")
         try:
-            with draft.open("wb") as file:
-                for buffer in buffers:
-                    file.write(buffer if isinstance(buffer, bytes) else buffer.data)
-                if path.suffix == ".json":
-                    # A manifest must never be found empty after a loss of power.
-                    file.flush()
-                    os.fsync(file.fileno())
             yield draft
         finally:
             draft.unlink(missing_ok=True)

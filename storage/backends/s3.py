@@ -15,7 +15,7 @@ from obstore import exceptions
 from obstore.store import S3Store
 
 from hopline.errors import InputError, UnavailableError
-from hopline.storage.backends.files import Bytes, FileInfo
+from hopline.storage.backends.files import Bytes, FileInfo, as_buffers
 from hopline.storage.backends.folder import map_file
 from hopline.storage.backends.s3_client import RETRY_SECONDS, s3_client
 
@@ -69,7 +69,7 @@ class S3Files:
     def create(self, key: str, *buffers: Bytes) -> bool:
         if sum(map(len, buffers)) > _LARGE:
             return self._create_large(key, buffers)
-        body, deadline = _joined(buffers), time.monotonic() + RETRY_SECONDS
+        body, deadline = b"".join(as_buffers(buffers)), time.monotonic() + RETRY_SECONDS
         in_doubt = False
         while True:
             try:
@@ -86,9 +86,9 @@ class S3Files:
             # S3 also answers with a conflict while a rival write is under way, which may yet fail.
             time.sleep(_PAUSE)
 
-    def replace(self, key: str, *buffers: Bytes) -> None:
+    def replace(self, key: str, content: bytes) -> None:
         with self._client(key) as client:
-            obstore.put(client, self.prefix + key, _joined(buffers))
+            obstore.put(client, self.prefix + key, content)
 
     @contextmanager
     def writer(self, key: str) -> Iterator[IO[bytes]]:
@@ -165,14 +165,8 @@ class S3Files:
         if self.exists(key):
             return False
         with self.writer(key) as file:
-            file.writelines(
-                buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers
-            )
+            file.writelines(as_buffers(buffers))
         return True
 
     def _client(self, key: str) -> AbstractContextManager[S3Store]:
         return s3_client(self.bucket, self.url(key))
-
-
-def _joined(buffers: tuple[Bytes, ...]) -> bytes:
-    return b"".join(buffer if isinstance(buffer, bytes) else buffer.data for buffer in buffers)

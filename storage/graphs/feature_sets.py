@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +49,8 @@ class FeatureSet:
 @dataclass(frozen=True)
 class FeatureSets:
     files: Files
+    hold: Callable[[str], None] = lambda prefix: None
+    """Keeps a prefix from `gc` while it is written."""
 
     def find(self, key: str) -> FeatureSet | None:
         if not re.fullmatch("[0-9a-f]{32}", key):
@@ -69,6 +72,7 @@ class FeatureSets:
 
     def create_values(self, key: str, nodes: int, columns: int) -> Array:
         """The array to fill. Chunks that an earlier attempt finished are still in it."""
+        self.hold(f"features/{key}")
         return create_panels(self.files, f"features/{key}/values", nodes, columns)
 
     def publish(self, manifest: FeatureSetManifest, graph: Graph) -> FeatureSet:

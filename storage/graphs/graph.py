@@ -190,7 +190,7 @@ class Graph:
 
     def groups(self) -> Groups | None:
         """None unless the graph was read with a group column."""
-        if not self.manifest.options.get("group_column"):
+        if not self.manifest.grouped:
             return None
         files, key = self.files, f"{self.manifest.data}/groups"
         return Groups(
