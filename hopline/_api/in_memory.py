@@ -1,14 +1,15 @@
 """`hopline.propagate` and `hopline.Operator`: the kernel on arrays, with no store."""
 
 import os
+from collections.abc import Callable, Sized
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hopline._api.matrices import is_edge_index, to_csr, to_features
+from hopline._api.matrices import is_edge_index, is_on_gpu, to_csr, to_features
 from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
@@ -29,6 +30,9 @@ from hopline.workers.sparse.layout import cache_share, choose_layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import SpacePool, pack, padded_width, unpack
 from hopline.workers.sparse.threads import even_spans, in_threads
+
+if TYPE_CHECKING:
+    from hopline.workers.sparse.cuda import TorchOperator
 
 Features = TypeVar("Features")
 
@@ -62,6 +66,7 @@ class Operator:
     ) -> None:
         options = {"hops": 1, "normalization": normalization, "self_loops": self_loops}
         self._spec = PropagationSpec.parse(options)
+        self._device = device
         self._open_ended = num_nodes is None and is_edge_index(adjacency)
         # A copy, as a small graph is used as it lies, and its owner may change it later.
         matrix = to_csr(adjacency, edge_weight, num_nodes).copy()
@@ -73,8 +78,9 @@ class Operator:
 
     def __matmul__(self, features: Features) -> Features:
         """S X, of the same kind as `features`. The arithmetic is float32."""
-        values, restore = to_features(features)
         nodes = self._smoother.nodes
+        longer = is_on_gpu(features) and len(cast(Sized, features)) > nodes
+        values, restore = _taken(features, "cpu" if longer else self._device)
         if self._open_ended and len(values) > nodes:
             unjoined = values[nodes:] * np.float32(self._spec.self_loops != "none")
             result = np.concatenate([self._smoother.apply(values[:nodes]), unjoined])
@@ -99,10 +105,17 @@ def propagate(
     """S^K X, or another filter, of the same kind as `features`. See `Operator` for the rest."""
     options = {"normalization": normalization, "self_loops": self_loops, "filter": filter}
     spec = PropagationSpec.parse(options | {"hops": hops, "alpha": alpha})
-    values, restore = to_features(features)
+    values, restore = _taken(features, device)
     matrix = to_csr(adjacency, edge_weight, len(values) if is_edge_index(adjacency) else None)
     uses = spec.hops * -(-values.shape[1] // _WIDTH)
     return cast(Features, restore(_Smoother(matrix, spec, uses, workers, device).apply(values)))
+
+
+def _taken(features: Any, device: str) -> tuple[Any, Callable[[Any], Any]]:
+    """As `to_features`, but a tensor that is on the GPU stays there."""
+    if device != "cpu" and is_on_gpu(features):
+        return features, lambda result: result
+    return to_features(features)
 
 
 class _Smoother:
@@ -142,12 +155,18 @@ class _Smoother:
 
             self._operator = TorchOperator([block], scaling, compute.device)
 
-    def apply(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def apply(self, values: Any) -> Any:
+        """`values` is from `_taken`."""
         if len(values) != self.nodes:
             raise InputError(
                 f"The features have {len(values)} rows, and the graph has {self.nodes} nodes. "
                 "Give one row for each node."
             )
+        if is_on_gpu(values):
+            return cast("TorchOperator", self._operator).apply(values, self._spec)
+        return self._on_host(values)
+
+    def _on_host(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         spec, total = self._spec, values.shape[1]
         result = np.empty((self.nodes, total * sections(spec)), np.float32)
         if keeps_original(spec):

@@ -87,6 +87,14 @@ def _array(values: Any, name: str) -> NDArray[Any]:
     return _plain(values, name) if _is(values, "torch", "Tensor") else np.asarray(values)
 
 
+def is_on_gpu(features: Any) -> bool:
+    """Whether it is a matrix that a GPU can take as it lies, with no trip through the host."""
+    if not _is(features, "torch", "Tensor") or _is_sparse_tensor(features):
+        return False
+    plain = features.ndim == 2 and features.is_floating_point() and not features.requires_grad
+    return bool(plain and features.is_cuda and features.numel())
+
+
 def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[Any]], Any]]:
     """A contiguous float32 matrix, and what makes a result of the kind that was given."""
     if sp.issparse(features):

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 
 import hopline
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
+from hopline.workers.sparse import cuda
 from hopline.workers.sparse.blocks import Block, within
 from hopline.workers.sparse.cuda import TorchOperator
 from hopline.workers.sparse.formulas import Scaling, filter_steps
@@ -62,7 +64,9 @@ def test_a_graph_large_enough_for_tiles_and_threads_is_exact():
 
 @pytest.mark.parametrize("filter", ["power", "ppr", "average", "stack"])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_torch_operator_agrees_with_scipy(filter, weighted):
+@pytest.mark.parametrize("share", [1 << 27, 3000])
+def test_the_torch_operator_agrees_with_scipy(monkeypatch, filter, weighted, share):
+    monkeypatch.setattr(cuda, "EDGES_A_SHARE", share)
     a = clustered(800, 40, 0.5).tolil()
     a[5:9], a[0] = 0, 1
     a = sp.csr_array(a) if weighted else sp.csr_array(a).sign()
@@ -70,13 +74,18 @@ def test_the_torch_operator_agrees_with_scipy(filter, weighted):
     blocks = [*within([block], slice(0, 5)), *within([block], slice(5, 9))]
     blocks += within([block], slice(9, 800))
     scaling = Scaling.of(a.sum(axis=1, dtype=float), a.diagonal() > 0, "symmetric", "fill")
-    x = np.random.default_rng(1).random((800, 16), np.float32)
-    steps = filter_steps(PropagationSpec(hops=3, filter=filter))
-    results = TorchOperator(blocks, scaling, "cpu").smooth(
-        [x.copy(), x.copy()], steps, lambda: None
-    )
+    x = np.random.default_rng(1).random((800, 40), np.float32)
+    spec, operator = PropagationSpec(hops=3, filter=filter), TorchOperator(blocks, scaling, "cpu")
+    results = operator.smooth([x.copy()], filter_steps(spec), lambda: None)
     actual = np.hstack([x] * (filter == "stack") + [panel.copy() for panel in results])
     oracle.assert_exact(actual, oracle.smoothed(a, x, 3, filter))
+    np.testing.assert_allclose(operator.apply(torch.tensor(x), spec), actual, rtol=1e-6)
+
+
+def test_the_torch_operator_takes_a_graph_without_edges():
+    block = Block(0, Csr(np.zeros(6, np.int64), np.empty(0, np.int32), None))
+    scaling, x = Scaling.of(np.zeros(5), np.zeros(5, bool), "mean", "add"), torch.rand(5, 3)
+    assert torch.equal(TorchOperator([block], scaling, "cpu").apply(x, PropagationSpec()), x)
 
 
 def test_the_torch_operator_is_exact_on_a_hub():
