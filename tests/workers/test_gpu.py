@@ -1,5 +1,7 @@
 """Every path of `--device cuda`, against SciPy in float64 or against the same work on the CPU."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ import torch
 
 import hopline
 from tests import oracle, training
+from tests.memory import peaks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")
 
@@ -108,3 +111,11 @@ def test_the_same_seed_gives_the_same_model(session, store, model):
     for name in ("first", "second"):
         session.run(name, **tables, model=model, **options, device="cuda")
     np.testing.assert_array_equal(weights_of(store, "first"), weights_of(store, "second"))
+
+
+@pytest.mark.parametrize("model", ["sgc", "gcn"])
+def test_the_command_keeps_within_its_minimum_memory(session, tmp_path, model):
+    session.ingest("g", **oracle.planted()[0])
+    command = "train", "g", "--store", tmp_path / "store", "--model", model, "--device", "cuda"
+    refusal = peaks.watch(*command, "--memory", "1MiB")
+    peaks.assert_finishes_within(int(re.search(r"--memory (\d+)MiB", refusal.log)[1]), *command)

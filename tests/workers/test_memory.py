@@ -7,7 +7,7 @@ import torch
 import hopline
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.commands import budget
+from hopline.workers.commands import budget, pipeline
 from hopline.workers.ingest import changes
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
@@ -95,6 +95,22 @@ def test_a_model_needs_no_less_for_more_columns(session, store, model):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_cuda_is_refused_without_a_gpu(session):
     with pytest.raises(hopline.InputError, match="Use --device cpu"):
+        session.run("g", **oracle.planted()[0], device="cuda")
+
+
+def test_what_a_gpu_takes_of_the_host_counts_against_the_budget(session, monkeypatch):
+    monkeypatch.setattr(pipeline, "start_device", lambda device: 1024 * MIB)
+    with pytest.raises(hopline.InputError, match=r"--memory 1\d{3}MiB"):
+        session.run("g", **oracle.planted()[0], device="cuda", memory="1GiB")
+
+
+def test_a_full_gpu_is_refused_with_the_remedy_in_any_stage(session, monkeypatch):
+    def overflow(request, context):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(pipeline, "start_device", lambda device: 0)
+    monkeypatch.setitem(pipeline.COMMANDS, "run", overflow)
+    with pytest.raises(hopline.InputError, match=r"GPU has too little memory.*--device cpu"):
         session.run("g", **oracle.planted()[0], device="cuda")
 
 

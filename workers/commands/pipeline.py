@@ -14,7 +14,7 @@ from hopline.workers.commands.run import run
 from hopline.workers.commands.train import train
 from hopline.workers.commands.update import update
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.devices import check_device
+from hopline.workers.runtime.devices import device_memory, start_device
 
 COMMANDS: dict[str, Callable[[Any, Context], dict[str, Any]]] = {
     "run": run,
@@ -32,5 +32,9 @@ COMMANDS: dict[str, Callable[[Any, Context], dict[str, Any]]] = {
 
 def execute(request: BaseRequest, context: Context) -> dict[str, Any]:
     """Do what `request` asks, and give what `--json` prints."""
-    check_device(context.device)
-    return COMMANDS[request.kind](request, context)
+    command = COMMANDS[request.kind]
+    if context.device == "cpu":
+        return command(request, context)
+    context = context.holding(start_device(context.device))
+    with device_memory("this command"):
+        return command(request, context)

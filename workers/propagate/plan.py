@@ -14,7 +14,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.panels import block_values, chunk_shape
 from hopline.workers.runtime.memory import MIB, NODE_BYTES, Budget
 from hopline.workers.sparse.formulas import directions, filter_steps, sections
-from hopline.workers.sparse.layout import Layout, layouts
+from hopline.workers.sparse.layout import Layout, Option, layouts
 from hopline.workers.sparse.operator import panels_needed
 
 SWEEP_NODE_BYTES = 8
@@ -39,6 +39,10 @@ SHARING_COST = 0.1
 SWEEP_COST = 1.25
 """Tasks that are split by rows take more CPU in all, and read and write the store for every hop.
 Their time is multiplied by this, so that they replace whole panels only for a clear gain."""
+ON_A_GPU = Option(Layout(), 0, 0.01)
+"""A GPU takes the edges as they are stored. The cost of its hop is an estimate."""
+GPU_TASKS = 2
+"""The most at once, as each holds its panels in the GPU's memory."""
 
 
 @dataclass(frozen=True)
@@ -226,13 +230,16 @@ def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Iter
     """Those that fit. The edges are laid out in memory, or else mapped from the store."""
     panel_bytes, panels = 4 * sizes.nodes * sizes.chunk[1], panels_needed(filter_steps(spec))
     most = max(machine.cores // (2 if panel_bytes >= PANEL_TO_SHARE else 1), 1)
+    options = layouts(sizes.nodes, sizes.entries, machine.cache_bytes)
+    if machine.gpu:
+        options, panels, most = [ON_A_GPU], 1, min(most, GPU_TASKS)
     splits = [
         (at_once, threads)
         for at_once in range(1, min(most, sizes.panels) + 1)
         for threads in range(1, machine.cores // at_once + 1)
     ]
     hop_seconds = EDGE_SECONDS * sizes.entries
-    for layout, preparing, hopping in layouts(sizes.nodes, sizes.entries, machine.cache_bytes):
+    for layout, preparing, hopping in options:
         # A node has its factors, its rank and its first edge, and more while a layout is made.
         shared = layout.bytes(sizes.nodes, sizes.entries, sizes.weighted) + 28 * sizes.nodes
         for at_once, threads in splits:

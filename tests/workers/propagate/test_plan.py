@@ -38,6 +38,12 @@ def test_a_gpu_is_given_whole_panels_wherever_they_fit():
     assert plan(sizes, 1024, count=8, gpu=True).slab_blocks
 
 
+def test_a_gpu_is_planned_no_layout_and_no_working_panels_on_the_host():
+    found = plan(SIZES, 65536, cores=16, gpu=True, filter="ppr")
+    assert found.layout == Layout() and found.at_once <= 2
+    assert found.data_bytes < 3 * (4 * 32 * SIZES.nodes)
+
+
 def test_many_machines_share_a_narrow_matrix_by_rows():
     assert plan(Sizes(10**7, 10**9, 32, False), 65536, count=8).tasks >= 2 * 8
 

@@ -14,7 +14,6 @@ from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
 from hopline.workers.models.networks.network import Network
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tensors import quality, seeded, torch_threads
-from hopline.workers.runtime.devices import device_memory
 
 N = TypeVar("N", bound=Network)
 
@@ -57,7 +56,6 @@ def train_network(
     with (
         seeded(model_input.spec.seed, context.device),
         torch_threads(context.cores),
-        device_memory(model_input.spec.type),
     ):
         network = make(model_input).to(context.device)
         return _descend(problem, network, feed(problem, network))

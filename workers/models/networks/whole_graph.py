@@ -16,7 +16,6 @@ from hopline.workers.models.networks.network import Network
 from hopline.workers.models.networks.sampling import Sampler
 from hopline.workers.models.networks.sparse import Features, Sparse
 from hopline.workers.models.tensors import seeded, torch_threads
-from hopline.workers.runtime.devices import device_memory
 from hopline.workers.sparse.rows import Allocator
 
 
@@ -40,7 +39,6 @@ def predict(make: Make, model_input: ModelInput, weights: Weights) -> Outputs:
     with (
         seeded(model_input.spec.seed, context.device),
         torch_threads(context.cores),
-        device_memory(model_input.spec.type),
     ):
         network = make(model_input).requires_grad_(False).eval()
         network.load(weights)
