@@ -131,7 +131,7 @@ def linked_arrays(graph: GraphManifest) -> list[str]:
     """Tables are numbered in the order of their names, and links in that of the manifest."""
     tables, links = graph.tables, graph.links
     indexed = {tables[0].name, *(link.to for link in links)}
-    found = ["examples", "cutoffs", "leads_later", *(["times"] if graph.timed else [])]
+    found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
     for number, table in enumerate(sorted(tables, key=lambda table: table.name)):
         names = ["values", *(["times"] if table.time_column or table.time_link else [])]
         names += ID_FILES[1:] if table.name in indexed else []
