@@ -9,16 +9,8 @@ from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.auto.ensemble import Ensemble, Member
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.types.appnp import Appnp
-from hopline.workers.models.types.auto import Auto
-from hopline.workers.models.types.fastgcn import FastGcn
-from hopline.workers.models.types.gat import Gat
-from hopline.workers.models.types.gcn import Gcn
-from hopline.workers.models.types.linear import Linear
-from hopline.workers.models.types.mixhop import MixHop
-from hopline.workers.models.types.mlp import Mlp
-from hopline.workers.models.types.sage import Sage
-from hopline.workers.models.types.sampled_gcn import SampledGcn
+from hopline.workers.models.types.linear import Auto, Linear, Mlp
+from hopline.workers.models.types.networks import Appnp, FastGcn, Gat, Gcn, MixHop, Sage, SampledGcn
 from hopline.workers.models.types.trees import Trees
 
 SSGC = {"filter": "average", "hops": 16, "alpha": 0.05}

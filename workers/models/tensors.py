@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.tasks.base import Logits, Task
 
 TensorLayer = Callable[[torch.Tensor], torch.Tensor]
@@ -34,6 +35,14 @@ def seeded(seed: int, device: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def using_torch(model_input: ModelInput) -> Iterator[None]:
+    """With the model's seed and cores."""
+    context = model_input.context
+    with seeded(model_input.spec.seed, context.device), torch_threads(context.cores):
+        yield
+
+
 def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Logits]:
     return lambda rows: layer(torch.from_numpy(rows).to(device)).cpu().numpy()
 
@@ -49,14 +58,17 @@ def quality(
     return task.score(np.concatenate(metrics)), total / sum(map(len, metrics))
 
 
-class DeviceBatch:
-    """A linear head's `Batch` on a GPU. The rows go there once, for both products."""
+class DeviceMatrix:
+    """Rows on a GPU, which an array can be multiplied by. They go there once, for all products."""
 
-    def __init__(self, features: NDArray[np.float32], device: str) -> None:
-        self._tensor, self._device = torch.from_numpy(features).to(device), device
+    __array_ufunc__ = None
 
-    def times(self, weights: NDArray[np.float32]) -> Logits:
-        return on_arrays(lambda w: w @ self._tensor.T, self._device)(weights)
+    def __init__(self, rows: NDArray[np.float32] | torch.Tensor, device: str) -> None:
+        self._tensor, self._device = torch.as_tensor(rows, device=device), device
 
-    def weighed(self, residuals: Logits) -> NDArray[np.float32]:
-        return on_arrays(lambda r: r @ self._tensor, self._device)(residuals)
+    @property
+    def T(self) -> "DeviceMatrix":
+        return DeviceMatrix(self._tensor.T, self._device)
+
+    def __rmatmul__(self, array: NDArray[np.float32]) -> Logits:
+        return on_arrays(lambda left: left @ self._tensor, self._device)(array)

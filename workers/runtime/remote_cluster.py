@@ -8,19 +8,19 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from distributed import Client, get_worker
+from distributed import Client, Worker, get_worker
 from distributed.comm.addressing import get_address_host_port
 
 from hopline._version import __version__
 from hopline.errors import HoplineError, InputError, UnavailableError
+from hopline.storage.backends.files import Files
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import checkpoint, is_abandoned
 from hopline.workers.runtime.heap import free_memory, release_memory
-from hopline.workers.runtime.worker_probe import WorkerProbe
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -28,6 +28,37 @@ log = logging.getLogger(__name__)
 PATIENCE = 60
 """The seconds to wait for a scheduler that has a worker."""
 _MAX_LOSSES = 10
+_passed: set[str] = set()
+
+
+@dataclass(frozen=True)
+class WorkerProbe:
+    """Checks a worker, which with another store or other code would seem to find damage.
+
+    It travels with every task, so a worker that joins in the middle of a job is checked too.
+    """
+
+    version: str
+    files: Files
+    key: str
+    """A file that the job has just written."""
+
+    def check(self, dask_worker: Worker) -> None:
+        """Call this in the worker. `Client.run` passes that to a parameter of this name."""
+        if self.key in _passed:
+            return
+        if self.version != __version__:
+            raise HoplineError(
+                f"The Dask worker {dask_worker.address} has Hopline {__version__}, and this is "
+                f"{self.version}. Install the same version everywhere."
+            )
+        if not self.files.exists(self.key):
+            raise InputError(
+                f"The Dask worker {dask_worker.address} can't see the store at "
+                f"{self.files.url('')}. Mount it at the same path on every worker, or use --store "
+                "s3://BUCKET/PREFIX."
+            )
+        _passed.add(self.key)
 
 
 class RemoteCluster:
@@ -153,7 +184,7 @@ class RemoteCluster:
         key = f"{self._closing.enter_context(self._store.scratch())}/probe"
         self._store.files.create(key)
         probe = WorkerProbe(__version__, self._store.files, key)
-        for error in self._on_every_worker(partial(_check, probe)):
+        for error in self._on_every_worker(probe.check):
             if isinstance(error, HoplineError):
                 raise error
         return probe
@@ -163,10 +194,6 @@ class RemoteCluster:
         with suppress(Exception):
             return [*self._client.run(function, on_error="return", callback_timeout=10).values()]
         return []
-
-
-def _check(probe: WorkerProbe, dask_worker: Any) -> None:
-    probe.check(dask_worker.address)
 
 
 class _Gate:
@@ -197,7 +224,7 @@ class _Task:
         state = get_worker().state.tasks.get(self._key)
         token = is_abandoned.set(lambda: state is None or state.state == "cancelled")
         try:
-            self._probe.check(get_worker().address)
+            self._probe.check(get_worker())
             with self._gate.passing():
                 return self._work(), None
         except Exception as error:

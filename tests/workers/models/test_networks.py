@@ -16,8 +16,8 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.store import Store
 from hopline.workers.models import learning
-from hopline.workers.models.networks.gat import GatNetwork
 from hopline.workers.models.networks.sparse import Sparse
+from hopline.workers.models.networks.whole_graph import GatNetwork
 from hopline.workers.models.stage import rescore, train
 from hopline.workers.runtime.libraries import PYG, TORCH, TORCH_OPTIMIZERS
 from tests import oracle

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from hopline.specs.propagation import PropagationSpec
-from hopline.workers.models.networks.importance import LayerSampler
-from hopline.workers.models.networks.sampling import Sampler
+from hopline.workers.models.networks.sampling import LayerSampler, Sampler
 from hopline.workers.models.networks.sparse import Dropout, Sparse
 from hopline.workers.sparse.rows import Allocator
 from tests import oracle

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.trees import memory
-from hopline.workers.models.trees.feeding import at_most
+from hopline.workers.models.trees.boosting import at_most
 from tests import oracle
 
 NODES = 900

@@ -2,9 +2,7 @@
 
 from hopline.errors import InputError
 from hopline.workers.models.model_type import ModelType, TrainingConfig
-from hopline.workers.models.types.auto import Auto
-from hopline.workers.models.types.linear import Linear
-from hopline.workers.models.types.mlp import Mlp
+from hopline.workers.models.types.linear import Auto, Linear, Mlp
 from hopline.workers.models.types.trees import Trees
 
 

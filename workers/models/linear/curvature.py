@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Floats
-from hopline.workers.models.linear.limits import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.sparse.threads import even_spans, in_threads
 
+MOST_COVARIANCE_COLUMNS = 1536
+STRONG_DIRECTIONS = 256
+"""For more columns, the model has only so many eigenvectors."""
 ROWS_A_COLUMN = 16
 _SAMPLE_BATCH = 1024
 

@@ -165,9 +165,8 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
 
     progress.start("Fitting", epochs * (len(l2_grid(1, *L2_RANGE)) if spec.l2 is None else 1))
     if spec.l2 is None:
-        l2, parameters, tried = search_l2(
-            attempt, l2_unit(centre(train, means), len(train)), sample
-        )
+        unit = l2_unit(centre(train, means), len(train))
+        l2, parameters, tried = search_l2(attempt, unit, sample)
     else:
         l2, parameters, tried = spec.l2, attempt(spec.l2)[0], []
     training = Training(optimizer="adam", l2=l2, passes=epochs, stopped="epochs")

@@ -1,18 +1,57 @@
-"""What the models on precomputed features share: their rows, and their forward pass."""
+"""What the heads share: their training rows, made ready to be fitted to."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.fitting import Fit, Problem, Weights
 from hopline.workers.models.linear.objective import Rows
-from hopline.workers.models.linear.standardising import Standardiser
-from hopline.workers.models.linear.stored_head import LEAST_LENGTH, Head, layers_of
+from hopline.workers.models.linear.stored_head import LEAST_LENGTH, layers_of
 from hopline.workers.sparse.rows import Allocator, gather_rows
 
 _SAMPLE_VALUES = 1 << 20
+_LEAST_SPREAD = 1e-5
+"""Relative to a block's mean. A smaller deviation is rounding, which must not be scaled up."""
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """For features that have missing values and unlike units.
+
+    A block of columns is one number, or all the words or categories of one column. Each block is
+    scaled to a total variance of 1. Scaling each column would blow up rare words and flags.
+    """
+
+    fill: NDArray[np.float32]
+    """The training mean of each column, which stands in for a missing value."""
+    scales: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, train: Rows, blocks: NDArray[np.integer]) -> Self:
+        batches = [train.features[batch] for batch in train.batches()]
+        sums, counts, squares = np.zeros((3, len(blocks)))
+        for values in batches:
+            sums += np.nansum(values, 0, np.float64)
+            counts += len(values) - np.isnan(values).sum(0)
+        means = sums / counts.clip(1)
+        for values in batches:
+            squares += np.nansum(np.square(values - means), 0)
+        variances = np.bincount(blocks, squares / len(train))
+        varies = variances > _LEAST_SPREAD**2 * np.bincount(blocks, means**2)
+        scales = np.divide(1, np.sqrt(variances), np.zeros(len(variances)), where=varies)
+        return cls(means.astype(np.float32), scales[blocks].astype(np.float32))
+
+    def fill_in(self, rows: Rows) -> None:
+        for batch in rows.batches():
+            np.copyto(rows.features[batch], self.fill, where=np.isnan(rows.features[batch]))
+
+    def fold(self, weights: Weights) -> Weights:
+        """The weights of a head on the features as they are stored."""
+        return weights | {"weight": weights["weight"] * self.scales[:, None], "fill": self.fill}
 
 
 def fit(problem: Problem, method: Callable[[Problem, Rows, Rows], Fit]) -> Fit:
@@ -57,13 +96,5 @@ def _training_rows(problem: Problem) -> tuple[Rows, Rows]:
     else:
         matrices = gather_rows(context, problem.train.features, [train.rows], allocator)
         matrices += gather_rows(context, problem.val.features, [val.rows], allocator)
-    task = problem.task
-    return (
-        Rows.of(matrices[0], train.targets, task, context),
-        Rows.of(matrices[1], val.targets, task, context),
-    )
-
-
-def predict(model_input: ModelInput, weights: Weights) -> Outputs:
-    head = Head(layers_of(weights), bool(model_input.spec.unit_rows), weights.get("fill"))
-    return Outputs(model_input.features, head.logits)
+    rows = partial(Rows, task=problem.task, threads=context.cores, device=context.device)
+    return rows(matrices[0], train.targets), rows(matrices[1], val.targets)

@@ -11,7 +11,7 @@ from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear.curvature import centre, column_means
 from hopline.workers.models.linear.objective import Rows
-from hopline.workers.models.tensors import quality, seeded, torch_threads
+from hopline.workers.models.tensors import quality, using_torch
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
 """Unless --patience is given, both must pass without a gain on the validation split."""
@@ -27,10 +27,7 @@ def fit(problem: Problem, train: Rows, val: Rows) -> Fit:
         means = column_means(train)
         centre(val, means)
         variances = torch.from_numpy(centre(train, means))
-    with (
-        seeded(model_input.spec.seed, model_input.context.device),
-        torch_threads(model_input.context.cores),
-    ):
+    with using_torch(model_input):
         scales = _scales(variances, hops)
         for rows in (train, val):
             torch.from_numpy(rows.features).mul_(scales)
@@ -103,7 +100,6 @@ def _quality(network: torch.nn.Module, val: Rows) -> tuple[float, float]:
     features, targets = torch.from_numpy(val.features), torch.tensor(val.targets)
     batches = (
         (network(features[batch].to(val.device)), targets[batch].to(val.device))
-        for share in val.shares()
-        for batch in share
+        for batch in val.batches()
     )
     return quality(val.task, batches)

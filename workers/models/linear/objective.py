@@ -3,18 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Floats, Int32s
 from hopline.workers.models.tasks.base import Logits, Task
-from hopline.workers.runtime.context import Context
 from hopline.workers.sparse.threads import even_spans, in_threads
-
-if TYPE_CHECKING:
-    from hopline.workers.models.tensors import DeviceBatch
 
 T = TypeVar("T")
 
@@ -57,12 +53,6 @@ class Rows:
     threads: int
     device: str
 
-    @classmethod
-    def of(
-        cls, features: NDArray[np.float32], targets: Int32s, task: Task, context: Context
-    ) -> Self:
-        return cls(features, targets, task, context.cores, context.device)
-
     @property
     def outputs(self) -> int:
         return len(self.task.outputs)
@@ -73,11 +63,14 @@ class Rows:
     def take(self, chosen: slice) -> Self:
         return replace(self, features=self.features[chosen], targets=self.targets[chosen])
 
-    def shares(self) -> list[list[slice]]:
-        """Batches of rows, dealt to the threads."""
+    def batches(self) -> list[slice]:
         values = BATCH_VALUES if self.device == "cpu" else GPU_BATCH_VALUES
         size = max(values // max(self.features.shape[1], 4 * self.outputs), 16)
-        batches = [slice(start, start + size) for start in range(0, len(self), size)]
+        return [slice(start, start + size) for start in range(0, len(self), size)]
+
+    def shares(self) -> list[list[slice]]:
+        """The batches, dealt to the threads."""
+        batches = self.batches()
         return [batches[span] for span in even_spans(len(batches), self.threads)]
 
     def evaluate(self, parameters: Floats) -> Evaluation:
@@ -94,12 +87,12 @@ class Rows:
             sums = np.zeros((self.outputs, weights.shape[1] + 3))
             for batch in batches:
                 x = self._batch(batch)
-                logits = x.times(weights)
+                logits = weights @ x.T
                 logits += bias
                 loss, residuals, second = self.task.derivatives(logits, self.targets[batch])
                 sums[0, -1] += loss
                 sums[:, -2] += second
-                sums[:, :-3] += x.weighed(residuals)
+                sums[:, :-3] += residuals @ x
                 sums[:, -3] += residuals.sum(1)
             return sums
 
@@ -119,33 +112,19 @@ class Rows:
 
         def share(batches: list[slice]) -> list[T]:
             return [
-                keep((self._batch(batch).times(weights) + bias).T, self.targets[batch])
+                keep((weights @ self._batch(batch).T + bias).T, self.targets[batch])
                 for batch in batches
             ]
 
         return list(chain(*in_threads(share, self.shares())))
 
-    def _batch(self, batch: slice) -> "Batch | DeviceBatch":
+    def _batch(self, batch: slice) -> Any:
+        """Its rows, as a matrix that an array can be multiplied by."""
         if self.device == "cpu":
-            return Batch(self.features[batch])
-        from hopline.workers.models.tensors import DeviceBatch
+            return self.features[batch]
+        from hopline.workers.models.tensors import DeviceMatrix
 
-        return DeviceBatch(self.features[batch], self.device)
-
-
-class Batch:
-    """Some rows, and the two products that a pass takes of them."""
-
-    def __init__(self, features: NDArray[np.float32]) -> None:
-        self._features = features
-
-    def times(self, weights: NDArray[np.float32]) -> Logits:
-        """From (outputs, columns) to (outputs, rows)."""
-        return weights @ self._features.T
-
-    def weighed(self, residuals: Logits) -> NDArray[np.float32]:
-        """From (outputs, rows) to (outputs, columns)."""
-        return residuals @ self._features
+        return DeviceMatrix(self.features[batch], self.device)
 
 
 def _single(parameters: Floats) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

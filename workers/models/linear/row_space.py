@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Floats
-from hopline.workers.models.linear.limits import MOST_SPANNING_ROWS
 from hopline.workers.models.linear.objective import Rows
 
+MOST_SPANNING_ROWS = 768
+"""So many training rows or fewer, if they are wide, are fitted in the space that they span."""
 _COLUMNS = 512
 """Taken to float64 at a time."""
 

@@ -80,9 +80,8 @@ class Head:
         rise = np.maximum(end, 0) - np.maximum(start, 0)
         on = np.divide(rise, end - start, np.zeros_like(rise), where=end != start)
         slopes = first @ (on * second[:, output])
-        return (rows - origin)[0] * slopes, float(
-            np.maximum(start, 0) @ second[:, output] + bias[output]
-        )
+        at_origin = np.maximum(start, 0) @ second[:, output] + bias[output]
+        return (rows - origin)[0] * slopes, float(at_origin)
 
     def lengths(self, rows: Floats) -> Floats:
         """What each whole row of propagated features is divided by, as a column."""

@@ -1,4 +1,4 @@
-"""The one loop that trains every graph network: Adam, stopped early on the validation split."""
+"""What every graph network has, and the one loop that trains it: Adam, with early stopping."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,11 +11,11 @@ from torch import Tensor
 from hopline.errors import InputError
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
-from hopline.workers.models.networks.network import Network
+from hopline.workers.models.networks.sparse import Dropout
 from hopline.workers.models.tasks.base import Task
-from hopline.workers.models.tensors import quality, seeded, torch_threads
+from hopline.workers.models.tensors import quality, using_torch
 
-N = TypeVar("N", bound=Network)
+N = TypeVar("N", bound="Network")
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 2, 50
 """Where a model has no patience of its own, both must pass without a gain."""
@@ -23,6 +23,41 @@ LEAST_GAIN = 0.002
 """A smaller relative fall of the loss counts as none, as does a rise of the score by a quarter."""
 PAPER_EXAMPLES = 140
 """The papers set their L2 for Cora, which has so many training nodes."""
+
+
+class Network(torch.nn.Module):
+    """Numbered layers, dropout, and weights under names of our own."""
+
+    paper_l2 = 5e-4
+    """For Cora. Unless --l2 is given, it falls as the training nodes grow in number."""
+
+    def __init__(self, model_input: ModelInput, layers: Iterable[torch.nn.Module]) -> None:
+        super().__init__()
+        self.layers: Any = torch.nn.ModuleList(layers)
+        self.drop = Dropout(model_input.spec.dropout or 0)
+
+    def decayed(self) -> Iterable[Tensor]:
+        """The parameters that L2 applies to."""
+        return self.parameters()
+
+    def weights(self, scale: float) -> Weights:
+        """A copy. It was fitted to X times `scale`, and the copy is for X itself."""
+        return {
+            name: (array.detach() * (scale if name.partition("_")[0] == "weight1" else 1))
+            .cpu()
+            .contiguous()
+            .numpy()
+            for name, array in self._arrays().items()
+        }
+
+    @torch.no_grad()
+    def load(self, weights: Weights) -> None:
+        for name, array in self._arrays().items():
+            array.copy_(torch.tensor(weights[name]))
+
+    def _arrays(self) -> dict[str, Tensor]:
+        layers = (layer.arrays(number) for number, layer in enumerate(self.layers, 1))
+        return {name: array for arrays in layers for name, array in arrays.items()}
 
 
 class Batch(NamedTuple):
@@ -52,12 +87,8 @@ def train_network(
 ) -> Fit:
     problem = problem.with_first_choices()
     model_input = problem.train
-    context = model_input.context
-    with (
-        seeded(model_input.spec.seed, context.device),
-        torch_threads(context.cores),
-    ):
-        network = make(model_input).to(context.device)
+    with using_torch(model_input):
+        network = make(model_input).to(model_input.context.device)
         return _descend(problem, network, feed(problem, network))
 
 

@@ -43,8 +43,7 @@ class Sparse:
         return product(self, dense)
 
     def to(self, device: str) -> Self:
-        arrays = (array.to(device) for array in (self.indptr, self.columns, self.values))
-        starts, places, numbers = arrays
+        starts, places, numbers = (x.to(device) for x in (self.indptr, self.columns, self.values))
         return type(self)(starts, places, numbers, self.width)
 
     @cached_property

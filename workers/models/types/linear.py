@@ -1,20 +1,28 @@
-"""A linear head on propagated features. That is SGC, and with other filters ssgc and linear."""
+"""The heads, which map a row of propagated features to its logits."""
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.models.model import Model
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.linear.limits import (
-    MOST_COVARIANCE_COLUMNS,
-    STRONG_DIRECTIONS,
-)
-from hopline.workers.models.linear.stored_head import Head
+from hopline.workers.models.linear.curvature import MOST_COVARIANCE_COLUMNS, STRONG_DIRECTIONS
+from hopline.workers.models.linear.stored_head import Head, layers_of
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig, scoring_bytes
 from hopline.workers.runtime.libraries import TORCH, TORCH_OPTIMIZERS, Library
 from hopline.workers.runtime.memory import MIB
 
 
-class Linear(ModelType):
+class _HeadType(ModelType):
+    def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
+        head = Head(layers_of(weights), bool(model_input.spec.unit_rows), weights.get("fill"))
+        return Outputs(model_input.features, head.logits)
+
+    def head(self, model: Model) -> Head:
+        return Head.of(model)
+
+
+class Linear(_HeadType):
+    """A linear head. That is SGC, and with other filters ssgc and linear."""
+
     defaults = {
         "optimizer": "lbfgs",
         "l2": None,
@@ -42,10 +50,52 @@ class Linear(ModelType):
 
         return linear.fit(problem)
 
-    def predict(self, model_input: ModelInput, weights: Weights) -> Outputs:
-        from hopline.workers.models.linear import heads
 
-        return heads.predict(model_input, weights)
+class Auto(Linear):
+    """The best of several models. Its minimum memory is that of the first, a linear head."""
 
-    def head(self, model: Model) -> Head:
-        return Head.of(model)
+    defaults = {"time_budget": 600, "l2": None, "unit_rows": None}
+    searches = True
+
+    def check(self, config: TrainingConfig) -> None:
+        for option in sorted({"filter", "hops"} & config.propagation.model_fields_set):
+            raise InputError(f"auto chooses --{option}. Leave it out, or name another --model.")
+
+
+class Mlp(_HeadType):
+    """A head with one hidden layer. On X it is mlp, and on stacked hops it is sign."""
+
+    defaults = {
+        "optimizer": "adam",
+        "l2": 5e-4,
+        "learning_rate": 0.01,
+        "epochs": 200,
+        "patience": None,
+        "hidden": 64,
+        "dropout": 0.5,
+        "batch_size": 512,
+        "unit_rows": None,
+    }
+
+    def check(self, config: TrainingConfig) -> None:
+        require_adam(config.spec)
+
+    def libraries(self, spec: ModelSpec) -> list[Library]:
+        return [TORCH, TORCH_OPTIMIZERS]
+
+    def working_bytes(self, shape: Shape, config: TrainingConfig) -> int:
+        spec, widths = config.spec, shape.columns + shape.outputs
+        assert spec.hidden and spec.batch_size
+        batch = 16 * min(spec.batch_size, shape.nodes) * (widths + spec.hidden)
+        scoring = scoring_bytes(shape.nodes, shape.columns, shape.outputs)
+        return 24 * spec.hidden * widths + max(batch, scoring)
+
+    def fit(self, problem: Problem) -> Fit:
+        from hopline.workers.models.linear import heads, mlp
+
+        return heads.fit(problem, mlp.fit)
+
+
+def require_adam(spec: ModelSpec) -> None:
+    if spec.optimizer != "adam":
+        raise InputError(f"{spec.type} is trained by Adam. Leave --optimizer out.")
