@@ -8,7 +8,6 @@ from distributed import Client
 
 import hopline
 from hopline.storage.arrays import panels
-from hopline.workers.kinds.edge_list.features import propagator as edge_list
 from hopline.workers.propagate import shared, smoothing, tasks
 from hopline.workers.runtime.progress import Progress
 from tests import oracle
@@ -68,7 +67,7 @@ def test_equal_propagations_by_slabs_all_finish(dask, store, session, monkeypatc
     for one in (session, alone):
         one.ingest("g", **tables)
     expected = oracle.read_features(alone.propagate("g", **options))[1]
-    monkeypatch.setattr(edge_list, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=1))
+    monkeypatch.setattr(smoothing, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=1))
 
     def propagate(_):
         return hopline.open(store.files.root).propagate("g", scheduler=dask.address, **options)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.propagate.plan import joining_bytes
-from hopline.workers.propagate.tasks import unless_written
+from hopline.workers.propagate.sweeps import are_written
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
@@ -50,21 +50,14 @@ class Columns:
 
 def join(context: Context, sections: Sequence[Array | Section], target: Array) -> None:
     filled = [Columns.of(one) if isinstance(one, Array) else one for one in sections]
-    work = [
-        partial(
-            unless_written,
-            partial(_join_block, filled, target, block),
-            [target],
-            range(block, block + 1),
-            range(target.grid[1]),
-        )
-        for block in range(target.grid[0])
-    ]
+    work = [partial(_join_block, filled, target, block) for block in range(target.grid[0])]
     each = joining_bytes(*target.shape)
     context.run("Joining hops", work, context.budget.tasks_at_once(Need(each)))
 
 
 def _join_block(sections: Sequence[Section], target: Array, block: int) -> None:
+    if are_written([target], [(block, panel) for panel in range(target.grid[1])]):
+        return
     rows, first = target.span(block), 0
     values = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
     for section in sections:

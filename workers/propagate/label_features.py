@@ -20,7 +20,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.label_means import HOPS, without_own
-from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Stored
+from hopline.workers.propagate.neighbours import NeighbourHop, Panels
 from hopline.workers.propagate.plan import Sizes, plan_sweep
 from hopline.workers.propagate.shared import MappedEdges, edges_key, freeing
 from hopline.workers.propagate.smoothing import machine_of, sizes_of
@@ -58,7 +58,7 @@ def label_sections(
         with freeing(context, edges_key(adjacency)):
             for hop in range(HOPS):
                 sums = create(f"{work}/labels-{direction}-{hop}", dtype=np.float64)
-                reduction = NeighbourHop(Stored(source), panels, "sums", (sums,))
+                reduction = NeighbourHop(source, panels, "sums", (sums,))
                 sweep(context, f"Label features, hop {hop + 1}", adjacency, reduction, plan)
                 weights = Columns(returning[direction], slice(hop, hop + 1))
                 sections.append(_LabelMeans(Columns.of(sums), Columns.of(own), weights))

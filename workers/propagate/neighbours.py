@@ -25,13 +25,6 @@ class Source(Protocol):
         """Set every value of one row block of a panel."""
 
 
-class Stored(NamedTuple):
-    array: Array
-
-    def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
-        load_chunk(self.array, block, panel, into)
-
-
 class Panels(NamedTuple):
     """How the columns of a hop are cut into panels."""
 
@@ -65,7 +58,7 @@ class Panels(NamedTuple):
 class NeighbourHop:
     """The `Reduction` of a sweep."""
 
-    source: Source
+    source: Array | Source
     panels: Panels
     result: Result
     targets: tuple[Array, ...]
@@ -74,7 +67,10 @@ class NeighbourHop:
         return self.panels.width, self.targets[0].dtype
 
     def load(self, edges: MappedEdges, block: int, panel: int, into: AnyArray) -> None:
-        self.source.load(edges, block, panel, into)
+        if isinstance(self.source, Array):
+            load_chunk(self.source, block, panel, into)
+        else:
+            self.source.load(edges, block, panel, into)
 
     def start(self, edges: MappedEdges, block: int, panel: int) -> Float64s:
         rows, spreads = self.targets[0].span(block), self.result == "spreads"

@@ -49,11 +49,9 @@ def _pool_panel(
         checkpoint()
         span = source.span(block)
         owners = groups.of_node[span]
-        wanted = (
-            owners >= 0
-            if subgroup is None
-            else (owners >= 0) & (groups.part_of_node[span] == subgroup)
-        )
+        wanted = owners >= 0
+        if subgroup is not None:
+            wanted &= groups.part_of_node[span] == subgroup
         rows = np.flatnonzero(wanted)
         rows = rows[np.argsort(owners[rows], kind="stable")]
         found, starts, counts = np.unique(owners[rows], return_index=True, return_counts=True)

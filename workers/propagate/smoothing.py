@@ -1,7 +1,7 @@
 """Smoothing any stored matrix over a graph: the tasks of a plan, in the right order."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from hopline.errors import DamagedStoreError
@@ -35,16 +35,10 @@ def plan_for(context: Context, graph: Graph, columns: int, spec: PropagationSpec
 
 
 def smooth(
-    context: Context,
-    graph: Graph,
-    source: Array,
-    target: Array,
-    spec: PropagationSpec,
-    plan: Plan,
-    work: str,
+    context: Context, graph: Graph, source: Array, target: Array, spec: PropagationSpec, work: str
 ) -> None:
     """Fill `target` with `spec`'s filter of `source`. The caller removes the prefix `work`."""
-    steps = filter_steps(spec)
+    steps, plan = filter_steps(spec), plan_for(context, graph, source.shape[1], spec)
     direct = sections(spec) == 1 and bool(steps) and target.chunks == source.chunks
     results = []
     for direction in directions(spec):
@@ -71,12 +65,7 @@ def smooth(
 
 
 def smoothed(
-    context: Context,
-    graph: Graph,
-    source: Array,
-    spec: PropagationSpec,
-    key: str,
-    by: Callable[[Context, Graph, Array, Array, PropagationSpec, Plan, str], None] = smooth,
+    context: Context, graph: Graph, source: Array, spec: PropagationSpec, key: str
 ) -> Array:
     """`spec`'s filter of `source`, stored under `key`, which the caller removes."""
     if not graph.manifest.directed:
@@ -85,7 +74,7 @@ def smoothed(
     plan = plan_for(context, graph, columns, spec)
     require_disk(graph.files, plan.disk_bytes, "propagate this graph")
     target = create_panels(graph.files, f"{key}/values", nodes, columns * sections(spec))
-    by(context, graph, source, target, spec, plan, f"{key}/work")
+    smooth(context, graph, source, target, spec, f"{key}/work")
     graph.files.remove(f"{key}/work")
     return target
 
@@ -105,13 +94,7 @@ def _by_panels(
 ) -> None:
     targets = [array for array, step in zip(hops, steps, strict=True) if step.kept]
     work = [
-        partial(
-            tasks.unless_written,
-            partial(tasks.smooth_panel, inputs, source, steps, targets, panel),
-            targets,
-            range(source.grid[0]),
-            range(panel, panel + 1),
-        )
+        partial(tasks.smooth_panel, inputs, source, steps, targets, panel)
         for panel in range(source.grid[1] if steps else 0)
     ]
     if source.shape[1] % source.chunks[1]:

@@ -10,9 +10,10 @@ import numpy as np
 
 from hopline._arrays import Float64s
 from hopline.specs.propagation import Direction, SelfLoops
-from hopline.storage.graphs.graph import Adjacency, Graph
+from hopline.storage.graphs.graph import Graph
+from hopline.workers.propagate.shared import MappedEdges
 from hopline.workers.runtime.context import Context
-from hopline.workers.sparse.blocks import Block, deal, stored_block
+from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.kernel import LANES, ONES, gather, width_tag
 from hopline.workers.sparse.packing import PanelSpace
@@ -67,12 +68,12 @@ class _Smoother:
         directions: list[Direction] = ["in", "out"] if manifest.directed else ["in"]
         sides = [graph.adjacency(direction) for direction in directions]
         degrees, looped = np.sum([side.degrees() for side in sides], 0), sides[0].looped()
-        looping, plain = (
-            Scaling.of(degrees, looped, "symmetric", how) for how in (self_loops, "none")
-        )
+        looping = Scaling.of(degrees, looped, "symmetric", self_loops)
+        plain = Scaling.of(degrees, looped, "symmetric", "none")
         self._factors, self._loops = np.stack([looping.left, plain.left]), looping.loops
         threads = cores if manifest.entries >= ENTRIES_TO_SHARE else 1
-        self._shares = [deal(_blocks(side), threads) for side in sides]
+        everyone = slice(0, manifest.nodes)
+        self._shares = [deal(MappedEdges(side).blocks(everyone), threads) for side in sides]
         self._sources, self._sums = PanelSpace(manifest.nodes, LANES, 2).panels(LANES)
         self._sources[:] = 0
 
@@ -88,8 +89,3 @@ class _Smoother:
         for block in blocks:
             sums = self._sums[block.rows]
             gather(width_tag(LANES), sums, sums, ONES, ONES, self._sources, *block.csr)
-
-
-def _blocks(adjacency: Adjacency) -> list[Block]:
-    indptr = adjacency.indptr()
-    return [stored_block(adjacency, number, indptr) for number in range(len(adjacency.bounds) - 1)]

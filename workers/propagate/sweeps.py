@@ -67,8 +67,7 @@ def _sweep_rows(
 ) -> None:
     targets, (width, dtype) = reduction.targets, reduction.source_row(panel)
     shape, size = targets[0], plan.slab_blocks or 1
-    # A list, so that every torn chunk of an earlier attempt is cleared and not only the first.
-    blocks = [b for b in span if not all([t.keep_if_whole((b, panel)) for t in targets])]  # noqa: C419
+    blocks = [block for block in span if not are_written(targets, [(block, panel)])]
     if not blocks:
         return
     (nodes, _), height = shape.shape, shape.chunks[0]
@@ -119,6 +118,12 @@ def _start_all(
         running[block] = together[place, : len(totals)]
         running[block][:] = totals
     return running
+
+
+def are_written(targets: Sequence[Array], chunks: list[tuple[int, int]]) -> bool:
+    """Whether an earlier attempt has left all of these chunks whole. Every torn one is cleared."""
+    kept = [target.keep_if_whole(index) for target in targets for index in chunks]
+    return all(kept)
 
 
 def load_chunk(array: Array, block: int, panel: int, into: AnyArray) -> None:

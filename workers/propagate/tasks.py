@@ -1,6 +1,6 @@
 """The Dask tasks of a linear filter. Each reads chunks from the store and writes chunks to it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
-from hopline.workers.propagate.sweeps import load_chunk
+from hopline.workers.propagate.sweeps import are_written, load_chunk
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, gather, width_tag
@@ -80,6 +80,8 @@ def smooth_panel(
     inputs: TaskInputs, source: Array, steps: Sequence[Step], targets: Sequence[Array], panel: int
 ) -> None:
     """Take one panel of `source` through all the steps, and write each kept one to its target."""
+    if are_written(targets, [(block, panel) for block in range(source.grid[0])]):
+        return
     columns = len(range(source.shape[1])[source.span(panel, 1)])
     shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], inputs.threads)]
 
@@ -148,17 +150,6 @@ class LinearHop:
         values = np.empty((rows.stop - rows.start, self.source_row(panel)[0]), np.float32)
         load_chunk(array, block, panel, values)
         return values
-
-
-def unless_written(
-    task: Callable[[], None], targets: Sequence[Array], blocks: range, panels: range
-) -> None:
-    """Run `task` unless an earlier attempt has left all of its chunks whole."""
-    chunks = [(block, panel) for block in blocks for panel in panels]
-    # A list, so that every torn chunk is cleared and not only the first.
-    kept = [target.keep_if_whole(index) for target in targets for index in chunks]
-    if not all(kept):
-        task()
 
 
 def _finite(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -5,9 +5,8 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int32s
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step
@@ -16,7 +15,7 @@ from hopline.workers.sparse.layout import UNTILED, Layout, tile_count
 from hopline.workers.sparse.ordering import community_rank
 from hopline.workers.sparse.packing import blend, identity_rank, scale_rows
 from hopline.workers.sparse.threads import each_in_threads, even_spans, in_threads
-from hopline.workers.sparse.tiles import Tiles, cut_into_tiles
+from hopline.workers.sparse.tiles import cut_into_tiles
 
 EDGES_A_SHARE = 1 << 19
 """Without tiles, threads take turns at short runs of rows. They then work on the same community,
@@ -24,7 +23,7 @@ which they share in the cache, and none waits for another at the end of a hop.""
 
 
 class PanelOperator(Protocol):
-    rank: NDArray[np.int32]
+    rank: Int32s
     """The row of a panel that each node has."""
 
     def smooth(
@@ -71,7 +70,7 @@ class CpuOperator:
             lengths = np.empty(nodes, np.int64)
             lengths[self.rank] = row_lengths(blocks)
             spans = balanced_spans(lengths, count)
-            self._shares = [self._tile_passes(tiles, rows) for rows in spans]
+            self._shares = [self._tile_passes(tiles, layout.bits, rows) for rows in spans]
 
     def smooth(
         self, panels: list[Float32s], steps: Sequence[Step], checkpoint: Callable[[], None]
@@ -96,17 +95,17 @@ class CpuOperator:
         rows = block.rows
         return _Pass(rows, 0, self._scaling.loops[rows], self._scaling.left[rows], block.csr)
 
-    def _tile_passes(self, tiles: Tiles, rows: slice) -> list[_Pass]:
+    def _tile_passes(self, tiles: Csr, bits: int, rows: slice) -> list[_Pass]:
         """The first tile starts each row from its own loop, and the last one normalises it."""
         nodes = len(self.rank)
-        count = tile_count(nodes, tiles.bits)
+        count = tile_count(nodes, bits)
         return [
             _Pass(
                 rows,
-                tile << tiles.bits,
+                tile << bits,
                 self._scaling.loops[rows] if tile == 0 else ONES,
                 self._scaling.left[rows] if tile == count - 1 else ONES,
-                tiles.csr.rows(tile * nodes + rows.start, tile * nodes + rows.stop),
+                tiles.rows(tile * nodes + rows.start, tile * nodes + rows.stop),
             )
             for tile in range(count)
         ]

@@ -22,18 +22,14 @@ def in_threads(work: Callable[[S], T], shares: Sequence[S]) -> list[T]:
 
 def each_in_threads(work: Callable[[S], None], items: Sequence[S], threads: int) -> None:
     """`work` on every item. A thread takes the next item as soon as it is free."""
-    waiting = deque(items)
+    waiting = iter(items)
 
     def drain(_: int) -> None:
         try:
-            while True:
-                try:
-                    item = waiting.popleft()
-                except IndexError:
-                    return
+            for item in waiting:
                 work(item)
         finally:
-            waiting.clear()  # after a failure, the other threads stop too
+            deque(waiting, 0)  # after a failure, this leaves the other threads none
 
     in_threads(drain, range(max(min(threads, len(items)), 1)))
 

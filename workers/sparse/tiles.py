@@ -1,12 +1,10 @@
 """An adjacency laid out for the kernel: renumbered, and its sources cut into tiles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Float32s, Int32s, Int64s
 from hopline._native import frozen, native, prefetch, prefetch_far
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
@@ -16,19 +14,12 @@ from hopline.workers.sparse.threads import in_threads
 _ROWS_AHEAD, _EDGES_AHEAD = 4, 128
 
 
-@dataclass(frozen=True)
-class Tiles:
-    """A CSR matrix for each tile of 2**bits sources, with indices counted from the tile's start."""
+def cut_into_tiles(blocks: Sequence[Block], rank: Int32s, bits: int, threads: int) -> Csr:
+    """Lay out `blocks` with node i renumbered as rank[i], as a matrix for each 2**bits sources.
 
-    bits: int
-    csr: Csr
-    """Row r of tile t is row t * nodes + r. The indices have 16 bits where that is enough."""
-
-
-def cut_into_tiles(
-    blocks: Sequence[Block], rank: NDArray[np.int32], bits: int, threads: int
-) -> Tiles:
-    """Lay out `blocks` with node i renumbered as rank[i]."""
+    Row r of tile t is row t * nodes + r. Indices are counted from the tile's start, and have 16
+    bits where that is enough.
+    """
     nodes, shares = len(rank), deal(blocks, threads)
     starts = np.zeros(tile_count(nodes, bits) * nodes + 1, np.int64)
     counts = starts[1:].reshape(-1, nodes)
@@ -55,17 +46,17 @@ def cut_into_tiles(
                 _place(first, *csr, rank, bits, starts[:-1].reshape(-1, nodes), indices, weights)
 
     in_threads(place, shares)
-    return Tiles(bits, Csr(frozen(starts), frozen(indices), frozen(weights) if weighted else None))
+    return Csr(frozen(starts), frozen(indices), frozen(weights) if weighted else None)
 
 
 @native
 def _count(
     first: int,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    rank: NDArray[np.int32],
+    indptr: Int64s,
+    indices: Int32s,
+    rank: Int32s,
     bits: int,
-    counts: NDArray[np.int64],
+    counts: Int64s,
 ) -> None:
     own = np.zeros(len(counts), np.int64)
     for row in range(len(indptr) - 1):
@@ -79,14 +70,14 @@ def _count(
 @native
 def _place(
     first: int,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    weights: NDArray[np.float32] | None,
-    rank: NDArray[np.int32],
+    indptr: Int64s,
+    indices: Int32s,
+    weights: Float32s | None,
+    rank: Int32s,
     bits: int,
-    starts: NDArray[np.int64],
-    new_indices: NDArray[Any],
-    new_weights: NDArray[np.float32],
+    starts: Int64s,
+    new_indices: AnyArray,
+    new_weights: Float32s,
 ) -> None:
     cursor, mask, last = np.empty(len(starts), np.uint64), (1 << bits) - 1, len(rank) - 1
     for row in range(len(indptr) - 1):
@@ -107,13 +98,13 @@ def _place(
 @native
 def _renumber(
     first: int,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    weights: NDArray[np.float32] | None,
-    rank: NDArray[np.int32],
-    starts: NDArray[np.int64],
-    new_indices: NDArray[Any],
-    new_weights: NDArray[np.float32],
+    indptr: Int64s,
+    indices: Int32s,
+    weights: Float32s | None,
+    rank: Int32s,
+    starts: Int64s,
+    new_indices: AnyArray,
+    new_weights: Float32s,
 ) -> None:
     """`_place` for a single tile. That is the layout of large graphs, where all this misses."""
     last_node, last_edge = len(rank) - 1, np.uint64(max(len(indices) - 1, 0))

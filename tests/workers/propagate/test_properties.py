@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import hopline
 from hopline.storage.arrays import panels
-from hopline.workers.kinds.edge_list.features import propagator as edge_list
 from hopline.workers.kinds.edge_list.ingest import adjacency
 from hopline.workers.propagate import smoothing
 from hopline.workers.sparse import ordering
@@ -62,7 +61,7 @@ def test_a_stored_propagation_agrees_with_scipy(graph, spec, plan, directed, dup
         patch.setattr(panels, "PANEL_WIDTHS", data.draw(st.sampled_from([(8, 16, 32), (16,)])))
         patch.setattr(adjacency, "BLOCK_ENTRIES", data.draw(st.sampled_from([1 << 21, 150])))
         patch.setattr(ordering, "LEAST_GAIN", -1)
-        patch.setattr(edge_list, "plan_for", lambda *given: replace(plan_for(*given), **plan))
+        patch.setattr(smoothing, "plan_for", lambda *given: replace(plan_for(*given), **plan))
         session = hopline.open(folder, workers=data.draw(st.integers(1, 3)))
         nodes = pa.table({"id": np.arange(len(x)), "x": oracle.vectors(x)})
         reading = {"directed": directed, "duplicates": duplicates, "scale": "none"}

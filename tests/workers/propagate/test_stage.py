@@ -12,7 +12,6 @@ import hopline
 from hopline.storage.arrays import panels
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.backends.folder import Folder
-from hopline.workers.kinds.edge_list.features import propagator as edge_list
 from hopline.workers.propagate import smoothing, tasks
 from tests import oracle
 
@@ -68,7 +67,7 @@ def test_an_interrupted_run_keeps_its_whole_chunks(
         write(array, index, values)
 
     monkeypatch.setattr(
-        edge_list, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=slab_blocks)
+        smoothing, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=slab_blocks)
     )
     monkeypatch.setattr(Array, "write_chunk", fail_once)
     with pytest.raises(OSError, match="power"):
@@ -101,7 +100,7 @@ def test_an_equal_propagation_that_is_further_on_spoils_nothing(
             other.append("waiting")
         sweep(context, stage, *rest)
 
-    monkeypatch.setattr(edge_list, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=1))
+    monkeypatch.setattr(smoothing, "plan_for", lambda *a: replace(plan_for(*a), slab_blocks=1))
     monkeypatch.setattr(smoothing, "sweep", overtaken)
     result = session.propagate("g", hops=4)
     assert other == ["running", "waiting"]

@@ -12,7 +12,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.workers.propagate.joining import Columns, Section, join
-from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Result, Source, Stored
+from hopline.workers.propagate.neighbours import NeighbourHop, Panels, Result, Source
 from hopline.workers.propagate.plan import Plan, Sizes, joining_bytes, plan_sweep
 from hopline.workers.propagate.shared import MappedEdges, edges_key, freeing, mapped_edges
 from hopline.workers.propagate.smoothing import machine_of, sizes_of
@@ -91,7 +91,7 @@ def _hops(
     """At each hop, that of the numbers and then that of the other columns."""
     numbers = Panels.of(len(columns.numbers) + 1, narrow=True)
     others = Panels.of(len(columns.others))
-    chains: dict[str, tuple[Source, Panels]] = {
+    chains: dict[str, tuple[Array | Source, Panels]] = {
         "numbers": (_Marked(x, columns, columns.numbers, numbers), numbers),
         "others": (_Marked(x, columns, columns.others, others), others),
     }
@@ -104,7 +104,7 @@ def _hops(
             create = partial(panels.array, x.files, nodes=x.shape[0], height=x.chunks[0])
             targets = [create(f"{work}-{name}-{kind}-{hop}", dtype=np.float32) for kind in kinds]
             yield NeighbourHop(source, panels, result, tuple(targets))
-            chains[name] = Stored(targets[0]), panels
+            chains[name] = targets[0], panels
 
 
 class _Marked(NamedTuple):

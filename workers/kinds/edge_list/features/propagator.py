@@ -13,7 +13,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
-from hopline.workers.propagate.joining import Section
+from hopline.workers.propagate.joining import Columns, Section, join
 from hopline.workers.propagate.kind import (
     CreateArray,
     Footprint,
@@ -24,8 +24,7 @@ from hopline.workers.propagate.label_features import label_sections, minimum_lab
 from hopline.workers.propagate.label_means import HOPS as LABEL_HOPS
 from hopline.workers.propagate.names import Blocks, filter_names, label_names
 from hopline.workers.propagate.plan import MANY_ENTRIES, Plan, Sizes, joining_bytes, minimum_bytes
-from hopline.workers.propagate.reuse import smooth_from_stored
-from hopline.workers.propagate.smoothing import plan_for
+from hopline.workers.propagate.smoothing import plan_for, smooth
 from hopline.workers.propagate.statistics.stage import (
     minimum_statistics_bytes,
     most_columns,
@@ -36,8 +35,10 @@ from hopline.workers.propagate.statistics.stage import (
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB
-from hopline.workers.sparse.formulas import directions, is_linear, sections
+from hopline.workers.sparse.formulas import directions, is_linear, kept_hops, sections
 from hopline.workers.tables.encoders.fitted import Encoders
+
+_SAME_S = {"normalization", "self_loops", "direction"}
 
 
 class EdgeListPropagator(LabelPropagator):
@@ -107,7 +108,7 @@ class EdgeListPropagator(LabelPropagator):
         target = create(graph.manifest.nodes, self.feature_count(graph, spec))
         try:
             if is_linear(spec):
-                smooth_from_stored(context, graph, graph.features(), target, spec, plan, work)
+                _smooth_from_stored(context, graph, spec, target, work)
             else:
                 write_statistics(context, graph, spec, target, work)
         except InputError:
@@ -124,3 +125,47 @@ def _plan(context: Context, graph: Graph, spec: PropagationSpec) -> Plan:
     if is_linear(spec):
         return plan_for(context, graph, graph.manifest.features, spec)
     return plan_statistics(context, graph, spec)
+
+
+def _smooth_from_stored(
+    context: Context, graph: Graph, spec: PropagationSpec, target: Array, work: str
+) -> None:
+    """As `smooth` of X, from any hops that the store has in feature sets of the same S."""
+    x, known = graph.features(), _stored_hops(context, graph, spec)
+    if not known:
+        smooth(context, graph, x, target, spec, work)
+        return
+    known[0] = x
+    wanted = kept_hops(spec)
+    for hop in (hop for hop in wanted if hop not in known):
+        start = max(earlier for earlier in known if earlier < hop)
+        source = known[start]
+        if isinstance(source, Columns):
+            require_disk(graph.files, 2 * x.stored_bytes, "propagate this graph")
+            source = x.like(f"{work}/hop-{start}")
+            join(context, [known[start]], source)
+        rest = spec.model_copy(update={"filter": "power", "hops": hop - start})
+        known[hop] = out = x.like(f"{work}/hop-{hop}") if len(wanted) > 1 else target
+        # Hops are numbered from the start, which may differ from an earlier attempt's.
+        smooth(context, graph, source, out, rest, f"{work}/from-{start}")
+    if known[spec.hops] is not target:
+        join(context, [known[hop] for hop in wanted], target)
+
+
+def _stored_hops(
+    context: Context, graph: Graph, spec: PropagationSpec
+) -> dict[int, Array | Columns]:
+    """Those from 1 to K. The other filters add X at each step, and can't start from a hop."""
+    powers, stacked = dict[int, Array](), dict[int, Columns]()
+    width, same = graph.manifest.features, spec.model_dump(include=_SAME_S).items()
+    if spec.filter not in ("power", "stack") or spec.direction == "both":
+        return {}
+    for found in context.store.feature_sets.of_graph(graph):
+        other = found.manifest.propagation
+        if other.items() >= same and other["filter"] == "power":
+            powers[other["hops"]] = found.values()
+        elif other.items() >= same and other["filter"] == "stack":
+            values = found.values()
+            for hop in range(other["hops"] + 1):
+                stacked[hop] = Columns(values, slice(hop * width, (hop + 1) * width))
+    return {hop: array for hop, array in (stacked | powers).items() if 0 < hop <= spec.hops}

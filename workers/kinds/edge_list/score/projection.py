@@ -8,20 +8,20 @@ from itertools import count
 import numpy as np
 
 from hopline._arrays import Floats
-from hopline.specs.propagation import Direction, PropagationSpec
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import chunk_shape, create_panels
+from hopline.storage.arrays.panels import create_panels
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.kinds.edge_list.score.heads import reads_linear_features
 from hopline.workers.models.linear.stored_head import Head, layers_of
 from hopline.workers.models.model_type import TrainingConfig
-from hopline.workers.propagate.smoothing import plan_for, smooth
+from hopline.workers.propagate.smoothing import smoothed
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import Need
-from hopline.workers.sparse.formulas import sections
+from hopline.workers.sparse.formulas import directions, kept_hops
 
 _ARRAYS_AT_ONCE = 5
 
@@ -29,7 +29,7 @@ _ARRAYS_AT_ONCE = 5
 def project_first(
     context: Context, model: Model, config: TrainingConfig, graph: Graph, scratch: str
 ) -> Array | None:
-    """A linear head's outputs, where they are fewer to propagate than the features."""
+    """A linear head's f(S) X W + b, where its outputs are fewer to propagate than the features."""
     manifest = model.manifest
     plain = reads_linear_features(manifest) and not manifest.grouped
     head = config.model_type.head(model) if plain else None
@@ -37,20 +37,13 @@ def project_first(
     if not (isinstance(head, Head) and head.linear and narrower) or head.unit_rows:
         return None
     [(weight, bias)] = layers_of(model.weights())
-    return linear_outputs(context, graph, config.propagation, weight, bias, scratch)
-
-
-def linear_outputs(
-    context: Context, graph: Graph, spec: PropagationSpec, weight: Floats, bias: Floats, prefix: str
-) -> Array:
-    """f(S) X W + b, stored under `prefix`. W has a slice for each section of the filter."""
-    nodes, outputs = graph.manifest.nodes, len(bias)
+    spec, nodes, outputs = config.propagation, graph.manifest.nodes, len(bias)
     require_disk(graph.files, _ARRAYS_AT_ONCE * 4 * nodes * outputs, "apply this model")
-    work = _Work(context, graph, outputs, prefix)
-    directions: list[Direction] = ["in", "out"] if spec.direction == "both" else [spec.direction]
-    slices = weight.reshape(len(directions), sections(spec) // len(directions), -1, outputs)
+    work = _Work(context, graph, outputs, scratch)
+    # W has a slice for each section of the filter.
+    slices = weight.reshape(len(directions(spec)), len(kept_hops(spec)), -1, outputs)
     sides = []
-    for direction, (*earlier, last) in zip(directions, slices, strict=True):
+    for direction, (*earlier, last) in zip(directions(spec), slices, strict=True):
         side, total = spec.model_copy(update={"direction": direction}), work.add([], last)
         if spec.filter == "stack":
             # X W_0 + S (X W_1 + S (...)) takes one narrow matrix through each hop.
@@ -75,9 +68,9 @@ class _Work:
 
     def add(self, terms: Sequence[Array], weight: Floats | None, bias: Floats | float = 0) -> Array:
         """The sum of `terms`, X `weight` and `bias`."""
-        x, target = self.graph.features(), self._create()
-        height = chunk_shape(*target.shape)[0]
-        each = 4 * (2 * x.chunks[0] * x.shape[1] + 3 * height * self.outputs)
+        x = self.graph.features()
+        target = create_panels(x.files, self._next_key(), x.shape[0], self.outputs)
+        each = 4 * (2 * x.chunks[0] * x.shape[1] + 3 * target.chunks[0] * self.outputs)
         task = partial(_add_block, terms, x, weight, bias, target)
         tasks = [partial(task, block) for block in range(target.grid[0])]
         self.context.run("Adding up" if weight is None else "Projecting", tasks, Need(each))
@@ -86,15 +79,12 @@ class _Work:
         return target
 
     def smooth(self, source: Array, spec: PropagationSpec) -> Array:
-        target, plan = self._create(), plan_for(self.context, self.graph, self.outputs, spec)
-        smooth(self.context, self.graph, source, target, spec, plan, f"{target.key}-work")
-        for key in (source.key, f"{target.key}-work"):
-            source.files.remove(key)
+        target = smoothed(self.context, self.graph, source, spec, self._next_key())
+        source.files.remove(source.key)
         return target
 
-    def _create(self) -> Array:
-        key = f"{self.prefix}/{next(self._numbers)}"
-        return create_panels(self.graph.files, key, self.graph.manifest.nodes, self.outputs)
+    def _next_key(self) -> str:
+        return f"{self.prefix}/{next(self._numbers)}"
 
 
 def _add_block(
