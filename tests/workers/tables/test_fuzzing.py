@@ -110,6 +110,10 @@ def test_dialects(fuzz, writer, write):
 
 def encoding(kind):
     """Lines are the values of a column, whose type is given or else inferred."""
+    # A mutation may be taken for text, whose kernels must not be compiled while it is timed.
+    words = from_texts(["a b", "b c"])
+    text = fit_encoder(Column("x", lambda: iter([words]), 2, 2), "text")
+    text.encode(words, np.empty((2, text.width), np.float32))
 
     def parse(data, rng):
         values = from_texts(data.decode(errors="replace").split("\n"))
