@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training import Training
-from hopline.workers.models.tasks.base import Calibration, Logits, Task
+from hopline.workers.models.tasks.base import Calibration, Task
 
 if TYPE_CHECKING:
     from hopline.workers.models.examples import Examples
@@ -78,7 +79,7 @@ class Problem:
 class Fit:
     weights: Weights
     training: Training
-    validation: Logits | None = None
+    validation: Float32s | None = None
     """The logits of the rows `calibration_sample` of the validation examples, if they are at hand.
     Otherwise `predict` gives them."""
     refitted: bool = False
@@ -94,4 +95,4 @@ class Fit:
 class Outputs:
     last_input: Array
     """A stored matrix, with a row for each node, that `logits` makes the logits from."""
-    logits: Callable[[NDArray[np.float32]], Logits] = lambda rows: rows
+    logits: Callable[[NDArray[np.float32]], Float32s] = lambda rows: rows

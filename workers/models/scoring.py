@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from hopline._arrays import Float32s
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_rows, create_panels
@@ -19,7 +20,7 @@ from hopline.workers.models.examples import Examples, SplitExamples
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.predictions.decoders import OutputDecoder
-from hopline.workers.models.tasks.base import Calibration, Evidence, Logits, Task
+from hopline.workers.models.tasks.base import Calibration, Evidence, Task
 from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
@@ -101,7 +102,7 @@ def with_details(
     return metrics
 
 
-def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Logits:
+def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Float32s:
     """Those of some sorted rows, with one block of their inputs in memory at a time."""
     source = outputs.last_input
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // source.chunks[0])) + 1)
@@ -149,7 +150,7 @@ class _Scorer:
             self.target.write_chunk((block, 0), values)
         return {name: joined_evidence(found) for name, found in evidence.items() if found}
 
-    def _activate(self, logits: Logits) -> NDArray[np.float32]:
+    def _activate(self, logits: Float32s) -> NDArray[np.float32]:
         with np.errstate(all="ignore"):
             values = self.decoder.activate(logits)
         if not np.isfinite(values).all():
@@ -171,7 +172,7 @@ def _transform(source: Array, layer: Layer, target: Array, blocks: range) -> Non
 
 def _batches(
     source: Array, layer: Layer, span: slice, outputs: int
-) -> Iterator[tuple[slice, Logits]]:
+) -> Iterator[tuple[slice, Float32s]]:
     """`layer` of the rows `span`, a batch at a time. The next batch may overwrite each."""
     height, columns = source.chunks[0], source.shape[1]
     size = max(_BATCH_VALUES // max(columns, outputs), 64)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline.workers.models.fitting import ModelInput
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline.workers.models.tasks.base import Task
 
 TensorLayer = Callable[[torch.Tensor], torch.Tensor]
 
@@ -43,7 +44,7 @@ def using_torch(model_input: ModelInput) -> Iterator[None]:
         yield
 
 
-def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Logits]:
+def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Float32s]:
     return lambda rows: layer(torch.from_numpy(rows).to(device)).cpu().numpy()
 
 
@@ -70,5 +71,5 @@ class DeviceMatrix:
     def T(self) -> "DeviceMatrix":
         return DeviceMatrix(self._tensor.T, self._device)
 
-    def __rmatmul__(self, array: NDArray[np.float32]) -> Logits:
+    def __rmatmul__(self, array: NDArray[np.float32]) -> Float32s:
         return on_arrays(lambda left: left @ self._tensor, self._device)(array)

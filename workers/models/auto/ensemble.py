@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hopline._arrays import Floats
+from hopline._arrays import Float32s, Floats
 from hopline.specs.model import ModelSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
@@ -17,7 +17,6 @@ from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
-from hopline.workers.models.tasks.base import Logits
 from hopline.workers.runtime.libraries import Library
 
 
@@ -164,5 +163,5 @@ class _Sum:
         return np.sum(shares, 0), sum(biases)
 
 
-def _scaled(outputs: Outputs, scale: float, rows: Logits) -> Logits:
+def _scaled(outputs: Outputs, scale: float, rows: Float32s) -> Float32s:
     return outputs.logits(rows) * np.float32(scale)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from hopline._arrays import Float64s, Int32s
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline._arrays import Float32s, Float64s, Int32s
+from hopline.workers.models.tasks.base import Task
 
 RESAMPLES = 100
 MOST_MEMBERS = 4
@@ -21,7 +21,7 @@ CLEARLY_BEHIND = 0.1
 class Judged:
     """One model's logits for the validation examples, and how good they are."""
 
-    logits: Logits
+    logits: Float32s
     """Calibrated, so that those of several models can be averaged."""
     example_metrics: Float64s
     losses: Float64s
@@ -29,7 +29,7 @@ class Judged:
     cost: float
 
     @classmethod
-    def of(cls, task: Task, logits: Logits, targets: Int32s) -> Self:
+    def of(cls, task: Task, logits: Float32s, targets: Int32s) -> Self:
         if not len(targets):
             return cls(logits, np.empty(0), np.empty(0), np.nan, np.nan)
         example_metrics = task.example_metrics(logits, targets)
@@ -52,7 +52,7 @@ class Judged:
         return self.excess_loss(best) > CLEARLY_BEHIND * float(best.losses.mean())
 
 
-def cost(task: Task, logits: Logits, targets: Int32s) -> float:
+def cost(task: Task, logits: Float32s, targets: Int32s) -> float:
     """Of calibrated logits: their loss, or under --metric how far that is from 1."""
     return (
         task.validation_cost(logits, targets) if task.metric_given else task.loss(logits, targets)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hopline._arrays import Floats
+from hopline._arrays import Float32s, Floats
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear import heads, large_fit
@@ -25,7 +25,6 @@ from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.linear.row_space import RowSpace
-from hopline.workers.models.tasks.base import Logits
 
 Fitted = tuple[Floats, Floats, Training]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
@@ -113,7 +112,7 @@ def _by_lbfgs(problem: Problem, train: Rows, val: Rows) -> Fitted:
     if l2 is None:
         latest, sample = point, val.take(problem.examples.calibration_sample)
 
-        def attempt(l2: float) -> tuple[HeadPoint, Logits]:
+        def attempt(l2: float) -> tuple[HeadPoint, Float32s]:
             nonlocal latest
             path = minimiser.descend(latest, l2, large_fit.TOLERANCE if large else SEARCH_TOLERANCE)
             latest, _ = follow(latest, path, steps)
@@ -152,7 +151,7 @@ def _by_adam(problem: Problem, train: Rows, val: Rows) -> Fitted:
     epochs, rate, columns = spec.epochs or 100, spec.learning_rate or 0.2, train.features.shape[1]
     sample, means = val.take(problem.examples.calibration_sample), np.zeros(columns, np.float32)
 
-    def attempt(l2: float) -> tuple[Floats, Logits]:
+    def attempt(l2: float) -> tuple[Floats, Float32s]:
         generator, bound = torch.Generator().manual_seed(spec.seed), 1 / math.sqrt(columns)
         tensor = torch.empty(train.outputs, columns + 1, dtype=torch.float64)
         parameters = tensor.uniform_(-bound, bound, generator=generator).numpy()

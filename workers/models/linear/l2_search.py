@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from hopline._arrays import Floats, Int32s
+from hopline._arrays import Float32s, Floats, Int32s
 from hopline.errors import InputError
 from hopline.workers.models.linear.objective import Rows
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline.workers.models.tasks.base import Task
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ LEAST_GAIN = 1e-3
 class Trial(Generic[T]):
     l2: float
     result: T
-    logits: Logits
+    logits: Float32s
     """Of the validation examples."""
     loss: float
     cost: float
@@ -41,7 +41,7 @@ class L2Search(Generic[T]):
     task: Task
     targets: Int32s
     """Of the validation examples."""
-    fit: Callable[[float], tuple[T, Logits]]
+    fit: Callable[[float], tuple[T, Float32s]]
     """Gives the model of an L2, and its logits for the validation examples."""
     patience: int
     """A walk ends after so many values in a row that gain less than `least_gain`."""
@@ -75,7 +75,7 @@ class L2Search(Generic[T]):
 
 
 def search_l2(
-    attempt: Callable[[float], tuple[T, Logits]], unit: float, val: Rows
+    attempt: Callable[[float], tuple[T, Float32s]], unit: float, val: Rows
 ) -> tuple[float, T, list[dict[str, float]]]:
     """For a linear head, from strong to weak: the best L2, its model, and all that were tried."""
     if len(val) == 0:

@@ -8,7 +8,7 @@ to ever larger samples, and last to all the rows, where a few steps remain to be
 import math
 from collections.abc import Iterator
 
-from hopline._arrays import Floats
+from hopline._arrays import Float32s, Floats
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Problem
 from hopline.workers.models.linear.curvature import Covariance
@@ -16,7 +16,6 @@ from hopline.workers.models.linear.l2_search import l2_unit, search_l2
 from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Objective, Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
-from hopline.workers.models.tasks.base import Logits
 
 LARGE_FIT = 5e8
 """Rows times columns times outputs. From here on, passes are dear."""
@@ -62,7 +61,7 @@ def fit_large(
         path = minimiser.descend(point, l2 * len(train) / len(rows), SAMPLE_TOLERANCE)
         return follow(point, path, steps)[0]
 
-    def attempt(l2: float) -> tuple[HeadPoint, Logits]:
+    def attempt(l2: float) -> tuple[HeadPoint, Float32s]:
         nonlocal latest
         latest = settle(latest, sample, l2)
         return latest, judged.logits(latest.parameters)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats, Int32s
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline._arrays import Float32s, Floats, Int32s
+from hopline.workers.models.tasks.base import Task
 from hopline.workers.sparse.threads import even_spans, in_threads
 
 T = TypeVar("T")
@@ -102,11 +102,11 @@ class Rows:
         sums = self._each(parameters, lambda logits, y: float(self.task.losses(logits, y).sum()))
         return sum(sums) / len(self)
 
-    def logits(self, parameters: Floats) -> Logits:
+    def logits(self, parameters: Floats) -> Float32s:
         found = self._each(parameters, lambda logits, _: logits)
         return np.concatenate([np.empty((0, self.outputs), np.float32), *found])
 
-    def _each(self, parameters: Floats, keep: Callable[[Logits, Int32s], T]) -> list[T]:
+    def _each(self, parameters: Floats, keep: Callable[[Float32s, Int32s], T]) -> list[T]:
         """What `keep` makes of each batch's logits and targets."""
         weights, bias = _single(parameters)
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.csr import Csr
@@ -31,7 +31,6 @@ from hopline.workers.models.tasks.likeness import Likeness
 if TYPE_CHECKING:
     from torch import Tensor
 
-Logits = NDArray[np.float32]
 Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
@@ -47,7 +46,7 @@ class Calibration:
     offsets: list[float] = field(default_factory=list)
     threshold: float | None = None
 
-    def apply(self, logits: Logits) -> NDArray[np.float32]:
+    def apply(self, logits: Float32s) -> NDArray[np.float32]:
         """In place."""
         logits /= self.temperature
         if self.offsets:
@@ -58,7 +57,7 @@ class Calibration:
 class Derivatives(NamedTuple):
     loss: float
     """Summed over the examples."""
-    residuals: Logits
+    residuals: Float32s
     """The loss's derivative by each logit."""
     second: NDArray[np.float32]
     """For each output, the sum of its second derivatives."""
@@ -149,7 +148,7 @@ class Task(ABC):
         return np.ones(len(targets), np.bool_)
 
     @abstractmethod
-    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
         """One for each row of `logits`."""
 
     @abstractmethod
@@ -157,7 +156,7 @@ class Task(ABC):
         """The same losses, for autograd."""
 
     @abstractmethod
-    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
+    def derivatives(self, logits: Float32s, targets: Int32s) -> Derivatives:
         """From logits with a column for each example, which it may overwrite."""
 
     @abstractmethod
@@ -165,7 +164,7 @@ class Task(ABC):
         """The best logits for a model that sees no features."""
 
     @abstractmethod
-    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
+    def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """For each example, the points that it earns and the most that it could."""
 
     def score(self, example_metrics: Float64s) -> float:
@@ -173,20 +172,20 @@ class Task(ABC):
         return float(example_metrics[:, 0].sum() / (example_metrics[:, 1].sum() or 1))
 
     @abstractmethod
-    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Float32s, targets: Int32s, threshold: float | None) -> Evidence:
         """What `metrics` needs of some calibrated logits. Blocks are joined along axis 0."""
 
     @abstractmethod
     def metrics(self, evidence: Evidence) -> dict[str, Any]: ...
 
-    def loss(self, logits: Logits, targets: Int32s) -> float:
+    def loss(self, logits: Float32s, targets: Int32s) -> float:
         return float(self.losses(logits, targets).mean(dtype=np.float64))
 
-    def quality(self, logits: Logits, targets: Int32s) -> tuple[float, float]:
+    def quality(self, logits: Float32s, targets: Int32s) -> tuple[float, float]:
         """The score, and the mean loss."""
         return self.score(self.example_metrics(logits, targets)), self.loss(logits, targets)
 
-    def validation_cost(self, logits: Logits, targets: Int32s) -> float:
+    def validation_cost(self, logits: Float32s, targets: Int32s) -> float:
         """What a choice on the validation split makes as low as it can, from raw logits.
 
         It is the loss after calibration. Under --metric it is that metric's distance from 1, and
@@ -198,19 +197,19 @@ class Task(ABC):
         """`validation_cost`, for a caller that has the score and the loss."""
         return 1 - score + _TIE_BREAK * loss if self.metric_given else loss
 
-    def calibrated_quality(self, logits: Logits, targets: Int32s) -> tuple[float, float]:
+    def calibrated_quality(self, logits: Float32s, targets: Int32s) -> tuple[float, float]:
         loss = float(self.calibrated_losses(logits, targets).mean())
         return self.score(self.example_metrics(logits, targets)), loss
 
-    def calibrated_losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
+    def calibrated_losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
         """What is fair to compare between models whose L2 differs."""
         return self.losses(logits / self.temperature(logits, targets), targets)
 
-    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
+    def calibrate(self, logits: Float32s, targets: Int32s, scale: bool) -> Calibration:
         """From validation examples, of which there may be none."""
         return Calibration(self.temperature(logits, targets) if scale else 1.0)
 
-    def temperature(self, logits: Logits, targets: Int32s) -> float:
+    def temperature(self, logits: Float32s, targets: Int32s) -> float:
         if not len(targets):
             return 1.0
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.storage.manifests import ModelManifest
@@ -20,7 +20,6 @@ from hopline.workers.models.tasks.base import (
     Calibration,
     Derivatives,
     Evidence,
-    Logits,
     Task,
     check_count,
 )
@@ -110,7 +109,7 @@ class Classification(Task):
     def learnable(self, targets: Int32s) -> NDArray[np.bool_]:
         return targets < len(self.outputs)
 
-    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
         shifted = np.array(logits.T, order="C")
         shifted -= shifted.max(0)
         chosen = shifted[targets, np.arange(len(targets))]
@@ -124,7 +123,7 @@ class Classification(Task):
             return losses
         return losses * logits.new_tensor(self._weights)[targets.long()]
 
-    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
+    def derivatives(self, logits: Float32s, targets: Int32s) -> Derivatives:
         true = targets, np.arange(len(targets))
         logits -= logits.max(0)
         chosen = logits[true]
@@ -145,7 +144,7 @@ class Classification(Task):
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
 
-    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
+    def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """Each example's class, and the likeliest. With a positive class, also its log odds and
         the likeliest of the others."""
         columns: list[NDArray[Any]] = [targets, logits.argmax(1)]
@@ -169,7 +168,7 @@ class Classification(Task):
         weights = np.asarray(self._weights)[targets] if weighs else None
         return float(np.average(targets == predicted, weights=weights))
 
-    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
+    def calibrate(self, logits: Float32s, targets: Int32s, scale: bool) -> Calibration:
         found = super().calibrate(logits, targets, scale)
         if self._positive is None or (rule := self._spec.threshold) is None:
             return found
@@ -177,7 +176,7 @@ class Classification(Task):
         p = ClassDecoder(self.outputs).activate(logits / found.temperature)[:, place]
         return replace(found, threshold=choose_threshold(rule, targets == place, p))
 
-    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Float32s, targets: Int32s, threshold: float | None) -> Evidence:
         if self._positive is None:
             return {"targets": targets, "predicted": logits.argmax(1).astype(np.int32)}
         decoder = ClassDecoder(self.outputs, threshold, positive=self.positive)

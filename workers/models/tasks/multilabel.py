@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
@@ -19,7 +19,6 @@ from hopline.workers.models.tasks.base import (
     Calibration,
     Derivatives,
     Evidence,
-    Logits,
     Task,
     check_count,
 )
@@ -72,14 +71,14 @@ class Multilabel(Task):
         indptr, indices = sets.indptr.astype(np.int64), sets.indices.astype(np.int32)
         return super().label_table(targets)[0], Csr(indptr, indices, sets.data.astype(np.float32))
 
-    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         truth = logits.new_tensor(self._truth(targets.cpu().numpy()))
         return (logits.logaddexp(logits.new_zeros(())) - logits * truth).sum(1)
 
-    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
+    def derivatives(self, logits: Float32s, targets: Int32s) -> Derivatives:
         """By the logit of being wrong, which keeps its digits where a label is nearly certain."""
         signs = np.where(self._truth(targets).T, np.float32(-1), np.float32(1))
         logits *= signs
@@ -91,20 +90,20 @@ class Multilabel(Task):
         counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
         return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
 
-    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
+    def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """Each example is given as many labels as it has, so that no threshold is needed."""
         truth = self._truth(targets)
         hits = _hits_among_first(logits, truth, truth.sum(1))
         return np.stack([hits, truth.sum(1)], 1).astype(np.float64)
 
-    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
+    def calibrate(self, logits: Float32s, targets: Int32s, scale: bool) -> Calibration:
         """Also one threshold for all labels: by default, the one that gives the best micro-F1."""
         found, truth = super().calibrate(logits, targets, scale), self._truth(targets)
         rule = self._spec.threshold or ("f1" if truth.any() else 0.5)
         p = MultilabelDecoder(self.outputs).activate(logits / found.temperature)
         return replace(found, threshold=choose_threshold(rule, truth.ravel(), p.ravel()))
 
-    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Float32s, targets: Int32s, threshold: float | None) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
         given = MultilabelDecoder(self.outputs).activate(logits) >= np.float32(threshold)
         tables = (truth & given, truth, given)
@@ -133,13 +132,13 @@ class Multilabel(Task):
         return np.asarray(self._sets[targets].toarray())
 
 
-def _softplus(logits: Logits) -> NDArray[np.float32]:
+def _softplus(logits: Float32s) -> NDArray[np.float32]:
     small = np.exp(np.maximum(-np.abs(logits), LEAST_LOGIT))
     return np.asarray(np.maximum(logits, 0) + np.log1p(small))
 
 
 def _hits_among_first(
-    logits: Logits, truth: NDArray[np.bool_], counts: NDArray[Any]
+    logits: Float32s, truth: NDArray[np.bool_], counts: NDArray[Any]
 ) -> NDArray[np.int64]:
     ranked = np.take_along_axis(truth, np.argsort(-logits, 1, kind="stable"), 1)
     return np.asarray((ranked & (np.arange(truth.shape[1]) < counts[:, None])).sum(1))

@@ -11,7 +11,6 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import LEAST_LOGIT
-from hopline.workers.models.tasks.base import Logits
 from hopline.workers.models.tasks.thresholds import (
     Cuts,
     calibration_by_decile,
@@ -52,14 +51,14 @@ class PositiveClass:
             )
         return None
 
-    def log_odds(self, logits: Logits) -> NDArray[np.float32]:
+    def log_odds(self, logits: Float32s) -> NDArray[np.float32]:
         """These rank the examples as the probabilities do, and keep their digits near 1."""
         others = np.delete(logits, self.place, 1)
         greatest = others.max(1)
         rest = np.exp(np.maximum(others - greatest[:, None], LEAST_LOGIT)).sum(1)
         return np.asarray(logits[:, self.place] - greatest - np.log(rest))
 
-    def likeliest_other(self, logits: Logits) -> NDArray[np.intp]:
+    def likeliest_other(self, logits: Float32s) -> NDArray[np.intp]:
         best = np.delete(logits, self.place, 1).argmax(1)
         return np.asarray(best + (best >= self.place))
 

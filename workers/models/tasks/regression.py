@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
@@ -16,7 +16,6 @@ from hopline.workers.models.tasks.base import (
     Calibration,
     Derivatives,
     Evidence,
-    Logits,
     Task,
     check_count,
 )
@@ -80,13 +79,13 @@ class Regression(Task):
         names = [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
         return names, Csr(np.arange(len(targets) + 1) * width, indices, values.ravel())
 
-    def losses(self, logits: Logits, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
         return np.asarray(np.square(logits - self._scaled(targets)).sum(1) / 2)
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         return (logits - logits.new_tensor(self._scaled(targets.cpu().numpy()))).square().sum(1) / 2
 
-    def derivatives(self, logits: Logits, targets: Int32s) -> Derivatives:
+    def derivatives(self, logits: Float32s, targets: Int32s) -> Derivatives:
         logits -= self._scaled(targets).T
         loss = np.square(logits).sum(0).sum(dtype=np.float64) / 2
         return Derivatives(float(loss), logits, np.full(len(logits), len(targets), np.float32))
@@ -94,19 +93,19 @@ class Regression(Task):
     def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         return np.zeros(len(self.outputs))
 
-    def example_metrics(self, logits: Logits, targets: Int32s) -> Float64s:
+    def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """The squared error that is saved over predicting the training mean."""
         most = np.square(self._scaled(targets)).sum(1)
         columns = (most - 2 * self.losses(logits, targets), most)
         return np.stack(columns, 1, dtype=np.float64)
 
-    def temperature(self, logits: Logits, targets: Int32s) -> float:
+    def temperature(self, logits: Float32s, targets: Int32s) -> float:
         return 1.0
 
-    def calibrate(self, logits: Logits, targets: Int32s, scale: bool) -> Calibration:
+    def calibrate(self, logits: Float32s, targets: Int32s, scale: bool) -> Calibration:
         return Calibration(1 / self._spread, self._mean.tolist())
 
-    def evidence(self, logits: Logits, targets: Int32s, threshold: float | None) -> Evidence:
+    def evidence(self, logits: Float32s, targets: Int32s, threshold: float | None) -> Evidence:
         errors = logits - self._values[targets]
         squared, absolute = np.square(errors).sum(1), np.abs(errors).sum(1)
         return {"targets": targets, "squared": squared, "absolute": absolute}

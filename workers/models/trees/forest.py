@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hopline._arrays import Floats
+from hopline._arrays import Float32s, Floats
 from hopline.workers.models.fitting import Weights
-from hopline.workers.models.tasks.base import Logits
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -43,7 +42,7 @@ class Forest:
         texts = (weights[f"trees{place}"].tobytes().decode() for place in range(count))
         return cls([Booster(model_str=text) for text in texts], outputs, temperature, offsets)
 
-    def logits(self, rows: Floats) -> Logits:
+    def logits(self, rows: Floats) -> Float32s:
         if not len(rows):
             return np.empty((0, self.outputs), np.float32)
         scores = np.hstack([_predict(booster, rows, raw_score=True) for booster in self.boosters])

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import Floats, Int32s
+from hopline._arrays import Float32s, Floats, Int32s
 from hopline.workers.models.linear.lbfgs import Minimiser, Step, follow
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline.workers.models.tasks.base import Task
 
 _BIAS_SCALE = 0.3
 """The size of the constant feature, whose weight has no penalty. It only affects the speed."""
@@ -104,7 +104,7 @@ class DualMinimiser(Minimiser[_DualPoint]):
         reached = _DualPoint(point.parameters + length * direction, self._loss_gradient)
         return Step(reached, (start - least) / max(start, 1e-6))
 
-    def _logits(self, vector: Floats) -> Logits:
+    def _logits(self, vector: Floats) -> Float32s:
         return np.asarray(vector[self._n + 1 :] + _BIAS_SCALE * vector[self._n])
 
     def _penalised(self, vector: Floats) -> Floats:

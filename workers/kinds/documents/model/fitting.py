@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hopline._arrays import Float32s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.panels import create_panels
@@ -21,7 +22,6 @@ from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.l2_search import L2Search, l2_grid
 from hopline.workers.models.model_type import scoring_bytes
-from hopline.workers.models.tasks.base import Logits
 from hopline.workers.runtime.heap import release_memory
 from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.arrow import from_numpy
@@ -40,7 +40,7 @@ class _Trial:
     vocabulary: Vocabulary
     l2: float
     solution: Solution | None = None
-    validation: Logits | None = None
+    validation: Float32s | None = None
     cost: float = math.inf
     """As `Task.validation_cost` gives it."""
 
@@ -131,7 +131,7 @@ class _Fitter:
         regression = self._regression(vocabulary, self._examples.train)
         minimiser = regression.minimiser(task, self._best.solution)
 
-        def fit_with(l2: float) -> tuple[Solution, Logits]:
+        def fit_with(l2: float) -> tuple[Solution, Float32s]:
             solution, _ = minimiser.solve(l2, SEARCH_TOLERANCE, self._steps)
             return solution, regression.logits(solution, self._val.rows)
 

@@ -18,7 +18,7 @@ from hopline.workers.kinds.documents.model.dual import DualMinimiser, Solution
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
-from hopline.workers.models.tasks.base import Logits, Task
+from hopline.workers.models.tasks.base import Task
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import filter_steps
 from hopline.workers.sparse.packing import padded_width
@@ -75,7 +75,7 @@ class Regression:
         mean = model.logits(self._corpus, self._train.rows, self._numbers).mean(0, np.float64)
         return replace(model, bias=(solution.mean - mean).astype(np.float32))
 
-    def logits(self, solution: Solution, rows: Int32s) -> Logits:
+    def logits(self, solution: Solution, rows: Int32s) -> Float32s:
         return self.model(solution).logits(self._corpus, rows, self._numbers)
 
     def _similarities(self, shares: Floats) -> Floats:
