@@ -67,7 +67,7 @@ def test_it_starts_from_the_live_version_or_the_one_named_and_can_be_held_back(
         ({"scale": "rows"}, "--scale can't differ"),
         ({"directed": False}, "--directed can't differ"),
         ({"group_column": "split"}, "has no groups"),
-        ({"nodes": pa.table({"user": range(90), "spend": range(90)})}, "lack .*'x'"),
+        ({"nodes": pa.table({"user": range(90), "spend": range(90)})}, "lacks columns.*'x'"),
         ({"nodes": None, "edges": None, "documents": "texts.csv"}, "--edges and --nodes"),
         ({"version": 7}, "no version 7"),
         ({"memory": "200MiB"}, "too small"),

@@ -1,13 +1,19 @@
 """Samples of the columns of linked tables, which are stored as they were given."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from hopline._arrays import Floats
 from hopline.storage.graphs.graph import Graph
-from hopline.workers.inference.diff.samples import VECTOR_PLACES, WORD_BINS, ColumnSample, Given
+from hopline.workers.inference.diff.samples import (
+    VECTOR_PLACES,
+    ColumnSample,
+    Given,
+    with_numbers,
+    with_words,
+)
 from hopline.workers.inference.diff.stability import sample_among, sample_rows
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import Places, StoredTables
@@ -29,23 +35,22 @@ def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnS
                 continue
             present = rows[~np.isnan(values[rows, span.start])]
             absent = missing.get((name, fold(encoder.column))) or 0
-            found = _contents(encoder, values[:, span], present)
             share = 1 - len(present) / len(rows) if given else absent / max(len(values), 1)
-            yield ColumnSample(f"{name}.{encoder.column}", encoder.type, share, **found)
+            sample = ColumnSample(f"{name}.{encoder.column}", encoder.type, share)
+            yield _filled(sample, encoder, values[:, span], present)
 
 
-def _contents(encoder: AnyEncoder, values: Floats, rows: Places) -> dict[str, Any]:
+def _filled(
+    sample: ColumnSample, encoder: AnyEncoder, values: Floats, rows: Places
+) -> ColumnSample:
     if isinstance(encoder, CategoryEncoder):
         codes, known = values[rows, 0].astype(np.int64), len(encoder.values)
-        counts = np.bincount(np.where(codes < 0, known, codes), minlength=known + 1).tolist()
-        return {"counts": dict(zip(encoder.values, counts, strict=False)), "others": counts[known]}
-    if encoder.type in ("tags", "text"):
-        hits = [np.count_nonzero(column[rows]) for column in values.T]
-        if isinstance(encoder, TagsEncoder):
-            others = sum(hits[len(encoder.values) :])
-            return {"counts": dict(zip(encoder.values, hits, strict=False)), "others": others}
-        bins = np.bincount(np.arange(len(hits)) % WORD_BINS, hits)
-        return {"counts": {str(place): count for place, count in enumerate(bins.tolist())}}
-    numbers = values[rows, :VECTOR_PLACES].T.astype(np.float64)
-    lengths = [np.linalg.norm(numbers, axis=0)] if encoder.type == "vector" else []
-    return {"numbers": [*lengths, *numbers]}
+        hits = np.bincount(np.where(codes < 0, known, codes), minlength=known + 1).tolist()
+    elif encoder.type in ("tags", "text"):
+        hits = [int(np.count_nonzero(column[rows])) for column in values.T]
+    else:
+        return with_numbers(sample, values[rows, :VECTOR_PLACES].T.astype(np.float64))
+    if not isinstance(encoder, CategoryEncoder | TagsEncoder):
+        return with_words(sample, hits)
+    counts = dict(zip(encoder.values, hits, strict=False))
+    return replace(sample, counts=counts, others=sum(hits[len(encoder.values) :]))
