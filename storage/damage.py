@@ -7,14 +7,19 @@ from hopline.errors import DamagedStoreError
 
 
 class Damage:
-    def __init__(self) -> None:
-        self.found: list[dict[str, str]] = []
-        """Each has an `owner` and a `detail`, as in the result of `verify`."""
+    def __init__(self, *also: type[Exception]) -> None:
+        """`also` are further errors that count as damage."""
+        self._errors = (DamagedStoreError, *also)
+        self.owners: dict[str, str] = {}
+        """By each fault's message, what it was first found in."""
+
+    @property
+    def found(self) -> list[dict[str, str]]:
+        return [{"owner": owner, "detail": detail} for detail, owner in self.owners.items()]
 
     @contextmanager
     def noting(self, owner: str) -> Iterator[None]:
         try:
             yield
-        except DamagedStoreError as error:
-            if all(known["detail"] != str(error) for known in self.found):
-                self.found.append({"owner": owner, "detail": str(error)})
+        except self._errors as error:
+            self.owners.setdefault(str(error), owner)

@@ -159,14 +159,11 @@ class Graph:
         return Array.open(self.files, f"{self.manifest.data}/numbers")
 
     def labels(self) -> NDArray[np.int32]:
-        """Each node's place in `classes`, or UNLABELLED."""
+        """Each node's place in `class_array`, or UNLABELLED."""
         return arrays.load(self.files, f"{self.manifest.data}/labels")
 
-    def classes(self) -> list[str]:
-        return list(self.class_array().to_pylist())
-
     def class_array(self) -> pa.Array:
-        """The same as Arrow holds them, for labels that have many distinct values."""
+        """The sorted, distinct text of the labels."""
         table = load_table(self.files, f"{self.manifest.data}/classes.parquet")
         return table["class"].combine_chunks()
 

@@ -1,13 +1,13 @@
 """`verify`: reading all that is published, and naming what is missing or altered."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-from hopline.errors import DamagedStoreError, NotFoundError
+from hopline.errors import NotFoundError
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.arrays.ids import IDS_FILE
+from hopline.storage.damage import Damage
 from hopline.storage.graphs.contents import ID_FILES, file_checks, patch_files
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest, ModelManifest
@@ -32,7 +32,7 @@ def find_damage(store: Store, graph_files: GraphFiles) -> dict[str, Any]:
         with check.noting(owner := f"feature set {key}"):
             if store.feature_sets.find(key):
                 check.prefix(owner, f"features/{key}", ["values", IDS_FILE])
-    return {"ok": not check.damage, "files": check.files, "damage": check.damage}
+    return {"ok": not check.found, "files": check.files, "damage": check.found}
 
 
 def _model_files(model: ModelManifest) -> list[str]:
@@ -41,21 +41,13 @@ def _model_files(model: ModelManifest) -> list[str]:
     return [*ids, *predictions, *(f"weights/{name}" for name in model.weights)]
 
 
-class _Check:
+class _Check(Damage):
     def __init__(self, store: Store, graph_files: GraphFiles) -> None:
+        super().__init__(NotFoundError)
         self._graph_files = graph_files
         self._files, self._feature_sets = store.files, store.feature_sets
         self._seen: set[str] = set()
         self.files = 0
-        self.damage: list[dict[str, str]] = []
-
-    @contextmanager
-    def noting(self, owner: str) -> Iterator[None]:
-        try:
-            yield
-        except (DamagedStoreError, NotFoundError) as error:
-            if all(found["detail"] != str(error) for found in self.damage[-100:]):
-                self.damage.append({"owner": owner, "detail": str(error)})
 
     def graph(self, owner: str, graph: GraphManifest) -> None:
         if graph.data in self._seen:
@@ -79,11 +71,11 @@ class _Check:
     def versions(self, versions: Any, check: Callable[[str, Any], None]) -> None:
         for name in versions.names():
             for number in versions.numbers(name):
-                owner, before = f"{versions.noun} {name}, version {number}", len(self.damage)
+                owner, before = f"{versions.noun} {name}, version {number}", len(self.owners)
                 with self.noting(owner):
                     check(owner, versions.get(name, number))
-                if len(self.damage) > before and number not in versions.numbers(name):
-                    del self.damage[before:]  # it was deleted meanwhile
+                if len(self.owners) > before and number not in versions.numbers(name):
+                    self.owners = dict([*self.owners.items()][:before])  # it was deleted meanwhile
 
     def prefix(self, owner: str, prefix: str, required: list[str]) -> None:
         """Check the files that must be there, and any other array or table that is."""

@@ -48,7 +48,7 @@ class Stored:
 
     @property
     def labels(self):
-        classes = [*self.graph.classes(), None]
+        classes = [*self.graph.class_array().to_pylist(), None]
         return [classes[code] for code in self.graph.labels()]
 
     @property

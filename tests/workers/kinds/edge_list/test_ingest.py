@@ -43,7 +43,8 @@ class Distant(EmbeddedCluster):
 def test_labels_split_and_report(load):
     graph = load(NODES, EDGES)
     assert (graph.nodes, graph.edges, graph.features) == (4, 2, 1)
-    assert (graph.labels, graph.graph.classes()) == (["q", "p", None, "q"], ["p", "q"])
+    assert graph.labels == ["q", "p", None, "q"]
+    assert graph.graph.class_array().to_pylist() == ["p", "q"]
     assert graph.split == [1, 2, 0, 3]
     report = graph.report
     assert (report["merged_edges"], report["dropped_edges"]) == (2, 0)
