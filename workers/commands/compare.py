@@ -11,9 +11,7 @@ from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_train
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
-from hopline.workers.models.evaluation.comparison.candidates import candidates
-from hopline.workers.models.evaluation.comparison.trials import Trial, figures_of, run_trial
-from hopline.workers.models.evaluation.comparison.verdict import judge
+from hopline.workers.models.evaluation import comparison
 from hopline.workers.models.examples import choose_examples
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.libraries import Library
@@ -22,10 +20,10 @@ from hopline.workers.runtime.libraries import Library
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, kind = chosen.graph, kind_of(chosen.graph.manifest)
-    entered = candidates(kind, request, graph.manifest)
+    entered = comparison.candidates(kind, request, graph.manifest)
     task = choose_examples(graph, request.model).task
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
-    trials: dict[str, list[Trial]] = {}
+    trials: dict[str, list[comparison.Trial]] = {}
     loaded: set[Library] = set()
     grouped = graph.manifest.grouped
     refusals = {candidate.type: candidate.refusal for candidate in entered if candidate.refusal}
@@ -39,12 +37,14 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
                 check_train(held, kind, config, graph)
                 loaded |= config.libraries
                 trials[candidate.type] = [
-                    run_trial(held, kind, graph, candidate, seed) for seed in seeds
+                    comparison.run_trial(held, kind, graph, candidate, seed) for seed in seeds
                 ]
             except InputError as error:
                 refusals[candidate.type] = str(error)
     names = [candidate.type for candidate in entered]
-    verdict, gains = judge(task, {name: trials[name] for name in names if name in trials})
+    verdict, gains = comparison.judge(
+        task, {name: trials[name] for name in names if name in trials}
+    )
     result = {
         "graph": graph_summary(graph.manifest),
         "created": datetime.now(UTC).isoformat(),
@@ -54,7 +54,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
         "repeats": request.repeats,
         "models": [
             {"type": name, "skipped": refusals.get(name)}
-            | figures_of(trials.get(name))
+            | comparison.figures_of(trials.get(name))
             | gains.get(name, {"gain": None, "noise": None})
             for name in names
         ],

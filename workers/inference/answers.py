@@ -1,9 +1,11 @@
 """One version of a model, open for scoring new nodes and for explaining known ones."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
@@ -11,15 +13,22 @@ from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.storage.models.model import Model
-from hopline.workers.inference.ensembles import EnsembleAnswers
-from hopline.workers.inference.kind import Answerer, InferenceKind, member_answerers
+from hopline.workers.inference.kind import (
+    Answerer,
+    Contributions,
+    Edge,
+    EdgeAllowance,
+    InferenceKind,
+    Scored,
+    checked_values,
+    member_answerers,
+)
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.inference.results import Contributions, EdgeAllowance
 from hopline.workers.models.predictions.decoders import output_named
 from hopline.workers.models.predictions.outputs import MAX_REPLY_BYTES
 from hopline.workers.models.tasks import decoder_of
 from hopline.workers.runtime.cancellation import checkpoint
-from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.arrow import from_numpy, integers
 from hopline.workers.tables.bad_values import quote
 
 Record = dict[str, Any]
@@ -52,10 +61,7 @@ class Answers:
                 scored = self._answerer.score(request, EdgeAllowance(max_edges, _APPLY))
             except UnicodeEncodeError as error:
                 raise InputError(f"{quote(error.object)} is not Unicode. Correct it.") from None
-            logits = scored.logits.astype(np.float32)
-            values = self._decoder.activate(logits)
-        if not (np.isfinite(logits).all() and np.isfinite(values).all()):
-            raise InputError("The outputs pass the range of float32. Check the values and weights.")
+            values = checked_values(self._decoder, scored.logits, "the values and weights")
         return self.lookup.predictions.as_json(scored.ids, values, unknown=scored.unknown)
 
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
@@ -125,6 +131,40 @@ class Answers:
         return InputError(f"Version {manifest.version} of the model {manifest.name!r} {reason}")
 
 
+class _EnsembleAnswers:
+    """For members that read different features. Their logits, and contributions, add up."""
+
+    why_not_explainable: str | None = None
+
+    def __init__(self, members: list[Answerer]) -> None:
+        self._members = members
+
+    def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
+        scored = [member.score(request, allowance) for member in self._members]
+        return scored[0]._replace(logits=np.sum([one.logits for one in scored], 0))
+
+    def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
+        found = [member.contributions(row, output, allowance) for member in self._members]
+        features: Counter[str] = Counter()
+        for one in found:
+            for name, value in zip(one.features, one.by_feature.tolist(), strict=True):
+                features[name] += value
+        nodes = pa.concat_arrays([one.nodes.cast(pa.large_string()) for one in found])
+        encoded = nodes.dictionary_encode()
+        places = integers(encoded.indices, 0)
+        by_node = np.zeros(len(encoded.dictionary))
+        np.add.at(by_node, places, np.concatenate([one.by_node for one in found]))
+        hops = None
+        if all(one.hops is not None for one in found):
+            hops = np.full(len(by_node), np.iinfo(np.int64).max)
+            np.minimum.at(hops, places, np.concatenate([one.hops for one in found]))
+        by_feature, bias = np.array(list(features.values())), sum(one.bias for one in found)
+        return Contributions(encoded.dictionary, by_node, hops, list(features), by_feature, bias)
+
+    def links(self, ids: list[str]) -> list[Edge]:
+        return self._members[0].links(ids)
+
+
 def _open(kind: InferenceKind, model: Model) -> Answerer | str:
     """What answers for this model, or else why nothing can."""
     if model.manifest.smoothed:
@@ -133,7 +173,7 @@ def _open(kind: InferenceKind, model: Model) -> Answerer | str:
     if len(found) == 1:
         return found[0]
     refusal = next((one for one in found if isinstance(one, str)), None)
-    return refusal or EnsembleAnswers([one for one in found if not isinstance(one, str)])
+    return refusal or _EnsembleAnswers([one for one in found if not isinstance(one, str)])
 
 
 def _strongest(values: Floats, top: int) -> NDArray[np.int64]:

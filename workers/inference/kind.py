@@ -1,24 +1,80 @@
-"""What scoring, explaining and comparing versions need from a kind of graph."""
+"""What scoring, explaining and comparing versions need from a kind of graph, and get from it."""
 
 from collections.abc import Iterator
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hopline._arrays import Floats
+from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample, Given
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.models.auto.ensemble import Ensemble
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.registry import stored_config
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.context import Context
+
+
+class TooManyEdgesError(InputError):
+    """An `EdgeAllowance` is spent."""
+
+
+class EdgeAllowance:
+    """The edges that one request may touch. An edge counts once for each hop that uses it."""
+
+    def __init__(self, limit: int, remedy: str) -> None:
+        self._limit, self._left, self._remedy = limit, limit, remedy
+
+    def spend(self, edges: int) -> None:
+        checkpoint()
+        self._left -= edges
+        if self._left < 0:
+            raise TooManyEdgesError(
+                f"That would touch more than {self._limit:,} edges, the limit that --max-edges "
+                f"sets. {self._remedy}"
+            )
+
+
+class Scored(NamedTuple):
+    ids: list[str]
+    logits: Floats
+    unknown: list[str]
+
+
+class Contributions(NamedTuple):
+    """Either `by_node` or `by_feature` adds up, with the bias, to the logit."""
+
+    nodes: pa.Array
+    by_node: Floats
+    hops: NDArray[np.int64] | None
+    """Each node's distance, where that is known."""
+    features: list[str]
+    by_feature: Floats
+    bias: float
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    weight: float
+
+
+def checked_values(decoder: OutputDecoder, logits: Floats, inputs: str) -> Floats:
+    """What is served for these logits, in float32. `inputs` names what they came from."""
+    logits = logits.astype(np.float32)
+    values = decoder.activate(logits)
+    if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+        raise InputError(f"The outputs pass the range of float32. Check {inputs}.")
+    return values
 
 
 class Answerer(Protocol):

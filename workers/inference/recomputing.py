@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s
-from hopline.errors import InputError
+from hopline._arrays import Float32s, Floats, Int32s
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
-from hopline.workers.inference.kind import InferenceKind, Recomputer, member_answerers
-from hopline.workers.inference.results import EdgeAllowance
+from hopline.workers.inference.kind import (
+    EdgeAllowance,
+    InferenceKind,
+    Recomputer,
+    TooManyEdgesError,
+    checked_values,
+    member_answerers,
+)
 from hopline.workers.ingest.changes import Updated
 from hopline.workers.ingest.reach import Reach, Scope
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
@@ -27,18 +32,6 @@ _TASK_EDGES = 1 << 22
 _BYTES_PER_EDGE = 48
 """An edge that a task touches, with all that is held for the node at its far end."""
 _TASK_VALUES = 1 << 20
-
-
-class _TooManyEdgesError(Exception):
-    pass
-
-
-class _TaskAllowance(EdgeAllowance):
-    def spend(self, edges: int) -> None:
-        try:
-            super().spend(edges)
-        except InputError:
-            raise _TooManyEdgesError from None
 
 
 def recompute(
@@ -114,20 +107,14 @@ def _predict(
     tasks = [partial(task, some) for some in np.split(rows, cuts) if len(some)]
     try:
         found = context.here().run("Scoring what changed", tasks, at_once)
-    except _TooManyEdgesError:
+    except TooManyEdgesError:
         return None
     return np.concatenate([np.empty((0, outputs), np.float32), *found])
 
 
 def _predict_rows(
     members: list[Recomputer], decoder: OutputDecoder, most: int, rows: Int32s
-) -> Any:
+) -> Floats:
     with np.errstate(all="ignore"):
-        terms = [member.stored_logits(rows, _TaskAllowance(most, "")) for member in members]
-        logits = np.sum(terms, 0).astype(np.float32)
-        values = decoder.activate(logits)
-    if not (np.isfinite(logits).all() and np.isfinite(values).all()):
-        raise InputError(
-            "The outputs pass the range of float32. Check the day's values and weights."
-        )
-    return values
+        terms = [member.stored_logits(rows, EdgeAllowance(most, "")) for member in members]
+        return checked_values(decoder, np.sum(terms, 0), "the day's values and weights")

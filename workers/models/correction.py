@@ -65,7 +65,14 @@ def correct_and_smooth(
 
     def spread_out(make: Callable[[int, SplitExamples], Float32s], name: str) -> Array:
         target = create_panels(first.files, f"{key}/{name}", *first.shape)
-        tasks = [partial(_write, make, train, target, block) for block in range(target.grid[0])]
+
+        def write(block: int) -> None:
+            span = target.span(block)
+            own = train.within(span)
+            in_block = SplitExamples(own.rows - np.int32(span.start), own.targets)
+            target.write_block(block, make(block, in_block))
+
+        tasks = [partial(write, block) for block in range(target.grid[0])]
         each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
         context.here().run("Correcting", tasks, context.budget.tasks_at_once(Need(each)))
         return smoothed(context, model_input.graph, target, spec, f"{key}/{name}-spread")
@@ -73,16 +80,6 @@ def correct_and_smooth(
     spread = spread_out(errors, "errors")
     size = sum(sizes[block] for block in sorted(sizes)) / len(train)
     return Outputs(spread_out(corrected, "labels"), _log_shares)
-
-
-def _write(
-    make: Callable[[int, SplitExamples], Float32s], train: SplitExamples, target: Array, block: int
-) -> None:
-    span = target.span(block)
-    own = train.within(span)
-    target.write_block(
-        block, make(block, SplitExamples(own.rows - np.int32(span.start), own.targets))
-    )
 
 
 def _log_shares(rows: Float32s) -> Float32s:

@@ -1,17 +1,25 @@
-"""Making graphs ready for a model: their subgraphs, propagation and pooling."""
+"""Making graphs ready for a model: their subgraphs, and their features, each computed once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.examples import Examples, SplitExamples
-from hopline.workers.models.kind import Subgraphs, TrainKind
+from hopline.workers.models.kind import Subgraphs
 from hopline.workers.models.model_type import TrainingConfig
-from hopline.workers.propagate.stage import feature_blocks
+from hopline.workers.propagate.kind import PropagateKind
+from hopline.workers.propagate.pooling import pool
+from hopline.workers.propagate.stage import features_of
 from hopline.workers.runtime.context import Context
 
 
@@ -73,17 +81,68 @@ def training_labels(graph: Graph, examples: Examples) -> TrainingLabels:
     return TrainingLabels(ids, codes.astype(np.int32), table, names)
 
 
-def column_blocks(
-    kind: TrainKind,
-    graph: Graph,
-    config: TrainingConfig,
-    parts: list[str],
-    labels: TrainingLabels | None,
-) -> NDArray[np.integer] | None:
-    """None for a linear filter of X, whose scale was settled at ingest."""
-    if not config.propagates:
-        return None
-    blocks = feature_blocks(kind, graph, config.propagation, labels)
-    if config.model_type.has_raw_input and not blocks.any():
-        return None
-    return np.concatenate([blocks + pool * (blocks.max() + 1) for pool in range(1 + len(parts))])
+class _Name(NamedTuple):
+    graph: str
+    propagation: str
+    labelled: bool
+    pooling: str
+
+
+class FeatureCache:
+    """One training's features. Those that the store lacks lie under `scratch`."""
+
+    def __init__(self, kind: PropagateKind, scratch: str) -> None:
+        self._kind = kind
+        self._keys = (f"{scratch}/{number}" for number in count())
+        self._found: dict[_Name, tuple[Array, str]] = {}
+        """Each array, and the prefix that it was given."""
+
+    def features(
+        self,
+        context: Context,
+        graph: Graph,
+        config: TrainingConfig,
+        parts: list[str],
+        labels: TrainingLabels | None,
+    ) -> Array:
+        """What `config`'s model reads."""
+        if config.propagates:
+            values = self._propagated(context, graph, config.propagation, labels)
+        else:
+            values = config.model_type.raw_input(graph)
+        if not (groups := graph.groups()):
+            return values
+        how = config.spec.pooling or "mean"
+        name = self._name(graph, config.propagation, config.spec.label_features, how)
+        return self._once(name, partial(pool, context, values, groups, parts, how))
+
+    def find(self, graph: Graph, config: TrainingConfig) -> Array | None:
+        """The values of `config`'s feature set, if they have been computed."""
+        found = self._found.get(self._name(graph, config.propagation, config.spec.label_features))
+        return found[0] if found else None
+
+    def keep_only(self, graph: Graph, configs: list[TrainingConfig]) -> None:
+        """Free the disk of what none of these reads, on `graph` or on a subgraph of it."""
+        kept = [self._name(graph, one.propagation, one.spec.label_features) for one in configs]
+        for name in list(self._found):
+            if name._replace(graph=graph.manifest.data, pooling="") not in kept:
+                graph.files.remove(self._found.pop(name)[1])
+
+    def _propagated(
+        self, context: Context, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None
+    ) -> Array:
+        def compute(key: str) -> Array:
+            base = self._propagated(context, graph, spec, None) if labels else None
+            return features_of(context, self._kind, graph, spec, key, labels, base)
+
+        return self._once(self._name(graph, spec, labels is not None), compute)
+
+    def _once(self, name: _Name, compute: Callable[[str], Array]) -> Array:
+        if name not in self._found:
+            key = next(self._keys)
+            self._found[name] = compute(key), key
+        return self._found[name][0]
+
+    def _name(self, graph: Graph, spec: PropagationSpec, labelled: bool, how: str = "") -> _Name:
+        effective = self._kind.effective(spec, graph.manifest)
+        return _Name(graph.manifest.data, effective.model_dump_json(), labelled, how)

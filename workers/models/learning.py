@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from hopline._arrays import Integers
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
@@ -14,14 +15,19 @@ from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
 from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.examples import Examples, SplitExamples
-from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
-from hopline.workers.models.inputs import View, column_blocks
+from hopline.workers.models.inputs import FeatureCache, View
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.scoring import logits_of
 from hopline.workers.propagate.names import pooled_names
-from hopline.workers.propagate.stage import feature_count, feature_names
+from hopline.workers.propagate.stage import (
+    Propagated,
+    feature_blocks,
+    feature_count,
+    feature_names,
+    propagate,
+)
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.heap import release_memory
 from hopline.workers.sparse.formulas import sections
@@ -59,6 +65,15 @@ class Learner:
         manifest = graph.manifest
         return Shape(manifest.nodes, manifest.entries, columns * (1 + len(self.parts)), outputs)
 
+    def feature_set(
+        self, context: Context, config: TrainingConfig, computed: Array | None = None
+    ) -> Propagated | None:
+        """Store that of the whole graph, if the model reads one."""
+        if not config.propagates:
+            return None
+        labels = self.labels_for(config)
+        return propagate(context, self.kind, self.whole.graph, config.propagation, labels, computed)
+
     def model_input(
         self, graph: Graph, config: TrainingConfig, name: str, given: Array | None = None
     ) -> ModelInput:
@@ -71,7 +86,7 @@ class Learner:
         shape = config.model_type.input_shape(graph, features, outputs)
         spare = context.budget.available_bytes - config.working_bytes(shape)
         propagation, spec = config.propagation, config.spec
-        blocks = None if given else column_blocks(self.kind, graph, config, self.parts, labels)
+        blocks = None if given else self._column_blocks(graph, config)
         for_member = partial(self._member_input, graph, f"{name}/member", config)
         return ModelInput(
             context,
@@ -160,6 +175,16 @@ class Learner:
         least = config.library_bytes + config.working_bytes(self.shape(config))
         self.context.budget.require(least, f"use the member {config.spec.type} of this model")
         return self.model_input(graph, config, name)
+
+    def _column_blocks(self, graph: Graph, config: TrainingConfig) -> Integers | None:
+        """None for a linear filter of X, whose scale was settled at ingest."""
+        if not config.propagates:
+            return None
+        blocks = feature_blocks(self.kind, graph, config.propagation, self.labels_for(config))
+        if config.model_type.has_raw_input and not blocks.any():
+            return None
+        pools = range(1 + len(self.parts))
+        return np.concatenate([blocks + pool * (blocks.max() + 1) for pool in pools])
 
     def _with_importance(self, config: TrainingConfig, fit: Fit) -> Fit:
         if fit.importance is None:

@@ -1,6 +1,5 @@
 """The train stage: from a stored graph to a model with a prediction for every node."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from typing import Any
@@ -25,16 +24,15 @@ from hopline.workers.models.examples import (
     all_labels,
     choose_examples,
 )
-from hopline.workers.models.feature_cache import FeatureCache
 from hopline.workers.models.fitting import Outputs, Weights
-from hopline.workers.models.inputs import View, make_views, training_labels
+from hopline.workers.models.inputs import FeatureCache, View, make_views, training_labels
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import store_predictions
 from hopline.workers.models.tasks.base import Calibration
-from hopline.workers.propagate.stage import Propagated, propagate
+from hopline.workers.propagate.stage import Propagated
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 
@@ -56,21 +54,20 @@ def train(
     keep: bool = True,
 ) -> Trained:
     """The caller publishes the manifest. Without `keep`, the model's arrays are removed."""
-    config, examples, parts = _prepare(context, kind, graph, propagation, spec)
+    config, examples = _prepare(context, kind, graph, propagation, spec)
     with context.store.scratch() as scratch, context.store.draft() as data:
         first_data = f"{scratch}/first" if spec.refit else data
-        learner = _learner(context, kind, graph, config, examples, parts, first_data, scratch)
-        whole = learner.whole.graph
+        learner = _learner(context, kind, graph, config, examples, first_data, scratch)
         if not config.model_type.searches:
             # No library of the model's is loaded yet, so propagation has nearly the whole budget.
             beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
-            features = _feature_set(beside_labels, kind, whole, config, learner.labels)
+            features = learner.feature_set(beside_labels, config)
             fit, model_input = learner.fit(config)
         else:
             config, fit = search.choose(learner, config)
             loaded = learner.context.holding(config.library_bytes)
-            computed = learner.cache.find(whole, config)
-            features = _feature_set(loaded, kind, whole, config, learner.labels, computed)
+            computed = learner.cache.find(learner.whole.graph, config)
+            features = learner.feature_set(loaded, config, computed)
             model_input = learner.model_input(learner.val.graph, config, "chosen")
         fit, outputs = learner.calibrate(config, fit, model_input)
         if learner.val is not learner.whole:
@@ -83,11 +80,8 @@ def train(
             measured = {name: x.model_copy(update=first) for name, x in stored["metrics"].items()}
             examples = all_labels(graph, examples)
             _check_disk(graph, examples)
-            learner = _learner(
-                context, kind, graph, config, examples, parts, data, f"{scratch}/again"
-            )
-            loaded = learner.context.holding(config.library_bytes)
-            features = _feature_set(loaded, kind, learner.whole.graph, config, learner.labels)
+            learner = _learner(context, kind, graph, config, examples, data, f"{scratch}/again")
+            features = learner.feature_set(learner.context.holding(config.library_bytes), config)
             fit = learner.refit(config, fit)
             outputs = learner.predict(config, fit.weights, fit.training)
             stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
@@ -115,9 +109,9 @@ def validate(
     context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
 ) -> SplitMetrics:
     """The validation metrics of a head. No other node is scored, and nothing is kept."""
-    config, examples, parts = _prepare(context, kind, graph, propagation, spec)
+    config, examples = _prepare(context, kind, graph, propagation, spec)
     with context.store.scratch() as scratch:
-        learner = _learner(context, kind, graph, config, examples, parts, scratch, scratch)
+        learner = _learner(context, kind, graph, config, examples, scratch, scratch)
         fit, _ = learner.calibrate(config, *learner.fit(config))
         return learner.held_out(fit)
 
@@ -140,7 +134,6 @@ def rescore(
     _check_disk(graph, examples)
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
-    features = None if outputs else _feature_set(beside_labels, kind, graph, config, labels)
     known = all_labels(graph, examples) if config.spec.refit else examples
     weights, view = model.weights(), View(graph, known.train, known.val)
     with context.store.scratch() as scratch, context.store.draft() as data:
@@ -149,6 +142,7 @@ def rescore(
         learner = Learner(
             held, kind, examples, old.parts, scratch, labels, view, view, view, computed
         )
+        features = None if outputs else learner.feature_set(beside_labels, config)
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
         stored = _store(learner, config, weights, found, calibration, data)
@@ -164,32 +158,17 @@ def rescore(
 
 def _prepare(
     context: Context, kind: TrainKind, graph: Graph, propagation: PropagationSpec, spec: ModelSpec
-) -> tuple[TrainingConfig, Examples, list[str]]:
-    """The config, its examples, and the parts of a group that are pooled."""
+) -> tuple[TrainingConfig, Examples]:
     config = with_defaults(kind, propagation, spec, graph.manifest.grouped)
     config = suited(kind, config, graph)
-    examples, groups = choose_examples(graph, spec), graph.groups()
+    examples = choose_examples(graph, spec)
     _check_disk(graph, examples)
-    return config, examples, groups.parts if groups else []
+    return config, examples
 
 
 def _check_disk(graph: Graph, examples: Examples) -> None:
     size = 4 * graph.manifest.nodes * len(examples.task.outputs)
     require_disk(graph.files, size, "store the predictions")
-
-
-def _feature_set(
-    context: Context,
-    kind: TrainKind,
-    graph: Graph,
-    config: TrainingConfig,
-    labels: Callable[[], TrainingLabels],
-    computed: Array | None = None,
-) -> Propagated | None:
-    if not config.propagates:
-        return None
-    used = labels() if config.spec.label_features else None
-    return propagate(context, kind, graph, config.propagation, used, computed)
 
 
 def _learner(
@@ -198,7 +177,6 @@ def _learner(
     graph: Graph,
     config: TrainingConfig,
     examples: Examples,
-    parts: list[str],
     data: str,
     scratch: str,
 ) -> Learner:
@@ -206,16 +184,9 @@ def _learner(
     views = make_views(context, graph, examples, inductive, data, f"{scratch}/views")
     held = context.holding(examples.held_bytes(EXAMPLE_BYTES))
     labels = cache(partial(training_labels, graph, examples))
-    return Learner(
-        held,
-        kind,
-        examples,
-        parts,
-        scratch,
-        labels,
-        *views,
-        FeatureCache(kind, f"{scratch}/features"),
-    )
+    parts = groups.parts if (groups := graph.groups()) else []
+    computed = FeatureCache(kind, f"{scratch}/features")
+    return Learner(held, kind, examples, parts, scratch, labels, *views, computed)
 
 
 def _store(

@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.graphs.graph import Adjacency
@@ -26,13 +26,13 @@ class Block(NamedTuple):
         return slice(self.first, self.first + self.csr.height)
 
 
-def stored_block(adjacency: Adjacency, number: int, indptr: NDArray[np.int64]) -> Block:
+def stored_block(adjacency: Adjacency, number: int, indptr: Int64s) -> Block:
     """Mapped from its files. `indptr` is that of the whole adjacency."""
     csr = adjacency.block(number, indptr)
     return Block(adjacency.bounds[number], csr._replace(indptr=frozen(csr.indptr)))
 
 
-def row_lengths(blocks: Sequence[Block]) -> NDArray[np.int64]:
+def row_lengths(blocks: Sequence[Block]) -> Int64s:
     return np.concatenate([np.diff(block.csr.indptr) for block in blocks])
 
 
@@ -46,7 +46,7 @@ def within(blocks: Sequence[Block], rows: slice) -> list[Block]:
     return found
 
 
-def balanced_spans(lengths: NDArray[np.int64], count: int) -> list[slice]:
+def balanced_spans(lengths: Int64s, count: int) -> list[slice]:
     """Up to `count` runs of rows with about equal work."""
     if count == 1:
         return [slice(0, len(lengths))]
@@ -68,12 +68,8 @@ def from_sources(csr: Csr, sources: slice) -> Csr:
 
 @native
 def _restrict(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    weights: NDArray[np.float32] | None,
-    low: int,
-    high: int,
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    indptr: Int64s, indices: Int32s, weights: Float32s | None, low: int, high: int
+) -> tuple[Int64s, Int32s, Float32s]:
     firsts, starts = np.empty(len(indptr) - 1, np.int64), np.zeros(len(indptr), np.int64)
     for row in range(len(firsts)):
         columns = indices[indptr[row] : indptr[row + 1]]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import frozen
 from hopline.specs.propagation import Direction, Normalization, PropagationSpec, SelfLoops
 
@@ -15,14 +16,14 @@ from hopline.specs.propagation import Direction, Normalization, PropagationSpec,
 class Scaling:
     """S = diag(left) (A + diag(loops)) diag(right), so an unweighted A needs no edge values."""
 
-    left: NDArray[np.float32]
-    loops: NDArray[np.float32]
-    right: NDArray[np.float32]
+    left: Float32s
+    loops: Float32s
+    right: Float32s
 
     @classmethod
     def of(
         cls,
-        degrees: NDArray[np.float64],
+        degrees: Float64s,
         looped: NDArray[np.bool_],
         normalization: Normalization,
         self_loops: SelfLoops,
@@ -40,8 +41,8 @@ class Scaling:
             left = inverse.astype(np.float32) if normalization == "mean" else right
         return cls(frozen(left), frozen(loops), frozen(right))
 
-    def renumbered(self, rank: NDArray[np.int32]) -> Self:
-        def moved(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def renumbered(self, rank: Int32s) -> Self:
+        def moved(values: Float32s) -> Float32s:
             result = np.empty_like(values)
             result[rank] = values
             return frozen(result)

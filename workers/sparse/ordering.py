@@ -8,11 +8,11 @@ hop runs, and never which edges are summed.
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Int32s, Int64s, UInt8s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
@@ -31,7 +31,7 @@ _NO_LABEL = 0
 _SLOT_BITS = 12
 
 
-def community_rank(blocks: Sequence[Block], threads: int) -> NDArray[np.int32] | None:
+def community_rank(blocks: Sequence[Block], threads: int) -> Int32s | None:
     """Each node's place, by community and then by degree. None where there are no communities."""
     lengths = row_lengths(blocks)
     labels = _spread(blocks, _hub_labels(blocks, lengths, threads), ROUNDS, SAMPLE, threads)
@@ -44,9 +44,7 @@ def community_rank(blocks: Sequence[Block], threads: int) -> NDArray[np.int32] |
     return frozen(rank)
 
 
-def _hub_labels(
-    blocks: Sequence[Block], lengths: NDArray[np.int64], threads: int
-) -> NDArray[np.uint8]:
+def _hub_labels(blocks: Sequence[Block], lengths: Int64s, threads: int) -> UInt8s:
     count = -(-len(lengths) // HUB_SHARE)
     # Ties go to the first nodes. argpartition would settle them by the CPU's vector width.
     least = np.partition(lengths, -count)[-count]
@@ -79,9 +77,9 @@ def _hub_labels(
 
 
 def _spread(
-    blocks: Sequence[Block], labels: NDArray[Any], rounds: int, sample: int, threads: int
-) -> NDArray[Any]:
-    def vote(before: NDArray[Any], turn: int, share: list[Block]) -> NDArray[Any]:
+    blocks: Sequence[Block], labels: AnyArray, rounds: int, sample: int, threads: int
+) -> AnyArray:
+    def vote(before: AnyArray, turn: int, share: list[Block]) -> AnyArray:
         # Each thread sees only its own updates, so that the order doesn't depend on timing.
         own = before.copy()
         for block in share:
@@ -94,7 +92,7 @@ def _spread(
     return labels
 
 
-def _modularity(blocks: Sequence[Block], labels: NDArray[np.uint8]) -> float:
+def _modularity(blocks: Sequence[Block], labels: UInt8s) -> float:
     """The share of a sample of edges that stay inside a community, less that expected by chance."""
     ends = []
     for block in blocks:
@@ -109,12 +107,8 @@ def _modularity(blocks: Sequence[Block], labels: NDArray[np.uint8]) -> float:
 
 @native
 def _subgraph(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    hubs: NDArray[np.int64],
-    is_hub: NDArray[np.bool_],
-    most: int,
-) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    indptr: Int64s, indices: Int32s, hubs: Int64s, is_hub: NDArray[np.bool_], most: int
+) -> tuple[Int64s, Int32s]:
     """Up to `most` of each hub's edges to other hubs."""
     starts, kept = np.zeros(len(hubs) + 1, np.int64), np.empty(len(hubs) * most + 1, np.int32)
     size = 0
@@ -135,12 +129,7 @@ def _subgraph(
 
 @native
 def _vote(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    first: int,
-    turn: int,
-    sample: int,
-    labels: NDArray[Any],
+    indptr: Int64s, indices: Int32s, first: int, turn: int, sample: int, labels: AnyArray
 ) -> None:
     """Give each row the commonest label in a sample of its neighbours. Ties fall at random."""
     votes, seen = np.zeros(1 << _SLOT_BITS, np.int64), np.empty(sample, np.int64)

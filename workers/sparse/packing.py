@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from hopline._arrays import Float32s
+from hopline._arrays import AnyArray, Float32s, Int32s
 from hopline._native import frozen, inlined, native, prefetch_far
 from hopline.workers.sparse.kernel import LANES
 
@@ -53,20 +52,20 @@ class SpacePool:
         return SpacePool, (self._nodes,)
 
 
-def aligned(size: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+def aligned(size: int, dtype: DTypeLike = np.float32) -> AnyArray:
     """Memory that starts on a cache line."""
     raw = np.empty(size + 16, dtype)
     skip = -raw.ctypes.data % 64 // raw.itemsize
     return raw[skip : skip + size]
 
 
-def identity_rank(nodes: int) -> NDArray[np.int32]:
+def identity_rank(nodes: int) -> Int32s:
     return frozen(np.arange(nodes, dtype=np.int32))
 
 
 @inlined
 def _prefetch_ahead(
-    row: int, values: Float32s, first: int, columns: int, panel: Float32s, rank: NDArray[np.int32]
+    row: int, values: Float32s, first: int, columns: int, panel: Float32s, rank: Int32s
 ) -> None:
     """Ask for both ends of the copy that comes some rows after `row`."""
     later, width = min(row + _AHEAD, len(rank) - 1), panel.shape[1]
@@ -77,9 +76,7 @@ def _prefetch_ahead(
 
 
 @native
-def pack(
-    panel: Float32s, rank: NDArray[np.int32], values: Float32s, first: int, columns: int
-) -> None:
+def pack(panel: Float32s, rank: Int32s, values: Float32s, first: int, columns: int) -> None:
     """panel[rank] = values[:, first:first + columns], padded with zeros."""
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)
@@ -91,9 +88,7 @@ def pack(
 
 
 @native
-def unpack(
-    values: Float32s, first: int, columns: int, panel: Float32s, rank: NDArray[np.int32]
-) -> None:
+def unpack(values: Float32s, first: int, columns: int, panel: Float32s, rank: Int32s) -> None:
     """values[:, first:first + columns] = panel[rank, :columns]."""
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)

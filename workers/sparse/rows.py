@@ -5,11 +5,11 @@ import mmap
 import os
 import tempfile
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from hopline._arrays import AnyArray, Float32s, Int32s
 from hopline._native import frozen
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.backends.folder import Folder
@@ -28,7 +28,7 @@ class Allocator:
     def __init__(self, free_bytes: int) -> None:
         self._free = free_bytes
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> AnyArray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size <= max(self._free, 0):
             self._free -= size
@@ -44,8 +44,8 @@ class Allocator:
 
 
 def gather_rows(
-    context: Context, array: Array, wanted: list[NDArray[np.int32]], allocator: Allocator
-) -> list[NDArray[np.float32]]:
+    context: Context, array: Array, wanted: list[Int32s], allocator: Allocator
+) -> list[Float32s]:
     """For each sorted list of rows, a matrix that holds them. The store is read once."""
     matrices = [allocator.empty((len(rows), array.shape[1])) for rows in wanted]
     if not context.cluster.local and sum(matrix.nbytes for matrix in matrices) <= _SENT_BYTES:
@@ -68,10 +68,7 @@ def gather_rows(
 
 
 def _fetch_rows(
-    context: Context,
-    array: Array,
-    wanted: list[NDArray[np.int32]],
-    matrices: list[NDArray[np.float32]],
+    context: Context, array: Array, wanted: list[Int32s], matrices: list[Float32s]
 ) -> None:
     rows = np.unique(np.concatenate(wanted))
     spans = even_spans(len(rows), context.cluster.threads)

@@ -51,12 +51,7 @@ def cut_into_tiles(blocks: Sequence[Block], rank: Int32s, bits: int, threads: in
 
 @native
 def _count(
-    first: int,
-    indptr: Int64s,
-    indices: Int32s,
-    rank: Int32s,
-    bits: int,
-    counts: Int64s,
+    first: int, indptr: Int64s, indices: Int32s, rank: Int32s, bits: int, counts: Int64s
 ) -> None:
     own = np.zeros(len(counts), np.int64)
     for row in range(len(indptr) - 1):

@@ -9,8 +9,8 @@ from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.graph import GraphSpec
 from hopline.storage.models.model import Model
+from hopline.workers.inference.kind import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.inference.request_rows import RequestTable
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.model.word_model import WordModel
 from hopline.workers.kinds.documents.words import corpus_of

@@ -4,13 +4,11 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numpy.typing import NDArray
-
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.training import Training
-from hopline.workers.models.auto import selection, work
+from hopline.workers.models.auto import selection
 from hopline.workers.models.auto.candidates import Candidate, all_labelled
 from hopline.workers.models.auto.ensemble import Ensemble, Member
 from hopline.workers.models.auto.selection import Judged
@@ -20,9 +18,11 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import type_options
 from hopline.workers.models.scoring import logits_of
+from hopline.workers.models.trees.memory import bins, share_of_columns
 from hopline.workers.propagate.stage import estimate
 from hopline.workers.runtime.libraries import Library
 from hopline.workers.runtime.progress import Prefixed
+from hopline.workers.sparse.formulas import directions
 
 LEAST_TO_DROP = 300
 """Fewer validation examples can't tell which candidates to drop."""
@@ -31,6 +31,12 @@ FREE_SECONDS, WORK_FACTOR = 45, 3
 of the essential candidates."""
 _SIMPLICITY = {"mlp": 1, "sign": 1, "trees": 2}
 """A linear head, which has 0, is the simplest."""
+_GATHER, _WRITE = 1.5e-10, 3e-9
+"""For one value: to add it along one edge, and to store it and read it back."""
+_LINEAR, _LINEAR_OUTPUT = 1.2e-7, 2e-9
+_HIDDEN = 6e-7
+_TREE_ROW, _TREE_BIN = 1.5e-6, 2e-5
+"""For one value of the training rows, or one bin of the histograms, over a whole fit."""
 
 
 @dataclass(frozen=True)
@@ -112,12 +118,10 @@ class _Search:
         self._learner.cache.keep_only(graph, [trial.config for trial in kept])
         if len(kept) == 1:
             return kept[0].config, kept[0].fit
-        manifest, members = graph.manifest, []
+        members = []
         for place, trial in enumerate(kept):
-            config = replace(
-                trial.config, propagation=self._kind.effective(trial.config.propagation, manifest)
-            )
-            share = shares[trial.judged]
+            effective = self._kind.effective(trial.config.propagation, graph.manifest)
+            config, share = replace(trial.config, propagation=effective), shares[trial.judged]
             members.append(Member(config, share, trial.temperature, f"member{place}-"))
         ensemble = Ensemble(members)
         return ensemble.config, ensemble.joined([trial.fit for trial in kept])
@@ -144,14 +148,18 @@ class _Search:
         return replace(config, loaded=self.loaded)
 
     def _estimate(self, config: TrainingConfig, shape: Shape) -> float:
+        """Roughly what a candidate costs, in seconds of one core, from the sizes alone.
+
+        Unlike a clock, it gives the same choice on every machine and under any load.
+        """
         learner, manifest = self._learner, self._learner.whole.graph.manifest
-        seconds = work.fit_seconds(config, len(learner.train.train), shape.columns, shape.outputs)
+        seconds = _fit_seconds(config, len(learner.train.train), shape.columns, shape.outputs)
         if any(trial.config.same_features(config) for trial in self._trials):
             return seconds
         source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
         # Paths over linked tables come with a projection of their own.
         projected = estimate(learner.context, self._kind, learner.whole.graph, config.propagation)
-        own = projected.get("cpu_seconds", work.feature_seconds(config, source, shape.columns))
+        own = projected.get("cpu_seconds", _feature_seconds(config, source, shape.columns))
         return seconds + float(own)
 
     def _why_not(
@@ -193,16 +201,25 @@ class _Search:
         assert fit.validation is not None
         temperature = task.temperature(fit.validation, targets)
         judged = Judged.of(task, fit.validation / temperature, targets)
-        arrays: list[NDArray[Any]] = [
-            fit.validation,
-            judged.logits,
-            judged.example_metrics,
-            judged.losses,
-        ]
-        held = sum(array.nbytes for array in [*arrays, *fit.weights.values()])
+        kept = fit.validation, judged.logits, judged.example_metrics, judged.losses
+        held = sum(one.nbytes for one in kept) + sum(one.nbytes for one in fit.weights.values())
         self._learner = replace(learner, context=learner.context.holding(held))
         return _Trial(candidate, config, fit, temperature, judged, record)
 
 
 def _complexity(trial: _Trial) -> tuple[int, bool]:
     return _SIMPLICITY.get(trial.candidate.type, 0), trial.config.spec.label_features
+
+
+def _feature_seconds(config: TrainingConfig, source: Shape, columns: int) -> float:
+    hops = config.propagation.hops * len(directions(config.propagation))
+    return _GATHER * hops * source.edges * source.columns + _WRITE * source.nodes * columns
+
+
+def _fit_seconds(config: TrainingConfig, rows: int, columns: int, outputs: int) -> float:
+    if "leaves" in config.model_type.defaults:
+        seen = columns * share_of_columns(columns) * (1 if outputs == 2 else outputs)
+        return seen * (_TREE_ROW * rows + _TREE_BIN * bins(columns))
+    if "hidden" in config.model_type.defaults:
+        return _HIDDEN * rows * columns
+    return (_LINEAR + _LINEAR_OUTPUT * outputs) * rows * columns

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from hopline._arrays import Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import ModelInput
@@ -55,7 +55,7 @@ def gathered(sample: Sparse, x: Features) -> Features:
     return _smaller(sample.in_scipy @ x.in_scipy) if isinstance(x, Sparse) else sample @ x
 
 
-def selected(nodes: NDArray[np.int32], x: Features) -> Features:
+def selected(nodes: Int32s, x: Features) -> Features:
     """Those rows of X."""
     if isinstance(x, Sparse):
         return _smaller(x.in_scipy[nodes])

@@ -1,11 +1,10 @@
 """Rows of S with their neighbours sampled, such that the expected row is the exact one."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s
 from hopline._native import inlined, native
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
@@ -14,7 +13,7 @@ from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.sparse.formulas import Scaling
 from hopline.workers.sparse.rows import Allocator
 
-Entries = tuple[NDArray[np.int64], Int32s, NDArray[np.float32]]
+Entries = tuple[Int64s, Int32s, Float32s]
 """The arguments of `Sparse.of`, as compiled code returns them."""
 
 
@@ -23,9 +22,9 @@ class Edges(NamedTuple):
 
     adjacency: Csr
     """A. If it is unweighted, its weights are empty."""
-    left: NDArray[np.float32]
-    loops: NDArray[np.float32]
-    right: NDArray[np.float32]
+    left: Float32s
+    loops: Float32s
+    right: Float32s
 
 
 class Sampler:
@@ -80,7 +79,7 @@ class LayerSampler:
         return Sparse.of(*rows, int(drawn.sum())), sources[drawn]
 
 
-def _chances(importance: NDArray[np.float64], size: int) -> NDArray[np.float64]:
+def _chances(importance: Float64s, size: int) -> Float64s:
     """In proportion to `importance`, but at most 1, and with a sum of `size`."""
     sure = np.full(len(importance), len(importance) <= size)
     while not sure.all():
@@ -103,7 +102,7 @@ def _entry(edges: Edges, node: int, edge: int) -> tuple[int, float]:
 
 
 @native
-def _column_squares(edges: Edges) -> NDArray[np.float64]:
+def _column_squares(edges: Edges) -> Float64s:
     squares = np.zeros(len(edges.left))
     for node in range(len(squares)):
         for edge in range(edges.adjacency.indptr[node], edges.adjacency.indptr[node + 1] + 1):
@@ -131,7 +130,7 @@ def _sources(edges: Edges, nodes: Int32s, places: Int32s) -> Int32s:
 
 @native
 def _restrict(
-    edges: Edges, nodes: Int32s, sources: Int32s, factors: NDArray[np.float64], places: Int32s
+    edges: Edges, nodes: Int32s, sources: Int32s, factors: Float64s, places: Int32s
 ) -> Entries:
     indptr, indices, most = edges.adjacency.indptr, edges.adjacency.indices, 0
     places[sources] = np.arange(len(sources)).astype(np.int32)
@@ -150,7 +149,7 @@ def _restrict(
     return starts, columns[:size], values[:size]
 
 
-def narrowed(rows: Sparse, also: Int32s | None = None) -> tuple[Sparse, Int32s, NDArray[Any]]:
+def narrowed(rows: Sparse, also: Int32s | None = None) -> tuple[Sparse, Int32s, AnyArray]:
     """`rows` with only the columns that it uses or `also` names; their nodes; where `also` is."""
     used = rows.columns.numpy()
     named = used if also is None else np.concatenate([used, also])
@@ -160,7 +159,7 @@ def narrowed(rows: Sparse, also: Int32s | None = None) -> tuple[Sparse, Int32s, 
 
 
 @native
-def _draw(edges: Edges, nodes: Int32s, fanout: int, luck: NDArray[np.float64]) -> Entries:
+def _draw(edges: Edges, nodes: Int32s, fanout: int, luck: Float64s) -> Entries:
     """`luck` is read only for a node with more than `fanout` neighbours."""
     (indptr, indices, weights), left, loops, right = edges
     starts, picks = np.zeros(len(nodes) + 1, np.int64), np.empty(luck.shape[1], np.int64)

@@ -7,13 +7,13 @@ No window is ever visited. Each token answers for the windows in which it is the
 which are consecutive, so W(i, j) is a sum of the overlaps of such ranges.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int32s, Int64s
 from hopline._native import native
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.kinds.documents.corpus import Corpus
@@ -28,15 +28,15 @@ _TASK_TOKENS = 1 << 18
 
 
 class _Windows(NamedTuple):
-    tokens: NDArray[np.int32]
+    tokens: Int32s
     ranges: NDArray[np.int8]
     """For each token, where its first window starts and one past where its last does, counted from
     the token. Windows of two documents never start at the same place."""
-    places: NDArray[np.int64]
+    places: Int64s
     """Where the tokens are, sorted by word."""
-    firsts: NDArray[np.int64]
+    firsts: Int64s
     """Where each word starts in `places`."""
-    having: NDArray[np.float64]
+    having: Float64s
     """W(i)."""
     total: float
     """W."""
@@ -45,21 +45,16 @@ class _Windows(NamedTuple):
 def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Csr:
     """Each pair is two entries. A row's columns are in no order."""
     tokens, words = corpus.tokens, len(corpus.frequencies)
-    ranges, places = (
-        allocator.empty((len(tokens), 2), np.int8),
-        allocator.empty((len(tokens),), np.int64),
-    )
-    windows = _Windows(
-        tokens, ranges, places, *_index(tokens, corpus.starts, words, ranges, places)
-    )
+    ranges = allocator.empty((len(tokens), 2), np.int8)
+    places = allocator.empty((len(tokens),), np.int64)
+    firsts, having, total = _index(tokens, corpus.starts, words, ranges, places)
+    windows = _Windows(tokens, ranges, places, firsts, having, total)
     spans = balanced_spans(np.diff(windows.firsts), max(len(tokens) // _TASK_TOKENS, 1))
     indptr = np.zeros(words + 1, np.int64)
 
     def run(stage: str, entries: int) -> Csr:
         rows = Csr(indptr, allocator.empty((entries,), np.int32), allocator.empty((entries,)))
-        arrays: list[Any] = [*windows, *rows]
-        link: Callable[[int, int], None] = partial(_link, *arrays)
-        tasks = [partial(link, span.start, span.stop) for span in spans]
+        tasks = [partial(_link, windows, rows, span.start, span.stop) for span in spans]
         context.here().run(stage, tasks, min(context.cores, TASKS_AT_ONCE))
         return rows
 
@@ -70,12 +65,8 @@ def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Csr:
 
 @native
 def _index(
-    tokens: NDArray[np.int32],
-    starts: NDArray[np.int64],
-    words: int,
-    ranges: NDArray[np.int8],
-    places: NDArray[np.int64],
-) -> tuple[NDArray[np.int64], NDArray[np.float64], float]:
+    tokens: Int32s, starts: Int64s, words: int, ranges: NDArray[np.int8], places: Int64s
+) -> tuple[Int64s, Float64s, float]:
     firsts, having, count = np.zeros(words + 1, np.int64), np.zeros(words), 0.0
     for word in tokens:
         firsts[word + 1] += 1
@@ -96,20 +87,11 @@ def _index(
 
 
 @native
-def _link(
-    tokens: NDArray[np.int32],
-    ranges: NDArray[np.int8],
-    places: NDArray[np.int64],
-    firsts: NDArray[np.int64],
-    having: NDArray[np.float64],
-    count: float,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    weights: NDArray[np.float32],
-    first_word: int,
-    stop_word: int,
-) -> None:
-    """With empty `indices`, only puts each row's length in the next item of `indptr`."""
+def _link(windows: _Windows, rows: Csr, first_word: int, stop_word: int) -> None:
+    """Where `rows` has no room for entries, only puts each row's length in its `indptr`."""
+    tokens, ranges, places, firsts, having, count = windows
+    indptr, indices, weights = rows
+    assert weights is not None
     shared, met = np.zeros(len(having), np.int64), np.empty(len(having) + 1, np.uint32)
     for word in range(first_word, stop_word):
         size = 0

@@ -10,7 +10,7 @@ a column for each of a few outputs, and S is applied to that.
 """
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,18 +22,6 @@ from hopline.workers.sparse.formulas import Step
 from hopline.workers.sparse.packing import blend, scale_rows
 
 PANEL_WIDTH = 32
-
-
-class Features(Protocol):
-    """F, with a row for each document. The rows have a mean squared length of about 1."""
-
-    edges: int
-
-    def similarities(self, shares: Float32s) -> Float32s:
-        """F F^T shares."""
-
-    def word_weights(self, shares: Float32s) -> Iterator[Float32s]:
-        """The weights F^T shares, in the form that `WordModel` has: a panel for each hop."""
 
 
 class TfIdf:
@@ -50,9 +38,11 @@ class TfIdf:
         self.edges = 0
 
     def similarities(self, shares: Float32s) -> Float32s:
+        """F F^T shares."""
         return self._documents.times(self._words.times(shares))
 
     def word_weights(self, shares: Float32s) -> Iterator[Float32s]:
+        """The weights F^T shares, in the form that `WordModel` has: a panel for each hop."""
         yield self._words.times(shares)
 
 
@@ -160,3 +150,7 @@ class WordGraph:
                 share = 0.0 if original is None else step.original
                 blend(panel, step.smoothed, panel if original is None else original, share)
         return new
+
+
+Features = TfIdf | WordGraph
+"""F, with a row for each document. The rows have a mean squared length of about 1."""

@@ -3,9 +3,8 @@
 from functools import cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.runtime.cancellation import checkpoint
@@ -36,12 +35,12 @@ def shared_edges(old: Graph, new: Graph) -> int | None:
 
 @native
 def _shared(
-    rows: NDArray[np.int64],
-    other_rows: NDArray[np.int64],
-    indptr: NDArray[np.int64],
+    rows: Int64s,
+    other_rows: Int64s,
+    indptr: Int64s,
     indices: Int32s,
     new_rows: Int32s,
-    other_indptr: NDArray[np.int64],
+    other_indptr: Int64s,
     other_indices: Int32s,
 ) -> int:
     found = 0

@@ -14,7 +14,7 @@ from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import native
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
-from hopline.workers.inference.results import EdgeAllowance
+from hopline.workers.inference.kind import EdgeAllowance
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, Rings
 from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
 from hopline.workers.kinds.edge_list.score.subgraph import Centres, SubgraphReader

@@ -9,7 +9,7 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.model import Pooling
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.results import EdgeAllowance, Scored
+from hopline.workers.inference.kind import EdgeAllowance, Scored
 from hopline.workers.kinds.edge_list.score.heads import HeadAnswers
 from hopline.workers.kinds.edge_list.score.request import EncodedNodes
 from hopline.workers.models.linear.stored_head import Head
@@ -78,7 +78,7 @@ class GroupAnswers(HeadAnswers):
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
         """A prediction for each group that the nodes name. Nodes of no group are neighbours."""
-        new = self._around.read(request)
+        new = self._around.reader.read(request)
         ids, members = self._pools.of_new(new)
         pooled = self._pools.pooled(self._rows(self._around.grown(new), allowance), members)
         return Scored(ids, self._head.logits(pooled), new.unknown)

@@ -11,8 +11,8 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
+from hopline.workers.inference.kind import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.neighbourhood import Neighbourhood, StoredNeighbourhood
 from hopline.workers.kinds.edge_list.score.node_rows import NodeRows
@@ -46,7 +46,7 @@ class HeadAnswers:
         self._projects = sections * outputs < features and not head.unit_rows
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        new = self._around.read(request)
+        new = self._around.reader.read(request)
         logits = self._logits(self._around.grown(new), allowance)
         return Scored(new.ids, logits[: len(new.ids)], new.unknown)
 

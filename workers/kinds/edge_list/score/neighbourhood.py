@@ -11,7 +11,7 @@ from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
-from hopline.workers.inference.results import EdgeAllowance
+from hopline.workers.inference.kind import EdgeAllowance
 from hopline.workers.kinds.edge_list.score import kernels
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges
 from hopline.workers.runtime.cancellation import checkpoint

@@ -96,10 +96,8 @@ class NodeReader:
     def _encode(self, ids: list[str], nodes: RequestRows) -> Float32s:
         encoders = self._encoders
         check_size(len(ids), encoders.width)
-        out, values = (
-            np.empty((len(ids), encoders.width), np.float32),
-            nodes.features(self._columns),
-        )
+        out = np.empty((len(ids), encoders.width), np.float32)
+        values = nodes.features(self._columns)
         if not self._columns:
             values[encoders.columns[0].column] = from_texts(ids)
         try:

@@ -7,8 +7,8 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.models.model import Model
+from hopline.workers.inference.kind import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.edge_list.score.feature_rows import FeatureRows
 from hopline.workers.kinds.edge_list.score.groups import Pools
@@ -28,7 +28,7 @@ class RowAnswers:
         self.scope = Scope(self._rows.hops, self._around.spec.direction, len(self._rows.names))
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        new, pools = self._around.read(request), self._pools
+        new, pools = self._around.reader.read(request), self._pools
         check_size(len(new.features), len(self._rows.names))
         ids, members = pools.of_new(new) if pools else (new.ids, [])
         # Nodes that --unknown-nodes add has made follow those that were asked about.

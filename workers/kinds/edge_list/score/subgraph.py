@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hopline._arrays import Float32s, Int32s
-from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models.model import Model
-from hopline.workers.inference.results import Edge
+from hopline.workers.inference.kind import Edge
 from hopline.workers.kinds.edge_list.score.edges import GrownEdges, StoredEdges
 from hopline.workers.kinds.edge_list.score.request import EncodedNodes, NodeReader
 from hopline.workers.sparse.formulas import Scaling, directions
@@ -49,9 +48,6 @@ class SubgraphReader:
         """For each direction of the filter, `Scaling.right` of every node."""
         return [_right_factors(self._edges(way), self.spec) for way in directions(self.spec)]
 
-    def read(self, request: NewNodes) -> EncodedNodes:
-        return self.reader.read(request)
-
     def stored(self, rows: Int32s) -> Centres:
         """Nodes of the graph, as they are."""
         return Centres(rows, self.graph.features().read_rows(rows), self.unchanged(), True)
@@ -62,10 +58,8 @@ class SubgraphReader:
     def grown(self, new: EncodedNodes) -> Centres:
         """A request's nodes, in the graph with its edges added."""
         graph = self.graph.manifest
-        nodes, adding = (
-            graph.nodes + len(new.features) - len(new.known),
-            graph.options["duplicates"] == "sum",
-        )
+        nodes = graph.nodes + len(new.features) - len(new.known)
+        adding = graph.options["duplicates"] == "sum"
         edges = [
             GrownEdges.merged(self._edges(way), nodes, *new.entries(way, graph.directed), adding)
             for way in directions(self.spec)

@@ -11,8 +11,8 @@ from hopline.specs.answering import NewNodes
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
+from hopline.workers.inference.kind import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.inference.request_rows import check_size
-from hopline.workers.inference.results import Contributions, Edge, EdgeAllowance, Scored
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
 from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
