@@ -264,3 +264,17 @@ def test_one_that_would_not_fit_is_refused_with_a_budget_that_does(variants, nam
 def test_what_a_network_cannot_do_is_refused(variants, options, message):
     with pytest.raises(hopline.InputError, match=message):
         variants[0].train("g", **options)
+
+
+def test_no_layer_has_code_generated_for_it_in_the_temporary_folder():
+    from hopline.workers.models.networks import layers
+
+    for layer in (
+        layers.GcnLayer(2, 2),
+        layers.PageRankLayer(2, 0.1),
+        layers.SageLayer(2, 2),
+        layers.MixHopLayer(2, 2, 1),
+        layers.AttentionLayer(2, 2, 1, 0),
+    ):
+        assert layer.propagate.__module__ == layers.__name__
+    assert layer.edge_updater.__module__ == layers.__name__

@@ -1,6 +1,7 @@
 """PyG's layers, with their messages passed by one product with a matrix that is normalised already.
 
-Where a layer is given None for that matrix, its input has been gathered for it.
+Where a layer is given None for that matrix, its input has been gathered for it. Each class has
+its own `propagate`, or PyG would write one for TorchScript to the temporary folder and leave it.
 """
 
 from typing import Any
@@ -12,19 +13,15 @@ from torch_geometric import nn
 from hopline.workers.models.networks.sparse import Features, Sparse
 
 
-class _Untemplated:
-    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
-        """PyG would write code for TorchScript to the temporary folder, and leave it there."""
+def _by_product(self: Any, s: Sparse | None, x: Any, **_: Any) -> Tensor:
+    sources: Tensor = x[0] if isinstance(x, tuple) else x
+    return sources if s is None else s @ sources
 
 
-class _ByProduct(_Untemplated):
-    def propagate(self, s: Sparse | None, x: Any, **_: Any) -> Tensor:
-        sources: Tensor = x[0] if isinstance(x, tuple) else x
-        return sources if s is None else s @ sources
-
-
-class GcnLayer(_ByProduct, nn.GCNConv):  # type: ignore[misc]
+class GcnLayer(nn.GCNConv):  # type: ignore[misc]
     """S X W + b."""
+
+    propagate = _by_product
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, normalize=False)
@@ -33,23 +30,29 @@ class GcnLayer(_ByProduct, nn.GCNConv):  # type: ignore[misc]
         return {f"weight{number}": self.lin.weight.T, f"bias{number}": self.bias}
 
 
-class PageRankLayer(_ByProduct, nn.APPNP):  # type: ignore[misc]
+class PageRankLayer(nn.APPNP):  # type: ignore[misc]
     """K steps of H = (1 - alpha) S H + alpha X."""
+
+    propagate = _by_product
 
     def __init__(self, hops: int, alpha: float) -> None:
         super().__init__(hops, alpha, normalize=False)
 
 
-class SageLayer(_ByProduct, nn.SAGEConv):  # type: ignore[misc]
+class SageLayer(nn.SAGEConv):  # type: ignore[misc]
     """S X W + X W_own + b. It takes the rows of the sources and those of the nodes themselves."""
+
+    propagate = _by_product
 
     def arrays(self, number: int) -> dict[str, Tensor]:
         found = {f"weight{number}": self.lin_l.weight.T, f"bias{number}": self.lin_l.bias}
         return found | ({f"weight{number}_own": self.lin_r.weight.T} if self.root_weight else {})
 
 
-class MixHopLayer(_ByProduct, nn.MixHopConv):  # type: ignore[misc]
+class MixHopLayer(nn.MixHopConv):  # type: ignore[misc]
     """S^k X W_k for k from 0 to K side by side, plus b."""
+
+    propagate = _by_product
 
     def __init__(self, inputs: int, each: int, hops: int) -> None:
         super().__init__(inputs, each, powers=list(range(hops + 1)))
@@ -67,14 +70,20 @@ class MixHopLayer(_ByProduct, nn.MixHopConv):  # type: ignore[misc]
         return weights | {f"bias{number}": self.bias}
 
 
-class AttentionLayer(_Untemplated, nn.GATConv):  # type: ignore[misc]
+class AttentionLayer(nn.GATConv):  # type: ignore[misc]
     """Each head's weighted mean of X W over a node's sources, side by side, plus b."""
 
     def __init__(self, inputs: int, each: int, heads: int, dropout: float) -> None:
         super().__init__(inputs, each, heads, dropout=dropout, add_self_loops=False)
         # GATConv takes nothing but a dense tensor, so X is projected before it gets there.
-        self.project = self._modules["lin"]
+        self.project = self.get_submodule("lin")
         self.lin = torch.nn.Identity()
+
+    def propagate(self, *arguments: Any, **named: Any) -> Any:
+        return super().propagate(*arguments, **named)
+
+    def edge_updater(self, *arguments: Any, **named: Any) -> Any:
+        return super().edge_updater(*arguments, **named)
 
     def forward(self, x: Features, edge_index: Tensor) -> Tensor:
         result: Tensor = super().forward(self.project(x), edge_index)
