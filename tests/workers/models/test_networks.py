@@ -15,6 +15,7 @@ import hopline
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.store import Store
+from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models import learning
 from hopline.workers.models.networks.sparse import Sparse
 from hopline.workers.models.networks.whole_graph import GatNetwork
@@ -207,8 +208,9 @@ def test_class_weights_find_more_of_a_rare_class(session):
 def test_scoring_the_same_graph_again_gives_the_same_predictions(session, context, name):
     session.ingest("g", **oracle.planted()[0])
     store, spec = context.store, ModelSpec(type=name, epochs=3, correct_and_smooth=True)
-    store.publish_model(train(context, store.graph("g"), PropagationSpec(), spec).manifest)
-    store.publish_model(rescore(context, store.model("g"), store.graph("g")).manifest)
+    kind = kind_of((graph := store.graph("g")).manifest)
+    store.publish_model(train(context, kind, graph, PropagationSpec(), spec).manifest)
+    store.publish_model(rescore(context, kind, store.model("g"), graph).manifest)
     first, second = (store.model("g", version).predictions().read_block(0) for version in (1, 2))
     np.testing.assert_allclose(first, second, atol=1e-6)
 
