@@ -92,6 +92,7 @@ class LinkedIngester:
         return GraphContents(
             **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
+            directed=True,  # as results have always given it: a link leads from one row to another
             digest=assembled.digest,
         )
 
