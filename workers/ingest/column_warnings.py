@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED
 from hopline.workers.ingest.roles import InputTable
@@ -19,12 +20,7 @@ from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
-from hopline.workers.tables.encoders.numbers import (
-    MISSING_WORDS,
-    NumberEncoder,
-    Numbers,
-    present_text,
-)
+from hopline.workers.tables.encoders.numbers import MISSING_WORDS, NumberEncoder, present_text
 from hopline.workers.tables.spellings import equal_numbers
 
 SAMPLE_ROWS = 1 << 15
@@ -127,7 +123,7 @@ def are_amounts(classes: pa.Array, labelled: int) -> bool:
     return bool(labelled < (4 if fractions else 2) * len(classes))
 
 
-def stand_in_warnings(numbers: Numbers, counts: NDArray[np.int64]) -> Iterator[str]:
+def stand_in_warnings(numbers: Float64s, counts: NDArray[np.int64]) -> Iterator[str]:
     """For labels that are quantities: a -1 or -999 where no other is negative, or a far 9999."""
     values = numbers[:, 0]
     for stand_in in (-1, -9, -99, -100, -999, -9999, -99999, 999, 9999, 99999, 999999):

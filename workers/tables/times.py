@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import is_text
 from hopline.workers.tables.as_text import matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.dates import DATE_LIKE, as_days, find_order, is_dated
-from hopline.workers.tables.encoders.numbers import Numbers, is_numeric, plain_numbers, present_text
+from hopline.workers.tables.encoders.numbers import is_numeric, plain_numbers, present_text
 
 Times = NDArray[np.int64]
 
@@ -59,11 +60,11 @@ def looks_like_times(name: str, values: pa.Array) -> bool:
     return True
 
 
-def _as_numbers(values: pa.Array) -> Numbers | None:
+def _as_numbers(values: pa.Array) -> Float64s | None:
     return plain_numbers(values) if is_numeric(values.type) or is_text(values.type) else None
 
 
-def _days_of_numbers(values: pa.Array, numbers: Numbers) -> Numbers:
+def _days_of_numbers(values: pa.Array, numbers: Float64s) -> Float64s:
     """Years, dates such as 20240131, and Unix times. Their ranges don't overlap."""
     days = np.full(len(numbers), np.nan)
     whole = numbers == np.floor(numbers)

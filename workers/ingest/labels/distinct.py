@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.specs.columns import Decimal
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.labels.memory import LabelBytes
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
 from hopline.workers.tables.arrow import to_numpy
-from hopline.workers.tables.encoders.numbers import Numbers
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class DistinctLabels:
         return LabelBytes.of(self.text)
 
     @cached_property
-    def numbers(self) -> Numbers:
+    def numbers(self) -> Float64s:
         """As `label_numbers` gives them. Stages share the array, so it is read-only."""
         numbers = label_numbers(self.text, self.decimal)
         numbers.flags.writeable = False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs.description import LabelRecord, LabelType
@@ -17,7 +18,6 @@ from hopline.workers.tables.as_text import matches
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.inference import look_like_tags
 from hopline.workers.tables.encoders.lists import WRAPPED
-from hopline.workers.tables.encoders.numbers import Numbers
 
 _COUNTED_CLASSES = 1000
 _FEW_CLASSES = 20
@@ -107,7 +107,7 @@ def _as_sets(classes: DistinctLabels) -> LabelSets | None:
         return None  # They may still be the vectors of a regression.
 
 
-def _as_quantities(classes: DistinctLabels, labelled: int) -> Numbers | None:
+def _as_quantities(classes: DistinctLabels, labelled: int) -> Float64s | None:
     """The labels as numbers, unless they are text, or whole numbers that look like classes."""
     try:
         # Text fails on the first few, at no cost.

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
@@ -30,7 +31,7 @@ from hopline.workers.tables.encoders.lists import (
     as_number_lists,
     find_separators,
 )
-from hopline.workers.tables.encoders.numbers import Numbers, as_numbers, find_decimal, parse_numbers
+from hopline.workers.tables.encoders.numbers import as_numbers, find_decimal, parse_numbers
 from hopline.workers.tables.spellings import KnownNames
 
 _RUN_BYTES = 1 << 20
@@ -160,7 +161,7 @@ def _items(classes: pa.Array, separators: str) -> Lists:
     return Lists(items.drop_null(), lengths, lengths == 0)
 
 
-def label_numbers(classes: pa.Array, decimal: Decimal | None) -> Numbers:
+def label_numbers(classes: pa.Array, decimal: Decimal | None) -> Float64s:
     """A row of numbers for each label, all NaN where it is a word such as `NA`.
 
     A BadValueError has the label's place in `classes`.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int64s
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import (
     VECTOR_PLACES,
@@ -16,7 +16,7 @@ from hopline.workers.inference.diff.samples import (
 )
 from hopline.workers.inference.diff.stability import sample_among, sample_rows
 from hopline.workers.kinds.linked.schema import AnyEncoder
-from hopline.workers.kinds.linked.stored import Places, StoredTables
+from hopline.workers.kinds.linked.stored import StoredTables
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.formats.names import fold
 
@@ -41,7 +41,7 @@ def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnS
 
 
 def _filled(
-    sample: ColumnSample, encoder: AnyEncoder, values: Floats, rows: Places
+    sample: ColumnSample, encoder: AnyEncoder, values: Floats, rows: Int64s
 ) -> ColumnSample:
     if isinstance(encoder, CategoryEncoder):
         codes, known = values[rows, 0].astype(np.int64), len(encoder.values)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, Int64s
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import moment_microseconds
 from hopline.storage.arrays import chunked as arrays
@@ -22,8 +22,6 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.tables.times import NEVER, Times
 
-Places = NDArray[np.int64]
-
 END_OF_TIME = NEVER - 1
 """A cutoff at which every row that has a time is seen."""
 
@@ -31,8 +29,8 @@ END_OF_TIME = NEVER - 1
 class Members(NamedTuple):
     """For each of some rows, those that link to it: `rows[start:stop]`, the oldest first."""
 
-    starts: Places
-    stops: Places
+    starts: Int64s
+    stops: Int64s
     rows: Int32s
     times: Times
     """Of `rows`. Empty if their table has no times."""

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline._arrays import Float64s
 from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import from_texts, integers, nulls, to_numpy, without
 from hopline.workers.tables.as_text import as_text, is_among
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
-from hopline.workers.tables.encoders.numbers import PER_DAY, Numbers, ScalarEncoder, present_text
+from hopline.workers.tables.encoders.numbers import PER_DAY, ScalarEncoder, present_text
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -37,7 +38,7 @@ def is_dated(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
-def as_days(values: pa.Array, order: DateOrder | None) -> Numbers:
+def as_days(values: pa.Array, order: DateOrder | None) -> Float64s:
     """NaN stands for a missing value. A time without a zone is taken as UTC."""
     if is_dated(values.type):
         return _days(values)
@@ -51,7 +52,7 @@ def as_days(values: pa.Array, order: DateOrder | None) -> Numbers:
     for pattern in [*_PLAIN, *([_ORDERED[order]] if order else [])]:
         fields = pc.extract_regex(coded.dictionary, f"^{pattern}{_TIME}$")
         distinct[:-1][~nulls(fields)] = _from_fields(fields.drop_null())
-    days: Numbers = distinct[integers(coded.indices, -1)]
+    days: Float64s = distinct[integers(coded.indices, -1)]
     reason = f"is not a {order + ' ' if order else ''}date. Correct it, or name it with --null."
     refuse(values, np.isnan(days) & ~nulls(coded), reason)
     return days
@@ -94,11 +95,11 @@ class DateEncoder(ScalarEncoder):
         batches = column.map(lambda values: as_days(values, order))
         return cls(order=order, **cls.fitted_fields(column, batches))
 
-    def read(self, values: pa.Array) -> Numbers:
+    def read(self, values: pa.Array) -> Float64s:
         return as_days(values, self.order)
 
 
-def _days(values: pa.Array) -> Numbers:
+def _days(values: pa.Array) -> Float64s:
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     return np.where(
@@ -106,10 +107,10 @@ def _days(values: pa.Array) -> Numbers:
     )
 
 
-def _from_fields(fields: pa.StructArray) -> Numbers:
+def _from_fields(fields: pa.StructArray) -> Float64s:
     """NaN where there is no such day or time."""
 
-    def number(name: str) -> Numbers:
+    def number(name: str) -> Float64s:
         text = as_text(fields.field(name))
         text = without(text, is_among(text, _MONTHS)).cast(pa.float64())
         return np.where(nulls(text), 0, to_numpy(text))

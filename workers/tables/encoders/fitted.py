@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import ColumnType
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
@@ -18,7 +18,7 @@ from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder
 from hopline.workers.tables.encoders.inference import infer_type
-from hopline.workers.tables.encoders.numbers import NumberEncoder, Numbers, ScalarEncoder
+from hopline.workers.tables.encoders.numbers import NumberEncoder, ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.encoders.text import TextEncoder
 from hopline.workers.tables.encoders.vectors import VectorEncoder
@@ -82,7 +82,7 @@ class Encoders(BaseModel):
         values: Mapping[str, pa.Array],
         out: Float32s,
         filled: Counter[str] | None = None,
-        numbers: Numbers | None = None,
+        numbers: Float64s | None = None,
     ) -> Float32s:
         """Set and return `out`, a row for each of theirs. A column that isn't given is missing.
 

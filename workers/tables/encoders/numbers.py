@@ -7,17 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pydantic import Field
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import Decimal
 from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
 from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder
-
-Numbers = NDArray[np.float64]
 
 MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "-", "?", ""]
 """In a column of numbers, vectors or dates, these can mean nothing else."""
@@ -42,7 +39,7 @@ def present_text(values: pa.Array) -> pa.Array:
     return without(text, is_among(text, MISSING_WORDS))
 
 
-def plain_numbers(text: pa.Array) -> Numbers | None:
+def plain_numbers(text: pa.Array) -> Float64s | None:
     """The numbers, if all are written as a program would write them."""
     try:
         # A cast that fails costs far more than one that works, so a few values go first.
@@ -52,7 +49,7 @@ def plain_numbers(text: pa.Array) -> Numbers | None:
         return None
 
 
-def parse_numbers(values: pa.Array, decimal: Decimal) -> tuple[Numbers, Mask]:
+def parse_numbers(values: pa.Array, decimal: Decimal) -> tuple[Float64s, Mask]:
     """The numbers, with NaN for the missing and the unreadable, and which are unreadable."""
     readable = np.zeros(len(values), np.bool_)
     if pa.types.is_duration(values.type):
@@ -74,7 +71,7 @@ def parse_numbers(values: pa.Array, decimal: Decimal) -> tuple[Numbers, Mask]:
     return numbers, np.isnan(numbers) & ~nulls(text)
 
 
-def as_numbers(values: pa.Array, decimal: Decimal) -> Numbers:
+def as_numbers(values: pa.Array, decimal: Decimal) -> Float64s:
     """NaN stands for a missing value. Any other that isn't a finite number is refused."""
     numbers, unreadable = parse_numbers(values, decimal)
     advice = "Correct it, name it with --null if it means missing, or set --decimal."
@@ -130,24 +127,24 @@ class ScalarEncoder(Encoder):
         return not self.missing  # standardised or not, 0 is its mean
 
     @abstractmethod
-    def read(self, values: pa.Array) -> Numbers:
+    def read(self, values: pa.Array) -> Float64s:
         """NaN stands for a missing value."""
 
     def fill(self, values: pa.Array, out: Float32s) -> Mask:
         return self._place(self.read(values), out)
 
-    def encode_numbers(self, numbers: Numbers, out: Float32s) -> Mask:
+    def encode_numbers(self, numbers: Float64s, out: Float32s) -> Mask:
         """As `encode`, of what `read` gave."""
         return self._finish(self._place(numbers, out), out)
 
-    def _place(self, numbers: Numbers, out: Float32s) -> Mask:
+    def _place(self, numbers: Float64s, out: Float32s) -> Mask:
         missing = np.isnan(numbers)
         scaled = _draw_in((numbers - self.center) / self.spread, self.tail)
         out[:, 0] = np.where(missing, 0, (scaled - self.mean) / self.deviation)
         return missing
 
     @staticmethod
-    def fitted_fields(column: Column, batches: Iterable[Numbers]) -> dict[str, Any]:
+    def fitted_fields(column: Column, batches: Iterable[Float64s]) -> dict[str, Any]:
         numbers, count = np.empty(column.rows), 0
         for batch in batches:
             present = batch[~np.isnan(batch)]
@@ -189,17 +186,17 @@ class NumberEncoder(ScalarEncoder):
         fields = cls.fitted_fields(column, column.map(unfitted.read))
         return cls(decimal=unfitted.decimal, days=days, **fields)
 
-    def read(self, values: pa.Array) -> Numbers:
+    def read(self, values: pa.Array) -> Float64s:
         if self.days and pa.types.is_duration(values.type):
             return _floats(values.cast(pa.int64())) / PER_DAY[values.type.unit]
         return as_numbers(values, self.decimal)
 
 
-def _floats(values: pa.Array) -> Numbers:
+def _floats(values: pa.Array) -> Float64s:
     return np.where(nulls(values), np.nan, to_numpy(values.cast(pa.float64(), safe=False)))
 
 
-def _draw_in(numbers: Numbers, tail: float | None) -> Numbers:
+def _draw_in(numbers: Float64s, tail: float | None) -> Float64s:
     """In place. It keeps the order of the values, so it can be undone."""
     if tail is not None:
         far = np.flatnonzero((numbers > tail) | (numbers < -tail))

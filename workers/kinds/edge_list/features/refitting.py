@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hopline._arrays import Float32s, Integers
+from hopline._arrays import Float32s, Float64s, Integers
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.columns import fitting_need
@@ -15,7 +15,7 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.encoders.base import Column, Encoder, Moments
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.numbers import Numbers, ScalarEncoder
+from hopline.workers.tables.encoders.numbers import ScalarEncoder
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _recount_missing(encoder: Encoder, features: Array, last: int, rows: Integer
     return type(encoder)(**encoder.model_dump() | fields)
 
 
-def _read_column(array: Array, column: int, rows: Integers) -> Iterator[Numbers]:
+def _read_column(array: Array, column: int, rows: Integers) -> Iterator[Float64s]:
     panel, offset = divmod(column, array.chunks[1])
     for block in range(array.grid[0]):
         span = array.span(block)
@@ -113,7 +113,7 @@ def _standardised(context: Context, plain: Rescaling, rows: Integers) -> Rescali
     return replace(plain, new=plain.new.model_copy(update={"columns": columns}))
 
 
-def _measure(plain: Rescaling, rows: Integers, origin: Numbers) -> Numbers:
+def _measure(plain: Rescaling, rows: Integers, origin: Float64s) -> Float64s:
     offsets = plain.read(rows) - origin
     return np.stack([offsets.sum(0), np.einsum("ij,ij->j", offsets, offsets)])
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
@@ -22,7 +22,6 @@ from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import BATCH_VALUES
 from hopline.workers.tables.encoders.fitted import Encoders
-from hopline.workers.tables.encoders.numbers import Numbers
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import BATCH_ROWS, Table
 
@@ -102,7 +101,7 @@ def _encode(job: _Job, rows: range, table: Table | None, names: list[str]) -> _E
 
 def _matrices(
     job: _Job, rows: range, table: Table | None, names: list[str], filled: Counter[str]
-) -> Iterator[tuple[int, Float32s, Numbers]]:
+) -> Iterator[tuple[int, Float32s, Float64s]]:
     """Batches of encoded rows, in one buffer that each overwrites."""
     columns, width = job.encoders.columns, job.encoders.width
     # A call costs the same for few rows as for many, which tells when there are many columns.

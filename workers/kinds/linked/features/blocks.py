@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from hopline._arrays import Int64s
 from hopline.specs.times import duration_microseconds
 from hopline.workers.kinds.linked.features.features import (
     Age,
@@ -19,7 +20,6 @@ from hopline.workers.kinds.linked.features.features import (
 )
 from hopline.workers.kinds.linked.features.kernels import MIN
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places
 
 PANEL = 64
 """The most columns of one block of values, so that a wide table is gathered a panel at a time."""
@@ -33,14 +33,14 @@ class Block:
     joins: tuple[int, ...]
     table: str
     """The one that the joins lead to."""
-    places: Places
+    places: Int64s
     """Of each of its columns, in the list of features."""
 
 
 @dataclass(frozen=True, eq=False)
 class ValueBlock(Block):
-    sources: Places
-    codes: Places
+    sources: Int64s
+    codes: Int64s
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Summaries:
     """What a hop takes of one block of its members' features."""
 
     block: Block
-    outputs: Places
+    outputs: Int64s
     """A row for each: the block's column, the statistic's number and the hop's column."""
-    cuts: Places
+    cuts: Int64s
     """Where each window's outputs start."""
 
     @property
@@ -71,7 +71,7 @@ class Summaries:
 @dataclass(frozen=True, eq=False)
 class HopBlock(Block):
     link: int
-    windows: Places
+    windows: Int64s
     """In microseconds, the longest first. All time comes before them, as window 0."""
     counts: list[tuple[int, int]]
     """The window of each count, and its column."""

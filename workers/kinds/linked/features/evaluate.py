@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.blocks import (
@@ -22,7 +22,7 @@ from hopline.workers.kinds.linked.features.blocks import (
     Summaries,
     ValueBlock,
 )
-from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, Tables
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Tables
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.times import DAY, Times
@@ -48,7 +48,7 @@ class _Queries:
 
     rows: Int32s
     cutoffs: Times
-    bounds: Places
+    bounds: Int64s
     """In `members`: where each window starts, and then where they all end."""
     members: Int32s
 
@@ -190,7 +190,7 @@ class Evaluator:
         members: Int32s,
         most: int,
         cutoff: int,
-        bounds: Places,
+        bounds: Int64s,
         query_nows: Times,
         out: Float32s,
     ) -> None:
@@ -211,7 +211,7 @@ class Evaluator:
 def _take_statistics(
     wanted: Summaries,
     gathered: _Gathered,
-    bounds: Places,
+    bounds: Int64s,
     cutoffs: Times,
     carried: NDArray[np.float64] | None,
     out: Float32s,
@@ -251,7 +251,7 @@ def _distinct(rows: Int32s, cutoffs: Times) -> tuple[Int32s, Times, Int32s]:
     return (keys // count).astype(np.int32), moments[keys % count], index
 
 
-def _batches(sizes: Places, most: int) -> Iterator[slice]:
+def _batches(sizes: Int64s, most: int) -> Iterator[slice]:
     """Consecutive lists with at most `most` members in all, or else one list alone."""
     ends, start = sizes.cumsum(), 0
     while start < len(sizes):

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import inlined, native, prefetch
 from hopline.workers.kinds.linked.schema import AS_STORED, IS_MISSING
-from hopline.workers.kinds.linked.stored import Places
 from hopline.workers.tables.times import Times
 
 COUNT, MEAN, SUM, MIN, MAX = range(5)
@@ -25,7 +24,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 @native
-def gather(values: Float32s, rows: Int32s, sources: Places, codes: Places) -> Float32s:
+def gather(values: Float32s, rows: Int32s, sources: Int64s, codes: Int64s) -> Float32s:
     """Features of stored rows. What is missing, and all of a row -1, is NaN."""
     out = np.empty((len(rows), len(sources)), np.float32)
     for at in range(len(rows)):
@@ -44,7 +43,7 @@ def gather(values: Float32s, rows: Int32s, sources: Places, codes: Places) -> Fl
 
 
 @native
-def scatter(matrix: Float32s, index: Int32s, places: Places, out: Float32s) -> None:
+def scatter(matrix: Float32s, index: Int32s, places: Int64s, out: Float32s) -> None:
     """Set `out[:, places]` to `matrix[index]`."""
     for at in range(len(index)):
         for column in range(len(places)):
@@ -53,8 +52,8 @@ def scatter(matrix: Float32s, index: Int32s, places: Places, out: Float32s) -> N
 
 @native
 def window_bounds(
-    starts: Places, stops: Places, times: Times, cutoffs: Times, windows: Places
-) -> Places:
+    starts: Int64s, stops: Int64s, times: Times, cutoffs: Times, windows: Int64s
+) -> Int64s:
     """For each list of members: where all time and each window start, and where they end."""
     bounds = np.empty((len(starts), len(windows) + 2), np.int64)
     for query in range(len(starts)):
@@ -74,7 +73,7 @@ def window_bounds(
 
 
 @native
-def join_lists(rows: Int32s, starts: Places, stops: Places) -> Int32s:
+def join_lists(rows: Int32s, starts: Int64s, stops: Int64s) -> Int32s:
     """`rows[start:stop]` for each start and stop, end to end."""
     out, filled = np.empty((stops - starts).sum(), np.int32), 0
     for number in range(len(starts)):
@@ -138,7 +137,7 @@ def _merge(totals: Float64s, other: Float64s) -> None:
 
 
 @native
-def total_runs(matrix: NDArray[Any], index: Int32s, levels: Places, extremes: bool) -> Float64s:
+def total_runs(matrix: NDArray[Any], index: Int32s, levels: Int64s, extremes: bool) -> Float64s:
     """The totals of aligned runs of 8 members, of 64, and so on. Each level starts at `levels`.
 
     Any span of members is then a few runs. Unlike a difference of two running sums, that loses no
@@ -162,12 +161,12 @@ def summarise(
     matrix: NDArray[Any],
     index: Int32s,
     runs: Float64s,
-    levels: Places,
+    levels: Int64s,
     extremes: bool,
-    bounds: Places,
+    bounds: Int64s,
     carried: Float64s,
-    outputs: Places,
-    cuts: Places,
+    outputs: Int64s,
+    cuts: Int64s,
     shifts: Float64s,
     unit: float,
     out: Float32s,
@@ -216,7 +215,7 @@ def summarise(
 @inlined
 def _write(
     totals: Float64s,
-    outputs: Places,
+    outputs: Int64s,
     start: int,
     stop: int,
     shift: float,
@@ -236,7 +235,7 @@ def _write(
 
 
 @native
-def rescale(values: Float32s, columns: Places, scales: Float64s) -> None:
+def rescale(values: Float32s, columns: Int64s, scales: Float64s) -> None:
     """In place. `scales` has each column's centre, its spread, and where its tails are drawn in."""
     for row in range(len(values)):
         for number in range(len(columns)):

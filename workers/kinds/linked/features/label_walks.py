@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.models.training_labels import TrainingLabels
@@ -19,7 +19,7 @@ from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, follow
 from hopline.workers.kinds.linked.features.features import hop_name, table_after
 from hopline.workers.kinds.linked.features.paths import Paths
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places, Tables
+from hopline.workers.kinds.linked.stored import Tables
 from hopline.workers.propagate.label_means import HOPS, without_own
 from hopline.workers.propagate.names import Blocks
 
@@ -27,7 +27,7 @@ MOST_PATHS = 16
 _WALK_BYTES = 96
 _MOST_SLICES = 12
 
-Walks = tuple[Places, Int32s]
+Walks = tuple[Int64s, Int32s]
 """For each walk, the place of its start among some rows, in order, and the row where it ends."""
 
 
@@ -167,7 +167,7 @@ class LabelWalks:
         return np.zeros((rows, len(self.labels.names) + 1))
 
 
-def _add_rows(sums: Float64s, owners: Places, values: Float64s) -> None:
+def _add_rows(sums: Float64s, owners: Int64s, values: Float64s) -> None:
     """`owners` is sorted."""
     if len(owners):
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -29,7 +30,7 @@ from hopline.workers.kinds.linked.features.selection import (
     select_features,
 )
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places, StoredTables
+from hopline.workers.kinds.linked.stored import StoredTables
 from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.kind import CreateArray, Footprint, LabelPropagator
 from hopline.workers.propagate.names import Blocks
@@ -62,7 +63,7 @@ class LinkedPropagator(LabelPropagator):
     def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
         return plan_features(graph, spec).selection.names
 
-    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Places:
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Int64s:
         return plan_features(graph, spec).selection.group_numbers()
 
     def footprint(

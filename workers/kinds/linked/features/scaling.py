@@ -10,18 +10,17 @@ from typing import Self
 
 import numpy as np
 
-from hopline._arrays import Float32s, Float64s
+from hopline._arrays import Float32s, Float64s, Int64s
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.features import Feature, NoRow, Summary, row_feature
 from hopline.workers.kinds.linked.features.selection import Selection
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 
 
 @dataclass(frozen=True)
 class Scaling:
-    columns: Places
+    columns: Int64s
     scales: Float64s
 
     @classmethod

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.times import duration_microseconds
@@ -14,7 +15,6 @@ from hopline.workers.kinds.linked.features.blocks import Block, compile_blocks
 from hopline.workers.kinds.linked.features.features import Feature, feature_name, path_name
 from hopline.workers.kinds.linked.features.paths import Group, Paths, Tier
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Places
 
 DEFAULT_WINDOWS = ["30d", "365d"]
 MOST_HOPS = 8
@@ -64,7 +64,7 @@ class Selection:
     def width(self) -> int:
         return sum(group.width for group in self.groups)
 
-    def group_numbers(self) -> Places:
+    def group_numbers(self) -> Int64s:
         """The group of each column."""
         return np.arange(len(self.groups)).repeat([group.width for group in self.groups])
 

@@ -10,12 +10,12 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, Int64s
 from hopline._native import native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.workers.kinds.linked.ingest.converting import slices
-from hopline.workers.kinds.linked.stored import END_OF_TIME, Places, TableFiles, take
+from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
@@ -136,7 +136,7 @@ def _reverse_link(stored: TableFiles, number: int, size: int) -> bool:
     return leads_later
 
 
-def _members(targets: Int32s, times: Times, starts: Places) -> Iterator[Int32s]:
+def _members(targets: Int32s, times: Times, starts: Int64s) -> Iterator[Int32s]:
     """Rows of one time keep the order of their table."""
     cuts = np.searchsorted(starts, np.arange(0, starts[-1], SORTED_AT_ONCE), "right") - 1
     for low, high in pairwise([*np.unique(cuts).tolist(), len(starts) - 1]):
@@ -157,7 +157,7 @@ def _members(targets: Int32s, times: Times, starts: Places) -> Iterator[Int32s]:
 
 
 @native
-def _by_target(rows: Int32s, targets: Int32s, starts: Places) -> Int32s:
+def _by_target(rows: Int32s, targets: Int32s, starts: Int64s) -> Int32s:
     """A counting sort, which is stable. It uses `starts` up."""
     out = np.empty(len(rows), np.int32)
     for at in range(len(rows)):

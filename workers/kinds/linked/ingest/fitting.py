@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.storage.graphs.graph import UNLABELLED
@@ -22,7 +23,7 @@ from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.keys import Keys
 from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
-from hopline.workers.kinds.linked.stored import Places, TableFiles, latest_cutoff, take
+from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import Mask, from_numpy
@@ -66,7 +67,7 @@ class _Early:
         timed = self.stored.schema.tables[self.table].timed
         return self.stored.load(f"{self.stored.table(self.table)}/times") if timed else None
 
-    def sample(self) -> tuple[Places, int]:
+    def sample(self) -> tuple[Int64s, int]:
         """Some, in order, and how many there are. No later row changes which are drawn."""
         count = sum(int(mask.sum()) for _, mask in self.masks())
         ranks = np.sort(np.random.default_rng(0).choice(count, min(count, SAMPLE_ROWS), False))
@@ -140,7 +141,7 @@ def learn_schema(
     return schema.model_copy(update=fields), warnings
 
 
-def _labels_of(predicted: PredictedRows, sample: Places) -> NDArray[np.int32]:
+def _labels_of(predicted: PredictedRows, sample: Int64s) -> NDArray[np.int32]:
     nodes = np.searchsorted(predicted.rows, sample).clip(0, len(predicted.rows) - 1)
     labels = np.where(predicted.rows[nodes] == sample, predicted.nodes.labels[nodes], UNLABELLED)
     return coarse_labels(labels.astype(np.int32), predicted.nodes.classes)
@@ -150,7 +151,7 @@ def _fit_column(
     own: InputTable,
     name: str,
     early: _Early,
-    sample: Places,
+    sample: Int64s,
     count: int,
     labels: NDArray[np.int32],
 ) -> tuple[ColumnEncoder, list[str]]:
@@ -192,7 +193,7 @@ def _fit_column(
     return encoder, warnings
 
 
-def _values_at(own: InputTable, name: str, rows: Places) -> Iterator[pa.Array]:
+def _values_at(own: InputTable, name: str, rows: Int64s) -> Iterator[pa.Array]:
     for start, batch in own.table.batches([name]):
         low, high = np.searchsorted(rows, [start, start + len(batch[name])])
         if high > low:
