@@ -46,9 +46,9 @@ class EdgeList(Kind):
     @property
     def updater(self) -> Updater:
         from hopline.workers.ingest.changes import Updater
-        from hopline.workers.kinds.edge_list.update import counting, patching
+        from hopline.workers.kinds.edge_list.update import patching
 
-        return Updater(patching.update_edge_list, counting.measure_edge_list)
+        return Updater(patching.update_edge_list, patching.measure_edge_list)
 
     @property
     def propagator(self) -> Propagator:

@@ -1,6 +1,5 @@
-"""The day's nodes, encoded as a small graph of their own, and the day's edges."""
+"""The day's nodes, encoded as a small graph of their own, and its edges, which are held whole."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.ids import IdIndex, distinct_ids
+from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.description import ColumnRecord
 from hopline.storage.graphs.graph import GraphDraft
-from hopline.workers.ingest.changes import Update
+from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.columns import fit_columns
 from hopline.workers.ingest.id_index import find_linked, without_point
 from hopline.workers.ingest.labels.merging import day_labels
@@ -23,15 +22,25 @@ from hopline.workers.ingest.new_ids import add_sorted
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.report import feature_record
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, TableRules
+from hopline.workers.kinds.edge_list.ingest.edges import read_weights
 from hopline.workers.kinds.edge_list.ingest.features import write_features
-from hopline.workers.kinds.edge_list.ingest.roles import node_roles, node_rules
-from hopline.workers.kinds.edge_list.update.reading import EdgeRows, read_edges
+from hopline.workers.kinds.edge_list.ingest.neighbours import one_edge_a_row
+from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.roles import (
+    EdgeTable,
+    edge_roles,
+    node_roles,
+    node_rules,
+)
 from hopline.workers.tables.arrow import from_numpy
-from hopline.workers.tables.as_text import is_among
+from hopline.workers.tables.as_text import is_among, marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import PieceWriter
+from hopline.workers.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,21 @@ class DayNodes:
     numbers: Array | None = None
     columns: list[ColumnRecord] = field(default_factory=list)
     """One for each encoder, of these nodes alone."""
+
+
+@dataclass(frozen=True)
+class EdgeRows:
+    tables: list[EdgeTable]
+    ends: pa.Array
+    """The ids of all the sources, and then those of all the targets."""
+    weights: NDArray[np.float32]
+
+    def where(self, row: int) -> str:
+        for one in self.tables:
+            if row < one.table.rows:
+                return one.table.where(row)
+            row -= one.table.rows
+        raise IndexError(row)
 
 
 @dataclass(frozen=True)
@@ -79,7 +103,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     opened = update.open("nodes", rules)
     tables = node_roles(opened, rules) if opened else []
     keys = read_keys(context, f"{scratch}/keys", tables)
-    listed, edges = len(keys.ids), read_edges(update, "edges", ids)
+    listed, edges = len(keys.ids), _read_edges(update, "edges", ids)
     ends = _as_spelled_by(edges.ends, ids, keys.ids)
     edges = replace(edges, ends=ends)
     unknown = (staying(ends) < 0) & (keys.ids.find(ends) < 0)
@@ -93,7 +117,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
 
     day_nodes = day_labels(context, keys, spec)
     nodes = DayNodes(tables, day_nodes, listed, staying(keys.ids.to_arrow()))
-    cut = read_edges(update, "remove_edges", ids)
+    cut = _read_edges(update, "remove_edges", ids)
     return DayChanges(
         _encoded(update, nodes, encoders) if len(keys.ids) else nodes,
         removed,
@@ -102,6 +126,49 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
         kept,
         find_linked(ids, cut.ends).reshape(2, -1),
     )
+
+
+def _read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
+    """`option` is `edges` or `remove_edges`. Without a weight column, each weighs 1."""
+    tables = open_edges(update, option, known)
+    update.require_memory(sum(one.table.rows for one in tables))
+    weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
+    ends = [(one.table, one.source) for one in tables] + [(one.table, one.target) for one in tables]
+    return EdgeRows(tables, mapped_ids(ids_in(ends)), np.concatenate(weights))
+
+
+def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:
+    expected = Expected(
+        update.spec, True, known, True, option.replace("_", " "), update.spec.directed
+    )
+    opened = update.open(option, TableRules("edges", update.spec), expected)
+    prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
+    return [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
+
+
+def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> EdgeTable:
+    """An edge that is removed needs no weight and no time."""
+    spec = update.spec
+    if adding:
+        if (found := edge_roles(table, spec)).weight:
+            check_weights(found, update.graph.manifest)
+        return plain_edges(update.context, prefix, found, spec)
+    for option, default in (("weight_column", "weight"), ("time_column", None)):
+        if not find_name(table.names, getattr(spec, option) or ""):
+            spec = spec.model_copy(update={option: default})
+    found = edge_roles(table, spec)
+    return one_edge_a_row(
+        update.context, prefix, EdgeTable(table, found.source, found.target, None)
+    )
+
+
+def _weights(update: Update, edges: EdgeTable) -> NDArray[np.float32]:
+    table, spec, weights = edges.table, update.spec, np.ones(edges.table.rows, np.float32)
+    for start, batch in table.batches([edges.weight]) if edges.weight else ():
+        with table.blaming(str(edges.weight), start):
+            values = marked_null(batch[str(edges.weight)], spec.null)
+            weights[start:][: len(values)] = read_weights(values, spec.decimal or table.decimal)
+    return weights
 
 
 def _as_spelled_by(ends: pa.Array, old: IdIndex, day: IdIndex) -> pa.Array:
@@ -130,7 +197,6 @@ def _encoded(update: Update, day: DayNodes, encoders: Encoders) -> DayNodes:
         fitted = fit_columns(context, day.tables, day.nodes, update.spec, encoders)
         encoders, unseen = fitted.encoders, fitted.unseen
     count, prefix = len(day.nodes.ids), f"{scratch}/features"
-    filled: Counter[str]
     _, filled = write_features(
         context, draft, prefix, day.tables, encoders, count, update.spec.null
     )

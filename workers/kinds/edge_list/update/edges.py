@@ -23,7 +23,7 @@ from hopline.workers.kinds.edge_list.update.entries import (
     rows_of,
     transposed,
 )
-from hopline.workers.kinds.edge_list.update.numbering import Numbering
+from hopline.workers.kinds.edge_list.update.nodes import Numbering
 from hopline.workers.tables.encoders.base import LARGEST
 
 Readers = dict[Direction, EntryReader]

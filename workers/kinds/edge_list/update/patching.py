@@ -1,5 +1,6 @@
 """The update of an edge list from end to end."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,15 +13,14 @@ from hopline.storage.arrays.patches import PATCH
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import PatchedGraph
 from hopline.storage.manifests import GraphBase, GraphManifest
-from hopline.workers.ingest.changes import Update, Updated
+from hopline.workers.ingest.changes import DaySize, Update, Updated, ids_in
 from hopline.workers.ingest.labels.merging import merged_labels
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report
 from hopline.workers.kinds.edge_list.update.compaction import compacted
-from hopline.workers.kinds.edge_list.update.day import DayChanges, read_day
-from hopline.workers.kinds.edge_list.update.edges import edge_changes, save_adjacency
+from hopline.workers.kinds.edge_list.update.day import DayChanges, open_edges, read_day
+from hopline.workers.kinds.edge_list.update.edges import edge_changes, held_changes, save_adjacency
 from hopline.workers.kinds.edge_list.update.entries import EntryReader
-from hopline.workers.kinds.edge_list.update.nodes import save_keys, save_rows
-from hopline.workers.kinds.edge_list.update.numbering import Numbering
+from hopline.workers.kinds.edge_list.update.nodes import Numbering, save_keys, save_rows
 from hopline.workers.kinds.edge_list.update.reach import reach_of
 from hopline.workers.kinds.edge_list.update.report import day_warnings, describe_patched, given_rows
 from hopline.workers.runtime.memory import NODE_BYTES, TASK_BYTES
@@ -87,6 +87,26 @@ def update_edge_list(update: Update) -> Updated:
     return Updated(
         graph, counts, warnings, given, partial(reach_of, graph, np.unique(np.concatenate(touched)))
     )
+
+
+def measure_edge_list(update: Update) -> DaySize:
+    """Counts the changes without holding them, so that one refusal can name the whole need."""
+    graph, ids = update.graph, update.graph.ids()
+    readers = {way: EntryReader(graph.adjacency(way)) for way in graph.manifest.blocks}
+    nodes = update.count_rows("nodes")
+    changes, removed, leaving = nodes, 0, np.zeros(len(ids), np.bool_)
+    entries_an_edge = {"edges": 1, "remove_edges": 1 if graph.manifest.directed else 2}
+    with suppress(InputError):  # reported once there is the memory to go on
+        for batch in ids_in(update.id_columns("remove_nodes", update.spec)):
+            rows = ids.find(batch)
+            leaving[rows[rows >= 0]] = True
+            removed += len(batch)
+        for option, entries in entries_an_edge.items():
+            changes += entries * sum(one.table.rows for one in open_edges(update, option, ids))
+    # The nodes of the last rows may move into the gaps.
+    leaving[len(ids) - np.count_nonzero(leaving) :] = True
+    changes += held_changes(readers, np.flatnonzero(leaving).astype(np.int32))
+    return DaySize(max(removed, changes), nodes)
 
 
 def _draft_manifest(update: Update, day: DayChanges, nodes: int) -> GraphManifest:

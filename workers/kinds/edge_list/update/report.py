@@ -19,7 +19,7 @@ from hopline.workers.ingest.report import (
 )
 from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.edges import EdgeChanges
-from hopline.workers.kinds.edge_list.update.numbering import Numbering
+from hopline.workers.kinds.edge_list.update.nodes import Numbering
 from hopline.workers.tables.encoders.base import BATCH_VALUES, Encoder
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold
