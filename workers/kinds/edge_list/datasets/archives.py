@@ -22,18 +22,13 @@ class Reddit(Layout):
     def features(self) -> Iterator[AnyArray]:
         return self._array("feature").rows()
 
-    def splits(self) -> int:
-        return 1
-
     def split(self, index: int) -> Sequence[AnyArray]:
         types = self._array("node_types").whole()
         return [types == code for code in (1, 2, 3)]
 
     def edges(self) -> Edges:
-        looped = self.files.get("reddit_self_loop_graph.npz")
-        return sparse_edges(
-            self.files.get("reddit_graph.npz", looped) or self.file("reddit_graph.npz")
-        )
+        plain, looped = "reddit_graph.npz", "reddit_self_loop_graph.npz"
+        return sparse_edges(self.files.get(plain) or self.files.get(looped) or self.file(plain))
 
     def _array(self, name: str) -> Stored:
         return Stored(self.file("reddit_data.npz"), name)
@@ -54,9 +49,6 @@ class GraphSaint(Layout):
 
     def features(self) -> Iterator[AnyArray]:
         return Stored(self.file("feats.npy")).rows()
-
-    def splits(self) -> int:
-        return 1
 
     def split(self, index: int) -> Sequence[AnyArray]:
         roles = self._json("role.json")

@@ -43,8 +43,8 @@ class Layout(ABC):
     def features(self) -> Iterator[AnyArray] | None:
         """Matrices of consecutive rows."""
 
-    @abstractmethod
-    def splits(self) -> int: ...
+    def splits(self) -> int:
+        return 1
 
     @abstractmethod
     def split(self, index: int) -> Sequence[AnyArray]:

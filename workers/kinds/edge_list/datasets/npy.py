@@ -50,9 +50,8 @@ class Stored:
             rows, width = shape if len(shape) != 1 else (*shape, 1)
             step = _row_step(width)
         if not by_column:
-            yield from (
-                batch.reshape(-1, width) for batch in self.flat(0, rows * width, step * width)
-            )
+            for batch in self.flat(0, rows * width, step * width):
+                yield batch.reshape(-1, width)
             return
         # Stored by column, it is read again for each run of rows that is turned round.
         held = max(_TURNED_BYTES // (dtype.itemsize * width), 1)
@@ -158,9 +157,8 @@ def dense_rows(
                 raise ValueError("its sparse matrix is not whole")
             columns, values = np.append(columns, more[0]), np.append(values, more[1])
         dense = np.zeros((len(counts), width), np.float32)
-        np.add.at(
-            dense, (np.repeat(np.arange(len(counts)), counts), columns[:total]), values[:total]
-        )
+        rows = np.repeat(np.arange(len(counts)), counts)
+        np.add.at(dense, (rows, columns[:total]), values[:total])
         columns, values = columns[total:], values[total:]
         yield dense
 

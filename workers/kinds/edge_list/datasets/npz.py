@@ -89,9 +89,8 @@ class Npz(Layout):
 
     def _members(self, words: list[str]) -> AnyArray | None:
         """A row for each split: a mask, or the numbers of its nodes."""
-        if not (
-            name := self._first([key.format(word) for key, word in product(_SPLIT_KEYS, words)])
-        ):
+        keys = [key.format(word) for key, word in product(_SPLIT_KEYS, words)]
+        if not (name := self._first(keys)):
             return None
         values = self._array(name).whole()
         if "mask" not in name:
