@@ -18,10 +18,9 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.id_index import without_point
 from hopline.workers.tables.arrow import Mask, from_texts
-from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.as_text import json_column, marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.base import Encoder
-from hopline.workers.tables.formats.cells import json_column
 from hopline.workers.tables.formats.names import find_name, fold
 
 Record = dict[str, Any]

@@ -1,5 +1,7 @@
 """Values of any type as text: ids, the names of classes and categories, and tests on text."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -88,3 +90,24 @@ def marked_null(values: pa.Array, marks: list[str]) -> pa.Array:
     if not marks or pa.types.is_nested(values.type):
         return values
     return without(values, is_among(as_text(values), marks))
+
+
+def json_column(cells: list[Any]) -> pa.Array:
+    """Of a JSON file or a request. Lists keep their type, and the rest is text, as in CSV."""
+    if not any(isinstance(cell, list) for cell in cells):
+        return pa.array([_cell_text(cell) for cell in cells], pa.string())
+    lists = [cell if cell is None or isinstance(cell, list) else [cell] for cell in cells]
+    try:
+        return pa.array(lists)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(
+            [items and [*map(_cell_text, items)] for items in lists], pa.list_(pa.string())
+        )
+
+
+def _cell_text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return None if cell != cell else str(cell).lower()

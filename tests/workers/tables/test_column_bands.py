@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow as pa
 
-from hopline.workers.tables.formats import column_bands, parquet
+from hopline.workers.tables.formats import parquet
 
 
 def test_bands_give_the_same_graph(load, store, monkeypatch):
@@ -23,7 +23,7 @@ def test_bands_give_the_same_graph(load, store, monkeypatch):
     whole = load(nodes, edges)
     expected = whole.digest, whole.labels, whole.report
     store.graphs.delete("g", whole.version)
-    monkeypatch.setattr(column_bands, "BAND_BYTES", 1)
+    monkeypatch.setattr(parquet, "_BAND_BYTES", 1)
     monkeypatch.setattr(parquet, "BATCH_BYTES", 5000)
     found = load(nodes, edges)
     assert found.data != whole.data

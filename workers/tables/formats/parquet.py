@@ -1,11 +1,19 @@
-"""Parquet, which tasks read where it lies."""
+"""Parquet, which tasks read where it lies.
+
+Arrow holds a buffer, a dictionary and a page for each open column, which can be 4 MiB. So where
+they are many, a band of a few at a time is decoded into a temporary file, and the whole is mapped.
+"""
 
 import json
+import mmap
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +21,9 @@ import pyarrow.parquet as pq
 
 from hopline.errors import InputError
 from hopline.specs.columns import MAX_FEATURES
+from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats import column_bands
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.names import check_names, find_name
 from hopline.workers.tables.formats.pieces import (
@@ -34,6 +42,13 @@ _BATCH_COLUMN_BYTES = 1 << 10
 _HARMLESS_VALUES = 1 << 21
 """A list of no more values than this costs little to read, and is refused once it is read."""
 _MOST_VALUES_A_BYTE = 1 << 10
+_BUFFER_BYTES = 1 << 20
+_BAND_BYTES = 32 << 20
+_PAGES_BYTES = 3 << 20
+"""Writers end a page, or a dictionary, at about 1 MiB. A dictionary is held twice."""
+_LEAST_PAGE_VALUES = 1024
+"""pyarrow ends a page only after so many values, so long texts make far larger pages."""
+_READER_BYTES = 12 << 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +95,7 @@ class RowGroups:
         # A batch costs some microseconds for each column, so one of many columns may be larger.
         size = max(BATCH_BYTES, _BATCH_COLUMN_BYTES * len(names))
         rows = min(most_rows, self._rows_in(size, names))
-        bands = column_bands.into_bands(names, self.open_bytes)
+        bands = _into_bands(names, self.open_bytes)
         with _opened(self.source) as file:
             if len(bands) == 1:
                 batches = file.iter_batches(rows, self.groups, names, use_threads=False)
@@ -95,7 +110,7 @@ class RowGroups:
         # The bands' batches end at the same rows, or the table would have many short ones.
         step = min(self._rows_in(BATCH_BYTES, band) for band in bands)
         parts = (file.iter_batches(step, self.groups, band, use_threads=False) for band in bands)
-        yield from column_bands.side_by_side(parts).to_batches(rows)
+        yield from _side_by_side(parts).to_batches(rows)
 
     def _rows_in(self, size: int, names: list[str]) -> int:
         """How many rows of these columns decode to `size` bytes."""
@@ -148,7 +163,7 @@ def _pieces(
         for at, (name, leaf) in enumerate(leaves):
             chunk = group.column(at)
             sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-            own[name] += column_bands.open_bytes(chunk)
+            own[name] += _open_bytes(chunk)
             if not leaf.max_repetition_level or not group.num_rows:
                 continue
             if not chunk.is_stats_set or chunk.statistics.null_count != 0:
@@ -222,7 +237,7 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
                 content,
                 # Without these two, a whole row group is read before its first batch is given.
                 pre_buffer=False,
-                buffer_size=column_bands.BUFFER_BYTES,
+                buffer_size=_BUFFER_BYTES,
                 page_checksum_verification=True,
                 # In nanoseconds, Spark's times wrap round outside the years 1677 to 2262.
                 coerce_int96_timestamp_unit="us",
@@ -231,3 +246,47 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
             if getattr(error, "errno", None) or isinstance(error, MemoryError):
                 raise
             raise source.damaged("Parquet", error) from None
+
+
+def _open_bytes(chunk: Any) -> int:
+    """What Arrow holds to read one column of a row group, from its metadata."""
+    buffer: int = min(chunk.total_compressed_size, _BUFFER_BYTES)
+    size: int = chunk.total_uncompressed_size
+    least_page: int = size * _LEAST_PAGE_VALUES // max(chunk.num_values, _LEAST_PAGE_VALUES)
+    pages = max(min(2 * size, _PAGES_BYTES), 3 * least_page)
+    return _READER_BYTES + buffer + pages
+
+
+def _into_bands(names: list[str], sizes: dict[str, int]) -> list[list[str]]:
+    """`sizes` has each column's `open_bytes`."""
+    bands: list[list[str]] = []
+    held = 0
+    for name in names:
+        if not bands or held + sizes[name] > _BAND_BYTES:
+            bands.append([])
+            held = 0
+        bands[-1].append(name)
+        held += sizes[name]
+    return bands
+
+
+def _side_by_side(bands: Iterable[Iterator[pa.RecordBatch]]) -> pa.Table:
+    """The columns of all the bands, which have the same rows, and at least one."""
+    with tempfile.TemporaryFile() as file:
+        ends = [0]
+        for batches in bands:
+            first = next(batches)
+            with pa.ipc.new_stream(file, first.schema) as writer:
+                writer.write(first)
+                for batch in batches:
+                    checkpoint()
+                    writer.write(batch)
+            ends.append(file.tell())
+        file.flush()
+        content = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    columns: dict[str, pa.ChunkedArray] = {}
+    for start, stop in pairwise(ends):
+        table = pa.ipc.open_stream(content[start:stop], options=options).read_all()
+        columns |= zip(table.column_names, table.columns, strict=True)
+    return pa.Table.from_arrays([*columns.values()], [*columns])

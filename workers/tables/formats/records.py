@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hopline.errors import InputError
 from hopline.workers.tables.arrow import from_numpy, is_list
-from hopline.workers.tables.formats.cells import json_column
+from hopline.workers.tables.as_text import json_column
 from hopline.workers.tables.formats.expected import Expected, ReadOptions
 from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
 from hopline.workers.tables.formats.names import check_count, find_ends, find_name
