@@ -20,9 +20,9 @@ from hopline.workers.inference.kind import (
 from hopline.workers.ingest.changes import Updated
 from hopline.workers.ingest.reach import Reach, Scope
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
-from hopline.workers.models.evaluation.remeasuring import metrics_of_predictions
 from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.registry import stored_config
+from hopline.workers.models.scoring import metrics_of_predictions
 from hopline.workers.models.stage import Trained
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.runtime.context import Context

@@ -33,17 +33,16 @@ def correct_and_smooth(
 ) -> Outputs:
     """`train` has rows of `model_input`. The logits that come out are the logs of probabilities."""
     context, key = model_input.context, f"{model_input.scratch}/correction"
+    classes = model_input.outputs
     direction = "out" if model_input.propagation.direction == "out" else "in"
     spec = PropagationSpec(
         hops=HOPS, filter="ppr", alpha=ALPHA, self_loops="none", direction=direction
     )
-    first, _ = transform(
-        context,
-        outputs.last_input,
-        lambda rows: ClassDecoder([]).activate(outputs.logits(rows) / temperature),
-        model_input.outputs,
-        f"{key}/first",
-    )
+
+    def probabilities(rows: Float32s) -> Float32s:
+        return ClassDecoder([]).activate(outputs.logits(rows) / temperature)
+
+    first = transform(context, outputs.last_input, probabilities, classes, f"{key}/first")
     sizes: dict[int, float] = {}
 
     def errors(block: int, own: SplitExamples) -> Float32s:
@@ -73,7 +72,7 @@ def correct_and_smooth(
             target.write_block(block, make(block, in_block))
 
         tasks = [partial(write, block) for block in range(target.grid[0])]
-        each = 2 * scoring_bytes(first.shape[0], model_input.outputs, model_input.outputs)
+        each = 2 * scoring_bytes(first.shape[0], classes, classes)
         context.here().run("Correcting", tasks, context.budget.tasks_at_once(Need(each)))
         return smoothed(context, model_input.graph, target, spec, f"{key}/{name}-spread")
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from heapq import nlargest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.models.training import Training
+from hopline.storage.models.training import Importance, Training
 from hopline.workers.models.tasks.base import Calibration, Task
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Weights = dict[str, NDArray[Any]]
 """Named arrays: float32, or the bytes of a text."""
+MOST_IMPORTANT = 20
 
 
 @dataclass(frozen=True)
@@ -96,3 +98,9 @@ class Outputs:
     last_input: Array
     """A stored matrix, with a row for each node, that `logits` makes the logits from."""
     logits: Callable[[NDArray[np.float32]], Float32s] = lambda rows: rows
+
+
+def ranked(shares: Mapping[str, float]) -> list[Importance]:
+    """For `training.importance`: the greatest first, and none that counts for nothing."""
+    names = nlargest(MOST_IMPORTANT, shares, key=shares.__getitem__)
+    return [Importance(feature=name, importance=shares[name]) for name in names if shares[name] > 0]

@@ -13,9 +13,8 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training import Smoothing, SplitMetrics, Training
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.models.correction import correct_and_smooth
-from hopline.workers.models.evaluation.importance import ranked
 from hopline.workers.models.examples import Examples, SplitExamples
-from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, ranked
 from hopline.workers.models.inputs import FeatureCache, View
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import Shape, TrainingConfig
@@ -132,11 +131,11 @@ class Learner:
         outputs = config.model_type.predict(model_input, fit.weights)
         logits = fit.validation
         if logits is None:
-            logits = logits_of(self.context, outputs, sample.rows)
+            logits = logits_of(outputs, sample.rows)
         if spec.correct_and_smooth:
             first = task.temperature(logits, sample.targets) if spec.calibrate else 1.0
             outputs = correct_and_smooth(model_input, outputs, first, self.val.train)
-            plain, logits = logits, logits_of(self.context, outputs, sample.rows)
+            plain, logits = logits, logits_of(outputs, sample.rows)
             training = fit.training | Training(first_temperature=first)
             if len(sample):
                 before, after = (task.quality(x, sample.targets)[0] for x in (plain, logits))

@@ -7,7 +7,7 @@ Dask and the code that fits it only inside the methods that need them.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,12 +64,10 @@ class TrainingConfig:
     def library_bytes(self) -> int:
         return sum(library.loaded_bytes for library in self.libraries)
 
-    def same_features(self, other: TrainingConfig) -> bool:
-        mine, theirs = (
-            (one.propagates, one.propagation.model_dump(), one.spec.label_features)
-            for one in (self, other)
-        )
-        return mine == theirs
+    @property
+    def features_key(self) -> Hashable:
+        """The same for two configs that read the same features."""
+        return self.propagates, self.propagation.model_dump_json(), self.spec.label_features
 
     def working_bytes(self, shape: Shape) -> int:
         return self.model_type.working_bytes(shape, self)

@@ -1,8 +1,9 @@
-"""Passing every row of a stored matrix through a layer, a block at a time, on the cluster."""
+"""Passing every row of a stored matrix through a layer, and measuring the result."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
@@ -11,17 +12,18 @@ from threadpoolctl import threadpool_limits
 
 from hopline._arrays import Float32s
 from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_rows, create_panels
-from hopline.storage.models.model import ModelDraft
+from hopline.storage.models.model import Model, ModelDraft
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.evaluation.backtest import Period, find_periods
-from hopline.workers.models.examples import Examples, SplitExamples
+from hopline.workers.models.examples import Examples, SplitExamples, choose_examples
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.predictions.decoders import OutputDecoder
+from hopline.workers.models.tasks import decoder_of
 from hopline.workers.models.tasks.base import Calibration, Evidence, Task
-from hopline.workers.propagate.joining import Columns, join
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
@@ -35,24 +37,23 @@ _BATCH_VALUES = 1 << 17
 _TASKS_PER_THREAD = 4
 
 
-def transform(
-    context: Context, source: Array, layer: Layer, columns: int, key: str
-) -> tuple[Array, Array]:
-    """Store `layer` of `source` under `key`. Also gives an empty array of the same form."""
+def transform(context: Context, source: Array, layer: Layer, columns: int, key: str) -> Array:
+    """Store `layer` of `source` under `key`."""
     target = create_panels(source.files, key, source.shape[0], columns)
     tasks = [partial(_transform, source, layer, target, run) for run in _runs(context, target)]
     _run(context, "Projecting", source, target, tasks)
-    return target, replace(target, key=f"{key}-next")
+    return target
 
 
 def summed(context: Context, terms: Sequence[Outputs], columns: int, key: str) -> Array:
     """Store the sum of several models' logits. Each may read another matrix."""
     arrays = [
-        transform(context, term.last_input, term.logits, columns, f"{key}/{place}")[0]
+        transform(context, term.last_input, term.logits, columns, f"{key}/{place}")
         for place, term in enumerate(terms)
     ]
     total = create_panels(arrays[0].files, f"{key}/sum", *arrays[0].shape)
-    join(context, [_Sum(arrays)], total)
+    tasks = [partial(_add_up, arrays, total, run) for run in _runs(context, total)]
+    _run(context, "Adding up", total, total, tasks)
     return total
 
 
@@ -67,7 +68,7 @@ def store_predictions(
     """Store every node's values, and give the metrics of each split that has examples."""
     (nodes, columns), width, task = outputs.last_input.shape, len(decoder.names), examples.task
     target = draft.create_predictions(nodes, width, block_rows(nodes, max(columns, width)))
-    splits, periods = splits_to_measure(examples)
+    splits, periods = _splits_to_measure(examples)
     scorer, tasks = _Scorer(outputs, calibration, decoder, task, target), []
     for run in _runs(context, target):
         rows = slice(target.span(run[0]).start, target.span(run[-1]).stop)
@@ -77,12 +78,39 @@ def store_predictions(
     metrics: dict[str, SplitMetrics] = {}
     for name, split in splits.items():
         if len(split):
-            evidence = joined_evidence([found.pop(name) for found in runs if name in found])
+            evidence = _joined_evidence([found.pop(name) for found in runs if name in found])
             metrics[name] = SplitMetrics(nodes=len(split), **task.metrics(evidence))
-    return with_details(metrics, periods, examples)
+    return _with_details(metrics, periods, examples)
 
 
-def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], list[Period]]:
+def metrics_of_predictions(
+    context: Context, model: Model, spec: ModelSpec
+) -> dict[str, SplitMetrics]:
+    """As `store_predictions` gives them, for a version that kept most of another's."""
+    manifest = model.manifest
+    examples = choose_examples(model.graph(), spec, manifest.classes)
+    splits, periods = _splits_to_measure(examples)
+    measured = {name: split for name, split in splits.items() if len(split)}
+    measure = partial(_measure, model.predictions(), decoder_of(manifest), examples.task)
+    found = context.here().run(
+        "Measuring", [partial(measure, split) for split in measured.values()]
+    )
+    return _with_details(dict(zip(measured, found, strict=True)), periods, examples)
+
+
+def _measure(
+    predictions: Array, decoder: OutputDecoder, task: Task, split: SplitExamples
+) -> SplitMetrics:
+    blocks = []
+    for block in range(predictions.grid[0]):
+        span = predictions.span(block)
+        if own := split.within(span):
+            values = predictions.read_chunk((block, 0)).take(own.rows - span.start, 0)
+            blocks.append(task.evidence(decoder.logits_of(values), own.targets, decoder.threshold))
+    return SplitMetrics(nodes=len(split), **task.metrics(_joined_evidence(blocks)))
+
+
+def _splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], list[Period]]:
     """Where the examples have times, each period of the test split is measured too."""
     splits = {"train": examples.train, "val": examples.val, "test": examples.test}
     periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
@@ -90,7 +118,7 @@ def splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], lis
     return splits, periods
 
 
-def with_details(
+def _with_details(
     metrics: dict[str, SplitMetrics], periods: list[Period], examples: Examples
 ) -> dict[str, SplitMetrics]:
     """Say what each split left out, and move each period's metrics into the test split's."""
@@ -102,26 +130,16 @@ def with_details(
     return metrics
 
 
-def logits_of(context: Context, outputs: Outputs, rows: NDArray[np.int32]) -> Float32s:
+def logits_of(outputs: Outputs, rows: NDArray[np.int32]) -> Float32s:
     """Those of some sorted rows, with one block of their inputs in memory at a time."""
     source = outputs.last_input
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // source.chunks[0])) + 1)
     return np.concatenate([outputs.logits(source.read_rows(block)) for block in blocks])
 
 
-@dataclass(frozen=True)
-class _Sum:
-    arrays: list[Array]
-
-    @property
-    def width(self) -> int:
-        return self.arrays[0].shape[1]
-
-    def fill(self, rows: slice, out: NDArray[np.float32]) -> None:
-        out[:], term = 0, np.empty_like(out)
-        for array in self.arrays:
-            Columns.of(array).fill(rows, term)
-            out += term
+def _add_up(terms: list[Array], total: Array, blocks: range) -> None:
+    for block in blocks:
+        total.write_block(block, reduce(iadd, (term.read_block(block) for term in terms)))
 
 
 @dataclass(frozen=True)
@@ -148,7 +166,7 @@ class _Scorer:
                 values[rows.start - span.start : rows.stop - span.start] = self._activate(logits)
             values[span.stop - span.start :] = 0
             self.target.write_chunk((block, 0), values)
-        return {name: joined_evidence(found) for name, found in evidence.items() if found}
+        return {name: _joined_evidence(found) for name, found in evidence.items() if found}
 
     def _activate(self, logits: Float32s) -> NDArray[np.float32]:
         with np.errstate(all="ignore"):
@@ -191,7 +209,7 @@ def _batches(
             yield slice(start, start + len(inputs)), found
 
 
-def joined_evidence(evidence: list[Evidence]) -> Evidence:
+def _joined_evidence(evidence: list[Evidence]) -> Evidence:
     return {key: np.concatenate([found[key] for found in evidence]) for key in evidence[0]}
 
 

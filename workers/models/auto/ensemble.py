@@ -13,8 +13,7 @@ from hopline.specs.model import ModelSpec
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.storage.models.training import StoredMember, Training
-from hopline.workers.models.evaluation.importance import ranked
-from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
+from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights, ranked
 from hopline.workers.models.linear.stored_head import RowModel
 from hopline.workers.models.model_type import ModelType, Shape, TrainingConfig
 from hopline.workers.runtime.libraries import Library
@@ -107,7 +106,7 @@ class Ensemble(ModelType):
 
     def head(self, model: Model) -> RowModel | None:
         """None where the members read different features. `by_features` then splits the model."""
-        if not all(member.config.same_features(self.config) for member in self.members):
+        if len({member.config.features_key for member in self.members}) > 1:
             return None
         heads = []
         for place, member in enumerate(self.members):
@@ -121,16 +120,15 @@ class Ensemble(ModelType):
 
     def by_features(self, model: Model) -> list[Model]:
         """A model for each feature set that the members read. Their logits add up to the whole."""
-        models, left = list[Model](), list(self.members)
-        while left:
-            first = left[0]
-            alike = [member for member in left if member.config.same_features(first.config)]
-            left = [member for member in left if not member.config.same_features(first.config)]
+        models, readers = list[Model](), defaultdict(list)
+        for member in self.members:
+            readers[member.config.features_key].append(member)
+        for alike in readers.values():
             records = [one.record(Training()) for one in alike]
             update: dict[str, Any] = {"training": Training(members=records)}
             if models:
                 update["feature_set"] = None
-            own = _describing(model.manifest, first, with_offsets=not models)
+            own = _describing(model.manifest, alike[0], with_offsets=not models)
             models.append(replace(model, manifest=own.model_copy(update=update)))
         return models
 

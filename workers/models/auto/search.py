@@ -154,7 +154,7 @@ class _Search:
         """
         learner, manifest = self._learner, self._learner.whole.graph.manifest
         seconds = _fit_seconds(config, len(learner.train.train), shape.columns, shape.outputs)
-        if any(trial.config.same_features(config) for trial in self._trials):
+        if config.features_key in (trial.config.features_key for trial in self._trials):
             return seconds
         source = Shape(manifest.nodes, manifest.entries, manifest.features, shape.outputs)
         # Paths over linked tables come with a projection of their own.
@@ -197,7 +197,7 @@ class _Search:
         fit, model_input = named.fit(config)
         if fit.validation is None:
             outputs = config.model_type.predict(model_input, fit.weights)
-            fit = replace(fit, validation=logits_of(learner.context, outputs, learner.sample.rows))
+            fit = replace(fit, validation=logits_of(outputs, learner.sample.rows))
         assert fit.validation is not None
         temperature = task.temperature(fit.validation, targets)
         judged = Judged.of(task, fit.validation / temperature, targets)

@@ -1,5 +1,6 @@
 """Which of the trained candidates are kept: the simplest good one, or an ensemble of a few."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from hopline._arrays import Float32s, Float64s, Int32s
+from hopline.workers.models.evaluation.metrics import gap_variance
 from hopline.workers.models.tasks.base import Task
 
 RESAMPLES = 100
@@ -34,13 +36,8 @@ class Judged:
             return cls(logits, np.empty(0), np.empty(0), np.nan, np.nan)
         example_metrics = task.example_metrics(logits, targets)
         losses = task.losses(logits, targets).astype(np.float64)
-        return cls(
-            logits,
-            example_metrics,
-            losses,
-            task.score(example_metrics),
-            cost(task, logits, targets),
-        )
+        score = task.score(example_metrics)
+        return cls(logits, example_metrics, losses, score, cost(task, logits, targets))
 
     def excess_loss(self, other: "Judged", errors: float = 1) -> float:
         """By how much its loss passes the other's, less so many standard errors of that."""
@@ -83,20 +80,14 @@ def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
     Errors are those of the paired differences. The loss sees gains that a count of hits misses.
     """
     best = max(judged, key=lambda one: (one.score, -one.cost))
-    count = len(best.losses)
 
     def is_noise(one: Judged) -> bool:
         if one is best:
             return True
         if one.excess_loss(best) > 0:
             return False
-        rng = np.random.default_rng(seed)
-        draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
-        gaps = [
-            task.score(best.example_metrics[draw]) - task.score(one.example_metrics[draw])
-            for draw in draws
-        ]
-        return bool(best.score - one.score <= np.std(gaps))
+        pair = best.example_metrics, one.example_metrics
+        return best.score - one.score <= math.sqrt(gap_variance(task.score, *pair, RESAMPLES, seed))
 
     return next(filter(is_noise, judged))
 

@@ -25,6 +25,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.training import SplitMetrics, Training
 from hopline.workers.models.config import with_defaults
+from hopline.workers.models.evaluation.metrics import gap_variance
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.registry import MODEL_TYPES, type_options
 from hopline.workers.models.stage import train
@@ -241,16 +242,10 @@ def _gain(task: Task, rival: list[Trial], baseline: list[Trial], errors: float) 
         for one, other in zip(rival, baseline, strict=True)
     ]
     gaps = [task.score(ours) - task.score(theirs) for ours, theirs in pairs]
-    variance = statistics.mean(_resampled_variance(task, *pair) for pair in pairs)
+    variance = statistics.mean(gap_variance(task.score, *pair, RESAMPLES, 0) for pair in pairs)
     if len(gaps) > 1:
         variance += statistics.variance(gaps) / len(gaps)
     return {"gain": statistics.mean(gaps), "noise": errors * math.sqrt(variance)}
-
-
-def _resampled_variance(task: Task, ours: Float64s, theirs: Float64s) -> float:
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(len(ours), size=len(ours)) for _ in range(RESAMPLES))
-    return float(np.var([task.score(ours[draw]) - task.score(theirs[draw]) for draw in draws]))
 
 
 def _sentence(baseline: str, better: list[str], gains: Gains) -> str:

@@ -1,12 +1,13 @@
 """Figures of quality, defined as scikit-learn defines them, and their 95% intervals."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Integers
+from hopline._arrays import Float64s, Integers
 
 _Z = 1.959964
 
@@ -68,3 +69,12 @@ def ratio(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, list[float]]
     value = float(above.sum()) / total
     half = _Z * float(np.linalg.norm(above - value * below)) / total
     return value, [value - half, value + half]
+
+
+def gap_variance(
+    score: Callable[[Float64s], float], ours: Float64s, theirs: Float64s, resamples: int, seed: int
+) -> float:
+    """Of the gap between two models' scores, by a paired bootstrap over the examples."""
+    rng = np.random.default_rng(seed)
+    draws = (rng.integers(len(ours), size=len(ours)) for _ in range(resamples))
+    return float(np.var([score(ours[draw]) - score(theirs[draw]) for draw in draws]))

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from hopline._arrays import Float32s, Floats
@@ -24,7 +26,6 @@ from hopline.workers.models.linear.l2_search import (
 from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
-from hopline.workers.models.linear.row_space import RowSpace
 
 Fitted = tuple[Floats, Floats, Training]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
@@ -36,6 +37,52 @@ WIDE_FIT, WIDE_TOLERANCE = 1e7, 1e-6
 EARLY_PATIENCE = 5
 """A large fit with a given L2 ends once so many steps haven't lowered the validation loss, unless
 --epochs is given."""
+MOST_SPANNING_ROWS = 768
+"""So many training rows or fewer, if they are wide, are fitted in the space that they span."""
+_COLUMNS = 512
+"""Taken to float64 at a time."""
+
+
+@dataclass(frozen=True)
+class RowSpace:
+    """A few wide rows, to be fitted in the space that they span.
+
+    L2 is the same in any orthonormal basis, and keeps the weights inside that space. So the
+    minimum is the same, with as many columns as there are rows, and those uncorrelated.
+    """
+
+    rows: Rows
+    """With their coordinates for features."""
+    features: NDArray[np.float32]
+    mixtures: Floats
+    """Each basis vector, as a weighted sum of the rows of `features`."""
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self | None:
+        """None where it saves nothing."""
+        if len(rows) > min(MOST_SPANNING_ROWS, rows.features.shape[1]):
+            return None
+        gram = np.zeros((len(rows), len(rows)))
+        for columns in _in_float64(rows.features):
+            gram += columns @ columns.T
+        values, vectors = np.linalg.eigh(gram)
+        spanning = values > 1e-13 * values[-1]
+        if not spanning.any():
+            return None
+        lengths, vectors = np.sqrt(values[spanning]), vectors[:, spanning]
+        coordinates = replace(rows, features=np.ascontiguousarray(vectors * lengths, np.float32))
+        return cls(coordinates, rows.features, (vectors / lengths).T)
+
+    def lift(self, parameters: Floats) -> Floats:
+        """The same head, on the features."""
+        mixed = parameters[:, :-1] @ self.mixtures
+        weights = [mixed @ columns for columns in _in_float64(self.features)]
+        return np.concatenate([*weights, parameters[:, -1:]], 1)
+
+
+def _in_float64(features: NDArray[np.float32]) -> Iterator[Floats]:
+    for start in range(0, features.shape[1], _COLUMNS):
+        yield features[:, start : start + _COLUMNS].astype(np.float64)
 
 
 def fit(problem: Problem) -> Fit:
@@ -68,7 +115,6 @@ def _fit(method: Method, problem: Problem, train: Rows, val: Rows) -> Fit:
 
 
 def _from_sample(stride: int, problem: Problem, train: Rows, val: Rows) -> Fitted:
-    problem.train.context.progress.start("Fitting", 0)
     sample = train.take(slice(None, None, stride))
     means = column_means(sample)
     centre(val, means)
@@ -83,7 +129,6 @@ def _on_cluster(whole: Problem, _: Problem, sample: Rows, val: Rows) -> Fitted:
     centre(val, means)
     centre(sample, means)
     train, variances = ClusterRows.select(whole, means)
-    whole.train.context.progress.start("Fitting", 0)
     parameters, training = large_fit.fit_large(whole, train, sample, val, variances)
     return parameters, means, training
 

@@ -51,6 +51,7 @@ def fit_large(
     """The parameters, and what the fit did. All rows are centred."""
     unit = l2_unit(variances, len(train))
     spec, progress = problem.train.spec, problem.train.context.progress
+    progress.start("Fitting", 0)
     steps, most = spec.epochs or 500, max(JUDGED_VALUES // val.outputs, 256)
     judged = val.take(slice(None, None, -(-len(val) // most)))
     covariance = Covariance.of(sample, variances, stops_early=False)

@@ -236,4 +236,4 @@ def _projected(
     key, columns = f"{model_input.scratch}/{name}", weight.shape[1]
     product = on_arrays(lambda x: layer(x) @ weight, model_input.context.device)
     with torch_threads(1):  # each block has a thread of its own
-        return transform(model_input.context, source, product, columns, key)[0]
+        return transform(model_input.context, source, product, columns, key)

@@ -198,12 +198,9 @@ class Task(ABC):
         return 1 - score + _TIE_BREAK * loss if self.metric_given else loss
 
     def calibrated_quality(self, logits: Float32s, targets: Int32s) -> tuple[float, float]:
-        loss = float(self.calibrated_losses(logits, targets).mean())
-        return self.score(self.example_metrics(logits, targets)), loss
-
-    def calibrated_losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
-        """What is fair to compare between models whose L2 differs."""
-        return self.losses(logits / self.temperature(logits, targets), targets)
+        """The score, and a loss that is fair to compare between models whose L2 differs."""
+        losses = self.losses(logits / self.temperature(logits, targets), targets)
+        return self.score(self.example_metrics(logits, targets)), float(losses.mean())
 
     def calibrate(self, logits: Float32s, targets: Int32s, scale: bool) -> Calibration:
         """From validation examples, of which there may be none."""

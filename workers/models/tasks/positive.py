@@ -11,12 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
 from hopline.workers.models.predictions.decoders import LEAST_LOGIT
-from hopline.workers.models.tasks.thresholds import (
-    Cuts,
-    calibration_by_decile,
-    precision_at_top,
-    precision_recall_curve,
-)
+from hopline.workers.models.tasks.thresholds import Cuts
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
@@ -25,6 +20,9 @@ from hopline.workers.tables.spellings import KnownNames
 RANKING_METRICS = ("roc_auc", "pr_auc")
 RARE_SHARE = 0.4
 """Of two classes, one that has less than this share of the training nodes is the positive one."""
+CURVE_POINTS = 25
+"""A curve has up to so many points at even steps of recall, and as many at even steps of the
+logarithm of the number flagged."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,11 @@ class PositiveClass:
             return {}
         ranking, cuts = metrics.ranking(positive, log_odds), Cuts.of(positive, probabilities)
         return ranking | {
-            "precision_top_1_percent": precision_at_top(cuts, 0.01),
+            "precision_top_1_percent": _precision_at_top(cuts, 0.01),
             "positive_class": self.name,
             "intervals": {"roc_auc": metrics.auc_interval(ranking["roc_auc"], positive)},
-            "pr_curve": precision_recall_curve(cuts),
-            "calibration": calibration_by_decile(positive, probabilities),
+            "pr_curve": _precision_recall_curve(cuts),
+            "calibration": _calibration_by_decile(positive, probabilities),
         }
 
 
@@ -91,3 +89,39 @@ def _place_of(name: str, classes: list[str]) -> int:
         f"No training node has the label {quote(name)}. Give --positive one of "
         f"{list_names(classes)}."
     )
+
+
+def _precision_recall_curve(cuts: Cuts) -> list[dict[str, Any]]:
+    by_recall = cuts.recall.searchsorted(np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS)
+    by_count = cuts.flagged.searchsorted(np.geomspace(1, cuts.flagged[-1], CURVE_POINTS).round())
+    places = np.union1d(by_recall, by_count)
+    columns = {
+        "threshold": cuts.thresholds[places].tolist(),
+        "precision": cuts.precision[places].tolist(),
+        "recall": cuts.recall[places].tolist(),
+        "flagged": cuts.flagged[places].tolist(),
+    }
+    return [dict(zip(columns, point, strict=True)) for point in zip(*columns.values(), strict=True)]
+
+
+def _precision_at_top(cuts: Cuts, share: float) -> float:
+    """Among that share of the examples, rounded up. Ties at the edge count in proportion."""
+    count = np.ceil(share * cuts.flagged[-1])
+    return float(np.interp(count, np.append(0, cuts.flagged), np.append(0, cuts.hits)) / count)
+
+
+def _calibration_by_decile(
+    positive: NDArray[np.bool_], probabilities: Float32s
+) -> list[dict[str, Any]]:
+    """For each tenth of the examples, by rising probability: what was predicted, and what came.
+
+    Equal probabilities stay together, so there may be fewer than ten.
+    """
+    edges = np.quantile(probabilities, np.arange(1, 10) / 10, method="inverted_cdf")
+    deciles = edges.searchsorted(probabilities)
+    sums = (np.bincount(deciles, weights).tolist() for weights in (None, probabilities, positive))
+    return [
+        {"nodes": nodes, "predicted": predicted / nodes, "observed": observed / nodes}
+        for nodes, predicted, observed in zip(*sums, strict=True)
+        if nodes
+    ]

@@ -1,17 +1,13 @@
-"""Where to cut a ranking: `--threshold`, and the curves that help a person to choose one."""
+"""Where to cut a ranking, as `--threshold` asks."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Float32s
 from hopline.errors import InputError
-
-CURVE_POINTS = 25
-"""A curve has up to so many points at even steps of recall, and as many at even steps of the
-logarithm of the number flagged."""
 
 
 @dataclass(frozen=True)
@@ -73,39 +69,3 @@ def choose_threshold(
             f"is {cuts.precision[best]:.3f}. Lower --threshold, or try --model auto."
         )
     return float(cuts.thresholds[best])
-
-
-def precision_recall_curve(cuts: Cuts) -> list[dict[str, Any]]:
-    by_recall = cuts.recall.searchsorted(np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS)
-    by_count = cuts.flagged.searchsorted(np.geomspace(1, cuts.flagged[-1], CURVE_POINTS).round())
-    places = np.union1d(by_recall, by_count)
-    columns = {
-        "threshold": cuts.thresholds[places].tolist(),
-        "precision": cuts.precision[places].tolist(),
-        "recall": cuts.recall[places].tolist(),
-        "flagged": cuts.flagged[places].tolist(),
-    }
-    return [dict(zip(columns, point, strict=True)) for point in zip(*columns.values(), strict=True)]
-
-
-def precision_at_top(cuts: Cuts, share: float) -> float:
-    """Among that share of the examples, rounded up. Ties at the edge count in proportion."""
-    count = np.ceil(share * cuts.flagged[-1])
-    return float(np.interp(count, np.append(0, cuts.flagged), np.append(0, cuts.hits)) / count)
-
-
-def calibration_by_decile(
-    positive: NDArray[np.bool_], probabilities: Float32s
-) -> list[dict[str, Any]]:
-    """For each tenth of the examples, by rising probability: what was predicted, and what came.
-
-    Equal probabilities stay together, so there may be fewer than ten.
-    """
-    edges = np.quantile(probabilities, np.arange(1, 10) / 10, method="inverted_cdf")
-    deciles = edges.searchsorted(probabilities)
-    sums = (np.bincount(deciles, weights).tolist() for weights in (None, probabilities, positive))
-    return [
-        {"nodes": nodes, "predicted": predicted / nodes, "observed": observed / nodes}
-        for nodes, predicted, observed in zip(*sums, strict=True)
-        if nodes
-    ]

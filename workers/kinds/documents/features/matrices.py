@@ -1,7 +1,6 @@
 """The sparse matrices of a graph of documents, and their products with panels."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,17 +73,14 @@ def count_matrices(corpus: Corpus, allocator: Allocator, threads: int) -> tuple[
         Csr(indptr, allocator.empty(size, np.int32), allocator.empty(size))
         for indptr in (np.zeros(len(corpus) + 1, np.int64), firsts)
     )
-    arrays: list[Any] = [*by_document, *by_word]
-    _count(corpus.tokens, corpus.starts, corpus.idf(), *arrays)
+    _count(corpus.tokens, corpus.starts, corpus.idf(), by_document, by_word)
     return Matrix(by_document, threads), Matrix(by_word, threads)
 
 
 @native
-def _count(
-    tokens: Int32s, starts: Int64s, idf: Float32s,
-    indptr: Int64s, words: Int32s, weights: Float32s,
-    firsts: Int64s, documents: Int32s, word_weights: Float32s,
-) -> None:  # fmt: skip
+def _count(tokens: Int32s, starts: Int64s, idf: Float32s, by_document: Csr, by_word: Csr) -> None:
+    (indptr, words, weights), (firsts, documents, word_weights) = by_document, by_word
+    assert weights is not None and word_weights is not None
     counts, cursors, size = np.zeros(len(idf), np.int32), firsts.copy(), 0
     for document in range(len(starts) - 1):
         for word in tokens[starts[document] : starts[document + 1]]:

@@ -1,14 +1,15 @@
 """Training on documents: choosing the words and the L2, and the logits of every document."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.panels import create_panels
@@ -16,8 +17,8 @@ from hopline.storage.models.training import Training
 from hopline.workers.kinds.documents.corpus import Corpus, load_words
 from hopline.workers.kinds.documents.model.dual import Solution
 from hopline.workers.kinds.documents.model.regression import Regression
-from hopline.workers.kinds.documents.model.vocabularies import EVERY_WORD, Vocabularies, Vocabulary
 from hopline.workers.kinds.documents.model.word_model import WordModel
+from hopline.workers.kinds.documents.words import STOP_WORDS
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.l2_search import L2Search, l2_grid
@@ -33,6 +34,49 @@ LEAST_GAIN = 2e-3
 """A smaller relative fall of the validation loss doesn't pay for a weaker L2."""
 TOLERANCE, SEARCH_TOLERANCE = 1e-5, 1e-3
 _STEPS = 500
+
+
+class Vocabulary(NamedTuple):
+    """Which words a model uses: with or without stop words, and down to how rare a word."""
+
+    stop_words: bool
+    """Whether they are kept."""
+    least_documents: int
+
+
+EVERY_WORD = Vocabulary(True, 1)
+_FIRST = Vocabulary(False, 3)
+
+
+class Vocabularies:
+    """The choices for one set of documents, in which each word has its `frequencies`."""
+
+    def __init__(self, words: IdIndex, frequencies: Int32s, documents: int) -> None:
+        self._frequencies, self._stop = frequencies, frequencies > documents / 2
+        listed = words.find_text(STOP_WORDS)
+        self._stop[listed[listed >= 0]] = True
+
+    def numbers(self, vocabulary: Vocabulary) -> Int32s:
+        """Each word's place among those that are kept, or -1."""
+        kept = self._frequencies >= vocabulary.least_documents
+        kept &= ~self._stop | vocabulary.stop_words
+        return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+
+    def search(self, loss: Callable[[Vocabulary], float]) -> Vocabulary:
+        """Settle the stop words, and then the rare ones. No set of words is tried twice."""
+        losses: dict[Vocabulary, float] = {}
+        seen = {bytes(len(self._stop))}
+
+        def best_after(*candidates: Vocabulary) -> Vocabulary:
+            for candidate in candidates:
+                if (kept := (self.numbers(candidate) >= 0).tobytes()) not in seen:
+                    seen.add(kept)
+                    losses[candidate] = loss(candidate)
+            return min(losses, key=losses.__getitem__, default=EVERY_WORD)
+
+        stop_words = best_after(_FIRST, _FIRST._replace(stop_words=True)).stop_words
+        best = best_after(Vocabulary(stop_words, 1))
+        return best if best.least_documents == 1 else best_after(Vocabulary(stop_words, 8))
 
 
 @dataclass(frozen=True)

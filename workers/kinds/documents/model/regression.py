@@ -36,20 +36,15 @@ class Regression:
         numbers: Int32s,
         train: SplitExamples,
     ) -> None:
-        context, allocator, self._hops = (
-            model_input.context,
-            Allocator(model_input.spare_bytes),
-            model_input.propagation.hops,
-        )
+        context, propagation = model_input.context, model_input.propagation
+        allocator, self._hops = Allocator(model_input.spare_bytes), propagation.hops
         own = corpus.only(seen, numbers, allocator)
         counts = count_matrices(own, allocator, context.cores)
         self._features: Features
         if self._hops:
             pairs = Matrix(word_pairs(context, own, allocator), context.cores)
             hashes = model_input.graph.ids().hashes(model_input.spec.seed)[seen]
-            self._features = WordGraph(
-                *counts, pairs, filter_steps(model_input.propagation), hashes
-            )
+            self._features = WordGraph(*counts, pairs, filter_steps(propagation), hashes)
         else:
             self._features = TfIdf(*counts)
         self._corpus, self._numbers, self._train, self._idf = corpus, numbers, train, own.idf()
