@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.contents import node_files
 from hopline.storage.graphs.graph import Graph
@@ -15,15 +16,47 @@ from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.linked.features.selection import DEFAULT_WINDOWS, windows_of
-from hopline.workers.kinds.linked.models import LinkedAuto, LinkedLinear, LinkedMlp, LinkedTrees
 from hopline.workers.kinds.linked.schema import SCHEMA_FILE, Schema
 from hopline.workers.kinds.linked.stored import linked_arrays
 from hopline.workers.models.auto.candidates import Candidate
-from hopline.workers.models.model_type import TrainingConfig
+from hopline.workers.models.model_type import ModelType, TrainingConfig
+from hopline.workers.models.types.linear import Auto, Linear, Mlp
+from hopline.workers.models.types.trees import Trees
 from hopline.workers.propagate.kind import Propagator
 
 if TYPE_CHECKING:
     from hopline.workers.ingest.changes import Updater
+
+
+class _OnPaths(ModelType):
+    """A type of model on linked tables, which have feature sets and no X or adjacency."""
+
+    has_raw_input = False
+
+    def check(self, config: TrainingConfig) -> None:
+        if config.spec.inductive:
+            raise InputError(
+                "--inductive is for an edge list. On linked tables, times keep later rows out of "
+                "training: give the tables a time_column, and leave --inductive out."
+            )
+        if config.spec.correct_and_smooth:
+            raise InputError(
+                "Linked tables have no edges to smooth over. Leave --correct-and-smooth out, or "
+                "give --label-features in its place."
+            )
+        super().check(config)
+
+
+class LinkedLinear(_OnPaths, Linear): ...
+
+
+class LinkedMlp(_OnPaths, Mlp): ...
+
+
+class LinkedTrees(_OnPaths, Trees): ...
+
+
+class LinkedAuto(_OnPaths, Auto): ...
 
 
 class LinkedTables(Kind):

@@ -6,8 +6,8 @@ import pytest
 
 from hopline.cli.main import main
 from hopline.errors import InputError
+from hopline.workers.kinds.linked.candidates import suited_windows
 from hopline.workers.kinds.linked.features import propagator
-from hopline.workers.kinds.linked.features.windows import suited_windows
 from tests.linked import day, features_by_name
 
 

@@ -70,8 +70,6 @@ class Cost:
     def _count_members(self, link: int) -> _Members:
         starts = self._tables.load(f"{self._tables.stored.link(link)}/starts")
         sizes = (np.diff(starts[span.start : span.stop + 1]) for span in slices(len(starts) - 1))
-        squares, total = (
-            sum(float(np.square(one, dtype=float).sum()) for one in sizes),
-            int(starts[-1]),
-        )
+        squares = sum(float(np.square(one, dtype=float).sum()) for one in sizes)
+        total = int(starts[-1])
         return _Members(total, total / max(len(starts) - 1, 1), squares / max(total, 1))

@@ -34,6 +34,9 @@ REMEMBERED_FROM = 256
 _MEMBER_BYTES = 64
 _SECOND = 1_000_000
 
+_Joined = dict[tuple[int, ...], Int32s]
+"""The rows that some joins lead to."""
+
 
 class _Gathered(NamedTuple):
     """A block's features of some rows: `matrix[places]`, and none where the place is -1."""
@@ -81,20 +84,17 @@ class Evaluator:
     def features(self, blocks: Sequence[Block], rows: Int32s, cutoffs: Times) -> Float32s:
         """In the user's units, with NaN for what is missing."""
         out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
-        joined: dict[tuple[int, ...], Int32s] = {(): np.array(rows)}
+        joined: _Joined = {(): np.array(rows)}
         for block in blocks:
             matrix, index = self._gather(block, joined, cutoffs)
             if isinstance(block, AgeBlock):
-                matrix = ((cutoffs[:, None] / _SECOND + matrix) / (DAY / _SECOND)).astype(
-                    np.float32
-                )
+                seconds = cutoffs[:, None] / _SECOND + matrix
+                matrix = (seconds / (DAY / _SECOND)).astype(np.float32)
             kernels.scatter(matrix, index, block.places, out)
         return out
 
-    def _gather(
-        self, block: Block, joined: dict[tuple[int, ...], Int32s], cutoffs: Times
-    ) -> _Gathered:
-        """`joined` has the rows that some joins lead to, and gains those of this block."""
+    def _gather(self, block: Block, joined: _Joined, cutoffs: Times) -> _Gathered:
+        """`joined` gains the rows of this block."""
         for length in range(1, len(block.joins) + 1):
             if (joins := block.joins[:length]) not in joined:
                 joined[joins] = follow(self._tables, joins[-1], joined[joins[:-1]], cutoffs)
@@ -153,10 +153,8 @@ class Evaluator:
         firsts = np.arange(len(out))
         if steady:
             firsts = np.flatnonzero(np.diff(queries.rows, prepend=-1))
-        starts, stops = (
-            queries.bounds[firsts, 0],
-            np.maximum.reduceat(queries.bounds[:, -1], firsts),
-        )
+        starts = queries.bounds[firsts, 0]
+        stops = np.maximum.reduceat(queries.bounds[:, -1], firsts)
         firsts = np.append(firsts, len(out))
         widest = max(len(one.block.places) for one in wanted)
         most = max(WORK_BYTES // (_MEMBER_BYTES + (9 if steady else 4) * widest), 1)
@@ -165,10 +163,8 @@ class Evaluator:
             sizes = stops[lists] - starts[lists]
             self._spend(int(sizes.sum()))
             moved = starts[lists] - (sizes.cumsum() - sizes)
-            bounds = (
-                queries.bounds[own]
-                - moved.repeat(np.diff(firsts[lists.start :][: len(sizes) + 1]))[:, None]
-            )
+            sharing = np.diff(firsts[lists.start : lists.stop + 1])
+            bounds = queries.bounds[own] - moved.repeat(sharing)[:, None]
             cutoffs = np.full(len(sizes), END_OF_TIME) if steady else queries.cutoffs[own]
             if sizes[0] > most:
                 members = queries.members[starts[lists.start] : stops[lists.start]]
@@ -176,9 +172,8 @@ class Evaluator:
                     wanted, members, most, cutoffs[0], bounds, queries.cutoffs[own], out[own]
                 )
                 continue
-            joined: dict[tuple[int, ...], Int32s] = {
-                (): kernels.join_lists(queries.members, starts[lists], stops[lists])
-            }
+            members = kernels.join_lists(queries.members, starts[lists], stops[lists])
+            joined: _Joined = {(): members}
             cutoffs = cutoffs.repeat(sizes)
             for one in wanted:
                 gathered = self._gather(one.block, joined, cutoffs)
@@ -191,7 +186,7 @@ class Evaluator:
         most: int,
         cutoff: int,
         bounds: Int64s,
-        query_nows: Times,
+        query_cutoffs: Times,
         out: Float32s,
     ) -> None:
         """For one list that is too long to gather whole."""
@@ -205,7 +200,7 @@ class Evaluator:
                     checkpoint()
                     gathered = self._gather(one.block, {(): rows}, np.full(len(rows), cutoff))
                     within = (bounds[own] - start).clip(0, len(rows))
-                    _take_statistics(one, gathered, within, query_nows[own], carried, out[own])
+                    _take_statistics(one, gathered, within, query_cutoffs[own], carried, out[own])
 
 
 def _take_statistics(

@@ -194,36 +194,25 @@ def summarise(
                     aligned = (at - 1) & -longer if len(levels) > 1 else start
                     _add_members(totals, matrix, index, max(aligned, start), at, extremes)
                     at = max(aligned, start)
+            own, shift = (cuts[window], cuts[window + 1]), shifts[query]
             if len(carried):
                 _merge(carried[query, window], totals)
-                _write(
-                    carried[query, window],
-                    outputs,
-                    cuts[window],
-                    cuts[window + 1],
-                    shifts[query],
-                    unit,
-                    out,
-                    query,
-                )
+                _write(carried[query, window], outputs, own, shift, unit, out, query)
             else:
-                _write(
-                    totals, outputs, cuts[window], cuts[window + 1], shifts[query], unit, out, query
-                )
+                _write(totals, outputs, own, shift, unit, out, query)
 
 
 @inlined
 def _write(
     totals: Float64s,
     outputs: Int64s,
-    start: int,
-    stop: int,
+    own: tuple[int, int],
     shift: float,
     unit: float,
     out: Float32s,
     query: int,
 ) -> None:
-    for output in range(np.uint64(start), np.uint64(stop)):
+    for output in range(np.uint64(own[0]), np.uint64(own[1])):
         column, statistic = np.uint64(outputs[output, 0]), outputs[output, 1]
         count = totals[COUNT, column]
         if statistic == MEAN:

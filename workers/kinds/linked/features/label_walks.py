@@ -138,10 +138,8 @@ class LabelWalks:
         if step.link is None:
             yield present, rows[present]
             return
-        members, cutoffs = (
-            self.tables.members(step.link, rows[present]),
-            np.full(len(present), self.cutoff),
-        )
+        members = self.tables.members(step.link, rows[present])
+        cutoffs = np.full(len(present), self.cutoff)
         starts, stops = kernels.window_bounds(
             members.starts, members.stops, frozen(members.times), cutoffs, np.empty(0, np.int64)
         ).T

@@ -61,12 +61,8 @@ class Paths:
     """Groups multiply with each hop, so of each tier only about the `most` plainest are listed."""
 
     def __init__(self, schema: Schema, windows: list[str], statistics: bool, most: int) -> None:
-        self._schema, self._windows, self._statistics, self._most = (
-            schema,
-            windows,
-            statistics,
-            most,
-        )
+        self._schema, self._windows = schema, windows
+        self._statistics, self._most = statistics, most
         self._listed: dict[tuple[str, int, int | None], list[Group]] = {}
         self.complete = True
         """Whether all that was asked for so far has been listed."""
@@ -90,12 +86,8 @@ class Paths:
         while waiting and len(chains) < MOST_JOIN_CHAINS:
             chains.append(joins := waiting.popleft())
             for link in schema.links_from(table_after(schema, table, joins)):
-                leads_back = not joins and link == came_by
-                if (
-                    link not in joins
-                    and not leads_back
-                    and self._may_enter(schema.links[link].target)
-                ):
+                is_new = link not in (joins or [came_by])
+                if is_new and self._may_enter(schema.links[link].target):
                     waiting.append((*joins, link))
         self.complete &= not waiting
         return chains
@@ -120,11 +112,8 @@ class Paths:
             # A predicted row's own age is nil, and a time_link would give one age twice.
             repeats_age = last is not None and schema.tables[last.table].time_link == last.column
             is_root = came_by is None and not joins
-            if (
-                reached.timed
-                and not is_root
-                and not (repeats_age and (came_by is not None or joins[1:]))
-            ):
+            has_age = reached.timed and not is_root
+            if has_age and not (repeats_age and (came_by is not None or joins[1:])):
                 yield Group(Feature(joins, Age()), Tier.NUMBERS, detours)
             if is_root and reached.encodes_ids and schema.links:
                 continue

@@ -13,27 +13,27 @@ import numpy as np
 from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
+from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import block_rows
+from hopline.storage.arrays.panels import block_rows, create_panels
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.kinds.linked.features.cost import VALUES_A_SECOND, Cost
 from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, Evaluator
-from hopline.workers.kinds.linked.features.label_features import (
-    LABEL_TASK_BYTES,
-    store_label_features,
+from hopline.workers.kinds.linked.features.label_walks import (
+    LabelWalks,
+    label_path_names,
+    label_paths,
 )
-from hopline.workers.kinds.linked.features.label_walks import label_path_names
 from hopline.workers.kinds.linked.features.rows import FeaturePlan, plan_features, round_down
-from hopline.workers.kinds.linked.features.selection import (
-    select_features,
-)
+from hopline.workers.kinds.linked.features.selection import select_features
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import StoredTables
+from hopline.workers.kinds.linked.stored import StoredTables, take
 from hopline.workers.propagate.joining import Columns, Section
 from hopline.workers.propagate.kind import CreateArray, Footprint, LabelPropagator
 from hopline.workers.propagate.names import Blocks
+from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import MIB, Need
@@ -45,6 +45,7 @@ _MOST_REMEMBERED = 256 * MIB
 _TASKS_A_THREAD = 4
 
 log = logging.getLogger("hopline")
+_LABEL_TASK_BYTES = 8 * WORK_BYTES
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class LinkedPropagator(LabelPropagator):
         memory, columns = _task_bytes(spec), select_features(schema, spec).width
         if labels:
             columns += sum(map(len, label_path_names(schema, [""] * labels)))
-            memory = max(memory, LABEL_TASK_BYTES)
+            memory = max(memory, _LABEL_TASK_BYTES)
         return Footprint(memory, 0, columns)
 
     def estimate(self, context: Context, graph: Graph, spec: PropagationSpec) -> dict[str, Any]:
@@ -116,7 +117,10 @@ class LinkedPropagator(LabelPropagator):
         create: CreateArray,
     ) -> Array:
         target = create(*_admit(context, graph, spec, prefix))
-        _fill(context, graph, spec, target)
+        at_once, remembered = _share_memory(context, spec)
+        runs = np.array_split(np.arange(target.grid[0]), _count_tasks(context, target.grid[0]))
+        fill = partial(_fill_blocks, graph, spec, target, remembered)
+        context.run("Following paths", [partial(fill, run.tolist()) for run in runs], at_once)
         return target
 
     def label_names(self, graph: Graph, spec: PropagationSpec, outputs: list[str]) -> Blocks:
@@ -130,7 +134,17 @@ class LinkedPropagator(LabelPropagator):
         labels: TrainingLabels,
         work: str,
     ) -> list[Section]:
-        return [Columns.of(store_label_features(context, graph, spec.time_step, labels, work))]
+        files, paths = graph.files, label_paths(Schema.load(graph.files, graph.manifest.data))
+        width = len(paths) * len(labels.names)
+        target = create_panels(files, f"{work}/means", graph.manifest.nodes, width)
+        # The tasks read the labels from the store, as they may be many.
+        with context.store.scratch() as scratch:
+            labels.save(files, scratch)
+            arrays.save(files, f"{scratch}/places", labels.places(graph))
+            fill = partial(_fill_labels, graph, spec.time_step, scratch, target)
+            tasks = [partial(fill, block) for block in range(target.grid[0])]
+            context.run("Label features", tasks, Need(_LABEL_TASK_BYTES))
+        return [Columns.of(target)]
 
 
 def _admit(context: Context, graph: Graph, spec: PropagationSpec, key: str) -> tuple[int, int]:
@@ -148,15 +162,8 @@ def _admit(context: Context, graph: Graph, spec: PropagationSpec, key: str) -> t
     return shape
 
 
-def _fill(context: Context, graph: Graph, spec: PropagationSpec, target: Array) -> None:
-    at_once, remembered = _share_memory(context, spec)
-    runs = np.array_split(np.arange(target.grid[0]), _count_tasks(context, target.grid[0]))
-    tasks = [partial(_fill_blocks, graph, spec, target, run.tolist(), remembered) for run in runs]
-    context.run("Following paths", tasks, at_once)
-
-
 def _fill_blocks(
-    graph: Graph, spec: PropagationSpec, target: Array, blocks: list[int], remembered: int
+    graph: Graph, spec: PropagationSpec, target: Array, remembered: int, blocks: list[int]
 ) -> None:
     tables, plan = StoredTables.open(graph.files, graph.manifest.data), plan_features(graph, spec)
     evaluator, (rows, cutoffs) = Evaluator(tables, remembered), tables.examples()
@@ -165,6 +172,22 @@ def _fill_blocks(
         if not all(whole):
             span = target.span(block)
             target.write_block(block, plan.compute(evaluator, rows[span], cutoffs[span]))
+
+
+def _fill_labels(graph: Graph, step: str | None, scratch: str, target: Array, block: int) -> None:
+    whole = [target.keep_if_whole((block, panel)) for panel in range(target.grid[1])]
+    if all(whole):
+        return
+    tables = StoredTables.open(graph.files, graph.manifest.data)
+    (rows, cutoffs), places = tables.examples(), arrays.load(graph.files, f"{scratch}/places")
+    walks = LabelWalks(
+        tables,
+        TrainingLabels.load(graph.files, scratch),
+        lambda rows: take(places, np.where(rows < len(places), rows, -1), -1),
+        int(round_down(cutoffs[:1], step)[0]),
+        lambda members: checkpoint(),
+    )
+    target.write_block(block, walks.features(np.array(rows[target.span(block)])))
 
 
 def _task_bytes(spec: PropagationSpec) -> int:
