@@ -64,11 +64,8 @@ def assemble(
         for number, size in enumerate(sizes)
     ]
     need = Need(reversing_bytes(max(sizes, default=0)))
-    arrays.save(
-        files,
-        f"{data}/leads_later",
-        np.array(context.run("Sorting links", tasks, need), np.bool_),
-    )
+    leads_later = context.run("Sorting links", tasks, need)
+    arrays.save(files, f"{data}/leads_later", np.array(leads_later, np.bool_))
     spans, cutoff = time_spans(stored, latest)
     if schema.predicted.timed:
         times = _times(stored, schema.predict)[rows]

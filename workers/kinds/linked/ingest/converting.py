@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.backends.files import Files
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING
-from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import BATCH_ROWS, Table
 
@@ -98,12 +96,8 @@ def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) ->
 
     with naming_table(conversion.name):
         for start, batch in table.batches(conversion.columns, most):
-            try:
+            with table.blaming(conversion.columns[0], start):
                 values = conversion.convert(batch, run.counts)
-            except BadValueError as error:
-                column = quote(error.column or conversion.columns[0])
-                place = table.where(start + error.position)
-                raise InputError(f"{place}, column {column}: {error.reason}") from None
             held.append(np.ascontiguousarray(values, conversion.dtype).reshape(-1).view(np.uint8))
             if sum(map(len, held)) >= _PIECE_BYTES:
                 write()

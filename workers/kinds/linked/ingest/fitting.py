@@ -56,12 +56,10 @@ class _Early:
     def masks(self) -> Iterator[tuple[slice, Mask]]:
         times = self.times()
         for span in slices(self.rows):
-            yield (
-                span,
-                np.ones(span.stop - span.start, np.bool_)
-                if times is None
-                else times[span] <= self.cutoff,
-            )
+            if times is None:
+                yield span, np.ones(span.stop - span.start, np.bool_)
+            else:
+                yield span, times[span] <= self.cutoff
 
     def times(self) -> NDArray[np.int64] | None:
         timed = self.stored.schema.tables[self.table].timed
@@ -109,9 +107,8 @@ def learn_schema(
             tasks.append(partial(_fit_column, own, column, early[name], sample, count, labels))
     need = Need(TASK_BYTES + max(keys.rows.values()))
     encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
-    for name, (encoder, warned) in zip(
-        owners, context.run("Fitting columns", tasks, need), strict=True
-    ):
+    fitted = context.run("Fitting columns", tasks, need)
+    for name, (encoder, warned) in zip(owners, fitted, strict=True):
         encoders[name].append(encoder)
         warnings += warned
     learnt = {}
@@ -175,10 +172,8 @@ def _fit_column(
         else:
             encoder = fit_encoder(column, kind)
     except BadValueError as error:
-        reason, row = (
-            fitting_fault(own, name, error),
-            int(sample[min(error.position, len(sample) - 1)]),
-        )
+        reason = fitting_fault(own, name, error)
+        row = int(sample[min(error.position, len(sample) - 1)])
         raise InputError(
             f"Table {own.name!r}: {own.table.where(row)}, column {quote(name)}: {reason}"
         ) from None
@@ -242,11 +237,9 @@ def _learn_link(stored: TableFiles, number: int, keys: Keys, early: dict[str, _E
     reached, matched, empty = np.zeros(keys.rows[link.target], np.bool_), 0, False
     times = early[link.target].times() if link.target in early else None
     for targets in _early_targets(stored, number, early):
-        seen = (
-            targets >= 0
-            if times is None
-            else take(times, targets, NEVER) <= early[link.target].cutoff
-        )
+        seen = targets >= 0
+        if times is not None:
+            seen = take(times, targets, NEVER) <= early[link.target].cutoff
         reached[targets[seen]] = True
         matched, empty = matched + int(seen.sum()), empty or not seen.all()
     return link.model_copy(

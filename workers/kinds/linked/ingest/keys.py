@@ -1,7 +1,6 @@
 """The first pass over linked tables: ids, labels, links and times."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -150,9 +149,7 @@ def _check_link(
     matches_nothing = not counts["matched"] and not learnt
     if not counts["unknown"] or not (matches_nothing or own.spec.unknown_nodes == "error"):
         return
-    row, values = next(
-        _unknown_ids(own, link, ids[link.target].ids, tables[link.target].table.rows)
-    )
+    row, values = _first_unknown(own, link, ids[link.target].ids, tables[link.target].table.rows)
     example = f"{own.table.where(row)} has {quote(values[0].as_py())}"
     if not matches_nothing:
         raise InputError(
@@ -160,36 +157,29 @@ def _check_link(
             "in all have such a value. Give --unknown-nodes drop to take those links as empty, or "
             "--unknown-nodes add."
         )
-    fitting = [
-        name
-        for name, keys in ids.items()
-        if name != link.target and (keys.ids.find(values) >= 0).all()
-    ]
+    advice = "Check the link, and that table's id_column."
+    for name, keys in reversed(ids.items()):
+        if name != link.target and (keys.ids.find(values) >= 0).all():
+            advice = f"Did you mean the table {name!r}?"
     known = ids[link.target].ids.to_arrow()
-    advice = (
-        f"Did you mean the table {fitting[0]!r}?"
-        if fitting
-        else "Check the link, and that table's id_column."
-    )
-    like = (
-        f", whose ids are like {quote(known[0].as_py())}" if len(known) else ", which has no rows"
-    )
+    like = f"whose ids are like {quote(known[0].as_py())}" if len(known) else "which has no rows"
     raise InputError(
-        f"{start} the link matches nothing in {link.target!r}{like}. {example}. {advice}"
+        f"{start} the link matches nothing in {link.target!r}, {like}. {example}. {advice}"
     )
 
 
-def _unknown_ids(
+def _first_unknown(
     own: InputTable, link: Link, index: IdIndex, listed: int
-) -> Iterator[tuple[int, pa.Array]]:
-    """For each batch that has any: the first such row, and some of the values."""
+) -> tuple[int, pa.Array]:
+    """The first row whose link is to no listed row, and some such values."""
     column = own.links[link.column]
     for start, batch in own.table.batches([column]):
         values = _link_ids(batch[column], own.spec.null)
         targets = find_linked(index, values)
         rows = np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(as_text(values)))
         if len(rows):
-            yield start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])
+            return start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])
+    raise LookupError(column)
 
 
 def _time_order(own: InputTable, stored: TableFiles) -> DateOrder | None:
@@ -220,12 +210,9 @@ def _check_times(stored: TableFiles, own: InputTable) -> None:
         return
     times: NDArray[np.int64] = stored.load(f"{stored.table(own.name)}/times")
     if (row := first_row(times, lambda some: some == NEVER)) is not None:
-        link = stored.schema.tables[own.name].time_link
-        fault = (
-            f"time_link: {quote(link)} leads to no time"
-            if link
-            else f"time_column: {quote(own.time)} is empty"
-        )
+        fault = f"time_column: {quote(own.time)} is empty"
+        if link := stored.schema.tables[own.name].time_link:
+            fault = f"time_link: {quote(link)} leads to no time"
         raise InputError(
             f"Table {own.name!r}, {fault} in {own.table.where(row)}. Fill it in, or give "
             "--missing-time drop to leave such rows out."

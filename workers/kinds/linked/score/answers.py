@@ -17,8 +17,7 @@ from hopline.workers.ingest.reach import Scope
 from hopline.workers.kinds.linked.features.evaluate import Evaluator
 from hopline.workers.kinds.linked.features.label_walks import LabelWalks, label_path_names
 from hopline.workers.kinds.linked.features.rows import plan_features
-from hopline.workers.kinds.linked.score.known_rows import ChangedTables
-from hopline.workers.kinds.linked.score.new_rows import GrownTables, NewRowReader
+from hopline.workers.kinds.linked.score.new_rows import ChangedTables, GrownTables, NewRowReader
 from hopline.workers.kinds.linked.stored import (
     END_OF_TIME,
     StoredTables,
@@ -63,7 +62,7 @@ class LinkedAnswers:
         names = [*new.ids.added]
         ids = [*names[:count], *(names[place] for place in new.known)]
         rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
-        tables: Tables = ChangedTables(grown) if new.known else grown
+        tables = ChangedTables(grown) if new.known else grown
         features = self._features(
             tables, rows, self._cutoffs(grown, rows), allowance, new.ids.added
         )

@@ -14,6 +14,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.request_rows import (
     GrownIds,
@@ -98,6 +99,58 @@ class GrownTables:
     def leads_later(self, link: int) -> bool:
         timed = self.schema.tables[self.schema.links[link].target].timed
         return self.stored.leads_later(link) or (timed and len(self.new_targets[link]) > 0)
+
+
+class ChangedTables(GrownTables):
+    """The known rows were read as new ones. Here each takes the place of its stored row."""
+
+    def __init__(self, grown: GrownTables) -> None:
+        super().__init__(grown.stored, grown.new, grown.new_targets, grown.unknown)
+        table, new = grown.schema.predicted, grown.new[grown.schema.predict]
+        places = np.array(sorted(new.known, key=new.known.__getitem__))
+        self._rows = np.array([new.known[place] for place in places], np.int32)
+
+        def given(column: str) -> NDArray[np.bool_]:
+            return np.asarray(new.rows.given(column)[places])
+
+        self._values = grown.stored.values(table.name, self._rows)[0][self._rows]
+        for encoder, span in () if table.encodes_ids else table.spans():
+            changed = given(encoder.column)
+            self._values[changed, span] = new.values[places[changed], span]
+        self._targets = {}
+        for link in grown.schema.links_from(table.name):
+            changed, read = given(grown.schema.links[link].column), grown.new_targets[link]
+            self._targets[link] = np.where(changed, read[places], grown.targets(link, self._rows))
+            read[places] = -1
+
+    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
+        matrix, places = super().values(table, rows)
+        if table != self.schema.predict:
+            return matrix, places
+        known = places_in(self._rows, rows)
+        others, at = np.unique(places[(known < 0) & (places >= 0)], return_inverse=True)
+        known[(known < 0) & (places >= 0)] = len(self._rows) + at
+        return np.concatenate([self._values, matrix[others]]), known.astype(np.int32)
+
+    def targets(self, link: int, rows: Int32s) -> Int32s:
+        targets = super().targets(link, rows)
+        if link not in self._targets:
+            return targets
+        known = places_in(self._rows, rows)
+        return np.where(known < 0, targets, self._targets[link][known])
+
+    def members(self, link: int, rows: Int32s) -> Members:
+        """No hop enters a predicted table that has times, so the rows that move have none."""
+        if link not in self._targets:
+            return super().members(link, rows)
+        distinct = np.unique(rows)
+        lists = super().members(link, distinct)
+        members = join_lists(frozen(lists.rows), lists.starts, lists.stops)
+        stay = places_in(self._rows, members) < 0
+        owners = np.append(distinct.repeat(lists.stops - lists.starts)[stay], self._targets[link])
+        order = owners.argsort(kind="stable")
+        starts, stops = (np.searchsorted(owners[order], rows, side) for side in ("left", "right"))
+        return Members(starts, stops, np.append(members[stay], self._rows)[order], lists.times[:0])
 
 
 class NewRowReader:

@@ -67,10 +67,8 @@ def _count_link(merger: Merger, number: int, before: LinkRecord) -> Counter[str]
     link, spec = merger.old.schema.links[number], merger.update.spec
     targets, target = merger.new.load(f"{merger.new.link(number)}/targets"), link.target
     linked = sum(int((targets[span] >= 0).sum()) for span in slices(len(targets)))
-    unknown, table = (
-        before.unknown + _unknown_today(merger, number),
-        merger.old.schema.tables[target],
-    )
+    unknown = before.unknown + _unknown_today(merger, number)
+    table = merger.old.schema.tables[target]
     if table.from_links:
         unknown = 0
     elif spec.of_table(link.table).unknown_nodes == "add" and not table.timed:
@@ -89,9 +87,8 @@ def _columns(merger: Merger, before: list[ColumnRecord]) -> list[ColumnRecord]:
         given = merger.given(name, "values", values)[: merger.day.listed(name)]
         for encoder, span in table.spans():
             if span.start < span.stop:
-                lost[name, fold(encoder.column)] = int(
-                    np.isnan(values[edit.gone, span.start]).sum()
-                )
+                gone = values[edit.gone, span.start]
+                lost[name, fold(encoder.column)] = int(np.isnan(gone).sum())
                 missing = int(np.isnan(given[:, span.start]).sum())
                 added.append(feature_record(name, encoder.column, encoder, missing))
     return recounted(before, lost, added)
