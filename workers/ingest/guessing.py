@@ -10,8 +10,7 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.ingest.columns import random_encoder
-from hopline.workers.ingest.labels.distinct import DistinctLabels
-from hopline.workers.ingest.labels.memory import SAMPLE_MARGIN
+from hopline.workers.ingest.labels.distinct import SAMPLE_MARGIN, DistinctLabels
 from hopline.workers.ingest.labels.stored import label_text
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.outline import Outline

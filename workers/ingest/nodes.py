@@ -1,16 +1,17 @@
 """Each node's label, split and group, from the codes that the first pass left in scratch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
+from hopline.specs.graph import MAX_PARTS, GraphSpec
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups
-from hopline.workers.ingest.groups import find_groups
+from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups, Split
 from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.ingest.labels.stored import without_labels
 from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys
@@ -18,7 +19,9 @@ from hopline.workers.ingest.splits import read_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, NODE_BYTES
 from hopline.workers.tables.arrow import from_texts
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.coding import Coded, merge_runs
+from hopline.workers.tables.formats.names import list_names
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,47 @@ def _by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
     codes = np.full(len(ids), -1, np.int32)
     codes[column.rows(ids)] = coded.codes
     return Coded(codes, coded.values)
+
+
+def find_groups(
+    ids: IdIndex, groups: Coded, parts: Coded | None, labels: Coded, split: NDArray[np.int8] | None
+) -> Groups:
+    """A group has the label and the split that its nodes have, where they have any."""
+    if not len(groups.values):
+        raise InputError("The group column is empty. Fill it in, or leave --group-column out.")
+    if parts and len(parts.values) > MAX_PARTS:
+        raise InputError(
+            f"The part column has {len(parts.values):,} values, past the limit of {MAX_PARTS}: "
+            f"{list_names(parts.values[:21].to_pylist())}. Leave it empty for most nodes."
+        )
+
+    def shared(values: NDArray[Any], empty: int, noun: str, show: Callable[[int], str]) -> Any:
+        rows = np.flatnonzero((groups.codes >= 0) & (values != empty))
+        owners, found = groups.codes[rows], np.full(len(groups.values), empty, values.dtype)
+        found[owners] = values[rows]
+        if (differs := found[owners] != values[rows]).any():
+            row, group = int(rows[differs.argmax()]), int(owners[differs.argmax()])
+            other = int(rows[(owners == group) & ~differs][0])
+            one, two = (
+                f"node {quote(ids.to_arrow()[at].as_py())} has {quote(show(int(values[at])))}"
+                for at in (row, other)
+            )
+            raise InputError(
+                f"The group {quote(groups.values[group].as_py())} has more than one {noun}: {one}, "
+                f"and {two}. Give its nodes the same {noun}, or give it to only one of them."
+            )
+        return found
+
+    return Groups(
+        ids=IdIndex.build(groups.values)[0],
+        of_node=groups.codes,
+        part_of_node=np.where(groups.codes >= 0, parts.codes if parts else -1, -1).astype(np.int32),
+        parts=parts.values.to_pylist() if parts else [],
+        labels=shared(labels.codes, UNLABELLED, "label", lambda at: labels.values[at].as_py()),
+        split=None
+        if split is None
+        else shared(split, Split.NONE, "split", lambda at: Split(at).name.lower()),
+    )
 
 
 def save_nodes(draft: GraphDraft, nodes: Nodes) -> None:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
-from hopline.workers.ingest.labels.distinct import DistinctLabels, distinct_labels
-from hopline.workers.ingest.labels.memory import LabelBytes
+from hopline.workers.ingest.labels.distinct import DistinctLabels, LabelBytes, distinct_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.runtime.memory import NODE_BYTES
 

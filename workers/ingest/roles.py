@@ -12,7 +12,7 @@ from hopline.specs.columns import ColumnType
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.graphs.description import Role
-from hopline.workers.ingest.masks import find_masks, with_split
+from hopline.workers.ingest.splits import find_masks, with_split
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected

@@ -1,7 +1,10 @@
-"""A split column, of names or of dates."""
+"""A split column, of names or of dates, or columns such as `train_mask` and `test_mask`."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,21 +13,25 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs.graph import Split
-from hopline.workers.tables.arrow import Mask, nulls
+from hopline.workers.tables.arrow import Mask, from_numpy, from_texts, nulls
 from hopline.workers.tables.as_text import is_among, matches
-from hopline.workers.tables.bad_values import BadValueError, refuse
+from hopline.workers.tables.bad_values import BadValueError, quote, refuse
 from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.dates import DATE_LIKE, as_days, find_order
-from hopline.workers.tables.encoders.numbers import present_text
-from hopline.workers.tables.table import BATCH_ROWS
+from hopline.workers.tables.encoders.numbers import parse_numbers, present_text
+from hopline.workers.tables.formats.names import fold
+from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.table import BATCH_ROWS, Computed, Table
 
-SPELLINGS = {
+_SPELLINGS = {
     Split.TRAIN: ["train", "training"],
     Split.VAL: ["val", "valid", "validation", "validate", "dev"],
     Split.TEST: ["test", "testing"],
     Split.NONE: ["unlabeled", "unlabelled", "unused"],
 }
+_SPLITS = {word: split for split, words in _SPELLINGS.items() for word in words if split}
+_MASK_NAME = re.compile(rf"(is|in|mask)?[ _.-]?({'|'.join(_SPLITS)})[ _.-]?(masks?|set|split)?")
 
 
 def read_split(
@@ -39,9 +46,9 @@ def read_split(
         text = present_text(column.values)
         names = np.full(len(text) + 1, -1, np.int8)
         names[-1] = names[:-1][nulls(text)] = Split.NONE
-        for split, spellings in SPELLINGS.items():
+        for split, spellings in _SPELLINGS.items():
             names[:-1][is_among(text, spellings)] = split
-        if holds_dates(column.values):
+        if not (names > Split.NONE).any() and matches(text, DATE_LIKE).any():
             days = np.append(_days(column.values, spec), np.nan)[codes]
             return split_by_date(days, labelled, spec), days
         reason = "is not train, val, test, a date or empty. Correct it, or give --ignore-column."
@@ -51,13 +58,6 @@ def read_split(
     if spec.val_from or spec.test_from:
         raise InputError("--val-from and --test-from need a date column as --split-column.")
     return names[codes], None
-
-
-def holds_dates(values: pa.Array) -> bool:
-    """Whether the distinct values of a split column are dates, with no name of a split."""
-    text = present_text(values)
-    names = [name for split, spellings in SPELLINGS.items() for name in spellings if split]
-    return bool(not is_among(text, names).any() and matches(text, DATE_LIKE).any())
 
 
 def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:
@@ -84,3 +84,46 @@ def split_by_date(days: NDArray[np.float64], labelled: Mask, spec: GraphSpec) ->
 
     conditions = [~dated, days >= start(spec.test_from, 0.8), days >= start(spec.val_from, 0.6)]
     return np.select(conditions, [Split.NONE, Split.TEST, Split.VAL], Split.TRAIN).astype(np.int8)
+
+
+def find_masks(names: list[str]) -> dict[str, Split]:
+    """The columns that are masks. A lone `is_test`, or `train` beside `test`, may be a feature."""
+    found = {name: match for name in names if (match := _MASK_NAME.fullmatch(fold(name)))}
+    masks = {name: _SPLITS[match[2]] for name, match in found.items() if "mask" in match[0]}
+    if Split.TRAIN in masks.values():
+        return masks
+    marked = {name: _SPLITS[match[2]] for name, match in found.items() if match[1] or match[3]}
+    if {Split.TRAIN, Split.TEST} <= {*marked.values()}:
+        return marked
+    bare = {name: _SPLITS[match[2]] for name, match in found.items()}
+    return bare if len({*bare.values()}) == 3 else {}
+
+
+def with_split(table: Table, masks: dict[str, Split]) -> tuple[Table, str]:
+    """The table with a column that holds the split, and the name of that column."""
+    name, computed = " or ".join(masks), Computed([*masks], partial(_split_names, masks))
+    return replace(table, computed=table.computed | {name: computed}), name
+
+
+def _split_names(masks: dict[str, Split], batch: Batch) -> pa.Array:
+    owners = np.full(len(next(iter(batch.values()))), -1)
+    for place, name in enumerate(masks):
+        members = _members(batch[name], name)
+        for row in np.flatnonzero(members & (owners >= 0))[:1]:
+            reason = f"{quote([*masks][owners[row]])} is set too. Put each node in one split."
+            raise BadValueError(int(row), reason, name)
+        owners[members] = place
+    names = from_texts([split.name.lower() for split in masks.values()])
+    return names.take(from_numpy(owners, owners < 0))
+
+
+def _members(values: pa.Array, name: str) -> Mask:
+    numbers, unreadable = parse_numbers(values, "point")
+    wrong = unreadable | ((numbers != 0) & (numbers != 1) & ~np.isnan(numbers))
+    for row in np.flatnonzero(wrong)[:1]:
+        reason = (
+            f"{quote(values[row].as_py())} is not true or false, as a mask of the split is. "
+            f"Correct it or, if it is a feature, give --column {quote(f'{name}=number')}."
+        )
+        raise BadValueError(int(row), reason, name)
+    return np.asarray(numbers == 1)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -11,10 +12,39 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Float64s
 from hopline.specs.columns import Decimal
-from hopline.storage.graphs.graph import Graph
-from hopline.workers.ingest.labels.memory import LabelBytes
+from hopline.storage.graphs.graph import ITEM_SEPARATOR, Graph
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
-from hopline.workers.tables.arrow import to_numpy
+from hopline.workers.tables.arrow import text_buffers, to_numpy
+from hopline.workers.tables.bad_values import BadValueError
+
+SAMPLE_MARGIN = 1.2
+"""Labels that have not been measured may be so much larger than those that have."""
+_SEPARATORS = list(f"{ITEM_SEPARATOR}|,; ".encode())
+_JUDGED_LABELS = 20
+_SCANNED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class LabelBytes:
+    """The memory of distinct labels. If they are lists or numbers, they may be many."""
+
+    held: int
+    """The text and what a task makes of it, which stay through training."""
+    parsing: int
+    """The peak while the text is cut into items."""
+
+    @classmethod
+    def of(cls, classes: pa.Array) -> Self:
+        """The factors are measured ones."""
+        text, items = classes.nbytes, _count_items(classes)
+        # Numbers are parsed a run at a time, and sets all at once.
+        single = items == len(classes)
+        per_byte, per_item = (3, 32) if single or _have_fractions(classes) else (7, 50)
+        return cls(text + 24 * items, per_byte * text + per_item * items)
+
+    def times(self, scale: float) -> Self:
+        """For so many times as many labels."""
+        return type(self)(round(self.held * scale), round(self.parsing * scale))
 
 
 @dataclass(frozen=True)
@@ -81,3 +111,20 @@ def distinct_labels(graph: Graph) -> DistinctLabels:
     if labels is None or labels.decimal != decimal or not labels.text.equals(text):
         labels = _in_use[graph.manifest.data] = DistinctLabels(text, decimal)
     return labels
+
+
+def _count_items(classes: pa.Array) -> int:
+    """It errs upwards, as a label may hold a mark that doesn't separate it."""
+    text, offsets = text_buffers(classes.cast(pa.large_string()))
+    text, marks = text[offsets[0] : offsets[-1]], 0
+    for start in range(0, len(text), _SCANNED_BYTES):
+        counts = np.bincount(text[start : start + _SCANNED_BYTES], minlength=256)
+        marks += int(counts[_SEPARATORS].max())
+    return len(classes) + marks
+
+
+def _have_fractions(classes: pa.Array) -> bool:
+    try:
+        return bool((label_numbers(classes[:_JUDGED_LABELS], None) % 1 > 0).any())
+    except BadValueError:
+        return False

@@ -13,11 +13,10 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
 from hopline.workers.ingest.changes import Update
-from hopline.workers.ingest.groups import find_groups
 from hopline.workers.ingest.labels.distinct import DistinctLabels, distinct_labels
 from hopline.workers.ingest.labels.stored import has_lists, label_text
 from hopline.workers.ingest.node_keys import NodeKeys
-from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.nodes import Nodes, decode_keys, find_groups
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
