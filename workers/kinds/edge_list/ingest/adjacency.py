@@ -6,7 +6,7 @@ each block gathers its share of every spill, sorts it and merges the duplicates.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Literal
@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Floats, Int32s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.csr import Csr
@@ -55,21 +55,17 @@ class _StoredBuckets:
     """The entries before the first of these buckets."""
 
     def between(self, first: int, last: int) -> "_StoredBuckets":
-        starts, skipped = self.starts[first : last + 1], self.skipped + int(self.starts[first])
-        file = self.files, self.key, self.layout, self.entries, self.weighted
-        return _StoredBuckets(*file, starts - starts[0], skipped)
+        starts = self.starts[first : last + 1]
+        return replace(self, starts=starts - starts[0], skipped=self.skipped + int(starts[0]))
 
     def read(self) -> Buckets:
-        width, start, stop = (
-            self.layout.dtype.itemsize,
-            self.skipped,
-            self.skipped + self.starts[-1],
-        )
-        keys = self.files.read_range(self.key, width * start, width * int(stop))
+        width = self.layout.dtype.itemsize
+        start, stop = self.skipped, self.skipped + int(self.starts[-1])
+        keys = self.files.read_range(self.key, width * start, width * stop)
         weights = np.empty(0, np.uint8)
         if self.weighted:
             first = width * self.entries
-            weights = self.files.read_range(self.key, first + 4 * start, first + 4 * int(stop))
+            weights = self.files.read_range(self.key, first + 4 * start, first + 4 * stop)
         return Buckets(self.starts, keys.view(self.layout.dtype), weights.view(np.float32))
 
 
@@ -190,6 +186,13 @@ def sorting_bytes(entries: int, weighted: bool) -> int:
     return _merging_bytes(min(entries, 2 * BLOCK_ENTRIES), weighted)
 
 
+def check_summed(weights: Floats) -> None:
+    if weights.max(initial=0) > np.finfo(np.float32).max:
+        raise InputError(
+            "The weights of one pair add up past the range of float32. Scale them down."
+        )
+
+
 def _merging_bytes(entries: int, weighted: bool) -> int:
     return entries * (44 if weighted else 16)
 
@@ -219,10 +222,7 @@ def _merge_block(
         together = chain([merged], read)
         del merged  # so that it is freed before the sort needs as much again
         merged = merge(layout, starts, together, adjacency.weighted, add=duplicates == "sum")
-    if merged.weights.max(initial=0) > np.finfo(np.float32).max:
-        raise InputError(
-            "The weights of one pair add up past the range of float32. Scale them down."
-        )
+    check_summed(merged.weights)
     weights = merged.weights.astype(np.float32)
     counts, indices, looped = to_rows(layout, merged, first, stop - first)
     del merged

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Float64s
 from hopline.errors import InputError
-from hopline.specs.graph import Decimal, GraphSpec
+from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.column_warnings import float_twin
 from hopline.workers.ingest.id_index import find_linked
@@ -24,8 +24,8 @@ from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, Need
-from hopline.workers.tables.arrow import holds, is_text
-from hopline.workers.tables.as_text import as_ids, marked_null
+from hopline.workers.tables.arrow import is_text
+from hopline.workers.tables.as_text import as_ids, contains, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.base import LARGEST
 from hopline.workers.tables.encoders.numbers import parse_numbers
@@ -123,9 +123,7 @@ def _map_run(
             example = example or (start + first, ids[int(sources[first] >= 0)][first].as_py())
             sources, targets = sources[kept], targets[kept]
         if edges.weight:
-            with table.blaming(edges.weight, start):
-                values = marked_null(batch[edges.weight], spec.null)
-                given = read_weights(values, spec.decimal or table.decimal)[kept]
+            given = read_weights(edges, spec, start, batch[edges.weight])[kept]
             if (empty := are_empty_loops(sources, targets, given)).any():
                 empty_loops += int(empty.sum())
                 sources, targets, given = sources[~empty], targets[~empty], given[~empty]
@@ -149,11 +147,15 @@ def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:
     return ends
 
 
-def read_weights(values: pa.Array, decimal: Decimal | None) -> NDArray[np.float64]:
-    numbers, unreadable = parse_numbers(values, decimal or "point")
-    if decimal is None and is_text(values.type):
-        unreadable = unreadable | holds(pc.match_substring(values, ","))
-    refuse(values, unreadable, "is not a number. Correct it, or name its mark with --decimal.")
-    reason = "can't be a weight, which is finite, given, and not negative. Correct the row."
-    refuse(values, ~((numbers >= 0) & (numbers <= LARGEST)), reason)
+def read_weights(edges: EdgeTable, spec: GraphSpec, start: int, values: pa.Array) -> Float64s:
+    """`values` are a batch of the weight column, from the row `start`."""
+    decimal = spec.decimal or edges.table.decimal
+    with edges.table.blaming(str(edges.weight), start):
+        values = marked_null(values, spec.null)
+        numbers, unreadable = parse_numbers(values, decimal or "point")
+        if decimal is None and is_text(values.type):
+            unreadable = unreadable | contains(values, ",")
+        refuse(values, unreadable, "is not a number. Correct it, or name its mark with --decimal.")
+        reason = "can't be a weight, which is finite, given, and not negative. Correct the row."
+        refuse(values, ~((numbers >= 0) & (numbers <= LARGEST)), reason)
     return numbers

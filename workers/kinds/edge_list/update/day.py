@@ -34,7 +34,7 @@ from hopline.workers.kinds.edge_list.ingest.roles import (
     node_rules,
 )
 from hopline.workers.tables.arrow import from_numpy
-from hopline.workers.tables.as_text import is_among, marked_null
+from hopline.workers.tables.as_text import is_among
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.expected import Expected
@@ -163,11 +163,11 @@ def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> Edge
 
 
 def _weights(update: Update, edges: EdgeTable) -> NDArray[np.float32]:
-    table, spec, weights = edges.table, update.spec, np.ones(edges.table.rows, np.float32)
-    for start, batch in table.batches([edges.weight]) if edges.weight else ():
-        with table.blaming(str(edges.weight), start):
-            values = marked_null(batch[str(edges.weight)], spec.null)
-            weights[start:][: len(values)] = read_weights(values, spec.decimal or table.decimal)
+    weights = np.ones(edges.table.rows, np.float32)
+    if name := edges.weight:
+        for start, batch in edges.table.batches([name]):
+            given = read_weights(edges, update.spec, start, batch[name])
+            weights[start : start + len(given)] = given
     return weights
 
 

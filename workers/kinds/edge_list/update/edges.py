@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Int32s, Int64s
-from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency, Graph
 from hopline.storage.graphs.patched_adjacency import Entries, PatchedAdjacency
 from hopline.workers.ingest.changes import Update
+from hopline.workers.kinds.edge_list.ingest.adjacency import check_summed
 from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.entries import (
@@ -24,7 +24,6 @@ from hopline.workers.kinds.edge_list.update.entries import (
     transposed,
 )
 from hopline.workers.kinds.edge_list.update.nodes import Numbering
-from hopline.workers.tables.encoders.base import LARGEST
 
 Readers = dict[Direction, EntryReader]
 
@@ -90,10 +89,7 @@ def edge_changes(
     before[places >= 0] = after_removal.weights[places[places >= 0]]
     totals = np.nan_to_num(before).astype(np.float64)
     (np.add if update.spec.duplicates == "sum" else np.maximum).at(totals, owners, weights)
-    if totals.max(initial=0) > LARGEST:
-        raise InputError(
-            "The weights of one pair add up past the range of float32. Scale them down."
-        )
+    check_summed(totals)
     added = pairs(keys[np.isnan(before)])
     return EdgeChanges(
         overlaid(after_removal, (keys, totals.astype(np.float32))),
