@@ -18,4 +18,9 @@ def redact(text: str) -> str:
     for name in _VARIABLES:
         if len(secret := os.environ.get(name, "")) >= _SHORTEST:
             text = text.replace(secret, "***")
+    return hide_passwords(text)
+
+
+def hide_passwords(text: str) -> str:
+    """Those that URLs hold."""
     return _IN_URL.sub(r"\1\2***", text)

@@ -1,8 +1,14 @@
 """The failures that Hopline expects. Each message names the cause and the remedy."""
 
+from hopline._secrets import hide_passwords
+
 
 class HoplineError(Exception):
     """A failure with a message for the user. The command line exits with status 1."""
+
+    def __str__(self) -> str:
+        """A message may quote an option, and so an address."""
+        return hide_passwords(super().__str__())
 
 
 class InputError(HoplineError, ValueError):

@@ -38,7 +38,7 @@ from hopline.storage.backends.s3 import S3Files
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
-from hopline.workers.jobs.inputs import InputSandbox
+from hopline.workers.jobs.inputs import InputSandbox, source_databases
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
@@ -79,7 +79,10 @@ def input_roots_of(spec: ServeSpec) -> InputRoots:
         prefixes = [S3Files.at(prefix.strip()).url("") for prefix in spec.s3_prefix]
     except InputError as error:
         raise InputError(f"Option s3_prefix: {error}") from None
-    return InputRoots(data_root=real_folder(spec.data_root), s3_prefixes=prefixes)
+    databases = [database.address for database in source_databases(spec.source_database)]
+    return InputRoots(
+        data_root=real_folder(spec.data_root), s3_prefixes=prefixes, databases=databases
+    )
 
 
 def create_app(
@@ -102,7 +105,9 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    sandbox = InputSandbox(input_roots_of(spec), store.files)
+    sandbox = InputSandbox(
+        input_roots_of(spec), store.files, source_databases(spec.source_database)
+    )
     served = ServedModels(store, siblings.notices if siblings else Notices())
     gate, quotas = Gate(tokens, store.files.is_read_only()), Quotas(spec.max_buffered)
     app.state.backend = Backend(spec, store, queue, sandbox, served, stopping, gate, quotas)

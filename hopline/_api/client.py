@@ -21,7 +21,7 @@ from hopline._api.client_records import (
     predictions_frame,
     score_body,
 )
-from hopline._output_files import PREDICTION_FORMATS, check_target, format_of
+from hopline._output_files import PREDICTION_FORMATS, format_of
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
 
@@ -292,8 +292,13 @@ class Client:
     def export(
         self, model: str, out: str | os.PathLike[str], *, version: int | None = None
     ) -> Result:
-        """Download every node's prediction to `out`, a Parquet or CSV file."""
-        target = check_target(out, PREDICTION_FORMATS)
+        """Download every node's prediction to `out`: Parquet, CSV or a database's table."""
+        from hopline.workers.inference.exports import save_parquet, table_target
+
+        if not isinstance(target := table_target(out, PREDICTION_FORMATS), Path):
+            with TemporaryDirectory(prefix="hopline-") as folder:
+                result = self.export(model, file := Path(folder, "rows.parquet"), version=version)
+                return result | {"out": save_parquet(file, target)}
         query = {"format": format_of(target), "version": version}
         headers = self._connection.download(f"/v1/models/{check_name(model)}/export", query, target)
         sent = int(headers["Hopline-Model-Version"])

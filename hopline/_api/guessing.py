@@ -17,10 +17,10 @@ def init(
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Guess the ids, links and times of the tables in `folder`. `toml` is the config's text.
+    """Guess the ids, links and times of the tables in `folder`, which may be a database.
 
-    Its paths are absolute, so that it can be saved anywhere. With `out` it is written to that new
-    file, and its paths start there.
+    `toml` is the config's text. Its paths are absolute, so that it can be saved anywhere. With
+    `out` it is written to that new file, and its paths start there.
     """
     address = os.fspath(folder)
     if address and "://" not in address:

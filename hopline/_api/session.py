@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from hopline._api.client_records import score_body, tables_frame
 from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
-from hopline._output_files import PREDICTION_FORMATS, check_target, format_of
+from hopline._output_files import PREDICTION_FORMATS, check_target
 from hopline.errors import InputError, UnavailableError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
 from hopline.specs.applying import ApplyRequest
@@ -99,7 +99,7 @@ class Session:
         frame: bool = False,
         **options: Any,
     ) -> "Result | DataFrame":
-        """Compute a feature set, unless the store has it. `out` is a Parquet file to copy it to.
+        """Compute a feature set, unless the store has it. `out` is Parquet, or a database's table.
 
         With `wide`, that file has a named column for each feature, and may be CSV. `frame`
         gives those columns in memory, with the result as their `attrs`.
@@ -107,7 +107,7 @@ class Session:
         if wide and out is None and not frame:
             raise InputError("--wide says how --out is written. Give --out FILE too.")
         formats = exports.WIDE_FORMATS if wide else exports.FEATURE_FORMATS
-        path = None if out is None else check_target(out, formats)
+        path = None if out is None else exports.table_target(out, formats)
         from hopline.workers.commands.budget import check_export
         from hopline.workers.kinds.registry import kind_of
 
@@ -196,7 +196,7 @@ class Session:
         """The predictions for `nodes`. With `out` or `frame`, those or all as a file or a frame."""
         if nodes is None and out is None and not frame:
             raise InputError("Name the nodes to look up, or give --out FILE to write them all.")
-        path = None if out is None else check_target(out, PREDICTION_FORMATS)
+        path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
         given = (
             [nodes] if isinstance(nodes, str | int | Integral) else () if nodes is None else nodes
         )
@@ -206,7 +206,7 @@ class Session:
         rows = None if nodes is None else lookup.rows(ids)
         result = Shown(model=model, version=lookup.manifest.version)
         if path:
-            needed = lookup.predictions.export_bytes(format_of(path))
+            needed = lookup.predictions.export_bytes(exports.target_format(path))
             self._require(needed, memory, "write this file")
             result["out"] = exports.predictions_file(lookup, rows).save(path)
         if not frame:
@@ -219,10 +219,10 @@ class Session:
     def top(
         self, model: str, *, out: Address | None = None, version: int | None = None, **options: Any
     ) -> Result:
-        """The `count` nodes likeliest to be `label`. With `out`, write them to Parquet or CSV."""
+        """The `count` nodes likeliest to be `label`. With `out`, write them as `predict` does."""
         from hopline.workers.inference.ranking import rank, top_as_json
 
-        path = None if out is None else check_target(out, PREDICTION_FORMATS)
+        path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
         spec, lookup = TopSpec.parse(options), Lookup(self._store.model(model, version))
         if path is None:
             return Shown(from_json(top_as_json(lookup, spec)))

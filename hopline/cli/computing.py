@@ -41,7 +41,7 @@ _FIRST: dict[type[BaseRequest], tuple[str, str]] = {
     UpdateRequest: ("MODEL", "The model's name."),
 }
 _FILES: dict[type[BaseRequest], tuple[str, str]] = {
-    PropagateRequest: ("out", "Also write id and features as Parquet."),
+    PropagateRequest: ("out", "Also write id and features as Parquet or DATABASE#TABLE."),
     AnalyzeRequest: ("plot", "Also draw it, as PNG, SVG or PDF."),
 }
 """Options that write outside the store, and so are no part of a request."""

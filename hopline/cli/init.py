@@ -10,7 +10,9 @@ from hopline.specs.guessing import InitSpec
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="FOLDER", help="Each file or subfolder is a table.")
+    parser.add_argument(
+        "folder", metavar="FOLDER", help="Each file or subfolder is a table. It may be a database."
+    )
     parser.add_argument(
         "--out", metavar="FILE", help="Write the config to this new file, with paths from there."
     )
@@ -33,7 +35,7 @@ def _describe(result: Result) -> Iterator[str]:
 
 COMMAND = Command(
     "init",
-    "Print a config for the tables in a folder, with the ids, links and times that they suggest.",
+    "Print a config for the tables of a folder or a database, with their ids, links and times.",
     _add_arguments,
     _run,
     _describe,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hopline
+from hopline._secrets import hide_passwords
 from hopline.cli import computing, demo, diff, explain, init, predict, serving, top, upkeep
 from hopline.cli.command import Command
 from hopline.errors import HoplineError, InputError
@@ -35,6 +36,7 @@ class _UsageError(SystemExit):
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """As argparse does, but the message is kept for `--json`."""
+        message = hide_passwords(message)
         print(f"{self.format_usage()}{self.prog}: error: {_printable(message)}", file=sys.stderr)
         raise _UsageError(message)
 

@@ -19,7 +19,7 @@ _OPTIONS = {
     "SHARE": ["alpha", "dropout", "max_flips", "max_shrink"],
     "TABLE": ["predict"],
     "TABLE=PATH": ["remove_rows", "rows"],
-    "URL": ["database", "s3_prefix", "scheduler"],
+    "URL": ["database", "s3_prefix", "scheduler", "source_database"],
 }
 """The options whose type says too little."""
 _BY_OPTION = {option: word for word, options in _OPTIONS.items() for option in options}

@@ -17,7 +17,9 @@ _MOST_NUMBERS = 8
 def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="The model's name.")
     parser.add_argument("nodes", metavar="NODE", nargs="*", help="The ids to look up.")
-    parser.add_argument("--out", metavar="FILE", help="Write them, or all, as Parquet or CSV.")
+    parser.add_argument(
+        "--out", metavar="FILE", help="Write them, or all, as Parquet, CSV or DATABASE#TABLE."
+    )
     parser.add_argument("--version", type=int, help="Default: the live version.")
     add_flags(parser, ComputeSpec, skip=ComputeSpec.model_fields.keys() - {"memory"})
 

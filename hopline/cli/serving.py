@@ -33,6 +33,7 @@ def _serve(arguments: Namespace) -> Result:
 def _work(arguments: Namespace) -> Result:
     from hopline.storage.jobs.queue import Queue
     from hopline.storage.store import Store
+    from hopline.workers.jobs.inputs import source_databases
     from hopline.workers.jobs.logs import log_as_json
     from hopline.workers.jobs.worker import Worker, real_folder, stop_on_signals
 
@@ -40,6 +41,7 @@ def _work(arguments: Namespace) -> Result:
     store = Store(store_address(arguments.store))
     store.require_writable()
     real_folder(spec.data_root)
+    source_databases(spec.source_database)
     with closing(Queue(store.files, spec.database)) as queue:
         worker = Worker(store, queue, spec, compute)
         log_as_json()

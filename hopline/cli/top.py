@@ -13,7 +13,9 @@ from hopline.specs.answering import TopSpec
 
 def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="The model's name.")
-    parser.add_argument("--out", metavar="FILE", help="Write the list as Parquet or CSV.")
+    parser.add_argument(
+        "--out", metavar="FILE", help="Write the list as Parquet, CSV or DATABASE#TABLE."
+    )
     parser.add_argument("--version", type=int, help="Default: the live version.")
     add_flags(parser, TopSpec)
 

@@ -13,7 +13,7 @@ class InitSpec(Spec):
     """Guessing a config."""
 
     folder: str | None = Field(default=None, min_length=1, json_schema_extra={"flag": False})
-    """A folder in which each file or subfolder is a table."""
+    """A folder in which each file or subfolder is a table, or a database."""
     uploads: list[str] = Field(default=[], max_length=MAX_TABLES, json_schema_extra={"flag": False})
     """In place of a folder, the address of each table. It is named after its file."""
     predict: str | None = Field(default=None, min_length=1)

@@ -8,7 +8,7 @@ from pydantic import ByteSize, Field
 from hopline.specs.answering import MAX_EDGES
 from hopline.specs.base import Spec
 
-_VARIABLES = ("database", "data_root", "s3_prefix")
+_VARIABLES = ("database", "data_root", "s3_prefix", "source_database")
 
 
 class QueueSpec(Spec):
@@ -25,6 +25,7 @@ class QueueSpec(Spec):
             name: os.environ.get(f"HOPLINE_{name.upper()}") for name in _VARIABLES
         }
         found["s3_prefix"] = found["s3_prefix"] and found["s3_prefix"].split(",")
+        found["source_database"] = found["source_database"] and found["source_database"].split()
         own = {name: value for name, value in found.items() if value and name in cls.model_fields}
         return cls.parse(own | given)
 
@@ -35,6 +36,9 @@ class WorkerSpec(QueueSpec):
     data_root: str | None = None
     """The folder under which jobs may read. Default: HOPLINE_DATA_ROOT, or else the working folder
     for serve, and the API's folder for a worker."""
+    source_database: list[str] = Field(default=[], repr=False)
+    """A postgresql://USER@HOST/NAME whose tables jobs may read. A worker needs it only to give a
+    password. Default: HOPLINE_SOURCE_DATABASE, split at spaces."""
     lease: float = Field(default=15, ge=1, le=86_400)
     """The seconds of silence after which a worker's job goes to another."""
     max_attempts: int = Field(default=5, ge=1, le=1000)

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel
@@ -22,6 +22,7 @@ from hopline.specs.base import Name
 from hopline.specs.requests import Request as JobRequest
 from hopline.storage.jobs.job import UNFINISHED, Job, State
 from hopline.workers.jobs.wording import Wording
+from hopline.workers.tables.databases.addresses import without_password
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
@@ -45,7 +46,7 @@ async def submit_job(
     """Queue a job. Sent again with the same `Idempotency-Key`, it gives the same job."""
     backend = backend_of(request)
     # Options that were not given stay so, since a model type has its own defaults for them.
-    body = wanted.model_dump(mode="json", exclude_unset=True)
+    body = _without_passwords(wanted.model_dump(mode="json", exclude_unset=True))
     request.state.wording = Wording(body, backend.sandbox)
 
     def submit() -> Job:
@@ -128,6 +129,15 @@ async def _events(request: Request, job: Job) -> AsyncIterator[bytes]:
                 job = await get_job(request, job.id)
             except (NotFoundError, ClientDisconnect):
                 return
+
+
+def _without_passwords(value: Any) -> Any:
+    """A job is stored and shown, so it logs in with the server's password and never its own."""
+    if isinstance(value, dict):
+        return {key: _without_passwords(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_passwords, value)]
+    return without_password(value) if isinstance(value, str) else value
 
 
 def _shown(job: Job, backend: Backend) -> Job:

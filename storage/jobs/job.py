@@ -60,6 +60,8 @@ class InputRoots(_Record):
 
     data_root: str
     s3_prefixes: list[str] = []
+    databases: list[str] = []
+    """PostgreSQL URLs, without their passwords."""
 
 
 class Job(_Record):

@@ -27,10 +27,15 @@ Result = dict[str, Any]
 
 
 def update(request: UpdateRequest, context: Context) -> Result:
+    context.store.models.get(request.name)
+    with context.store.scratch() as scratch:
+        changes = Changes.find(context.surveying(), scratch, request.addresses())
+        return _update_newest(context, request, changes)
+
+
+def _update_newest(context: Context, request: UpdateRequest, changes: Changes) -> Result:
     """If another version is published meanwhile, the work is done again on top of that one."""
     store, name = context.store, request.name
-    store.models.get(name)
-    changes = Changes.find(request.addresses())
     while True:
         seen = store.models.highest(name)
         if done := _done_by_job(context, request):

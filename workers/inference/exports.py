@@ -1,6 +1,7 @@
-"""Predictions and features as files for other programs, written a block at a time."""
+"""Predictions and features as files or database tables, written a block at a time."""
 
 import io
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from hopline._output_files import format_of, save_pieces
+from hopline._output_files import check_target, format_of, save_pieces
 from hopline.specs.answering import FileFormat
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.feature_sets import FeatureSet
@@ -21,6 +22,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.propagate.names import distinct
+from hopline.workers.tables.databases.writing import TargetTable
 
 FEATURE_FORMATS = (".parquet",)
 WIDE_FORMATS = (".parquet", ".csv")
@@ -30,25 +32,36 @@ _FORMULA = r"^[=+\-@\t\r\n\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # some locales run
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
-def export_features(graph: Graph, feature_set: FeatureSet, path: Path) -> dict[str, Any]:
+Target = Path | TargetTable
+
+
+def table_target(out: str | os.PathLike[str], formats: tuple[str, ...]) -> Target:
+    """A database's table, or a file in one of `formats`. Refuses one that can't be written."""
+    return TargetTable.checked(os.fspath(out)) or check_target(out, formats)
+
+
+def target_format(target: Target) -> FileFormat:
+    """A database takes typed blocks, as Parquet does."""
+    return format_of(target) if isinstance(target, Path) else "parquet"
+
+
+def export_features(graph: Graph, feature_set: FeatureSet, target: Target) -> dict[str, Any]:
     ids, values = graph.ids().to_arrow(), feature_set.values()
 
     def table(block: int) -> pa.Table:
         rows = pa.FixedSizeListArray.from_arrays(values.read_block(block).ravel(), values.shape[1])
         return pa.table({"id": ids[values.span(block)].cast(pa.string()), "features": rows})
 
-    return TableFile(map(table, range(values.grid[0]))).save(path)
+    return TableFile(map(table, range(values.grid[0]))).save(target)
 
 
 def export_wide(
-    kind: PropagateKind, graph: Graph, feature_set: FeatureSet, path: Path
+    kind: PropagateKind, graph: Graph, feature_set: FeatureSet, target: Target
 ) -> dict[str, Any]:
     scale = graph.manifest.options["scale"]
     facts = {"columns": feature_set.values().shape[1], "scale": scale, "scaled": scale != "none"}
-    return (
-        TableFile(wide_tables(kind, graph, feature_set, path.suffix.lower() == ".csv")).save(path)
-        | facts
-    )
+    tables = wide_tables(kind, graph, feature_set, target_format(target) == "csv")
+    return TableFile(tables).save(target) | facts
 
 
 def wide_tables(
@@ -76,6 +89,12 @@ def predictions_file(lookup: Lookup, rows: list[int] | None = None) -> "TableFil
     return TableFile(lookup.predictions.tables(lookup.ids.to_arrow(), rows))
 
 
+def save_parquet(path: Path, target: Target) -> dict[str, Any]:
+    """Copy an export to another place, in the blocks that it was written in."""
+    with pq.ParquetFile(path) as file:
+        return TableFile(map(file.read_row_group, range(file.num_row_groups))).save(target)
+
+
 @dataclass
 class TableFile:
     """One or more tables with the same columns, as one file. It can be written once."""
@@ -85,9 +104,12 @@ class TableFile:
     escaped: int = 0
     """The values so far that a spreadsheet would have run as formulas."""
 
-    def save(self, path: Path) -> dict[str, Any]:
-        save_pieces(self.pieces(format_of(path)), path)
-        return {"path": str(path), "rows": self.rows, "escaped": self.escaped}
+    def save(self, target: Target) -> dict[str, Any]:
+        if isinstance(target, Path):
+            save_pieces(self.pieces(format_of(target)), target)
+        else:
+            self.rows = target.write(self.tables if target.has_lists else self._flat_tables())
+        return {"path": str(target), "rows": self.rows, "escaped": self.escaped}
 
     def pieces(self, format: FileFormat) -> Iterator[bytes]:
         """The file's bytes, a table at a time."""
@@ -96,6 +118,10 @@ class TableFile:
             yield buffer.getvalue()
             buffer.seek(0)
             buffer.truncate()
+
+    def _flat_tables(self) -> Iterator[pa.Table]:
+        for table in chain.from_iterable(map(_slices, self.tables)):
+            yield pa.table([*map(_without_lists, table.columns)], table.column_names)
 
     def _write_parquet(self, buffer: io.BytesIO) -> Iterator[None]:
         tables = iter(self.tables)
@@ -108,8 +134,8 @@ class TableFile:
         yield
 
     def _write_csv(self, buffer: io.BytesIO) -> Iterator[None]:
-        for number, table in enumerate(chain.from_iterable(map(_slices, self.tables))):
-            columns = [_without_lists(column) for column in table.columns]
+        for number, table in enumerate(self._flat_tables()):
+            columns = table.columns
             for place, text in enumerate(columns):
                 if pa.types.is_string(text.type):
                     columns[place], count = _escape(text)

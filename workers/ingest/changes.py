@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Self
 
 import pyarrow as pa
@@ -17,6 +18,8 @@ from hopline.workers.ingest.roles import TableRules, id_column, open_input
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.as_text import as_ids
+from hopline.workers.tables.databases.addresses import without_password
+from hopline.workers.tables.databases.snapshot import copy_tables
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.listing import find_sources
 from hopline.workers.tables.sources import Source
@@ -34,9 +37,12 @@ class Changes:
     """Equal for equal content, wherever the files lie and whatever they are called."""
 
     @classmethod
-    def find(cls, addresses: dict[str, list[str]]) -> Self:
+    def find(cls, context: Context, scratch: str, addresses: dict[str, list[str]]) -> Self:
+        """The tables of databases are copied into `scratch`."""
+        found = {address: find_sources(address) for some in addresses.values() for address in some}
+        copies_of = copy_tables(context, scratch, chain.from_iterable(found.values()))
         files = {
-            option: [(address, find_sources(address)) for address in some]
+            option: [(without_password(address), copies_of(found[address])) for address in some]
             for option, some in addresses.items()
         }
         # A folder such as `country=NO` holds a column, so it is part of the content.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Self, TypeVar
 
 import xxhash
@@ -14,6 +14,8 @@ from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.databases.addresses import without_password
+from hopline.workers.tables.databases.snapshot import copy_tables
 from hopline.workers.tables.sources import Source
 
 T = TypeVar("T")
@@ -27,6 +29,12 @@ class Inputs:
     spec: GraphSpec
     sources: list[list[Source]]
     """The files of each table, in the order that the kind of graph gave them."""
+
+    def snapshot(self, context: Context, scratch: str) -> Self:
+        """The same, with a copy in `scratch` of each table of a database, and with no password."""
+        copies_of = copy_tables(context, scratch, chain.from_iterable(self.sources))
+        spec = self.spec.with_addresses(without_password)
+        return replace(self, spec=spec, sources=[*map(copies_of, self.sources)])
 
     def fingerprint(self, context: Context, learnt: str | None = None) -> str:
         """Equal for equal content and options, wherever the files lie."""

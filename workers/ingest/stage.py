@@ -38,16 +38,19 @@ def ingest(
     inputs = ingester.find_inputs(spec)
     check = partial(_check_budget, context, check_budget)
     context = context.surveying()
-    fingerprint = inputs.fingerprint(context, ingester.learnt(store.files, like) if like else None)
-    if earlier := _same_inputs(context, kind, name, fingerprint):
-        check(outline_of(earlier))
-        fields = earlier.manifest.model_dump(exclude={"created", "version"})
-    else:
-        with store.draft() as data, store.scratch() as scratch:
-            draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
-            fields = dict(ingester.build(context, draft, scratch, inputs, check, like))
-            fields |= {"kind": kind.name, "data": data}
-    options = spec.model_dump(mode="json")
+    learnt = ingester.learnt(store.files, like) if like else None
+    with store.scratch() as scratch:
+        inputs = inputs.snapshot(context, scratch)
+        fingerprint = inputs.fingerprint(context, learnt)
+        if earlier := _same_inputs(context, kind, name, fingerprint):
+            check(outline_of(earlier))
+            fields = earlier.manifest.model_dump(exclude={"created", "version"})
+        else:
+            with store.draft() as data:
+                draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
+                fields = dict(ingester.build(context, draft, scratch, inputs, check, like))
+                fields |= {"kind": kind.name, "data": data}
+    options = inputs.spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
     return store.publish_graph(GraphManifest(**fields | own | {"made_for": made_for}))
 
@@ -61,7 +64,8 @@ def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, An
             context = replace(context, store=Store(folder))
         with context.store.scratch() as scratch:
             draft = GraphDraft(context.store.files, f"{scratch}/draft")
-            found = ingester.preview(context, draft, scratch, inputs.within_reach(context, scratch))
+            inputs = inputs.snapshot(context, scratch).within_reach(context, scratch)
+            found = ingester.preview(context, draft, scratch, inputs)
     return found.model_dump(include={"nodes", "features", "report"})
 
 

@@ -1,7 +1,9 @@
-"""What a job may read: uploads, paths under the data root, and the listed S3 prefixes."""
+"""What a job may read: uploads, the data root, and the listed S3 prefixes and databases."""
 
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +15,7 @@ from hopline.specs.updating import UpdateRequest
 from hopline.storage.backends.files import Files
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.uploads import SCHEME, UPLOADS, upload_key
+from hopline.workers.tables.databases.addresses import Database, DatabaseAddress, on_server, splits
 
 R = TypeVar("R", bound=BaseRequest)
 
@@ -28,6 +31,8 @@ class InputSandbox:
     roots: InputRoots
     files: Files
     """The store, which holds the uploads."""
+    logins: tuple[Database, ...] = ()
+    """The source databases as this process was given them, with any passwords."""
 
     def resolve(self, request: R) -> R:
         """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
@@ -41,6 +46,9 @@ class InputSandbox:
     def check(self, address: str) -> None:
         """Raise unless a job may read at this full address."""
         uploads = self.files.url(UPLOADS)
+        if location := on_server(address):
+            self._listed(location.database)
+            return
         if address.startswith("s3://"):
             prefixes = (prefix.rstrip("/") + "/" for prefix in (*self.roots.s3_prefixes, uploads))
             if ".." in address.split("/") or not f"{address}/".startswith(tuple(prefixes)):
@@ -58,24 +66,57 @@ class InputSandbox:
     def locate(self, address: str) -> str:
         """The full address. Raises if it is out of reach, or plainly missing."""
         if address.startswith(SCHEME):
-            if not self.files.exists(key := upload_key(address)):
-                raise InputError(f"There is no upload at {address}. Upload the file again.")
-            return self.files.url(key)
+            return self._upload(address)
+        if location := on_server(address):
+            return DatabaseAddress(self._listed(location.database), location.table).with_password()
         if not address or not address.isprintable() or len(address) > 4096:
             raise InputError(f"{address[:200]!r} is not a path. Check its spelling.")
         if address.startswith("s3://"):
             self.check(address)
             return address
         if "://" in address:
-            raise ForbiddenError("A job reads only paths, uploads and s3:// addresses.")
+            raise ForbiddenError("A job reads only paths, uploads, s3:// and postgresql://.")
         path = str(Path(self.roots.data_root, address))
         self.check(path)
-        if _WILDCARD.search(address):
-            # Even the search of a glob must stay inside.
-            if ".." in address.split("/"):
-                raise ForbiddenError(f"The glob {address} may not hold '..'.")
-        elif not os.path.exists(path):  # noqa: PTH110 - never raises
+        is_glob = _WILDCARD.search(address)
+        # Even the search of a glob, or for the file before a #, must stay inside.
+        if (is_glob or "#" in address) and ".." in re.split("[/#]", address):
+            raise ForbiddenError(f"{address} may not hold '..', since it has a wildcard or a #.")
+        files = [file for file, table in splits(path) if table and os.path.isfile(file)]  # noqa: PTH113
+        for file in files:
+            self.check(file)
+        if not (is_glob or files or os.path.exists(path)):  # noqa: PTH110 - never raises
             raise InputError(
                 f"There is no file at {address}. A job's paths start at the server's --data-root."
             )
         return path
+
+    def _upload(self, address: str) -> str:
+        for file, table in splits(address):
+            with suppress(InputError):
+                if self.files.exists(key := upload_key(file)):
+                    return self.files.url(key) + (f"#{table}" if table else "")
+        upload_key(address)
+        raise InputError(f"There is no upload at {address}. Upload the file again.")
+
+    def _listed(self, wanted: Database) -> Database:
+        """A job may leave out the URL's parameters, and can set none of its own."""
+        for address in sorted(self.roots.databases):
+            if wanted.address in (address, address.partition("?")[0]):
+                own = (login for login in self.logins if login.address == address)
+                return next(own, Database("postgresql", address))
+        raise ForbiddenError(
+            f"A job may not read {wanted.address}. The server's --source-database must list it, "
+            "with the same user, host and name."
+        )
+
+
+def source_databases(urls: Iterable[str]) -> tuple[Database, ...]:
+    """Those that `--source-database` gives."""
+    found = [on_server(url.strip()) for url in urls]
+    if not all(one and not one.table for one in found):
+        raise InputError(
+            "--source-database takes postgresql://USER@HOST/NAME, with no #TABLE. Jobs read SQLite "
+            "and DuckDB files under --data-root without it."
+        )
+    return tuple(one.database for one in found if one)

@@ -28,6 +28,7 @@ from hopline.workers.jobs.logs import log_as_json
 from hopline.workers.jobs.wording import Wording
 from hopline.workers.runtime.disk import NoRoomError
 from hopline.workers.runtime.progress import Progress
+from hopline.workers.tables.databases.addresses import Database
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Assignment:
     job: Job
     store: str
     compute: ComputeSpec
+    logins: tuple[Database, ...] = ()
 
 
 def run_job(assignment: Assignment, pipe: Connection) -> None:
@@ -73,7 +75,7 @@ def _execute(assignment: Assignment, worker: "_WorkerPipe") -> dict[str, Any]:
         request: BaseRequest = TypeAdapter(Request).validate_python(job.request)
     except ValidationError as error:
         raise InputError(" ".join(map(describe_fault, error.errors()))) from None
-    sandbox = InputSandbox(job.reach, store.files)
+    sandbox = InputSandbox(job.reach, store.files, assignment.logins)
     readable.set(sandbox.check)
     request = sandbox.resolve(request)
     with open_context(store, assignment.compute, worker, job=job.id) as context:

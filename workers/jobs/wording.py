@@ -15,6 +15,7 @@ from hopline.specs.request import BaseRequest, option_name
 from hopline.specs.requests import Request, RunRequest
 from hopline.storage.jobs.uploads import SCHEME, own_name, upload_key
 from hopline.workers.jobs.inputs import InputSandbox
+from hopline.workers.tables.databases.addresses import splits
 
 _FLAG = r"(?<![\w-])(?<!server's )--(?P<flag>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)"
 _QUOTED = r"""(?<!\w)(?:'[^'\n]*'|"[^"\n]*")"""
@@ -66,10 +67,11 @@ class Wording:
             files[f"{root}/"] = ("", "")
         for field, text in _texts(self.body):
             if text.startswith(SCHEME):
-                with suppress(InputError):
-                    files[store.url(upload_key(text))] = field, own_name(text)
+                for file, _ in splits(text):
+                    with suppress(InputError):
+                        files[store.url(upload_key(file))] = field, own_name(file)
             elif text and field not in ("kind", "name"):
-                whole = text.startswith(("/", "s3://"))
+                whole = text.startswith("/") or "://" in text
                 files[text if whole else f"{root}/{text}"] = field, text
         return files
 

@@ -13,6 +13,7 @@ from hopline.storage.jobs.job import Job
 from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from hopline.workers.jobs.attempt import Attempt, warm_up
+from hopline.workers.jobs.inputs import source_databases
 from hopline.workers.jobs.process import Assignment
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ class Worker:
         if self.spec.data_root:
             reach = job.reach.model_copy(update={"data_root": real_folder(self.spec.data_root)})
             job = job.model_copy(update={"reach": reach})
-        return Assignment(job, self.store.files.url(""), self.compute)
+        logins = source_databases(self.spec.source_database)
+        return Assignment(job, self.store.files.url(""), self.compute, logins)
 
 
 def real_folder(data_root: str | None) -> str:

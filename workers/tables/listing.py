@@ -1,4 +1,4 @@
-"""The input files that an address stands for: a file, a folder, a glob or a Delta table."""
+"""What an address stands for: a file, a folder, a glob, or a table of Delta or a database."""
 
 import glob
 import os
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from hopline.errors import InputError
 from hopline.workers.tables import s3_sources
+from hopline.workers.tables.databases.addresses import find_table
+from hopline.workers.tables.databases.snapshot import DatabaseTable
 from hopline.workers.tables.formats.delta import ScannedTable, current_files
 from hopline.workers.tables.sources import S3, Source, readable
 from hopline.workers.tables.table_folders import DELTA_LOG, delta_tables
@@ -19,10 +21,15 @@ _WILDCARD = re.compile(r"[*?[]")
 
 def find_sources(address: str) -> list[Source]:
     """The files that an address stands for, by name. Those that start with . or _ are no data."""
-    if "://" in address and not address.startswith(S3):
-        raise InputError(f"Can't read from {address.split('://')[0]}://. Give a path, or s3://.")
     if not address or not address.isprintable():
         raise InputError(f"{address[:200]!r} is not a path. Check its spelling.")
+    if location := find_table(address, readable.get()):
+        return [DatabaseTable(str(location), "", location=location)]
+    if "://" in address and not address.startswith(S3):
+        raise InputError(
+            f"Can't read from {address.split('://')[0]}://. Give a path, s3://, postgresql://, or "
+            "FILE#TABLE for SQLite and DuckDB."
+        )
     root, paths = (_list_s3 if address.startswith(S3) else _list_local)(address)
     tables = [] if paths == [root] else delta_tables(root, paths, _lister(root, paths))
     inside, sources = tuple(f"{table}/" if table != "." else "" for table in tables), []

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from hopline.errors import InputError
+from hopline.workers.tables.databases.addresses import FILE_STARTS
+from hopline.workers.tables.databases.snapshot import CopiedTable, DatabaseTable
 from hopline.workers.tables.formats.delimited import plan_delimited
 from hopline.workers.tables.formats.delta import ScannedTable, parse_scanned
 from hopline.workers.tables.formats.expected import Expected
@@ -36,7 +38,7 @@ _REFUSED = {
     rb"ORC[\x00-\x08\x0a\x11]": "ORC. Save it as Parquet",
     rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file. Save its tables as Parquet",
     rb"\x80[\x02-\x05]": "a pickle, which is never run here. Load it, and save it as Parquet",
-    rb"SQLite format 3|(?s:.{8})DUCK[^\w\s]": "a database. Export each table as Parquet or CSV",
+    b"|".join(FILE_STARTS.values()): "a database. Name one of its tables, as in FILE#TABLE",
     rb"version https://git-lfs": "a pointer of Git LFS. Fetch the file with git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page. Download the file itself, or save it as CSV",
 }
@@ -65,6 +67,8 @@ _GRAPH_DOCUMENTS = {
 
 def plan_file(source: Source, expected: Expected) -> Parser:
     """Look at the start of a file, and give the task that reads it."""
+    if isinstance(source, DatabaseTable | CopiedTable):
+        return source.parse
     if isinstance(source, ScannedTable):
         return partial(parse_scanned, source)
     refuse_graph_document(source, start := first_bytes(source))

@@ -9,12 +9,14 @@ from hopline.specs.guessing import InitSpec
 from hopline.specs.tables import TableSpec, did_you_mean
 from hopline.storage.backends.folder import Folder
 from hopline.workers.kinds.linked.init.columns import find_label, guess_label, leave_out_useless
+from hopline.workers.kinds.linked.init.declared import Declared
 from hopline.workers.kinds.linked.init.files import tables_in, tables_of
 from hopline.workers.kinds.linked.init.ids import guess_ids
 from hopline.workers.kinds.linked.init.links import guess_links
 from hopline.workers.kinds.linked.init.samples import SampledTable, sample_table
 from hopline.workers.kinds.linked.init.timing import guess_times
 from hopline.workers.kinds.linked.init.toml import as_toml
+from hopline.workers.tables.databases.addresses import without_password
 from hopline.workers.tables.formats.names import find_name
 
 Doubt = dict[str, Any]
@@ -28,13 +30,16 @@ def guess_config(
 
     `reword` is given the reason why a table is left out.
     """
-    paths = tables_in(spec.folder, locate(spec.folder)) if spec.folder else tables_of(spec.uploads)
+    paths, declared = _find_tables(spec, locate)
     if spec.predict and not find_name([*paths], spec.predict):
         hint = did_you_mean(spec.predict, paths)
         raise InputError(f"--predict names {spec.predict[:80]!r}, which is no table. {hint}")
     named = find_name([*paths], spec.predict) if spec.predict else None
     reading = {} if spec.encoding == "utf-8" else {"encoding": spec.encoding}
-    doubts: list[Doubt] = []
+    doubts = [
+        _doubt(None, "tables", f"{name!r} is left out. {reason}")
+        for name, reason in declared.left_out.items()
+    ]
     with TemporaryDirectory(prefix="hopline-") as folder:
         files, tables = Folder(folder), {}
         for at, (name, path) in enumerate(paths.items()):
@@ -45,9 +50,10 @@ def guess_config(
                     raise
                 doubts.append(_doubt(None, "tables", f"{name!r} is left out. {reword(str(error))}"))
         predict = named or _guess_predicted(tables, spec.label_column, doubts)
-        task = _guess_roles(tables, predict, spec.label_column)
+        task = _guess_roles(tables, declared, predict, spec.label_column)
     ordered = sorted(tables.values(), key=lambda table: table.name != predict)
-    sections = {table.name: _section(table, show(paths[table.name])) for table in ordered}
+    shown = {name: show(without_password(path)) for name, path in paths.items()}
+    sections = {table.name: _section(table, shown[table.name]) for table in ordered}
     doubts += [_doubt(table.name, *doubt) for table in ordered for doubt in table.doubts]
     config = {
         "graph": {"predict": predict, "tables": sections},
@@ -65,11 +71,19 @@ def guess_config(
     return {"config": config, "toml": as_toml(config, doubts), "doubts": doubts, "tables": listed}
 
 
+def _find_tables(spec: InitSpec, locate: Respell) -> tuple[dict[str, str], Declared]:
+    """Each table's path. A database stands for its tables, as a folder does."""
+    first, *others = [spec.folder] if spec.folder else spec.uploads
+    if not others and (declared := Declared.find(first, locate(first), spec.predict)):
+        return declared.paths, declared
+    return tables_in(first, locate(first)) if spec.folder else tables_of(spec.uploads), Declared()
+
+
 def _guess_predicted(
     tables: dict[str, SampledTable], label: str | None, doubts: list[Doubt]
 ) -> str:
     if not tables:
-        raise InputError(f"No table can be read. {doubts[0]['message']}")
+        raise InputError(f"No table can be read. {doubts[-1]['message']}")
 
     def likelihood(table: SampledTable) -> tuple[bool, bool]:
         return bool(find_name([*table.columns], label or "label")), bool(find_label(table))
@@ -80,10 +94,14 @@ def _guess_predicted(
     return best.name
 
 
-def _guess_roles(tables: dict[str, SampledTable], predict: str, label: str | None) -> str | None:
+def _guess_roles(
+    tables: dict[str, SampledTable], declared: Declared, predict: str, label: str | None
+) -> str | None:
     """Fills in each table's options, and gives the task."""
     task = guess_label(tables[predict], label)
+    declared.take_ids(tables)
     guess_ids(tables, predict)
+    declared.take_links(tables)
     guess_links(tables)
     guess_times(tables, predict)
     for table in tables.values():

@@ -13,10 +13,8 @@ def guess_ids(tables: dict[str, SampledTable], predict: str) -> None:
         unique = [column for column in table.unused() if column.is_unique]
         ranked = [(rank, one) for one in unique if (rank := _rank(one, table, others, predict))]
         rank, best = max(ranked, key=lambda pair: pair[0], default=(0, None))
-        if best:
-            table.id = best.name
-            if fold(best.name) != "id":
-                table.options["id_column"] = best.name
+        if best and not table.id:
+            table.take_id(best.name)
             if rank < _SURE:
                 table.doubts.append(("id_column", "Its values are distinct, so it may be the id."))
 

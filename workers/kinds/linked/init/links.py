@@ -75,10 +75,14 @@ def _candidates(table: SampledTable, tables: dict[str, SampledTable]) -> Iterato
     for column in table.unused():
         if len(column.distinct) and fold(column.name) != "split":
             named = any(naming(column.name, other) for other in tables)
+            named |= column.name in table.declared_links
             if named or not column.is_numbered or _may_be_key(column.name, tables):
                 yield column
     # An id that is named after another table is a link too.
-    if table.id and any(naming(table.id, one) > naming(table.id, table.name) for one in tables):
+    if table.id and (
+        table.id in table.declared_links
+        or any(naming(table.id, one) > naming(table.id, table.name) for one in tables)
+    ):
         yield table.columns[table.id]
 
 
@@ -115,6 +119,8 @@ def _match(
     if is_own and name == table.id:
         return None
     share = float(holds(pc.is_in(tried, value_set=ids.found)).mean())
+    if declared := table.declared_links.get(name):
+        return _Match(target, share, True, ids.is_whole, 1) if declared == target.name else None
     same_name = fold(name) == fold(str(target.id)) and bool(subject_of(name))
     named = PLAINLY if same_name else naming(name, target.name)
     if is_own and named != PLAINLY - 1:

@@ -17,11 +17,12 @@ from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import is_text
 from hopline.workers.tables.as_text import as_text, is_among, marked_null, matches
 from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.databases.addresses import without_password
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.numbers import is_numeric
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.formats.names import is_unnamed
+from hopline.workers.tables.formats.names import fold, is_unnamed
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
 from hopline.workers.tables.listing import find_sources
 from hopline.workers.tables.sources import Source
@@ -98,6 +99,13 @@ class SampledTable:
     doubts: list[tuple[str, str]] = field(default_factory=list)
     """Each an option, and what the user should check."""
     id: str | None = None
+    declared_links: dict[str, str] = field(default_factory=dict)
+    """The table that a database says each of these columns refers to."""
+
+    def take_id(self, column: str) -> None:
+        self.id = column
+        if fold(column) != "id":
+            self.options["id_column"] = column
 
     @property
     def links(self) -> dict[str, str]:
@@ -140,6 +148,7 @@ def sample_table(
 ) -> SampledTable:
     """Text is parsed into `files`. Where a refusal names an option, that option is tried."""
     sources, own, doubts = find_sources(address), dict(options), list[tuple[str, str]]()
+    address = without_password(address)
     while True:
         try:
             table, is_whole = _open(files, f"{prefix}/{len(doubts)}", address, sources, own)

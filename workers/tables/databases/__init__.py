@@ -1,0 +1,1 @@
+"""Tables that live in PostgreSQL, SQLite or DuckDB."""
