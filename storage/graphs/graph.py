@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import Floats, Integers
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
@@ -203,3 +204,8 @@ class Graph:
         stored: Direction = direction if self.manifest.directed else "in"
         draft = GraphDraft(self.files, self.manifest.data)
         return draft.adjacency(stored, self.manifest.blocks[stored], self.manifest.weighted)
+
+
+def are_empty_loops(sources: Integers, targets: Integers, weights: Floats) -> NDArray[np.bool_]:
+    """A loop of weight 0 is left out. Stored, it would keep `--self-loops fill` from its node."""
+    return np.asarray((sources == targets) & (weights == 0))

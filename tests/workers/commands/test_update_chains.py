@@ -15,7 +15,7 @@ from hopline.specs.propagation import Normalization, SelfLoops
 from hopline.storage.arrays import panels
 from hopline.storage.store import Store
 from hopline.workers.kinds.edge_list.ingest import adjacency
-from hopline.workers.kinds.edge_list.update import compaction, patching, reach
+from hopline.workers.kinds.edge_list.update import compaction, patching
 from hopline.workers.models.predictions import base as stored
 from tests.changes import Ledger, predictions
 
@@ -48,8 +48,8 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
         patch.setattr(patching, "PATCH_SHARE", patching.PATCH_SHARE if compacts else 100)
         # Any change to so small a graph reaches a large share of it.
         patch.setattr(stored, "PATCH_SHARE", stored.PATCH_SHARE if compacts else 100)
-        patch.setattr(reach, "MOST_NODES", -1 if scores_all else 1)
-        patch.setattr(reach, "MOST_EDGES", 1000)
+        patch.setattr(patching, "MOST_NODES", -1 if scores_all else 1)
+        patch.setattr(patching, "MOST_EDGES", 1000)
         for module in (adjacency, compaction):
             patch.setattr(module, "BLOCK_ENTRIES", 64)
         patch.setattr(panels, "MAX_BLOCK_ROWS", 50)

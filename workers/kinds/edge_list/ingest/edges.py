@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
-from hopline.storage.graphs.graph import GraphDraft
+from hopline.storage.graphs.graph import GraphDraft, are_empty_loops
 from hopline.workers.ingest.column_warnings import float_twin
 from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.kinds.edge_list.ingest.adjacency import (
@@ -20,7 +20,6 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
     spill_edges,
     spills_fit,
 )
-from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, Need

@@ -11,7 +11,7 @@ from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import Direction
-from hopline.storage.graphs.graph import Graph, Groups
+from hopline.storage.graphs.graph import Graph, Groups, are_empty_loops
 from hopline.workers.inference.request_rows import (
     GrownIds,
     Record,
@@ -19,7 +19,6 @@ from hopline.workers.inference.request_rows import (
     RequestTable,
     check_size,
 )
-from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.bad_values import BadValueError, quote

@@ -9,11 +9,10 @@ from hopline._arrays import Float32s, Int32s, Int64s
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.patches import places_in
-from hopline.storage.graphs.graph import Adjacency, Graph
+from hopline.storage.graphs.graph import Adjacency, Graph, are_empty_loops
 from hopline.storage.graphs.patched_adjacency import Entries, PatchedAdjacency
 from hopline.workers.ingest.changes import Update
 from hopline.workers.kinds.edge_list.ingest.adjacency import check_summed
-from hopline.workers.kinds.edge_list.ingest.loops import are_empty_loops
 from hopline.workers.kinds.edge_list.update.day import DayChanges
 from hopline.workers.kinds.edge_list.update.entries import (
     EntryReader,

@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.patches import PATCH
@@ -15,13 +17,13 @@ from hopline.storage.graphs.patched_graph import PatchedGraph
 from hopline.storage.manifests import GraphBase, GraphManifest
 from hopline.workers.ingest.changes import DaySize, Update, Updated, ids_in
 from hopline.workers.ingest.labels.merging import merged_labels
+from hopline.workers.ingest.reach import Reach, Scope
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report
 from hopline.workers.kinds.edge_list.update.compaction import compacted
 from hopline.workers.kinds.edge_list.update.day import DayChanges, open_edges, read_day
 from hopline.workers.kinds.edge_list.update.edges import edge_changes, held_changes, save_adjacency
-from hopline.workers.kinds.edge_list.update.entries import EntryReader
+from hopline.workers.kinds.edge_list.update.entries import EntryReader, columns_of
 from hopline.workers.kinds.edge_list.update.nodes import Numbering, save_keys, save_rows
-from hopline.workers.kinds.edge_list.update.reach import reach_of
 from hopline.workers.kinds.edge_list.update.report import day_warnings, describe_patched, given_rows
 from hopline.workers.runtime.memory import NODE_BYTES, TASK_BYTES
 from hopline.workers.tables.encoders.fitted import Encoders
@@ -30,6 +32,10 @@ PATCH_SHARE = 1 / 8
 """A graph is written whole again once its patch takes this share of its base's bytes."""
 MOST_PATCHED_ENTRIES = 1 << 22
 """It also is at so many entries, since each update holds them all."""
+MOST_NODES = 1 / 4
+"""The share of the nodes past which all are scored."""
+MOST_EDGES = 1 / 3
+"""The same for the edges that their neighbourhoods have, of those that a whole pass reads."""
 
 
 def update_edge_list(update: Update) -> Updated:
@@ -85,7 +91,11 @@ def update_edge_list(update: Update) -> Updated:
     warnings = [*day_warnings(old, day, edges)]
     given = {"nodes": given_rows(day, numbering)} if day.nodes.listed else {}
     return Updated(
-        graph, counts, warnings, given, partial(reach_of, graph, np.unique(np.concatenate(touched)))
+        graph,
+        counts,
+        warnings,
+        given,
+        partial(_reach_of, graph, np.unique(np.concatenate(touched))),
     )
 
 
@@ -134,3 +144,46 @@ def _outgrown(graph: Graph) -> bool:
     # A graph that has lost many of its rows has a small patch, and a base that is mostly waste.
     shrunk = manifest.nodes < (1 - PATCH_SHARE) * manifest.of_base().nodes
     return shrunk or patch > PATCH_SHARE * whole
+
+
+def _reach_of(graph: Graph, touched: Int32s, scope: Scope) -> Reach | None:
+    """The nodes whose predictions may change, if they are few enough to score on their own.
+
+    `touched` are the sorted rows whose node, values or edges changed.
+    """
+    manifest, hops, direction = graph.manifest, scope.hops, scope.direction
+    readers = {way: EntryReader(graph.adjacency(way)) for way in manifest.blocks}
+    ways: list[Direction] = [way for way in readers if direction in (way, "both")] or ["in"]
+    most_edges = MOST_EDGES * manifest.entries * len(ways) * max(hops, 1)
+    reached = np.zeros(manifest.nodes, np.bool_)
+    for way in ways:
+        # Those that gather from a node are in its row of the other direction.
+        downstream = readers["out" if way == "in" and manifest.directed else "in"]
+        seen, frontier = np.zeros(manifest.nodes, np.bool_), touched
+        seen[touched] = True
+        for _ in range(hops):
+            if downstream.most_entries(frontier).sum() > MOST_EDGES * manifest.entries:
+                return None
+            before = seen.copy()
+            for some in downstream.batches(frontier):
+                seen[columns_of(some.keys)] = True
+            frontier = np.flatnonzero(seen > before).astype(np.int32)
+        reached |= seen
+    rows = np.flatnonzero(reached).astype(np.int32)
+    if len(rows) > MOST_NODES * manifest.nodes:
+        return None
+    edges = np.ones(len(rows))
+    for way in ways if hops else ():
+        edges += _edges_within(readers[way], rows, hops, manifest.entries)
+    return Reach(rows, edges) if edges.sum() - len(rows) <= most_edges else None
+
+
+def _edges_within(
+    reader: EntryReader, rows: Int32s, depth: int, entries: int
+) -> NDArray[np.float64]:
+    """From each row's own edges, and the mean number that a sample of their neighbours have."""
+    own = reader.most_entries(rows)
+    sample = next(reader.batches(rows[:: len(rows) // 256 + 1]))
+    branching = reader.most_entries(columns_of(sample.keys)).sum() / max(len(sample.keys), 1)
+    further = sum(min(branching**hop, entries) for hop in range(min(depth, 16)))
+    return np.asarray(own * float(further))
