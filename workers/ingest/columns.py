@@ -153,14 +153,10 @@ def _unseen_values(
     tables: list[InputTable], encoders: Encoders, null: list[str]
 ) -> dict[str, list[str]]:
     """A stored row only shows that its category was unseen, so ingest notes some by name."""
+    naming = [one for one in encoders.columns if isinstance(one, CategoryEncoder | TagsEncoder)]
     found = {}
     for node in tables:
-        own = [
-            encoder
-            for encoder in encoders.columns
-            if isinstance(encoder, CategoryEncoder | TagsEncoder)
-            and encoder.column in node.features
-        ]
+        own = [encoder for encoder in naming if encoder.column in node.features]
         if not own:
             continue
         _, batch = next(node.table.batches([encoder.column for encoder in own], _UNSEEN_ROWS))

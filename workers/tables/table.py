@@ -74,7 +74,7 @@ class Table:
     ) -> Self:
         """With `pairs`, each file may have its own names for the two ends."""
         names: dict[str, None] = {}
-        spans, unpaired, own_names = [], [], []
+        spans, unpaired, own_names, lists = [], [], [], set[str]()
         for source, file in parsed:
             constants = _partition(source, file)
             spelled = {fold(name): name for name in names}
@@ -89,6 +89,7 @@ class Table:
                 raise InputError(f"{source.address} has two columns of one name. Rename one.")
             names |= dict.fromkeys(own)
             own_names.append(own)
+            lists |= {name for name, in_file in own.items() if in_file in file.lists}
             spans += [_Span(source.address, piece, own, constants) for piece in file.pieces]
             unpaired += [_Span(source.address, piece, own, {}) for piece in file.unpaired]
         for (source, file), own in zip(parsed, own_names, strict=True):
@@ -109,12 +110,7 @@ class Table:
             decimals.pop() if len(decimals) == 1 else None,
             sum((file.skipped for _, file in parsed), Counter()),
             warnings=tuple(warning for _, file in parsed for warning in file.warnings)[:_WARNINGS],
-            lists=frozenset(
-                name
-                for (_, file), own in zip(parsed, own_names, strict=True)
-                for name, in_file in own.items()
-                if in_file in file.lists
-            ),
+            lists=frozenset(lists),
             categories=frozenset(name.strip() for file in filled for name in file.categories),
             unpaired=unpaired,
         )
@@ -153,11 +149,6 @@ class Table:
 
     def batches(self, names: list[str], most_rows: int = BATCH_ROWS) -> Iterator[tuple[int, Batch]]:
         """Each batch's first row in the whole table, and its columns. `names` can't be empty."""
-        if self.computed.keys().isdisjoint(names):
-            return self._stored_batches(names, most_rows)
-        return self._computed_batches(names, most_rows)
-
-    def _computed_batches(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         inputs = (self.computed[name].inputs if name in self.computed else [name] for name in names)
         stored = [*dict.fromkeys(name for some in inputs for name in some)]
         for start, batch in self._stored_batches(stored, most_rows):
@@ -174,13 +165,8 @@ class Table:
                 checkpoint()
                 for name, value in span.constants.items():
                     found[name] = pa.repeat(from_texts([value])[0], size)
-                yield (
-                    start,
-                    {
-                        name: plain(found[key]) if key in found else pa.nulls(size)
-                        for name, key in own.items()
-                    },
-                )
+                found |= {key: pa.nulls(size) for key in own.values() if key not in found}
+                yield start, {name: plain(found[key]) for name, key in own.items()}
                 start += size
 
     def where(self, row: int) -> str:
