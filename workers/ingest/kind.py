@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from hopline.specs.graph import GraphSpec
@@ -40,12 +41,23 @@ class IngestKind(ABC):
         return None
 
 
-class Ingester(Protocol):
-    """One way of turning files into a stored graph.
+@dataclass(frozen=True)
+class Ingestion:
+    """What the ingest of any kind of graph starts from."""
 
-    Where a method takes `like`, that is the graph of a model which is to score the new one. What
-    was learnt from it, such as encoders, is used again, and the new graph needs no labels.
-    """
+    context: Context
+    draft: GraphDraft
+    scratch: str
+    inputs: Inputs
+    check_budget: BudgetCheck = lambda outline: None
+    """Is told what ingest needs before the heavy work, and may refuse it."""
+    like: GraphManifest | None = None
+    """The graph of a model which is to score the new one. What was learnt from it, such as
+    encoders, is used again, and the new graph needs no labels."""
+
+
+class Ingester(Protocol):
+    """One way of turning files into a stored graph."""
 
     def find_inputs(self, spec: GraphSpec) -> Inputs:
         """The files that `spec` names. Options that don't go with this kind are refused."""
@@ -53,18 +65,8 @@ class Ingester(Protocol):
     def learnt(self, files: Files, like: GraphManifest) -> str:
         """As text, all that a new graph takes from `like`. It goes into the inputs' fingerprint."""
 
-    def preview(
-        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> GraphDescription:
+    def preview(self, job: Ingestion) -> GraphDescription:
         """What `build` would say of the tables, without the heavy work."""
 
-    def build(
-        self,
-        context: Context,
-        draft: GraphDraft,
-        scratch: str,
-        inputs: Inputs,
-        check_budget: BudgetCheck,
-        like: GraphManifest | None,
-    ) -> GraphContents:
-        """Store every array in `draft`, and give the manifest's fields that describe them."""
+    def build(self, job: Ingestion) -> GraphContents:
+        """Store every array in the draft, and give the manifest's fields that describe them."""

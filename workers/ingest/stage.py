@@ -12,7 +12,7 @@ from hopline.storage.graphs.contents import file_checks
 from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.store import Store
-from hopline.workers.ingest.kind import IngestKind
+from hopline.workers.ingest.kind import Ingestion, IngestKind
 from hopline.workers.ingest.outline import BudgetCheck, Outline, outline_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import SURVEY_BYTES
@@ -48,7 +48,9 @@ def ingest(
         else:
             with store.draft() as data:
                 draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
-                fields = dict(ingester.build(context, draft, scratch, inputs, check, like))
+                fields = dict(
+                    ingester.build(Ingestion(context, draft, scratch, inputs, check, like))
+                )
                 fields |= {"kind": kind.name, "data": data}
     options = inputs.spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
@@ -65,7 +67,8 @@ def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, An
         with context.store.scratch() as scratch:
             draft = GraphDraft(context.store.files, f"{scratch}/draft")
             inputs = inputs.snapshot(context, scratch).within_reach(context, scratch)
-            found = ingester.preview(context, draft, scratch, inputs)
+            job = Ingestion(context, draft, scratch, inputs)
+            found = ingester.preview(job)
     return found.model_dump(include={"nodes", "features", "report"})
 
 

@@ -14,6 +14,7 @@ from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.node_keys import read_keys
 from hopline.workers.ingest.nodes import (
     Nodes,
@@ -23,7 +24,7 @@ from hopline.workers.ingest.nodes import (
     graph_digest,
     save_nodes,
 )
-from hopline.workers.ingest.outline import BudgetCheck, Outline
+from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import (
     column_records,
     describe_graph,
@@ -39,7 +40,6 @@ from hopline.workers.ingest.roles import (
 )
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.reading import read_corpus
-from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, TooLittleMemoryError
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name, list_names
@@ -74,28 +74,21 @@ class DocumentIngester:
         """The words are matched to the model's only when they are scored."""
         return "for a model"
 
-    def preview(
-        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> GraphDescription:
-        return _describe(_survey(context, scratch, inputs, lambda outline: None, for_model=False))
+    def preview(self, job: Ingestion) -> GraphDescription:
+        return _describe(_survey(job))
 
-    def build(
-        self,
-        context: Context,
-        draft: GraphDraft,
-        scratch: str,
-        inputs: Inputs,
-        check_budget: BudgetCheck,
-        like: GraphManifest | None,
-    ) -> GraphContents:
-        return _save(draft, _survey(context, scratch, inputs, check_budget, like is not None))
+    def build(self, job: Ingestion) -> GraphContents:
+        return _save(job.draft, _survey(job))
 
 
-def _survey(
-    context: Context, scratch: str, inputs: Inputs, check_budget: BudgetCheck, for_model: bool
-) -> _Survey:
-    spec, [sources] = inputs.spec, inputs.sources
-    rules = TableRules("documents", spec, [] if for_model else None)
+def _survey(job: Ingestion) -> _Survey:
+    context, scratch, spec, [sources] = (
+        job.context,
+        job.scratch,
+        job.inputs.spec,
+        job.inputs.sources,
+    )
+    rules = TableRules("documents", spec, [] if job.like else None)
     opened = open_input(context, f"{scratch}/table", str(spec.documents), sources, rules)
     [table] = find_roles([opened], rules)
     others = [*table.features, *table.extra]
@@ -114,14 +107,14 @@ def _survey(
         needed = short.needed + decoding_bytes(keys, spec) + TASK_BYTES
         most_words = short.needed // KEY_BYTES
         guessed = guess_outline([], keys, spec)
-        check_budget(replace(guessed, features=most_words, reading_bytes=needed))
+        job.check_budget(replace(guessed, features=most_words, reading_bytes=needed))
         raise
-    if not for_model:
+    if not job.like:
         check_option(spec, "ignore_column", {"documents": opened.names})
         check_split_dates(nodes, spec)
         if not len(words):
             raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
-    check_budget(Outline.of(nodes, len(words)))
+    job.check_budget(Outline.of(nodes, len(words)))
     return _Survey(table, nodes, corpus, words)
 
 

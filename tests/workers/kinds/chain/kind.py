@@ -27,12 +27,12 @@ class ChainIngester:
     def learnt(self, files, like):
         return "nothing"
 
-    def preview(self, context, draft, scratch, inputs):
-        rows = pq.read_metadata(inputs.spec.dataset).num_rows
+    def preview(self, job):
+        rows = pq.read_metadata(job.inputs.spec.dataset).num_rows
         return GraphDescription(nodes=rows, features=1, has_split=False, report={})
 
-    def build(self, context, draft, scratch, inputs, check_budget, like):
-        table = pq.read_table(inputs.spec.dataset)
+    def build(self, job):
+        table, draft = pq.read_table(job.inputs.spec.dataset), job.draft
         ids, _ = IdIndex.build(table["id"].combine_chunks().cast(pa.large_string()))
         classes, labels = np.unique(table["label"].to_pylist(), return_inverse=True)
         x = table["x"].to_numpy()
@@ -40,7 +40,7 @@ class ChainIngester:
         draft.save_labels(labels.astype(np.int32), pa.array(classes))
         arrays.save(draft.files, f"{draft.data}/x", x)
         digest = graph_digest(ids, "chain", x.tobytes().hex())
-        described = self.preview(context, draft, scratch, inputs)
+        described = self.preview(job)
         return GraphContents(**dict(described), edges=len(x) - 1, digest=digest)
 
 

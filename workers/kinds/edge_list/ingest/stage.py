@@ -12,14 +12,13 @@ from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.nodes import graph_digest, save_nodes
-from hopline.workers.ingest.outline import BudgetCheck
 from hopline.workers.kinds.edge_list.datasets.convert import find_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import MergedEdges, build_adjacency
 from hopline.workers.kinds.edge_list.ingest.edges import drop_warnings, map_edges
 from hopline.workers.kinds.edge_list.ingest.features import write_features
 from hopline.workers.kinds.edge_list.ingest.survey import survey
-from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.listing import find_sources
 
@@ -37,70 +36,49 @@ class EdgeListIngester:
     def learnt(self, files: Files, like: GraphManifest) -> str:
         return Encoders.load(files, like.data).model_dump_json()
 
-    def preview(
-        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> GraphDescription:
-        return survey(context, draft, scratch, inputs).describe()
+    def preview(self, job: Ingestion) -> GraphDescription:
+        return survey(job).describe()
 
-    def build(
-        self,
-        context: Context,
-        draft: GraphDraft,
-        scratch: str,
-        inputs: Inputs,
-        check_budget: BudgetCheck,
-        like: GraphManifest | None,
-    ) -> GraphContents:
-        return _build(context, draft, scratch, inputs, check_budget, like)
+    def build(self, job: Ingestion) -> GraphContents:
+        draft, scratch, spec = job.draft, job.scratch, job.inputs.spec
+        given = Encoders.load(draft.files, job.like.data) if job.like else None
+        found = survey(job, given)
+        nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
+        context = job.context.holding(nodes.held_bytes)
+        save_nodes(draft, nodes)
+        (given or encoders).save(draft.files, draft.data)
 
+        # The features come first, so that they are flushed to the disk while the edges are read.
+        features, filled = write_features(
+            context, draft, f"{scratch}/features", found.tables, encoders, count, spec.null
+        )
+        mapped = map_edges(context, draft, f"{scratch}/spills", found.edges, count, spec)
+        weighted, warnings = bool(found.edges.weight), drop_warnings(mapped, draft, found.edges)
+        merged = build_adjacency(
+            context, draft, mapped.spills, count, spec.directed, weighted, spec.duplicates
+        )
+        # Removed this early, spills are mostly never written to the disk.
+        mapped.spills.clear()
+        for prefix in ("spills", "edges"):
+            draft.files.remove(f"{scratch}/{prefix}")
 
-def _build(
-    context: Context,
-    draft: GraphDraft,
-    scratch: str,
-    inputs: Inputs,
-    check_budget: BudgetCheck,
-    like: GraphManifest | None,
-) -> GraphContents:
-    """Store every array, and give the manifest's account of them."""
-    given = Encoders.load(draft.files, like.data) if like else None
-    spec, found = inputs.spec, survey(context, draft, scratch, inputs, check_budget, given, like)
-    nodes, encoders, count = found.nodes, found.fitted.encoders, len(found.nodes.ids)
-    context = context.holding(nodes.held_bytes)
-    save_nodes(draft, nodes)
-    (given or encoders).save(draft.files, draft.data)
-
-    # The features come first, so that they are flushed to the disk while the edges are read.
-    features, filled = write_features(
-        context, draft, f"{scratch}/features", found.tables, encoders, count, spec.null
-    )
-    mapped = map_edges(context, draft, f"{scratch}/spills", found.edges, count, spec)
-    weighted, warnings = bool(found.edges.weight), drop_warnings(mapped, draft, found.edges)
-    merged = build_adjacency(
-        context, draft, mapped.spills, count, spec.directed, weighted, spec.duplicates
-    )
-    # Removed this early, spills are mostly never written to the disk.
-    mapped.spills.clear()
-    for prefix in ("spills", "edges"):
-        draft.files.remove(f"{scratch}/{prefix}")
-
-    described = found.describe(
-        filled,
-        warnings,
-        merged_edges=merged.merged,
-        dropped_edges=mapped.unknown,
-        self_loops=merged.loops,
-        degrees=_degrees(draft, merged),
-        **({"empty_loops": mapped.empty_loops} if mapped.empty_loops else {}),
-    )
-    return GraphContents(
-        **dict(described),
-        edges=merged.edges,
-        directed=spec.directed,
-        weighted=merged.weighted,
-        blocks=merged.blocks,
-        digest=graph_digest(nodes.ids, merged.digest, features),
-    )
+        described = found.describe(
+            filled,
+            warnings,
+            merged_edges=merged.merged,
+            dropped_edges=mapped.unknown,
+            self_loops=merged.loops,
+            degrees=_degrees(draft, merged),
+            **({"empty_loops": mapped.empty_loops} if mapped.empty_loops else {}),
+        )
+        return GraphContents(
+            **dict(described),
+            edges=merged.edges,
+            directed=spec.directed,
+            weighted=merged.weighted,
+            blocks=merged.blocks,
+            digest=graph_digest(nodes.ids, merged.digest, features),
+        )
 
 
 def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:

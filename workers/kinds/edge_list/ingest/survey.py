@@ -8,16 +8,14 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.description import ColumnRecord, GraphDescription
-from hopline.storage.graphs.graph import GraphDraft
-from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.column_warnings import id_warnings, listing_warnings, total_warnings
 from hopline.workers.ingest.columns import Fitted, fit_columns
 from hopline.workers.ingest.guessing import guess_outline
-from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.nodes import Nodes, check_split_dates, decode_keys, decoding_bytes
-from hopline.workers.ingest.outline import BudgetCheck, Outline
+from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import (
     column_records,
     describe_graph,
@@ -91,30 +89,19 @@ class Survey:
             yield "The edge table has no rows, so each node keeps its own features."
 
 
-def survey(
-    context: Context,
-    draft: GraphDraft,
-    scratch: str,
-    inputs: Inputs,
-    check_budget: BudgetCheck = lambda outline: None,
-    given: Encoders | None = None,
-    like: GraphManifest | None = None,
-) -> Survey:
-    """Stores the ids in `draft`, and gives them mapped from there.
-
-    `check_budget` is told what every step of ingest needs. `given` are the encoders of `like`.
-    """
-    spec = inputs.spec
+def survey(job: Ingestion, given: Encoders | None = None) -> Survey:
+    """Stores the ids, and gives them mapped from there. `given` are the encoders of `job.like`."""
+    context, draft, scratch, spec = job.context, job.draft, job.scratch, job.inputs.spec
     rules = node_rules(spec, given)
-    node_tables, open_edges = _open_tables(context, scratch, inputs, rules)
+    node_tables, open_edges = _open_tables(job, rules)
     tables = node_roles(node_tables, rules)
 
     keys = read_keys(context, f"{scratch}/keys", tables)
     of_nodes, listed = [node.table for node in tables], len(keys.ids)
     node_columns = [name for table in of_nodes for name in table.names]
     opened = edge_roles(open_edges(keys.ids if tables else None), spec, node_columns)
-    if like:
-        check_weights(opened, like)
+    if job.like:
+        check_weights(opened, job.like)
     else:
         check_named_columns(tables, opened, spec)
     edges = plain_edges(context, f"{scratch}/edges", opened, spec)
@@ -140,15 +127,17 @@ def survey(
     except TooLittleMemoryError:
         guessed = guess_outline(tables, keys, spec)
         needed = ingest_bytes(guessed.features, guessed.features)
-        check_budget(replace(guessed, reading_bytes=needed, entries=entries))
+        job.check_budget(replace(guessed, reading_bytes=needed, entries=entries))
         raise
     encoders = fitted.encoders
     needed = ingest_bytes(encoders.width, len(encoders.numbers))
-    check_budget(replace(Outline.of(nodes, encoders.width), reading_bytes=needed, entries=entries))
+    job.check_budget(
+        replace(Outline.of(nodes, encoders.width), reading_bytes=needed, entries=entries)
+    )
     draft.save_ids(keys.ids)
     draft.files.remove(keys.prefix)
     warnings = [*ignored_twice(of_nodes, edges.table, spec)]
-    if nodes.split_by_date and not like:
+    if nodes.split_by_date and not job.like:
         warnings += unused_time_warnings(opened, spec)
     nodes = replace(nodes, ids=draft.load_ids())
     return Survey(tables, edges, nodes, count - listed, fitted, warnings)
@@ -170,10 +159,10 @@ def _with_ids_of_edges(
 
 
 def _open_tables(
-    context: Context, scratch: str, inputs: Inputs, rules: TableRules
+    job: Ingestion, rules: TableRules
 ) -> tuple[list[Table], Callable[[IdIndex | None], Table]]:
     """The node tables, and a way to open the edges once the ids can tell a header from data."""
-    spec, sources = inputs.spec, inputs.sources
+    context, scratch, spec, sources = job.context, job.scratch, rules.spec, job.inputs.sources
     if spec.dataset:
         only, edges = open_dataset(context, scratch, sources[0], spec)
         return [only], lambda ids: edges

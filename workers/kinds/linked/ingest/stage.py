@@ -8,11 +8,11 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
-from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.nodes import save_nodes
-from hopline.workers.ingest.outline import BudgetCheck, Outline
+from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import reading_counts, reading_warnings
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
@@ -24,7 +24,6 @@ from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_ta
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
-from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.listing import find_sources
@@ -62,32 +61,19 @@ class LinkedIngester:
     def learnt(self, files: Files, like: GraphManifest) -> str:
         return Schema.load(files, like.data).model_dump_json()
 
-    def preview(
-        self, context: Context, draft: GraphDraft, scratch: str, inputs: Inputs
-    ) -> GraphDescription:
-        found = _survey(context, draft, scratch, inputs, None, lambda outline: None)
-        return _describe(
-            found, inputs.spec, *time_spans(found.stored, latest_cutoff(inputs.spec)), {}
-        )
+    def preview(self, job: Ingestion) -> GraphDescription:
+        found, spec = _survey(job), job.inputs.spec
+        return _describe(found, spec, *time_spans(found.stored, latest_cutoff(spec)), {})
 
-    def build(
-        self,
-        context: Context,
-        draft: GraphDraft,
-        scratch: str,
-        inputs: Inputs,
-        check_budget: BudgetCheck,
-        like: GraphManifest | None,
-    ) -> GraphContents:
-        learnt = Schema.load(draft.files, like.data) if like else None
-        found, spec = _survey(context, draft, scratch, inputs, learnt, check_budget), inputs.spec
+    def build(self, job: Ingestion) -> GraphContents:
+        found, draft, spec = _survey(job), job.draft, job.inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
         draft.save_ids(nodes.ids)
         save_nodes(draft, nodes)
-        context = context.holding(_held_bytes(found.predicted))
+        context = job.context.holding(_held_bytes(found.predicted))
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
-        missing = store_values(context, stored, scratch, found.tables, rows, learnt is not None)
+        missing = store_values(context, stored, job.scratch, found.tables, rows, bool(job.like))
         assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_cutoff(spec))
         return GraphContents(
             **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
@@ -97,20 +83,15 @@ class LinkedIngester:
         )
 
 
-def _survey(
-    context: Context,
-    draft: GraphDraft,
-    scratch: str,
-    inputs: Inputs,
-    learnt: Schema | None,
-    check_budget: BudgetCheck,
-) -> _Survey:
-    """Stores the schema, ids, times and link targets in `draft`."""
-    spec, declared = inputs.spec, declared_schema(inputs.spec)
+def _survey(job: Ingestion) -> _Survey:
+    """Stores the schema, ids, times and link targets."""
+    context, draft, scratch, spec = job.context, job.draft, job.scratch, job.inputs.spec
+    declared = declared_schema(spec)
+    learnt = Schema.load(draft.files, job.like.data) if job.like else None
     if learnt:
         _check_same(learnt, declared)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
-    tables = open_tables(context, scratch, inputs, stored.schema, learnt is not None)
+    tables = open_tables(context, scratch, job.inputs, stored.schema, learnt is not None)
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
     # What the later stages need follows from the schema, so it is learnt under any budget.
     context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own.table.rows)
@@ -126,7 +107,7 @@ def _survey(
     outline = replace(
         Outline.of(nodes, found.features), reading_bytes=needed, times=predicted.times
     )
-    check_budget(replace(outline, stored_at=(draft.files, draft.data)))
+    job.check_budget(replace(outline, stored_at=(draft.files, draft.data)))
     return found
 
 
