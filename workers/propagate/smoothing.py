@@ -1,7 +1,6 @@
 """Smoothing any stored matrix over a graph: the tasks of a plan, in the right order."""
 
 import uuid
-from collections.abc import Sequence
 from functools import partial
 
 from hopline.errors import DamagedStoreError
@@ -14,9 +13,10 @@ from hopline.workers.propagate.joining import join
 from hopline.workers.propagate.plan import Machine, Plan, Sizes, plan_propagation
 from hopline.workers.propagate.shared import edges_key, freeing
 from hopline.workers.propagate.sweeps import sweep
+from hopline.workers.propagate.tasks import TaskInputs
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
-from hopline.workers.sparse.formulas import Step, directions, filter_steps, kept_hops, sections
+from hopline.workers.sparse.formulas import directions, filter_steps, kept_hops, sections
 from hopline.workers.sparse.layout import cache_share
 
 
@@ -46,19 +46,11 @@ def smooth(
             target if direct and step.kept else source.like(f"{work}/{direction}-{hop}")
             for hop, step in enumerate(steps, 1)
         ]
-        inputs = tasks.TaskInputs(
-            graph.adjacency(direction),
-            spec.normalization,
-            spec.self_loops,
-            plan.layout,
-            plan.threads,
-            _cores(context),
-            context.device,
-            owner=uuid.uuid4().hex,
-        )
+        adjacency, owner = graph.adjacency(direction), uuid.uuid4().hex
+        inputs = TaskInputs(adjacency, spec, plan, _cores(context), context.device, owner)
         run = _by_rows if plan.slab_blocks else _by_panels
-        with freeing(context, inputs.key, edges_key(inputs.adjacency), owner=inputs.owner):
-            run(context, inputs, source, steps, hops, plan)
+        with freeing(context, inputs.key, edges_key(adjacency), owner=owner):
+            run(context, inputs, source, hops)
         results += [[source, *hops][hop] for hop in kept_hops(spec)]
     if not direct:
         join(context, results, target)
@@ -84,14 +76,8 @@ def _cores(context: Context) -> int:
     return context.cluster.threads // context.cluster.processes
 
 
-def _by_panels(
-    context: Context,
-    inputs: tasks.TaskInputs,
-    source: Array,
-    steps: Sequence[Step],
-    hops: Sequence[Array],
-    plan: Plan,
-) -> None:
+def _by_panels(context: Context, inputs: TaskInputs, source: Array, hops: list[Array]) -> None:
+    steps = filter_steps(inputs.spec)
     targets = [array for array, step in zip(hops, steps, strict=True) if step.kept]
     work = [
         partial(tasks.smooth_panel, inputs, source, steps, targets, panel)
@@ -100,18 +86,12 @@ def _by_panels(
     if source.shape[1] % source.chunks[1]:
         # A narrow panel is soon done, so last in line it would double what is left to flush.
         work = work[-1:] + work[:-1]
-    context.run("Propagating", work, plan.at_once)
+    context.run("Propagating", work, inputs.plan.at_once)
 
 
-def _by_rows(
-    context: Context,
-    inputs: tasks.TaskInputs,
-    source: Array,
-    steps: Sequence[Step],
-    hops: Sequence[Array],
-    plan: Plan,
-) -> None:
+def _by_rows(context: Context, inputs: TaskInputs, source: Array, hops: list[Array]) -> None:
     """Hop by hop. A hop that isn't kept is removed once the next is whole and marked as done."""
+    steps = filter_steps(inputs.spec)
     files, marks = source.files, [f"{array.key}.done" for array in hops[:-1]]
 
     def passed() -> int:
@@ -125,7 +105,7 @@ def _by_rows(
         reduction = tasks.LinearHop(inputs, source, before, steps[hop], (target,))
         stage = f"Propagating, hop {hop + 1} of {len(steps)}"
         try:
-            sweep(context, stage, inputs.adjacency, reduction, plan)
+            sweep(context, stage, inputs.adjacency, reduction, inputs.plan)
             if hop < len(marks):
                 files.sync(target.key)
                 files.create(marks[hop])

@@ -10,16 +10,16 @@ from numpy.typing import DTypeLike, NDArray
 from hopline._arrays import Float32s
 from hopline._native import frozen
 from hopline.errors import InputError
-from hopline.specs.propagation import Normalization, SelfLoops
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.graphs.graph import Adjacency
+from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
 from hopline.workers.propagate.sweeps import are_written, load_chunk
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import Scaling, Step
 from hopline.workers.sparse.kernel import ONES, gather, width_tag
-from hopline.workers.sparse.layout import Layout
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import (
     SpacePool,
@@ -37,11 +37,8 @@ class TaskInputs:
     """All that a process needs to make S from the store."""
 
     adjacency: Adjacency
-    normalization: Normalization
-    self_loops: SelfLoops
-    layout: Layout
-    threads: int
-    """In each task."""
+    spec: PropagationSpec
+    plan: Plan
     cores: int
     device: str
     owner: str
@@ -50,12 +47,13 @@ class TaskInputs:
     @property
     def key(self) -> Hashable:
         """That of the operator, among the things that a process's tasks share."""
-        how = self.normalization, self.self_loops, self.layout, self.threads, self.device
+        spec, plan = self.spec, self.plan
+        how = spec.normalization, spec.self_loops, plan.layout, plan.threads, self.device
         return edges_key(self.adjacency), *how
 
     def scaling(self, edges: MappedEdges, rows: slice) -> Scaling:
         degrees, looped = edges.degrees[rows], edges.looped[rows]
-        return Scaling.of(degrees, looped, self.normalization, self.self_loops)
+        return Scaling.of(degrees, looped, self.spec.normalization, self.spec.self_loops)
 
 
 class _Prepared:
@@ -67,7 +65,7 @@ class _Prepared:
         self.operator: PanelOperator
         if inputs.device == "cpu":
             self.operator = CpuOperator(
-                blocks, scaling, inputs.layout, inputs.threads, inputs.cores
+                blocks, scaling, inputs.plan.layout, inputs.plan.threads, inputs.cores
             )
         else:
             from hopline.workers.sparse.cuda import TorchOperator
@@ -83,7 +81,8 @@ def smooth_panel(
     if are_written(targets, [(block, panel) for block in range(source.grid[0])]):
         return
     columns = len(range(source.shape[1])[source.span(panel, 1)])
-    shares = [range(source.grid[0])[span] for span in even_spans(source.grid[0], inputs.threads)]
+    spans = even_spans(source.grid[0], inputs.plan.threads)
+    shares = [range(source.grid[0])[span] for span in spans]
 
     def load(into: Float32s, blocks: range) -> None:
         for block in blocks:

@@ -14,7 +14,6 @@ from hopline._arrays import Float32s, Floats
 from hopline.storage.models.training import Training
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear import heads, large_fit
-from hopline.workers.models.linear.cluster_rows import ClusterRows
 from hopline.workers.models.linear.curvature import Covariance, centre, column_means
 from hopline.workers.models.linear.l2_search import (
     L2_RANGE,
@@ -23,6 +22,7 @@ from hopline.workers.models.linear.l2_search import (
     l2_unit,
     search_l2,
 )
+from hopline.workers.models.linear.large_fit import ClusterRows
 from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint

@@ -7,15 +7,31 @@ to ever larger samples, and last to all the rows, where a few steps remain to be
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hopline._arrays import Float32s, Floats
+from hopline.storage.arrays import chunked as arrays
+from hopline.storage.arrays.chunked import Array
+from hopline.storage.backends.files import Files
 from hopline.storage.models.training import Training
+from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Problem
-from hopline.workers.models.linear.curvature import Covariance
+from hopline.workers.models.linear.curvature import Covariance, centre
+from hopline.workers.models.linear.heads import to_unit_length
 from hopline.workers.models.linear.l2_search import l2_unit, search_l2
 from hopline.workers.models.linear.lbfgs import follow
-from hopline.workers.models.linear.objective import Objective, Rows
+from hopline.workers.models.linear.objective import Evaluation, Objective, Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
+from hopline.workers.models.tasks.base import Task
+from hopline.workers.runtime.cluster import checkpoint
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
+from hopline.workers.sparse.threads import even_spans
 
 LARGE_FIT = 5e8
 """Rows times columns times outputs. From here on, passes are dear."""
@@ -32,6 +48,7 @@ LEAST_VALIDATION_GAIN, LEAST_TRAINING_GAIN, PATIENCE = 3e-3, 1e-2, 3
 """A step is idle if the validation cost falls by less than the first share. The descent ends at an
 idle step that lowers the objective by less than the second, or after PATIENCE idle steps."""
 TOLERANCE = 3e-4
+_TASKS_PER_THREAD = 2
 
 
 def is_large(rows: int, columns: int, outputs: int) -> bool:
@@ -95,6 +112,79 @@ def _until_idle(
         if idle == PATIENCE or (idle and settled):
             return point, "validation"
     return point, "converged"
+
+
+@dataclass(frozen=True)
+class ClusterRows:
+    """An `Objective` whose rows stay with a cluster's workers, which each sum their own gradient.
+
+    The rows of each block of the features lie in scratch, centred.
+    """
+
+    context: Context
+    task: Task
+    shares: list[dict[str, int]]
+    """For each task, the keys of its blocks, and the rows of each."""
+    stride: int = 1
+
+    @classmethod
+    def select(cls, problem: Problem, means: Floats) -> tuple[Self, Floats]:
+        """Store the training rows. Also gives each column's mean square about `means`."""
+        given, train = problem.train, problem.examples.train
+        context, source, unit_rows = given.context, given.features, bool(given.spec.unit_rows)
+        blocks = [train.within(source.span(block)) for block in range(source.grid[0])]
+        filled = [(f"{given.scratch}/rows/{at}", own) for at, own in enumerate(blocks) if len(own)]
+        spans = even_spans(len(filled), _TASKS_PER_THREAD * context.cluster.threads)
+        tasks = [
+            partial(_store_share, source, dict(filled[span]), problem.task, means, unit_rows)
+            for span in spans
+        ]
+        at_once = context.budget.tasks_at_once(Need(8 * source.chunks[0] * source.shape[1]))
+        squares = np.sum(context.run("Selecting rows", tasks, at_once), 0)
+        shares = [{key: len(own) for key, own in filled[span]} for span in spans]
+        return cls(context, problem.task, shares), squares / len(train)
+
+    def __len__(self) -> int:
+        return sum(-(-rows // self.stride) for share in self.shares for rows in share.values())
+
+    def take(self, chosen: slice) -> Self:
+        return replace(self, stride=self.stride * chosen.step)
+
+    def evaluate(self, parameters: Floats) -> Evaluation:
+        cluster, files = self.context.cluster, self.context.store.files
+        tasks = [
+            partial(_sum_share, files, list(share), self.task, self.stride, parameters)
+            for share in self.shares
+        ]
+        sums = cluster.run(tasks, cluster.threads, lambda: None)
+        return Evaluation.of(np.sum(sums, 0) / len(self))
+
+
+def _store_share(
+    source: Array, blocks: dict[str, SplitExamples], task: Task, means: Floats, unit_rows: bool
+) -> Floats:
+    squares = np.zeros(len(means))
+    for key, own in blocks.items():
+        checkpoint()
+        rows = Rows(source.read_rows(own.rows), own.targets, task, 1, "cpu")
+        if unit_rows:
+            to_unit_length(rows)
+        squares += centre(rows, means) * len(rows)
+        arrays.save(source.files, f"{key}/features", rows.features)
+        arrays.save(source.files, f"{key}/targets", rows.targets)
+    return squares
+
+
+def _sum_share(
+    files: Files, keys: list[str], task: Task, stride: int, parameters: Floats
+) -> Floats:
+    sums = np.zeros((len(parameters), parameters.shape[1] + 2))
+    with threadpool_limits(1, "blas"):
+        for key in keys:
+            checkpoint()
+            x, y = (arrays.load(files, f"{key}/{name}") for name in ("features", "targets"))
+            sums += Rows(x[::stride], y[::stride], task, 1, "cpu").sums(parameters)
+    return sums
 
 
 def _odd(number: int) -> int:
