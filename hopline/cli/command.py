@@ -1,6 +1,6 @@
 """What a command of the command line is made of."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +18,11 @@ class Command:
     name: str
     help: str
     add_arguments: Callable[[ArgumentParser], None]
-    run: Callable[[Namespace], Result]
-    """Does the work, and gives what `--json` prints."""
     describe: Callable[[Result], Iterable[str]]
-    """The same result as lines of plain text."""
+    """Its result as lines of plain text."""
+    run: Callable[..., Result] | None = None
+    """Takes the store's address, and the arguments as keywords. Gives what `--json` prints.
+
+    By default it is the method of `hopline.open` that has the command's name.
+    """
     status: Callable[[Result], int] = lambda result: 0

@@ -1,10 +1,12 @@
 """The commands that compute. Each has a request's options, and calls the Python API."""
 
-from argparse import ArgumentParser, Namespace
+import atexit
+import gc
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from hopline.cli.command import Command, Result
 from hopline.cli.describe import (
@@ -13,8 +15,7 @@ from hopline.cli.describe import (
     describe_result,
     describe_update,
 )
-from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings, given_options
-from hopline.cli.startup import load_commands
+from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
@@ -47,15 +48,34 @@ _FILES: dict[type[BaseRequest], tuple[str, str]] = {
 """Options that write outside the store, and so are no part of a request."""
 
 
+@cache
+def _load_commands() -> None:
+    """Import all that computes, and keep the garbage collector off what the modules define.
+
+    That lives until the end. The collector would search it many times as the modules load, and
+    several times more as the process exits. On a small graph, that is longer than the work.
+    """
+    gc.disable()
+    try:
+        import dask.threaded  # noqa: F401
+
+        import hopline._api.session
+        import hopline.workers.commands.pipeline  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
+
+
 @contextmanager
-def session_with_bars(arguments: Namespace) -> Iterator["Session"]:
-    load_commands()
+def session_with_bars(store: str | None) -> Iterator["Session"]:
+    _load_commands()
     from hopline._api.session import Session
     from hopline.cli.bars import Bars
     from hopline.storage.store import Store
 
     with Bars() as bars:
-        yield Session(Store(store_address(arguments.store)), {}, bars)
+        yield Session(Store(store_address(store)), {}, bars)
 
 
 def _add_arguments(request: type[BaseRequest], parser: ArgumentParser) -> None:
@@ -77,14 +97,9 @@ def _add_arguments(request: type[BaseRequest], parser: ArgumentParser) -> None:
     add_flags(parser, ComputeSpec)
 
 
-def _run(method: str, arguments: Namespace) -> Result:
-    names = ["wide", *(name for name, _ in _FILES.values())]
-    out = {name: vars(arguments)[name] for name in names if name in arguments}
-    with session_with_bars(arguments) as session:
-        result: Result = getattr(session, method)(
-            arguments.first, **given_options(arguments), **out
-        )
-    return result
+def _run(method: str, store: str | None, first: str | None, **options: Any) -> Result:
+    with session_with_bars(store) as session:
+        return dict(getattr(session, method)(first, **options))
 
 
 def _command(
@@ -92,7 +107,7 @@ def _command(
 ) -> Command:
     kind, add_arguments = request.model_fields["kind"].default, partial(_add_arguments, request)
     run, lines = partial(_run, kind), partial(_with_outcome, describe)
-    return Command(kind, request.__doc__ or "", add_arguments, run, lines, _status)
+    return Command(kind, request.__doc__ or "", add_arguments, lines, run, _status)
 
 
 def _with_outcome(describe: Callable[[Result], Iterable[str]], result: Result) -> Iterator[str]:

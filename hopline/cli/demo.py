@@ -4,15 +4,16 @@ import csv
 import io
 import random
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from hopline.cli import demo_warehouse
 from hopline.cli.command import Command, Result
 from hopline.cli.computing import session_with_bars
 from hopline.cli.describe import describe_result
-from hopline.cli.flags import add_flags, given_options
+from hopline.cli.flags import add_flags
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
 
@@ -64,8 +65,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, ComputeSpec)
 
 
-def _run(arguments: Namespace) -> Result:
-    if arguments.tables:
+def _run(store: str | None, tables: bool, **resources: Any) -> Result:
+    if tables:
         files = _save_tables(WAREHOUSE, demo_warehouse.warehouse_tables())
         files["config"] = _save(WAREHOUSE / "hopline.toml", demo_warehouse.CONFIG)
         name, inputs, node = "churn", {"config": files["config"]}, "k1"
@@ -74,11 +75,11 @@ def _run(arguments: Namespace) -> Result:
         files = inputs = _save_tables(FOLDER, demo_tables())
         name, node = "demo", "u1"
         commands = ["predict demo u1 u2", "train demo --hops 0 --name no-graph"]
-    with session_with_bars(arguments) as session:
-        result = session.run(name, **inputs, **given_options(arguments))
-    store = f" --store {shlex.quote(arguments.store)}" if arguments.store else ""
-    following = [f"hopline init {WAREHOUSE} --predict checks"] if arguments.tables else []
-    following += [f"hopline {command}{store}" for command in [*commands, "serve"]]
+    with session_with_bars(store) as session:
+        result = session.run(name, **inputs, **resources)
+    flag = f" --store {shlex.quote(store)}" if store else ""
+    following = [f"hopline init {WAREHOUSE} --predict checks"] if tables else []
+    following += [f"hopline {command}{flag}" for command in [*commands, "serve"]]
     following += [f"curl 'localhost:8000/v1/models/{name}/predictions?node={node}'"]
     return result | {"files": files, "next": following}
 
@@ -93,5 +94,5 @@ def _describe(result: Result) -> Iterator[str]:
 
 
 COMMAND = Command(
-    "demo", "Make a small graph, and run everything on it.", _add_arguments, _run, _describe
+    "demo", "Make a small graph, and run everything on it.", _add_arguments, _describe, _run
 )

@@ -1,6 +1,6 @@
 """A graph's report as lines of text."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _SHOWN_COLUMNS = 30
@@ -100,8 +100,11 @@ def _columns(columns: list[dict[str, Any]]) -> Iterable[str]:
             cells = column["table"], column["name"][:40], column["role"], column["type"] or ""
             width = f"{column['width']:,}" if column["type"] else ""
             rows.append((*cells, width, ", ".join(notes)))
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+    yield from aligned(rows)
     if hidden:
         yield f"... and {len(hidden):,} more feature columns, which --json lists"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterable[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,8 +1,9 @@
 """`hopline diff`: two versions of a model, side by side."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Iterator
 
+import hopline
 from hopline.cli.command import Command, Result
 from hopline.errors import InputError
 
@@ -20,12 +21,10 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _run(arguments: Namespace) -> Result:
-    import hopline
-
-    if len(arguments.versions) not in (0, 2):
+def _run(store: str | None, model: str, versions: list[int]) -> Result:
+    if len(versions) not in (0, 2):
         raise InputError("Give two versions, the old one first, or none for the newest.")
-    return hopline.open(arguments.store).diff(arguments.model, *arguments.versions)
+    return hopline.open(store).diff(model, *versions)
 
 
 def _describe(diff: Result) -> Iterator[str]:
@@ -66,6 +65,6 @@ COMMAND = Command(
     "diff",
     "Compare two versions of a model: their nodes, edges, columns and predictions.",
     _add_arguments,
-    _run,
     _describe,
+    _run,
 )

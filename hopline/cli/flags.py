@@ -1,19 +1,35 @@
 """Command-line flags, made from the fields of the specs."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Collection
-from typing import Any, get_args, get_origin
+from collections.abc import Collection, Iterator
+from datetime import date, datetime
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
-from hopline.cli.placeholders import placeholder
 from hopline.specs.base import Spec
-from hopline.specs.compute import ComputeSpec
 from hopline.specs.graph import INPUT_OPTIONS
 from hopline.specs.request import option_name
 
-_PREFIX = "option:"
+_OPTIONS = {
+    "CLASS": ["label", "positive"],
+    "DURATION": ["label_horizon", "time_step", "window"],
+    "FOLDER": ["data_root"],
+    "MODEL": ["like"],
+    "NAME": ["encoding", "host", "name"],
+    "NAME=TYPE": ["column"],
+    "PATH": ["dataset", "documents", "edges", "nodes", "remove_edges", "remove_nodes"],
+    "RULE": ["threshold"],
+    "SECONDS": ["idle_timeout", "lease", "time_budget"],
+    "SHARE": ["alpha", "dropout", "max_flips", "max_shrink"],
+    "TABLE": ["predict"],
+    "TABLE=PATH": ["remove_rows", "rows"],
+    "URL": ["database", "s3_prefix", "scheduler", "source_database"],
+}
+"""The options whose type says too little."""
+_BY_OPTION = {option: word for word, options in _OPTIONS.items() for option in options}
+_BY_TYPE = {ByteSize: "SIZE", datetime: "TIME", date: "DATE", int: "N", float: "NUMBER"}
 
 
 class _Once(Action):
@@ -27,14 +43,7 @@ class _Once(Action):
 
 def add_config_flag(parser: ArgumentParser) -> None:
     meaning = "A TOML file of options, laid out as a job's body. A flag replaces the file's value."
-    parser.add_argument(
-        "--config",
-        dest=_PREFIX + "config",
-        action=_Once,
-        default=SUPPRESS,
-        metavar="FILE",
-        help=meaning,
-    )
+    parser.add_argument("--config", action=_Once, default=SUPPRESS, metavar="FILE", help=meaning)
 
 
 def add_flags(parser: ArgumentParser, spec: type[Spec], skip: Collection[str] = ()) -> None:
@@ -52,7 +61,6 @@ def flag_name(spec: type[Spec], field: str) -> str:
 def flag_settings(spec: type[Spec], field: str, info: FieldInfo) -> dict[str, Any]:
     name = option_name(spec, field)
     settings = {
-        "dest": _PREFIX + name,
         "default": SUPPRESS,
         "required": info.is_required(),
         "help": help_text(info).replace("%", "%%"),
@@ -60,7 +68,7 @@ def flag_settings(spec: type[Spec], field: str, info: FieldInfo) -> dict[str, An
     if info.annotation in (bool, bool | None):
         action = "store_true" if info.default is False else BooleanOptionalAction
         return settings | {"action": action}
-    metavar = placeholder(name, info.annotation)
+    metavar = _placeholder(name, info.annotation)
     single = _Once if field in INPUT_OPTIONS else "store"
     return settings | {"action": "append" if _repeats(info) else single, "metavar": metavar}
 
@@ -76,23 +84,24 @@ def help_text(info: FieldInfo) -> str:
     return f"{text} Default: {shown}."
 
 
-def given_options(arguments: Namespace) -> dict[str, Any]:
-    """The options that the user typed, by their names in Python."""
-    return {
-        name.removeprefix(_PREFIX): value
-        for name, value in vars(arguments).items()
-        if name.startswith(_PREFIX)
-    }
-
-
-def given_compute(arguments: Namespace) -> ComputeSpec:
-    """The resources that the flags and the environment name."""
-    given = given_options(arguments)
-    return ComputeSpec.with_environment(
-        {name: given[name] for name in ComputeSpec.model_fields if name in given}
-    )
-
-
 def _repeats(info: FieldInfo) -> bool:
     kinds = (info.annotation, *get_args(info.annotation))
     return any(get_origin(kind) in (list, dict) for kind in kinds)
+
+
+def _placeholder(option: str, annotation: Any) -> str:
+    """What stands for a flag's value in the help, such as `TIME` in `--as-of TIME`."""
+    if option in _BY_OPTION:
+        return _BY_OPTION[option]
+    if option.endswith("_column"):
+        return "COLUMN"
+    parts = list(_parts(annotation))
+    choices = [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]
+    words = (word for kind, word in _BY_TYPE.items() if kind in parts)
+    return "|".join(choices) or next(words, "TEXT")
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for part in get_args(annotation):
+        yield from _parts(part)

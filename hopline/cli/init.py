@@ -1,11 +1,12 @@
 """`hopline init`: a first config for a folder of linked tables."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Iterator
+from typing import Any
 
 from hopline.cli.command import Command, Result
-from hopline.cli.flags import add_flags, given_options
+from hopline.cli.flags import add_flags
 from hopline.specs.guessing import InitSpec
 
 
@@ -19,10 +20,10 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, InitSpec)
 
 
-def _run(arguments: Namespace) -> Result:
+def _run(store: str | None, **options: Any) -> Result:
     from hopline._api.guessing import init
 
-    return init(arguments.folder, out=arguments.out, **given_options(arguments))
+    return init(**options)
 
 
 def _describe(result: Result) -> Iterator[str]:
@@ -37,6 +38,6 @@ COMMAND = Command(
     "init",
     "Print a config for the tables of a folder or a database, with their ids, links and times.",
     _add_arguments,
-    _run,
     _describe,
+    _run,
 )

@@ -3,14 +3,14 @@
 import json
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import NoReturn
 
 import hopline
 from hopline._secrets import hide_passwords
-from hopline.cli import computing, demo, diff, explain, init, predict, serving, top, upkeep
-from hopline.cli.command import Command
+from hopline.cli import answers, computing, demo, diff, init, serving, upkeep
+from hopline.cli.command import Command, Result
 from hopline.errors import HoplineError, InputError
 from hopline.specs.compute import DEFAULT_STORE
 
@@ -18,13 +18,12 @@ COMMANDS: list[Command] = [
     demo.COMMAND,
     init.COMMAND,
     *computing.COMMANDS,
-    predict.COMMAND,
-    top.COMMAND,
-    explain.COMMAND,
+    *answers.COMMANDS,
     diff.COMMAND,
     *serving.COMMANDS,
     *upkeep.COMMANDS,
 ]
+_COMMON = ("command", "parser", "store", "json")
 
 
 class _UsageError(SystemExit):
@@ -70,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise
     command: Command = arguments.command
     try:
-        result = command.run(arguments)
+        result = _run(command, arguments)
         lines = (
             [json.dumps(result)] if arguments.json else map(_printable, command.describe(result))
         )
@@ -89,6 +88,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(json.dumps({"error": str(error)}))
         return 2 if isinstance(error, InputError) else 1
     return command.status(result)
+
+
+def _run(command: Command, arguments: Namespace) -> Result:
+    options = {name: value for name, value in vars(arguments).items() if name not in _COMMON}
+    if command.run:
+        return command.run(arguments.store, **options)
+    return dict(getattr(hopline.open(arguments.store), command.name)(**options))
 
 
 def _printable(line: str) -> str:

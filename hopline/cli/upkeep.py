@@ -1,29 +1,22 @@
 """The commands that look after a store: `list`, `live`, `delete`, `verify` and `gc`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hopline.cli.command import Command, Result
-from hopline.cli.flags import add_flags, given_options
+from hopline.cli.flags import add_flags
 from hopline.specs.compute import store_address
 from hopline.specs.service import GcSpec
 
-if TYPE_CHECKING:
+
+def _run(function: str, store: str | None, **options: Any) -> Result:
+    """These skip `hopline.open`, which takes a while to load what answers for a model."""
+    from hopline.storage.maintenance import upkeep
     from hopline.storage.store import Store
 
-
-def _store(arguments: Namespace) -> "Store":
-    from hopline.storage.store import Store
-
-    return Store(store_address(arguments.store))
-
-
-def _list(arguments: Namespace) -> Result:
-    from hopline.storage.maintenance.upkeep import list_all
-
-    return list_all(_store(arguments))
+    return dict(getattr(upkeep, function)(Store(store_address(store)), **options))
 
 
 def _describe_list(result: Result) -> Iterator[str]:
@@ -50,22 +43,10 @@ def _live_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("version", metavar="VERSION", type=int)
 
 
-def _live(arguments: Namespace) -> Result:
-    from hopline.storage.maintenance.upkeep import choose_live
-
-    return choose_live(_store(arguments), arguments.name, arguments.version)
-
-
 def _delete_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("kind", choices=("graph", "model"))
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--version", type=int, help="Delete only this version. Default: all.")
-
-
-def _delete(arguments: Namespace) -> Result:
-    from hopline.storage.maintenance.upkeep import delete
-
-    return delete(_store(arguments), arguments.kind, arguments.name, arguments.version)
 
 
 def _describe_delete(result: Result) -> Iterator[str]:
@@ -75,21 +56,16 @@ def _describe_delete(result: Result) -> Iterator[str]:
     )
 
 
-def _verify(arguments: Namespace) -> Result:
-    from hopline.workers.commands.verify import verify
-
-    return verify(_store(arguments))
-
-
 def _describe_verify(result: Result) -> Iterator[str]:
     yield from (f"{found['owner']}: {found['detail']}" for found in result["damage"])
     yield f"Checked {result['files']:,} files. Damaged: {len(result['damage']) or 'none'}."
 
 
-def _gc(arguments: Namespace) -> Result:
+def _gc(store: str | None, **options: Any) -> Result:
     from hopline.storage.maintenance.garbage import collect
+    from hopline.storage.store import Store
 
-    return collect(_store(arguments), GcSpec.with_environment(given_options(arguments)))
+    return collect(Store(store_address(store)), GcSpec.with_environment(options))
 
 
 def _describe_gc(result: Result) -> Iterator[str]:
@@ -115,36 +91,35 @@ COMMANDS = [
         "list",
         "Show the graphs, feature sets and models in the store.",
         lambda parser: None,
-        _list,
         _describe_list,
+        partial(_run, "list_all"),
     ),
     Command(
         "live",
         "Choose the version of a model that is served.",
         _live_arguments,
-        _live,
         lambda result: [f"Version {result['version']} of {result['model']} is live."],
+        partial(_run, "choose_live"),
     ),
     Command(
         "delete",
         "Delete a graph or a model, or one version of it.",
         _delete_arguments,
-        _delete,
         _describe_delete,
+        partial(_run, "delete"),
     ),
     Command(
         "verify",
         "Read all that is stored, and name what is missing or altered.",
         lambda parser: None,
-        _verify,
         _describe_verify,
-        lambda result: 0 if result["ok"] else 1,
+        status=lambda result: 0 if result["ok"] else 1,
     ),
     Command(
         "gc",
         "Remove what no version and no running job needs.",
         partial(add_flags, spec=GcSpec),
-        _gc,
         _describe_gc,
+        _gc,
     ),
 ]
