@@ -16,12 +16,9 @@ from hopline.service.http.misspelt import refuse_misspelt_parameters
 from hopline.service.http.problems import MEDIA_TYPE, Problem, add_error_handlers
 from hopline.service.http.replies import ReplyMiddleware
 from hopline.service.http.shortcut import LookupShortcut
-from hopline.service.notices import Notices
 from hopline.service.routes import (
     access,
-    answers,
     configs,
-    diffs,
     graphs,
     jobs,
     models,
@@ -32,7 +29,7 @@ from hopline.service.routes import (
 )
 from hopline.service.routes.examples import add_parameter_examples
 from hopline.service.served import ServedModels
-from hopline.service.siblings import Siblings
+from hopline.service.siblings import Notices, Siblings
 from hopline.specs.service import ServeSpec
 from hopline.storage.backends.s3 import S3Files
 from hopline.storage.jobs.job import InputRoots
@@ -42,19 +39,7 @@ from hopline.workers.jobs.inputs import InputSandbox, source_databases
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
-_ROUTES = (
-    predictions,
-    answers,
-    rankings,
-    jobs,
-    uploads,
-    configs,
-    graphs,
-    models,
-    diffs,
-    access,
-    probes,
-)
+_ROUTES = (predictions, rankings, jobs, uploads, configs, graphs, models, access, probes)
 _PROBLEM = {
     "description": "An RFC 9457 problem document",
     "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},

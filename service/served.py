@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from hopline.errors import DamagedStoreError, InputError
-from hopline.service.notices import Notices
+from hopline.service.siblings import Notices
 from hopline.storage.backends.watched import is_intact, watched
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store

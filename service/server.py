@@ -22,8 +22,7 @@ from hopline.errors import HoplineError, InputError
 from hopline.service.app import create_app, input_roots_of
 from hopline.service.http.access import Tokens, is_loopback
 from hopline.service.http.connections import Connection, Connections, through_connections
-from hopline.service.notices import Notices
-from hopline.service.siblings import Siblings
+from hopline.service.siblings import Notices, Siblings
 from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import ServeSpec
 from hopline.storage.jobs.job import JobFileError

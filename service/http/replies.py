@@ -1,8 +1,11 @@
 """Sending a large reply no faster than its client reads, and counting it until it has gone."""
 
 import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack
 
 from fastapi import HTTPException
+from fastapi.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hopline.service.http.clients import Client, Quota, client_of
@@ -67,3 +70,24 @@ async def _send_in_pieces(client: Client, message: Message, send: Send) -> None:
         piece = bytes(body[start : start + _PIECE])
         await send({"type": "http.response.body", "body": piece, "more_body": True})
     await send({"type": "http.response.body", "more_body": message.get("more_body", False)})
+
+
+class HeldStream(StreamingResponse):
+    """A reply that is sent while it is made, and holds a place in a quota until it ends.
+
+    It closes `held` however the reply ends, even if its first piece is never asked for.
+    """
+
+    def __init__(
+        self,
+        pieces: AsyncIterator[bytes],
+        held: ExitStack,
+        media_type: str,
+        headers: Mapping[str, str] | None,
+    ) -> None:
+        super().__init__(pieces, headers=headers, media_type=media_type)
+        self._held = held.pop_all()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._held:
+            await super().__call__(scope, receive, send)

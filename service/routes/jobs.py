@@ -16,7 +16,7 @@ from hopline.errors import NotFoundError, UnavailableError
 from hopline.service.backend import Backend, backend_of
 from hopline.service.http.bodies import JsonRoute
 from hopline.service.http.clients import client_of
-from hopline.service.http.streams import HeldStream
+from hopline.service.http.replies import HeldStream
 from hopline.service.routes import examples
 from hopline.specs.base import Name
 from hopline.specs.requests import Request as JobRequest

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from hopline.service.backend import WithBackend
+from hopline.service.backend import WithBackend, backend_of
 from hopline.service.http.bodies import JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.base import Spec
@@ -67,3 +67,17 @@ async def choose_live(
     answer = await run_in_threadpool(upkeep.choose_live, backend.store, name, body.version)
     backend.served.note_choice(name)
     return answer
+
+
+@router.get("/{name}/diff")
+async def diff(
+    request: Request,
+    name: str,
+    old: Annotated[int | None, Query(description="Default: the one live before `new`.")] = None,
+    new: Annotated[int | None, Query(description="Default: the newest.")] = None,
+) -> dict[str, Any]:
+    """The nodes and edges that came and went, each column's drift, and the flipped predictions."""
+    from hopline.workers.commands.diff import diff
+
+    backend = backend_of(request)
+    return await backend.pools.reports.run(request, lambda: diff(backend.store, name, old, new))

@@ -1,4 +1,7 @@
-"""Lookups. They run on the event loop, from mapped arrays, and never touch the database."""
+"""Lookups, scores for new nodes, and explanations. They never touch the database.
+
+A lookup runs on the event loop, from mapped arrays.
+"""
 
 from typing import Annotated
 
@@ -8,6 +11,7 @@ from pydantic import Field, StrictInt, StrictStr
 from hopline.service.backend import backend_of
 from hopline.service.http.bodies import JsonResponse, JsonRoute
 from hopline.service.routes import examples
+from hopline.specs.answering import ExplainSpec, NewNodes
 from hopline.specs.base import Spec
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], route_class=JsonRoute)
@@ -39,3 +43,41 @@ async def look_up_batch(
     backend.check_batch(len(batch.nodes))
     lookup = await backend.served.get(name, version)
     return JsonResponse(lookup.known_as_json([*map(str, batch.nodes)]))
+
+
+@router.post("/{name}/score")
+async def score(
+    request: Request,
+    name: str,
+    new: Annotated[NewNodes, Body(openapi_examples=examples.SCORES)],
+    version: int | None = None,
+) -> Response:
+    """Predictions for nodes that aren't in the graph, as if they and their edges had been added."""
+    backend = backend_of(request)
+    backend.check_batch(max([len(new.nodes) + len(new.known), *map(len, new.tables.values())]))
+    lookup, limit = await backend.served.get(name, version), backend.spec.max_edges
+
+    def work() -> bytes:
+        return backend.served.answers(lookup).score(new, limit)
+
+    return JsonResponse(await backend.pools.scores.run(request, work))
+
+
+@router.get("/{name}/explanation")
+async def explain(
+    request: Request,
+    name: str,
+    node: str,
+    top: Annotated[int, Query(ge=0, description="How many to list, or 0 for all.")] = 10,
+    label: Annotated[str | None, Query(description="Default: the most probable.")] = None,
+    version: int | None = None,
+) -> Response:
+    """A logit of a linear model, split by the nodes within K hops, and by feature."""
+    backend = backend_of(request)
+    spec = ExplainSpec(top=top, label=label, max_edges=backend.spec.max_edges)
+    lookup = await backend.served.get(name, version)
+
+    def work() -> bytes:
+        return backend.served.answers(lookup).explain_as_json(node, spec)
+
+    return JsonResponse(await backend.pools.reports.run(request, work))

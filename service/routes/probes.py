@@ -4,16 +4,17 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from prometheus_client.core import Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from hopline.errors import HoplineError, UnavailableError
 from hopline.service.backend import WithBackend
-from hopline.service.model_metrics import model_metrics
+from hopline.storage.store import Store
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
@@ -56,7 +57,33 @@ async def metrics(request: Request, backend: WithBackend) -> Response:
         jobs = await asyncio.wait_for(counting, _METRICS_TIMEOUT)
     models: list[Metric] = []
     with suppress(HoplineError, OSError):
-        reading = backend.pools.probes.run(request, lambda: model_metrics(backend.store))
+        reading = backend.pools.probes.run(request, lambda: _model_metrics(backend.store))
         models = await asyncio.wait_for(reading, _TIMEOUT)
     text = await run_in_threadpool(request.app.state.metrics.render, jobs, models)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def _model_metrics(store: Store) -> list[Metric]:
+    """A model that can't be read is left out, so that the other figures still arrive."""
+
+    def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"hopline_model_{name}", meaning, labels=["model", *labels])
+
+    live = gauge("live_version", "The version that is served.")
+    age = gauge("live_age_seconds", "The time since the version that is served was made.")
+    held = gauge("held_back", "Whether the newest version is not the one that is served.")
+    failed = gauge("check_failed", "Whether the newest version is held back by this gate.", "check")
+    for name in store.models.names():
+        try:
+            newest = store.models.get(name)
+            served = store.models.get(name, store.live_version(name))
+        except (HoplineError, OSError) as error:
+            log.warning("Can't read the model %s for /metrics: %s", name, error)
+            continue
+        waiting = newest.version != served.version
+        live.add_metric([name], served.version)
+        age.add_metric([name], (datetime.now(UTC) - served.created).total_seconds())
+        held.add_metric([name], waiting)
+        for check in newest.checks:
+            failed.add_metric([name, check.name], waiting and not check.passed)
+    return [live, age, held, failed]

@@ -1,13 +1,16 @@
 """Many predictions at once: the highest, or all of them as a file."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from starlette.requests import ClientDisconnect
 
 from hopline.service.backend import backend_of
 from hopline.service.http.bodies import JsonResponse, JsonRoute
-from hopline.service.http.streams import streamed
+from hopline.service.http.clients import client_of
+from hopline.service.http.replies import HeldStream
 from hopline.specs.answering import FileFormat, TopSpec
 from hopline.workers.inference.exports import predictions_file
 from hopline.workers.inference.lookups import Lookup
@@ -54,15 +57,25 @@ async def export(
 async def _download(
     request: Request, lookup: Lookup, pieces: Iterator[bytes], ending: str
 ) -> Response:
-    def checked() -> Iterator[bytes]:
-        """Damage is looked for first, since a reply that has begun can no longer be a refusal."""
-        lookup.check()
-        yield from pieces
+    """An error in the first piece is a problem document. A later one cuts the reply off."""
+    backend, manifest = backend_of(request), lookup.manifest
 
-    manifest = lookup.manifest
+    def first_piece() -> bytes | None:
+        lookup.check()  # a reply that has begun can no longer be a refusal
+        return next(pieces, None)
+
+    async def from_first(piece: bytes | None) -> AsyncIterator[bytes]:
+        with suppress(ClientDisconnect):
+            while piece is not None:
+                yield piece
+                piece = await backend.pools.exports.run(request, lambda: next(pieces, None))
+
     name = f"{manifest.name}-v{manifest.version}{ending}"
     headers = {
         "Content-Disposition": f'attachment; filename="{name}"',
         "Hopline-Model-Version": str(manifest.version),
     }
-    return await streamed(request, checked(), _MEDIA_TYPES[ending.rpartition(".")[2]], headers)
+    with ExitStack() as held:
+        held.enter_context(backend.quotas.downloads.holding(client_of(request.scope)))
+        body = from_first(await backend.pools.exports.run(request, first_piece))
+        return HeldStream(body, held, _MEDIA_TYPES[ending.rpartition(".")[2]], headers)
