@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import Any
 
 from rich import progress as rich
 from rich.console import Console
 
 from hopline._api.client_records import Job, plain
 from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
-from hopline.specs.request import BaseRequest
-from hopline.specs.requests import Request
+from hopline.specs.requests import REQUESTS
 
-_KINDS: dict[str, type[BaseRequest]] = {
-    kind.model_fields["kind"].default: kind for kind in get_args(get_args(Request)[0])
-}
 _CAUSES = {"input": InputError, "damage": DamagedStoreError, "unavailable": UnavailableError}
 
 
@@ -24,12 +20,12 @@ def job_body(
     """A body goes as it is, so that it can reach what only a newer server knows."""
     if isinstance(kind, Mapping) and name is None and not options:
         return kind
-    if not isinstance(kind, str) or kind not in _KINDS or name is None:
+    if not isinstance(kind, str) or kind not in REQUESTS or name is None:
         raise InputError(
-            f"Give a kind ({', '.join(_KINDS)}) and a name, as in submit('train', 'shop', hops=3), "
+            f"Give a kind ({', '.join(REQUESTS)}) and a name, as in submit('train', 'shop', hops=3), "
             "or else the job's whole body alone."
         )
-    request = _KINDS[kind].from_options(name, plain(options))
+    request = REQUESTS[kind].from_options(name, plain(options))
     return request.model_dump(mode="json", exclude_unset=True) | {"kind": kind}
 
 

@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 
 from hopline._api import pyg
 from hopline.errors import InputError
-from hopline.specs.graph import change_addresses
-from hopline.specs.updating import change_removals_and_rows
+from hopline.specs.inputs import changed_inputs
 
 _ROW_GROUP_BYTES = 32 << 20
 _FAULTS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -32,18 +31,16 @@ def with_addresses(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
     plain, titles = pyg.with_data_as_dataset(plain), dict[str, str]()
 
-    def address(folder: str, name: str, table: Any) -> str:
+    def address(folder: str, name: str, title: str, table: Any) -> str:
         if isinstance(table, str | os.PathLike):
             return str(os.fspath(table))
-        title = _title(name, plain)
         path = save(table, Path(folder, name), title, as_edges=name.startswith("edges"))
         titles[str(path)] = f"the {title} frame" if path.suffix == ".parquet" else "the PyG Data"
         return str(path)
 
     with TemporaryDirectory(prefix="hopline-") as folder:
-        change = partial(address, folder)
         try:
-            yield change_removals_and_rows(change_addresses(plain, change), change)
+            yield plain | changed_inputs(plain, partial(address, folder))
         except InputError as error:
             message = str(error)
             for path, title in titles.items():
@@ -86,17 +83,6 @@ def as_arrow(table: Any, what: str) -> pa.Table:
         raise
     except _FAULTS as error:
         raise InputError(f"Can't read the {what}: {error}. {_ADVICE}") from None
-
-
-def _title(name: str, options: dict[str, Any]) -> str:
-    """From a name such as `nodes-2` or `table-1`, which numbers the inputs of an option."""
-    option, _, number = name.partition("-")
-    given = options.get("tables" if option == "table" else option)
-    several = isinstance(given, list | tuple) and len(given) > 1
-    if not (number and (several or isinstance(given, dict))):
-        return option
-    place = int(number) - (option in ("table", "nodes", "edges"))
-    return repr([*given][place]) if isinstance(given, dict) else f"{option}[{place}]"
 
 
 def _from_pandas(frame: Any, what: str) -> pa.Table:

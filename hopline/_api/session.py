@@ -14,11 +14,11 @@ from hopline._api.notebook import Shown
 from hopline._output_files import PREDICTION_FORMATS, check_target
 from hopline.errors import InputError, UnavailableError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
-from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
 from hopline.specs.config import with_config
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import (
+    ApplyRequest,
     EstimateRequest,
     IngestRequest,
     PropagateRequest,

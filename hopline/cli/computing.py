@@ -17,10 +17,10 @@ from hopline.cli.describe import (
 )
 from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings
 from hopline.cli.studies import describe_analysis, describe_comparison
-from hopline.specs.applying import ApplyRequest
 from hopline.specs.compute import ComputeSpec, store_address
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import (
+    ApplyRequest,
     EstimateRequest,
     IngestRequest,
     PropagateRequest,

@@ -20,6 +20,11 @@ def check_name(name: str) -> str:
     return name
 
 
+def as_list(value: Any) -> Any:
+    """For an option that may be repeated, and that takes one value alone too."""
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
 Name = Annotated[str, AfterValidator(check_name)]
 
 

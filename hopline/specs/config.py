@@ -4,21 +4,18 @@ import difflib
 import glob
 import os
 import tomllib
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, get_args
 
 from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.compute import ComputeSpec
+from hopline.specs.inputs import changed_inputs
 from hopline.specs.request import BaseRequest, option_name
-from hopline.specs.requests import Request
+from hopline.specs.requests import REQUESTS
 
 MAX_CONFIG_BYTES = 1 << 20
-
-_PATHS = ("edges", "nodes", "dataset", "documents", "remove_edges", "remove_nodes")
-_PATHS_BY_TABLE = ("rows", "remove_rows")
 
 Options = dict[str, Any]
 
@@ -52,7 +49,7 @@ def _load(path: str) -> Options:
         body = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"The config {path} is not TOML in UTF-8: {error}. Correct it.") from None
-    _check_keys(body, get_args(get_args(Request)[0]), path, "")
+    _check_keys(body, REQUESTS.values(), path, "")
     return body
 
 
@@ -86,8 +83,7 @@ def _unknown_key(key: str, known: list[str], path: str, title: str) -> str:
     spelled = key[:80].lower().replace("-", "_")
     if spelled in {*ComputeSpec.model_fields, "store"}:
         return f"{start} Give it as --{spelled}, or as the variable HOPLINE_{spelled.upper()}."
-    requests = get_args(get_args(Request)[0])
-    for section, spec in (group for one in requests for group in one.groups().items()):
+    for section, spec in (group for one in REQUESTS.values() for group in one.groups().items()):
         for field in spec.model_fields:
             if spelled in (field, option_name(spec, field)) and spelled not in known:
                 return f"{start} Write it as {field}, below [{section}]."
@@ -97,47 +93,19 @@ def _unknown_key(key: str, known: list[str], path: str, title: str) -> str:
 
 
 def _options_for(request: type[BaseRequest], body: Options, folder: Path) -> Options:
-    groups, locate = request.groups(), partial(_from_folder, folder)
+    groups = request.groups()
     own = request.model_fields.keys() - {*groups, *BaseRequest.model_fields}
     options = {key: value for key, value in body.items() if key in own}
     for key, spec in groups.items():
         for field, value in body.get(key, {}).items():
             if field not in request.withheld:
                 options[option_name(spec, field)] = value
-    for key in options.keys() & _PATHS:
-        options[key] = _each(options[key], locate)
-    for key in options.keys() & _PATHS_BY_TABLE:
-        options[key] = _by_table(options[key], locate)
-    if isinstance(options.get("tables"), dict):
-        options["tables"] = {
-            name: table | {"path": _each(table["path"], locate)}
-            if isinstance(table, dict) and "path" in table
-            else _each(table, locate)
-            for name, table in options["tables"].items()
-        }
-    return options
+    return options | changed_inputs(options, lambda _, __, given: _from_folder(folder, given))
 
 
-def _each(value: Any, change: Callable[[str], str]) -> Any:
-    """A value of the wrong type stays as it is, for the spec to refuse."""
-    if isinstance(value, list):
-        return [change(one) if isinstance(one, str) else one for one in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def _by_table(value: Any, locate: Callable[[str], str]) -> Any:
-    """For `{TABLE = PATH}`, or texts such as `TABLE=PATH`."""
-    if isinstance(value, dict):
-        return {table: _each(paths, locate) for table, paths in value.items()}
-
-    def locate_pair(pair: str) -> str:
-        table, equals, path = pair.partition("=")
-        return f"{table}{equals}{locate(path)}"
-
-    return _each(value, locate_pair)
-
-
-def _from_folder(folder: Path, address: str) -> str:
+def _from_folder(folder: Path, address: Any) -> Any:
+    if not isinstance(address, str):
+        return address  # for the spec to refuse
     if not address or "://" in address or address.startswith(("/", "~")) or folder == Path():
         return address
     is_pattern = glob.escape(address) != address and not os.path.exists(folder / address)  # noqa: PTH110 - never raises

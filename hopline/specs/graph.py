@@ -1,16 +1,14 @@
 """How tables become a graph."""
 
 import io
-from collections.abc import Callable
 from datetime import date
-from functools import partial
 from numbers import Real
 from operator import not_
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from hopline.specs.base import Spec
+from hopline.specs.base import Spec, as_list
 from hopline.specs.columns import (
     MAX_FEATURES,
     ColumnType,
@@ -37,21 +35,6 @@ MAX_PARTS = 8
 
 INPUT_OPTIONS = ("edges", "nodes", "dataset", "documents", "tables")
 """Those that name input files."""
-_COLUMN_OPTIONS = [
-    f"{role}_column"
-    for role in (
-        "id",
-        "label",
-        "split",
-        "text",
-        "group",
-        "part",
-        "source",
-        "target",
-        "weight",
-        "time",
-    )
-]
 _NOT_FOR_LINKED = [
     "edges", "nodes", "dataset", "documents", "group_column", "source_column", "target_column",
     "weight_column", "directed", "duplicates",
@@ -145,13 +128,12 @@ class GraphSpec(Spec):
     @field_validator("nodes", "ignore_column", "null", "no_label", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        values = value if isinstance(value, list | tuple) else [] if value is None else [value]
-        return [str(one) if isinstance(one, Real) else one for one in values]
+        return [str(one) if isinstance(one, Real) else one for one in as_list(value)]
 
-    @field_validator(*_COLUMN_OPTIONS, mode="before")
+    @field_validator("*", mode="before")
     @classmethod
-    def _number_as_name(cls, value: Any) -> Any:
-        return number_as_name(value)
+    def _number_as_name(cls, value: Any, info: ValidationInfo) -> Any:
+        return number_as_name(value) if str(info.field_name).endswith("_column") else value
 
     @field_validator("edges", mode="before")
     @classmethod
@@ -245,11 +227,6 @@ class GraphSpec(Spec):
             self._known_encoding(own["encoding"])
         return self.model_copy(update=own)
 
-    def with_addresses(self, change: Callable[[str], str]) -> Self:
-        """The same, with the address of each input file changed."""
-        given = {option: value for option in INPUT_OPTIONS if (value := getattr(self, option))}
-        return self.model_copy(update=change_addresses(given, lambda _, address: change(address)))
-
     def without_addresses(self) -> dict[str, Any]:
         """As JSON, the options that stay the same wherever the files lie."""
         options = self.model_dump(mode="json", exclude={*INPUT_OPTIONS})
@@ -259,33 +236,3 @@ class GraphSpec(Spec):
     def is_default(self, option: str) -> bool:
         """A column that has its default name may be absent. One that the user named may not."""
         return bool(getattr(self, option) == type(self).model_fields[option].default)
-
-
-def change_addresses(options: dict[str, Any], change: Callable[[str, Any], str]) -> dict[str, Any]:
-    """`options`, with `change(name, input)` in place of each input.
-
-    An input is an address or, in Python, a table in memory. Its name is the option's, with a
-    number where the option repeats.
-    """
-    changed = dict(options)
-    for option in INPUT_OPTIONS:
-        value = options.get(option)
-        if isinstance(value, list | tuple):
-            changed[option] = [change(f"{option}-{at}", one) for at, one in enumerate(value, 1)]
-        elif option == "tables" and isinstance(value, dict):
-            changed[option] = {
-                name: _change_path(table, partial(change, f"table-{at}"))
-                for at, (name, table) in enumerate(value.items(), 1)
-            }
-        elif value is not None:
-            changed[option] = change(option, value)
-    return changed
-
-
-def _change_path(table: Any, change: Callable[[Any], str]) -> Any:
-    """A linked table is its options, or just its input."""
-    if isinstance(table, TableSpec):
-        return table.model_copy(update={"path": change(table.path)})
-    if isinstance(table, dict):
-        return table | {"path": change(table["path"])} if "path" in table else table
-    return change(table)

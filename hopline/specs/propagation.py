@@ -1,11 +1,11 @@
 """Which smoothing of the features is computed."""
 
 from operator import not_
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
-from hopline.specs.base import Spec
+from hopline.specs.base import Spec, as_list
 from hopline.specs.columns import MAX_FEATURES
 from hopline.specs.times import Duration
 
@@ -15,6 +15,7 @@ Normalization = Literal["symmetric", "mean", "none"]
 SelfLoops = Literal["fill", "add", "none"]
 Filter = Literal["power", "ppr", "average", "stack", "statistics"]
 Direction = Literal["in", "out"]
+Durations = Annotated[list[Duration], BeforeValidator(as_list)]
 
 
 class PropagationSpec(Spec):
@@ -35,15 +36,10 @@ class PropagationSpec(Spec):
     direction: Literal[Direction, "both"] = "in"
     """On a directed graph, a node gathers from the sources of its edges (in), from their targets
     (out), or from each in turn, side by side (both)."""
-    window: list[Duration] = Field(default=[], max_length=16, exclude_if=not_)
+    window: Durations = Field(default=[], max_length=16, exclude_if=not_)
     """Also take the statistics of a linked table over just the rows of this long before the cutoff
     time, as in 30d, 12h or 2w. Default: 30d and 365d."""
     time_step: Duration | None = Field(default=None, exclude_if=not_)
     """On linked tables, round each row's cutoff time down to this, so that rows share the work."""
     max_features: int | None = Field(default=None, ge=1, le=MAX_FEATURES, exclude_if=not_)
     """The maximum number of features from linked tables. Default: fewer as the rows grow."""
-
-    @field_validator("window", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else [] if value is None else [value]

@@ -1,10 +1,9 @@
 """One model for each command that computes. It is also the body of `POST /v1/jobs`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from hopline.specs.applying import ApplyRequest
 from hopline.specs.base import Name
 from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
@@ -59,6 +58,17 @@ class RunRequest(PublishingRequest):
     model: ModelSpec = ModelSpec()
 
 
+class ApplyRequest(PublishingRequest):
+    """Score a newer graph with a model's encoders and weights, as a new version."""
+
+    kind: Literal["apply"] = "apply"
+    name: Name
+    """The model's name."""
+    graph: GraphSpec
+    version: int | None = Field(default=None, ge=1)
+    """The version whose weights are used. Default: the live one."""
+
+
 Request = Annotated[
     RunRequest
     | IngestRequest
@@ -71,3 +81,6 @@ Request = Annotated[
     | UpdateRequest,
     Field(discriminator="kind"),
 ]
+REQUESTS: dict[str, type[BaseRequest]] = {
+    request.model_fields["kind"].default: request for request in get_args(get_args(Request)[0])
+}

@@ -1,13 +1,14 @@
 """The request that brings a model up to date from one day's changes."""
 
-from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from hopline.specs.base import Name
+from hopline.specs.base import Name, as_list
 from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
+
+Paths = Annotated[list[str], BeforeValidator(as_list)]
 
 CHANGES = ("edges", "nodes", "remove_edges", "remove_nodes")
 CHANGES_BY_TABLE = ("rows", "remove_rows")
@@ -47,13 +48,13 @@ class UpdateRequest(PublishingRequest):
     kind: Literal["update"] = "update"
     name: Name
     """The model's name."""
-    edges: list[str] = []
+    edges: Paths = []
     """A table of edges to add, under the graph's --duplicates."""
-    nodes: list[str] = []
+    nodes: Paths = []
     """A table of nodes. A row replaces the one with its id, or is new. Several are joined by id."""
-    remove_edges: list[str] = []
+    remove_edges: Paths = []
     """A table of the sources and targets of edges to remove. Removals come first."""
-    remove_nodes: list[str] = []
+    remove_nodes: Paths = []
     """A table of the ids of nodes to remove, with their edges."""
     rows: dict[str, str] = {}
     """For linked tables, TABLE=PATH adds rows. A row replaces the one with its id, or is new."""
@@ -62,11 +63,6 @@ class UpdateRequest(PublishingRequest):
     version: int | None = Field(default=None, ge=1)
     """The version to build on. Default: the live one."""
     graph: ChangesSpec = Field(default_factory=ChangesSpec)
-
-    @field_validator(*CHANGES, mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else [] if value is None else value
 
     @field_validator(*CHANGES_BY_TABLE, mode="before")
     @classmethod
@@ -109,28 +105,3 @@ class UpdateRequest(PublishingRequest):
         for option in CHANGES_BY_TABLE:
             found |= {f"{option}.{table}": [path] for table, path in getattr(self, option).items()}
         return found
-
-    def with_addresses(self, change: Callable[[str], str]) -> Self:
-        """The same, with the address of each file changed."""
-        lists = {option: [*map(change, getattr(self, option))] for option in CHANGES}
-        by_table = {
-            option: {table: change(path) for table, path in getattr(self, option).items()}
-            for option in CHANGES_BY_TABLE
-        }
-        return self.model_copy(update=lists | by_table)
-
-
-def change_removals_and_rows(
-    options: dict[str, Any], change: Callable[[str, Any], str]
-) -> dict[str, Any]:
-    """As `change_addresses`, for the inputs that only `update` has."""
-    changed = dict(options)
-    for option in ("remove_edges", "remove_nodes"):
-        if (value := options.get(option)) is not None:
-            tables = value if isinstance(value, list | tuple) else [value]
-            changed[option] = [change(f"{option}-{at}", one) for at, one in enumerate(tables)]
-    for option in CHANGES_BY_TABLE:
-        if isinstance(value := options.get(option), dict):
-            numbered = enumerate(value.items())
-            changed[option] = {name: change(f"{option}-{at}", one) for at, (name, one) in numbered}
-    return changed

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from hopline.errors import InputError
-from hopline.specs.applying import ApplyRequest
+from hopline.specs.requests import ApplyRequest
 from hopline.workers.commands.budget import check_apply
 from hopline.workers.commands.publishing import judge, publish, result_of
 from hopline.workers.inference.applying import apply_model

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from hopline.errors import InputError
-from hopline.specs.graph import GraphSpec
-from hopline.specs.request import BaseRequest
-from hopline.specs.updating import UpdateRequest
+from hopline.specs.base import Spec
+from hopline.specs.inputs import changed_inputs
 from hopline.storage.backends.files import Files
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.uploads import SCHEME, UPLOADS, upload_key
 from hopline.workers.tables.databases.addresses import Database, DatabaseAddress, on_server, splits
 
-R = TypeVar("R", bound=BaseRequest)
+S = TypeVar("S", bound=Spec)
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -34,14 +33,12 @@ class InputSandbox:
     logins: tuple[Database, ...] = ()
     """The source databases as this process was given them, with any passwords."""
 
-    def resolve(self, request: R) -> R:
-        """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
-        if isinstance(request, UpdateRequest):
-            return request.with_addresses(self.locate)
-        groups = {key: value for key, value in request if isinstance(value, GraphSpec)}
-        return request.model_copy(
-            update={key: spec.with_addresses(self.locate) for key, spec in groups.items()}
-        )
+    def resolve(self, spec: S) -> S:
+        """`spec` with full addresses. Raises if one is out of reach, or plainly missing."""
+        given = {key: value for key, value in spec if value}
+        groups = {key: self.resolve(one) for key, one in given.items() if isinstance(one, Spec)}
+        located = changed_inputs(given, lambda _, __, address: self.locate(address))
+        return spec.model_copy(update=groups | located)
 
     def check(self, address: str) -> None:
         """Raise unless a job may read at this full address."""

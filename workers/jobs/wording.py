@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from hopline.errors import InputError
 from hopline.specs.base import Spec
 from hopline.specs.request import BaseRequest, option_name
-from hopline.specs.requests import Request, RunRequest
+from hopline.specs.requests import REQUESTS, RunRequest
 from hopline.storage.jobs.uploads import SCHEME, own_name, upload_key
 from hopline.workers.jobs.inputs import InputSandbox
 from hopline.workers.tables.databases.addresses import splits
@@ -37,7 +37,8 @@ class Wording:
     """That of a body that is not a job's."""
 
     def reword(self, message: str) -> Reworded:
-        own, fields = _fields_by_flag(self.spec or _request_of(str(self.body.get("kind")))), []
+        spec = self.spec or REQUESTS.get(str(self.body.get("kind")), RunRequest)
+        own, fields = _fields_by_flag(spec), []
         files = {path: named for path, named in self._files().items() if path in message}
         paths = "|".join(map(re.escape, sorted(files, key=len, reverse=True))) or _NOTHING
 
@@ -85,11 +86,6 @@ def _texts(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
             yield from _texts(inner, field)
     elif isinstance(value, str):
         yield field, value
-
-
-def _request_of(kind: str) -> type[BaseRequest]:
-    requests = get_args(get_args(Request)[0])
-    return next((one for one in requests if one.model_fields["kind"].default == kind), RunRequest)
 
 
 def _fields_by_flag(body: type[Spec]) -> dict[str, str]:
