@@ -22,8 +22,8 @@ def job_body(
         return kind
     if not isinstance(kind, str) or kind not in REQUESTS or name is None:
         raise InputError(
-            f"Give a kind ({', '.join(REQUESTS)}) and a name, as in submit('train', 'shop', hops=3), "
-            "or else the job's whole body alone."
+            f"Give a kind ({', '.join(REQUESTS)}) and a name, as in "
+            "submit('train', 'shop', hops=3), or else the job's whole body alone."
         )
     request = REQUESTS[kind].from_options(name, plain(options))
     return request.model_dump(mode="json", exclude_unset=True) | {"kind": kind}

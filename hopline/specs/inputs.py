@@ -2,15 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from hopline.specs.base import Spec
 from hopline.specs.tables import TableSpec
 
+S = TypeVar("S", bound=Spec)
 Change = Callable[[str, str, Any], Any]
 """Takes a name for a file, such as `nodes-2`, a title, such as `nodes[1]`, and the input."""
 
 _LISTED = ("edges", "nodes", "dataset", "documents", "remove_edges", "remove_nodes")
 _BY_TABLE = ("tables", "rows", "remove_rows")
+
+
+def with_addresses(spec: S, change: Callable[[str], str]) -> S:
+    """The same, with the address of each input changed, in its groups too."""
+    given = {key: value for key, value in spec if value}
+    groups = {
+        key: with_addresses(one, change) for key, one in given.items() if isinstance(one, Spec)
+    }
+    changed = changed_inputs(given, lambda _, __, address: change(address))
+    return spec.model_copy(update=groups | changed)
 
 
 def changed_inputs(options: Mapping[str, Any], change: Change) -> dict[str, Any]:

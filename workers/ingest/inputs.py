@@ -13,6 +13,7 @@ import xxhash
 from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
+from hopline.specs.inputs import with_addresses
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.databases.addresses import without_password
 from hopline.workers.tables.databases.snapshot import copy_tables
@@ -33,7 +34,7 @@ class Inputs:
     def snapshot(self, context: Context, scratch: str) -> Self:
         """The same, with a copy in `scratch` of each table of a database, and with no password."""
         copies_of = copy_tables(context, scratch, chain.from_iterable(self.sources))
-        spec = self.spec.with_addresses(without_password)
+        spec = with_addresses(self.spec, without_password)
         return replace(self, spec=spec, sources=[*map(copies_of, self.sources)])
 
     def fingerprint(self, context: Context, learnt: str | None = None) -> str:

@@ -6,17 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from hopline.errors import InputError
-from hopline.specs.base import Spec
-from hopline.specs.inputs import changed_inputs
+from hopline.specs.inputs import with_addresses
+from hopline.specs.request import BaseRequest
 from hopline.storage.backends.files import Files
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.uploads import SCHEME, UPLOADS, upload_key
 from hopline.workers.tables.databases.addresses import Database, DatabaseAddress, on_server, splits
-
-S = TypeVar("S", bound=Spec)
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -33,12 +30,9 @@ class InputSandbox:
     logins: tuple[Database, ...] = ()
     """The source databases as this process was given them, with any passwords."""
 
-    def resolve(self, spec: S) -> S:
-        """`spec` with full addresses. Raises if one is out of reach, or plainly missing."""
-        given = {key: value for key, value in spec if value}
-        groups = {key: self.resolve(one) for key, one in given.items() if isinstance(one, Spec)}
-        located = changed_inputs(given, lambda _, __, address: self.locate(address))
-        return spec.model_copy(update=groups | located)
+    def resolve(self, request: BaseRequest) -> BaseRequest:
+        """`request` with full addresses. Raises if one is out of reach, or plainly missing."""
+        return with_addresses(request, self.locate)
 
     def check(self, address: str) -> None:
         """Raise unless a job may read at this full address."""
