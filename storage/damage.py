@@ -9,7 +9,7 @@ from hopline.errors import DamagedStoreError
 class Damage:
     def __init__(self, *also: type[Exception]) -> None:
         """`also` are further errors that count as damage."""
-        self._errors = (DamagedStoreError, *also)
+        self._errors: tuple[type[Exception], ...] = (DamagedStoreError, *also)
         self.owners: dict[str, str] = {}
         """By each fault's message, what it was first found in."""
 
