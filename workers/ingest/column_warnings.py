@@ -9,9 +9,8 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Int32s, Int64s
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED
 from hopline.workers.ingest.roles import InputTable
@@ -45,7 +44,7 @@ def column_warning(own: InputTable, column: str, finding: str, remedy: str = "")
 
 
 def column_warnings(
-    own: InputTable, column: Column, encoder: Encoder, labels: NDArray[np.int32]
+    own: InputTable, column: Column, encoder: Encoder, labels: Int32s
 ) -> Iterator[str]:
     """Judged on the first rows, whose labels are `labels`."""
     for finding in _reasons_to_ignore(column, encoder, labels):
@@ -56,7 +55,7 @@ def column_warnings(
             yield column_warning(own, column.name, finding, "Spell them alike if one.")
 
 
-def _reasons_to_ignore(column: Column, encoder: Encoder, labels: NDArray[np.int32]) -> list[str]:
+def _reasons_to_ignore(column: Column, encoder: Encoder, labels: Int32s) -> list[str]:
     scalar = encoder.type in ("number", "category", "date")
     if not scalar and not encoder.missing:
         return []
@@ -123,7 +122,7 @@ def are_amounts(classes: pa.Array, labelled: int) -> bool:
     return bool(labelled < (4 if fractions else 2) * len(classes))
 
 
-def stand_in_warnings(numbers: Float64s, counts: NDArray[np.int64]) -> Iterator[str]:
+def stand_in_warnings(numbers: Float64s, counts: Int64s) -> Iterator[str]:
     """For labels that are quantities: a -1 or -999 where no other is negative, or a far 9999."""
     values = numbers[:, 0]
     for stand_in in (-1, -9, -99, -100, -999, -9999, -99999, 999, 9999, 99999, 999999):
@@ -174,7 +173,7 @@ def id_warnings(ids: IdIndex) -> Iterator[str]:
             return
 
 
-def _predicts(values: pa.Array, labels: NDArray[np.int32]) -> bool:
+def _predicts(values: pa.Array, labels: Int32s) -> bool:
     """Whether neighbours in the order of the values nearly always share a label."""
     rows = np.flatnonzero((labels != UNLABELLED) & ~nulls(values))
     if len(rows) < _LEAST_ROWS:
@@ -197,7 +196,7 @@ def _missing(values: pa.Array, encoder: Encoder) -> Mask:
     return nulls(present_text(values) if worded else as_text(values))
 
 
-def _marks_one_class(marked: Mask, labels: NDArray[np.int32]) -> bool:
+def _marks_one_class(marked: Mask, labels: Int32s) -> bool:
     """Whether the marked rows are a good share of one class, and chance can't explain it."""
     labelled = labels != UNLABELLED
     found = labels[labelled & marked]

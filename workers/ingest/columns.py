@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.workers.ingest.column_warnings import SAMPLE_ROWS, column_warnings
@@ -169,7 +168,7 @@ def _unseen_values(
     return found
 
 
-def _first_labels(node: InputTable, nodes: Nodes, in_order: bool) -> NDArray[np.int32]:
+def _first_labels(node: InputTable, nodes: Nodes, in_order: bool) -> Int32s:
     """The labels of the table's first rows."""
     if in_order:
         return nodes.labels[:SAMPLE_ROWS].copy()
@@ -178,7 +177,7 @@ def _first_labels(node: InputTable, nodes: Nodes, in_order: bool) -> NDArray[np.
 
 
 def _fit_group(
-    node: InputTable, group: dict[str, ColumnEncoder | None], nodes: int, labels: NDArray[np.int32]
+    node: InputTable, group: dict[str, ColumnEncoder | None], nodes: int, labels: Int32s
 ) -> list[tuple[ColumnEncoder, list[str]]]:
     table, spec = node.table, node.spec
     held = _hold(table, [*group]) if len(group) > 1 else None

@@ -13,9 +13,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s, UInt8s, UInt64s
+from hopline._arrays import Int32s, Int64s, UInt8s, UInt64s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
@@ -87,7 +86,7 @@ def index_batches(context: Context, prefix: str, batches: Iterable[pa.Array]) ->
 def _save_text(files: Files, prefix: str, pieces: list[ScratchPiece], count: int) -> None:
     size = 0
 
-    def offsets() -> Iterator[NDArray[np.int64]]:
+    def offsets() -> Iterator[Int64s]:
         nonlocal size
         yield np.zeros(1, np.int64)
         for _, starts in map(text_buffers, id_batches(pieces)):
@@ -142,7 +141,7 @@ def _save_in_partitions(
     return Repeats(sum(repeats.count for repeats in found), first.first, first.earlier)
 
 
-def _spill(piece: ScratchPiece, first_row: int, key: str) -> NDArray[np.int64]:
+def _spill(piece: ScratchPiece, first_row: int, key: str) -> Int64s:
     """Write a piece's entries in the order of their buckets, and give where each bucket starts."""
     ids = piece.load()["id"].combine_chunks()
     entries, starts = id_table.entries_by_bucket(*text_buffers(ids), first_row)
@@ -199,7 +198,7 @@ def _end_to_end(files: Files, partitions: list[_Partition], bounds: list[int]) -
         yield slots[written:]
 
 
-def find_linked(index: IdIndex, ids: pa.Array) -> NDArray[np.int32]:
+def find_linked(index: IdIndex, ids: pa.Array) -> Int32s:
     """The row that each link, or end of an edge, names, or -1.
 
     `7.0` names `7` unless it is an id itself, since pandas saves whole numbers so beside a gap.

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
@@ -39,7 +39,7 @@ class KeyColumn:
     id_pieces: list[ScratchPiece] | None
     """The ids of the table's rows, unless its rows are the first nodes in their order."""
 
-    def rows(self, ids: IdIndex) -> NDArray[np.int32] | slice:
+    def rows(self, ids: IdIndex) -> Int32s | slice:
         """The node of each row of the table."""
         if self.id_pieces is None:
             return slice(self.node.table.rows)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
+from hopline._arrays import Float64s, Int32s
 from hopline.storage.graphs.description import ColumnRecord
 
 
@@ -12,7 +10,7 @@ from hopline.storage.graphs.description import ColumnRecord
 class GivenRows:
     """Those that the day's files gave for one table."""
 
-    rows: NDArray[np.int32]
+    rows: Int32s
     """Where they are in the new graph, sorted."""
     columns: list[ColumnRecord] = field(default_factory=list)
     """For what the stored values don't show."""
@@ -32,7 +30,7 @@ class Scope:
 class Reach:
     """The nodes whose predictions may have changed. Every other node has its row as before."""
 
-    rows: NDArray[np.int32]
+    rows: Int32s
     """Sorted."""
-    edges: NDArray[np.float64]
+    edges: Float64s
     """For each, an estimate of the edges that scoring it touches."""

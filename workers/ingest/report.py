@@ -2,11 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from hopline._arrays import Integers
 from hopline.storage.graphs.description import (
     ColumnRecord,
     GraphDescription,
@@ -139,7 +136,7 @@ def reading_warnings(inputs: Iterable[InputTable], others: Iterable[Table] = ())
 
 
 def lost_label_warnings(
-    given: Iterable[InputTable], old: Graph, replaced: NDArray[np.integer[Any]], noun: str
+    given: Iterable[InputTable], old: Graph, replaced: Integers, noun: str
 ) -> Iterator[str]:
     """`replaced` are the nodes of `old` whose rows an update gave again."""
     if any("label" in own.keys for own in given):

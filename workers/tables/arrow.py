@@ -4,12 +4,11 @@
 than all the rest of a small ingest. The conversions here go through the buffers instead.
 """
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Int64s, UInt8s
 from hopline._native import frozen
 
 Mask = NDArray[np.bool_]
@@ -17,7 +16,7 @@ Mask = NDArray[np.bool_]
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "bhilBHILefd"}
 
 
-def to_numpy(values: pa.Array) -> NDArray[Any]:
+def to_numpy(values: pa.Array) -> AnyArray:
     """A view of numbers. What stands in the place of a null is undefined."""
     data, start = (values.buffers()[1], values.offset) if len(values) else (b"", 0)
     if pa.types.is_boolean(values.type):
@@ -28,7 +27,7 @@ def to_numpy(values: pa.Array) -> NDArray[Any]:
     return np.frombuffer(data, dtype, len(values), start * dtype.itemsize)
 
 
-def from_numpy(values: NDArray[Any], missing: Mask | None = None) -> pa.Array:
+def from_numpy(values: AnyArray, missing: Mask | None = None) -> pa.Array:
     valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     buffers = [valid, pa.py_buffer(np.ascontiguousarray(data))]
@@ -52,7 +51,7 @@ def nulls(values: pa.Array) -> Mask:
     return to_numpy(values.is_null()) if values.null_count else np.zeros(len(values), np.bool_)
 
 
-def integers(values: pa.Array, default: int) -> NDArray[np.int64]:
+def integers(values: pa.Array, default: int) -> Int64s:
     """With `default` in the place of each null."""
     return np.where(nulls(values), default, to_numpy(values.cast(pa.int64())))
 
@@ -81,7 +80,7 @@ def plain(values: pa.Array) -> pa.Array:
     return values.cast(pa.large_string()) if values.type == pa.string_view() else values
 
 
-def text_buffers(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def text_buffers(text: pa.Array) -> tuple[UInt8s, Int64s]:
     """The bytes of large strings, and where each starts."""
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)

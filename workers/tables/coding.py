@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s, UInt8s
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -18,7 +18,7 @@ _HELD_BYTES = 1 << 18
 
 @dataclass(frozen=True)
 class Coded:
-    codes: NDArray[np.int32]
+    codes: Int32s
     """Each row's place in `values`, or -1."""
     values: pa.Array
 
@@ -42,7 +42,7 @@ class Coder:
 
     def __init__(self, writer: PieceWriter) -> None:
         self._writer, self._held = writer, from_texts([])
-        self._codes: list[NDArray[np.uint8]] = []
+        self._codes: list[UInt8s] = []
         self._rows = self._given = self._written = self._bytes = 0
 
     def add(self, text: pa.Array) -> None:

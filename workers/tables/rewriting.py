@@ -5,9 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
-
+from hopline._arrays import Int64s
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import to_numpy
@@ -40,7 +38,7 @@ def rewrite(context: Context, prefix: str, table: Table, stage: str, change: Rew
     return replace(table, spans=spans, unpaired=unpaired, skipped=skipped)
 
 
-def row_numbers(run: Table, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+def row_numbers(run: Table, rows: Int64s) -> Int64s:
     """The numbers by which a user finds some rows of a one-piece table in its file."""
     piece, offsets = run.spans[0].piece, rows - run.first
     if isinstance(piece, ScratchPiece):

@@ -7,8 +7,8 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
 from hopline.workers.tables.as_text import matches
 
@@ -25,7 +25,7 @@ class KnownNames:
         counts = Counter(numbers)
         self._by_number = {n: at for n, at in zip(numbers, places, strict=True) if counts[n] == 1}
 
-    def places(self, text: pa.Array) -> NDArray[np.int64]:
+    def places(self, text: pa.Array) -> Int64s:
         """The place of the same text, or else of the one name that is numerically equal, or -1."""
         places = integers(pc.index_in(text, value_set=self._names.cast(text.type)), -1)
         if self._by_number and len(rows := np.flatnonzero(places < 0)):

@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Int64s
 from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import is_text
 from hopline.workers.tables.as_text import matches
@@ -15,7 +14,7 @@ from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.dates import DATE_LIKE, as_days, find_order, is_dated
 from hopline.workers.tables.encoders.numbers import is_numeric, plain_numbers, present_text
 
-Times = NDArray[np.int64]
+Times = Int64s
 
 NEVER = int(np.iinfo(np.int64).max)
 """The time of a row that has none. It is later than every cutoff, so nothing sees the row."""

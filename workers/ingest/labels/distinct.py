@@ -8,9 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Int32s, Int64s
 from hopline.specs.columns import Decimal
 from hopline.storage.graphs.graph import ITEM_SEPARATOR, Graph
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
@@ -52,11 +51,11 @@ class LabelSets:
     """Each distinct label as a set of names."""
 
     names: pa.Array
-    codes: NDArray[np.int32]
+    codes: Int32s
     """The places in `names` of all the labels' items, end to end."""
-    lengths: NDArray[np.int64]
+    lengths: Int64s
 
-    def owners(self) -> NDArray[np.int64]:
+    def owners(self) -> Int64s:
         """The label that each item belongs to."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
@@ -24,7 +24,7 @@ from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_nu
 from hopline.workers.tables.coding import Coded, merging_bytes
 from hopline.workers.tables.spellings import KnownNames
 
-Merge = Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
+Merge = Callable[[AnyArray, AnyArray, float], AnyArray]
 """Gives a value for each new node, from one for each old node, one for each of the day's, and one
 for any node that is in neither."""
 

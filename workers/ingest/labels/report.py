@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs.description import LabelRecord, LabelType
@@ -54,7 +53,7 @@ class LabelReport:
         }
 
 
-def report_labels(labels: NDArray[np.int32], classes: DistinctLabels) -> LabelReport:
+def report_labels(labels: Int32s, classes: DistinctLabels) -> LabelReport:
     """`labels` are those of the nodes, or of their groups."""
     counts = np.bincount(labels[labels != UNLABELLED], minlength=len(classes))
     labelled = int(counts.sum())
@@ -77,7 +76,7 @@ def report_labels(labels: NDArray[np.int32], classes: DistinctLabels) -> LabelRe
     return LabelReport(kind, classes.decimal, labelled, [*class_warnings(named)], len(names), named)
 
 
-def coarse_labels(labels: NDArray[np.int32], classes: DistinctLabels) -> NDArray[np.int32]:
+def coarse_labels(labels: Int32s, classes: DistinctLabels) -> Int32s:
     """Some nodes' labels, with numbers in a few ranges so that a column can be seen to follow."""
     given = labels != UNLABELLED
     used, places = np.unique(labels[given], return_inverse=True)

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
@@ -69,7 +68,7 @@ def has_lists(classes: pa.Array) -> bool:
     return bool(contains(classes, ITEM_SEPARATOR).any())
 
 
-def _joined(items: pa.Array, lengths: NDArray[np.int64]) -> pa.Array:
+def _joined(items: pa.Array, lengths: Int64s) -> pa.Array:
     offsets = from_numpy(np.concatenate([[0], lengths.cumsum()]))
     whole = pa.LargeListArray.from_arrays(offsets, items)
     return pc.binary_join(whole, from_texts([ITEM_SEPARATOR])[0])

@@ -6,12 +6,11 @@ Rows are given by their numbers in one table, with -1 for no row.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Int32s, Int64s
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import moment_microseconds
 from hopline.storage.arrays import chunked as arrays
@@ -41,7 +40,7 @@ class Tables(Protocol):
 
     schema: Schema
 
-    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
+    def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         """A matrix of stored values, and the row of it that each of `rows` has."""
 
     def times(self, table: str, rows: Int32s) -> Times:
@@ -71,7 +70,7 @@ class TableFiles:
     def link(self, link: int) -> str:
         return f"{self.data}/links/{link}"
 
-    def load(self, key: str) -> NDArray[Any]:
+    def load(self, key: str) -> AnyArray:
         return arrays.load(self.files, key)
 
     def ids(self, table: str) -> IdIndex:
@@ -83,13 +82,13 @@ class StoredTables:
 
     def __init__(self, stored: TableFiles) -> None:
         self.stored, self.schema = stored, stored.schema
-        self.load: Callable[[str], NDArray[Any]] = cache(stored.load)
+        self.load: Callable[[str], AnyArray] = cache(stored.load)
 
     @classmethod
     def open(cls, files: Files, data: str) -> "StoredTables":
         return cls(TableFiles(files, data, Schema.load(files, data)))
 
-    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
+    def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         return self.load(f"{self.stored.table(table)}/values"), rows
 
     def times(self, table: str, rows: Int32s) -> Times:
@@ -116,7 +115,7 @@ def latest_cutoff(spec: GraphSpec) -> int:
     return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
 
 
-def take(values: NDArray[Any], rows: Int32s, absent: int) -> NDArray[Any]:
+def take(values: AnyArray, rows: Int32s, absent: int) -> AnyArray:
     """`values[rows]`, with `absent` for no row."""
     if not len(values):
         return np.full(len(rows), absent, values.dtype)

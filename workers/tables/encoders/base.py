@@ -8,10 +8,9 @@ from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import DateOrder, Decimal, Scale
 from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import BadValueError
@@ -58,9 +57,9 @@ class Column:
 class Moments:
     """The sums of each feature's offsets from `origin`, and of their squares."""
 
-    origin: NDArray[np.float64]
-    sums: NDArray[np.float64]
-    squares: NDArray[np.float64]
+    origin: Float64s
+    sums: Float64s
+    squares: Float64s
     rows: int
 
     def fields(self, span: slice) -> dict[str, list[float]]:
@@ -137,7 +136,7 @@ class Encoder(BaseModel):
         buffer = np.empty((max(BATCH_VALUES // max(self.width, 1), 1), self.width), np.float32)
         wide = np.empty(buffer.shape)
         sums, squares = np.zeros((2, self.width))
-        origin: list[NDArray[np.float64]] = []
+        origin: list[Float64s] = []
 
         def add(values: pa.Array, times: int = 1) -> None:
             for start in range(0, len(values), len(buffer)):

@@ -6,20 +6,13 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int64s
 from hopline.workers.tables.arrow import Mask, is_list, nulls
 from hopline.workers.tables.as_text import as_names, matches
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import count_values
-from hopline.workers.tables.encoders.lists import (
-    BARS,
-    COMMAS,
-    Lists,
-    as_lists,
-    find_separators,
-)
+from hopline.workers.tables.encoders.lists import BARS, COMMAS, Lists, as_lists, find_separators
 from hopline.workers.tables.spellings import KnownNames
 
 FEW = 32
@@ -70,7 +63,7 @@ class _NamesEncoder(Encoder):
         out[lists.rows()[counted], places[counted]] = 1
         return lists.missing
 
-    def places(self, names: pa.Array) -> NDArray[np.int64]:
+    def places(self, names: pa.Array) -> Int64s:
         """The place of each name among `values`, or -1."""
         return self._known.places(names)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s, UInt64s
 from hopline.storage.arrays import id_table
 from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
 
@@ -21,12 +21,12 @@ _BUCKETS = 1 << 21
 class Counts:
     values: pa.Array
     """The most frequent first, and then in the order of the text."""
-    counts: NDArray[np.int64]
+    counts: Int64s
     distinct: int
     """Estimated, where there are too many to list."""
 
 
-def hash_text(text: pa.Array, seed: int = 0) -> NDArray[np.uint64]:
+def hash_text(text: pa.Array, seed: int = 0) -> UInt64s:
     return id_table.hashes(*text_buffers(text), seed, None)
 
 
@@ -46,11 +46,11 @@ def count_values(read: Callable[[], Iterator[pa.Array]], most: int) -> Counts:
     return _ranked(*tally, most, distinct)
 
 
-def _buckets(text: pa.Array) -> NDArray[np.int64]:
+def _buckets(text: pa.Array) -> Int64s:
     return (hash_text(text) % np.uint64(_BUCKETS)).astype(np.int64)
 
 
-def _tally(batches: Iterable[pa.Array], limit: float) -> tuple[pa.Array, NDArray[np.int64]] | None:
+def _tally(batches: Iterable[pa.Array], limit: float) -> tuple[pa.Array, Int64s] | None:
     values, counts = from_texts([]), np.zeros(0, np.int64)
     for text in batches:
         # Values are numbered as they first appear, so those already known keep their numbers.
@@ -63,7 +63,7 @@ def _tally(batches: Iterable[pa.Array], limit: float) -> tuple[pa.Array, NDArray
     return values, counts
 
 
-def _ranked(values: pa.Array, counts: NDArray[np.int64], most: int, distinct: int) -> Counts:
+def _ranked(values: pa.Array, counts: Int64s, most: int, distinct: int) -> Counts:
     by_text = to_numpy(pc.sort_indices(values))
     order = by_text[np.argsort(-counts[by_text], kind="stable")[:most]]
     return Counts(values.take(from_numpy(order)), counts[order], distinct)

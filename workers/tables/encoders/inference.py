@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.specs.columns import ColumnType
 from hopline.workers.tables.arrow import (
     Mask,
@@ -176,7 +176,7 @@ def _is_padded(text: pa.Array) -> Mask:
     return digits & (to_numpy(pc.binary_length(text)) > 1)
 
 
-def _distinct(values: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
+def _distinct(values: pa.Array) -> tuple[pa.Array, Int64s]:
     """Each value that isn't missing, trimmed and in lower case, and how often it occurs."""
     coded = pc.dictionary_encode(as_text(values))
     counts, text = np.bincount(integers(coded.indices, -1) + 1)[1:], present_text(coded.dictionary)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import (
     Mask,
@@ -46,10 +46,10 @@ _CUT = "\x1f"
 class Lists:
     items: pa.Array
     """The items of all the rows, end to end."""
-    lengths: NDArray[np.int64]
+    lengths: Int64s
     missing: Mask
 
-    def rows(self) -> NDArray[np.int64]:
+    def rows(self) -> Int64s:
         """The row of each item."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
 from hopline.workers.tables.bad_values import quote
@@ -30,7 +30,7 @@ _LAST = "\x1e"
 _MOST_TRIES = 16
 _MOST_PADDING = 1 << 23
 
-_Rows = tuple[list[pa.Array], NDArray[np.int64], int]
+_Rows = tuple[list[pa.Array], Int64s, int]
 """The columns, each row's number, and the number of the row that comes next."""
 
 
@@ -179,7 +179,7 @@ class _Cutter:
                 f"starts with a quote and doesn't end with the next one. {quotes.REMEDY}"
             )
 
-    def _check_line_breaks(self, columns: list[pa.Array], numbers: NDArray[np.int64]) -> None:
+    def _check_line_breaks(self, columns: list[pa.Array], numbers: Int64s) -> None:
         """Where other fields plainly have several lines, one that looks like rows may as well."""
         dialect = self._dialect
         swallowed, others = quotes.swallowed_rows(columns, dialect.separator, dialect.pads)
@@ -209,8 +209,8 @@ class _Cutter:
         return short
 
     def _with_padded(
-        self, columns: list[pa.Array], numbers: NDArray[np.int64], short: list[Any], first: int
-    ) -> tuple[list[pa.Array], NDArray[np.int64]]:
+        self, columns: list[pa.Array], numbers: Int64s, short: list[Any], first: int
+    ) -> tuple[list[pa.Array], Int64s]:
         dialect, width = self._dialect, len(columns)
         self._count_padded([row.actual_columns for row in short], first)
         whole = (row.text + dialect.separator * (width - row.actual_columns) for row in short)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import MAX_NODES
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
@@ -26,7 +27,7 @@ _BANNER = re.compile(
     re.IGNORECASE,
 )
 
-_Rows = tuple[pa.Array, NDArray[np.int64]]
+_Rows = tuple[pa.Array, Int64s]
 """Lines that hold data, and the number of each."""
 
 
@@ -110,9 +111,7 @@ def _matrix_size(line: str, address: str) -> tuple[int, int]:
     return int(found[1]), int(found[3])
 
 
-def _entries(
-    rows: pa.Array, numbers: NDArray[np.int64], names: list[str], size: int, address: str
-) -> Batch:
+def _entries(rows: pa.Array, numbers: Int64s, names: list[str], size: int, address: str) -> Batch:
     def check(good: NDArray[np.bool_]) -> None:
         for row in np.flatnonzero(~good)[:1]:
             raise InputError(

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.specs.columns import Decimal
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cancellation import checkpoint
@@ -102,7 +102,7 @@ class PieceWriter:
         self._held: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0
 
-    def add(self, batch: Batch, numbers: NDArray[np.int64] | None = None) -> None:
+    def add(self, batch: Batch, numbers: Int64s | None = None) -> None:
         """No column's name may be empty. Without `numbers`, rows are counted from 1."""
         checkpoint()
         if numbers is None:

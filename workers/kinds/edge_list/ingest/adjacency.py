@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats, Int32s
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.csr import Csr
@@ -50,7 +50,7 @@ class _StoredBuckets:
     layout: KeyLayout
     entries: int
     weighted: bool
-    starts: NDArray[np.int64]
+    starts: Int64s
     skipped: int = 0
     """The entries before the first of these buckets."""
 
@@ -97,8 +97,8 @@ class MergedEdges:
 
 @dataclass(frozen=True)
 class _Block:
-    counts: NDArray[np.int32]
-    degrees: NDArray[np.float64] | NDArray[np.int32]
+    counts: Int32s
+    degrees: Float64s | Int32s
     looped: NDArray[np.bool_]
     digest: bytes
 
@@ -110,7 +110,7 @@ def spill_edges(
     directed: bool,
     sources: Int32s,
     targets: Int32s,
-    weights: NDArray[np.float32] | None,
+    weights: Float32s | None,
     in_memory: bool = False,
 ) -> Spill:
     """Write a run of edges under `key`, or keep it `in_memory`, for `build_adjacency` to merge."""
@@ -197,7 +197,7 @@ def _merging_bytes(entries: int, weighted: bool) -> int:
     return entries * (44 if weighted else 16)
 
 
-def _cut(layout: KeyLayout, starts: NDArray[np.int64]) -> list[int]:
+def _cut(layout: KeyLayout, starts: Int64s) -> list[int]:
     """The first bucket of each block, and then the number of buckets."""
     step = 1 << (layout.cut_bits - layout.row_bits)
     marks = np.searchsorted(starts, np.arange(BLOCK_ENTRIES, starts[-1], BLOCK_ENTRIES))
@@ -235,7 +235,7 @@ def _merge_block(
     return _Block(counts, degrees, looped, digest.digest())
 
 
-def _row_sums(indptr: NDArray[np.int64], weights: NDArray[np.float32]) -> NDArray[np.float64]:
+def _row_sums(indptr: Int64s, weights: Float32s) -> Float64s:
     sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
     sums[filled] = np.add.reduceat(weights, indptr[filled], dtype=np.float64)
     return sums

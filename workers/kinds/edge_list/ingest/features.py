@@ -7,9 +7,8 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s
+from hopline._arrays import Float32s, Float64s, Int64s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
@@ -62,7 +61,7 @@ class _Joined:
         return table.address
 
     @cached_property
-    def _loaded(self) -> list[tuple[NDArray[np.int64], pa.RecordBatch]]:
+    def _loaded(self) -> list[tuple[Int64s, pa.RecordBatch]]:
         batches = (batch for run in self.runs for batch in run.load().to_batches())
         return [(to_numpy(batch.column("")), batch) for batch in batches]
 

@@ -1,10 +1,8 @@
 """Ingest of an edge list: the survey, then the features, and then the adjacency."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray
 from hopline.specs.graph import GraphSpec
 from hopline.specs.propagation import Direction
 from hopline.storage.backends.files import Files
@@ -89,7 +87,7 @@ def _degrees(draft: GraphDraft, merged: MergedEdges) -> dict[str, float]:
     return degree_report(counts)
 
 
-def degree_report(counts: dict[Direction, NDArray[Any]]) -> dict[str, float]:
+def degree_report(counts: dict[Direction, AnyArray]) -> dict[str, float]:
     """Of the edges that lead in. A node is isolated if none leads out either. Reorders `counts`."""
     degrees = counts["in"]
     return {

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
@@ -64,7 +64,7 @@ class EdgeRows:
     tables: list[EdgeTable]
     ends: pa.Array
     """The ids of all the sources, and then those of all the targets."""
-    weights: NDArray[np.float32]
+    weights: Float32s
 
     def where(self, row: int) -> str:
         for one in self.tables:
@@ -84,7 +84,7 @@ class DayChanges:
     edges: EdgeRows
     kept: NDArray[np.bool_]
     """Which of `edges` have a node at both ends."""
-    cut: NDArray[np.int32]
+    cut: Int32s
     """The source and the target of each edge to remove, as rows of the old graph or -1."""
 
 
@@ -162,7 +162,7 @@ def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> Edge
     )
 
 
-def _weights(update: Update, edges: EdgeTable) -> NDArray[np.float32]:
+def _weights(update: Update, edges: EdgeTable) -> Float32s:
     weights = np.ones(edges.table.rows, np.float32)
     if name := edges.weight:
         for start, batch in edges.table.batches([name]):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Int32s, Int64s
 from hopline.specs.propagation import Direction
@@ -46,7 +45,7 @@ class EdgeChanges:
 class Totals:
     """Of one direction of the new graph."""
 
-    counts: NDArray[np.int32]
+    counts: Int32s
     loops: int
     touched: Int32s
     """The rows in which an entry changed."""
@@ -147,7 +146,7 @@ def save_adjacency(
     return Totals(counts[:nodes], int(loops), np.unique(rows[rows < nodes]))
 
 
-def _counts(adjacency: Adjacency, rows: int) -> NDArray[np.int32]:
+def _counts(adjacency: Adjacency, rows: int) -> Int32s:
     """Each row's number of entries, and 0 for the rows past its last."""
     indptr, counts = adjacency.indptr(), np.zeros(rows, np.int32)
     np.subtract(indptr[1:], indptr[:-1], out=counts[: len(indptr) - 1])

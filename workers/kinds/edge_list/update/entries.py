@@ -5,9 +5,8 @@ from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int64s, Integers
+from hopline._arrays import Float32s, Int32s, Int64s, Integers
 from hopline.storage.arrays.csr import ranges
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Adjacency
@@ -20,11 +19,11 @@ def keys_of(rows: Integers, columns: Integers) -> Int64s:
     return rows.astype(np.int64) << 32 | columns
 
 
-def rows_of(keys: Int64s) -> NDArray[np.int32]:
+def rows_of(keys: Int64s) -> Int32s:
     return (keys >> 32).astype(np.int32)
 
 
-def columns_of(keys: Int64s) -> NDArray[np.int32]:
+def columns_of(keys: Int64s) -> Int32s:
     return keys.astype(np.int32)
 
 
@@ -52,7 +51,7 @@ class EntryReader:
         self._bounds = np.array(base.bounds, np.int64)
         self._block = cache(partial(base.block, indptr=self._indptr))
 
-    def most_entries(self, rows: Integers) -> NDArray[np.int64]:
+    def most_entries(self, rows: Integers) -> Int64s:
         """For each row, a bound on its entries."""
         stored = self._indptr.take(rows + 1, mode="clip") - self._indptr.take(rows, mode="clip")
         return np.asarray(stored + self._patch_spans(rows)[1])
@@ -88,7 +87,7 @@ class EntryReader:
         for some in np.split(rows, np.flatnonzero(np.diff(totals // entries)) + 1):
             yield self.rows(some)
 
-    def _patch_spans(self, rows: Integers) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def _patch_spans(self, rows: Integers) -> tuple[Int64s, Int64s]:
         firsts = rows.astype(np.int64) << 32
         starts = self.patch.keys.searchsorted(firsts)
         return starts, self.patch.keys.searchsorted(firsts + (1 << 32)) - starts

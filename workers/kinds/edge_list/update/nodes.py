@@ -7,14 +7,13 @@ those are too few, by the nodes of the last rows. So a removal moves one node, a
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import xxhash
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import AnyArray, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import BATCH_IDS, MAX_NODES, IdIndex, mapped_ids
@@ -70,7 +69,7 @@ class Numbering:
         rows[places >= 0] = self.moved_from[places[places >= 0]]
         return rows
 
-    def merged(self, old: NDArray[Any], day: NDArray[Any], absent: float) -> NDArray[Any]:
+    def merged(self, old: AnyArray, day: AnyArray, absent: float) -> AnyArray:
         """A value for each new row, from the old rows' values and those of the day's nodes.
 
         Every node is in one of the two, so none gets `absent`.
@@ -80,7 +79,7 @@ class Numbering:
         values[self.day_rows] = day
         return values
 
-    def places_in_day(self, rows: Int32s) -> NDArray[np.int64]:
+    def places_in_day(self, rows: Int32s) -> Int64s:
         """For each new row, the place of its node among the day's, or -1."""
         order = np.argsort(self.day_rows)
         return np.append(order, -1)[places_in(self.day_rows[order], rows)]
@@ -146,9 +145,7 @@ def _patched_rows(graph: Graph) -> Int32s:
     return features.rows if isinstance(features, PatchedArray) else np.empty(0, np.int32)
 
 
-def _merged_ids(
-    old: IdIndex, day: IdIndex, sources: Int32s, places: NDArray[np.int64]
-) -> Iterator[pa.Array]:
+def _merged_ids(old: IdIndex, day: IdIndex, sources: Int32s, places: Int64s) -> Iterator[pa.Array]:
     """For each row, the id at its place among the day's or else that of its source."""
     for start in range(0, len(places), BATCH_IDS):
         span = slice(start, start + BATCH_IDS)
@@ -161,7 +158,7 @@ def _store(
     old: Array,
     day: Array | None,
     sources: Int32s,
-    places: NDArray[np.int64],
+    places: Int64s,
     target: Array,
     block: int,
 ) -> bytes:

@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float64s, Int32s
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.patches import PATCH
@@ -178,9 +177,7 @@ def _reach_of(graph: Graph, touched: Int32s, scope: Scope) -> Reach | None:
     return Reach(rows, edges) if edges.sum() - len(rows) <= most_edges else None
 
 
-def _edges_within(
-    reader: EntryReader, rows: Int32s, depth: int, entries: int
-) -> NDArray[np.float64]:
+def _edges_within(reader: EntryReader, rows: Int32s, depth: int, entries: int) -> Float64s:
     """From each row's own edges, and the mean number that a sample of their neighbours have."""
     own = reader.most_entries(rows)
     sample = next(reader.batches(rows[:: len(rows) // 256 + 1]))

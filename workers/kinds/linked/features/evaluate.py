@@ -7,12 +7,11 @@ as a further hop into a timed table, are worked out for each pair of a query and
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.blocks import (
@@ -41,7 +40,7 @@ _Joined = dict[tuple[int, ...], Int32s]
 class _Gathered(NamedTuple):
     """A block's features of some rows: `matrix[places]`, and none where the place is -1."""
 
-    matrix: NDArray[Any]
+    matrix: AnyArray
     places: Int32s
 
 
@@ -103,7 +102,7 @@ class Evaluator:
             return self._hop(block, rows, cutoffs)
         if isinstance(block, ValueBlock):
             values, own = self._tables.values(block.table, rows)
-            matrix: NDArray[Any] = kernels.gather(frozen(values), own, block.sources, block.codes)
+            matrix: AnyArray = kernels.gather(frozen(values), own, block.sources, block.codes)
         elif isinstance(block, AgeBlock):
             # The age at the start of 1970. In seconds, the sums of most times are exact.
             matrix = self._tables.times(block.table, rows)[:, None] / -_SECOND
@@ -208,7 +207,7 @@ def _take_statistics(
     gathered: _Gathered,
     bounds: Int64s,
     cutoffs: Times,
-    carried: NDArray[np.float64] | None,
+    carried: Float64s | None,
     out: Float32s,
 ) -> None:
     count, extremes, levels = len(gathered.places), wanted.has_extremes, [0]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, UInt8s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.backends.files import Files
 from hopline.workers.kinds.linked.ingest.roles import naming_table
@@ -22,7 +22,7 @@ RUN_ROWS = 1 << 20
 SLICE_ROWS = 1 << 20
 _PIECE_BYTES = 8 * MIB
 
-Convert = Callable[[Batch, Counter[str]], NDArray[Any]]
+Convert = Callable[[Batch, Counter[str]], AnyArray]
 """Gives an array's rows for a batch, and counts what it meets."""
 
 
@@ -76,9 +76,7 @@ def slices(rows: int) -> Iterator[slice]:
     return (slice(start, min(start + SLICE_ROWS, rows)) for start in range(0, rows, SLICE_ROWS))
 
 
-def first_row(
-    values: NDArray[Any], test: Callable[[NDArray[Any]], NDArray[np.bool_]]
-) -> int | None:
+def first_row(values: AnyArray, test: Callable[[AnyArray], NDArray[np.bool_]]) -> int | None:
     for span in slices(len(values)):
         if (passed := test(values[span])).any():
             return int(span.start + passed.argmax())
@@ -86,7 +84,7 @@ def first_row(
 
 
 def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) -> _Run:
-    run, held = _Run(), list[NDArray[np.uint8]]()
+    run, held = _Run(), list[UInt8s]()
     most = min(max((1 << 20) // int(np.prod(conversion.row_shape)), 16), BATCH_ROWS)
 
     def write() -> None:
@@ -112,5 +110,5 @@ def _join(files: Files, conversion: Conversion, pieces: list[str]) -> None:
         np.full((min(conversion.padding - start, 1024), *conversion.row_shape), conversion.filler)
         for start in range(0, conversion.padding, 1024)
     )
-    values: Iterable[NDArray[Any]] = chain((files.read(key).view(dtype) for key in pieces), padding)
+    values: Iterable[AnyArray] = chain((files.read(key).view(dtype) for key in pieces), padding)
     arrays.save_stream(files, conversion.key, (rows, *conversion.row_shape), dtype, values)

@@ -9,9 +9,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.storage.graphs.graph import UNLABELLED
@@ -61,7 +60,7 @@ class _Early:
             else:
                 yield span, times[span] <= self.cutoff
 
-    def times(self) -> NDArray[np.int64] | None:
+    def times(self) -> Int64s | None:
         timed = self.stored.schema.tables[self.table].timed
         return self.stored.load(f"{self.stored.table(self.table)}/times") if timed else None
 
@@ -138,7 +137,7 @@ def learn_schema(
     return schema.model_copy(update=fields), warnings
 
 
-def _labels_of(predicted: PredictedRows, sample: Int64s) -> NDArray[np.int32]:
+def _labels_of(predicted: PredictedRows, sample: Int64s) -> Int32s:
     nodes = np.searchsorted(predicted.rows, sample).clip(0, len(predicted.rows) - 1)
     labels = np.where(predicted.rows[nodes] == sample, predicted.nodes.labels[nodes], UNLABELLED)
     return coarse_labels(labels.astype(np.int32), predicted.nodes.classes)
@@ -150,7 +149,7 @@ def _fit_column(
     early: _Early,
     sample: Int64s,
     count: int,
-    labels: NDArray[np.int32],
+    labels: Int32s,
 ) -> tuple[ColumnEncoder, list[str]]:
     spec, kind = own.spec, own.features[name]
     first = next(_values_at(own, name, sample[:64]))
@@ -225,9 +224,7 @@ def _id_encoder(
     return CategoryEncoder(column="id", values=sorted(set(ids.to_pylist())))
 
 
-def _early_targets(
-    stored: TableFiles, link: int, early: dict[str, _Early]
-) -> Iterator[NDArray[np.int32]]:
+def _early_targets(stored: TableFiles, link: int, early: dict[str, _Early]) -> Iterator[Int32s]:
     targets = stored.load(f"{stored.link(link)}/targets")
     return (targets[span][mask] for span, mask in early[stored.schema.links[link].table].masks())
 

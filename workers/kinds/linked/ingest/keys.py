@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.storage.arrays import chunked as arrays
@@ -208,7 +207,7 @@ def store_linked_times(stored: TableFiles, table: str) -> None:
 def _check_times(stored: TableFiles, own: InputTable) -> None:
     if own.spec.missing_time == "drop":
         return
-    times: NDArray[np.int64] = stored.load(f"{stored.table(own.name)}/times")
+    times: Int64s = stored.load(f"{stored.table(own.name)}/times")
     if (row := first_row(times, lambda some: some == NEVER)) is not None:
         fault = f"time_column: {quote(own.time)} is empty"
         if link := stored.schema.tables[own.name].time_link:

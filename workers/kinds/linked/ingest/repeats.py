@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import UInt64s
 from hopline.errors import InputError
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
@@ -24,7 +24,7 @@ _SORTED_AT_ONCE = 1 << 22
 _REPEATS_TRIED = 16
 
 
-def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> NDArray[np.uint64]:
+def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> UInt64s:
     ids = as_ids(batch[column]).cast(pa.large_string())
     hashes = hash_text(ids)
     hashes[np.diff(text_buffers(ids)[1]) == 0] = NO_ID

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float32s, Int32s
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
@@ -42,7 +42,7 @@ class _NewRows:
     """None for a table that is neither linked to nor predicted."""
     known: dict[int, int] = field(default_factory=dict)
     """For each of `rows` that changes a stored row, by its place: that row."""
-    values: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    values: Float32s = field(default_factory=lambda: np.empty((0, 0), np.float32))
     times: Times = field(default_factory=lambda: np.empty(0, np.int64))
 
 
@@ -57,7 +57,7 @@ class GrownTables:
     def __post_init__(self) -> None:
         self.schema = self.stored.schema
 
-    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
+    def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         new = self.new[table]
         if rows.max(initial=-1) < new.first:
             return self.stored.values(table, rows)
@@ -123,7 +123,7 @@ class ChangedTables(GrownTables):
             self._targets[link] = np.where(changed, read[places], grown.targets(link, self._rows))
             read[places] = -1
 
-    def values(self, table: str, rows: Int32s) -> tuple[NDArray[np.float32], Int32s]:
+    def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         matrix, places = super().values(table, rows)
         if table != self.schema.predict:
             return matrix, places

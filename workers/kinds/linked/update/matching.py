@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import AnyArray, Int32s, UInt64s
 from hopline.errors import InputError
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.changes import Update
@@ -72,7 +70,7 @@ class Edit:
         rows[places_in(self.removed, old) >= 0] = -1
         return rows
 
-    def pieces(self, old: NDArray[Any], day: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def pieces(self, old: AnyArray, day: AnyArray) -> Iterator[AnyArray]:
         """The new array in pieces. `day` has a row for each row of the day's table."""
         step = max(_PIECE_VALUES // max(prod(old.shape[1:]), 1), 1)
         for start in range(0, self.before, step):
@@ -89,7 +87,7 @@ class Edit:
         for start in range(0, len(added), step):
             yield day[added[start : start + step]]
 
-    def merged(self, old: NDArray[Any], day: NDArray[Any]) -> NDArray[Any]:
+    def merged(self, old: AnyArray, day: AnyArray) -> AnyArray:
         return np.concatenate([old[:0], *self.pieces(old, day)], dtype=old.dtype)
 
 
@@ -170,7 +168,7 @@ def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Int32s:
     return _rows_of_hashes(old, table.name, hash_ids("id", {"id": ids}, Counter()))
 
 
-def _rows_of_hashes(old: TableFiles, table: str, hashes: NDArray[np.uint64]) -> Int32s:
+def _rows_of_hashes(old: TableFiles, table: str, hashes: UInt64s) -> Int32s:
     """A table that nothing links to stores a 64-bit hash of each id, and not its text."""
     wanted, every = np.unique(hashes[hashes != NO_ID]), old.load(f"{old.table(table)}/id_hashes")
     rows = np.full(len(wanted), -1, np.int32)

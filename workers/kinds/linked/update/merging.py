@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import copy_ids
@@ -47,7 +46,7 @@ class Merger:
         if table.indexed:
             self._store_ids(name)
 
-    def given(self, table: str, array: str, old: NDArray[Any]) -> NDArray[Any]:
+    def given(self, table: str, array: str, old: AnyArray) -> AnyArray:
         """The day's counterpart of the array that is `old` in the stored table, mapped."""
         taken, stored = self.matches[table].edit.taken, self.day.stored
         if not len(taken):
@@ -68,7 +67,7 @@ class Merger:
         old, emptied = self.old.load(source), []
         given = take(other.new_rows, day_targets(self.day, link.table, link.column), -1)
 
-        def renumbered(piece: NDArray[np.int32]) -> NDArray[np.int32]:
+        def renumbered(piece: Int32s) -> Int32s:
             rows = np.where(piece < -1, -2 - piece, other.edit.new_rows(piece))
             emptied.append(int(((piece >= 0) & (rows < 0)).sum()))
             return rows
@@ -130,7 +129,7 @@ class Merger:
             yield from old.batches(rows[edit.new_rows(rows) >= 0])
         yield from self.day.keys.ids[name].ids.batches(edit.taken[edit.replaced < 0])
 
-    def _save(self, key: str, old: NDArray[Any], rows: int, pieces: Iterable[NDArray[Any]]) -> None:
+    def _save(self, key: str, old: AnyArray, rows: int, pieces: Iterable[AnyArray]) -> None:
         arrays.save_stream(self.new.files, key, (rows, *old.shape[1:]), old.dtype, pieces)
 
     def _share(self, source: str, target: str) -> None:

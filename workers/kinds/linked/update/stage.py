@@ -3,12 +3,10 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import AnyArray, Int32s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
 from hopline.workers.ingest.changes import Update, Updated
@@ -102,7 +100,7 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     if not len(rows):
         raise InputError(f"The update would leave {name!r} no row to predict. Check the removals.")
 
-    def merge(old: NDArray[Any], given: NDArray[Any], absent: float) -> NDArray[Any]:
+    def merge(old: AnyArray, given: AnyArray, absent: float) -> AnyArray:
         by_row = np.full(edit.before, absent, old.dtype)
         by_row[examples] = old
         return np.asarray(edit.merged(by_row, given)[rows])
