@@ -155,7 +155,7 @@ def test_a_new_type_needs_one_module_one_line_of_the_registry_and_its_name(tmp_p
 
     insert("specs/model.py", "ModelName = Literal[", '"centroid",')
     registry = "workers/models/registry.py"
-    insert(registry, "import Auto\n", "from .types.centroid import Centroid\n")
+    insert(registry, "import Trees\n", "from .types.centroid import Centroid\n")
     insert(registry, "MODEL_TYPES: dict[str, ModelType] = {", '"centroid": Centroid(),')
     for name, table in TABLES.items():
         pq.write_table(table, tmp_path / f"{name}.parquet")
