@@ -8,6 +8,7 @@ from functools import partial
 from typing import Self
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from hopline.errors import InputError
@@ -174,7 +175,7 @@ class Table:
         row -= self.first
         for span in self.spans:
             if 0 <= row < span.piece.rows:
-                return f"{span.address}, row {span.piece.row_number(row)}"
+                return f"{span.address}, row {span.piece.row_numbers(np.array([row]))[0]}"
             row -= span.piece.rows
         return self.address
 

@@ -43,8 +43,8 @@ class Counting:
             values = from_numpy(self.first + np.arange(start, min(start + most_rows, self.rows)))
             yield len(values), dict.fromkeys(names, values)
 
-    def row_number(self, offset: int) -> int:
-        return offset + 1
+    def row_numbers(self, offsets: Int64s) -> Int64s:
+        return offsets + 1
 
     def cut(self, offsets: range) -> list[Piece]:
         return [self]

@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.runtime.cancellation import checkpoint
@@ -116,8 +117,8 @@ class RowGroups:
         """How many rows of these columns decode to `size` bytes."""
         return max(size * self.rows // max(sum(self.sizes[name] for name in names), 1), 1)
 
-    def row_number(self, offset: int) -> int:
-        return self.first + offset + 1
+    def row_numbers(self, offsets: Int64s) -> Int64s:
+        return self.first + offsets + 1
 
     def cut(self, offsets: range) -> list[Piece]:
         return [self]

@@ -13,7 +13,7 @@ from hopline._arrays import Int64s
 from hopline.specs.columns import Decimal
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cancellation import checkpoint
-from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.arrow import from_numpy, to_numpy
 
 Batch = dict[str, pa.Array]
 
@@ -30,8 +30,8 @@ class Piece(Protocol):
     def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         """Each batch's length, and those of the columns that this piece has."""
 
-    def row_number(self, offset: int) -> int:
-        """The number by which a user finds that row in the file."""
+    def row_numbers(self, offsets: Int64s) -> Int64s:
+        """The numbers by which a user finds those rows in the file."""
 
     def cut(self, offsets: range) -> "list[Piece]":
         """Shorter pieces that start at these rows, if reading can start anywhere."""
@@ -85,8 +85,8 @@ class ScratchPiece:
         for batch in table.select([*names, ""]).to_batches(most_rows):
             yield len(batch), dict(zip(names, batch.columns, strict=False))
 
-    def row_number(self, offset: int) -> int:
-        return self.rows_before + int(self.load()[""][offset].as_py())
+    def row_numbers(self, offsets: Int64s) -> Int64s:
+        return self.rows_before + to_numpy(self.load()[""].combine_chunks())[offsets]
 
     def cut(self, offsets: range) -> list[Piece]:
         spans = pairwise(sorted({0, *offsets, self.rows}))

@@ -1,13 +1,43 @@
-"""What is done to an open table of edges before its ids are looked up."""
+"""What is done to an open table of edges before its ids are looked up.
+
+A list of neighbours is written out, so that `a: [b, c]` is two rows, and edges after `--as-of`
+are left out. Each step rewrites the rows into scratch, where later steps read them as any others.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
 
 from hopline.errors import InputError
+from hopline.specs.columns import DateOrder
 from hopline.specs.graph import GraphSpec
+from hopline.specs.times import moment_microseconds
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.kinds.edge_list.ingest.neighbours import one_edge_a_row
+from hopline.workers.ingest.columns import read_column
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
-from hopline.workers.kinds.edge_list.ingest.timing import edges_as_of
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.bad_values import quote
+from hopline.workers.runtime.memory import READING
+from hopline.workers.tables.arrow import from_numpy, is_list, is_text, plain
+from hopline.workers.tables.as_text import as_text, marked_null, matches
+from hopline.workers.tables.bad_values import BadValueError, quote, refuse
+from hopline.workers.tables.encoders.lists import COMMAS, WRAPPED, Lists, as_lists
+from hopline.workers.tables.formats.names import find_name
+from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
+from hopline.workers.tables.sources import Source
+from hopline.workers.tables.table import Table
+from hopline.workers.tables.times import NEVER, as_times, find_time_order, looks_like_times
+
+_JUDGED_ROWS = 1 << 10
+_JUDGED_COLUMNS = 64
+_RUN_ROWS = 1 << 19
+
+_Rewrite = Callable[[Table, PieceWriter], ParsedFile | None]
+"""Gives what takes the place of one piece of a table, or None if that stays as it is."""
 
 
 def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
@@ -15,7 +45,7 @@ def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec
     if spec.as_of and not spec.time_column:
         raise InputError("--as-of needs the time of each edge. Name it with --time-column.")
     edges = one_edge_a_row(context, f"{prefix}/listed", edges)
-    return edges_as_of(context, f"{prefix}/earlier", edges, spec)
+    return _edges_as_of(context, f"{prefix}/earlier", edges, spec)
 
 
 def check_weights(edges: EdgeTable, like: GraphManifest) -> None:
@@ -32,3 +62,139 @@ def check_weights(edges: EdgeTable, like: GraphManifest) -> None:
             f"{edges.table.address} lacks the weight column {quote(had)}, which the model was "
             "trained with. Add it, or name it with --weight-column."
         )
+
+
+def one_edge_a_row(context: Context, prefix: str, edges: EdgeTable) -> EdgeTable:
+    """The same edges. Where one end holds lists, they are written out under `prefix`."""
+    listing = _listing_end(edges)
+    if listing is None:
+        return edges
+    write_out = partial(_write_out, replace(edges, table=replace(edges.table, spans=[])), listing)
+    return replace(edges, table=_rewrite(context, prefix, edges.table, "Reading lists", write_out))
+
+
+def _listing_end(edges: EdgeTable) -> str | None:
+    """If both ends look like lists, they are ids such as `(3, 4)`."""
+    table, ends = edges.table, [edges.source, edges.target]
+    if not table.rows:
+        return None
+    listing = [name for name in ends if name in table.lists]
+    if not listing:
+        _, first = next(table.batches(ends, _JUDGED_ROWS))
+        text = {
+            name: as_text(values).drop_null()
+            for name, values in first.items()
+            if is_text(values.type)
+        }
+        wrapped = {name: matches(values, WRAPPED) for name, values in text.items()}
+        listing = [name for name in wrapped if wrapped[name].any()]
+        listing = listing if all(wrapped[name].all() for name in listing) else []
+    return listing[0] if len(listing) == 1 else None
+
+
+def _write_out(edges: EdgeTable, listing: str, table: Table, writer: PieceWriter) -> ParsedFile:
+    ends = [edges.source, edges.target]
+    [single] = set(ends) - {listing}
+    alone = PieceWriter(writer.files, f"{writer.prefix}/unpaired")
+    for start, batch in table.batches(edges.columns):
+        with table.blaming(listing, start):
+            lists = as_lists(batch[listing], COMMAS, limited=False)
+        rows, flat = lists.rows(), {listing: lists.items}
+        for name in set(edges.columns) - {listing}:
+            with table.blaming(name, start):
+                flat[name] = _for_each_neighbour(batch[name], lists, name != single)
+        numbers = table.spans[0].piece.row_numbers(start - table.first + rows)
+        writer.add({name: flat[name] for name in edges.columns}, numbers)
+        unpaired: Batch = dict.fromkeys(ends, batch[single].filter(from_numpy(lists.lengths == 0)))
+        alone.add(unpaired)
+    return ParsedFile(edges.columns, [*writer.finish()], unpaired=[*alone.finish()])
+
+
+def _for_each_neighbour(values: pa.Array, neighbours: Lists, may_list: bool) -> pa.Array:
+    """A row's one value, or the items of a list that has one for each neighbour."""
+    listed = is_list(values.type) or (is_text(values.type) and matches(values, WRAPPED).any())
+    if not (may_list and listed):
+        return plain(values).take(from_numpy(neighbours.rows()))
+    own = as_lists(values, COMMAS, limited=False)
+    for row in np.flatnonzero(own.lengths != neighbours.lengths)[:1]:
+        reason = f"{own.lengths[row]} values are listed for {neighbours.lengths[row]} neighbours."
+        raise BadValueError(int(row), f"{reason} Give one for each.")
+    return own.items
+
+
+def _edges_as_of(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
+    """Without the edges that are later than `--as-of`, or have no time."""
+    if not (name := edges.time):
+        return edges
+    table = edges.table
+    with table.blaming(name):
+        order = find_time_order(read_column(table, name, spec))
+    keep = partial(_keep_earlier, edges.columns, order, spec)
+    return replace(edges, table=_rewrite(context, prefix, table, "Reading times", keep))
+
+
+def _keep_earlier(
+    columns: list[str], order: DateOrder | None, spec: GraphSpec, run: Table, writer: PieceWriter
+) -> ParsedFile | None:
+    name = columns[-1]  # of the times
+    cutoff = moment_microseconds(spec.as_of) if spec.as_of else NEVER - 1
+    kept, skipped = np.empty(run.rows, np.bool_), Counter[str]()
+    for start, batch in run.batches([name]):
+        with run.blaming(name, start):
+            times = as_times(marked_null(batch[name], spec.null), order)
+            if spec.missing_time == "error":
+                reason = "is no time. Fill it in, or give --missing-time drop to leave it out."
+                refuse(batch[name], times == NEVER, reason)
+        undated = int((times == NEVER).sum())
+        skipped.update(undated=undated, later=int((times > cutoff).sum()) - undated)
+        kept[start - run.first :][: len(times)] = times <= cutoff
+    if kept.all():
+        return None
+    for start, batch in run.batches(columns) if kept.any() else ():
+        rows = np.flatnonzero(kept[start - run.first :][: len(batch[name])])
+        earlier = {column: values.take(from_numpy(rows)) for column, values in batch.items()}
+        writer.add(earlier, run.spans[0].piece.row_numbers(start - run.first + rows))
+    return ParsedFile(columns, [*writer.finish()], skipped=skipped)
+
+
+def unused_time_warnings(edges: EdgeTable, spec: GraphSpec) -> Iterator[str]:
+    """For nodes that are split by date. It must see the table with all its columns."""
+    if spec.as_of or not (name := edges.time or _time_column(edges, spec)):
+        return
+    flags = "--as-of" if edges.time else f"--time-column {quote(name)} and --as-of"
+    yield (
+        f"The nodes are split by date, and the edges' column {quote(name)} holds times that go "
+        "unused. Later edges then reach earlier nodes, so the test figure includes the future. "
+        f"To leave out the edges after a date, give {flags}."
+    )
+
+
+def _time_column(edges: EdgeTable, spec: GraphSpec) -> str | None:
+    table = edges.table
+    ignored = [re.sub(r"^edges\.", "", name) for name in spec.ignore_column]
+    unused = [name for name in table.names if name not in edges.columns]
+    unused = [name for name in unused if not find_name(ignored, name)][:_JUDGED_COLUMNS]
+    if not unused or not table.rows:
+        return None
+    _, first = next(table.batches(unused, _JUDGED_ROWS))
+    dated = (one for one in unused if looks_like_times(one, marked_null(first[one], spec.null)))
+    return next(dated, None)
+
+
+def _rewrite(context: Context, prefix: str, table: Table, stage: str, change: _Rewrite) -> Table:
+    """The new pieces lie under `prefix`. Messages still name the files that the rows came from."""
+    runs = [run for span in table.spans for run in replace(table, spans=[span]).runs(_RUN_ROWS)]
+    files = context.store.files
+    tasks = [
+        partial(change, run, PieceWriter(files, f"{prefix}/{at}")) for at, run in enumerate(runs)
+    ]
+    spans, unpaired, skipped = [], [*table.unpaired], Counter(table.skipped)
+    for run, file in zip(runs, context.run(stage, tasks, READING), strict=True):
+        if file is None:
+            spans += run.spans
+            continue
+        new = Table.from_files(table.address, [(Source(run.spans[0].address, ""), file)])
+        spans += new.spans
+        unpaired += new.unpaired
+        skipped += new.skipped
+    return replace(table, spans=spans, unpaired=unpaired, skipped=skipped)

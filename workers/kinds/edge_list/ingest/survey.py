@@ -28,7 +28,11 @@ from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
 from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
 from hopline.workers.kinds.edge_list.ingest.features import encoding_bytes
-from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.preparing import (
+    check_weights,
+    plain_edges,
+    unused_time_warnings,
+)
 from hopline.workers.kinds.edge_list.ingest.roles import (
     EdgeTable,
     check_named_columns,
@@ -37,7 +41,6 @@ from hopline.workers.kinds.edge_list.ingest.roles import (
     node_roles,
     node_rules,
 )
-from hopline.workers.kinds.edge_list.ingest.timing import unused_time_warnings
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, TooLittleMemoryError
 from hopline.workers.tables.encoders.fitted import Encoders

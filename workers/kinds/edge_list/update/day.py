@@ -25,8 +25,11 @@ from hopline.workers.ingest.report import feature_record
 from hopline.workers.ingest.roles import InputTable, TableRules
 from hopline.workers.kinds.edge_list.ingest.edges import read_weights
 from hopline.workers.kinds.edge_list.ingest.features import write_features
-from hopline.workers.kinds.edge_list.ingest.neighbours import one_edge_a_row
-from hopline.workers.kinds.edge_list.ingest.preparing import check_weights, plain_edges
+from hopline.workers.kinds.edge_list.ingest.preparing import (
+    check_weights,
+    one_edge_a_row,
+    plain_edges,
+)
 from hopline.workers.kinds.edge_list.ingest.roles import (
     EdgeTable,
     edge_roles,
