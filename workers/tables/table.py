@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from hopline.errors import InputError
 from hopline.specs.columns import ColumnType, Decimal
+from hopline.specs.graph import GraphSpec
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING, TASK_BYTES
@@ -20,7 +21,7 @@ from hopline.workers.tables.arrow import from_texts, plain
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.formats.byte_ranges import parse_files
 from hopline.workers.tables.formats.detect import plan_file
-from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_ends, fold, list_names
 from hopline.workers.tables.formats.parquet import RowGroups
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
@@ -71,7 +72,7 @@ class Table:
         cls,
         address: str,
         parsed: Sequence[tuple[Source, ParsedFile]],
-        pairs: ReadOptions | None = None,
+        pairs: GraphSpec | None = None,
     ) -> Self:
         """With `pairs`, each file may have its own names for the two ends."""
         names: dict[str, None] = {}
@@ -202,7 +203,7 @@ def open_table(
     return Table.from_files(address, list(zip(sources, parsed, strict=True)), pairs)
 
 
-def _ends(names: list[str], spec: ReadOptions) -> list[str]:
+def _ends(names: list[str], spec: GraphSpec) -> list[str]:
     """The source and the target, or nothing if they are in doubt."""
     source, target = find_ends(names, spec)
     if source and target:

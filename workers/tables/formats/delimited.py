@@ -65,7 +65,7 @@ def _konect_warnings(address: str, head: str, expected: Expected) -> Iterator[st
             f"{address} says that it is bipartite, so 1 in the first column and 1 in the second "
             "may be two things. They are read as one node. Give the ids of one column a prefix."
         )
-    if expected.pairs and not expected.directed and re.match(r"% *asym\b", head):
+    if expected.pairs and not expected.spec.directed and re.match(r"% *asym\b", head):
         yield f"{address} says that it is directed. To keep the directions, give --directed."
 
 

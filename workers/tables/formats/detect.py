@@ -1,7 +1,7 @@
 """Which format a file has. Its first bytes say more than its name: `users.parquet.gzip`."""
 
 import re
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from hopline.errors import InputError
@@ -11,23 +11,23 @@ from hopline.workers.tables.formats.delimited import plan_delimited
 from hopline.workers.tables.formats.delta import ScannedTable, parse_scanned
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.graph_files import (
-    plan_adjacency_list,
-    plan_matrix_market,
-    plan_networkx_edges,
+    parse_adjacency_list,
+    parse_matrix_market,
+    parse_networkx_edges,
 )
-from hopline.workers.tables.formats.parquet import plan_parquet
+from hopline.workers.tables.formats.parquet import parse_parquet
 from hopline.workers.tables.formats.pieces import Parser
-from hopline.workers.tables.formats.records import plan_json
+from hopline.workers.tables.formats.records import parse_json
 from hopline.workers.tables.sources import Source
 
 _START_BYTES = 1 << 12
-_FORMATS: list[tuple[bytes | None, str | None, Callable[[Source, Expected], Parser]]] = [
-    # A pattern for the first bytes, one for the name, and the format's planner.
-    (rb"PAR1", r"\.parquet$", plan_parquet),
-    (rb'\s*(\[\s*)?\{\s*"', r"\.(json|jsonl|ndjson)(\.gz)?$", plan_json),
-    (rb"(?i)%+MatrixMarket", None, plan_matrix_market),
-    (None, r"\.adjlist(\.txt)?(\.gz)?$", plan_adjacency_list),
-    (rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\r?\n", None, plan_networkx_edges),
+_FORMATS = [
+    # A pattern for the first bytes, one for the name, and what parses the format.
+    (rb"PAR1", r"\.parquet$", parse_parquet),
+    (rb'\s*(\[\s*)?\{\s*"', r"\.(json|jsonl|ndjson)(\.gz)?$", parse_json),
+    (rb"(?i)%+MatrixMarket", None, parse_matrix_market),
+    (None, r"\.adjlist(\.txt)?(\.gz)?$", parse_adjacency_list),
+    (rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\r?\n", None, parse_networkx_edges),
 ]
 _REFUSED = {
     rb"PK\x03\x04": "a workbook or a zip archive. Save it as CSV, or give a .npz to --dataset",
@@ -71,23 +71,20 @@ def plan_file(source: Source, expected: Expected) -> Parser:
         return source.parse
     if isinstance(source, ScannedTable):
         return partial(parse_scanned, source)
-    refuse_graph_document(source, start := first_bytes(source))
+    with source.stream() as stream:
+        start = bytes(stream.read(_START_BYTES)).removeprefix(b"\xef\xbb\xbf")
+    _refuse_graph_document(source, start)
     for pattern, advice in _REFUSED.items():
         if re.match(pattern, start):
             raise InputError(f"{source.address} is {advice}.")
-    for content, name, plan in _FORMATS:
+    for content, name, parse in _FORMATS:
         named = name and re.search(name, source.name.lower())
         if named or (content and re.match(content, start)):
-            return plan(source, expected)
+            return partial(parse, source, replace(expected, ids=None))  # a task needs no ids
     return plan_delimited(source, expected)
 
 
-def first_bytes(source: Source) -> bytes:
-    with source.stream() as stream:
-        return bytes(stream.read(_START_BYTES)).removeprefix(b"\xef\xbb\xbf")
-
-
-def refuse_graph_document(source: Source, start: bytes) -> None:
+def _refuse_graph_document(source: Source, start: bytes) -> None:
     for pattern, (name, loading) in _GRAPH_DOCUMENTS.items():
         if re.match(pattern, start):
             raise InputError(

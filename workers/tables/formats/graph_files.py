@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,14 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Int64s
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import MAX_NODES
 from hopline.workers.tables.arrow import from_numpy, from_texts, holds, to_numpy
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import Lines, open_lines
-from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Parser, Piece, PieceWriter
+from hopline.workers.tables.formats.pieces import Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
 _BANNER = re.compile(
@@ -50,29 +50,14 @@ class Counting:
         return [self]
 
 
-def plan_matrix_market(source: Source, expected: Expected) -> Parser:
-    _check_pairs(source, expected, "a Matrix Market file")
-    return partial(_parse_matrix_market, source, expected.spec, expected.directed)
-
-
-def plan_adjacency_list(source: Source, expected: Expected) -> Parser:
-    _check_pairs(source, expected, "an adjacency list")
-    return partial(_parse_adjacency_list, source, expected.spec)
-
-
-def plan_networkx_edges(source: Source, expected: Expected) -> Parser:
-    _check_pairs(source, expected, "an edge list of networkx")
-    return partial(_parse_networkx_edges, source, expected.spec)
-
-
-def _check_pairs(source: Source, expected: Expected, kind: str) -> None:
+def _pair_options(source: Source, expected: Expected, kind: str) -> GraphSpec:
     if not expected.pairs:
         raise InputError(f"{source.address} is {kind}, which holds only pairs. Give it as --edges.")
+    return expected.spec
 
 
-def _parse_matrix_market(
-    source: Source, spec: ReadOptions, directed: bool, writer: PieceWriter
-) -> ParsedFile:
+def parse_matrix_market(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:
+    spec = _pair_options(source, expected, "a Matrix Market file")
     skipped, size, declared, entries = Counter[str](), None, 0, 0
     with open_lines(source, spec.encoding) as lines:
         if not (banner := _BANNER.search(first := lines.line())):
@@ -89,7 +74,7 @@ def _parse_matrix_market(
             entries += len(rows)
             batch = _entries(rows, numbers, names, size, source.address)
             writer.add(batch, numbers)
-            if directed and banner[2].lower() == "symmetric":
+            if spec.directed and banner[2].lower() == "symmetric":
                 apart = pc.not_equal(batch[names[0]], batch[names[1]])
                 mirrored = batch | {names[0]: batch[names[1]], names[1]: batch[names[0]]}
                 mirrored = {name: values.filter(apart) for name, values in mirrored.items()}
@@ -129,8 +114,9 @@ def _entries(rows: pa.Array, numbers: Int64s, names: list[str], size: int, addre
     return batch
 
 
-def _parse_adjacency_list(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile:
+def parse_adjacency_list(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:
     """Each line is a source and then its targets, if it has any."""
+    spec = _pair_options(source, expected, "an adjacency list")
     names, skipped = [spec.source_column, spec.target_column], Counter[str]()
     alone = PieceWriter(writer.files, f"{writer.prefix}/unpaired")
     with open_lines(source, spec.encoding) as lines:
@@ -150,8 +136,9 @@ def _parse_adjacency_list(source: Source, spec: ReadOptions, writer: PieceWriter
     return ParsedFile(names, [*writer.finish()], skipped=skipped, unpaired=[*alone.finish()])
 
 
-def _parse_networkx_edges(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile:
+def parse_networkx_edges(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:
     """Lines such as `a b {'weight': 2}`. As in networkx, an edge with no weight weighs 1."""
+    spec = _pair_options(source, expected, "an edge list of networkx")
     names, skipped = [spec.source_column, spec.target_column], Counter[str]()
     weight, weighted = rf"^(?:.*[{{ ]'{re.escape(spec.weight_column)}': (?:np\.\w+\()?)", False
     with open_lines(source, spec.encoding) as lines:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.expected import ReadOptions
 
 MAX_COLUMNS = 1 << 14
 _SOURCES = {"source", "src", "from", "start", "origin"}
@@ -48,7 +48,7 @@ def list_names(names: Sequence[str]) -> str:
     return ", ".join(map(quote, names[:20])) + (", ..." if len(names) > 20 else "")
 
 
-def find_ends(names: Sequence[str], spec: ReadOptions) -> tuple[str | None, str | None]:
+def find_ends(names: Sequence[str], spec: GraphSpec) -> tuple[str | None, str | None]:
     """The source and target columns, as far as their names tell: `src_id` and `To` do."""
 
     def find(option: str, words: set[str]) -> str | None:

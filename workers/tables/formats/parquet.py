@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -22,19 +21,13 @@ import pyarrow.parquet as pq
 from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.columns import MAX_FEATURES
+from hopline.specs.graph import GraphSpec
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import check_names, find_name
-from hopline.workers.tables.formats.pieces import (
-    BATCH_BYTES,
-    Batch,
-    ParsedFile,
-    Parser,
-    Piece,
-    PieceWriter,
-)
+from hopline.workers.tables.formats.pieces import BATCH_BYTES, Batch, ParsedFile, Piece, PieceWriter
 from hopline.workers.tables.sources import Source
 
 _PIECE_ROWS = 1 << 18
@@ -124,16 +117,12 @@ class RowGroups:
         return [self]
 
 
-def plan_parquet(source: Source, expected: Expected) -> Parser:
-    return partial(_parse, source, expected.spec)
-
-
-def _parse(source: Source, spec: ReadOptions, writer: PieceWriter) -> ParsedFile:
+def parse_parquet(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:
     """Only the footer is read."""
     with _opened(source) as file:
         schema = file.schema_arrow
         check_names(schema.names, source.address)
-        index = _range_index(schema, file.metadata.num_rows, spec)
+        index = _range_index(schema, file.metadata.num_rows, expected.spec)
         pieces, with_nulls = _pieces(source, file, index)
     names = [name for name in schema.names if source.columns is None or name in source.columns]
     lists = frozenset(field.name for field in schema if is_list(field.type))
@@ -197,7 +186,7 @@ def _has_huge_list(chunk: pq.ColumnChunkMetaData, rows: int) -> bool:
     return bool(values - rows > most)
 
 
-def _range_index(schema: pa.Schema, rows: int, spec: ReadOptions) -> tuple[str, range] | None:
+def _range_index(schema: pa.Schema, rows: int, spec: GraphSpec) -> tuple[str, range] | None:
     """Only if it names the id or an end. Any other would be a feature that merely counts rows."""
     roles = [spec.id_column, spec.source_column, spec.target_column]
     with suppress(LookupError, TypeError, ValueError, RecursionError):

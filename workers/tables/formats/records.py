@@ -4,19 +4,19 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.workers.tables.arrow import from_numpy, is_list
 from hopline.workers.tables.as_text import json_column
-from hopline.workers.tables.formats.expected import Expected, ReadOptions
+from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
 from hopline.workers.tables.formats.names import check_count, find_ends, find_name
-from hopline.workers.tables.formats.pieces import ParsedFile, Parser, PieceWriter
+from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.sources import Source
 
 MAX_DEPTH = 8
@@ -65,9 +65,8 @@ class _Values:
                 raise
             except ValueError as error:
                 if not self._refill():
-                    raise self.fault(
-                        f"the JSON is broken: {getattr(error, 'msg', error)}"
-                    ) from None
+                    reason = getattr(error, "msg", error)
+                    raise self.fault(f"the JSON is broken: {reason}") from None
 
     def fault(self, reason: str) -> InputError:
         return InputError(f"{self.lines.address}, row {self.row}: {reason}. Correct the record.")
@@ -81,10 +80,6 @@ class _Values:
         if more := self.lines.read(CHUNK):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
-
-
-def plan_json(source: Source, expected: Expected) -> Parser:
-    return partial(_parse, source, expected.spec, expected.pairs)
 
 
 class _Batch:
@@ -115,7 +110,8 @@ class _Batch:
         return values.take(from_numpy(places, places < 0))
 
 
-def _parse(source: Source, spec: ReadOptions, pairs: bool, writer: PieceWriter) -> ParsedFile:
+def parse_json(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:
+    spec, pairs = expected.spec, expected.pairs
     stem = source.name.rpartition("/")[2].partition(".")[0] if not pairs else ""
     mapping = _is_mapping(source, spec, pairs)
     names: dict[str, None] = {}
@@ -135,7 +131,7 @@ def _parse(source: Source, spec: ReadOptions, pairs: bool, writer: PieceWriter) 
     return ParsedFile([*names], [*writer.finish()], sparse=True, lists=frozenset(lists))
 
 
-def _is_mapping(source: Source, spec: ReadOptions, pairs: bool) -> bool:
+def _is_mapping(source: Source, spec: GraphSpec, pairs: bool) -> bool:
     """One object is a record if more follow it, or if it names the id or both ends."""
     with open_lines(source, spec.encoding) as lines:
         head = lines.read(MAX_LINE).lstrip()
@@ -158,7 +154,7 @@ def _records(values: _Values) -> Iterator[Any]:
         values.row += 1
 
 
-def _entries(values: _Values, spec: ReadOptions, stem: str, pairs: bool) -> Iterator[Record]:
+def _entries(values: _Values, spec: GraphSpec, stem: str, pairs: bool) -> Iterator[Record]:
     """A value is a column named after the file or, in a table of pairs, lists the targets."""
     for _ in _members(values, "{", "}"):
         key = values.value()

@@ -179,5 +179,5 @@ def _open_tables(
         " and ".join(spec.edge_addresses),
         sources[-1],
         TableRules("edges", spec),
-        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges", spec.directed),
+        Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
     )

@@ -141,9 +141,7 @@ def _read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
 
 
 def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:
-    expected = Expected(
-        update.spec, True, known, True, option.replace("_", " "), update.spec.directed
-    )
+    expected = Expected(update.spec, True, known, True, option.replace("_", " "))
     opened = update.open(option, TableRules("edges", update.spec), expected)
     prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
     return [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
