@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,9 +14,19 @@ from hopline.workers.tables.databases.addresses import find_table
 from hopline.workers.tables.databases.snapshot import DatabaseTable
 from hopline.workers.tables.formats.delta import ScannedTable, current_files
 from hopline.workers.tables.sources import S3, Source, readable
-from hopline.workers.tables.table_folders import DELTA_LOG, delta_tables
 
 _WILDCARD = re.compile(r"[*?[]")
+_DELTA_LOG = "_delta_log"
+_REFUSED = [
+    # In these, old and new rows lie side by side, and a log that Hopline can't read chooses.
+    # A subfolder, a pattern for the name of a file in it, and what the folder then is.
+    ("metadata", r".*\.metadata\.json(\.gz)?", "an Iceberg table"),
+    (".hoodie", r".*", "a Hudi table"),
+    ("snapshot", r"snapshot-\d+", "a Paimon table"),
+    ("_versions", r".*\.manifest", "a Lance dataset"),
+]
+_ACID = re.compile(r"(.*)/(?:delete_)?delta_\d{7,}_\d{7,}(?:_\w+)?")
+_DUCKLAKE = re.compile(r"(.*)/ducklake-[0-9a-f-]{36}(?:-delete)?\.parquet")
 
 
 def find_sources(address: str) -> list[Source]:
@@ -31,7 +41,7 @@ def find_sources(address: str) -> list[Source]:
             "FILE#TABLE for SQLite and DuckDB."
         )
     root, paths = (_list_s3 if address.startswith(S3) else _list_local)(address)
-    tables = [] if paths == [root] else delta_tables(root, paths, _lister(root, paths))
+    tables = [] if paths == [root] else _delta_tables(root, paths, _lister(root, paths))
     inside, sources = tuple(f"{table}/" if table != "." else "" for table in tables), []
     for path in sorted(paths):
         name = path.removeprefix(root).lstrip("/") or path.rpartition("/")[2]
@@ -63,9 +73,48 @@ def list_folder(address: str) -> tuple[list[str], list[str]]:
     return files, [name for name, is_folder in shown if is_folder]
 
 
+def _delta_tables(root: str, paths: list[str], names_in: Callable[[str], list[str]]) -> list[str]:
+    """The Delta tables that `paths` lie in. Tables of the other formats are refused.
+
+    `names_in` lists a folder, and gives nothing for one that is absent.
+    """
+    folders, found = _folders(root.rstrip("/"), paths), []
+    for folder in folders:
+        if acid := _ACID.fullmatch(folder):
+            raise _unreadable(acid[1], "a transactional Hive table")
+        if names_in(f"{folder}/{_DELTA_LOG}"):
+            found.append(folder)
+            continue
+        for subfolder, pattern, kind in _REFUSED:
+            if any(re.fullmatch(pattern, name) for name in names_in(f"{folder}/{subfolder}")):
+                raise _unreadable(folder, kind)
+    if lake := next(filter(None, map(_DUCKLAKE.fullmatch, paths)), None):
+        raise _unreadable(lake[1], "a DuckLake table")
+    return found
+
+
+def _folders(root: str, paths: Iterable[str]) -> list[str]:
+    """`root`, those between it and the files, and those of which it is a partition or the data."""
+    folders = {root or "."}
+    for path in paths:
+        while (path := path.rpartition("/")[0]).startswith(root) and path and path not in folders:
+            folders.add(path)
+    while "=" in (name := root.rpartition("/")[2]) or name == "data":
+        root = root.rpartition("/")[0]
+        folders.add(root or ".")
+    return sorted(folders)
+
+
+def _unreadable(folder: str, kind: str) -> InputError:
+    return InputError(
+        f"{folder} is {kind}, whose files may hold rows that were since changed or deleted. "
+        "Export its current rows as Parquet."
+    )
+
+
 def _current_files(table: str, paths: list[str]) -> list[Source]:
     """All of a Delta table, or what a glob or a partition's folder holds of its current files."""
-    log = f"{table}/{DELTA_LOG}"
+    log = f"{table}/{_DELTA_LOG}"
     for path in (_list_s3 if table.startswith(S3) else _list_local)(log)[1]:
         readable.get()(path)
     current = current_files(table)
