@@ -72,3 +72,9 @@ def test_a_fault_in_a_later_range_is_given_its_row_in_the_file(refusal, cut, row
     message = refusal(with_row(250, row).replace("n100,", "\nn100,"))
     assert "row 253" in message
     assert fault in message
+
+
+def test_a_listed_neighbour_in_a_later_range_is_given_its_row_in_the_file(refusal, cut):
+    cut()
+    rows = [f"n{number},[{'absent' if number == 250 else 'n0'}]" for number in range(300)]
+    assert "row 252" in refusal(text_of(ROWS), "\n".join(["source,target", *rows, ""]))
