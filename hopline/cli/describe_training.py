@@ -15,6 +15,7 @@ _REASONS = {
     "unlabelled": "have no label",
     "validation": "are used for validation",
     "label_horizon": "are within --label-horizon of a later split",
+    "fitted": "the weights have learnt from",
 }
 
 

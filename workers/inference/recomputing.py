@@ -23,7 +23,7 @@ from hopline.workers.models.evaluation.quality_warnings import with_warnings
 from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.registry import stored_config
 from hopline.workers.models.scoring import metrics_of_predictions
-from hopline.workers.models.stage import Trained
+from hopline.workers.models.stage import Trained, fitted_rows
 from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, Need
@@ -60,6 +60,8 @@ def recompute(
     with context.store.draft() as data:
         draft = ModelDraft(base.files, data)
         draft.copy_what_was_learnt(base)
+        fitted = fitted_rows(context.store, base)
+        fitted.save(base.files, data)
         draft.copy_ids(graph)
         writing = predictions_of(base).write_next(draft, graph.manifest.nodes, reach.rows, values)
         at_once = context.budget.tasks_at_once(Need(writing.task_bytes))
@@ -76,7 +78,7 @@ def recompute(
         }
         manifest = on_new_graph.model_copy(update=own)
         spec = stored_config(kind, manifest).spec
-        metrics = metrics_of_predictions(context, Model(base.files, manifest), spec)
+        metrics = metrics_of_predictions(context, Model(base.files, manifest), spec, fitted)
     measured = with_warnings(manifest.model_copy(update={"metrics": metrics}))
     return Trained(measured, None), len(reach.rows)
 

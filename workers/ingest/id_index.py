@@ -211,4 +211,6 @@ def find_linked(index: IdIndex, ids: pa.Array) -> Int32s:
 
 
 def without_point(ids: pa.Array) -> pa.Array:
+    if not pc.ends_with(ids, ".0").true_count:
+        return ids
     return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,13 +11,16 @@ from numpy.typing import NDArray
 from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
+from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import Graph, Split
 from hopline.workers.ingest.outline import Outline, outline_of
 from hopline.workers.models.evaluation.backtest import (
     hold_out_latest,
+    leave_gap_after,
     leave_gaps,
     refuse_timed_labels,
 )
+from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.models.tasks.base import Task
 
@@ -87,11 +91,29 @@ def held_label_bytes(outline: Outline, spec: ModelSpec) -> int:
     return held + table * (2 if spec.refit else 1)
 
 
-def choose_examples(graph: Graph, spec: ModelSpec, outputs: list[str] | None = None) -> Examples:
-    """For a model that has its `outputs` already, any of the splits may be empty."""
+def choose_examples(
+    graph: Graph,
+    spec: ModelSpec,
+    outputs: list[str] | None = None,
+    fitted: FittedRows | None = None,
+) -> Examples:
+    """For a model that has its `outputs` already, any of the splits may be empty, and the rows
+    that it was `fitted` on count as training rows."""
     outline = outline_of(graph)
     ids = outline.groups.ids if outline.groups else graph.ids()
-    return divide(outline, ids.hashes, spec, outputs)
+    seen = partial(_leave_out_seen, fitted, ids, outline, spec) if fitted else None
+    return divide(outline, ids.hashes, spec, outputs, seen)
+
+
+def _leave_out_seen(
+    fitted: FittedRows, ids: IdIndex, outline: Outline, spec: ModelSpec, split: NDArray[np.int8]
+) -> None:
+    measured = np.flatnonzero(split > Split.TRAIN)
+    if not (spec.refit and spec.correct_and_smooth):  # which smooths every label that there is
+        measured = measured[fitted.among(ids, measured)]
+    split[measured] = Split.TRAIN
+    if spec.label_horizon and outline.times is not None and len(fitted.last_time):
+        leave_gap_after(split, outline.times, int(fitted.last_time[0]), spec.label_horizon)
 
 
 def all_labels(graph: Graph, first: Examples) -> Examples:
@@ -117,6 +139,7 @@ def divide(
     hashes: Callable[[int, NDArray[np.bool_]], NDArray[np.uint64]],
     spec: ModelSpec,
     outputs: list[str] | None = None,
+    leave_out_seen: Callable[[NDArray[np.int8]], None] | None = None,
 ) -> Examples:
     """`hashes` shuffles the examples by id, so that the order of the rows doesn't matter."""
     each = outline.groups or outline
@@ -148,9 +171,12 @@ def divide(
     left_out.note("validation", split)
     if spec.label_features:
         refuse_timed_labels(outline.times)
-    if spec.label_horizon and outputs is None:
-        leave_gaps(split, outline.times, spec.label_horizon)
+    if spec.label_horizon:
+        leave_gaps(split, outline.times, spec.label_horizon, may_empty=outputs is not None)
         left_out.note("label_horizon", split)
+    if leave_out_seen:
+        leave_out_seen(split)
+        left_out.note("fitted", split)
     rows = [np.flatnonzero(split == which).astype(np.int32) for which in [*Split][1:]]
     if outputs is None and not len(rows[0]):
         raise InputError(

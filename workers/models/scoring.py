@@ -19,6 +19,7 @@ from hopline.storage.models.model import Model, ModelDraft
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.evaluation.backtest import Period, find_periods
 from hopline.workers.models.examples import Examples, SplitExamples, choose_examples
+from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.fitting import Outputs
 from hopline.workers.models.model_type import scoring_bytes
 from hopline.workers.models.predictions.decoders import OutputDecoder
@@ -84,11 +85,11 @@ def store_predictions(
 
 
 def metrics_of_predictions(
-    context: Context, model: Model, spec: ModelSpec
+    context: Context, model: Model, spec: ModelSpec, fitted: FittedRows
 ) -> dict[str, SplitMetrics]:
     """As `store_predictions` gives them, for a version that kept most of another's."""
     manifest = model.manifest
-    examples = choose_examples(model.graph(), spec, manifest.classes)
+    examples = choose_examples(model.graph(), spec, manifest.classes, fitted)
     splits, periods = _splits_to_measure(examples)
     measured = {name: split for name, split in splits.items() if len(split)}
     measure = partial(_measure, model.predictions(), decoder_of(manifest), examples.task)

@@ -1,19 +1,23 @@
 """The train stage: from a stored graph to a model with a prediction for every node."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from hopline._arrays import Float64s
-from hopline.errors import InputError
+from hopline.errors import InputError, NotFoundError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model, ModelDraft
-from hopline.storage.models.training import SplitMetrics
+from hopline.storage.models.training import SplitMetrics, Training
 from hopline.storage.models.training_labels import TrainingLabels
+from hopline.storage.store import Store
 from hopline.workers.models.auto import search
 from hopline.workers.models.config import suited, with_defaults
 from hopline.workers.models.evaluation.quality_warnings import with_warnings
@@ -24,6 +28,7 @@ from hopline.workers.models.examples import (
     all_labels,
     choose_examples,
 )
+from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.fitting import Outputs, Weights
 from hopline.workers.models.inputs import FeatureCache, View, make_views, training_labels
 from hopline.workers.models.kind import TrainKind
@@ -86,6 +91,7 @@ def train(
             outputs = learner.predict(config, fit.weights, fit.training)
             stored = _store(learner, config, fit.weights, outputs, fit.calibration, data)
             stored["metrics"] = measured
+        _fitted_to(graph, examples, fit.training).save(graph.files, data)
     manifest = ModelManifest(
         name=spec.name or graph.manifest.name,
         type=spec.type,
@@ -129,8 +135,8 @@ def rescore(
             f"The model {old.name!r} was trained on another kind of input. Give the same kind of "
             "tables, with the same --group-column."
         )
-    config = stored_config(kind, old)
-    examples = choose_examples(graph, config.spec, old.classes)
+    config, fitted = stored_config(kind, old), fitted_rows(context.store, model)
+    examples = choose_examples(graph, config.spec, old.classes, fitted)
     _check_disk(graph, examples)
     labels = cache(partial(TrainingLabels.load, model.files, old.data))
     beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
@@ -146,6 +152,7 @@ def rescore(
         found = learner.predict(config, weights, old.training, outputs)
         calibration = Calibration(old.temperature, old.offsets, old.threshold)
         stored = _store(learner, config, weights, found, calibration, data)
+        fitted.save(graph.files, data)
     manifest = ModelManifest(
         **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
         feature_set=features.feature_set.manifest.key if features else None,
@@ -154,6 +161,31 @@ def rescore(
         **stored,
     )
     return Trained(with_warnings(manifest), features)
+
+
+def fitted_rows(store: Store, model: Model) -> FittedRows:
+    """Those of a version that stored none are worked out from the graph that it was trained on."""
+    if stored := FittedRows.load(model.files, model.manifest.data):
+        return stored
+    manifest, graph = model.manifest, training_graph(store, model)
+    spec = ModelSpec(**manifest.options)
+    examples = choose_examples(graph, spec, manifest.classes)
+    return _fitted_to(
+        graph, all_labels(graph, examples) if spec.refit else examples, manifest.training
+    )
+
+
+def training_graph(store: Store, model: Model) -> Graph:
+    """If the version that was trained has been deleted, the model's own is the nearest to it."""
+    if trained := model.manifest.training.weights_of:
+        with suppress(NotFoundError):
+            return store.model(model.manifest.name, trained).graph()
+    return model.graph()
+
+
+def _fitted_to(graph: Graph, examples: Examples, training: Training) -> FittedRows:
+    borrowed = [examples.val.rows] if getattr(training, "refitted", False) else []
+    return FittedRows.of(graph, np.concatenate([examples.train.rows, *borrowed]))
 
 
 def _prepare(

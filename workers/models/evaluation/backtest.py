@@ -33,24 +33,29 @@ def refuse_timed_labels(times: Times | None) -> None:
         )
 
 
-def leave_gaps(split: NDArray[np.int8], times: Times | None, horizon: str) -> None:
+def leave_gaps(split: NDArray[np.int8], times: Times | None, horizon: str, may_empty: bool) -> None:
     """Take out of training and validation each row whose label looks into a later split."""
     if times is None:
         raise InputError(
             "--label-horizon needs linked tables whose predicted table has a time_column. Give "
             "it one, or leave the option out."
         )
-    given, had_training = split.copy(), (split == Split.TRAIN).any()
+    given, must_keep = split.copy(), not may_empty and (split == Split.TRAIN).any()
     for earlier in (Split.TRAIN, Split.VAL):
         if (later := given > earlier).any():
             last = times[later].min() - duration_microseconds(horizon)
             split[(given == earlier) & (times > last)] = Split.NONE
     for name, earlier in (("training", Split.TRAIN), ("validation", Split.VAL)):
-        if had_training and (given == earlier).any() and not (split == earlier).any():
+        if must_keep and (given == earlier).any() and not (split == earlier).any():
             raise InputError(
                 f"No {name} row is {horizon} or more before the next split. Give a shorter "
                 "--label-horizon, or move the splits apart with --val-from and --test-from."
             )
+
+
+def leave_gap_after(split: NDArray[np.int8], times: Times, fitted: int, horizon: str) -> None:
+    """Measure no row that the label of a row which was fitted on, at that time, looks ahead to."""
+    split[(split > Split.TRAIN) & (times < fitted + duration_microseconds(horizon))] = Split.NONE
 
 
 @dataclass(frozen=True)

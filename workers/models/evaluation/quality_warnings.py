@@ -8,7 +8,7 @@ from hopline.workers.tables.bad_values import quote
 
 
 def with_warnings(manifest: ModelManifest) -> ModelManifest:
-    found = [*_against_a_constant(manifest), *_smoothing(manifest), *_seen_labels(manifest)]
+    found = [*_against_a_constant(manifest), *_smoothing(manifest)]
     return manifest.model_copy(update={"warnings": found})
 
 
@@ -43,13 +43,4 @@ def _smoothing(manifest: ModelManifest) -> Iterator[str]:
         yield (
             f"Correct and Smooth lowered the validation {manifest.metric} from "
             f"{scores.before:.3f} to {scores.after:.3f}. Leave --correct-and-smooth out."
-        )
-
-
-def _seen_labels(manifest: ModelManifest) -> Iterator[str]:
-    measured = manifest.metrics.keys() & {"val", "test"}
-    if manifest.options.get("refit") and manifest.training.weights_of and measured:
-        yield (
-            "These weights were fitted to all labels, by --refit. The val and test metrics are "
-            "too high wherever those splits hold nodes that had a label then."
         )
