@@ -73,6 +73,9 @@ class TableFiles:
     def load(self, key: str) -> AnyArray:
         return arrays.load(self.files, key)
 
+    def times(self, table: str) -> Times | None:
+        return self.load(f"{self.table(table)}/times") if self.schema.tables[table].timed else None
+
     def ids(self, table: str) -> IdIndex:
         return IdIndex.load(self.files, self.table(table))
 

@@ -30,20 +30,19 @@ class PredictedRows:
     @property
     def training_rows(self) -> int:
         """Those that are there by then."""
-        return (
-            len(self.rows) if self.times is None else int((self.times <= self.last_training).sum())
-        )
+        if self.times is None:
+            return len(self.rows)
+        return int((self.times <= self.last_training).sum())
 
 
 def read_predicted(
     context: Context, stored: TableFiles, own: InputTable, keys: NodeKeys
 ) -> PredictedRows:
-    spec, timed = own.spec, stored.schema.predicted.timed
+    spec, times = own.spec, stored.times(own.name)
     context.budget.require(KEY_BYTES * len(keys.ids), "hold the labels")
     with naming_table(own.name):
         nodes = decode_keys(context, keys, spec)
     rows = np.arange(own.table.rows, dtype=np.int32)
-    times = stored.load(f"{stored.table(own.name)}/times") if timed else None
     if times is not None:
         rows = rows[times != NEVER]
         times = times[rows]

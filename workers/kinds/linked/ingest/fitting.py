@@ -5,7 +5,7 @@ A row is early if it is there by the cutoff of the last training row.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -53,17 +53,14 @@ class _Early:
     cutoff: int
 
     def masks(self) -> Iterator[tuple[slice, Mask]]:
-        times = self.times()
+        times = self.stored.times(self.table)
         for span in slices(self.rows):
             if times is None:
                 yield span, np.ones(span.stop - span.start, np.bool_)
             else:
                 yield span, times[span] <= self.cutoff
 
-    def times(self) -> Int64s | None:
-        timed = self.stored.schema.tables[self.table].timed
-        return self.stored.load(f"{self.stored.table(self.table)}/times") if timed else None
-
+    @cached_property
     def sample(self) -> tuple[Int64s, int]:
         """Some, in order, and how many there are. No later row changes which are drawn."""
         count = sum(int(mask.sum()) for _, mask in self.masks())
@@ -91,19 +88,17 @@ def learn_schema(
     early[schema.predict] = replace(early[schema.predict], cutoff=predicted.last_training)
     owners, tasks, warnings = [], [], []
     for name, own in tables.items():
-        sample, count = early[name].sample()
+        sample, count = early[name].sample
         if not count:
             warnings.append(
                 f"The table {name!r} has no row by the time of the last training row, so "
                 "nothing is learnt from it."
             )
             continue
-        labels = (
-            _labels_of(predicted, sample) if name == schema.predict else sample[:0].astype(np.int32)
-        )
+        labels = _labels_of(predicted, sample if name == schema.predict else sample[:0])
         for column in own.features:
             owners.append(name)
-            tasks.append(partial(_fit_column, own, column, early[name], sample, count, labels))
+            tasks.append(partial(_fit_column, own, column, early[name], labels))
     need = Need(TASK_BYTES + max(keys.rows.values()))
     encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
     fitted = context.run("Fitting columns", tasks, need)
@@ -144,13 +139,9 @@ def _labels_of(predicted: PredictedRows, sample: Int64s) -> Int32s:
 
 
 def _fit_column(
-    own: InputTable,
-    name: str,
-    early: _Early,
-    sample: Int64s,
-    count: int,
-    labels: Int32s,
+    own: InputTable, name: str, early: _Early, labels: Int32s
 ) -> tuple[ColumnEncoder, list[str]]:
+    sample, count = early.sample
     spec, kind = own.spec, own.features[name]
     first = next(_values_at(own, name, sample[:64]))
     step = max(first.nbytes * len(sample) // (len(first) * _SAMPLE_BYTES), 1)
@@ -177,7 +168,7 @@ def _fit_column(
             f"Table {own.name!r}: {own.table.where(row)}, column {quote(name)}: {reason}"
         ) from None
     warnings = [*column_warnings(own, column, encoder, labels)]
-    if isinstance(encoder, DateEncoder) and (times := early.times()) is not None:
+    if isinstance(encoder, DateEncoder) and (times := early.stored.times(early.table)) is not None:
         days = np.concatenate([encoder.read(values) for values in held])
         if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
             finding = (
@@ -197,7 +188,7 @@ def _values_at(own: InputTable, name: str, rows: Int64s) -> Iterator[pa.Array]:
 
 
 def _early_values(own: InputTable, name: str, early: _Early) -> Iterator[pa.Array]:
-    times = early.times()
+    times = early.stored.times(early.table)
     for start, batch in own.table.batches([name]):
         values = batch[name]
         if times is not None:
@@ -232,7 +223,7 @@ def _early_targets(stored: TableFiles, link: int, early: dict[str, _Early]) -> I
 def _learn_link(stored: TableFiles, number: int, keys: Keys, early: dict[str, _Early]) -> Link:
     link = stored.schema.links[number]
     reached, matched, empty = np.zeros(keys.rows[link.target], np.bool_), 0, False
-    times = early[link.target].times() if link.target in early else None
+    times = stored.times(link.target)
     for targets in _early_targets(stored, number, early):
         seen = targets >= 0
         if times is not None:

@@ -90,9 +90,8 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     update, new, day, schema = merger.update, merger.new, merger.day, merger.old.schema
     name, graph = schema.predict, update.graph
     edit, listed = merger.matches[name].edit, day.listed(name)
-    examples, times = merger.old.load(f"{merger.old.data}/examples"), None
-    if schema.predicted.timed:
-        times = new.load(f"{new.table(name)}/times")
+    examples = merger.old.load(f"{merger.old.data}/examples")
+    if (times := new.times(name)) is not None:
         rows = np.flatnonzero(times != NEVER).astype(np.int32)
     else:
         rows = np.union1d(edit.new_rows(examples), edit.day_rows[:listed])
@@ -111,9 +110,8 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
         spec = update.spec.of_table(name)
         given = day_labels(update.context, day.keys.ids[name], spec)
         nodes = merged_labels(update, given, ids, merge, spec)
-    if times is not None and not (
-        graph.manifest.column_with("split") or graph.manifest.column_with("mask")
-    ):
+    has_own_split = graph.manifest.column_with("split") or graph.manifest.column_with("mask")
+    if times is not None and not has_own_split:
         split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
         nodes = replace(nodes, split=split, split_days=None)
     return rows, nodes
