@@ -111,7 +111,10 @@ class Session:
         from hopline.workers.commands.budget import check_export
         from hopline.workers.kinds.registry import kind_of
 
-        memory, check = options.get("memory"), partial(check_export, wide=wide) if path else None
+        memory, check = (
+            options.get("memory"),
+            partial(check_export, target=path, wide=wide) if path else None,
+        )
         result = self._execute(PropagateRequest, graph, options, check)
         if not (path or frame) or not (
             features := self._store.feature_sets.find(result["features"]["key"])
@@ -207,6 +210,7 @@ class Session:
         result = Shown(model=model, version=lookup.manifest.version)
         if path:
             needed = lookup.predictions.export_bytes(exports.target_format(path))
+            needed += exports.target_bytes(path, lookup.predictions.array.shape[1])
             self._require(needed, memory, "write this file")
             result["out"] = exports.predictions_file(lookup, rows).save(path)
         if not frame:

@@ -15,6 +15,7 @@ from hopline.storage.arrays.panels import block_values, chunk_shape
 from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
+from hopline.workers.inference.exports import Target, target_bytes
 from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
 from hopline.workers.ingest.labels.distinct import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
@@ -80,13 +81,13 @@ def check_apply(
     context.budget.require(needs.memory_bytes, work)
 
 
-def check_export(request: PropagateRequest, context: Context, wide: bool) -> None:
+def check_export(request: PropagateRequest, context: Context, target: Target, wide: bool) -> None:
     """Refuse a propagation whose result there is too little memory to compute or to write out."""
     graph = choose_graph(context.store, request.name, request.graph_version).graph
     kind = kind_of(graph.manifest)
     shape = graph.manifest.nodes, feature_count(kind, graph, request.propagation)
     values = Array(graph.files, "", shape, chunk_shape(*shape), np.dtype(np.float32))
-    needed = export_bytes(values, wide)
+    needed = export_bytes(values, wide) + target_bytes(target, shape[1] if wide else 2)
     if not stored(context, kind, graph, request.propagation):
         needs = propagator_of(kind, graph).footprint(outline_of(graph), request.propagation)
         needed = max(needed, needs.memory_bytes)

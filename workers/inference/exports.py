@@ -45,6 +45,11 @@ def target_format(target: Target) -> FileFormat:
     return format_of(target) if isinstance(target, Path) else "parquet"
 
 
+def target_bytes(target: Target, columns: int) -> int:
+    """What it takes to write there, beyond what a file takes."""
+    return 0 if isinstance(target, Path) else target.engine_bytes(columns)
+
+
 def export_features(graph: Graph, feature_set: FeatureSet, target: Target) -> dict[str, Any]:
     ids, values = graph.ids().to_arrow(), feature_set.values()
 

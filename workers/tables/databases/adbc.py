@@ -36,6 +36,11 @@ class DriverConnection(Connection):
     def close(self) -> None:
         self._open.close()
 
+    def interrupt(self) -> None:
+        assert self._connection
+        with suppress(Error):
+            self._connection.cancel()
+
     def query(self, sql: str, **options: Any) -> Batches:
         """Each batch is fetched while the caller works on the one before."""
         with self._statement(options) as (statement, start), ExitStack() as stack:
@@ -85,8 +90,7 @@ class DriverConnection(Connection):
             try:
                 yield statement, pool.submit
             except (KeyboardInterrupt, GeneratorExit):
-                with suppress(Error):
-                    self._connection.cancel()
+                self.interrupt()
                 raise
 
     @contextmanager

@@ -83,6 +83,10 @@ class Connection(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
+    def interrupt(self) -> None:
+        """From another thread, make the statement that is running fail."""
+
+    @abstractmethod
     def relations(self) -> list[Relation]:
         """All but the database's own."""
 

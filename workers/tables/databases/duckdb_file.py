@@ -26,8 +26,8 @@ SEALED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "enable_external_access": False,
 }
-_BATCH_ROWS = 2048
-"""One of DuckDB's vectors, since a row may be of any size."""
+_BATCH_ROWS = 256
+"""Few, since a row may be of any size."""
 _AS_TEXT = re.compile(
     r"(TIME(_NS| WITH TIME ZONE)?|BIT|BIGNUM|UHUGEINT|VARIANT|GEOMETRY.*|UNION.*)"
 )
@@ -65,6 +65,9 @@ class DuckDB(Connection):
     def close(self) -> None:
         self._connection.close()
 
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
     def execute(self, sql: str) -> None:
         with self._translating():
             self._connection.execute(sql)
@@ -100,6 +103,10 @@ class DuckDB(Connection):
             yield
         except (duckdb.Error, OSError, pa.ArrowInvalid) as error:
             raise self._failure(reason_of(error)) from None
+        except RuntimeError as error:
+            if "interrupted" not in str(error):  # which is how DuckDB passes Ctrl-C on
+                raise
+            raise KeyboardInterrupt from None
 
     def _failure(self, reason: str) -> HoplineError:
         address = self.database.address

@@ -4,6 +4,8 @@ The command's own process does this, so a cluster's workers need no way to the d
 """
 
 import os
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -14,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline.errors import InputError
+from hopline.errors import HoplineError, InputError
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.heap import release_memory
@@ -28,6 +30,7 @@ from hopline.workers.tables.formats.names import check_names
 from hopline.workers.tables.formats.pieces import BATCH_BYTES, ParsedFile, PieceWriter
 from hopline.workers.tables.sources import Source
 
+SAMPLE_SECONDS = 300
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
 
 
@@ -38,11 +41,25 @@ class DatabaseTable(Source):
     location: DatabaseAddress
 
     def parse(self, writer: PieceWriter) -> ParsedFile:
-        """On its own, outside any command's snapshot."""
+        """For a sample, outside any snapshot. A server may be waiting, and a view may never end."""
         with connect(self.location.database) as connection:
             relation = connection.require(self.location.table, connection.relations())
             connection.begin_reading([relation])
-            return _copy(connection, relation, self.address, writer).parsed
+            deadline = time.monotonic() + SAMPLE_SECONDS
+            timer = threading.Timer(SAMPLE_SECONDS, connection.interrupt)
+            timer.start()
+            try:
+                return _copy(connection, relation, self.address, writer).parsed
+            except (HoplineError, KeyboardInterrupt):
+                if time.monotonic() < deadline:
+                    raise
+                raise InputError(
+                    f"The first rows of {self.address} took over {SAMPLE_SECONDS} seconds. Write "
+                    "its part of the config by hand."
+                ) from None
+            finally:
+                timer.cancel()
+                timer.join()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,6 +76,9 @@ class SQLite(Connection):
     def close(self) -> None:
         self._connection.close()
 
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
     def execute(self, sql: str) -> None:
         self.rows(sql)
 
@@ -140,7 +143,7 @@ class SQLite(Connection):
         except sqlite3.Error as error:
             address, reason = self.database.address, reason_of(error)
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_INTERRUPT:  # the progress handler met a signal
+            if code == sqlite3.SQLITE_INTERRUPT:  # as when the progress handler meets Ctrl-C
                 raise KeyboardInterrupt from None
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                 raise UnavailableError(f"{address} is unavailable: {reason}. Try again.") from None

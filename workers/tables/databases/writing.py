@@ -46,11 +46,15 @@ class TargetTable:
     def has_lists(self) -> bool:
         return self.location.database.engine != "sqlite"
 
+    def engine_bytes(self, columns: int) -> int:
+        """What the database holds in this process while it takes the rows."""
+        return ENGINE_BYTES + MIB * columns if self.location.database.engine == "duckdb" else 0
+
     def write(self, tables: Iterable[pa.Table]) -> int:
         """Gives the number of rows. Until all are there, readers see the old ones."""
         tables, rows = iter(tables), 0
         first = next(tables)
-        memory = ENGINE_BYTES + MIB * first.num_columns
+        memory = self.engine_bytes(first.num_columns)
         with connect(self.location.database, True, memory) as connection:
             schema = pa.schema(
                 (_shortened(field.name, connection.NAME_BYTES), _stored_type(field.type))

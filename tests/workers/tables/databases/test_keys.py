@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from hopline import InputError
 from hopline.workers.tables.databases.addresses import find_database
 from hopline.workers.tables.databases.catalog import ForeignKey, list_tables
 from hopline.workers.tables.databases.writing import TargetTable
@@ -51,3 +52,11 @@ def test_init_writes_a_config_that_runs(shop, session, tmp_path, monkeypatch, re
         monkeypatch.setenv("PGPASSWORD", request.getfixturevalue("postgres").password)
     result = session.ingest("shop", config=tmp_path / "shop.toml")["graph"]
     assert (result["nodes"], result["edges"]) == (40, 60)
+
+
+def test_init_gives_up_on_a_view_that_never_ends(shop, session, monkeypatch):
+    monkeypatch.setattr("hopline.workers.tables.databases.snapshot.SAMPLE_SECONDS", 0.5)
+    counting = "WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i FROM r)"
+    shop.run(f"CREATE VIEW endless AS {counting} SELECT max(i) AS id FROM r")
+    with pytest.raises(InputError, match=r"took over 0\.5 seconds"):
+        session.init(shop.table("endless"), "endless")
