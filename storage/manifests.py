@@ -80,9 +80,11 @@ class GraphManifest(VersionManifest, GraphContents):
     inputs: str | None = None
     """A hash of the input files and the options."""
     made_for: str | None = None
-    """The model whose `apply` or `update` made it."""
-    changes: str | None = None
-    """A hash of the files of the update that made it."""
+    """The model whose `run`, `apply` or `update` made it."""
+    plain: bool = False
+    """Whether `ingest` alone made it. Formats 1 and 2 don't tell that from `run`."""
+    sources: list[str] = []
+    """A hash of the role and the content of each file that it descends from."""
     base: GraphBase | None = None
     """Set if `data` holds only a patch."""
     options: dict[str, Any]
@@ -160,6 +162,8 @@ class ModelManifest(VersionManifest):
     metrics: dict[str, SplitMetrics]
     requested: dict[str, dict[str, Any]] = {"propagation": {}, "model": {}}
     """The `propagation` and `model` options that training was given, without any defaults."""
+    parent: int | None = None
+    """The version whose weights `apply` or `update` took, or else `previous`."""
     previous: int | None = None
     """The version that was live when it was made."""
     update_of: int | None = None
@@ -186,7 +190,7 @@ class ModelManifest(VersionManifest):
 
 
 class LiveChoice(Manifest):
-    """A version chosen by hand. It stands until a later one is published as live."""
+    """`live.json` of formats 1 and 2: a version that was chosen by hand."""
 
     version: int
     newest: int

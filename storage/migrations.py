@@ -24,6 +24,30 @@ def migrate(record: Record, steps: dict[int, list[Step]]) -> None:
     record["format"] = FORMAT
 
 
+def live_without_steps(
+    versions: list[int], was_live: Callable[[int], bool], choice: tuple[int, int] | None
+) -> int | None:
+    """In formats 1 and 2, the last version to be published as live or chosen, or else the first.
+
+    `choice` is the version that was chosen by hand, and the newest that there was at the time.
+    """
+    for version in reversed(versions):
+        if choice and version <= choice[1]:
+            return choice[0]
+        if was_live(version):
+            return version
+    return min(versions, default=None)
+
+
+def _keep_last_update(graph: Record) -> None:
+    """Format 2 has one hash of all the files of the update that made a graph."""
+    graph["sources"] = [changes] if (changes := graph.pop("changes", None)) else []
+
+
+def _name_parent(model: Record) -> None:
+    model["parent"] = model.get("update_of") or model.get("previous")
+
+
 def _name_edge_lists(graph: Record) -> None:
     if graph["kind"] == "tables":
         graph["kind"] = "edge_list"
@@ -120,6 +144,7 @@ GRAPH_STEPS: dict[int, list[Step]] = {
         _name_edge_lists,
         _drop_formats_of_columns,
         _describe_apart_from_report,
+        _keep_last_update,
     ],
 }
 MODEL_STEPS: dict[int, list[Step]] = {
@@ -127,6 +152,7 @@ MODEL_STEPS: dict[int, list[Step]] = {
         _choose_positive_class,
         _drop_empty_smoothing,
         _recover_requested_options,
+        _name_parent,
     ],
 }
 FEATURE_SET_STEPS: dict[int, list[Step]] = {}

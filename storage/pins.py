@@ -1,7 +1,9 @@
 """How a running command or job tells `gc` what it needs: `pins/ID.json`."""
 
+import os
 import socket
 import threading
+import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -17,6 +19,7 @@ from hopline.storage.versions import encode_manifest, read_manifest
 PINS = "pins"
 _RENEWAL = timedelta(minutes=1)
 _EXPIRY = timedelta(minutes=15)
+_PAUSE = 0.05
 
 
 class PinRecord(Manifest):
@@ -26,6 +29,8 @@ class PinRecord(Manifest):
     pid: int
     held: list[str]
     """Prefixes of the store, and digests of graphs whose feature sets are needed."""
+    removing: list[str] = []
+    """The prefixes of feature sets that `gc` may be removing."""
 
     def is_alive(self) -> bool:
         if self.machine == _machine():
@@ -39,16 +44,14 @@ class PinRecord(Manifest):
 class Pin:
     """This process's pin. Nothing is written until something is held."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, removing: bool = False) -> None:
+        """With `removing`, it tells others of what `gc` is about to remove."""
+        self._files, self._removing = files, removing
         self._key = f"{PINS}/{uuid.uuid4().hex}.json"
         self._held: set[str] = set()
         self._lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._renew, name="hopline-pin", daemon=True).start()
-
-    def holds(self, name: str) -> bool:
-        return name in self._held
 
     def hold(self, *names: str) -> None:
         with self._lock:
@@ -76,7 +79,8 @@ class Pin:
 
     def _write(self, held: set[str]) -> None:
         self.check()
-        record = PinRecord(machine=_machine(), pid=psutil.Process().pid, held=sorted(held))
+        kept, removed = ([], sorted(held)) if self._removing else (sorted(held), [])
+        record = PinRecord(machine=_machine(), pid=os.getpid(), held=kept, removing=removed)
         # Creating it finds a file system that can't hold a store before any work is done.
         write = self._files.replace if self._held else self._files.create
         write(self._key, encode_manifest(record))
@@ -96,6 +100,13 @@ def read_pins(files: Files) -> dict[str, PinRecord]:
         if record:
             pins[file.key] = record
     return pins
+
+
+def await_removal(files: Files, name: str) -> None:
+    """Return once no `gc` is removing this feature set. If it is held, none will begin to."""
+    with suppress(DamagedStoreError):  # a damaged pin stops gc
+        while any(name in pin.removing and pin.is_alive() for pin in read_pins(files).values()):
+            time.sleep(_PAUSE)
 
 
 def _machine() -> str:

@@ -6,18 +6,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
+from hopline.errors import HoplineError, InputError, NotFoundError
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
 from hopline.storage.backends.folder import SCRATCH, Folder
 from hopline.storage.graphs.feature_sets import FeatureSets
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import open_graph
-from hopline.storage.manifests import GraphManifest, LiveChoice, ModelManifest
+from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.migrations import FORMAT
+from hopline.storage.models.history import History, ModelVersions
 from hopline.storage.models.model import Model
-from hopline.storage.pins import Pin
-from hopline.storage.versions import Versions, encode_manifest, read_manifest
+from hopline.storage.pins import Pin, await_removal, read_pins
+from hopline.storage.versions import GraphVersions, V, Versions
 
 _MARKER = "hopline.json"
 
@@ -44,39 +45,37 @@ class Store:
 
     def __init__(self, address: str | os.PathLike[str]) -> None:
         self.files = open_files(address)
-        self.graphs = Versions(self.files, "graph", GraphManifest)
-        self.models = Versions(self.files, "model", ModelManifest)
-        self.feature_sets = FeatureSets(self.files, self.hold)
+        self.graphs = GraphVersions(self.files, "graph", GraphManifest)
+        self.models = ModelVersions(self.files, "model", ModelManifest, self._raise_format)
+        self.feature_sets = FeatureSets(self.files, self._claim_feature_set)
         self._pins: list[Pin] = []  # one for each run, and threads may have several going
         self._check_format()
 
     def graph(self, name: str, version: int | None = None) -> Graph:
         """A version of a graph, by default the newest."""
         manifest = self.graphs.get(name, version)
-        self._hold_to_read(*manifest.prefixes(), manifest.digest)
+        while not self._hold_version(self.graphs, manifest, manifest.digest):
+            manifest = self.graphs.get(name, version)
         return open_graph(self.files, manifest)
 
     def model(self, name: str, version: int | None = None) -> Model:
         """A version of a model, by default the live one."""
-        if version is None:
-            version = self.live_version(name)
-        manifest = self.models.get(name, version)
-        self._hold_to_read(*manifest.prefixes())
-        return Model(self.files, manifest)
+        while True:
+            manifest = self.models.live(name) if version is None else self.models.get(name, version)
+            if self._hold_version(self.models, manifest, manifest.input.digest):
+                return Model(self.files, manifest)
 
     def publish_graph(self, manifest: GraphManifest) -> Graph:
-        borrowed = any(not pin.holds(manifest.data) for pin in self._pins)
         self.hold(manifest.data, manifest.digest)
-        if borrowed and not any(self.files.walk(manifest.data)):
-            raise UnavailableError("The version to be reused was just deleted. Run this again.")
         self.before_publishing()
         self._raise_format()
         return open_graph(self.files, self.graphs.publish(manifest))
 
-    def publish_model(self, manifest: ModelManifest, after: int | None = None) -> Model:
+    def publish_model(self, manifest: ModelManifest, onto: History | None = None) -> Model:
+        """Raises OvertakenError if the model's history has gone on from `onto`."""
         self.before_publishing()
-        self._raise_format()
-        return Model(self.files, self.models.publish(manifest, after))
+        onto = onto or self.models.state(manifest.name)
+        return Model(self.files, self.models.add(manifest, onto))
 
     def before_publishing(self) -> None:
         """The last chance to find that a version must not be published."""
@@ -84,31 +83,13 @@ class Store:
             pin.check()
 
     def live_version(self, name: str) -> int:
-        """The last version to be published as live or chosen by hand, or else the first."""
-        choice = read_manifest(self.files, self._choice_key(name), LiveChoice)
-        numbers = self.models.numbers(name) or [self.models.get(name).version]
-        for number in reversed(numbers):
-            if choice and number <= choice.newest:
-                return choice.version
-            if self.models.get(name, number).live:
-                return number
-        return numbers[0]
+        return self.models.state(name).known_live() or self.models.live(name).version
 
-    def choose_live(self, name: str, version: int) -> None:
-        self.require_writable()
-        self.models.get(name, version)
-        choice = LiveChoice(version=version, newest=self.models.numbers(name)[-1])
-        self.files.replace(self._choice_key(name), encode_manifest(choice))
-        self.files.sync(self._choice_key(name))
-
-    def delete_model(self, name: str) -> None:
-        """Delete every version, the live one last, so that no other is served meanwhile."""
-        live = None
-        with suppress(DamagedStoreError):
-            live = self.live_version(name)
-        for number in sorted(self.models.numbers(name), key=lambda number: number == live):
-            self.models.delete(name, number)
-        self.files.remove(self._choice_key(name))
+    def require_store(self) -> None:
+        """Refuse a folder where Hopline has neither published, nor worked, nor queued a job."""
+        marked = any(map(self.files.exists, (_MARKER, "jobs.sqlite")))
+        if not marked and not read_pins(self.files):
+            raise NotFoundError(f"There is no store at {self.files.url('')}. Check --store.")
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -158,18 +139,24 @@ class Store:
                 "Name a --store that can be written."
             )
 
-    def _hold_to_read(self, *names: str) -> None:
+    def _hold_version(self, versions: Versions[V], manifest: V, digest: str) -> bool:
+        """False if it was deleted before it was held, as `gc` may then be removing its files."""
         # A store that is full or read-only can still be read.
         with suppress(OSError, HoplineError):
-            self.hold(*names)
+            self.hold(*manifest.prefixes(), digest)
+        return not self._pins or manifest.version in versions.numbers(manifest.name)
 
-    def _choice_key(self, name: str) -> str:
-        return f"{self.models.folder(name)}/live.json"
+    def _claim_feature_set(self, prefix: str) -> None:
+        """Equal work gives an equal key, so a run may come to need one that `gc` has given up."""
+        if self._pins:
+            with suppress(OSError, HoplineError):
+                self.hold(prefix)
+            await_removal(self.files, prefix)
 
     def _raise_format(self) -> None:
         """Do this before publishing, so that an older Hopline never opens what it would misread."""
         marker = json.dumps({"format": FORMAT}).encode()
-        if not self.files.create(_MARKER, marker) and self._check_format() < FORMAT:
+        if self._check_format() < FORMAT:
             self.files.replace(_MARKER, marker)
             self.files.sync(_MARKER)
 

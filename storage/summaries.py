@@ -10,7 +10,7 @@ _COMMON = {"name", "version", "created", "job", "nodes", "options"}
 _GRAPH = _COMMON | {"edges", "features", "directed", "weighted", "report"}
 _MODEL = _COMMON | {"type", "task", "graph", "graph_version", "classes", "propagation"}
 _OUTCOME = {"training", "metrics", "metric", "temperature", "threshold", "grouped"}
-_DECISIONS = {"positive", "warnings", "checks", "previous", "update_of"}
+_DECISIONS = {"positive", "warnings", "checks", "parent", "previous", "update_of"}
 
 
 def graph_summary(manifest: GraphManifest) -> dict[str, Any]:

@@ -15,16 +15,12 @@ from hopline.specs.base import check_name
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
 from hopline.storage.damage import Damage
-from hopline.storage.manifests import Manifest, VersionManifest
+from hopline.storage.manifests import GraphManifest, Manifest, VersionManifest
 
 M = TypeVar("M", bound=Manifest)
 V = TypeVar("V", bound=VersionManifest)
 
 _ENTRY = re.compile(r"([0-9]+)\.(json|deleted)")
-
-
-class OvertakenError(Exception):
-    """Another version was published first."""
 
 
 def read_manifest(files: Files, key: str, kind: type[M]) -> M | None:
@@ -45,6 +41,13 @@ def encode_manifest(manifest: Manifest) -> bytes:
     return manifest.model_dump_json(indent=1).encode()
 
 
+def read_numbers(entries: list[str]) -> tuple[list[int], int]:
+    """From a folder's listing: the versions that have a file, and the highest number given out."""
+    found = [entry for entry in map(_ENTRY.fullmatch, entries) if entry]
+    numbers = sorted(int(entry[1]) for entry in found if entry[2] == "json")
+    return numbers, max((int(entry[1]) for entry in found), default=0)
+
+
 @dataclass(frozen=True)
 class Versions(Generic[V]):
     files: Files
@@ -63,7 +66,7 @@ class Versions(Generic[V]):
         return found
 
     def numbers(self, name: str) -> list[int]:
-        return self._listing(name)[0]
+        return read_numbers(self.files.children(self.folder(name)))[0]
 
     def history(self, name: str, damage: Damage | None = None) -> list[V]:
         """Every version of `name`, oldest first. With `damage`, one that is damaged goes there."""
@@ -76,35 +79,42 @@ class Versions(Generic[V]):
 
     def get(self, name: str, version: int | None = None) -> V:
         """One version, by default the newest."""
+        numbers = self.numbers(name)
         if version is None:
-            version = max(self.numbers(name), default=0)
-        if manifest := self._read(name, version):
+            version = max(numbers, default=0)
+        if version in numbers and (manifest := self._read(name, version)):
             return manifest
-        if numbers := self.numbers(name):
+        if numbers:
             raise NotFoundError(
                 f"The {self.noun} {name!r} has no version {version}. The newest is {numbers[-1]}."
             )
         known = ", ".join(self.names()[:20]) or "none yet"
         raise NotFoundError(f"The store has no {self.noun} named {name!r}. It has: {known}.")
 
-    def highest(self, name: str) -> int:
-        """The highest number that was ever given out."""
-        return self._listing(name)[1]
+    def delete(self, name: str, version: int) -> None:
+        """Remove a version's manifest. Its arrays are left for `gc`."""
+        marker = self._key(name, version, "deleted")
+        self.files.create(marker)
+        self.files.sync(marker)
+        self.files.remove(self._key(name, version))
 
-    def publish(self, manifest: V, after: int | None = None) -> V:
-        """Give `manifest` the next free number. If its job has published before, return that.
+    def _key(self, name: str, version: int, suffix: str = "json") -> str:
+        return f"{self.folder(name)}/{version}.{suffix}"
 
-        With `after`, it is the very next number or none: if that is taken, OvertakenError.
-        """
+    def _read(self, name: str, version: int) -> V | None:
+        return read_manifest(self.files, self._key(name, version), self.kind)
+
+
+class GraphVersions(Versions[GraphManifest]):
+    def publish(self, manifest: GraphManifest) -> GraphManifest:
+        """Give `manifest` the next free number. If its job has ingested before, return that."""
         self.files.sync(manifest.data)
         name = manifest.name
         while True:
-            highest = self._listing(name)[1]
-            for earlier in self.history(name, Damage()) if manifest.job else []:
+            _, highest = read_numbers(self.files.children(self.folder(name)))
+            for earlier in self.history(name, Damage()) if manifest.job and manifest.inputs else []:
                 if earlier.job == manifest.job:
                     return earlier
-            if after not in (None, highest):
-                raise OvertakenError
             numbered = manifest.model_copy(update={"version": highest + 1})
             key = self._key(name, numbered.version)
             # A write whose answer was lost is sent again, and then finds its own file.
@@ -115,29 +125,7 @@ class Versions(Generic[V]):
                 self.files.sync(key)
                 return numbered
 
-    def delete(self, name: str, version: int) -> None:
-        """Remove a version's manifest. Its arrays are left for `gc`."""
-        marker = self._key(name, version, "deleted")
-        self.files.create(marker)
-        self.files.sync(marker)
-        self.files.remove(self._key(name, version))
-
-    def _listing(self, name: str) -> tuple[list[int], int]:
-        """The versions that exist, and the highest number that was ever given out."""
-        entries = self.files.children(self.folder(name))
-        found = [entry for entry in map(_ENTRY.fullmatch, entries) if entry]
-        numbers = sorted(int(entry[1]) for entry in found if entry[2] == "json")
-        return numbers, max((int(entry[1]) for entry in found), default=0)
-
-    def _holds(self, key: str, manifest: V) -> bool:
+    def _holds(self, key: str, manifest: GraphManifest) -> bool:
         with suppress(FileNotFoundError):
             return self.files.read(key).tobytes() == encode_manifest(manifest)
         return False
-
-    def _key(self, name: str, version: int, suffix: str = "json") -> str:
-        return f"{self.folder(name)}/{version}.{suffix}"
-
-    def _read(self, name: str, version: int) -> V | None:
-        if not 0 < version < 1 << 63:
-            return None
-        return read_manifest(self.files, self._key(name, version), self.kind)

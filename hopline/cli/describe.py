@@ -26,6 +26,8 @@ def describe_result(result: Result) -> Iterator[str]:
 
 def describe_update(result: Result) -> Iterator[str]:
     graph, model, changes = result["graph"], result["model"], result["changes"]
+    for address in result.get("skipped", []):
+        yield f"Skipped {address}, which was given before. --again applies it once more."
     if result["reused"]:
         yield f"Version {model['version']} of {model['name']} already has these changes."
         return
@@ -43,18 +45,22 @@ def describe_outcome(result: Result) -> Iterator[str]:
     """The warnings, what the gates found, and which version is served now."""
     yield from (f"Warning: {warning}" for warning in result.get("warnings", []))
     for check in result.get("checks", []):
+        if check["name"] == "history":
+            yield check["detail"]
+            continue
         gate = f"--{check['name'].replace('_', '-')} {check['limit']:g}"
         yield f"{'Passed' if check['passed'] else 'Failed'} {gate}. {check['detail']}"
     if "live" not in result:
         return
     name, version = result["model"]["name"], result["model"]["version"]
     if version is None:
-        yield f"Held back: this would be the first version of {name}, so nothing was published."
+        yield f"Held back: the model {name} has no version, and none was published."
     elif result["live"]:
         yield f"Version {version} is live."
     else:
+        served = f"version {result['live_version']}" if result["live_version"] else "no version"
         yield (
-            f"Version {version} is held back, and version {result['live_version']} is live. "
+            f"Version {version} is held back, and {served} is live. "
             f"To serve it: hopline live {name} {version}"
         )
 

@@ -62,6 +62,8 @@ class UpdateRequest(PublishingRequest):
     """For linked tables, TABLE=PATH has the ids of rows to remove."""
     version: int | None = Field(default=None, ge=1)
     """The version to build on. Default: the live one."""
+    again: bool = False
+    """Apply a file once more, though it was given before in the same role and table."""
     graph: ChangesSpec = Field(default_factory=ChangesSpec)
 
     @field_validator(*CHANGES_BY_TABLE, mode="before")

@@ -52,9 +52,10 @@ def get_model(name: str, backend: WithBackend, version: int | None = None) -> di
 
 @router.get("/{name}/live")
 def get_live(name: str, backend: WithBackend) -> dict[str, Any]:
-    """The version that is served, and the newest. This is cheap enough to poll."""
-    live = backend.store.live_version(name)
-    return {"model": name, "version": live, "newest": max(backend.store.models.numbers(name))}
+    """The version that is served, if any is, and the newest. This is cheap enough to poll."""
+    state = backend.store.models.state(name)
+    newest = max(state.versions, default=0) or backend.store.models.get(name).version
+    return {"model": name, "version": state.known_live(), "newest": newest}
 
 
 @router.put("/{name}/live")

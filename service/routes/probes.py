@@ -76,13 +76,14 @@ def _model_metrics(store: Store) -> list[Metric]:
     for name in store.models.names():
         try:
             newest = store.models.get(name)
-            served = store.models.get(name, store.live_version(name))
+            served = store.models.live(name) if store.models.state(name).known_live() else None
         except (HoplineError, OSError) as error:
             log.warning("Can't read the model %s for /metrics: %s", name, error)
             continue
-        waiting = newest.version != served.version
-        live.add_metric([name], served.version)
-        age.add_metric([name], (datetime.now(UTC) - served.created).total_seconds())
+        waiting = not served or newest.version != served.version
+        if served:
+            live.add_metric([name], served.version)
+            age.add_metric([name], (datetime.now(UTC) - served.created).total_seconds())
         held.add_metric([name], waiting)
         for check in newest.checks:
             failed.add_metric([name, check.name], waiting and not check.passed)

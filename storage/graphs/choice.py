@@ -4,8 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hopline.errors import DamagedStoreError, InputError, NotFoundError
+from hopline.storage.damage import Damage
 from hopline.storage.graphs.graph import Graph
-from hopline.storage.manifests import GraphManifest, ModelManifest
+from hopline.storage.manifests import GraphManifest
+from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 
 
@@ -13,50 +15,69 @@ from hopline.storage.store import Store
 class ChosenGraph:
     graph: Graph
     warnings: list[str]
-    """A sentence for each newer version that was passed over."""
+    """A sentence about the newer versions that were passed over, if there are any."""
 
 
-def choose_graph(store: Store, name: str, version: int | None) -> ChosenGraph:
-    """The newest, but for one that `apply` or `update` made and whose model isn't served."""
+def choose_graph(store: Store, name: str, version: int | None, *models: str | None) -> ChosenGraph:
+    """That of a model's live version, or a later one that a plain `ingest` made.
+
+    The model is the first of `models` that serves this graph, or else the one of its name, or else
+    the one that serves its newest version.
+    """
     if version is not None:
         return ChosenGraph(store.graph(name, version), [])
-    warnings: list[str] = []
-    for number in reversed(store.graphs.numbers(name) or [store.graphs.get(name).version]):
+    numbers = store.graphs.numbers(name) or [store.graphs.get(name).version]
+    live = _live_model(store, name, [*filter(None, models), name])
+    served = live.manifest.graph_version if live else _last_accepted(store, name)
+    skipped: list[int] = []
+    for number in (one for one in reversed(numbers) if one >= served):
         with suppress(NotFoundError):  # deleted meanwhile
-            if not (reason := _why_skipped(store, store.graphs.get(name, number))):
-                return ChosenGraph(store.graph(name, number), warnings)
-            warnings.append(
-                f"Version {number} of the graph {name!r} was skipped, as {reason}. "
-                f"To take it, give --graph-version {number}."
-            )
-    raise InputError(" ".join(["No version of the graph is left to take.", *warnings]))
+            if number == served or _is_plain(store, store.graphs.get(name, number)):
+                return ChosenGraph(store.graph(name, number), _passed_over(name, skipped))
+            skipped.append(number)
+    if live:
+        return ChosenGraph(live.graph(), _passed_over(name, skipped))
+    raise InputError(" ".join(["No version is left to take.", *_passed_over(name, skipped)]))
 
 
-def _why_skipped(store: Store, graph: GraphManifest) -> str | None:
-    # A graph of Hopline 0.1.0 doesn't say which model it was made for.
-    for name in [graph.made_for] if graph.made_for else store.models.names():
+def _live_model(store: Store, graph: str, preferred: list[str]) -> Model | None:
+    def serving(name: str) -> Model | None:
         with suppress(DamagedStoreError, NotFoundError):
-            later = _versions_since(store, name, graph)
-            own = [one for one in later if (one.graph, one.graph_version) == _key(graph)]
-            if graph.made_for and not own and store.models.numbers(name):
-                return f"no version of the model {name!r}, which it was made for, has it"
-            if own and own[0].training.weights_of:
-                served = {store.live_version(name), *(one.previous for one in later)}
-                if not any(one.live or one.version in served for one in own):
-                    return f"version {own[0].version} of the model {name!r} is held back"
-    return None
+            if store.models.live(name).graph == graph:
+                return store.model(name)
+        return None
+
+    if model := next(filter(None, map(serving, preferred)), None):
+        return model
+    others = filter(None, map(serving, store.models.names()))
+    return max(others, key=lambda model: model.manifest.graph_version, default=None)
 
 
-def _versions_since(store: Store, name: str, graph: GraphManifest) -> list[ModelManifest]:
-    """The versions of a model from the first that has `graph`, or a newer one of its name."""
+def _last_accepted(store: Store, graph: str) -> int:
+    """Where none is served: that of a model that was deleted, or that passed under --no-live."""
     found = []
-    for number in reversed(store.models.numbers(name)):
-        model = store.models.get(name, number)
-        if model.created < graph.created and (model.graph, model.graph_version) != _key(graph):
-            break
-        found.append(model)
-    return found[::-1]
+    for name in store.files.children("models"):
+        with suppress(InputError):  # a stray file
+            models = (one for one in store.models.history(name, Damage()) if not one.held_back)
+            found += [(one.graph, one.graph_version) for one in models]
+            found += filter(None, [store.models.state(name).last_graph])
+    return max((version for name, version in found if name == graph), default=0)
 
 
-def _key(graph: GraphManifest) -> tuple[str, int]:
-    return graph.name, graph.version
+def _is_plain(store: Store, graph: GraphManifest) -> bool:
+    if graph.plain or graph.made_for:
+        return graph.plain
+    # One of format 1 or 2 may not say what made it. It counts as plain unless a model has it.
+    models = (one for name in store.models.names() for one in store.models.history(name, Damage()))
+    return all((one.graph, one.graph_version) != (graph.name, graph.version) for one in models)
+
+
+def _passed_over(name: str, skipped: list[int]) -> list[str]:
+    if not skipped:
+        return []
+    earlier = f", with {len(skipped) - 1} before it" if len(skipped) > 1 else ""
+    return [
+        f"Version {skipped[0]} of the graph {name!r} was skipped{earlier}, as it was made for a "
+        "version that failed, is held back, was rolled back or is another model's. To take it, "
+        f"give --graph-version {skipped[0]}."
+    ]

@@ -50,7 +50,12 @@ class FeatureSet:
 class FeatureSets:
     files: Files
     hold: Callable[[str], None] = lambda prefix: None
-    """Keeps a prefix from `gc` while it is written."""
+    """Keeps a prefix from `gc`, and waits for any that is removing it."""
+
+    def claim(self, key: str) -> FeatureSet | None:
+        """As `find`, for a run that will use it or make it."""
+        self.hold(f"features/{key}")
+        return self.find(key)
 
     def find(self, key: str) -> FeatureSet | None:
         if not re.fullmatch("[0-9a-f]{32}", key):
@@ -72,7 +77,6 @@ class FeatureSets:
 
     def create_values(self, key: str, nodes: int, columns: int) -> Array:
         """The array to fill. Chunks that an earlier attempt finished are still in it."""
-        self.hold(f"features/{key}")
         return create_panels(self.files, f"features/{key}/values", nodes, columns)
 
     def publish(self, manifest: FeatureSetManifest, graph: Graph) -> FeatureSet:

@@ -52,6 +52,8 @@ jobs = sa.Table(
     sa.Column("started", sa.Double),
     sa.Column("finished", sa.Double),
     sa.Column("publishing", sa.Boolean, nullable=False, server_default=sa.false()),
+    # The model that it publishes, where that isn't `name`.
+    sa.Column("model", sa.Text),
     sa.Index("hopline_jobs_by_state", "state", "number"),
     sqlite_autoincrement=True,
 )

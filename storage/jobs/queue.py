@@ -21,6 +21,7 @@ from hopline.storage.jobs.job import (
 )
 
 _LONGEST_BACKOFF = 60
+_PUBLISHING = ("ingest", "run", "train", "apply", "update")
 _SILENT = JobError(cause="crash", detail="The job's worker fell silent, and its lease ran out.")
 
 
@@ -61,6 +62,7 @@ class Queue:
                 idempotency_key=key,
                 kind=request["kind"],
                 name=request["name"],
+                model=(request.get("model") or {}).get("name"),
                 request=request,
                 reach=roots.model_dump(),
                 state="queued",
@@ -104,13 +106,13 @@ class Queue:
         return self.get(id)
 
     def claim(self, lease: float, max_attempts: int) -> Job | None:
-        """Take the oldest job that is due, for `lease` seconds."""
+        """Take the oldest job that is due and waits for no other, for `lease` seconds."""
         due = jobs.c.due <= self._now
         for job in self._run(sa.select(jobs).where(jobs.c.state == "running", due)):
             self._fail(job, _SILENT, max_attempts, 0, due)
         oldest = (
             sa.select(jobs.c.number)
-            .where(jobs.c.state == "queued", due)
+            .where(jobs.c.state == "queued", due, ~_waits_for_another())
             .order_by(jobs.c.number)
             .limit(1)
             .with_for_update(skip_locked=True)
@@ -188,6 +190,22 @@ class Queue:
     def _run(self, statement: sa.Executable) -> list[Job]:
         with self._database.connect() as connection:
             return _fetch(connection, statement)
+
+
+def _waits_for_another() -> sa.ColumnElement[bool]:
+    """Whether an earlier job, running or to be tried again, will change what this one names."""
+    earlier = jobs.alias("earlier")
+    changed = sa.func.coalesce(earlier.c.model, earlier.c.name)
+    return (
+        sa.exists()
+        .where(
+            earlier.c.state.in_(UNFINISHED),
+            earlier.c.number < jobs.c.number,
+            earlier.c.kind.in_(_PUBLISHING),
+            sa.or_(changed == jobs.c.name, changed == jobs.c.model),
+        )
+        .correlate(jobs)
+    )
 
 
 def _same_attempt(job: Job) -> sa.ColumnElement[bool]:

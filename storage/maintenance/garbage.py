@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from hopline.storage.backends.folder import SCRATCH
 from hopline.storage.jobs.job import Job, JobFileError
 from hopline.storage.jobs.uploads import UPLOADS
 from hopline.storage.manifests import VersionManifest
-from hopline.storage.pins import read_pins
+from hopline.storage.pins import Pin, read_pins
 from hopline.storage.store import Store
 
 DATA = "data"
@@ -24,6 +24,7 @@ _OWN_NAME = re.compile("[0-9a-f]{32}")
 
 def collect(store: Store, spec: GcSpec) -> dict[str, Any]:
     """Do what `hopline gc` does, and say what went."""
+    store.require_store()
     if not spec.dry_run:
         store.require_writable()
     collector, warnings = Collector(store, spec.dry_run), []
@@ -92,24 +93,26 @@ class Collector:
     def drop_versions(self, keep: int) -> None:
         store, jobs = self.store, {job.id for job in self.jobs}
 
-        def drop(noun: str, history: Sequence[VersionManifest], spared: set[int]) -> None:
-            for old in history[:-keep]:
-                # A job that is tried again must find what it has published, or it would twice.
-                if old.version not in spared and old.job not in jobs:
-                    self.dropped.add((noun, old.name, old.version))
-                    if not self.dry_run:
-                        versions = store.graphs if noun == "graph" else store.models
-                        versions.delete(old.name, old.version)
+        def old(history: Sequence[VersionManifest]) -> set[int]:
+            # A job that is tried again must find what it has published, or it would twice.
+            return {one.version for one in history[:-keep] if one.job not in jobs}
 
         for name in store.models.names():
-            drop("model", store.models.history(name), {store.live_version(name)})
+            gone = old(store.models.history(name)) - {store.models.state(name).known_live()}
+            # Another version may be live by now, and then that one stays.
+            numbers = gone if self.dry_run else store.models.drop(name, gone)
+            self.dropped |= {("model", name, number) for number in numbers}
         used = {(model.graph, model.graph_version) for model in self._remaining(store.models)}
         held = self._held()
         for name in store.graphs.names():
             history = store.graphs.history(name)
             # Versions may share their data, and then a run holds the newest of them.
-            spared = set({old.data: old.version for old in history if old.data in held}.values())
-            drop("graph", history, spared | {version for of, version in used if of == name})
+            spared = {one.data: one.version for one in history if one.data in held}.values()
+            spared_too = {version for of, version in used if of == name}
+            for number in old(history) - {*spared, *spared_too}:
+                self.dropped.add(("graph", name, number))
+                if not self.dry_run:
+                    store.graphs.delete(name, number)
 
     def drop_uploads(self, age: float | None) -> None:
         """Drop uploads of at least this age, and with or without one, those that broke off."""
@@ -123,31 +126,58 @@ class Collector:
                 self._remove(prefix)
 
     def sweep(self, candidates: list[str]) -> None:
-        """Remove those of the prefixes that nothing needs.
-
-        A run pins a prefix before it writes there, and publishes before it lets go. So with the
-        prefixes listed first, then the pins and last the manifests, none in use is missed.
-        """
-        store = self.store
-        held = self._held()
-        needed = set(held)
-        for graph in self._remaining(store.graphs):
-            needed |= {*graph.prefixes(), graph.digest}
-        for model in self._remaining(store.models):
-            needed |= model.prefixes() | {f"{FEATURES}/{model.feature_set}"}
+        """Remove those of the prefixes that nothing needs. List them before this is called."""
+        held, needed = self._in_use()
+        feature_sets = []
         for prefix in dict.fromkeys(candidates):
-            if prefix in held:
-                continue
-            if not prefix.startswith(f"{FEATURES}/"):
-                if prefix not in needed:
-                    self._remove(prefix)
-            elif whole := store.feature_sets.find(prefix[-32:]):
-                if needed & {prefix, whole.manifest.graph_digest}:
-                    self._remove(f"{prefix}/work")
-                elif not self._held() & {prefix, whole.manifest.graph_digest}:
-                    self._remove(prefix)
-            elif not self._may_resume() and prefix not in needed | self._held():
+            if prefix.startswith(f"{FEATURES}/"):
+                feature_sets.append(prefix)
+            elif prefix not in needed:
                 self._remove(prefix)
+        if not (waste := self._waste(feature_sets, held, needed)):
+            return
+        # A run may take up a feature set again. It holds that and then looks for this notice.
+        with closing(Pin(self.store.files, removing=True)) as notice:
+            if not self.dry_run:
+                with suppress(OSError):  # on a full disk, no run can take one up either
+                    notice.hold(*waste)
+            for part in self._waste([*waste], *self._in_use()).values():
+                self._remove(part)
+
+    def _waste(self, feature_sets: list[str], held: set[str], needed: set[str]) -> dict[str, str]:
+        """By the prefix of each feature set, the part of it that can go."""
+        waste = {}
+        for prefix in (one for one in feature_sets if one not in held):
+            if whole := self.store.feature_sets.find(prefix[-32:]):
+                if not needed & {prefix, whole.manifest.graph_digest}:
+                    waste[prefix] = prefix
+                elif self.store.files.children(f"{prefix}/work"):
+                    waste[prefix] = f"{prefix}/work"
+            elif not self._may_resume() and prefix not in needed:
+                waste[prefix] = prefix
+        return waste
+
+    def _in_use(self) -> tuple[set[str], set[str]]:
+        """The prefixes and digests that runs hold, and those with what the versions need.
+
+        A run holds a prefix before it writes there, and publishes before it lets go. It borrows
+        only from a version that exists. So none is missed if no version comes or goes meanwhile.
+        """
+        store, before = self.store, self._listings()
+        while True:
+            held = self._held()
+            needed = set(held)
+            for graph in self._remaining(store.graphs):
+                needed |= {*graph.prefixes(), graph.digest}
+            for model in self._remaining(store.models):
+                needed |= model.prefixes() | {f"{FEATURES}/{model.feature_set}"}
+            if before == (before := self._listings()):
+                return held, needed
+
+    def _listings(self) -> dict[str, list[str]]:
+        children = self.store.files.children
+        folders = (f"{kind}/{name}" for kind in ("graphs", "models") for name in children(kind))
+        return {folder: children(folder) for folder in folders}
 
     def _may_resume(self) -> bool:
         """Whether a job that was interrupted may come back for a half-made feature set."""

@@ -41,11 +41,12 @@ def shown_model(
 ) -> tuple[ModelManifest, int | None]:
     """A version to describe, by default the live one, and the number of the live one.
 
-    Where damage hides that, it is None, and the default is the newest version that can be read.
+    Where there is none or damage hides it, that is None, and the default is the newest readable.
     """
     live = None
     with damage.noting(f"model {name}"):
-        live = store.model(name).manifest
+        if store.models.state(name).known_live():
+            live = store.models.live(name)
     shown = live if version is None else store.models.get(name, version)
     return shown or _newest_readable(store.models, name, damage), live.version if live else None
 
@@ -72,7 +73,8 @@ def _newest_readable(versions: Versions[V], name: str, damage: Damage) -> V:
 
 
 def choose_live(store: Store, name: str, version: int) -> Result:
-    store.choose_live(name, version)
+    store.require_writable()
+    store.models.choose(name, version)
     return {"model": name, "version": version}
 
 
@@ -91,15 +93,9 @@ def delete(store: Store, kind: str, name: str, version: int | None = None) -> Re
         with suppress(DamagedStoreError):
             manifest = versions.get(name, number)
             prefixes += manifest.prefixes()
-    if kind == "model" and numbers == versions.numbers(name):
-        store.delete_model(name)
+    if kind == "model" and (version is None or numbers == versions.numbers(name)):
+        store.models.delete_all(name)
     else:
-        with suppress(DamagedStoreError):
-            if kind == "model" and version == store.live_version(name):
-                raise InputError(
-                    f"Version {version} of {name!r} is live. Choose another with "
-                    f"'hopline live {name} VERSION' first, or delete the whole model."
-                )
         for number in numbers:
             versions.delete(name, number)
     collector = Collector(store)

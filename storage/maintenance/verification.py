@@ -27,7 +27,7 @@ def find_damage(store: Store, graph_files: GraphFiles) -> dict[str, Any]:
     check.versions(store.models, check.model)
     for name in store.models.names():
         with check.noting(f"model {name}"):
-            store.model(name)
+            store.models.state(name).known_live()
     for key in store.files.children("features"):
         with check.noting(owner := f"feature set {key}"):
             if store.feature_sets.find(key):

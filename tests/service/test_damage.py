@@ -107,14 +107,17 @@ def test_a_damaged_manifest_is_named_and_the_rest_is_shown(client, store, sessio
     assert publish_model(store, job="a job").manifest.version == 4
 
 
-@pytest.mark.parametrize("key", ["2.json", "live.json"])
+@pytest.mark.parametrize("key", ["2.json", "step-2.json"])
 def test_no_other_version_answers_for_one_whose_manifest_is_damaged(
     client, store, refusal, monkeypatch, key
 ):
     monkeypatch.setattr(Folder, "stamp", lambda *_: None)  # as on S3
     publish_model(store)
     assert client.get(f"{PATH}?node=7").json()["version"] == 1
-    store.files.create(f"models/m/{key}", b"{")
+    monkeypatch.setattr("hopline.service.served._FRESH_FOR", 3600)
+    publish_model(store)
+    store.files.replace(f"models/m/{key}", b"{")
+    monkeypatch.setattr("hopline.service.served._FRESH_FOR", 0)
     wait_for(lambda: client.get(f"{PATH}?node=7").status_code != 200)
     assert f"models/m/{key}" in refusal(client.get(f"{PATH}?node=7"), 500)
     assert client.get(f"{PATH}?node=7&version=1").status_code == 200

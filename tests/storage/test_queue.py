@@ -22,8 +22,21 @@ def queue(store, any_database):
         yield opened
 
 
-def submit(queue, name="a", kind="train", key=None, room=1000):
-    return queue.submit({"kind": kind, "name": name}, ROOTS, room, key)
+def submit(queue, name="a", kind="compare", key=None, room=1000, **body):
+    return queue.submit({"kind": kind, "name": name, **body}, ROOTS, room, key)
+
+
+def test_jobs_for_one_model_take_effect_in_their_order_even_when_one_is_tried_again(queue):
+    monday, tuesday = submit(queue, "m", "update"), submit(queue, "m", "update")
+    weekly = submit(queue, "g", "train", model={"name": "m"})
+    other = submit(queue, "g", "train", model={"name": "other"})
+    first = queue.claim(60, 5)
+    assert (first.id, queue.claim(60, 5).id, queue.claim(60, 5)) == (monday.id, other.id, None)
+    queue.fail(first, JobError(cause="crash", detail="It was killed."), 5)
+    for job in (monday, tuesday, weekly):
+        claimed = wait_for(lambda: queue.claim(60, 5))
+        assert (claimed.id, queue.claim(60, 5)) == (job.id, None)
+        queue.succeed(claimed, {}, PROGRESS)
 
 
 def test_jobs_run_oldest_first_and_keep_their_result(queue):

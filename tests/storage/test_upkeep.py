@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -77,7 +78,7 @@ def test_a_store_is_listed_kept_whole_and_emptied(any_store, add_graph, tmp_path
     upkeep.delete(store, "graph", "g")
     assert store.feature_sets.find(key)  # the model still needs it
     upkeep.delete(store, "model", "g")
-    assert {key for key in keys(store) if not key.endswith(".deleted")} == {"hopline.json"}
+    assert {key for key in keys(store) if not re.search("deleted|step-", key)} == {"hopline.json"}
     assert not any(upkeep.list_all(store).values())
     assert publish_model(store, "g").manifest.version == 2
 
@@ -144,6 +145,7 @@ def test_gc_spares_what_a_running_command_needs(store, add_graph):
         store.graph("g")
         store.files.create(f"{data}/a", b"x")
         store.files.create(f"{scratch}/a", b"x")
+        store.feature_sets.claim(KEY)
         store.feature_sets.create_values(KEY, 1, 1)
         add_graph(Store(store.files.url("")), seed=1)
         assert gc(store, keep=1)["removed"] == []
@@ -193,7 +195,15 @@ def test_keep_drops_old_uploads_and_jobs_but_not_a_waiting_jobs(store):
     assert store.files.exists(upload_key(needed))
 
 
+def test_gc_refuses_a_folder_that_is_no_store(store, session):
+    store.files.create(f"data/{KEY}/sales.csv", b"mine")
+    with pytest.raises(InputError, match="no store at"):
+        session.gc()
+    assert keys(store) == {f"data/{KEY}/sales.csv"}
+
+
 def test_gc_leaves_alone_what_is_not_hoplines(store):
+    publish_model(store)
     for key in ("data/sales.csv", "data/2024/a.csv", "scratch/notes", "models/read me.txt"):
         store.files.create(key, b"mine")
     assert gc(store, keep=1, keep_days=0)["removed"] == []

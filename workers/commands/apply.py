@@ -18,6 +18,7 @@ _ONE_DAY = 0.25
 
 
 def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
+    began = context.store.models.state(request.name)
     model = context.store.model(request.name, request.version)
     manifest, kind = model.manifest, kind_of(model.manifest.input)
     if kind_for(request.graph) is not kind:
@@ -36,7 +37,8 @@ def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
             made_for=manifest.name,
         )
     applied = apply_model(context, kind, model, graph)
-    published = publish(context, judge(context, request, applied.manifest, warn=True))
+    child = applied.manifest.model_copy(update={"parent": manifest.version})
+    published = publish(context, judge(context, request, child, warn=True), began)
     partial_tables = graph.manifest.edges < _ONE_DAY * manifest.input.edges
     use_update = f"To add one day's rows to those that it has, use hopline update {manifest.name}."
     notes = [f"These tables replace all the model's rows. {use_update}"] if partial_tables else []

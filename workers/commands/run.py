@@ -16,8 +16,9 @@ def run(request: RunRequest, context: Context) -> dict[str, Any]:
     spec, kind = request.graph, kind_for(request.graph)
     config = with_defaults(kind, request.propagation, request.model, bool(spec.group_column))
     check_budget = partial(check_run, context, kind, config)
-    graph = ingest(context, kind, request.name, spec, check_budget=check_budget)
-    result = train_on(kind, graph, request, context)
+    began = context.store.models.state(model := request.model.name or request.name)
+    graph = ingest(context, kind, request.name, spec, check_budget=check_budget, made_for=model)
+    result = train_on(kind, graph, request, context, began)
     given = request.model.model_fields_set | request.propagation.model_fields_set
     if not given & {"type", "filter", "hops"} and kind.suits_trees(graph):
         result["suggestion"] = "On table columns, trees often beat sgc. Try --model auto."

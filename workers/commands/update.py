@@ -1,19 +1,18 @@
 """`hopline update`: `apply`, from one day's changes to the graph that a model has."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from hopline.errors import InputError
+from hopline.errors import DamagedStoreError, InputError, NotFoundError
 from hopline.specs.updating import UpdateRequest
 from hopline.storage.arrays.chunked import loading_once
-from hopline.storage.damage import Damage
-from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
-from hopline.storage.versions import OvertakenError
 from hopline.workers.commands.budget import update_within_budget
-from hopline.workers.commands.publishing import judge, result_of
+from hopline.workers.commands.publishing import judge, publish, published_by_job, result_of
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.inference.recomputing import recompute
 from hopline.workers.ingest.changes import Changes, Update, Updated
@@ -27,88 +26,93 @@ Result = dict[str, Any]
 
 
 def update(request: UpdateRequest, context: Context) -> Result:
-    context.store.models.get(request.name)
-    with context.store.scratch() as scratch:
-        changes = Changes.find(context.surveying(), scratch, request.addresses())
-        return _update_newest(context, request, changes)
-
-
-def _update_newest(context: Context, request: UpdateRequest, changes: Changes) -> Result:
     """If another version is published meanwhile, the work is done again on top of that one."""
     store, name = context.store, request.name
-    while True:
-        seen = store.models.highest(name)
-        if done := _done_by_job(context, request):
-            return done
-        base = store.model(name, request.version)
-        if done := _done_before(store, request, base.manifest, changes):
-            return done
-        try:
-            with loading_once(store.files, base.manifest.prefixes()):
-                return _publish_next(context, request, base, changes, seen)
-        except OvertakenError:
-            if store.models.get(name).update_of is not None:
-                request = request.model_copy(update={"version": None})
+    began = store.models.state(name)
+    store.models.get(name)
+    with store.scratch() as scratch:
+        given = Changes.find(context.surveying(), scratch, request.addresses())
+        while True:
+            if own := published_by_job(context, name):
+                return _reused(store, own, []) | {"reused": False}
+            served = _served_graph(store, name)
+            try:
+                return _update_once(context, request, given, began)
+            except OvertakenError as overtaken:
+                # --version holds only while it leaves out no rows that went live meanwhile.
+                replaced = request.version == began.live != overtaken.now.live
+                if replaced or _served_graph(store, name) != served:
+                    request = request.model_copy(update={"version": None})
+                began = overtaken.now
 
 
-def _done_by_job(context: Context, request: UpdateRequest) -> Result | None:
-    """What an earlier attempt of this job published. A graph without its model is discarded."""
-    if context.job is None:
-        return None
+def _served_graph(store: Store, name: str) -> int | None:
+    with suppress(NotFoundError, DamagedStoreError):
+        return store.models.live(name).graph_version
+    return None
+
+
+def _update_once(
+    context: Context, request: UpdateRequest, given: Changes, began: History
+) -> Result:
     store = context.store
-    history = store.models.history(request.name, Damage())
-    if own := next((one for one in history if one.job == context.job), None):
-        return _reused(store, own) | {"reused": False}
-    for name in {one.graph for one in history}:
-        for graph in store.graphs.history(name, Damage()):
-            if graph.job == context.job:
-                store.graphs.delete(name, graph.version)
+    base = store.model(request.name, request.version)
+    if request.version is None:
+        _refuse_to_pass_over(store, base.manifest)
+    changes, skipped = given.without(() if request.again else {*base.manifest.input.sources})
+    if not changes.files:
+        return _reused(store, base.manifest, skipped)
+    if not request.again and (twin := _made_before(store, base.manifest, changes)):
+        return _reused(store, twin, given.without({*twin.input.sources})[1])
+    with loading_once(store.files, base.manifest.prefixes()):
+        return _publish_next(context, request, base, changes, began) | {"skipped": skipped}
+
+
+def _refuse_to_pass_over(store: Store, live: ModelManifest) -> None:
+    """A day that isn't served must not be left out in silence."""
+    state = store.models.state(live.name)
+    if state.live != live.version:
+        return  # this update is overtaken, and publishing finds that
+    for number in reversed([one for one in state.versions if one > live.version]):
+        with suppress(NotFoundError):  # deleted meanwhile
+            if store.models.get(live.name, number).update_of is not None:
+                raise InputError(
+                    f"Version {number} of the model {live.name!r} is an update that is held back, "
+                    f"and version {live.version} is live. Give --version {number} to build on the "
+                    f"update, or --version {live.version} to leave its rows out. hopline diff "
+                    "compares the two."
+                )
+
+
+def _made_before(store: Store, base: ModelManifest, changes: Changes) -> ModelManifest | None:
+    """The live version, if the same command with the same --version made it."""
+    with suppress(NotFoundError):
+        live = store.models.live(base.name)
+        if live.update_of == base.version and not changes.without({*live.input.sources})[0].files:
+            return live
     return None
 
 
-def _done_before(
-    store: Store, request: UpdateRequest, base: ModelManifest, changes: Changes
-) -> Result | None:
-    """The result of a repeated command. Refuses to pass over an update that isn't served."""
-    numbers = [number for number in store.models.numbers(base.name) if number > base.version]
-    newer = [store.models.get(base.name, number) for number in numbers]
-    updates = [one for one in newer if one.update_of is not None]
-    if updates and request.version is None:
-        waiting = updates[-1].version
-        raise InputError(
-            f"Version {waiting} of the model {base.name!r} is an update that is held back, and "
-            f"version {base.version} is live. Give --version {waiting} to build on the update, or "
-            f"--version {base.version} to leave its rows out. hopline diff compares the two."
-        )
-    live = store.live_version(base.name)
-    twins = [one for one in updates if (one.update_of, one.version) == (base.version, live)]
-    for made in (base, *twins):
-        if made.input.changes == changes.fingerprint:
-            return _reused(store, made)
-    return None
-
-
-def _reused(store: Store, model: ModelManifest) -> Result:
+def _reused(store: Store, model: ModelManifest, skipped: list[str]) -> Result:
     result = result_of(store, model.input, None, model)
     held_back = result["held_back"] and not result["live"]
-    return result | {"held_back": held_back, "reused": True, "changes": None}
+    return result | {"held_back": held_back, "reused": True, "changes": None, "skipped": skipped}
 
 
 def _publish_next(
-    context: Context, request: UpdateRequest, base: Model, changes: Changes, seen: int
+    context: Context, request: UpdateRequest, base: Model, changes: Changes, began: History
 ) -> Result:
-    """`seen` is the highest version number that there was when `base` was chosen."""
-    store, kind = context.store, kind_of(base.manifest.input)
-    notes = _rows_left_out(store, base.manifest)
+    store, kind, notes = context.store, kind_of(base.manifest.input), []
     with store.draft() as data:
         updated = _updated_graph(context, kind, request, base, changes, data)
         scored, recomputed = _score(context, kind, base, updated)
-        marked = scored.manifest.model_copy(update={"update_of": base.manifest.version})
+        parent = base.manifest.version
+        marked = scored.manifest.model_copy(update={"update_of": parent, "parent": parent})
         model = judge(context, request, marked, warn=True, given=updated.given)
     graph = store.publish_graph(updated.graph.manifest).manifest
+    model = model.model_copy(update={"input": graph, "graph_version": graph.version})
     try:
-        model = model.model_copy(update={"input": graph, "graph_version": graph.version})
-        model = store.publish_model(model, after=seen).manifest
+        model = publish(context, model, began, redo=lambda now: now.highest != began.highest)
     except OvertakenError:
         store.graphs.delete(graph.name, graph.version)
         for prefix in (data, model.data):
@@ -137,7 +141,8 @@ def _updated_graph(
         "job": context.job,
         "inputs": None,
         "made_for": request.name,
-        "changes": changes.fingerprint,
+        "plain": False,
+        "sources": [*dict.fromkeys([*base.manifest.input.sources, *changes.marks.values()])],
         "options": spec.model_dump(mode="json"),
     }
     manifest = updated.graph.manifest.model_copy(update=own)
@@ -155,19 +160,3 @@ def _score(context: Context, kind: Kind, base: Model, updated: Updated) -> tuple
 
 def _any_count(counts: dict[str, Any]) -> bool:
     return any(_any_count(one) if isinstance(one, dict) else one for one in counts.values())
-
-
-def _rows_left_out(store: Store, base: ModelManifest) -> list[str]:
-    """A model that was trained while an update ran is newer than that, and lacks its rows."""
-    if base.version != store.live_version(base.name) or base.update_of is not None:
-        return []
-    try:
-        newest = choose_graph(store, base.graph, None).graph.manifest
-    except InputError:
-        return []
-    if newest.version <= base.graph_version or not newest.changes or newest.made_for != base.name:
-        return []
-    return [
-        f"Version {base.version} has version {base.graph_version} of the graph, so this update "
-        f"lacks the rows that version {newest.version} of the graph added. Give those again."
-    ]

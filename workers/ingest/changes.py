@@ -1,8 +1,8 @@
 """One day's files, and the graph that they make of a stored one."""
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import distinct_ids, mapped_ids
 from hopline.storage.graphs.graph import Graph
+from hopline.workers.ingest.inputs import mark
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.roles import TableRules, id_column, open_input
 from hopline.workers.runtime.context import Context
@@ -28,13 +29,17 @@ from hopline.workers.tables.table import Table
 BYTES_PER_CHANGE = 256
 """The rows of an edge's ends, and its two entries through each step of merging."""
 
+Tables = dict[str, list[tuple[str, list[Source]]]]
+
 
 @dataclass(frozen=True)
 class Changes:
-    files: dict[str, list[tuple[str, list[Source]]]]
+    files: Tables
     """By option, such as `remove_edges` or `rows.payments`: each table's address and its files."""
+    marks: dict[tuple[str, Source], str]
+    """By option and file, what a graph's `sources` has once the file was given."""
     fingerprint: str
-    """Equal for equal content, wherever the files lie and whatever they are called."""
+    """The one mark that format 2 kept for all the files of an update."""
 
     @classmethod
     def find(cls, context: Context, scratch: str, addresses: dict[str, list[str]]) -> Self:
@@ -45,14 +50,40 @@ class Changes:
             option: [(without_password(address), copies_of(found[address])) for address in some]
             for option, some in addresses.items()
         }
-        # A folder such as `country=NO` holds a column, so it is part of the content.
+        digests = {one: one.digest() for _, one in _each_file(files)}
+        marks = {(role, one): mark(role, one, digests[one]) for role, one in _each_file(files)}
         described = {
             option: [
-                [(one.name.rpartition("/")[0], one.digest()) for one in own] for _, own in some
+                [(one.name.rpartition("/")[0], digests[one]) for one in own] for _, own in some
             ]
             for option, some in files.items()
         }
-        return cls(files, xxhash.xxh3_128_hexdigest(json.dumps(described, sort_keys=True).encode()))
+        whole = xxhash.xxh3_128_hexdigest(json.dumps(described, sort_keys=True).encode())
+        return cls(files, marks, whole)
+
+    def without(self, known: Collection[str]) -> tuple[Self, list[str]]:
+        """Those that a graph with these `sources` lacks, and the addresses of the others."""
+        new = {key: one for key, one in self.marks.items() if one not in known}
+        if self.fingerprint in known:
+            new = {}
+        elif len(self.files.get("nodes", [])) > 1 and any(option == "nodes" for option, _ in new):
+            # Several tables of nodes are the columns of one, so none can be left out.
+            new |= {key: one for key, one in self.marks.items() if key[0] == "nodes"}
+        files: Tables = {}
+        skipped = []
+        for option, some in self.files.items():
+            for address, sources in some:
+                if kept := [one for one in sources if (option, one) in new]:
+                    files.setdefault(option, []).append((address, kept))
+                    skipped += [one.address for one in sources if (option, one) not in new]
+                else:
+                    skipped.append(address)
+        return replace(self, files=files, marks=new), skipped
+
+
+def _each_file(files: Tables) -> Iterator[tuple[str, Source]]:
+    for option, some in files.items():
+        yield from ((option, source) for _, sources in some for source in sources)
 
 
 @dataclass(frozen=True)

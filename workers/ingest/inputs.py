@@ -30,6 +30,8 @@ class Inputs:
     spec: GraphSpec
     sources: list[list[Source]]
     """The files of each table, in the order that the kind of graph gave them."""
+    roles: Sequence[str] = ()
+    """For each table, the option under which `update` would take its files, if it takes any."""
 
     def snapshot(self, context: Context, scratch: str) -> Self:
         """The same, with a copy in `scratch` of each table of a database, and with no password."""
@@ -37,13 +39,20 @@ class Inputs:
         spec = with_addresses(self.spec, without_password)
         return replace(self, spec=spec, sources=[*map(copies_of, self.sources)])
 
-    def fingerprint(self, context: Context, learnt: str | None = None) -> str:
-        """Equal for equal content and options, wherever the files lie."""
+    def digests(self, context: Context) -> list[str]:
+        """Of each file, table after table."""
         every = [source for sources in self.sources for source in sources]
         if context.cluster.local:
-            digests = context.run("Checking inputs", [source.digest for source in every])
-        else:
-            digests = _where_seen(context, "Checking inputs", [(one, one.digest) for one in every])
+            return context.run("Checking inputs", [source.digest for source in every])
+        return _where_seen(context, "Checking inputs", [(one, one.digest) for one in every])
+
+    def marks(self, digests: list[str]) -> list[str]:
+        tables = zip(self.roles, self.sources, strict=False)
+        files = ((role, source) for role, sources in tables for source in sources)
+        return [mark(*file, digest) for file, digest in zip(files, digests, strict=False)]
+
+    def fingerprint(self, digests: list[str], learnt: str | None = None) -> str:
+        """Equal for equal content and options, wherever the files lie."""
         options = self.spec.without_addresses()
         names = [[source.name for source in sources] for sources in self.sources]
         described = json.dumps(
@@ -63,6 +72,13 @@ class Inputs:
         ]
         staged = iter(_where_seen(context, "Copying inputs", work))
         return replace(self, sources=[[*islice(staged, len(own))] for own in self.sources])
+
+
+def mark(role: str, source: Source, digest: str) -> str:
+    """Equal for equal content in the same role, wherever the file lies and whatever its name."""
+    # A folder such as `country=NO` holds a column, so it is part of the content.
+    columns = [folder for folder in source.name.split("/")[:-1] if "=" in folder]
+    return xxhash.xxh3_64_hexdigest(json.dumps([role, columns, digest]).encode())
 
 
 def _where_seen(

@@ -32,7 +32,7 @@ def ingest(
 
     `check_budget` is given an outline before the heavy work, and may refuse it. With `like`, the
     graph of a model, the tables are encoded as that graph's were, and need no labels.
-    `made_for` is then the name of that model.
+    `made_for` names the model that it is for, unless this is a plain ingest.
     """
     store, ingester = context.store, kind.ingester
     inputs = ingester.find_inputs(spec)
@@ -41,7 +41,8 @@ def ingest(
     learnt = ingester.learnt(store.files, like) if like else None
     with store.scratch() as scratch:
         inputs = inputs.snapshot(context, scratch)
-        fingerprint = inputs.fingerprint(context, learnt)
+        digests = inputs.digests(context)
+        fingerprint = inputs.fingerprint(digests, learnt)
         if earlier := _same_inputs(context, kind, name, fingerprint):
             check(outline_of(earlier))
             fields = earlier.manifest.model_dump(exclude={"created", "version"})
@@ -54,7 +55,8 @@ def ingest(
                 fields |= {"kind": kind.name, "data": data}
     options = inputs.spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
-    return store.publish_graph(GraphManifest(**fields | own | {"made_for": made_for}))
+    origin = {"made_for": made_for, "plain": not made_for, "sources": inputs.marks(digests)}
+    return store.publish_graph(GraphManifest(**fields | own | origin))
 
 
 def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, Any]:

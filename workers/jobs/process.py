@@ -21,6 +21,7 @@ from hopline.specs.request import BaseRequest
 from hopline.specs.requests import Request
 from hopline.storage.jobs.job import Job, JobError, JobProgress
 from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.history import History
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store, open_files
 from hopline.workers.jobs.inputs import InputSandbox
@@ -167,9 +168,9 @@ class _FencedStore(Store):
         makes_no_model = assignment.job.kind in ("ingest", "compare")
         self._question = MAY_I_FINISH if makes_no_model else MAY_I_PUBLISH
 
-    def publish_model(self, manifest: ModelManifest, after: int | None = None) -> Model:
+    def publish_model(self, manifest: ModelManifest, onto: History | None = None) -> Model:
         self._question = MAY_I_FINISH
-        return super().publish_model(manifest, after)
+        return super().publish_model(manifest, onto)
 
     def before_publishing(self) -> None:
         self._worker.await_permit(self._question)

@@ -51,7 +51,7 @@ def propagate(
     spec = kind.effective(spec, manifest)
     recipe = _recipe(graph, spec, labels)
     key = feature_set_key(manifest.digest, recipe)
-    if found := feature_sets.find(key):
+    if found := feature_sets.claim(key):
         _check_whole(context, found.values())
         return Propagated(found, reused=True)
 

@@ -125,13 +125,15 @@ def test_diff_sets_the_newest_against_the_version_that_was_live_before_it(shop):
     assert [shop.diff("m", 3, 2)[end] for end in ("old", "new", "flips")] == [3, 2, 0]
 
 
-def test_a_first_version_that_fails_is_not_published_and_one_not_live_says_that_it_is(shop):
+def test_a_first_version_that_fails_is_not_published_and_one_not_live_is_not_served(shop):
     result = shop.train("m", name="new", l2=1, min_score=0.999, max_flips=0)
     assert (failed(result), result["model"]["version"]) == (["min_score"], None)
     assert [model["name"] for model in shop.list()["models"]] == ["m"]
     result = shop.train("m", name="new", l2=1, live=False)
-    assert (result["live"], result["held_back"]) == (True, False)
-    assert any("in spite of --no-live" in warning for warning in result["warnings"])
+    assert (result["live"], result["live_version"], result["held_back"]) == (False, None, False)
+    with pytest.raises(hopline.InputError, match="hopline live new 1"):
+        shop.predict("new", "u1")
+    assert shop.train("m", name="new", l2=1)["live_version"] == 2
 
 
 def test_tables_without_labels_fail_the_least_score(shop):
@@ -161,7 +163,7 @@ def test_a_graph_whose_model_is_held_back_is_skipped_until_that_is_served(shop):
     shop.apply("m", **BROKEN["cents"][0], **feeds.GATES)
     for result in (shop.train("m", name="other", l2=1), shop.propagate("m")):
         assert result["graph"]["version"] == 1
-        assert re.search("Version 2 .* skipped.* version 2 .* held back", result["warnings"][0])
+        assert re.search("Version 2 .* skipped.* held back", result["warnings"][0])
     assert shop.train("m", name="other", l2=1, graph_version=2)["model"]["graph_version"] == 2
     assert shop.estimate("m")["graph_version"] == 1
     shop.live("m", 2)

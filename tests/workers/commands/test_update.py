@@ -120,12 +120,6 @@ def test_an_update_that_is_held_back_is_never_passed_over_in_silence(shop):
     assert shop.update("m", **day(2), version=2)["model"]["nodes"] == 4002
 
 
-def test_a_model_that_was_retrained_on_an_older_graph_says_which_rows_it_lacks(shop):
-    shop.update("m", **day(1))
-    shop.train("m", like="m", graph_version=1)
-    assert "lacks the rows that version 2" in shop.update("m", **day(2))["warnings"][0]
-
-
 @pytest.mark.parametrize(
     ("old", "new"), [(["0", "1"], ["0.0", "1.0"]), ([False, True], ["0", "1"])]
 )

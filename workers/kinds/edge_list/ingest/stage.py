@@ -29,7 +29,8 @@ class EdgeListIngester:
         if spec.dataset:
             return Inputs(spec, [find_dataset(spec.dataset)])
         edges = [source for address in spec.edge_addresses for source in find_sources(address)]
-        return Inputs(spec, [*map(find_sources, spec.nodes), edges])
+        roles = ["nodes"] * len(spec.nodes) + ["edges"]
+        return Inputs(spec, [*map(find_sources, spec.nodes), edges], roles)
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
         return Encoders.load(files, like.data).model_dump_json()

@@ -56,7 +56,7 @@ class LinkedIngester:
         for name, table in sorted(spec.tables.items()):
             with naming_table(name):
                 sources.append(find_sources(table.path))
-        return Inputs(spec, sources)
+        return Inputs(spec, sources, [f"rows.{name}" for name in sorted(spec.tables)])
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
         return Schema.load(files, like.data).model_dump_json()
