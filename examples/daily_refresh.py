@@ -14,14 +14,12 @@ import sys
 
 import hopline
 
-GATES = {"max_flips": 0.2, "max_drift": 0.25, "max_shrink": 0.1}
-
 
 def refresh(client: hopline.Client, options: argparse.Namespace) -> bool:
     name = options.model
     old = client.model(name)["version"]
     changes = {"edges": client.upload(options.edges), "nodes": client.upload(options.nodes)}
-    job = client.submit("update", name, version=options.version, **changes, **GATES)
+    job = client.submit("update", name, version=options.version, **changes)
     result = client.wait(job)["result"]
     for warning in result["warnings"]:
         print(f"Warning: {warning}")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hopline.specs.propagation import Direction
 from hopline.storage import migrations
 from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.models.new_rows import NewColumn
 from hopline.storage.models.training import SplitMetrics, Training
 
 
@@ -171,6 +172,8 @@ class ModelManifest(VersionManifest):
     base: str | None = None
     """If `data` holds only a patch of the predictions, the prefix of those that it lies on."""
     checks: list[Check] = []
+    new_rows: list[NewColumn] = []
+    """What the check `broken` saw of the rows that `previous` didn't have."""
     warnings: list[str] = []
     """Sentences for a person, where the model is poor."""
     diff_warnings: list[str] = []

@@ -48,7 +48,11 @@ def describe_outcome(result: Result) -> Iterator[str]:
         if check["name"] == "history":
             yield check["detail"]
             continue
-        gate = f"--{check['name'].replace('_', '-')} {check['limit']:g}"
+        gate = f"the check {check['name']}"
+        if check["name"].startswith(("max_", "min_")):
+            gate = f"--{check['name'].replace('_', '-')} {check['limit']:g}"
+        elif check["passed"] and check["value"] is not None:
+            continue
         yield f"{'Passed' if check['passed'] else 'Failed'} {gate}. {check['detail']}"
     if "live" not in result:
         return

@@ -46,6 +46,7 @@ def _describe(diff: Result) -> Iterator[str]:
         shares = (f"{one['label'][:40]} {one['old']:.1%} -> {one['new']:.1%}" for one in moved)
         yield f"  Labels {', '.join(shares)}"
     yield from _columns(diff["columns"])
+    yield from _new_rows(diff["new_rows"])
     yield from (f"Warning: {warning}" for warning in diff["warnings"])
 
 
@@ -59,6 +60,20 @@ def _columns(columns: list[Result]) -> Iterator[str]:
         yield f"  {one['name'][:40]:<{width}}{one['drift']:>8.3f}{missing:>20}{one['unseen']:>9.1%}"
     if len(columns) > _SHOWN:
         yield f"  ... and {len(columns) - _SHOWN:,} that drifted less, which --json lists"
+
+
+def _new_rows(columns: list[Result]) -> Iterator[str]:
+    """What the gates saw when the new version was made, with the broken columns first."""
+    shown = sorted(columns, key=lambda column: not column["fault"])[:_SHOWN]
+    for which in dict.fromkeys(one["of"] for one in shown):
+        width = max(len(one["name"][:40]) for one in shown) + 6
+        yield f"  In the {which}:"
+        yield f"  {'Column':<{width}}{'Rows':>8}{'Missing':>20}{'Unseen':>9}"
+        for one in (one for one in shown if one["of"] == which):
+            missing = f"{one['missing_before']:.1%} -> {one['missing']:.1%}"
+            name = one["name"][:40]
+            yield f"  {name:<{width}}{one['rows']:>8,}{missing:>20}{one['unseen']:>9.1%}"
+    yield from (f"Broken: {one['fault']}" for one in columns if one["fault"])
 
 
 COMMAND = Command(

@@ -33,6 +33,8 @@ def test_a_held_back_version_shows_in_its_diff_its_summary_and_the_metrics(
         ("held_back", None): 1,
         ("check_failed", "max_drift"): 1,
         ("check_failed", "max_shrink"): 0,
+        **{("check_failed", name): 1 for name in ("broken", "flips", "worse")},
+        ("check_failed", "task"): 0,
     }
     session.live("m", 2)
     assert gauges()["check_failed", "max_drift"] == 0

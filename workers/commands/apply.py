@@ -6,7 +6,8 @@ from typing import Any
 from hopline.errors import InputError
 from hopline.specs.requests import ApplyRequest
 from hopline.workers.commands.budget import check_apply
-from hopline.workers.commands.publishing import judge, publish, result_of
+from hopline.workers.commands.judging import judge
+from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.ingest.inherited_options import options_for_apply
 from hopline.workers.ingest.stage import ingest
@@ -38,7 +39,7 @@ def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
         )
     applied = apply_model(context, kind, model, graph)
     child = applied.manifest.model_copy(update={"parent": manifest.version})
-    published = publish(context, judge(context, request, child, warn=True), began)
+    published = publish(context, judge(context, request, child), began)
     partial_tables = graph.manifest.edges < _ONE_DAY * manifest.input.edges
     use_update = f"To add one day's rows to those that it has, use hopline update {manifest.name}."
     notes = [f"These tables replace all the model's rows. {use_update}"] if partial_tables else []

@@ -1,57 +1,16 @@
-"""The last step of `run`, `train`, `apply` and `update`: the gates, and then the new version."""
+"""The last step of `run`, `train`, `apply` and `update`: publishing the new version."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from hopline.errors import DamagedStoreError
-from hopline.specs.gates import PublishingRequest
 from hopline.storage.damage import Damage
 from hopline.storage.manifests import Check, GraphManifest, ModelManifest
 from hopline.storage.models.history import History, OvertakenError
-from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.storage.summaries import graph_summary, model_summary
-from hopline.workers.inference.gates import run_checks, wants_diff
-from hopline.workers.ingest.reach import GivenRows
-from hopline.workers.kinds.registry import kind_of
 from hopline.workers.propagate.stage import Propagated
 from hopline.workers.runtime.context import Context
-
-
-def judge(
-    context: Context,
-    request: PublishingRequest,
-    manifest: ModelManifest,
-    warn: bool,
-    given: dict[str, GivenRows] | None = None,
-) -> ModelManifest:
-    """`manifest`, with what the gates found. `warn` compares it with the live version anyway.
-
-    `given` are the rows of an update, which are also looked at on their own.
-    """
-    store, found, previous = context.store, None, None
-    try:
-        previous = store.models.state(manifest.name).known_live()
-        if previous and (warn or wants_diff(request)):
-            from hopline.workers.inference.diff.versions import ModelOfKind, compare_versions
-
-            context.progress.start("Comparing with the live version", 1)
-            live = store.model(manifest.name, previous)
-            old = ModelOfKind(kind_of(live.manifest.input), live)
-            new = ModelOfKind(kind_of(manifest.input), Model(store.files, manifest))
-            found = compare_versions(old, new, given)
-            context.progress.advance()
-        warnings = found["warnings"] if found else []
-    except DamagedStoreError as error:
-        # A new version is the remedy for a damaged one, so only a gate lets that stand in its way.
-        if wants_diff(request):
-            raise
-        warnings = [f"It could not be compared with the live version: {error}"]
-    checks = run_checks(request, manifest, found)
-    live_at_once = request.live and all(check.passed for check in checks)
-    verdict = {"live": live_at_once, "checks": checks, "diff_warnings": warnings}
-    return manifest.model_copy(update=verdict | {"previous": previous})
 
 
 def publish(

@@ -14,7 +14,8 @@ from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.commands.budget import check_train
-from hopline.workers.commands.publishing import judge, publish, result_of
+from hopline.workers.commands.judging import judge
+from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.commands.reused_options import options_like
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.kinds.kind import Kind
@@ -69,7 +70,7 @@ def train_on(
         return now.live != began.live and bool(followed and _update_of(store, followed))
 
     while True:
-        judged = judge(context, request, trained.manifest, warn=False)
+        judged = judge(context, request, trained.manifest)
         try:
             published = publish(context, judged, began, updated)
         except OvertakenError as overtaken:

@@ -12,7 +12,8 @@ from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.commands.budget import update_within_budget
-from hopline.workers.commands.publishing import judge, publish, published_by_job, result_of
+from hopline.workers.commands.judging import judge
+from hopline.workers.commands.publishing import publish, published_by_job, result_of
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.inference.recomputing import recompute
 from hopline.workers.ingest.changes import Changes, Update, Updated
@@ -108,7 +109,7 @@ def _publish_next(
         scored, recomputed = _score(context, kind, base, updated)
         parent = base.manifest.version
         marked = scored.manifest.model_copy(update={"update_of": parent, "parent": parent})
-        model = judge(context, request, marked, warn=True, given=updated.given)
+        model = judge(context, request, marked, given=updated.given)
     graph = store.publish_graph(updated.graph.manifest).manifest
     model = model.model_copy(update={"input": graph, "graph_version": graph.version})
     try:

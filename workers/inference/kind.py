@@ -13,7 +13,8 @@ from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
-from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.diff.samples import ColumnSample
+from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.models.auto.ensemble import Ensemble
 from hopline.workers.models.kind import TrainKind
@@ -114,8 +115,15 @@ class InferenceKind(TrainKind):
         """What the weights give on a newer graph, where that is faster without a feature set."""
         return None
 
-    def column_samples(self, graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
-        """Its input columns, for `diff` and the gates. With `given`, of those rows alone."""
+    def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
+        """Its input columns, for `diff` and `--max-drift`."""
+        return iter(())
+
+    def new_values(self, old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
+        """The columns, links and times of the rows that are new, for the check `broken`.
+
+        `given` are the rows of an update. Without them, `new` is from a whole export.
+        """
         return iter(())
 
     def shared_edges(self, old: Graph, new: Graph) -> int | None:

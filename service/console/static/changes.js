@@ -36,7 +36,7 @@ export function changesCards(shown, { query }) {
 export function gateNotice({ version, checks }) {
   const failed = checks.filter(({ passed }) => !passed);
   return failed.length > 0 && el("div", { class: "notice warn" }, el("strong", null, version ? `Version ${version} was held back.` : "It was held back, so nothing was published."),
-    el("ul", null, failed.map(({ name, limit, detail }) => el("li", null, `${detail} “${title(name)}” is ${limit}.`))));
+    el("ul", null, failed.map(({ name, limit, detail }) => el("li", null, /^(max|min)_/.test(name) ? `${detail} “${title(name)}” is ${limit}.` : detail))));
 }
 
 function sideBySide(shown, ...pair) {
@@ -65,13 +65,14 @@ function sideBySide(shown, ...pair) {
 
 const fromTo = (before, after, format) => (format(before) === format(after) ? format(after) : `${format(before)} → ${format(after)}`);
 
-function diffCards({ old, new: next, nodes, edges, flips, columns, labels, scores, warnings }) {
+function diffCards({ old, new: next, nodes, edges, flips, columns, new_rows: newRows, labels, scores, warnings }) {
   const tile = (size) => [count(size.new), " ", el("small", null,
     size.added == null ? `from ${count(size.old)}` : `${count(size.added)} added, ${count(size.removed)} removed`)];
   const most = Math.max(0.25, ...columns.map(({ drift }) => drift));
   return [
     facts([["Predictions that flipped", percent(flips)], ["Nodes", tile(nodes)], ["Edges", tile(edges)]], "tiles"),
     warnings.map((warning) => el("p", { class: "notice warn" }, warning)),
+    newRows.length > 0 && newRowsCard(next, newRows),
     el("div", { class: "columns" },
       columns.length > 0 && card("Drift by column",
         longTable("Drift", [
@@ -89,6 +90,20 @@ function diffCards({ old, new: next, nodes, edges, flips, columns, labels, score
         ], labels, 8),
         scores && facts([[`Mean ${scores.of}`, fromTo(scores.old.mean, scores.new.mean, figure)], ["Its drift", scores.drift.toFixed(3)]]))),
   ];
+}
+
+/** What the gates saw of the rows that a version brought, with the broken columns first. */
+function newRowsCard(version, columns) {
+  const day = (days) => new Date(days * 86_400_000).toISOString().slice(0, 10);
+  const median = (one) => fromTo(one.median_before, one.median, (value) =>
+    (value == null ? "none" : ["date", "time"].includes(one.type) ? day(value) : figure(value)));
+  return card(`The rows that version ${version} brought`, longTable("New rows", [
+    { title: "Column", cell: ({ name, fault }) => [el("bdi", null, name), " ", fault && badge("broken", "warn")], sort: ({ name }) => name },
+    { title: "In", cell: ({ rows, of }) => `${count(rows)} ${of}` },
+    { title: "Missing", kind: "number", cell: (one) => fromTo(one.missing_before, one.missing, percent), sort: (one) => one.missing },
+    { title: "Unseen", kind: "number", cell: (one) => fromTo(one.unseen_before, one.unseen, percent), sort: (one) => one.unseen },
+    { title: "Median", kind: "number", cell: median },
+  ], columns.toSorted((a, b) => !a.fault - !b.fault), 8));
 }
 
 /** Only the versions that were measured as this one was can stand on one axis with it. */

@@ -12,6 +12,7 @@ from tests import feeds
 
 TABLES = feeds.first_day()
 BROKEN = feeds.broken(TABLES)
+LEARNT = "run", "renamed"
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,9 @@ def test_a_broken_feed_is_named_and_held_back(shop, command, fault):
     tables, gate, words = BROKEN[fault]
     options = {"l2": 0.001, "hops": 1, "filter": "stack"} if command == "run" else {}
     result = getattr(shop, command)("m", **tables, **feeds.GATES, **options)
-    assert re.search(words, " ".join(result["warnings"]))
+    assert re.search(words, " ".join(shop.diff("m")["warnings"]))
     assert gate in failed(result)
+    assert ("broken" in failed(result)) == (gate == "max_drift" and (command, fault) != LEARNT)
     assert (result["held_back"], result["live"], result["live_version"]) == (True, False, 1)
     assert shop.predict("m", "u0")["version"] == 1
     assert shop.predict("m", "u0", version=2)["version"] == 2
@@ -49,11 +51,8 @@ def test_broken_columns_are_named_under_any_scaling(session, scale):
     session.run("m", **TABLES, l2=0.001, scale=scale)
     for fault in ("cents", "empty", "renamed"):
         tables, _, words = BROKEN[fault]
-        [warning] = (
-            text
-            for text in session.apply("m", **tables, live=False)["warnings"]
-            if "column" in text
-        )
+        assert "broken" in failed(session.apply("m", **tables))
+        [warning] = (text for text in session.diff("m")["warnings"] if "column" in text)
         assert re.search(words, warning)
 
 
@@ -61,7 +60,7 @@ def test_an_ordinary_day_passes_without_a_word_and_diff_counts_it(shop):
     day = feeds.ordinary_day(TABLES)
     result = shop.apply("m", nodes=day["nodes"][::-1], edges=day["edges"], **feeds.GATES)
     assert (result["warnings"], failed(result), result["live"]) == ([], [], True)
-    assert len(result["checks"]) == 3
+    assert len(result["checks"]) == 7
 
     diff = shop.diff("m")
     assert (diff["old"], diff["new"]) == (1, 2)
@@ -150,7 +149,7 @@ def test_the_command_line_exits_with_3_and_says_why(shop, tmp_path, capsys):
     tables = [f"--{name}={tmp_path / name}.csv" for name in TABLES]
     assert main(["apply", "m", *tables, "--max-drift", "0.25", *options]) == 3
     printed = capsys.readouterr().out
-    assert "Warning: The column 'spend' has drifted" in printed
+    assert "Failed the check broken. spend looks to be in another unit" in printed
     assert "Failed --max-drift 0.25. The column 'spend'" in printed
     assert "Version 2 is held back, and version 1 is live" in printed
     assert main(["diff", "m", *options]) == 0

@@ -148,8 +148,8 @@ def test_a_new_class_is_named_on_the_day_that_it_comes(shop):
 
 def broken_days():
     nodes, edges = TABLES["nodes"], TABLES["edges"]
-    for name, (tables, gate, words) in [*feeds.broken(day(1, 40)).items()][:3]:
-        yield pytest.param(tables, gate, f"In the day's rows.*{words}", id=f"{name}, in new rows")
+    for name, (tables, _, _) in [*feeds.broken(day(1, 40)).items()][:3]:
+        yield pytest.param(tables, "broken", "40 new rows", id=f"{name}, in new rows")
     for name, (tables, gate, words) in [*feeds.broken(TABLES).items()][:3]:
         yield pytest.param({"nodes": tables["nodes"]}, gate, words, id=name)
     yield pytest.param({"remove_edges": edges[::2]}, "max_shrink", "50% of the edges", id="edges")
@@ -159,7 +159,8 @@ def broken_days():
 @pytest.mark.parametrize(("changes", "gate", "words"), [*broken_days()])
 def test_a_broken_feed_is_named_and_held_back(shop, changes, gate, words):
     result = shop.update("m", **changes, **feeds.GATES)
-    assert re.search(words, " ".join(result["warnings"]))
+    said = [*shop.diff("m")["warnings"], *(check["detail"] for check in result["checks"])]
+    assert re.search(words, " ".join(said))
     assert gate in [check["name"] for check in result["checks"] if not check["passed"]]
     assert (result["held_back"], shop.predict("m", "u1")["version"]) == (True, 1)
 

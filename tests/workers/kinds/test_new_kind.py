@@ -40,7 +40,8 @@ def test_it_is_ingested_trained_and_applied(session, chain):
     assert list(frame.x_1_before[1:]) == list(frame.x_0_before[:-1])
 
     path, table = chain(1)
-    assert session.apply("g", dataset=path)["live"]
+    assert session.apply("g", dataset=path)["held_back"]
+    assert session.apply("g", dataset=path, gates=False)["live"]
     assert predicted(session, table) == list(table.label)
     assert session.diff("g")["flips"] > 0.3
     assert session.verify()["ok"]

@@ -6,57 +6,29 @@ from typing import Any
 import numpy as np
 
 from hopline._arrays import Float64s
-from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.diff.samples import ColumnSample
 from hopline.workers.inference.diff.stability import decile_shares, stability_index
 
 MOST_CATEGORIES = 100
 """Less frequent ones share a bin. With a bin each, a sample's noise would pass for drift."""
-LEAST_DAY_ROWS = 20
-NEARLY_ALL = 0.9
-OTHER_UNIT = 30
-"""A median that moves by this factor, and out of the usual range, is in another unit."""
 _EXAMPLES = 5
 
-Sampler = Callable[[Given | None], Iterator[ColumnSample]]
-"""Gives the columns of one graph: of all its rows, or of those that an update gave."""
+Sampler = Callable[[], Iterator[ColumnSample]]
+"""Gives the columns of one graph."""
 
 
-def compare_columns(old: Sampler, new: Sampler, given: Given | None = None) -> list[dict[str, Any]]:
-    """An entry for each feature column of `old`. One that `new` lacks is missing in every row.
-
-    Where the rows that an update has `given` are plainly broken, `day` is an entry for those alone.
-    """
-    enough = {name: one for name, one in (given or {}).items() if len(one.rows) >= LEAST_DAY_ROWS}
-    todays = {one.name: one for one in new(enough)} if enough else {}
-    entries = []
-    for before, after in _pairs(old, new):
-        entries.append(_compare(before, after))
-        if (today := todays.get(before.name)) and _is_broken(
-            day := _compare(before, today), before, today
-        ):
-            entries[-1]["day"] = day
-    return entries
-
-
-def _is_broken(day: dict[str, Any], old: ColumnSample, today: ColumnSample) -> bool:
-    """New rows are seldom like the old ones, so drift alone says nothing of one day's rows."""
-    for share in ("missing", "unseen"):
-        if day[share] >= NEARLY_ALL and day[f"{share}_before"] <= 1 - NEARLY_ALL:
-            return True
-    if not day.get("median") or not day["median_before"]:
-        return False
-    low, high = np.quantile(old.numbers[0], [0.01, 0.99])
-    ratio = abs(day["median"] / day["median_before"])
-    return not low <= day["median"] <= high and not 1 / OTHER_UNIT < ratio < OTHER_UNIT
+def compare_columns(old: Sampler, new: Sampler) -> list[dict[str, Any]]:
+    """An entry for each feature column of `old`. One that `new` lacks is missing in every row."""
+    return [_compare(before, after) for before, after in _pairs(old, new)]
 
 
 def _pairs(old: Sampler, new: Sampler) -> Iterator[tuple[ColumnSample, ColumnSample]]:
     if old is new:
-        yield from ((column, column) for column in old(None))
+        yield from ((column, column) for column in old())
         return
     # The columns nearly always come in the same order, so few of them wait here.
-    later, waiting = new(None), dict[str, ColumnSample]()
-    for before in old(None):
+    later, waiting = new(), dict[str, ColumnSample]()
+    for before in old():
         while before.name not in waiting and (after := next(later, None)):
             waiting[after.name] = after
         yield before, waiting.pop(before.name, ColumnSample(before.name, before.type, 1))

@@ -1,10 +1,12 @@
 """How two versions' predictions differ: node by node, and in their distribution."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hopline._arrays import AnyArray
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.stability import decile_shares, sample_rows, stability_index
 from hopline.workers.models.predictions.base import all_flipped
@@ -18,11 +20,14 @@ class Version:
     """One version's predictions, with a sample of them."""
 
     def __init__(self, model: Model) -> None:
-        self.manifest, self.ids = model.manifest, model.ids()
+        self.model, self.manifest, self.ids = model, model.manifest, model.ids()
         self.predictions = predictions_of(model)
-        nodes, self.width = self.predictions.array.shape
-        rows, most = sample_rows(nodes), max((1 << 21) // self.width, 1000)
-        self.sample = self.predictions.read(rows[:: -(-len(rows) // most) or 1])
+        self.width = self.predictions.array.shape[1]
+
+    @cached_property
+    def sample(self) -> AnyArray:
+        rows, most = sample_rows(self.manifest.nodes), max((1 << 21) // self.width, 1000)
+        return self.predictions.read(rows[:: -(-len(rows) // most) or 1])
 
 
 def common_and_flipped(old: Version, new: Version) -> tuple[int, int]:

@@ -5,13 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hopline._arrays import Floats
-from hopline.workers.ingest.reach import GivenRows
 
 VECTOR_PLACES = 8
 _WORD_BINS = 64
-
-Given = dict[str, GivenRows]
-"""The rows that an update gave, by table."""
 
 
 @dataclass(frozen=True)

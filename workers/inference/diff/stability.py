@@ -18,11 +18,6 @@ def sample_rows(rows: int) -> NDArray[np.int64]:
     return starts[:-1] + np.random.default_rng(0).integers(np.diff(starts))
 
 
-def sample_among(rows: NDArray[np.int32]) -> NDArray[np.int64]:
-    """A few thousand of a day's rows, which is enough to see a fault in all of them."""
-    return rows[:: len(rows) // 2000 + 1].astype(np.int64)
-
-
 def stability_index(old: Float64s, new: Float64s) -> float:
     old, new = np.maximum(old, LEAST_SHARE), np.maximum(new, LEAST_SHARE)
     return float(((new - old) * np.log(new / old)).sum())

@@ -14,7 +14,6 @@ from hopline.workers.inference.diff.predictions import (
     compare_labels,
     compare_scores,
 )
-from hopline.workers.inference.diff.samples import Given
 from hopline.workers.inference.diff.warnings import label_warnings, warnings_of
 from hopline.workers.inference.kind import InferenceKind
 
@@ -27,7 +26,7 @@ class ModelOfKind(NamedTuple):
 
 
 def compare_with_edges(old: ModelOfKind, new: ModelOfKind) -> dict[str, Any]:
-    found, before, after = compare_versions(old, new), old.model.graph(), new.model.graph()
+    found, before, after = _compare_versions(old, new), old.model.graph(), new.model.graph()
     edges, shared = found["edges"], None
     if before.manifest.digest == after.manifest.digest:
         shared = edges["old"]
@@ -38,16 +37,17 @@ def compare_with_edges(old: ModelOfKind, new: ModelOfKind) -> dict[str, Any]:
     return found
 
 
-def compare_versions(
-    old: ModelOfKind, new: ModelOfKind, given: Given | None = None
-) -> dict[str, Any]:
+def column_changes(old: ModelOfKind, new: ModelOfKind) -> list[dict[str, Any]]:
+    earlier, later = (partial(kind.column_samples, model.graph()) for kind, model in (old, new))
+    same = old.model.manifest.input.data == new.model.manifest.input.data
+    return compare_columns(earlier, earlier if same else later)
+
+
+def _compare_versions(old: ModelOfKind, new: ModelOfKind) -> dict[str, Any]:
     """All but the edges that came and went, which take a pass over both graphs to count."""
     before, after = Version(old.model), Version(new.model)
     common, flipped = common_and_flipped(before, after)
     first, second = old.model.manifest, new.model.manifest
-    earlier, later = (partial(kind.column_samples, model.graph()) for kind, model in (old, new))
-    if first.input.data == second.input.data:
-        later = earlier
     found = {
         "model": second.name,
         "old": first.version,
@@ -65,7 +65,8 @@ def compare_versions(
             "removed": None,
         },
         "flips": flipped / common if common else 0.0,
-        "columns": compare_columns(earlier, later, given),
+        "columns": column_changes(old, new),
+        "new_rows": [column.model_dump() for column in second.new_rows],
         "scores": compare_scores(before, after),
         "labels": compare_labels(before, after),
     }

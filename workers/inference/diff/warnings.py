@@ -22,10 +22,10 @@ _MOST_COLUMNS = 10
 def warnings_of(diff: dict[str, Any]) -> list[str]:
     since = f"version {diff['old']}"
     found = [
-        f"{shrinkage(diff[what]):.0%} of the {what} are missing: there are {diff[what]['new']:,}, "
+        f"{_shrinkage(diff[what]):.0%} of the {what} are missing: there are {diff[what]['new']:,}, "
         f"and {since} has {diff[what]['old']:,}."
         for what in ("nodes", "edges")
-        if shrinkage(diff[what]) >= SHRINK
+        if _shrinkage(diff[what]) >= SHRINK
     ]
     nodes = diff["nodes"]
     if not found and nodes["removed"] >= SHRINK * nodes["old"] > 0:
@@ -34,7 +34,7 @@ def warnings_of(diff: dict[str, Any]) -> list[str]:
             f"{nodes['added']:,} are new. Check how the ids are spelled."
         )
     columns = sorted(diff["columns"], key=lambda column: -column["drift"])
-    faults = [fault for column in columns for fault in _faults(column, since)]
+    faults = [fault for column in columns for fault in _column_faults(column, since)]
     found += faults[:_MOST_COLUMNS]
     if more := faults[_MOST_COLUMNS:]:
         found.append(f"{len(more):,} more columns have changed as much. hopline diff lists them.")
@@ -58,20 +58,14 @@ def label_warnings(old: ModelManifest, new: ModelManifest) -> list[str]:
     ]
 
 
-def shrinkage(counts: dict[str, int]) -> float:
+def _shrinkage(counts: dict[str, int]) -> float:
     """The share by which the number of nodes, or of edges, fell."""
     return max(1 - counts["new"] / counts["old"], 0.0) if counts["old"] else 0.0
 
 
-def _faults(column: dict[str, Any], since: str) -> list[str]:
-    """A fault of an update's own rows is named before it shows in the whole table."""
-    name, day = quote(column["name"]), column.get("day")
-    of_day = [*_column_faults(day, f"In the day's rows, the column {name}", since)] if day else []
-    return of_day or [*_column_faults(column, f"The column {name}", since)]
-
-
-def _column_faults(column: dict[str, Any], subject: str, since: str) -> Iterator[str]:
+def _column_faults(column: dict[str, Any], since: str) -> Iterator[str]:
     """At most one: the cause, where it can be told."""
+    subject = f"The column {quote(column['name'])}"
     missing, before = column["missing"], column["missing_before"]
     if missing - before >= JUMP or missing == 1 > before:
         state = "is empty: it is" if missing == 1 else "is"

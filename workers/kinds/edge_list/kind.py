@@ -11,7 +11,8 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
-from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.diff.samples import ColumnSample
+from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
 from hopline.workers.kinds.edge_list import candidates, contents
@@ -99,10 +100,15 @@ class EdgeList(Kind):
 
         return project_first(context, model, stored_config(self, model.manifest), graph, scratch)
 
-    def column_samples(self, graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+    def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
         from hopline.workers.kinds.edge_list.diff.samples import node_samples
 
-        return node_samples(graph, given)
+        return node_samples(graph)
+
+    def new_values(self, old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
+        from hopline.workers.kinds.edge_list.diff.new_rows import node_values
+
+        return node_values(old, new, given)
 
     def shared_edges(self, old: Graph, new: Graph) -> int | None:
         from hopline.workers.kinds.edge_list.diff.edges import shared_edges

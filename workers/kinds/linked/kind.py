@@ -11,7 +11,8 @@ from hopline.storage.graphs.contents import node_files
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.model import Model
-from hopline.workers.inference.diff.samples import ColumnSample, Given
+from hopline.workers.inference.diff.samples import ColumnSample
+from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
 from hopline.workers.kinds.kind import Kind
@@ -125,10 +126,15 @@ class LinkedTables(Kind):
         head = config.model_type.head(model)
         return LinkedAnswers(model, head) if head else "can't score a row of features on its own"
 
-    def column_samples(self, graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
+    def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
         from hopline.workers.kinds.linked.samples import linked_samples
 
-        return linked_samples(graph, given)
+        return linked_samples(graph)
+
+    def new_values(self, old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
+        from hopline.workers.kinds.linked.new_rows import linked_values
+
+        return linked_values(old, new, given)
 
 
 KIND = LinkedTables()

@@ -10,32 +10,31 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import (
     VECTOR_PLACES,
     ColumnSample,
-    Given,
     with_numbers,
     with_words,
 )
-from hopline.workers.inference.diff.stability import sample_among, sample_rows
+from hopline.workers.inference.diff.stability import sample_rows
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import StoredTables
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.formats.names import fold
 
 
-def linked_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
-    """Each is named TABLE.COLUMN. With `given`, they are of those rows alone."""
+def linked_samples(graph: Graph) -> Iterator[ColumnSample]:
+    """Each is named TABLE.COLUMN."""
     tables = StoredTables.open(graph.files, graph.manifest.data)
     missing = {(one.table, fold(one.name)): one.missing for one in graph.manifest.columns}
     for name, table in tables.schema.tables.items():
-        if table.encodes_ids or not table.stored_width or (given and name not in given):
+        if table.encodes_ids or not table.stored_width:
             continue
         values = tables.load(f"{tables.stored.table(name)}/values")
-        rows = sample_among(given[name].rows) if given else sample_rows(len(values))
+        rows = sample_rows(len(values))
         for encoder, span in table.spans():
             if span.stop == span.start:
                 continue
             present = rows[~np.isnan(values[rows, span.start])]
             absent = missing.get((name, fold(encoder.column))) or 0
-            share = 1 - len(present) / len(rows) if given else absent / max(len(values), 1)
+            share = absent / max(len(values), 1)
             sample = ColumnSample(f"{name}.{encoder.column}", encoder.type, share)
             yield _filled(sample, encoder, values[:, span], present)
 

@@ -13,50 +13,55 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import (
     VECTOR_PLACES,
     ColumnSample,
-    Given,
     with_numbers,
     with_words,
 )
-from hopline.workers.inference.diff.stability import sample_among, sample_rows
-from hopline.workers.ingest.reach import GivenRows
+from hopline.workers.inference.diff.stability import sample_rows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.names import fold
 
 
-def node_samples(graph: Graph, given: Given | None = None) -> Iterator[ColumnSample]:
-    """One column at a time, so that a wide table is never held. With `given`, of those rows."""
-    return _TableSample(graph, given["nodes"] if given else None).columns()
+def node_samples(graph: Graph) -> Iterator[ColumnSample]:
+    """One column at a time, so that a wide table is never held."""
+    return SampledRows(graph, sample_rows(graph.manifest.nodes)).columns()
 
 
-class _TableSample:
-    def __init__(self, graph: Graph, given: GivenRows | None) -> None:
+class SampledRows:
+    """Some sorted rows of X."""
+
+    def __init__(self, graph: Graph, rows: NDArray[np.int64]) -> None:
         self._encoders = Encoders.load(graph.files, graph.manifest.data)
-        self._features = graph.features()
+        self._features, self._count, self.rows = graph.features(), graph.manifest.nodes, rows
         self._unscaled = graph.numbers() if self._encoders.numbers else None
-        self._records = (given or graph.manifest).columns
-        self._count = len(given.rows) if given else graph.manifest.nodes
-        self._rows = sample_among(given.rows) if given else sample_rows(self._count)
-        self._panel = lru_cache(3)(partial(_read_panel, self._rows))
+        records = (one for one in graph.manifest.columns if one.role == "feature")
+        self._records = {fold(one.name): one for one in records}
+        self._panel = lru_cache(3)(partial(_read_panel, rows))
 
-    def columns(self) -> Iterator[ColumnSample]:
-        records = {fold(one.name): one for one in self._records if one.role == "feature"}
+    def encoders(self) -> Iterator[tuple[Encoder, slice, int, Floats | None]]:
+        """Each with its features, the graph's missing values, and its numbers if they are kept."""
         kept = {place: column for column, place in enumerate(self._encoders.numbers)}
         for place, (encoder, span) in enumerate(self._encoders.spans()):
-            if encoder.type == "random":
-                continue
-            record = records[fold(encoder.column)]
-            missing, unseen = (record.missing or 0) / max(self._count, 1), record.unseen_values
+            if encoder.type != "random":
+                numbers = self._unscaled if place in kept else None
+                given = self._column(numbers, kept[place]) if numbers else None
+                yield encoder, span, self._records[fold(encoder.column)].missing or 0, given
+
+    def columns(self) -> Iterator[ColumnSample]:
+        for encoder, span, absent, given in self.encoders():
+            unseen, missing = (
+                self._records[fold(encoder.column)].unseen_values,
+                absent / self._count,
+            )
             sample = ColumnSample(encoder.column, encoder.type, missing, unseen_values=unseen)
-            if self._unscaled and place in kept:
-                given = self._column(self._unscaled, kept[place])
+            if given is not None:
                 yield replace(sample, numbers=[given[~np.isnan(given)]])
             elif isinstance(encoder, CategoryEncoder | TagsEncoder):
                 yield self._names(sample, encoder, span)
             elif encoder.type == "text":
                 buckets = (
-                    self._feature(encoder, span, at) for at in range(len(encoder.value_names()))
+                    self.feature(encoder, span, at) for at in range(len(encoder.value_names()))
                 )
                 yield with_words(sample, [int(np.count_nonzero(bucket)) for bucket in buckets])
             else:
@@ -65,12 +70,12 @@ class _TableSample:
     def _names(
         self, sample: ColumnSample, encoder: CategoryEncoder | TagsEncoder, span: slice
     ) -> ColumnSample:
-        counts, named = {}, np.zeros(len(self._rows), np.bool_)
+        counts, named = {}, np.zeros(len(self.rows), np.bool_)
         for place, value in enumerate(encoder.values):
-            has = self._feature(encoder, span, place) != 0
+            has = self.feature(encoder, span, place) != 0
             counts[value], named = float(has.sum()), named | has
         if encoder.pooled:
-            others = int((self._feature(encoder, span, len(encoder.values)) != 0).sum())
+            others = int((self.feature(encoder, span, len(encoder.values)) != 0).sum())
         else:
             others = int((~named).sum()) - self._absent(encoder, span, sample.missing, ~named).sum()
         return replace(sample, counts=counts, others=float(max(others, 0)))
@@ -79,7 +84,7 @@ class _TableSample:
         places = range(min(len(encoder.value_names()), VECTOR_PLACES))
         if not places:
             return sample
-        values = np.array([self._feature(encoder, span, place) for place in places], np.float64)
+        values = np.array([self.feature(encoder, span, place) for place in places], np.float64)
         absent = self._absent(encoder, span, sample.missing, np.asarray(~values.any(0)))
         return with_numbers(sample, values[:, ~absent])
 
@@ -88,10 +93,10 @@ class _TableSample:
     ) -> NDArray[np.bool_]:
         """Without a flag, a missing value is stored as zeros, and only their number is known."""
         if encoder.missing:
-            return np.asarray(self._feature(encoder, span, encoder.width - 1) != 0)
+            return np.asarray(self.feature(encoder, span, encoder.width - 1) != 0)
         return blank & (blank.cumsum() <= round(missing * len(blank)))
 
-    def _feature(self, encoder: Encoder, span: slice, place: int) -> Floats:
+    def feature(self, encoder: Encoder, span: slice, place: int) -> Floats:
         """As it was before `--scale standard`."""
         values = self._column(self._features, span.start + place)
         if not encoder.means:

@@ -16,7 +16,7 @@ from hopline.storage.graphs.patched_graph import PatchedGraph
 from hopline.storage.manifests import GraphBase, GraphManifest
 from hopline.workers.ingest.changes import DaySize, Update, Updated, ids_in
 from hopline.workers.ingest.labels.merging import merged_labels
-from hopline.workers.ingest.reach import Reach, Scope
+from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report
 from hopline.workers.kinds.edge_list.update.compaction import compacted
 from hopline.workers.kinds.edge_list.update.day import DayChanges, open_edges, read_day
@@ -89,6 +89,8 @@ def update_edge_list(update: Update) -> Updated:
     touched = [numbering.day_rows, numbering.moved_to, *(own.touched for own in totals.values())]
     warnings = [*day_warnings(old, day, edges)]
     given = {"nodes": given_rows(day, numbering)} if day.nodes.listed else {}
+    if "edges" in update.changes.files:
+        given["edges"] = GivenRows(np.where(day.kept, 0, -1).astype(np.int32))
     return Updated(
         graph,
         counts,

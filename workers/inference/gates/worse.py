@@ -1,0 +1,93 @@
+"""The check `worse`: both versions, measured on the validation rows that both have."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
+from hopline.storage.arrays.patches import places_in
+from hopline.storage.manifests import Check
+from hopline.storage.models.training import SplitMetrics
+from hopline.workers.inference.diff.predictions import Version
+from hopline.workers.inference.diff.stability import sample_rows
+from hopline.workers.models.examples import SplitExamples, choose_examples
+from hopline.workers.models.fitted_rows import FittedRows
+from hopline.workers.models.tasks import decoder_of
+from hopline.workers.models.tasks.base import Task
+
+LEAST_ROWS = 20
+_METRICS = {"roc_auc": "roc_auc", "accuracy": "macro_f1", "micro_f1": "micro_f1_top_k", "r2": "r2"}
+"""The first that both versions have decides. The figure beside it must fall too, as it doesn't
+where class weights or a threshold give the first up on purpose."""
+_MOST_VALUES = 1 << 21
+
+
+def check_worse(old: Version, new: Version, same_weights: bool) -> Check:
+    refitted = any(one.manifest.options.get("refit") for one in (old, new))
+    if refitted and not same_weights:
+        # The stored answers have learnt those labels. The figures of the first fit have not.
+        before, after = (one.manifest.metrics.get("val") for one in (old, new))
+    else:
+        before, after = _on_common_rows(old, new)
+    if not before or not after or not (metric := _metric(old, new, before, after)):
+        detail = "The versions share too few labelled validation rows to compare their scores."
+        return Check(name="worse", value=None, limit=0, passed=True, detail=detail)
+    was, now = before.figures, after.figures
+    noise = math.hypot(
+        was[metric] - before.intervals[metric][0], after.intervals[metric][1] - now[metric]
+    )
+    fall, other = was[metric] - now[metric], _METRICS[metric]
+    passed = not (fall > noise + 1e-6 and was[other] - now[other] > noise / 2)
+    detail = (
+        f"The {metric} is {now[metric]:.3f} on {after.nodes:,} validation rows; version "
+        f"{old.manifest.version} has {was[metric]:.3f}."
+    )
+    return Check(name="worse", value=fall, limit=noise, passed=passed, detail=detail)
+
+
+def _metric(old: Version, new: Version, before: SplitMetrics, after: SplitMetrics) -> str | None:
+    first, second = old.manifest, new.manifest
+    names = [name for name in _METRICS if name in before.intervals and name in after.intervals]
+    if len(first.classes) == len(second.classes) == 2 and first.task == "classification":
+        names = [name for name in names if name == "roc_auc"]  # accuracy follows the threshold
+    elif first.positive != second.positive:
+        names = [name for name in names if name != "roc_auc"]
+    return next((n for n in names if None not in before.intervals[n] + after.intervals[n]), None)
+
+
+def _on_common_rows(old: Version, new: Version) -> list[SplitMetrics | None]:
+    """Each by its own labels. Values are on the scale that the new version was fitted on."""
+    log_target = bool(new.manifest.options.get("log_target"))
+    try:
+        old_task, before = _validation(old, log_target)
+    except InputError:  # its labels are negative, and have no logarithm
+        return [None, None]
+    before = before.take(sample_rows(len(before)))
+    before = before.take(slice(None, None, len(before) * new.width // _MOST_VALUES + 1))
+    new_task, after = _validation(new, log_target)
+    rows = np.concatenate([*map(new.ids.find, old.ids.batches(before.rows))])
+    places = places_in(after.rows, rows)
+    if (places >= 0).sum() < LEAST_ROWS:
+        return [None, None]
+    return [
+        _measure(old, old_task, before.take(places >= 0), log_target),
+        _measure(new, new_task, after.take(places[places >= 0].astype(np.int64)), log_target),
+    ]
+
+
+def _validation(version: Version, log_target: bool) -> tuple[Task, SplitExamples]:
+    spec = ModelSpec(**version.manifest.options).model_copy(update={"log_target": log_target})
+    model, manifest = version.model, version.manifest
+    fitted = FittedRows.load(model.files, manifest.data)
+    examples = choose_examples(model.graph(), spec, manifest.classes, fitted)
+    return examples.task, examples.val
+
+
+def _measure(version: Version, task: Task, val: SplitExamples, log_target: bool) -> SplitMetrics:
+    decoder = replace(decoder_of(version.manifest), log_target=log_target)
+    values = version.predictions.read(val.rows)
+    logits = decoder.logits_of(values.clip(0) if log_target else values)
+    evidence = task.evidence(logits, val.targets, decoder.threshold)
+    return SplitMetrics(nodes=len(val), **task.metrics(evidence))
