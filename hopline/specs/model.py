@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from hopline.specs.base import Name, Spec
-from hopline.specs.times import Duration
+from hopline.specs.times import Gap
 
 ModelName = Literal[
     "sgc", "ssgc", "sign", "linear", "mlp", "trees", "auto",
@@ -42,9 +42,9 @@ class ModelSpec(Spec):
     inductive: bool = False
     """Fit the scaling and the weights on the subgraph of the training nodes, validate with the
     validation nodes added, and predict on the whole graph."""
-    label_horizon: Duration | None = None
-    """How far ahead a label of linked tables looks, as in 30d. Rows that close to the next split
-    are left out of training and validation."""
+    label_horizon: Gap | None = None
+    """How far ahead a label of linked tables looks, as in 30d or 0. Rows that close to the next
+    split are left out of training and validation."""
     label_features: bool = False
     """Add the mean training label at hops 1 and 2 to the features. A node's own is left out."""
     class_weights: Literal["none", "balanced"] = "none"

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
@@ -14,6 +14,8 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def duration_microseconds(duration: str) -> int:
+    if duration == "0":
+        return 0
     found = _DURATION.fullmatch(duration)
     assert found
     return int(found[1]) * _SECONDS[found[2]] * 1_000_000
@@ -40,6 +42,15 @@ def _as_duration(value: Any) -> str:
     return found[1] + found[2]
 
 
+def _as_gap(value: Any) -> str:
+    is_zero = value == timedelta(0) or re.fullmatch(r"0+ ?[a-z]{0,3}", str(value).strip().lower())
+    return "0" if is_zero else _as_duration(value)
+
+
+def _as_cutoff(value: Any) -> datetime | str:
+    return "latest" if str(value).strip().lower() == "latest" else _as_moment(value)
+
+
 def _as_moment(value: Any) -> datetime:
     try:
         moment = value if isinstance(value, date) else datetime.fromisoformat(str(value).strip())
@@ -53,5 +64,8 @@ def _as_moment(value: Any) -> datetime:
 
 
 Duration = Annotated[str, BeforeValidator(_as_duration)]
-Moment = Annotated[datetime, BeforeValidator(_as_moment)]
+Gap = Annotated[str, BeforeValidator(_as_gap)]
+"""A duration, or 0."""
+Cutoff = Annotated[datetime | Literal["latest"], BeforeValidator(_as_cutoff)]
 """In UTC, without a zone."""
+Moment = Annotated[datetime, BeforeValidator(_as_moment)]

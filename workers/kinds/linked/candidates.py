@@ -56,7 +56,8 @@ def suited_windows(graph: Graph) -> list[str]:
     for name, table in schema.tables.items():
         if table.timed and schema.links_from(name) and name != schema.predict:
             times = tables.load(f"{tables.stored.table(name)}/times")
-            for early in (times[span][times[span] <= cutoff] for span in slices(len(times))):
+            for known in (table.known(times[span]) for span in slices(len(times))):
+                early = known[known <= cutoff]
                 seen += len(early)
                 within += [np.count_nonzero(early > start) for start in starts]
     suited = [window for window, rows in zip(LADDER, within, strict=True) if 0 < rows <= seen / 2]

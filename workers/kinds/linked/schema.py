@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hopline.specs.columns import DateOrder
@@ -17,12 +18,15 @@ from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
+from hopline.workers.tables.times import NEVER, Times
 
 SCHEMA_FILE = "schema.json"
 AS_STORED, IS_MISSING = -1, -2
 """The codes of a feature that is no category's."""
 
 AnyEncoder = ColumnEncoder | RandomEncoder
+TimeUnit = Literal["D", "M", "Y"]
+"""Days, months and years, as NumPy names them."""
 
 
 class _Record(BaseModel):
@@ -68,6 +72,10 @@ class TableSchema(_Record):
     time_column: str | None = None
     time_link: str | None = None
     time_order: DateOrder | None = None
+    delay: int = 0
+    """The microseconds after its time at which a row becomes known, if there is no `unit`."""
+    unit: TimeUnit | None = None
+    """That of its times, where they are coarse and no delay was given."""
     encoders: list[Annotated[AnyEncoder, Field(discriminator="type")]] = []
     encodes_ids: bool = False
     """Whether its one encoder reads the ids, since it has no columns."""
@@ -75,6 +83,19 @@ class TableSchema(_Record):
     @property
     def timed(self) -> bool:
         return bool(self.time_column or self.time_link)
+
+    def known(self, times: Times) -> Times:
+        """When its rows with these times become known. A hop sees those known by its cutoff."""
+        if self.unit:
+            periods = times.astype("datetime64[us]").astype(f"datetime64[{self.unit}]")
+            ends = (periods + 1).astype("datetime64[us]").astype(np.int64)
+            return np.where(times == NEVER, NEVER, ends)
+        return np.where(times == NEVER, NEVER, times + self.delay) if self.delay else times
+
+    def joinable(self, times: Times) -> Times:
+        """When anything first sees them. A join doesn't wait for the day of its row to end."""
+        exempt = self.indexed and self.unit == "D" and not self.time_link
+        return times if exempt else self.known(times)
 
     def spans(self) -> Iterator[tuple[AnyEncoder, slice]]:
         """Each encoder, and its stored columns. A number is kept as given, a category as a code."""

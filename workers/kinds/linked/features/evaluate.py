@@ -64,9 +64,9 @@ def is_steady(tables: Tables, block: Block) -> bool:
 
 def follow(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Int32s:
     """A link to a row that is later than the cutoff counts as empty."""
-    targets, target = tables.targets(link, rows), tables.schema.links[link].target
-    if tables.schema.tables[target].timed:
-        targets[tables.times(target, targets) > cutoffs] = -1
+    targets, name = tables.targets(link, rows), tables.schema.links[link].target
+    if (target := tables.schema.tables[name]).timed:
+        targets[target.joinable(tables.times(name, targets)) > cutoffs] = -1
     return targets
 
 

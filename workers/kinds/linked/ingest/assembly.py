@@ -15,6 +15,7 @@ from hopline._native import native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
@@ -84,8 +85,14 @@ def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | 
     spans = {name: _span(_times(stored, name)) for name, one in schema.tables.items() if one.timed}
     if schema.predicted.timed or not spans:
         return spans, None
-    lasts = [span.last for span in spans.values() if span.last is not None]
-    return spans, max(lasts, default=None) if latest == END_OF_TIME else latest
+    return spans, latest_time(schema, spans) if latest == END_OF_TIME else latest
+
+
+def latest_time(schema: Schema, spans: Mapping[str, Span]) -> int | None:
+    """The moment at which the last row of any table becomes known."""
+    lasts = {name: span.last for name, span in spans.items() if span.last is not None}
+    known = (schema.tables[name].known(np.array([last])) for name, last in lasts.items())
+    return max((int(one[0]) for one in known), default=None)
 
 
 def reversing_bytes(targets: int) -> int:
@@ -110,26 +117,26 @@ def _span(times: Times) -> Span:
 
 
 def _reverse_link(stored: TableFiles, number: int, size: int) -> bool:
-    """Store each target's members, the oldest first. Says whether one may be older than it."""
+    """Store each target's members, the oldest first. Says whether one may be seen before it."""
     link, key, files = stored.schema.links[number], stored.link(number), stored.files
     targets = stored.load(f"{key}/targets")
     times, target_times = _times(stored, link.table), _times(stored, link.target)
+    source, target = (stored.schema.tables[name] for name in (link.table, link.target))
     starts, leads_later = np.zeros(size + 1, np.int64), False
     for span in slices(len(targets)):
         own = targets[span] if not len(times) else np.where(times[span] == NEVER, -1, targets[span])
         np.add.at(starts, own[own >= 0] + 1, 1)
         if len(target_times):
-            theirs = take(target_times, own, NEVER)
-            older = times[span] < theirs if len(times) else True
+            theirs = target.joinable(take(target_times, own, NEVER))
+            older = source.joinable(times[span]) < theirs if len(times) else True
             leads_later |= bool((older & (theirs != NEVER)).any())
     starts.cumsum(out=starts)
     count = int(starts[-1])
     arrays.save(files, f"{key}/starts", starts)
     arrays.save_stream(files, f"{key}/rows", (count,), np.int32, _members(targets, times, starts))
     rows, count = stored.load(f"{key}/rows"), count if len(times) else 0
-    arrays.save_stream(
-        files, f"{key}/times", (count,), np.int64, (times[rows[span]] for span in slices(count))
-    )
+    known = (source.known(times[rows[span]]) for span in slices(count))
+    arrays.save_stream(files, f"{key}/times", (count,), np.int64, known)
     return leads_later
 
 

@@ -52,13 +52,19 @@ class _Early:
     rows: int
     cutoff: int
 
+    def are(self, times: Int64s) -> Mask:
+        """For its rows with these times. A predicted row sees itself at once."""
+        schema = self.stored.schema
+        is_own = self.table == schema.predict
+        return (times if is_own else schema.tables[self.table].joinable(times)) <= self.cutoff
+
     def masks(self) -> Iterator[tuple[slice, Mask]]:
         times = self.stored.times(self.table)
         for span in slices(self.rows):
             if times is None:
                 yield span, np.ones(span.stop - span.start, np.bool_)
             else:
-                yield span, times[span] <= self.cutoff
+                yield span, self.are(times[span])
 
     @cached_property
     def sample(self) -> tuple[Int64s, int]:
@@ -192,7 +198,7 @@ def _early_values(own: InputTable, name: str, early: _Early) -> Iterator[pa.Arra
     for start, batch in own.table.batches([name]):
         values = batch[name]
         if times is not None:
-            values = values.filter(from_numpy(times[start : start + len(values)] <= early.cutoff))
+            values = values.filter(from_numpy(early.are(times[start : start + len(values)])))
         yield marked_null(values, own.spec.null)
 
 
@@ -227,7 +233,7 @@ def _learn_link(stored: TableFiles, number: int, keys: Keys, early: dict[str, _E
     for targets in _early_targets(stored, number, early):
         seen = targets >= 0
         if times is not None:
-            seen = take(times, targets, NEVER) <= early[link.target].cutoff
+            seen = early[link.target].are(take(times, targets, NEVER))
         reached[targets[seen]] = True
         matched, empty = matched + int(seen.sum()), empty or not seen.all()
     return link.model_copy(

@@ -128,6 +128,7 @@ class LinkedAnswers:
         if schema.predicted.timed:
             return np.minimum(grown.times(schema.predict, rows), latest)
         cutoff = int(self._tables.examples()[1][0])
-        for new in grown.new.values() if latest == END_OF_TIME else ():
-            cutoff = int(new.times[new.times != NEVER].max(initial=cutoff))
+        for name, new in grown.new.items() if latest == END_OF_TIME else ():
+            known = schema.tables[name].known(new.times[new.times != NEVER])
+            cutoff = int(known.max(initial=cutoff))
         return np.full(len(rows), cutoff)
