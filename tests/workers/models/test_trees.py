@@ -118,3 +118,29 @@ def test_lightgbm_prints_nothing_into_the_json_of_a_large_fit(session, monkeypat
     with ThreadPoolExecutor(1) as fresh:  # LightGBM keeps a level of logging for each thread
         fresh.submit(run, session, CORNER, epochs=5, workers=2).result()
     assert capfd.readouterr().out == ""
+
+
+def run_on(session, values, label, **options):
+    nodes = pd.DataFrame(values).add_prefix("x").assign(id=np.arange(len(label)), label=label)
+    options |= {"model": "trees", "hops": 0, "task": "regression", "workers": 1}
+    return session.run("g", nodes=nodes, edges=EDGES[:0], **options)["model"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_round_that_is_offered_no_useful_column_does_not_end_the_fit(session, seed):
+    values = np.c_[X[:, :2], np.eye(NODES, 6) + np.eye(NODES, 6, -6)]
+    model = run_on(session, values, X[:, 0] + X[:, 1], seed=seed, learning_rate=0.15)
+    assert model["metrics"]["test"]["r2"] > 0.97
+
+
+def test_trees_converge_where_no_column_can_be_split_on(session):
+    model = run_on(session, np.eye(NODES, 6), X[:, 0])
+    assert (model["training"]["stopped"], model["training"]["rounds"]) == ("converged", [1])
+
+
+def test_a_flag_that_the_sample_for_bins_lacks_is_still_split_on(session, store, monkeypatch):
+    monkeypatch.setattr(memory, "sample_rows", lambda columns: 30)
+    flags = np.arange(6000)[:, None] % 100 == np.arange(8)
+    model = run_on(session, flags * 1.0, flags @ np.arange(1.0, 9), learning_rate=0.5, epochs=60)
+    assert booster(store).feature_importance()[:8].all()
+    assert model["metrics"]["test"]["r2"] > 0.95

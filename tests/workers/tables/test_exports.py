@@ -110,6 +110,14 @@ def test_a_stray_quote_never_swallows_a_row(load, refusal, write):
     assert "--quote none" in refusal('id,x\n1,"Best" of\n2,b\n')
 
 
+@pytest.mark.parametrize(("real", "lost"), [(1, 1), (1, 50), (40, 2)])
+def test_real_fields_of_several_lines_excuse_no_stray_quotes(load, refusal, real, lost):
+    text = "id,title,x\n" + "".join(f'r{row},"two\nlines",1\n' for row in range(real))
+    assert len(load(text).ids) == real
+    between = "".join(f"b{row},plain,1\n" for row in range(lost - 1))
+    assert "--quote none" in refusal(f'{text}a,"Best of,1\n{between}c,5 inch",1\n')
+
+
 def test_quotes_after_backslashes(load, refusal):
     text = 'id,x\n1,"a \\"b\\", c"\n2,C:\\dir\n'
     assert "--quote backslash" in refusal(text)

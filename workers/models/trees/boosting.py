@@ -17,6 +17,7 @@ from hopline.workers.models.model_type import Shape
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.trees import memory
 from hopline.workers.models.trees.forest import as_weights
+from hopline.workers.models.trees.rows import LEAST_IN_BIN, QuietDataset, StoredRows
 from hopline.workers.runtime.memory import MIB
 
 MOST_ROUNDS = 2000
@@ -24,6 +25,8 @@ UNCHECKED_TRAVEL = 6.0
 """The rounds times the learning rate, where there are no validation examples to stop on."""
 PATIENT_TRAVEL = 1.5
 """The patience times the learning rate, unless --patience is given."""
+CHANCES = 10
+"""Boosting has converged when each column was offered about so often, and no tree could split."""
 LEAST_GAIN = 1e-4
 """A smaller relative fall of the validation loss counts as none."""
 SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.05, 0.15, 1e6
@@ -106,7 +109,7 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
         "feature_fraction": memory.share_of_columns(columns),
         "lambda_l2": 10.0,
         "min_data_in_leaf": min(max(rows // 50, 1), 20),
-        "min_data_in_bin": 3 if rows > 100 else 1,
+        "min_data_in_bin": LEAST_IN_BIN if rows > 100 else 1,
         "feature_pre_filter": False,
         "max_bin": memory.bins(columns),
         "bin_construct_sample_cnt": memory.sample_rows(columns),
@@ -127,8 +130,9 @@ def _bin(
     settings: dict[str, Any],
     like: _Binned | None = None,
 ) -> _Binned:
+    sampled = 0 if like else settings["bin_construct_sample_cnt"]
     dataset = QuietDataset(
-        StoredRows(features, split.rows),
+        StoredRows(features, split.rows, sampled),
         label=problem.task.plain_labels(split.targets, 0),
         weight=weights * problem.task.example_weights(split.targets),
         reference=like.dataset if like else None,
@@ -146,16 +150,18 @@ def _boost(
         booster.add_valid(one.dataset, "val")
     patience = problem.train.spec.patience or math.ceil(PATIENT_TRAVEL / settings["learning_rate"])
     least, kept, gained, stopped = math.inf, 0, 0, "epochs"
+    tries = math.ceil(CHANCES / settings["feature_fraction"])
     for done in range(1, rounds + 1):
-        if booster.update():
-            kept, stopped = max(kept, 1), "converged"
+        # A tree sees only some columns. One that can't split on them is not kept.
+        if all(booster.update() for _ in range(tries)):
+            kept, stopped = kept or booster.current_iteration(), "converged"
             break
         progress.advance()
         cost = _validation_cost(problem.task, booster, val[0].targets) if val else 1 / done
         if not val or cost < least * (1 - LEAST_GAIN):
             gained = done
         if cost < least:
-            least, kept = cost, done
+            least, kept = cost, booster.current_iteration()
         if done - gained >= patience:
             stopped = "validation"
             break
@@ -176,34 +182,6 @@ def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> 
 
     loss, scored = booster.eval_valid(score)
     return task.cost(scored[2], loss[2])
-
-
-class StoredRows(lightgbm.Sequence):
-    """Sorted rows of a stored matrix, read by blocks. LightGBM asks in order, twice at most."""
-
-    def __init__(self, features: Array, rows: NDArray[np.int32]) -> None:
-        self._features, self._rows = features, rows
-        self._block, self._values = -1, np.empty((0, 0), np.float32)
-        self.batch_size = features.chunks[0]
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: Any) -> NDArray[Any]:
-        if isinstance(index, slice):
-            return self._features.read_rows(self._rows[index])
-        block, offset = divmod(int(self._rows[index]), self._features.chunks[0])
-        if block != self._block:
-            self._block, self._values = block, self._features.read_block(block)
-        row: NDArray[np.float64] = self._values[offset].astype(np.float64)
-        return row
-
-
-class QuietDataset(lightgbm.Dataset):
-    """LightGBM bins a Sequence with these parameters alone, and would warn on standard output."""
-
-    def get_params(self) -> dict[str, Any]:
-        return super().get_params() | {"verbosity": -1}
 
 
 def at_most(

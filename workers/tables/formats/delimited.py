@@ -95,7 +95,7 @@ def _parse(
         dialect.headerless,
         decimal=dialect.decimal,
         skipped=cutter.skipped,
-        warnings=(*warnings, *cutter.warnings[:1]),
+        warnings=(*warnings,),
         last_row=first - 1,
     )
 
@@ -106,8 +106,6 @@ class _Cutter:
     def __init__(self, lines: Lines, dialect: Dialect) -> None:
         self._lines, self._dialect = lines, dialect
         self.skipped = Counter[str]()
-        self.warnings: list[str] = []
-        self._has_line_breaks = False
 
     def cut(self, text: str, first: int, pairs: bool) -> _Rows:
         """`first` is the number of the first row."""
@@ -180,19 +178,15 @@ class _Cutter:
             )
 
     def _check_line_breaks(self, columns: list[pa.Array], numbers: Int64s) -> None:
-        """Where other fields plainly have several lines, one that looks like rows may as well."""
         dialect = self._dialect
-        swallowed, others = quotes.swallowed_rows(columns, dialect.separator, dialect.pads)
-        self._has_line_breaks |= others >= max(len(swallowed), 1)
-        if not swallowed:
+        if dialect.quote is not None:
             return
-        doubt = (
-            f"{self._lines.address}, row {numbers[swallowed[0]]}: a quoted field has several lines "
-            "that look like rows. If its quotes are ordinary characters, give --quote none."
-        )
-        if not self._has_line_breaks and dialect.quote is None:
-            raise InputError(f"{doubt} If it is one field, give --quote double.")
-        self.warnings.append(doubt)
+        for row in quotes.swallowed_rows(columns, dialect.separator, dialect.pads):
+            raise InputError(
+                f"{self._lines.address}, row {numbers[row]}: a quoted field has several lines that "
+                "look like rows. If its quotes are ordinary characters, give --quote none. If it "
+                "is one field, give --quote double."
+            )
 
     def _short_rows(self, odd: list[Any], first: int) -> list[Any]:
         """Of the rows with another number of fields, those to pad."""

@@ -14,6 +14,7 @@ REMEDY = (
     'or --quote backslash if they are written \\".'
 )
 _JUDGED_FIELDS = 1000
+_PLAIN_FOR_EACH = 5
 
 
 def with_plain_backslashes(text: str, separator: str) -> str:
@@ -38,10 +39,13 @@ def first_misquoted(text: str, separator: str, backslash: bool) -> tuple[int, st
     return place, text[start:].partition("\n")[0]
 
 
-def swallowed_rows(columns: list[pa.Array], separator: str, short: bool) -> tuple[list[int], int]:
-    """The rows with a field whose lines would be rows without its quotes, and how many other
-    fields have several lines. With `short`, a row may lack its last fields."""
-    swallowed, others = [], 0
+def swallowed_rows(columns: list[pa.Array], separator: str, short: bool) -> list[int]:
+    """The rows with a field whose lines would be rows without its quotes. With `short`, a row may
+    lack its last fields.
+
+    Where many fields plainly have several lines, a few of two lines look like rows by chance.
+    """
+    swallowed, others = dict[int, int](), 0
     numbered = None
     for place, column in enumerate(columns):
         rows = np.flatnonzero(holds(pc.match_substring(column, "\n")))[:_JUDGED_FIELDS]
@@ -49,10 +53,11 @@ def swallowed_rows(columns: list[pa.Array], separator: str, short: bool) -> tupl
             numbered = place > 0 and bool(matches(columns[0], r"^\d*$").all())
         for row, value in zip(rows, column.take(from_numpy(rows)).to_pylist(), strict=True):
             if _are_rows(value.split("\n"), separator, place, len(columns), short, bool(numbered)):
-                swallowed.append(int(row))
+                swallowed[int(row)] = value.count("\n")
             else:
                 others += 1
-    return sorted(swallowed), others
+    by_chance = others >= _PLAIN_FOR_EACH * len(swallowed)
+    return sorted(row for row, breaks in swallowed.items() if breaks > 1 or not by_chance)
 
 
 def _are_rows(
