@@ -1,7 +1,8 @@
 """Parquet files that belong to a stored result, such as its ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,19 @@ def save_table(files: Files, key: str, table: pa.Table) -> None:
     """The file is written a page at a time, so `table` may be mapped and larger than memory."""
     with files.writer(key) as file:
         pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
+
+
+def save_batches(files: Files, key: str, batches: Iterable[dict[str, pa.Array]]) -> int:
+    """Holds one batch at a time, and gives the number of rows. Without any, there is no file."""
+    tables, rows = filter(len, map(pa.table, batches)), 0
+    if (first := next(tables, None)) is None:
+        return 0
+    options = {"use_dictionary": False, "write_page_checksum": True}
+    with files.writer(key) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            rows += len(table)
+    return rows
 
 
 def load_table(files: Files, key: str) -> pa.Table:

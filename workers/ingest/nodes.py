@@ -52,7 +52,10 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
     ids, columns = keys.ids, keys.columns
     context.budget.require(decoding_bytes(keys, spec), "hold the labels")
     if column := columns.get("label"):
-        coded, decimal = _by_node(column, ids, sort=True), spec.decimal or column.node.table.decimal
+        coded, decimal = (
+            coded_by_node(column, ids, sort=True),
+            spec.decimal or column.node.table.decimal,
+        )
         coded = without_labels(coded, spec.no_label)
         nodes = Nodes(ids, coded.codes, DistinctLabels(coded.values, decimal))
     else:
@@ -68,9 +71,11 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
             by_node[rows] = days
             nodes = replace(nodes, split_days=by_node)
     if column := columns.get("group"):
-        parts = _by_node(columns["part"], ids, sort=True) if "part" in columns else None
+        parts = coded_by_node(columns["part"], ids, sort=True) if "part" in columns else None
         labels = Coded(nodes.labels, nodes.classes.text)
-        groups = find_groups(ids, _by_node(column, ids, sort=False), parts, labels, nodes.split)
+        groups = find_groups(
+            ids, coded_by_node(column, ids, sort=False), parts, labels, nodes.split
+        )
         nodes = replace(nodes, groups=groups)
     return nodes
 
@@ -80,7 +85,7 @@ def decoding_bytes(keys: NodeKeys, spec: GraphSpec) -> int:
     return each * len(keys.ids) + keys.merging_bytes
 
 
-def _by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
+def coded_by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
     coded = merge_runs(column.runs, sort)
     if column.id_pieces is None and len(coded.codes) == len(ids):
         return coded

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from hopline._arrays import Integers
 from hopline.storage.graphs.description import (
     ColumnRecord,
     GraphDescription,
     LinkRecord,
     TableRecord,
 )
-from hopline.storage.graphs.graph import UNLABELLED, Graph, Split
+from hopline.storage.graphs.graph import Split
 from hopline.workers.ingest.labels.report import report_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import InputTable
@@ -133,13 +132,3 @@ def reading_warnings(inputs: Iterable[InputTable], others: Iterable[Table] = ())
         yield from own.table.warnings
     for table in others:
         yield from table.warnings
-
-
-def lost_label_warnings(
-    given: Iterable[InputTable], old: Graph, replaced: Integers, noun: str
-) -> Iterator[str]:
-    """`replaced` are the nodes of `old` whose rows an update gave again."""
-    if any("label" in own.keys for own in given):
-        return
-    if lost := int((old.labels()[replaced] != UNLABELLED).sum()):
-        yield f"The day's {noun} have no label column, so {lost:,} {noun} have lost their labels."

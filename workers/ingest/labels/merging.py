@@ -1,37 +1,73 @@
 """The labels, split and groups of an updated graph: the old ones, under those of the day's rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray
+from hopline._arrays import AnyArray, Integers
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.description import Role
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.labels.distinct import DistinctLabels, distinct_labels
 from hopline.workers.ingest.labels.stored import has_lists, label_text
 from hopline.workers.ingest.node_keys import NodeKeys
-from hopline.workers.ingest.nodes import Nodes, decode_keys, find_groups
+from hopline.workers.ingest.nodes import (
+    Nodes,
+    coded_by_node,
+    decode_keys,
+    decoding_bytes,
+    find_groups,
+)
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
-from hopline.workers.tables.arrow import from_numpy, from_texts, integers, to_numpy
+from hopline.workers.tables.arrow import Mask, from_numpy, from_texts, integers, nulls, to_numpy
 from hopline.workers.tables.coding import Coded, merging_bytes
+from hopline.workers.tables.encoders.numbers import present_text
 from hopline.workers.tables.spellings import KnownNames
 
 Merge = Callable[[AnyArray, AnyArray, float], AnyArray]
 """Gives a value for each new node, from one for each old node, one for each of the day's, and one
 for any node that is in neither."""
+_GROUPING: tuple[Role, ...] = ("group", "part")
 
 
-def day_labels(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
-    """Dates are split later, together with those of the old nodes."""
-    return decode_keys(context, keys, spec.model_copy(update={"val_from": None, "test_from": None}))
+@dataclass(frozen=True, kw_only=True)
+class DayLabels(Nodes):
+    """Where a row leaves its label, split, group or part empty, its node keeps the stored one."""
+
+    replaced: Integers
+    """The node of the old graph that each row replaces, or -1."""
+    stated: dict[Role, Mask]
+    """For each role that has a column, the rows that fill it in, if only with a `--no-label`."""
+    grouping: dict[Role, Coded]
+
+    def keeping(self, role: Role, merge: Merge) -> Merge:
+        kept = (self.replaced >= 0) & ~self.stated.get(role, np.False_)
+        return lambda old, day, absent: merge(old, np.where(kept, old[self.replaced], day), absent)
+
+
+def day_labels(context: Context, keys: NodeKeys, replaced: Integers, spec: GraphSpec) -> DayLabels:
+    """Dates are split later, and groups are found later, together with those of the old nodes."""
+    context.budget.require(decoding_bytes(keys, spec), "hold the labels")
+    grouping = dict.fromkeys(_GROUPING, Coded(np.full(len(keys.ids), -1, np.int32), from_texts([])))
+    stated = {}
+    for role, column in keys.columns.items():
+        coded = coded_by_node(column, keys.ids, sort=role == "part")
+        values = present_text(coded.values) if role == "split" else coded.values
+        stated[role] = np.append(~nulls(values), False)[coded.codes]
+        if role in grouping:
+            grouping[role] = coded
+    others = {role: column for role, column in keys.columns.items() if role not in grouping}
+    undivided = spec.model_copy(update={"val_from": None, "test_from": None})
+    nodes = decode_keys(context, replace(keys, columns=others), undivided)
+    return DayLabels(**vars(nodes), replaced=replaced, stated=stated, grouping=grouping)
 
 
 def label_merging_bytes(classes: DistinctLabels) -> int:
@@ -44,29 +80,33 @@ def group_merging_bytes(groups: Groups | None) -> int:
     return merging_bytes(len(groups.ids), len(groups.ids.text)) if groups else 0
 
 
-def merged_labels(update: Update, day: Nodes, ids: IdIndex, merge: Merge, spec: GraphSpec) -> Nodes:
+def merged_labels(
+    update: Update, day: DayLabels, ids: IdIndex, merge: Merge, spec: GraphSpec
+) -> Nodes:
     """`ids` are those of the new graph."""
     graph = update.graph
     stored, groups = distinct_labels(graph), graph.groups()
     before = Coded(graph.labels(), stored.text)
     needed = label_merging_bytes(stored) + label_merging_bytes(day.classes)
-    needed += group_merging_bytes(groups) + group_merging_bytes(day.groups)
+    needed += group_merging_bytes(groups)
+    needed += sum(merging_bytes(len(c.values), c.values.nbytes) for c in day.grouping.values())
     update.context.budget.require(TASK_BYTES + needed, "merge the labels")
-    labels = _merged_codes(merge, *_spelt_alike(graph, before, day))
+    labels = _merged_codes(day.keeping("label", merge), *_spelt_alike(graph, before, day))
     classes = DistinctLabels(labels.values, stored.decimal or day.classes.decimal)
     nodes, count = Nodes(ids, labels.codes, classes), len(day.ids)
+    merge_split = day.keeping("split", merge)
     if (days := graph.split_days()) is not None and (day.split_by_date or not _any_split(day)):
         given = np.full(count, np.nan) if day.split_days is None else day.split_days
-        days = merge(days, given, np.nan)
+        days = merge_split(days, given, np.nan)
         split = split_by_date(days, labels.codes != UNLABELLED, spec)
         nodes = replace(nodes, split=split, split_days=days)
     elif (old := graph.split()) is not None or day.split is not None:
         old = np.zeros(graph.manifest.nodes, np.int8) if old is None else old
-        nodes = replace(nodes, split=merge(old, _own_split(day, spec), Split.NONE))
+        nodes = replace(nodes, split=merge_split(old, _own_split(day, spec), Split.NONE))
     if groups:
         members, parts = (
-            _merged_codes(merge, *pair)
-            for pair in zip(_grouping(groups, 0), _grouping(day.groups, count), strict=True)
+            _merged_codes(day.keeping(role, merge), own, day.grouping[role])
+            for role, own in zip(_GROUPING, _grouping(groups), strict=True)
         )
         found = find_groups(ids, members, parts if len(parts.values) else None, labels, nodes.split)
         nodes = replace(nodes, groups=found)
@@ -105,9 +145,7 @@ def _own_split(day: Nodes, spec: GraphSpec) -> NDArray[np.int8]:
     return np.where(np.isnan(day.split_days), Split.NONE, Split.TEST).astype(np.int8)
 
 
-def _grouping(groups: Groups | None, nodes: int) -> tuple[Coded, Coded]:
-    if groups is None:
-        return (Coded(np.full(nodes, -1, np.int32), from_texts([])),) * 2
+def _grouping(groups: Groups) -> tuple[Coded, Coded]:
     parts = Coded(groups.part_of_node, from_texts(groups.parts))
     return Coded(groups.of_node, groups.ids.to_arrow()), parts
 

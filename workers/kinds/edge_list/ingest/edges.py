@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Floats
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
+from hopline.storage.arrays.parquet import save_batches
 from hopline.storage.graphs.graph import GraphDraft, are_empty_loops
 from hopline.workers.ingest.column_warnings import float_twin
 from hopline.workers.ingest.id_index import find_linked
@@ -23,14 +24,17 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, Need
-from hopline.workers.tables.arrow import is_text
-from hopline.workers.tables.as_text import as_ids, contains, marked_null
+from hopline.workers.tables.arrow import from_numpy, is_text
+from hopline.workers.tables.as_text import as_ids, contains, is_among, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.base import LARGEST
 from hopline.workers.tables.encoders.numbers import parse_numbers
-from hopline.workers.tables.formats.pieces import Batch
+from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
 
 MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
+WAITING_FILE = "waiting_edges.parquet"
+"""The edges that were dropped for an unknown end. An update adds each once its ends are there."""
+WAITING_COLUMNS = ["source", "target", "weight"]
 
 
 class UnknownNodeError(InputError):
@@ -49,6 +53,7 @@ class MappedEdges:
     example: tuple[int, str] | None
     """The first of those: its row, and the id."""
     empty_loops: int
+    waiting: list[ScratchPiece]
 
 
 def map_edges(
@@ -81,7 +86,23 @@ def map_edges(
             cause, f"Correct the tables, or give --unknown-nodes {choices}.", node
         )
     spills = [spill for run in mapped for spill in run.spills]
-    return MappedEdges(spills, unknown, example, sum(run.empty_loops for run in mapped))
+    pieces = (piece for run in mapped for piece in run.waiting)
+    waiting = (batch for piece in pieces for _, batch in piece.read(WAITING_COLUMNS, SPILL_EDGES))
+    save_batches(draft.files, f"{draft.data}/{WAITING_FILE}", waiting)
+    return MappedEdges(spills, unknown, example, sum(run.empty_loops for run in mapped), [])
+
+
+def waiting_edges(
+    ends: list[pa.Array], weights: Floats, dropped: NDArray[np.bool_], null: list[str]
+) -> Batch:
+    """Those that are `dropped`, but for any with a missing end, which nothing can match."""
+    rows = np.flatnonzero(dropped)
+    for ids in ends:
+        rows = rows[~is_among(ids.take(from_numpy(rows)), ["", *null])]
+    columns = [ids.take(from_numpy(rows)).cast(pa.large_string()) for ids in ends]
+    return dict(
+        zip(WAITING_COLUMNS, [*columns, from_numpy(weights[rows].astype(np.float32))], strict=True)
+    )
 
 
 def drop_warnings(mapped: MappedEdges, draft: GraphDraft, edges: EdgeTable) -> list[str]:
@@ -104,6 +125,7 @@ def _map_run(
     ends, weights = np.empty((2, room), np.int32), np.empty(room if edges.weight else 0, np.float32)
     spills: list[Spill] = []
     held, unknown, example, empty_loops = 0, 0, None, 0
+    waiting = PieceWriter(draft.files, f"{prefix}-waiting")
 
     def spill() -> None:
         if held and (not unknown or spec.unknown_nodes == "drop"):
@@ -114,18 +136,20 @@ def _map_run(
     for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
         ids = _ends(edges, start, batch)
         sources, targets = (find_linked(index, some) for some in ids)
-        kept: NDArray[np.bool_] | slice = slice(None)
+        given = np.broadcast_to(1.0, len(sources))
+        if edges.weight:
+            given = read_weights(edges, spec, start, batch[edges.weight])
         if min(sources.min(), targets.min()) < 0:
             kept = (sources >= 0) & (targets >= 0)
             unknown += int((~kept).sum())
             first = int(kept.argmin())
             example = example or (start + first, ids[int(sources[first] >= 0)][first].as_py())
-            sources, targets = sources[kept], targets[kept]
-        if edges.weight:
-            given = read_weights(edges, spec, start, batch[edges.weight])[kept]
-            if (empty := are_empty_loops(sources, targets, given)).any():
-                empty_loops += int(empty.sum())
-                sources, targets, given = sources[~empty], targets[~empty], given[~empty]
+            if spec.unknown_nodes == "drop":
+                waiting.add(waiting_edges(ids, given, ~kept, spec.null))
+            sources, targets, given = sources[kept], targets[kept], given[kept]
+        if edges.weight and (empty := are_empty_loops(sources, targets, given)).any():
+            empty_loops += int(empty.sum())
+            sources, targets, given = sources[~empty], targets[~empty], given[~empty]
         if held + len(sources) > room:
             spill()
             held = 0
@@ -135,7 +159,7 @@ def _map_run(
             weights[span] = given
         held = span.stop
     spill()
-    return MappedEdges(spills, unknown, example, empty_loops)
+    return MappedEdges(spills, unknown, example, empty_loops, waiting.finish())
 
 
 def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:

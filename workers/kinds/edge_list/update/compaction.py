@@ -14,6 +14,7 @@ from hopline.storage.arrays.patches import PATCH
 from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
 from hopline.workers.ingest.id_index import index_batches
 from hopline.workers.kinds.edge_list.ingest.adjacency import BLOCK_ENTRIES
+from hopline.workers.kinds.edge_list.ingest.edges import WAITING_FILE
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import Need
@@ -42,6 +43,8 @@ def copy_all_but_features(
 ) -> dict[Direction, list[int]]:
     """Store in `draft` all of a patched graph but X and its encoders. Gives the new `blocks`."""
     _copy_ids(context, graph, draft)
+    if graph.files.exists(waiting := f"{graph.manifest.data}/{WAITING_FILE}"):
+        graph.files.copy(waiting, f"{draft.data}/{WAITING_FILE}")
     draft.save_labels(graph.labels(), graph.class_array())
     if (split := graph.split()) is not None:
         draft.save_split(split, graph.split_days())

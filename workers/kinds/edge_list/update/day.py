@@ -17,13 +17,13 @@ from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.columns import fit_columns
 from hopline.workers.ingest.id_index import find_linked, without_point
-from hopline.workers.ingest.labels.merging import day_labels
+from hopline.workers.ingest.id_spellings import respelled, spelled_as
+from hopline.workers.ingest.labels.merging import DayLabels, day_labels
 from hopline.workers.ingest.new_ids import add_sorted
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
-from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.report import feature_record
 from hopline.workers.ingest.roles import InputTable, TableRules
-from hopline.workers.kinds.edge_list.ingest.edges import read_weights
+from hopline.workers.kinds.edge_list.ingest.edges import read_weights, waiting_edges
 from hopline.workers.kinds.edge_list.ingest.features import write_features
 from hopline.workers.kinds.edge_list.ingest.preparing import (
     check_weights,
@@ -36,13 +36,14 @@ from hopline.workers.kinds.edge_list.ingest.roles import (
     node_roles,
     node_rules,
 )
-from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.kinds.edge_list.update.waiting import DayEnds, Waited, settle_waiting
+from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import is_among
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name
-from hopline.workers.tables.formats.pieces import PieceWriter
+from hopline.workers.tables.formats.pieces import Batch, PieceWriter
 from hopline.workers.tables.table import Table
 
 
@@ -51,7 +52,7 @@ class DayNodes:
     """The rows of the day's node tables, and after them any nodes that only its edges name."""
 
     tables: list[InputTable]
-    nodes: Nodes
+    nodes: DayLabels
     listed: int
     """How many of them the tables have."""
     old_rows: Int32s
@@ -69,6 +70,21 @@ class EdgeRows:
     """The ids of all the sources, and then those of all the targets."""
     weights: Float32s
 
+    @property
+    def both_ends(self) -> list[pa.Array]:
+        return [self.ends[: len(self.weights)], self.ends[len(self.weights) :]]
+
+    def with_more(self, more: list[Batch]) -> "EdgeRows":
+        sources, targets = self.both_ends
+        ends = [
+            sources,
+            *(one["source"] for one in more),
+            targets,
+            *(one["target"] for one in more),
+        ]
+        weights = np.concatenate([self.weights, *(to_numpy(one["weight"]) for one in more)])
+        return EdgeRows(self.tables, mapped_ids(ends), weights)
+
     def where(self, row: int) -> str:
         for one in self.tables:
             if row < one.table.rows:
@@ -85,50 +101,76 @@ class DayChanges:
     unknown_removed: int
     """How many of the ids to remove are no node's."""
     edges: EdgeRows
+    """The day's, and then those that waited for one of its nodes."""
     kept: NDArray[np.bool_]
     """Which of `edges` have a node at both ends."""
     cut: Int32s
     """The source and the target of each edge to remove, as rows of the old graph or -1."""
+    waited: Waited
 
 
 def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     """`ids` and `encoders` are those of the old graph."""
     context, spec, scratch = update.context, update.spec, update.scratch
-    doomed = ids.find(update.ids("remove_nodes", spec))
+    doomed_ids = distinct_ids(spelled_as(ids, update.ids("remove_nodes", spec)))
+    doomed = ids.find(doomed_ids)
     removed = np.sort(doomed[doomed >= 0])
+    tables = _node_tables(update, ids, encoders)
+    keys = read_keys(context, f"{scratch}/keys", tables)
 
     def staying(wanted: pa.Array) -> Int32s:
         rows = ids.find(wanted)
         rows[places_in(removed, rows) >= 0] = -1
         return rows
 
-    rules = node_rules(spec, encoders)
-    opened = update.open("nodes", rules)
-    tables = node_roles(opened, rules) if opened else []
-    keys = read_keys(context, f"{scratch}/keys", tables)
+    def spell(ends: pa.Array) -> pa.Array:
+        return _as_spelled_by(spelled_as(ids, ends, spec.null), ids, keys.ids)
+
+    def are_nodes(ends: pa.Array) -> NDArray[np.bool_]:
+        return (staying(ends) >= 0) | (keys.ids.find(ends) >= 0)
+
     listed, edges = len(keys.ids), _read_edges(update, "edges", ids)
-    ends = _as_spelled_by(edges.ends, ids, keys.ids)
-    edges = replace(edges, ends=ends)
-    unknown = (staying(ends) < 0) & (keys.ids.find(ends) < 0)
+    edges = replace(edges, ends=spell(edges.ends))
+    unknown = ~are_nodes(edges.ends)
     if spec.unknown_nodes == "add" or not (spec.nodes or spec.dataset):
-        named = unknown & ~is_among(ends, ["", *spec.null])
-        keys = _with_more(update, keys, ends, named)
+        named = unknown & ~is_among(edges.ends, ["", *spec.null])
+        keys = _with_more(update, keys, edges.ends, named)
         unknown &= ~named
     kept = ~np.logical_or(*unknown.reshape(2, -1))
     if not kept.all() and spec.unknown_nodes != "drop":
         raise _unknown_end(update, edges, unknown.reshape(2, -1), ids)
 
-    day_nodes = day_labels(context, keys, spec)
-    nodes = DayNodes(tables, day_nodes, listed, staying(keys.ids.to_arrow()))
-    cut = _read_edges(update, "remove_edges", ids)
+    old_rows = staying(keys.ids.to_arrow())
+    nodes = DayNodes(tables, day_labels(context, keys, old_rows, spec), listed, old_rows)
+    cut = spell(_read_edges(update, "remove_edges", ids).ends)
+    waited = settle_waiting(
+        update,
+        DayEnds(spell, are_nodes, bool((old_rows < 0).any()), doomed_ids, cut),
+        waiting_edges(edges.both_ends, edges.weights, ~kept, spec.null),
+    )
     return DayChanges(
         _encoded(update, nodes, encoders) if len(keys.ids) else nodes,
         removed,
         len(doomed) - len(removed),
-        edges,
-        kept,
-        find_linked(ids, cut.ends).reshape(2, -1),
+        edges.with_more(waited.arrived) if waited.completed else edges,
+        np.append(kept, np.ones(waited.completed, np.bool_)),
+        ids.find(cut).reshape(2, -1),
+        waited,
     )
+
+
+def _node_tables(update: Update, ids: IdIndex, encoders: Encoders) -> list[InputTable]:
+    """They may lack the columns of groups and parts, which known nodes then keep."""
+    spec = update.spec
+    opened = update.open("nodes", node_rules(spec, encoders))
+    names = [name for table in opened for name in table.names]
+    options = ("group_column", "part_column")
+    absent = {
+        option: None for option in options if not find_name(names, getattr(spec, option) or "")
+    }
+    rules = node_rules(spec.model_copy(update=absent), encoders)
+    tables = node_roles(opened, rules) if opened else []
+    return [replace(one, table=respelled(one.table, one.id, ids)) for one in tables]
 
 
 def _read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:

@@ -13,7 +13,6 @@ from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.ingest.report import (
     describe_graph,
-    lost_label_warnings,
     reading_warnings,
     recounted,
 )
@@ -40,9 +39,9 @@ def describe_patched(
     keys = [("nodes", fold(encoder.column)) for encoder in encoders.columns]
     columns = recounted(before.columns, dict(zip(keys, counts, strict=True)), day.nodes.columns)
     more = {
-        "edge_rows": len(day.kept),
+        "edge_rows": len(day.kept) - day.waited.completed,
         "merged_edges": edges.merged,
-        "dropped_edges": int((~day.kept).sum()),
+        "dropped_edges": int((~day.kept).sum()) - day.waited.completed - day.waited.removed,
         "added_nodes": len(day.nodes.old_rows) - day.nodes.listed,
     }
     notes |= {key: before.report.get(key, 0) + count for key, count in more.items()}
@@ -52,16 +51,15 @@ def describe_patched(
 
 def day_warnings(old: Graph, day: DayChanges, edges: EdgeChanges) -> Iterator[str]:
     """What the day's files asked for and didn't get, or may not have meant."""
-    tables, replaced = day.nodes.tables, day.nodes.old_rows[day.nodes.old_rows >= 0]
+    tables, new = day.nodes.tables, (day.nodes.old_rows[: day.nodes.listed] < 0).any()
     if day.unknown_removed:
         yield f"{day.unknown_removed:,} of the nodes to remove are not in the graph."
     if edges.unknown_removed:
         yield f"{edges.unknown_removed:,} of the edges to remove are not in the graph."
     if dropped := int((~day.kept).sum()):
-        yield f"{dropped:,} of the day's {len(day.kept):,} edges lead to no node, and were dropped."
-    yield from lost_label_warnings(tables, old, replaced, "nodes")
-    if old.manifest.has_split and tables and not any("split" in table.keys for table in tables):
-        yield "The day's nodes have no split column, so they are in no split."
+        yield f"{dropped:,} of the day's edges lead to no node, and are left out until it comes."
+    if old.manifest.has_split and new and not any("split" in table.keys for table in tables):
+        yield "The day's nodes have no split column, so the new ones are in no split."
     if tables:
         yield from total_warnings(day.nodes.nodes.ids, tables[0].table.rows)
     yield from reading_warnings(tables, [one.table for one in day.edges.tables])

@@ -1,17 +1,19 @@
 """The first pass over linked tables: ids, labels, links and times."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import Int32s, Int64s, Integers
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.arrays.parquet import save_batches
 from hopline.workers.ingest.columns import read_column
 from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.ingest.new_ids import find_new_ids
@@ -28,12 +30,15 @@ from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Link
 from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.runtime.context import Context
-from hopline.workers.tables.arrow import nulls
+from hopline.workers.runtime.memory import READING
+from hopline.workers.tables.arrow import from_numpy, nulls
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.times import NEVER, Times, as_times, find_time_order
 
+WAITING_FILE = "waiting.parquet"
+"""Of a link: the `row` and the `id` of each that leads to no row yet. An update may bring it."""
 _SAMPLE_ROWS = 1024
 
 
@@ -88,6 +93,13 @@ def store_keys(
     check_repeats(context, stored, hashed)
     for link, counted in zip(schema.links, counts, strict=False):
         _check_link(link, counted, tables, ids, learnt)
+    waiting = [
+        partial(_store_waiting, stored, number, tables[link.table])
+        for number, link in enumerate(schema.links)
+        if counts[number]["unknown"] and not adds_unknown(stored, link, tables[link.table])
+    ]
+    if waiting:
+        context.run("Keeping unknown links", waiting, READING)
     for table in schema.in_time_order():
         if table.time_link:
             store_linked_times(stored, table.name)
@@ -135,6 +147,23 @@ def _find_targets(
     matched = int(np.count_nonzero((targets >= 0) & (targets < listed)))
     counts.update(matched=matched, empty=empty, unknown=len(ids) - matched - empty)
     return targets
+
+
+def _store_waiting(stored: TableFiles, number: int, own: InputTable) -> None:
+    column, key = own.links[stored.schema.links[number].column], stored.link(number)
+    targets = stored.load(f"{key}/targets")
+
+    def batches() -> Iterator[Batch]:
+        for start, batch in own.table.batches([column]):
+            ids = as_text(_link_ids(batch[column], own.spec.null))
+            rows = np.flatnonzero((targets[start : start + len(ids)] < 0) & ~nulls(ids))
+            yield waiting_links(start + rows, ids.take(from_numpy(rows)))
+
+    save_batches(stored.files, f"{key}/{WAITING_FILE}", batches())
+
+
+def waiting_links(rows: Integers, ids: pa.Array) -> Batch:
+    return {"row": from_numpy(rows.astype(np.int32)), "id": ids}
 
 
 def _check_link(

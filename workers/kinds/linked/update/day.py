@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from hopline.errors import InputError
 from hopline.specs.tables import did_you_mean
 from hopline.workers.ingest.changes import DaySize, Update
+from hopline.workers.ingest.id_spellings import respelled
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
 from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table, table_rules
@@ -29,15 +30,15 @@ class DayTables:
         return self.tables[table].table.rows if table in self.tables else 0
 
 
-def read_day(update: Update, schema: Schema) -> DayTables:
+def read_day(update: Update, old: TableFiles) -> DayTables:
+    context, scratch, schema, tables = update.context, update.scratch, old.schema, {}
     _check_options(update, schema)
-    context, scratch, tables = update.context, update.scratch, {}
     for name, table in schema.tables.items():
         if f"rows.{name}" in update.changes.files:
             rules = table_rules(table, update.spec, learnt=True)
             with naming_table(name):
                 for rows in update.open(f"rows.{name}", rules):
-                    tables[name] = _with_same_ids(linked_roles(rows, rules), table)
+                    tables[name] = _respelled(_with_same_ids(linked_roles(rows, rules), table), old)
     update.require_memory(sum(one.table.rows for one in tables.values()))
     own_schema = schema.model_copy(
         update={
@@ -59,6 +60,18 @@ def read_day(update: Update, schema: Schema) -> DayTables:
 def measure_linked(update: Update) -> DaySize:
     rows = {option: update.count_rows(option) for option in update.changes.files}
     return DaySize(sum(rows.values()), rows.get(f"rows.{update.spec.predict}", 0))
+
+
+def _respelled(own: InputTable, old: TableFiles) -> InputTable:
+    """With its ids, and those that its links hold, as the stored tables spell them."""
+    links = (old.schema.links[number] for number in old.schema.links_from(own.name))
+    holds = {own.links[link.column]: link.target for link in links}
+    table = own.table
+    for column, name in (
+        holds | ({own.id: own.name} if old.schema.tables[own.name].indexed else {})
+    ).items():
+        table = respelled(table, column, old.ids(name), own.spec.null)
+    return replace(own, table=table)
 
 
 def _adding_unknown(own: InputTable) -> InputTable:

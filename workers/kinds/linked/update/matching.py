@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from hopline._arrays import AnyArray, Int32s, UInt64s
 from hopline.errors import InputError
+from hopline.storage.arrays.ids import mapped_ids
 from hopline.storage.arrays.patches import places_in
-from hopline.workers.ingest.changes import Update
-from hopline.workers.ingest.id_index import find_linked
+from hopline.workers.ingest.changes import Update, ids_in
+from hopline.workers.ingest.id_spellings import other_spelling, spelled_as
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
@@ -106,11 +107,10 @@ def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSch
     name, listed = table.name, day.listed(table.name)
     doomed = _rows_of(old, table, _ids_to_remove(update, table))
     if table.indexed:
-        index, ids = old.ids(name), day.keys.ids[name].ids
-        linked = (find_linked(index, batch) for batch in ids.batches(range(listed, len(ids))))
-        rows = np.concatenate([index.find(ids.to_arrow()[:listed]), *linked])
+        rows = old.ids(name).find(day.keys.ids[name].ids.to_arrow())
     elif table.id_column and listed:
-        rows = _rows_of_hashes(old, name, day.stored.load(f"{day.stored.table(name)}/id_hashes"))
+        own = day.tables[name]
+        rows = _rows_of(old, table, mapped_ids(ids_in([(own.table, own.id)])))
     else:
         rows = np.full(listed, -1, np.int32)
     # A row that is removed and given again is replaced, so the links to it stay.
@@ -164,8 +164,11 @@ def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Int32s:
     if not len(ids):
         return np.empty(0, np.int32)
     if table.indexed:
-        return old.ids(table.name).find(ids)
-    return _rows_of_hashes(old, table.name, hash_ids("id", {"id": ids}, Counter()))
+        index = old.ids(table.name)
+        return index.find(spelled_as(index, ids))
+    hashes = [hash_ids("id", {"id": one}, Counter()) for one in (ids, other_spelling(ids))]
+    exact, other = _rows_of_hashes(old, table.name, np.concatenate(hashes)).reshape(2, -1)
+    return np.where(exact < 0, other, exact)
 
 
 def _rows_of_hashes(old: TableFiles, table: str, hashes: UInt64s) -> Int32s:

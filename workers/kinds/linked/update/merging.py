@@ -19,8 +19,20 @@ from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.kinds.linked.update.day import DayTables
 from hopline.workers.kinds.linked.update.matching import Match, day_targets
+from hopline.workers.kinds.linked.update.waiting import Waiting
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.times import NEVER
+
+
+@dataclass(frozen=True)
+class LinkChange:
+    """What a day did to the links that the table had."""
+
+    emptied: int
+    """They led to a row that is removed."""
+    completed: int
+    """They waited for one of the day's rows."""
+    more_waiting: int
 
 
 @dataclass(frozen=True)
@@ -56,26 +68,34 @@ class Merger:
             return np.broadcast_to(old.dtype.type(np.nan), (len(values), *old.shape[1:]))
         return values
 
-    def store_targets(self, number: int) -> int:
-        """Gives how many links led to a row that is removed. Those are empty now."""
+    def store_targets(self, number: int) -> LinkChange:
         link = self.old.schema.links[number]
         own, other = self.matches[link.table].edit, self.matches[link.target]
+        waiting = Waiting(self.old, self.new, number, self.matches[link.table], other)
+        drops = self.update.spec.of_table(link.table).unknown_nodes == "drop"
+        waiting.settle(self.day, drops and not self.old.schema.tables[link.target].from_links)
+        completed, arrivals = np.hstack(waiting.arrived)
         source, target = (f"{one.link(number)}/targets" for one in (self.old, self.new))
-        if own.changes_nothing and not len(other.edit.removed):
+        if own.changes_nothing and not len(other.edit.removed) and not len(completed):
             self._share(source, target)
-            return 0
+            return LinkChange(0, 0, 0)
         old, emptied = self.old.load(source), []
         given = take(other.new_rows, day_targets(self.day, link.table, link.column), -1)
 
-        def renumbered(piece: Int32s) -> Int32s:
-            rows = np.where(piece < -1, -2 - piece, other.edit.new_rows(piece))
-            emptied.append(int(((piece >= 0) & (rows < 0)).sum()))
-            return rows
+        def renumbered(pieces: Iterable[Int32s]) -> Iterator[Int32s]:
+            start = 0
+            for piece in pieces:
+                rows = np.where(piece < -1, -2 - piece, other.edit.new_rows(piece))
+                emptied.append(int(((piece >= 0) & (rows < 0)).sum()))
+                within = (completed >= start) & (completed < start + len(rows))
+                rows[completed[within] - start] = arrivals[within]
+                start += len(rows)
+                yield rows
 
         # The day's targets are new rows already. Below -1, they pass through unchanged.
         pieces = own.pieces(old, np.where(given < 0, -1, -2 - given).astype(np.int32))
-        self._save(target, old, own.after, map(renumbered, pieces))
-        return sum(emptied)
+        self._save(target, old, own.after, renumbered(pieces))
+        return LinkChange(sum(emptied), len(completed), waiting.growth)
 
     def store_times_of_links(self, table: TableSchema) -> None:
         name = table.name

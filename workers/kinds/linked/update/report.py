@@ -10,7 +10,6 @@ from hopline.storage.graphs.description import ColumnRecord, GraphDescription, L
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.report import (
     feature_record,
-    lost_label_warnings,
     reading_warnings,
     recounted,
 )
@@ -19,22 +18,24 @@ from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.report import describe_tables
 from hopline.workers.kinds.linked.update.matching import day_targets
-from hopline.workers.kinds.linked.update.merging import Merger
+from hopline.workers.kinds.linked.update.merging import LinkChange, Merger
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import fold
 
 
-def describe_merged(merger: Merger, nodes: Nodes, assembled: Assembled) -> GraphDescription:
+def describe_merged(
+    merger: Merger, nodes: Nodes, assembled: Assembled, links: list[LinkChange]
+) -> GraphDescription:
     schema, before = merger.old.schema, merger.update.graph.manifest
     rows = {name: match.edit.after for name, match in merger.matches.items()}
-    counts = [_count_link(merger, *numbered) for numbered in enumerate(before.links)]
+    counts = [_count_link(merger, at, one, links[at]) for at, one in enumerate(before.links)]
     columns = _columns(merger, before.columns)
     return describe_tables(
         schema, nodes, rows, assembled.spans, assembled.cutoff, counts, columns, before.report
     )
 
 
-def day_warnings(merger: Merger, emptied: list[int]) -> Iterator[str]:
+def day_warnings(merger: Merger, links: list[LinkChange]) -> Iterator[str]:
     """What the day's files asked for and didn't get, or may not have meant."""
     schema, day = merger.old.schema, merger.day
     for name, match in merger.matches.items():
@@ -42,18 +43,15 @@ def day_warnings(merger: Merger, emptied: list[int]) -> Iterator[str]:
             yield f"{match.unknown_removed:,} of the rows to remove are not in {name!r}."
     for number, link in enumerate(schema.links):
         own = f"{link.table}.{link.column}"
-        if emptied[number]:
-            yield f"{emptied[number]:,} links of {quote(own)} led to removed rows, and are empty."
+        if emptied := links[number].emptied:
+            yield f"{emptied:,} links of {quote(own)} led to removed rows, and are empty."
         unknown = _unknown_today(merger, number)
         if unknown and not adds_unknown(merger.old, link, day.tables[link.table]):
-            yield f"{unknown:,} of the day's links of {quote(own)} lead to no row, and are empty."
+            yield (
+                f"{unknown:,} of the day's links of {quote(own)} lead to no row, and are empty "
+                "until it comes."
+            )
     yield from reading_warnings(day.tables.values())
-    if predicted := day.tables.get(schema.predict):
-        examples = merger.old.load(f"{merger.old.data}/examples")
-        places = places_in(examples, merger.matches[schema.predict].edit.replaced)
-        yield from lost_label_warnings(
-            [predicted], merger.update.graph, places[places >= 0], "rows"
-        )
 
 
 def _unknown_today(merger: Merger, number: int) -> int:
@@ -62,17 +60,18 @@ def _unknown_today(merger: Merger, number: int) -> int:
     return int((places_in(merger.matches[link.target].unknown, targets) >= 0).sum())
 
 
-def _count_link(merger: Merger, number: int, before: LinkRecord) -> Counter[str]:
-    """A stored link doesn't show that its id was unknown, so that count is carried on."""
+def _count_link(
+    merger: Merger, number: int, before: LinkRecord, change: LinkChange
+) -> Counter[str]:
+    """A link to a row that it added doesn't show that its id was unknown, so that is carried on."""
     link, spec = merger.old.schema.links[number], merger.update.spec
     targets, target = merger.new.load(f"{merger.new.link(number)}/targets"), link.target
     linked = sum(int((targets[span] >= 0).sum()) for span in slices(len(targets)))
-    unknown = before.unknown + _unknown_today(merger, number)
-    table = merger.old.schema.tables[target]
+    unknown, table = before.unknown + change.more_waiting, merger.old.schema.tables[target]
     if table.from_links:
         unknown = 0
     elif spec.of_table(link.table).unknown_nodes == "add" and not table.timed:
-        linked -= (unknown := min(unknown, linked))
+        linked -= (unknown := min(unknown + _unknown_today(merger, number), linked))
     unknown = min(unknown, len(targets) - linked)
     return Counter(matched=linked, unknown=unknown, empty=len(targets) - linked - unknown)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hopline._arrays import AnyArray, Int32s
 from hopline.errors import InputError
+from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
 from hopline.workers.ingest.changes import Update, Updated
 from hopline.workers.ingest.labels.merging import day_labels, merged_labels
@@ -20,7 +21,7 @@ from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
 from hopline.workers.kinds.linked.update.day import read_day
 from hopline.workers.kinds.linked.update.matching import match_table
-from hopline.workers.kinds.linked.update.merging import Merger
+from hopline.workers.kinds.linked.update.merging import LinkChange, Merger
 from hopline.workers.kinds.linked.update.report import day_warnings, describe_merged
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES, READING
@@ -37,7 +38,7 @@ def update_linked(update: Update) -> Updated:
     longest = max((len(old.ids(link.target)) for link in schema.links), default=0)
     context.budget.require(2 * KEY_BYTES * before.nodes + reversing_bytes(longest), work)
     require_disk(files, sum(file.size for file in files.walk(before.data)), work)
-    day = read_day(update, schema)
+    day = read_day(update, old)
     matches = {name: match_table(update, old, day, one) for name, one in schema.tables.items()}
     merger = Merger(update, old, new, day, matches)
 
@@ -47,7 +48,7 @@ def update_linked(update: Update) -> Updated:
         merger.store_table(table)
         context.progress.advance()
     tasks = [partial(merger.store_targets, number) for number in range(len(schema.links))]
-    emptied = context.run("Merging links", tasks, READING)
+    links = context.run("Merging links", tasks, READING)
     for table in schema.in_time_order():
         if table.time_link:
             merger.store_times_of_links(table)
@@ -58,7 +59,7 @@ def update_linked(update: Update) -> Updated:
     save_nodes(draft, nodes)
     latest, shared = latest_cutoff(update.spec), merger.share_sorted_links()
     assembled = assemble(context, new, rows, nodes.ids, latest, shared)
-    description = describe_merged(merger, nodes, assembled)
+    description = describe_merged(merger, nodes, assembled, links)
     described = dict(description) | {
         "created": datetime.now(UTC),
         "data": update.data,
@@ -79,9 +80,9 @@ def update_linked(update: Update) -> Updated:
     return Updated(
         graph,
         {"tables": counts},
-        [*day_warnings(merger, emptied)],
+        [*day_warnings(merger, links)],
         given,
-        partial(reach_of, merger),
+        partial(reach_of, merger, links),
     )
 
 
@@ -108,7 +109,9 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     ids = ids if len(rows) == len(ids) else ids.subset(rows)
     with naming_table(name):
         spec = update.spec.of_table(name)
-        given = day_labels(update.context, day.keys.ids[name], spec)
+        replaced = np.full(len(day.keys.ids[name].ids), -1)
+        replaced[edit.taken] = places_in(examples, edit.replaced)
+        given = day_labels(update.context, day.keys.ids[name], replaced, spec)
         nodes = merged_labels(update, given, ids, merge, spec)
     has_own_split = graph.manifest.column_with("split") or graph.manifest.column_with("mask")
     if times is not None and not has_own_split:
@@ -117,7 +120,7 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     return rows, nodes
 
 
-def reach_of(merger: Merger, scope: Scope) -> Reach | None:
+def reach_of(merger: Merger, links: list[LinkChange], scope: Scope) -> Reach | None:
     """The predicted rows that the day's can reach: no row sees what is later than its cutoff.
 
     None unless the predicted rows have times, and the old ones have kept their places.
@@ -128,6 +131,9 @@ def reach_of(merger: Merger, scope: Scope) -> Reach | None:
     kept = not len(edit.removed) and np.array_equal(before, after[: len(before)])
     if not (schema.predicted.timed and kept) or (earliest := _earliest_change(merger)) is None:
         return None
+    for link, change in zip(schema.links, links, strict=True):
+        if change.completed and not schema.tables[link.target].timed:
+            return None
     old_cutoffs, cutoffs = (one.load(f"{one.data}/nows") for one in (old, new))
     reached = (cutoffs >= earliest) | np.isin(after, edit.day_rows)
     reached[: len(before)] |= cutoffs[: len(before)] != old_cutoffs
