@@ -20,6 +20,7 @@ from hopline.specs.columns import (
     number_as_name,
 )
 from hopline.specs.tables import (
+    MAX_EXPRESSIONS,
     MAX_TABLES,
     MissingTime,
     TableSpec,
@@ -60,6 +61,8 @@ class GraphSpec(Spec):
     """The linked table whose rows get predictions, and that has the labels."""
     time_column: str | None = Field(default=None, min_length=1, exclude_if=not_)
     """The column of each edge's time. A linked table names its own."""
+    time_format: str | None = Field(default=None, min_length=2, max_length=200, exclude_if=not_)
+    """How the time column is written, for strptime, as in %y%m%d. Default: a common way."""
     missing_time: MissingTime = Field(default="error", exclude_if=lambda rule: rule == "error")
     """For a row whose time is empty: refuse it, or drop it."""
     as_of: Moment | None = Field(default=None, exclude_if=not_)
@@ -88,6 +91,12 @@ class GraphSpec(Spec):
     """A column to leave out. nodes.NAME and edges.NAME name that of one table."""
     column: dict[str, ColumnType] = {}
     """NAME=TYPE reads a column as a number, vector, category, tags, text or date."""
+    derive: dict[str, str] = Field(default={}, max_length=MAX_EXPRESSIONS, exclude_if=not_)
+    """NAME=SQL adds a column, computed from its row. With several tables, write nodes.NAME=SQL,
+    edges.NAME=SQL or TABLE.NAME=SQL."""
+    where: list[str] = Field(default=[], max_length=MAX_EXPRESSIONS, exclude_if=not_)
+    """Keep only the rows for which this SQL is true. With several tables, start it with the
+    table's name and a dot."""
     directed: bool = False
     """Keep the direction of each edge."""
     duplicates: Literal["max", "sum"] = "max"
@@ -125,7 +134,7 @@ class GraphSpec(Spec):
     test_from: date | None = None
     """In a split by date, the first day of the test. Default: after 80% of labelled nodes."""
 
-    @field_validator("nodes", "ignore_column", "null", "no_label", mode="before")
+    @field_validator("nodes", "ignore_column", "null", "no_label", "where", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [str(one) if isinstance(one, Real) else one for one in as_list(value)]
@@ -140,18 +149,22 @@ class GraphSpec(Spec):
     def _one_stays_text(cls, value: Any) -> Any:
         return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
 
-    @field_validator("column", mode="before")
+    @field_validator("column", "derive", mode="before")
     @classmethod
-    def _pairs(cls, value: Any) -> Any:
+    def _pairs(cls, value: Any, info: ValidationInfo) -> Any:
         pairs = [value] if isinstance(value, str) else value
         if isinstance(pairs, dict):
             return {number_as_name(name): kind for name, kind in pairs.items()}
         if not isinstance(pairs, list):
             return value
+        is_sql = info.field_name == "derive"
         for pair in pairs:
             if not isinstance(pair, str) or "=" not in pair:
-                raise ValueError(f"--column takes NAME=TYPE, but it is {str(pair)[:80]!r}.")
-        return dict(pair.rsplit("=", 1) for pair in pairs)
+                raise ValueError(
+                    f"--{info.field_name} takes NAME={'SQL' if is_sql else 'TYPE'}, but it is "
+                    f"{str(pair)[:80]!r}."
+                )
+        return dict(pair.split("=", 1) if is_sql else pair.rsplit("=", 1) for pair in pairs)
 
     @field_validator("tables", mode="before")
     @classmethod
@@ -213,6 +226,47 @@ class GraphSpec(Spec):
         if self.val_from and self.test_from and self.val_from > self.test_from:
             raise ValueError("--val-from is later than --test-from. Swap them.")
         return self
+
+    @model_validator(mode="after")
+    def _expressions_have_tables(self) -> Self:
+        if self.dataset and (self.derive or self.where):
+            raise ValueError("--derive and --where go with tables, and not with --dataset.")
+        if self.time_format and (self.edges or self.documents) and not self.time_column:
+            raise ValueError("--time-format says how --time-column is written. Give that too.")
+        for text in [*self.derive, *self.where]:
+            self._table_of(text)
+        for table in self._table_names():
+            names = [name.casefold() for name in self.expressions(table)[0]]
+            if not all(names) or len({*names}) < len(names):
+                raise ValueError(f"Give each derived column of {table!r} a name of its own.")
+        return self
+
+    def expressions(self, table: str) -> tuple[dict[str, str], list[str]]:
+        """One table's derived columns by name, and the conditions that its rows must meet."""
+        own = self.tables.get(table)
+        derive = {name.strip(): sql for name, sql in own.derive.items()} if own else {}
+        for text, sql in self.derive.items():
+            if (found := self._table_of(text))[0] == table:
+                derive[found[1]] = sql
+        where = [sql for name, sql in map(self._table_of, self.where) if name == table]
+        # Sorted, since a stored JSON object may not keep its order.
+        return dict(sorted(derive.items())), [own.where, *where] if own and own.where else where
+
+    def _table_names(self) -> list[str]:
+        return [*self.tables] or (["documents"] if self.documents else ["nodes", "edges"])
+
+    def _table_of(self, text: str) -> tuple[str, str]:
+        """The table that a name or a condition starts with, and the rest of it."""
+        names, text = self._table_names(), text.strip()
+        for name in sorted(names, key=len, reverse=True):
+            if text.startswith(f"{name}."):
+                return name, text.removeprefix(f"{name}.")
+        if len(names) == 1 or not (self.tables or self.nodes):
+            return names[-1], text
+        raise ValueError(
+            f"Say which table {text[:80]!r} is for: start it with "
+            f"{' or '.join(f'{name}.' for name in names[:8])}"
+        )
 
     @property
     def edge_addresses(self) -> list[str]:

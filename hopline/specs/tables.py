@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from operator import not_
 from string import digits
 from typing import Any, Literal
 
@@ -20,7 +21,8 @@ from hopline.specs.columns import (
 
 MAX_TABLES = 256
 MAX_LINKS = 64
-"""Of one table."""
+MAX_EXPRESSIONS = 256
+"""Each of one table."""
 
 MissingTime = Literal["error", "drop"]
 UnknownNodes = Literal["error", "drop", "add"]
@@ -42,6 +44,11 @@ class TableSpec(Spec):
     """A column of links. Each row has the time of the row that it links to."""
     time_column: str | None = _inherited(min_length=1)
     """The column of each row's time."""
+    derive: dict[str, str] = Field(default={}, max_length=MAX_EXPRESSIONS, exclude_if=not_)
+    """For each column to add, its SQL expression."""
+    where: str | None = Field(default=None, min_length=1, exclude_if=not_)
+    """The SQL condition that a row must meet to be kept."""
+    time_format: str | None = _inherited(min_length=2, max_length=200)
     missing_time: MissingTime | None = _inherited()
     id_column: str | None = _inherited()
     label_column: str | None = _inherited()
@@ -66,7 +73,7 @@ class TableSpec(Spec):
 
     def reading_options(self) -> dict[str, Any]:
         """Those that it sets for itself."""
-        return self.model_dump(exclude={"path", "links", "time_link"})
+        return self.model_dump(exclude={"path", "links", "time_link", "derive", "where"})
 
 
 def did_you_mean(wrong: str, names: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hopline.specs.columns import Decimal
+from hopline.specs.columns import DateOrder, Decimal
 
 Role = Literal[
     "id", "label", "split", "mask", "group", "part", "source", "target", "weight", "time", "link",
@@ -19,6 +19,15 @@ LabelType = Literal["category", "tags", "number", "vector"]
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class InputType(_Record):
+    """How `derive` and `where` read a column."""
+
+    sql: str
+    """DuckDB's name for its type."""
+    decimal: Decimal | None = None
+    order: DateOrder | None = None
 
 
 class ColumnRecord(_Record):
@@ -34,6 +43,8 @@ class ColumnRecord(_Record):
     """The categories or tags that share one feature."""
     unseen_values: list[str] = Field(default=[], exclude_if=not_)
     """A few that the model's encoder doesn't have."""
+    read_as: InputType | None = Field(default=None, exclude_if=not_)
+    """Only a column that an expression reads has this."""
 
 
 class LabelRecord(_Record):
@@ -85,6 +96,9 @@ class GraphDescription(_Record):
     links: list[LinkRecord] = []
     report: dict[str, Any]
     """For people. No code decides anything from it."""
+
+    def input_types(self, table: str) -> dict[str, InputType]:
+        return {one.name: one.read_as for one in self.columns if one.table == table and one.read_as}
 
     def column_with(self, role: Role) -> str | None:
         """The name of the first column that has this role."""

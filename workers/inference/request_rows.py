@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -19,9 +19,11 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.id_index import without_point
 from hopline.workers.tables.arrow import Mask, from_texts
 from hopline.workers.tables.as_text import json_column, marked_null
-from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Encoder
-from hopline.workers.tables.formats.names import find_name, fold
+from hopline.workers.tables.expressions.derivation import Derivation
+from hopline.workers.tables.expressions.inputs import with_values
+from hopline.workers.tables.formats.names import find_name, fold, list_names
 
 Record = dict[str, Any]
 
@@ -44,6 +46,7 @@ class RequestTable:
     ) -> None:
         """`spec` has an option that names the column of each of the `roles`."""
         self.name, self.spec, self.noun = name, spec, noun
+        self._predicted = noun == "node" or name == spec.predict
         self.of_table = f" of {name!r}" if noun == "row" else ""
         stored = [one for one in graph.columns if one.table == name and one.role != "feature"]
         used = [one.name for one in stored if one.role != "ignored"]
@@ -57,10 +60,20 @@ class RequestTable:
             self._keys |= dict.fromkeys([role, wanted], self.roles[role])
         self._keys |= {one.name: self.roles.get(one.role, one.name) for one in stored}
         self._keys |= {column: column for column in features}
+        self._derivation = _derivation(graph, name, spec)
+        self._keys = {column: column for column in self._derivation.inputs} | self._keys
         self._folded = {fold(column): key for column, key in self._keys.items()}
 
-    def read(self, records: list[Record]) -> "RequestRows":
-        return RequestRows(self, [self._by_key(record) for record in records])
+    def read(self, records: list[Record], known: bool = False) -> "RequestRows":
+        """Raw rows, as a file has them. Those that are `known` give only what changes."""
+        rows = RequestRows(self, [self._by_key(record) for record in records])
+        if not records or not (self._derivation.formulas or self._derivation.time_column):
+            return rows
+        try:
+            return self._derived(rows, known)
+        except BadValueError as error:
+            place = f"{self.noun.title()} {error.position + 1}{self.of_table}"
+            raise InputError(f"{place}, column {quote(error.column)}: {error.reason}") from None
 
     def key(self, column: str) -> str:
         if key := self._keys.get(column) or self._folded.get(fold(column)):
@@ -69,6 +82,41 @@ class RequestTable:
             f"The table {self.name!r} has no column {quote(column)}. "
             f"{did_you_mean(column, self._keys)}"
         )
+
+    def _derived(self, rows: "RequestRows", known: bool) -> "RequestRows":
+        plan, types, kept = self._derivation, self._derivation.types, np.arange(len(rows))
+        raw = {name: rows.values(name, types[name].decimal) for name in plan.inputs}
+        plan = replace(plan, types={name: with_values(types[name], raw[name]) for name in raw})
+        kept = kept if known else plan.kept_rows(raw, len(rows))
+        if len(kept) < len(rows) and self._predicted:
+            row = np.setdiff1d(np.arange(len(rows)), kept)[0]
+            raise InputError(
+                f"{self.noun.title()} {row + 1}{self.of_table} doesn't meet the model's "
+                f"{' and '.join(one.title for one in plan.conditions)}, so it gets no prediction."
+            )
+        records = {row: dict(rows.records[row]) for row in kept.tolist()}
+        for name, formula in plan.derived.items():
+            key, parts = self.key(name), np.array([*map(rows.given, formula.inputs)], np.bool_)
+            some, every = (test(parts.reshape(-1, len(rows)), 0) for test in (np.any, np.all))
+            if known and (some & ~every).any():
+                raise InputError(
+                    f"{formula.title} needs all its columns: {list_names(formula.inputs)}. Give a "
+                    "known row all of them, or none."
+                )
+            # Without any of its parts, a derived column may be given as it is.
+            made = kept[(some if known else some | ~rows.given(name))[kept]]
+            values = plan.values(formula, raw, made).to_pylist()
+            for row, value in zip(made.tolist(), values, strict=True):
+                records[row][key] = value
+        if plan.time_column:
+            key = self.key(plan.time_column)
+            timed = [row for row in records if isinstance(records[row].get(key), str | int | float)]
+            written = marked_null(json_column([records[row][key] for row in timed]), self.spec.null)
+            for row, time in zip(
+                timed, plan.times(written, np.array(timed)).to_pylist(), strict=True
+            ):
+                records[row][key] = time
+        return RequestRows(self, [*records.values()])
 
     def _by_key(self, record: Record) -> Record:
         found: Record = {}
@@ -202,6 +250,13 @@ def check_size(nodes: int, features: int) -> None:
             f"{nodes:,} nodes of {features:,} features are more than {MAX_VALUES:,} values. "
             "Score fewer at a time, or use hopline apply."
         )
+
+
+def _derivation(graph: GraphManifest, table: str, spec: GraphSpec) -> Derivation:
+    types, (derive, where) = graph.input_types(table), spec.expressions(table)
+    plan = replace(Derivation.plan(table, derive, where, [*types], derive), types=types)
+    times = [one.name for one in graph.columns if one.table == table and one.role == "time"]
+    return plan.with_time(spec.time_format, next(iter(times), None), times)
 
 
 def _cells(record: Record, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:

@@ -14,8 +14,9 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import distinct_ids, mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.inputs import mark
+from hopline.workers.ingest.opening import Purpose, open_input
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
-from hopline.workers.ingest.roles import TableRules, id_column, open_input
+from hopline.workers.ingest.roles import TableRules, id_column
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.as_text import as_ids
@@ -119,18 +120,34 @@ class Update:
         self.require_memory(sum(table.rows for table, _ in columns))
         return distinct_ids(mapped_ids(ids_in(columns)))
 
-    def open(self, option: str, rules: TableRules, expected: Expected | None = None) -> list[Table]:
+    def open(
+        self,
+        option: str,
+        rules: TableRules,
+        expected: Expected | None = None,
+        purpose: Purpose = "rows",
+    ) -> list[Table]:
         """The tables of one option that have rows. On a quiet day a file may have none."""
-        prefix = f"{self.scratch}/{xxhash.xxh3_64_hexdigest(option.encode())}"
+        prefix = f"{self.scratch}/{xxhash.xxh3_64_hexdigest(f'{option} {purpose}'.encode())}"
+        like, purpose = self.graph.manifest, "removals" if option.startswith("remove_") else purpose
         opened = (
-            open_input(self.context, f"{prefix}-{at}", address, sources, rules, expected)
+            open_input(
+                self.context, f"{prefix}-{at}", address, sources, rules, like, expected, purpose
+            )
             for at, (address, sources) in enumerate(self.changes.files.get(option, []))
         )
         return [table for table in opened if table.rows]
 
     def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
-        rules = TableRules("the ids to remove", spec)
+        rules = TableRules(option.partition(".")[2] or "nodes", spec)
         return [(table, id_column(table, rules)) for table in self.open(option, rules)]
+
+    def left_out(self, option: str, rules: TableRules) -> pa.Array:
+        """The ids of an option's rows that `where` doesn't keep. A stored row with one must go."""
+        filtered = rules.spec.expressions(rules.name)[1]
+        tables = self.open(option, rules, purpose="left out") if filtered else []
+        self.require_memory(sum(table.rows for table in tables))
+        return distinct_ids(mapped_ids(ids_in([(one, id_column(one, rules)) for one in tables])))
 
     def count_rows(self, option: str) -> int:
         """0 for a table with a fault, which is reported when the table is read."""

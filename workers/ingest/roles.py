@@ -1,4 +1,4 @@
-"""Opening a table, and finding which of its columns is what, for every kind of graph.
+"""Finding which of a table's columns is what, for every kind of graph.
 
 Ingest and updates open each table with `open_input`, and give it to `find_roles`. The roles are
 stored with the graph, and the rows of a request are read by them.
@@ -13,12 +13,9 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.graphs.description import Role
 from hopline.workers.ingest.splits import find_masks, with_split
-from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, is_unnamed, list_names
-from hopline.workers.tables.sources import Source
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.table import Table
 
 _KEYS: tuple[Role, ...] = ("label", "split", "group", "part")
 
@@ -40,6 +37,8 @@ class TableRules:
     time: str | None = None
     has_section: bool = False
     """Whether its options are keys in a section of the config, and not flags."""
+    joined: bool = False
+    """Whether several tables hold its columns, and are joined by id."""
 
     def used(self, names: Sequence[str], every: Sequence[str]) -> list[str]:
         """Without those that are ignored, and the row numbers that pandas saves."""
@@ -106,22 +105,6 @@ class InputTable:
         roles: dict[str | None, Role] = {name: role for role, name in self.keys.items()}
         roles |= {self.id: "id", self.time: "time"}
         return roles.get(column, "feature" if column in self.features else "ignored")
-
-
-def open_input(
-    context: Context,
-    prefix: str,
-    address: str,
-    sources: list[Source],
-    rules: TableRules,
-    expected: Expected | None = None,
-) -> Table:
-    """`expected` is given for a table of pairs, whose header is found in another way."""
-    spec = rules.spec
-    if not rules.needs_ids and rules.links:  # The header is the row that names this column.
-        spec = spec.model_copy(update={"id_column": rules.links[0]})
-    expected = expected or Expected(spec, False, title=rules.name)
-    return open_table(context, prefix, address, sources, expected)
 
 
 def find_roles(tables: list[Table], rules: TableRules) -> list[InputTable]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.columns import ColumnType, Decimal
 from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs.description import InputType
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING, TASK_BYTES
@@ -66,6 +67,8 @@ class Table:
     unpaired: list[_Span] = field(default_factory=list)
     """As `ParsedFile` has these four."""
     computed: dict[str, Computed] = field(default_factory=dict)
+    input_types: dict[str, InputType] = field(default_factory=dict)
+    """Of the columns that `derive` and `where` have read."""
 
     @classmethod
     def from_files(

@@ -24,6 +24,7 @@ from hopline.workers.ingest.nodes import (
     graph_digest,
     save_nodes,
 )
+from hopline.workers.ingest.opening import open_input, with_input_types
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import (
     column_records,
@@ -36,7 +37,6 @@ from hopline.workers.ingest.roles import (
     TableRules,
     check_option,
     find_roles,
-    open_input,
 )
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.reading import read_corpus
@@ -89,7 +89,7 @@ def _survey(job: Ingestion) -> _Survey:
         job.inputs.sources,
     )
     rules = TableRules("documents", spec, [] if job.like else None)
-    opened = open_input(context, f"{scratch}/table", str(spec.documents), sources, rules)
+    opened = open_input(context, f"{scratch}/table", str(spec.documents), sources, rules, job.like)
     [table] = find_roles([opened], rules)
     others = [*table.features, *table.extra]
     if not (text := find_name(others, spec.text_column)):
@@ -144,7 +144,7 @@ def _describe(found: _Survey) -> GraphDescription:
     text = {"type": "text", "width": words, "missing": empty}
     columns = [
         column.model_copy(update=text) if column.role == "feature" else column
-        for column in column_records(own, [])
+        for column in with_input_types(column_records(own, []), [(own.name, own.table)])
     ]
     sizes = {
         "words": int(lengths.sum()),

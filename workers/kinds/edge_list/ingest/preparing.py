@@ -6,7 +6,7 @@ are left out. Each step rewrites the rows into scratch, where later steps read t
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -21,23 +21,18 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.columns import read_column
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import READING
 from hopline.workers.tables.arrow import from_numpy, is_list, is_text, plain
 from hopline.workers.tables.as_text import as_text, marked_null, matches
 from hopline.workers.tables.bad_values import BadValueError, quote, refuse
 from hopline.workers.tables.encoders.lists import COMMAS, WRAPPED, Lists, as_lists
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
-from hopline.workers.tables.sources import Source
+from hopline.workers.tables.rewriting import rewrite
 from hopline.workers.tables.table import Table
 from hopline.workers.tables.times import NEVER, as_times, find_time_order, looks_like_times
 
 _JUDGED_ROWS = 1 << 10
 _JUDGED_COLUMNS = 64
-_RUN_ROWS = 1 << 19
-
-_Rewrite = Callable[[Table, PieceWriter], ParsedFile | None]
-"""Gives what takes the place of one piece of a table, or None if that stays as it is."""
 
 
 def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
@@ -70,7 +65,7 @@ def one_edge_a_row(context: Context, prefix: str, edges: EdgeTable) -> EdgeTable
     if listing is None:
         return edges
     write_out = partial(_write_out, replace(edges, table=replace(edges.table, spans=[])), listing)
-    return replace(edges, table=_rewrite(context, prefix, edges.table, "Reading lists", write_out))
+    return replace(edges, table=rewrite(context, prefix, edges.table, "Reading lists", write_out))
 
 
 def _listing_end(edges: EdgeTable) -> str | None:
@@ -130,7 +125,7 @@ def _edges_as_of(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpe
     with table.blaming(name):
         order = find_time_order(read_column(table, name, spec))
     keep = partial(_keep_earlier, edges.columns, order, spec)
-    return replace(edges, table=_rewrite(context, prefix, table, "Reading times", keep))
+    return replace(edges, table=rewrite(context, prefix, table, "Reading times", keep))
 
 
 def _keep_earlier(
@@ -179,22 +174,3 @@ def _time_column(edges: EdgeTable, spec: GraphSpec) -> str | None:
     _, first = next(table.batches(unused, _JUDGED_ROWS))
     dated = (one for one in unused if looks_like_times(one, marked_null(first[one], spec.null)))
     return next(dated, None)
-
-
-def _rewrite(context: Context, prefix: str, table: Table, stage: str, change: _Rewrite) -> Table:
-    """The new pieces lie under `prefix`. Messages still name the files that the rows came from."""
-    runs = [run for span in table.spans for run in replace(table, spans=[span]).runs(_RUN_ROWS)]
-    files = context.store.files
-    tasks = [
-        partial(change, run, PieceWriter(files, f"{prefix}/{at}")) for at, run in enumerate(runs)
-    ]
-    spans, unpaired, skipped = [], [*table.unpaired], Counter(table.skipped)
-    for run, file in zip(runs, context.run(stage, tasks, READING), strict=True):
-        if file is None:
-            spans += run.spans
-            continue
-        new = Table.from_files(table.address, [(Source(run.spans[0].address, ""), file)])
-        spans += new.spans
-        unpaired += new.unpaired
-        skipped += new.skipped
-    return replace(table, spans=spans, unpaired=unpaired, skipped=skipped)

@@ -42,14 +42,18 @@ class EdgeTable:
 
 def node_rules(spec: GraphSpec, encoders: Encoders | None) -> TableRules:
     """`encoders` are those of the model that the nodes are read for, if any."""
-    if encoders is None:
-        return TableRules("nodes", spec)
-    return TableRules(
-        "nodes", spec, [one.column for one in encoders.columns if one.type != "random"]
-    )
+    known = [one.column for one in encoders.columns if one.type != "random"] if encoders else None
+    return TableRules("nodes", spec, known, joined=len(spec.nodes) > 1)
 
 
 def node_roles(tables: list[Table], rules: TableRules) -> list[InputTable]:
+    every = [name for table in tables for name in table.names]
+    for name, sql in rules.spec.expressions("nodes")[0].items():
+        if every and not find_name(every, name):
+            raise InputError(
+                f"derive.{name} = {quote(sql)}: no table of nodes has its columns. They have: "
+                f"{list_names(every)}."
+            )
     nodes = find_roles(tables, rules)
     owners: dict[str, Table] = {}
     for node in nodes:

@@ -15,6 +15,7 @@ from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.nodes import Nodes, check_split_dates, decode_keys, decoding_bytes
+from hopline.workers.ingest.opening import open_input, with_input_types
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import (
     column_records,
@@ -23,7 +24,7 @@ from hopline.workers.ingest.report import (
     reading_counts,
     reading_warnings,
 )
-from hopline.workers.ingest.roles import InputTable, TableRules, open_input
+from hopline.workers.ingest.roles import InputTable, TableRules
 from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
 from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
@@ -69,6 +70,8 @@ class Survey:
         columns += [feature_record("nodes", "random", encoder) for encoder in random]
         for name in edges.table.names:
             columns.append(ColumnRecord(table="edges", name=name, role=edges.role(name)))
+        of_nodes = [(node.name, node.table) for node in self.tables]
+        columns = with_input_types(columns, [*of_nodes, ("edges", edges.table)])
         notes |= {
             "edge_rows": edges.table.rows,
             "added_nodes": self.added,
@@ -170,7 +173,7 @@ def _open_tables(
         only, edges = open_dataset(context, scratch, sources[0], spec)
         return [only], lambda ids: edges
     nodes = [
-        open_input(context, f"{scratch}/nodes-{at}", address, sources[at], rules)
+        open_input(context, f"{scratch}/nodes-{at}", address, sources[at], rules, job.like)
         for at, address in enumerate(spec.nodes)
     ]
     return nodes, lambda ids: open_input(
@@ -179,5 +182,6 @@ def _open_tables(
         " and ".join(spec.edge_addresses),
         sources[-1],
         TableRules("edges", spec),
+        job.like,
         Expected(spec, True, ids, spec.unknown_nodes == "add", "edges"),
     )

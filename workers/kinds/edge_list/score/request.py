@@ -90,7 +90,11 @@ class NodeReader:
         new = EncodedNodes(
             ids, features, pairs[kept, 0], pairs[kept, 1], weights[kept], unknown, groups, parts
         )
-        return self._with_known(new, self._nodes.read(request.known)) if request.known else new
+        return (
+            self._with_known(new, self._nodes.read(request.known, known=True))
+            if request.known
+            else new
+        )
 
     def _encode(self, ids: list[str], nodes: RequestRows) -> Float32s:
         encoders = self._encoders

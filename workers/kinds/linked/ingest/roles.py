@@ -6,16 +6,15 @@ from contextlib import contextmanager
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
-from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
+from hopline.workers.ingest.opening import open_input
 from hopline.workers.ingest.roles import (
     InputTable,
     TableRules,
     check_option,
     find_roles,
-    open_input,
 )
 from hopline.workers.kinds.linked.schema import Link, Schema, TableSchema
-from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.table import Table
@@ -54,16 +53,15 @@ def declared_schema(spec: GraphSpec) -> Schema:
     return Schema(predict=spec.predict, tables=tables, links=links, scaled=spec.scale != "none")
 
 
-def open_tables(
-    context: Context, scratch: str, inputs: Inputs, schema: Schema, learnt: bool
-) -> dict[str, InputTable]:
-    """With `learnt`, the features are those that `schema` has encoders for."""
-    spec, opened = inputs.spec, {}
+def open_tables(job: Ingestion, schema: Schema) -> dict[str, InputTable]:
+    """For a model, the features are those that `schema` has encoders for."""
+    context, scratch, inputs = job.context, job.scratch, job.inputs
+    spec, learnt, opened = inputs.spec, job.like is not None, {}
     for name, sources in zip(sorted(spec.tables), inputs.sources, strict=True):
         prefix, address = f"{scratch}/{schema.table_key(name)}/file", spec.tables[name].path
         rules = table_rules(schema.tables[name], spec, learnt)
         with naming_table(name):
-            rows = open_input(context, prefix, address, sources, rules)
+            rows = open_input(context, prefix, address, sources, rules, job.like)
         opened[name] = linked_roles(rows, rules)
     if not opened[schema.predict].table.rows:
         raise InputError(f"Table {schema.predict!r} has no rows, so there is nothing to predict.")

@@ -12,6 +12,7 @@ from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.nodes import save_nodes
+from hopline.workers.ingest.opening import with_input_types
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import reading_counts, reading_warnings
 from hopline.workers.ingest.roles import InputTable
@@ -91,7 +92,7 @@ def _survey(job: Ingestion) -> _Survey:
     if learnt:
         _check_same(learnt, declared)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
-    tables = open_tables(context, scratch, job.inputs, stored.schema, learnt is not None)
+    tables = open_tables(job, stored.schema)
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
     # What the later stages need follows from the schema, so it is learnt under any budget.
     context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own.table.rows)
@@ -147,7 +148,8 @@ def _describe(
     schema, tables, keys = found.stored.schema, found.tables, found.keys
     warnings = [*reading_warnings(tables.values()), *found.warnings]
     warnings += find_warnings(schema, tables, keys.link_counts, bool(spec.as_of))
-    columns, nodes = [*table_columns(schema, tables, missing)], found.predicted.nodes
+    opened, nodes = [(name, own.table) for name, own in tables.items()], found.predicted.nodes
+    columns = with_input_types(table_columns(schema, tables, missing), opened)
     notes = reading_counts([one.table for one in tables.values()])
     return describe_tables(
         schema, nodes, keys.rows, spans, cutoff, keys.link_counts, columns, notes, warnings

@@ -205,7 +205,7 @@ class NewRowReader:
 
     def _add_known(self, new: _NewRows, known: list[Record]) -> None:
         assert new.ids
-        table, rows = self._schema.predicted, new.rows.table.read(known)
+        table, rows = self._schema.predicted, new.rows.table.read(known, known=True)
         if (time := table.time_column or table.time_link) and rows.given(time).any():
             raise InputError(
                 f"A known row keeps its {quote(time)}. To score it at another time, give it under "

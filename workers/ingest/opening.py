@@ -1,0 +1,206 @@
+"""Opening a table of any kind of graph, with its `where`, `derive` and `time_format` applied."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from hopline.errors import InputError
+from hopline.specs.columns import ColumnType
+from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs.description import ColumnRecord, GraphDescription, InputType
+from hopline.workers.ingest.columns import read_column
+from hopline.workers.ingest.roles import TableRules, find_column
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import Need
+from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.expressions.derivation import Derivation, named_columns, take_rows
+from hopline.workers.tables.expressions.engine import ENGINE_BYTES
+from hopline.workers.tables.expressions.inputs import TEXT, find_type
+from hopline.workers.tables.formats.expected import Expected
+from hopline.workers.tables.formats.names import find_ends, find_name
+from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
+from hopline.workers.tables.rewriting import rewrite
+from hopline.workers.tables.sources import Source
+from hopline.workers.tables.table import Table, open_table
+
+Purpose = Literal["rows", "removals", "left out"]
+"""What is wanted of a file: its rows; the keys of all its rows; or the keys of those that `where`
+leaves out, since an update's row that no longer passes takes the stored one away."""
+
+
+def open_input(
+    context: Context,
+    prefix: str,
+    address: str,
+    sources: list[Source],
+    rules: TableRules,
+    like: GraphDescription | None,
+    expected: Expected | None = None,
+    purpose: Purpose = "rows",
+) -> Table:
+    """`like` is the graph of the model that the table is read for, if any. `expected` is given for
+    a table of pairs, whose header is found in another way."""
+    spec = rules.spec
+    if not rules.needs_ids and rules.links:  # The header is the row that names this column.
+        spec = spec.model_copy(update={"id_column": rules.links[0]})
+    expected = expected or Expected(spec, False, title=rules.name)
+    expected = replace(expected, spec=_for_header(expected.spec, rules.name))
+    table = open_table(context, prefix, address, sources, expected)
+    return _derived(context, prefix, table, rules, like, purpose)
+
+
+def with_input_types(
+    columns: Iterable[ColumnRecord], tables: Iterable[tuple[str, Table]]
+) -> list[ColumnRecord]:
+    """A graph's columns, with how the expressions of these named tables read them."""
+    types = {(name, own): kind for name, one in tables for own, kind in one.input_types.items()}
+    return [one.model_copy(update={"read_as": types.get((one.table, one.name))}) for one in columns]
+
+
+def _derived(
+    context: Context,
+    prefix: str,
+    table: Table,
+    rules: TableRules,
+    like: GraphDescription | None,
+    purpose: Purpose,
+) -> Table:
+    """Written once, into scratch. Expressions read each column with the type it had in `like`."""
+    spec, stored = rules.spec, like.input_types(rules.name) if like else {}
+    if not table.names or not (plan := _plan(table, rules, stored, purpose)):
+        return table
+    need = Need(table.task_bytes(table.names) + ENGINE_BYTES)
+    plan = replace(plan, types=_input_types(context, table, rules, plan, stored, need))
+    names = [*dict.fromkeys([*table.names, *plan.derived])]
+    change = partial(_derive_run, plan, _copied(table, rules, plan), spec.null, purpose)
+    derived = rewrite(context, f"{prefix}/derived", table, "Deriving columns", change, need)
+    if purpose == "rows" and table.rows and not derived.rows and not like:
+        raise InputError(f"{plan.conditions[0].title} keeps no row of {table.address}. Check it.")
+    changed = {*plan.derived, plan.time_column}
+    return replace(
+        derived,
+        names=names,
+        complete=table.complete - changed,
+        lists=table.lists - changed,
+        categories=table.categories - changed,
+        input_types=plan.types,
+    )
+
+
+def _for_header(spec: GraphSpec, table: str) -> GraphSpec:
+    """A header is found by the name of a key. A derived key is in none, but its parts are."""
+    derive, parts = spec.expressions(table)[0], {}
+    for option in ("id_column", "source_column", "target_column"):
+        if name := find_name([*derive], getattr(spec, option)):
+            parts[option] = [*named_columns(table, name, derive[name]), name][0]
+    return spec.model_copy(update=parts)
+
+
+def _plan(
+    table: Table, rules: TableRules, stored: dict[str, InputType], purpose: Purpose
+) -> Derivation | None:
+    spec, (derive, where) = rules.spec, rules.spec.expressions(rules.name)
+    # A file that was saved with its derived columns is still read from their parts.
+    raw = [
+        name
+        for name in table.names
+        if not (stored and find_name([*derive], name) and not find_name([*stored], name))
+    ]
+    wanted = [*derive]
+    if purpose != "rows":
+        wanted = [name for name in _keys(wanted, rules) if name in derive]
+    if purpose == "removals" or rules.joined:  # such a table may have no part in a derived column
+        wanted = [name for name in wanted if _has_a_part(rules.name, name, derive, raw)]
+    plan = Derivation.plan(rules.name, derive, [] if purpose == "removals" else where, raw, wanted)
+    plan = replace(
+        plan,
+        derived={find_name(table.names, name) or name: one for name, one in plan.derived.items()},
+    )
+    if purpose == "rows":
+        time = spec.time_column if rules.name == "edges" and not rules.has_section else rules.time
+        plan = plan.with_time(spec.time_format, time, table.names)
+    return plan if plan.formulas or plan.time_column else None
+
+
+def _has_a_part(table: str, name: str, derive: dict[str, str], names: list[str]) -> bool:
+    others = {other: sql for other, sql in derive.items() if other != name}
+    parts = named_columns(table, name, derive[name])
+    derived = filter(None, (find_name([*others], part) for part in parts))
+    return any(find_name(names, part) for part in parts) or any(
+        _has_a_part(table, other, others, names) for other in derived
+    )
+
+
+def _keys(names: list[str], rules: TableRules) -> list[str]:
+    """Those of `names` that hold ids."""
+    spec, is_edges = rules.spec, rules.name == "edges" and not rules.has_section
+    found = find_ends(names, spec) if is_edges else [find_name(names, spec.id_column)]
+    return [*filter(None, [*found, *(find_name(names, link) for link in rules.links)])]
+
+
+def _copied(table: Table, rules: TableRules, plan: Derivation) -> list[str]:
+    """An ignored column keeps its name, and its values aren't read."""
+    spec, names = rules.spec, table.names
+    roles = [getattr(spec, one) for one in GraphSpec.model_fields if one.endswith("_column")]
+    needed = {find_name(names, one) for one in [*roles, rules.time] if isinstance(one, str)}
+    ignored = {find_column(names, name, rules.name, names) for name in spec.ignore_column}
+    skipped = (ignored - needed - {*_keys(names, rules)}) | {*plan.derived}
+    return [name for name in names if name not in skipped]
+
+
+def _input_types(
+    context: Context,
+    table: Table,
+    rules: TableRules,
+    plan: Derivation,
+    stored: dict[str, InputType],
+    need: Need,
+) -> dict[str, InputType]:
+    """Ids stay text, unless an expression makes a new id in their place."""
+    spec, names = rules.spec, table.names
+    keys = {*_keys(names, rules)} - {*plan.derived}
+    typed = sorted({name for one in plan.formulas for name in one.typed_inputs()} - keys)
+    chosen = {find_column(names, name, rules.name, names): to for name, to in spec.column.items()}
+    tasks = []
+    for name in typed:
+        kind = None if name in plan.derived else chosen.get(name)
+        earlier = stored.get(find_name([*stored], name) or "")
+        tasks.append(partial(_input_type, table, name, spec, kind or table.own_type(name), earlier))
+    found = context.run("Typing columns", tasks, need)
+    return dict.fromkeys(plan.inputs, TEXT) | dict(zip(typed, found, strict=True))
+
+
+def _input_type(
+    table: Table, name: str, spec: GraphSpec, chosen: ColumnType | None, stored: InputType | None
+) -> InputType:
+    with table.blaming(name):
+        return find_type(read_column(table, name, spec), chosen, stored)
+
+
+def _derive_run(
+    plan: Derivation,
+    copied: list[str],
+    null: list[str],
+    purpose: Purpose,
+    run: Table,
+    writer: PieceWriter,
+) -> ParsedFile:
+    inputs = [*plan.inputs, *({plan.time_column} & {*run.names})]
+    read, left_out = [*dict.fromkeys([*copied, *map(str, inputs)])] or run.names[:1], 0
+    for start, batch in run.batches(read):
+        count = len(batch[read[0]])
+        given = {str(name): marked_null(batch[str(name)], null) for name in inputs}
+        with run.blaming(read[0], start):
+            rows = plan.kept_rows(given, count)
+            if purpose == "left out":
+                rows = np.setdiff1d(np.arange(count), rows)
+            columns = {name: take_rows(batch[name], rows) for name in copied}
+            columns |= plan.columns(given, rows)
+        writer.add(columns, run.spans[0].piece.row_numbers(start - run.first + rows))
+        left_out += count - len(rows)
+    names = [*copied, *plan.derived]
+    return ParsedFile(names, [*writer.finish()], skipped=Counter(where=left_out))
