@@ -9,7 +9,7 @@ from hopline.specs.propagation import Direction
 from hopline.storage import migrations
 from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.models.new_rows import NewColumn
-from hopline.storage.models.training import SplitMetrics, Training
+from hopline.storage.models.training import SplitDates, SplitMetrics, Training
 
 
 class Manifest(BaseModel):
@@ -88,6 +88,8 @@ class GraphManifest(VersionManifest, GraphContents):
     """A hash of the role and the content of each file that it descends from."""
     base: GraphBase | None = None
     """Set if `data` holds only a patch."""
+    moved_split: SplitDates | None = None
+    """Set once `train --like` has moved the dates in `options`. The split follows from those."""
     options: dict[str, Any]
 
     @classmethod

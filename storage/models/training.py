@@ -1,11 +1,14 @@
 """What a model's manifest records of its training, and of how good it is."""
 
+from datetime import date
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 Table = list[dict[str, Any]]
 """Rows for a person to read. No code decides anything from them."""
+DatePair = tuple[date | None, date | None]
+"""The first days of validation and of the test."""
 
 
 class _Record(BaseModel):
@@ -37,6 +40,13 @@ class Smoothing(BaseModel, frozen=True):
     after: float
 
 
+class SplitDates(BaseModel, frozen=True):
+    given: DatePair
+    last_labelled_day: int
+    """In days since 1970, when those were given."""
+    used: DatePair
+
+
 class Training(_Record):
     """What a fit chose and did."""
 
@@ -59,6 +69,7 @@ class Training(_Record):
     """What the logits were divided by before Correct and Smooth."""
     smoothing: Smoothing | None = None
     refit_nodes: int | None = None
+    split_dates: SplitDates | None = None
     weights_of: int | None = None
     """The version that was trained, if this one only has its weights."""
 

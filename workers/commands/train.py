@@ -12,11 +12,13 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
+from hopline.storage.models.training import Training
 from hopline.storage.store import Store
 from hopline.workers.commands.budget import check_train
 from hopline.workers.commands.judging import judge
 from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.commands.reused_options import options_like
+from hopline.workers.commands.split_dates import moved_on, split_dates_of, with_split_dates
 from hopline.workers.inference.applying import apply_model
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
@@ -29,13 +31,15 @@ from hopline.workers.runtime.context import Context
 
 
 def train(request: TrainRequest, context: Context) -> dict[str, Any]:
-    if request.like:
-        request = options_like(request, context.store.model(request.like).manifest)
+    like = context.store.model(request.like) if request.like else None
+    if like:
+        request = options_like(request, like.manifest)
     began, chosen = _start(context.store, request)
     manifest, kind = chosen.graph.manifest, kind_of(chosen.graph.manifest)
     config = with_defaults(kind, request.propagation, request.model, manifest.grouped)
     check_train(context, kind, config, chosen.graph)
-    return train_on(kind, chosen.graph, request, context, began, chosen.warnings)
+    graph = moved_on(context.store, chosen.graph, like) if like else chosen.graph
+    return train_on(kind, graph, request, context, began, chosen.warnings)
 
 
 def _start(store: Store, request: TrainRequest) -> tuple[History, ChosenGraph]:
@@ -78,7 +82,7 @@ def train_on(
             if not (newer := _update_of(store, followed)):
                 continue
             began = overtaken.now.model_copy(update={"live": newer.manifest.version})
-            graph, earlier = newer.graph(), trained
+            graph, earlier = with_split_dates(newer.graph(), graph.manifest.moved_split), trained
             if trained.manifest.input.data == followed.input.data:
                 trained = _rescored(context, kind, trained, graph)
             else:  # an inductive model scales the graph in its own way
@@ -100,6 +104,9 @@ def _fit(
         "model": request.model.model_dump(mode="json", exclude_unset=True),
     }
     manifest = trained.manifest.model_copy(update={"requested": requested})
+    if dates := split_dates_of(graph):
+        training = manifest.training | Training(split_dates=dates)
+        manifest = manifest.model_copy(update={"training": training})
     notes = feature_warnings(kind, graph, PropagationSpec(**manifest.propagation))
     leaks = find_leaks(kind, graph, manifest, trained.features)
     return replace(trained, manifest=manifest), [*notes, *leaks]

@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
 from hopline.workers.ingest.labels.distinct import DistinctLabels, LabelBytes, distinct_labels
 from hopline.workers.ingest.nodes import Nodes
+from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.runtime.memory import NODE_BYTES
+from hopline.workers.tables.times import DAY
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ BudgetCheck = Callable[[Outline], None]
 
 def outline_of(graph: Graph) -> Outline:
     manifest = graph.manifest
-    return Outline(
+    outline = Outline(
         manifest.nodes,
         manifest.features,
         graph.labels(),
@@ -83,3 +86,17 @@ def outline_of(graph: Graph) -> Outline:
         times=graph.times(),
         stored_at=(graph.files, manifest.data),
     )
+    if not manifest.moved_split or (days := days_of(graph)) is None:
+        return outline
+    split = split_by_date(days, outline.labels != UNLABELLED, GraphSpec.parse(manifest.options))
+    if groups := outline.groups:
+        grouped, latest = groups.of_node >= 0, np.zeros(len(groups.ids), np.int8)
+        np.maximum.at(latest, groups.of_node[grouped], split[grouped])
+        groups = replace(groups, split=latest)
+    return replace(outline, split=split, groups=groups)
+
+
+def days_of(graph: Graph) -> NDArray[np.float64] | None:
+    """What a split by date goes by: each node's date, or else its time."""
+    days, times = graph.split_days(), graph.times()
+    return times / DAY if days is None and times is not None else days

@@ -15,7 +15,7 @@ ROWS = pd.DataFrame(RNG.normal(size=(600, 4)), columns=[*"abcd"]).assign(
 )
 EDGES = pd.DataFrame({"source": [0], "target": [1]})
 FIT = {"model": "sgc", "l2": 0.01, "metric": "roc_auc"}
-UNGATED = {"live": False}
+UNGATED = {"gates": False}
 
 
 def edge_list(rows):
@@ -80,3 +80,25 @@ def test_the_horizon_keeps_its_gaps_through_updates(session):
     # Days 0 to 55 were fitted on, and their labels look ahead as far as day 60.
     removed = session.update("m", remove_rows={"checks": ROWS[390:][["id"]]}, **UNGATED)
     assert (sizes(removed).get("val"), sizes(removed)["test"]) == (None, 5 * 6)
+
+
+@pytest.mark.parametrize("kind", [edge_list, linked])
+def test_given_dates_move_on_when_a_model_is_trained_again(session, kind):
+    def day(rows):
+        return {"nodes": rows} if kind is edge_list else {"rows": {"checks": rows}}
+
+    reading = {"val_from": "2024-02-10", "test_from": "2024-02-20"}
+    reading |= {"split_column": "at"} if kind is edge_list else {}
+    first = session.run("m", **kind(ROWS[:360]), **reading, **FIT)
+    assert sizes(first) == {"train": 240, "val": 60, "test": 60}
+    assert sizes(session.update("m", **day(ROWS[360:480]), **UNGATED))["test"] == 180
+    for _ in range(2):
+        again = session.train("m", like="m", **UNGATED)
+        assert sizes(again) == {"train": 360, "val": 60, "test": 60}
+        assert again["graph"]["report"]["split"] == sizes(again)
+    later = session.update("m", **day(ROWS[480:540]), **UNGATED)
+    assert sizes(later) == {"train": 360, "val": 60, "test": 120}
+    session.ingest("m", **kind(ROWS), **reading)
+    assert sizes(session.train("m", like="m", **UNGATED))["train"] == 480
+    session.ingest("m", **kind(ROWS), **reading | {"val_from": "2024-02-05"})
+    assert sizes(session.train("m", like="m", **UNGATED))["train"] == 210
