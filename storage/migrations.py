@@ -71,6 +71,12 @@ def _describe_apart_from_report(graph: Record) -> None:
     }
 
 
+def _know_rows_at_once(graph: Record) -> None:
+    """In format 2, a row of linked tables is seen from its time on, even if that is a date."""
+    if graph["kind"] == "linked":
+        graph["options"]["delay"] = "0"
+
+
 def _choose_positive_class(model: Record) -> None:
     """Format 1 has none. It is the first of two classes if under 40% of training had that."""
     names = model["classes"]
@@ -144,6 +150,7 @@ GRAPH_STEPS: dict[int, list[Step]] = {
         _name_edge_lists,
         _drop_formats_of_columns,
         _describe_apart_from_report,
+        _know_rows_at_once,
         _keep_last_update,
     ],
 }

@@ -98,16 +98,20 @@ def features_by_name(session, store, name="g", **options):
 
 
 class Sql:
-    """Each table has the column `t`, its rows' times in days. Without times, it is long ago."""
+    """Each table has the column `t`, its rows' times in days. Without times, it is long ago.
+
+    The times are dates, so a row is known a day later, but a join sees a row with its own date.
+    """
 
     def __init__(self, warehouse, as_of=None, step=None):
         self._links = {name: own["links"] for name, own in warehouse.configs.items()} | {"z": {}}
+        self._warehouse = warehouse
         self._aliases, self.database, latest = count(), duckdb.connect(config={"threads": 1}), 0
         for name, frame in warehouse.frames.items():
             days = -1e9
             if warehouse.is_timed(name):
                 days = (warehouse.times(name) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-                latest = max(latest, days.max())
+                latest = max(latest, days.max() + 1)
             self.database.from_df(frame.assign(t=days)).filter("t IS NOT NULL").create(name)
         self.database.sql("CREATE TABLE z AS SELECT 'z' || range AS id, -1e9 AS t FROM range(4)")
         limit = (as_of - pd.Timestamp(0)).days if as_of else latest
@@ -123,18 +127,23 @@ class Sql:
         *steps, label = name.removeprefix("mean(").removesuffix(")").split(".")
         table, joins = "p", ""
         for number, step in enumerate(steps):
-            if step in self._links[table]:
+            if is_join := step in self._links[table]:
                 table, on = self._links[table][step], f"w{number + 1}.id = w{number}.{step}"
             else:
                 table, column = self._hop(step, table)
                 on = f"w{number + 1}.{column} = w{number}.id"
-            joins += f" JOIN {table} w{number + 1} ON {on} AND w{number + 1}.t <= {self.now}"
+            seen = self._seen(table, f"w{number + 1}", is_join)
+            joins += f" JOIN {table} w{number + 1} ON {on} AND {seen}"
         end = f"w{len(steps)}"
         query = (
             f"SELECT w0.id, avg(({end}.label = '{label.removeprefix('label=')}')::INT) AS value "
             f"FROM p w0{joins} WHERE {end}.split = 'train' AND {end}.id <> w0.id GROUP BY w0.id"
         )
         return self.database.sql(query).df().set_index("id")["value"]
+
+    def _seen(self, table, row, is_join):
+        exempt = is_join and "time_link" not in self._warehouse.configs.get(table, {})
+        return f"{row}.t + {0 if exempt else 1} <= {self.now}"
 
     def _hop(self, step, table):
         members, _, column = step.removesuffix("]").partition("[")
@@ -162,7 +171,7 @@ class Sql:
         target, other = self._links[table][column], f"r{next(self._aliases)}"
         return (
             f"(SELECT {inner(target, other)} FROM {target} {other} "
-            f"WHERE {other}.id = {row}.{column} AND {other}.t <= {self.now})"
+            f"WHERE {other}.id = {row}.{column} AND {self._seen(target, other, True)})"
         )
 
     def _summary(self, statistic, path, window, table, row):
@@ -174,9 +183,9 @@ class Sql:
         members, column = self._hop(step, table)
         other = f"r{next(self._aliases)}"
         value = self._of(rest, members, other) if rest else "1"
-        recent = f" AND {self.now} - {other}.t < {window}" if window else ""
+        recent = f" AND {self.now} - ({other}.t + 1) < {window}" if window else ""
         return (
             f"(SELECT {_AGGREGATES.get(statistic, 'count')}(v) FROM (SELECT {value} AS v "
             f"FROM {members} {other} WHERE {other}.{column} = {row}.id "
-            f"AND {other}.t <= {self.now}{recent}))"
+            f"AND {self._seen(members, other, False)}{recent}))"
         )

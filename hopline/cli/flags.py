@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection, Iterator
-from datetime import date, datetime
+from datetime import date
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ByteSize
@@ -14,7 +14,7 @@ from hopline.specs.request import option_name
 
 _OPTIONS = {
     "CLASS": ["label", "positive"],
-    "DURATION": ["label_horizon", "time_step", "window"],
+    "DURATION": ["delay", "label_horizon", "time_step", "window"],
     "FOLDER": ["data_root"],
     "FORMAT": ["time_format"],
     "MODEL": ["like"],
@@ -28,11 +28,12 @@ _OPTIONS = {
     "SQL": ["where"],
     "TABLE": ["predict"],
     "TABLE=PATH": ["remove_rows", "rows"],
+    "TIME": ["as_of"],
     "URL": ["database", "s3_prefix", "scheduler", "source_database"],
 }
 """The options whose type says too little."""
 _BY_OPTION = {option: word for word, options in _OPTIONS.items() for option in options}
-_BY_TYPE = {ByteSize: "SIZE", datetime: "TIME", date: "DATE", int: "N", float: "NUMBER"}
+_BY_TYPE = {ByteSize: "SIZE", date: "DATE", int: "N", float: "NUMBER"}
 
 
 class _Once(Action):

@@ -1,7 +1,7 @@
 """How tables become a graph."""
 
 import io
-from datetime import date
+from datetime import date, datetime
 from numbers import Real
 from operator import not_
 from typing import Any, Literal, Self
@@ -28,7 +28,7 @@ from hopline.specs.tables import (
     check_keys,
     check_tables,
 )
-from hopline.specs.times import Moment
+from hopline.specs.times import Cutoff, Gap, moment_microseconds
 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
@@ -65,8 +65,12 @@ class GraphSpec(Spec):
     """How the time column is written, for strptime, as in %y%m%d. Default: a common way."""
     missing_time: MissingTime = Field(default="error", exclude_if=lambda rule: rule == "error")
     """For a row whose time is empty: refuse it, or drop it."""
-    as_of: Moment | None = Field(default=None, exclude_if=not_)
-    """The cutoff time: later rows and edges are unseen. As in 2024-01-31 or 2024-01-31T12:00:00."""
+    delay: Gap | None = Field(default=None, exclude_if=not_)
+    """How long after its time a row becomes known, as in 2d or 0. Default: a linked table's row is
+    known once its day or year has ended, and a timestamp or an edge at once."""
+    as_of: Cutoff | None = Field(default=None, exclude_if=not_)
+    """The cutoff time: rows and edges that become known later are unseen. As in 2024-01-31,
+    2024-01-31T12:00:00 or latest."""
     id_column: str = "id"
     """The column of node ids."""
     label_column: str = "label"
@@ -221,8 +225,8 @@ class GraphSpec(Spec):
             raise ValueError("--part-column divides groups. Give --group-column too.")
         if self.split_index and not self.dataset:
             raise ValueError("--split-index goes with --dataset. For tables, give --split-column.")
-        if (self.time_column or self.as_of) and (self.dataset or self.documents):
-            raise ValueError("--time-column and --as-of go with --edges. Leave them out.")
+        if (self.time_column or self.as_of or self.delay) and (self.dataset or self.documents):
+            raise ValueError("--time-column, --delay and --as-of go with --edges. Leave them out.")
         if self.val_from and self.test_from and self.val_from > self.test_from:
             raise ValueError("--val-from is later than --test-from. Swap them.")
         return self
@@ -271,6 +275,11 @@ class GraphSpec(Spec):
     @property
     def edge_addresses(self) -> list[str]:
         return [self.edges] if isinstance(self.edges, str) else self.edges or []
+
+    @property
+    def cutoff(self) -> int | None:
+        """In microseconds since 1970, where `as_of` names a moment."""
+        return moment_microseconds(self.as_of) if isinstance(self.as_of, datetime) else None
 
     def of_table(self, name: str) -> Self:
         """The reading options for one linked table: its own, and else those of the graph."""

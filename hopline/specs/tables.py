@@ -18,6 +18,7 @@ from hopline.specs.columns import (
     ShortRows,
     number_as_name,
 )
+from hopline.specs.times import Gap
 
 MAX_TABLES = 256
 MAX_LINKS = 64
@@ -49,6 +50,9 @@ class TableSpec(Spec):
     where: str | None = Field(default=None, min_length=1, exclude_if=not_)
     """The SQL condition that a row must meet to be kept."""
     time_format: str | None = _inherited(min_length=2, max_length=200)
+    static: bool = Field(default=False, exclude_if=not_)
+    """Whether it has no times because its rows have always been there."""
+    delay: Gap | None = _inherited()
     missing_time: MissingTime | None = _inherited()
     id_column: str | None = _inherited()
     label_column: str | None = _inherited()
@@ -73,7 +77,7 @@ class TableSpec(Spec):
 
     def reading_options(self) -> dict[str, Any]:
         """Those that it sets for itself."""
-        return self.model_dump(exclude={"path", "links", "time_link", "derive", "where"})
+        return self.model_dump(exclude={"path", "links", "time_link", "static", "derive", "where"})
 
 
 def did_you_mean(wrong: str, names: Iterable[str]) -> str:
@@ -105,6 +109,11 @@ def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
     for name, table in tables.items():
         for column, target in table.links.items():
             _check_target(tables, name, column, target)
+        timed = table.time_column or table.time_link
+        if timed and table.static:
+            raise ValueError(f"Table {name!r} has times, and is static too. Keep one of the two.")
+        if table.delay and not timed:
+            raise ValueError(f"Table {name!r}, delay: it has no times. Give it a time_column.")
     for name in tables:
         _check_time_link(tables, name)
 

@@ -68,4 +68,3 @@ Gap = Annotated[str, BeforeValidator(_as_gap)]
 """A duration, or 0."""
 Cutoff = Annotated[datetime | Literal["latest"], BeforeValidator(_as_cutoff)]
 """In UTC, without a zone."""
-Moment = Annotated[datetime, BeforeValidator(_as_moment)]

@@ -12,7 +12,6 @@ import numpy as np
 
 from hopline._arrays import AnyArray, Float32s, Int32s, Int64s
 from hopline.specs.graph import GraphSpec
-from hopline.specs.times import moment_microseconds
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
@@ -32,7 +31,7 @@ class Members(NamedTuple):
     stops: Int64s
     rows: Int32s
     times: Times
-    """Of `rows`. Empty if their table has no times."""
+    """When each of `rows` becomes known. Empty if their table has no times."""
 
 
 class Tables(Protocol):
@@ -115,7 +114,7 @@ class StoredTables:
 
 
 def latest_cutoff(spec: GraphSpec) -> int:
-    return moment_microseconds(spec.as_of) if spec.as_of else END_OF_TIME
+    return END_OF_TIME if spec.cutoff is None else spec.cutoff
 
 
 def take(values: AnyArray, rows: Int32s, absent: int) -> AnyArray:

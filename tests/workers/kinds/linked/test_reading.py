@@ -22,7 +22,7 @@ def test_the_report_has_each_tables_rows_and_times_and_each_links_matches(sessio
 
 
 def test_a_row_sees_what_was_there_at_its_time(session, store, shop):
-    session.ingest("g", **shop(), scale="none")
+    session.ingest("g", **shop(), scale="none", delay="0")
     found = features_by_name(session, store, filter="statistics")
     expected = {
         "account.age": 20,
@@ -102,7 +102,7 @@ def test_a_date_column_that_is_no_time_is_warned_of(session, shop):
 
 def test_a_predicted_table_without_times_has_one_now(session, store, shop):
     made = shop(reviews={"time_column": None, "ignore_column": "date"}, scale="none")
-    assert session.ingest("g", **made)["graph"]["report"]["now"] == "2024-03-01"
+    assert session.ingest("g", **made)["graph"]["report"]["now"] == "2024-03-02"
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 3
     session.ingest("g", **made, as_of="2024-01-01")
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 1

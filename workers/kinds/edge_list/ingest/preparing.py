@@ -16,7 +16,7 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.specs.graph import GraphSpec
-from hopline.specs.times import moment_microseconds
+from hopline.specs.times import duration_microseconds
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.columns import read_column
 from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
@@ -37,8 +37,9 @@ _JUDGED_COLUMNS = 64
 
 def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
     """With one edge in each row, and none that is later than `--as-of`."""
-    if spec.as_of and not spec.time_column:
-        raise InputError("--as-of needs the time of each edge. Name it with --time-column.")
+    if (spec.as_of or spec.delay) and not spec.time_column:
+        flag = "--as-of" if spec.as_of else "--delay"
+        raise InputError(f"{flag} needs the time of each edge. Name it with --time-column.")
     edges = one_edge_a_row(context, f"{prefix}/listed", edges)
     return _edges_as_of(context, f"{prefix}/earlier", edges, spec)
 
@@ -132,7 +133,8 @@ def _keep_earlier(
     columns: list[str], order: DateOrder | None, spec: GraphSpec, run: Table, writer: PieceWriter
 ) -> ParsedFile | None:
     name = columns[-1]  # of the times
-    cutoff = moment_microseconds(spec.as_of) if spec.as_of else NEVER - 1
+    delay = duration_microseconds(spec.delay or "0")
+    cutoff = NEVER - 1 if spec.cutoff is None else spec.cutoff - delay
     kept, skipped = np.empty(run.rows, np.bool_), Counter[str]()
     for start, batch in run.batches([name]):
         with run.blaming(name, start):

@@ -17,6 +17,7 @@ from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import reading_counts, reading_warnings
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
+from hopline.workers.kinds.linked.ingest.delays import check_same_delays, with_delays
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows, read_predicted
 from hopline.workers.kinds.linked.ingest.fitting import learn_schema
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
@@ -91,6 +92,7 @@ def _survey(job: Ingestion) -> _Survey:
     learnt = Schema.load(draft.files, job.like.data) if job.like else None
     if learnt:
         _check_same(learnt, declared)
+        check_same_delays(learnt, spec)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
     tables = open_tables(job, stored.schema)
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
@@ -99,6 +101,7 @@ def _survey(job: Ingestion) -> _Survey:
     keys = store_keys(context, stored, scratch, tables, learnt is not None)
     predicted, warnings = read_predicted(context, stored, own, keys.ids[own.name]), list[str]()
     if not learnt:
+        stored = replace(stored, schema=with_delays(stored, tables, spec))
         schema, warnings = learn_schema(context, stored, tables, keys, predicted, spec)
         stored = replace(stored, schema=schema)
     found, nodes = _Survey(stored, tables, keys, predicted, warnings), predicted.nodes

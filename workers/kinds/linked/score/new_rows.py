@@ -90,8 +90,8 @@ class GrownTables:
         owners = np.concatenate(
             [old.repeat(lists.stops - lists.starts), self.new_targets[link][added]]
         )
-        timed = self.schema.tables[ends.table].timed
-        times = self.times(ends.table, members) if timed else np.empty(0, np.int64)
+        timed = (table := self.schema.tables[ends.table]).timed
+        times = table.known(self.times(ends.table, members)) if timed else np.empty(0, np.int64)
         order = np.lexsort((times, owners) if timed else (owners,))
         starts, stops = (np.searchsorted(owners[order], rows, side) for side in ("left", "right"))
         return Members(starts, stops, members[order], times[order] if timed else times)
