@@ -24,7 +24,7 @@ from hopline.workers.runtime.libraries import PYG, TORCH, TORCH_OPTIMIZERS
 from tests import oracle
 
 NETWORKS = ["gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn"]
-QUICK = {"epochs": 4, "hidden": 4, "workers": 1}
+QUICK = {"epochs": 4, "hidden": 4, "workers": 1, "gates": False}
 
 
 def relu(values):

@@ -146,7 +146,8 @@ def _other_unit(new: NewValues) -> str | None:
         return None
     if np.abs(logs.mean() - running_means(old_logs, len(now))).min() < math.log(OTHER_UNIT) / 2:
         return None
-    earlier = np.append(_sizes(new.spread), before)
+    # An old row's counts may grow to be like any other's. A new row is like the last new ones.
+    earlier = np.append(_sizes(new.spread), before) if new.paired else before
     low, high = np.quantile(earlier, [0.01, 0.99])
     if ((now > high) if shift > 0 else (now < low)).mean() < 1 / 4:
         return None

@@ -21,17 +21,27 @@ LEAST_ROWS = 20
 _METRICS = {"roc_auc": "roc_auc", "accuracy": "macro_f1", "micro_f1": "micro_f1_top_k", "r2": "r2"}
 """The first that both versions have decides. The figure beside it must fall too, as it doesn't
 where class weights or a threshold give the first up on purpose."""
+_ALIKE = 0.02
 _MOST_VALUES = 1 << 21
 
 
 def check_worse(old: Version, new: Version, same_weights: bool) -> Check:
-    refitted = any(one.manifest.options.get("refit") for one in (old, new))
-    if refitted and not same_weights:
-        # The stored answers have learnt those labels. The figures of the first fit have not.
-        before, after = (one.manifest.metrics.get("val") for one in (old, new))
-    else:
-        before, after = _on_common_rows(old, new)
-    if not before or not after or not (metric := _metric(old, new, before, after)):
+    before, after = (one.manifest.metrics.get("val") for one in (old, new))
+    recorded = _compared(old, new, before, after)
+    if not same_weights and any(one.manifest.options.get("refit") for one in (old, new)):
+        return recorded  # the stored answers have learnt those labels, and the first fit had not
+    # On most days the rows and the score hardly change, and finding the common rows is dear.
+    alike = same_weights and before and after and abs(after.nodes / before.nodes - 1) <= _ALIKE
+    if alike and recorded.value is not None and recorded.value <= recorded.limit / 2:
+        return recorded
+    return _compared(old, new, *_on_common_rows(old, new))
+
+
+def _compared(
+    old: Version, new: Version, before: SplitMetrics | None, after: SplitMetrics | None
+) -> Check:
+    metric = before and after and _metric(old, new, before, after)
+    if not (before and after and metric) or min(before.nodes, after.nodes) < LEAST_ROWS:
         detail = "The versions share too few labelled validation rows to compare their scores."
         return Check(name="worse", value=None, limit=0, passed=True, detail=detail)
     was, now = before.figures, after.figures

@@ -95,7 +95,7 @@ def test_apply_gives_newer_documents_what_score_does(session, store, tmp_path):
     texts = [*(f"zebra {text}" for text in topic_table(30, seed=5)["text"]), ""]
     newer = pd.DataFrame({"id": [f"n{row}" for row in range(31)], "Body": texts})
     scored = session.score("sgc", newer)
-    assert session.apply("sgc", documents=newer)["model"]["version"] == 2
+    assert session.apply("sgc", documents=newer, gates=False)["model"]["version"] == 2
     applied = session.predict("sgc", newer["id"].tolist())
     np.testing.assert_allclose(values(applied), values(scored), atol=1e-6)
     assert session.explain("sgc", "n2")["features"][0]["feature"].startswith("sport")
