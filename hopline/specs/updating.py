@@ -61,6 +61,8 @@ class UpdateRequest(PublishingRequest):
     """For linked tables, TABLE=PATH adds rows. A row replaces the one with its id, or is new."""
     remove_rows: dict[str, str] = {}
     """For linked tables, TABLE=PATH has the ids of rows to remove."""
+    deleted_column: str | None = Field(default=None, min_length=1)
+    """The column of a change file that marks the rows which are removals."""
     version: int | None = Field(default=None, ge=1)
     """The version to build on. Default: the live one."""
     again: bool = False

@@ -22,6 +22,7 @@ from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
+from hopline.workers.tables.bad_values import quote
 
 Result = dict[str, Any]
 
@@ -135,8 +136,15 @@ def _updated_graph(
     given = request.graph.model_dump(mode="json", exclude_unset=True)
     spec = options_for_update(base.manifest, given)
     with context.store.scratch() as scratch:
-        update = Update(context.here(), base.graph(), changes, spec, data, scratch)
+        update = Update(
+            context.here(), base.graph(), changes, spec, data, scratch, request.deleted_column
+        )
         updated = update_within_budget(kind, updater, update, base.manifest)
+    if update.deleted_column and changes.whole and not update.marked:
+        raise InputError(
+            f"None of the day's rows has the column {quote(update.deleted_column)}, which "
+            "--deleted-column names. Check its spelling."
+        )
     own = {
         "version": 0,
         "job": context.job,

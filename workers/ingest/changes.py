@@ -14,7 +14,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import distinct_ids, mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.inputs import mark
-from hopline.workers.ingest.opening import Purpose, open_input
+from hopline.workers.ingest.opening import open_input
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.roles import TableRules, id_column
 from hopline.workers.runtime.context import Context
@@ -41,6 +41,8 @@ class Changes:
     """By option and file, what a graph's `sources` has once the file was given."""
     fingerprint: str
     """The one mark that format 2 kept for all the files of an update."""
+    whole: bool = True
+    """False once files that were given before have been left out."""
 
     @classmethod
     def find(cls, context: Context, scratch: str, addresses: dict[str, list[str]]) -> Self:
@@ -79,7 +81,7 @@ class Changes:
                     skipped += [one.address for one in sources if (option, one) not in new]
                 else:
                     skipped.append(address)
-        return replace(self, files=files, marks=new), skipped
+        return replace(self, files=files, marks=new, whole=not skipped), skipped
 
 
 def _each_file(files: Tables) -> Iterator[tuple[str, Source]]:
@@ -113,6 +115,9 @@ class Update:
     data: str
     """The prefix for the new version's arrays."""
     scratch: str
+    deleted_column: str | None = None
+    marked: list[str] = field(default_factory=list)
+    """It gains the address of each table that turns out to have that column."""
 
     def ids(self, option: str, spec: GraphSpec) -> pa.Array:
         """The distinct ids in the tables of an option that removes rows."""
@@ -120,34 +125,23 @@ class Update:
         self.require_memory(sum(table.rows for table, _ in columns))
         return distinct_ids(mapped_ids(ids_in(columns)))
 
-    def open(
-        self,
-        option: str,
-        rules: TableRules,
-        expected: Expected | None = None,
-        purpose: Purpose = "rows",
-    ) -> list[Table]:
-        """The tables of one option that have rows. On a quiet day a file may have none."""
-        prefix = f"{self.scratch}/{xxhash.xxh3_64_hexdigest(f'{option} {purpose}'.encode())}"
-        like, purpose = self.graph.manifest, "removals" if option.startswith("remove_") else purpose
+    def tables(self, option: str) -> Iterator[tuple[str, str, list[Source]]]:
+        """Those of one option: a prefix in scratch for each, its address and its files."""
+        prefix = f"{self.scratch}/{xxhash.xxh3_64_hexdigest(option.encode())}"
+        for at, (address, sources) in enumerate(self.changes.files.get(option, [])):
+            yield f"{prefix}-{at}", address, sources
+
+    def open(self, option: str, rules: TableRules, expected: Expected | None = None) -> list[Table]:
+        """The keys of all its rows. A table without rows, as on a quiet day, is left out."""
         opened = (
-            open_input(
-                self.context, f"{prefix}-{at}", address, sources, rules, like, expected, purpose
-            )
-            for at, (address, sources) in enumerate(self.changes.files.get(option, []))
+            open_input(self.context, *table, rules, self.graph.manifest, expected, "removals")
+            for table in self.tables(option)
         )
         return [table for table in opened if table.rows]
 
     def id_columns(self, option: str, spec: GraphSpec) -> list[tuple[Table, str]]:
         rules = TableRules(option.partition(".")[2] or "nodes", spec)
         return [(table, id_column(table, rules)) for table in self.open(option, rules)]
-
-    def left_out(self, option: str, rules: TableRules) -> pa.Array:
-        """The ids of an option's rows that `where` doesn't keep. A stored row with one must go."""
-        filtered = rules.spec.expressions(rules.name)[1]
-        tables = self.open(option, rules, purpose="left out") if filtered else []
-        self.require_memory(sum(table.rows for table in tables))
-        return distinct_ids(mapped_ids(ids_in([(one, id_column(one, rules)) for one in tables])))
 
     def count_rows(self, option: str) -> int:
         """0 for a table with a fault, which is reported when the table is read."""

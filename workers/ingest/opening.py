@@ -44,13 +44,24 @@ def open_input(
 ) -> Table:
     """`like` is the graph of the model that the table is read for, if any. `expected` is given for
     a table of pairs, whose header is found in another way."""
+    table = open_as_saved(context, prefix, address, sources, rules, expected)
+    return derived(context, prefix, table, rules, like, purpose)
+
+
+def open_as_saved(
+    context: Context,
+    prefix: str,
+    address: str,
+    sources: list[Source],
+    rules: TableRules,
+    expected: Expected | None,
+) -> Table:
     spec = rules.spec
     if not rules.needs_ids and rules.links:  # The header is the row that names this column.
         spec = spec.model_copy(update={"id_column": rules.links[0]})
     expected = expected or Expected(spec, False, title=rules.name)
     expected = replace(expected, spec=_for_header(expected.spec, rules.name))
-    table = open_table(context, prefix, address, sources, expected)
-    return _derived(context, prefix, table, rules, like, purpose)
+    return open_table(context, prefix, address, sources, expected)
 
 
 def with_input_types(
@@ -61,7 +72,7 @@ def with_input_types(
     return [one.model_copy(update={"read_as": types.get((one.table, one.name))}) for one in columns]
 
 
-def _derived(
+def derived(
     context: Context,
     prefix: str,
     table: Table,
@@ -77,12 +88,12 @@ def _derived(
     plan = replace(plan, types=_input_types(context, table, rules, plan, stored, need))
     names = [*dict.fromkeys([*table.names, *plan.derived])]
     change = partial(_derive_run, plan, _copied(table, rules, plan), spec.null, purpose)
-    derived = rewrite(context, f"{prefix}/derived", table, "Deriving columns", change, need)
-    if purpose == "rows" and table.rows and not derived.rows and not like:
+    written = rewrite(context, f"{prefix}/derived", table, "Deriving columns", change, need)
+    if purpose == "rows" and table.rows and not written.rows and not like:
         raise InputError(f"{plan.conditions[0].title} keeps no row of {table.address}. Check it.")
     changed = {*plan.derived, plan.time_column}
     return replace(
-        derived,
+        written,
         names=names,
         complete=table.complete - changed,
         lists=table.lists - changed,

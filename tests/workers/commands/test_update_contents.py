@@ -149,3 +149,64 @@ def test_a_link_counts_from_the_day_that_its_row_has_come(session, store, tmp_pa
     session.update("m", **kind.rows(NODES.loc[[3, *range(55, 60)]]))
     assert_equal_to_apply(store, tmp_path, kind.tables(NODES, orders))
     assert session.verify()["damage"] == []
+
+
+MARKS = {
+    "__deleted": ["false", "true", False, "false", "TRUE"],
+    "_change_type": ["update_preimage", "delete", "update_postimage", "insert", "delete"],
+    "op": ["u", "d", "u", "c", "d"],
+    "deleted_at": [None, "2024-03-01 10:00:00", None, None, "2024-03-02"],
+}
+
+
+@both_kinds
+def test_a_change_file_is_refused_until_its_column_of_removals_is_named(session, store, kind):
+    session.run("m", **kind.tables(), **FIT)
+    # 1 is updated, 2 is deleted, and 60 comes and goes. A deleted row may have lost its values.
+    changes = pd.DataFrame({"id": [1, 2, 1, 60, 60], "x": [0, None, 1, 2, None]})
+    changes["label"] = ["b", None, "a", "a", None]
+    for name, marks in MARKS.items():
+        day = kind.rows(changes.assign(**{name: pd.Series(marks, dtype="string")}))
+        with pytest.raises(hopline.InputError, match=f"Give --deleted-column '{name}'"):
+            session.update("m", **day, version=1)
+        session.update("m", **day, deleted_column=name, version=1, gates=False)
+        keys = stored_keys(store)
+        assert (keys["1"], "2" in keys, len(keys)) == (("a", 1), False, 59)
+    for rows, words in [
+        (NODES[:1].assign(lost="d"), "None of the day's rows has the column 'gone'"),
+        (NODES[:2].assign(gone=["no", "maybe"]), "row 2, column 'gone': 'maybe' doesn't say"),
+    ]:
+        with pytest.raises(hopline.InputError, match=words):
+            session.update("m", **kind.rows(rows), deleted_column="gone")
+
+
+def test_the_changes_of_edges_are_made_in_the_order_of_their_commits(session, store, tmp_path):
+    session.run("m", nodes=NODES, edges=EDGES, directed=True, **FIT)
+    lighter, new = EDGES[:1].assign(weight=0.001), EDGES[1:2].assign(source=0, target=0)
+    changes = [
+        (lighter, "update_postimage", 1),
+        (EDGES[:1], "update_preimage", 1),
+        (new, "delete", 3),
+        (new, "insert", 2),
+        (EDGES[2:3], "delete", 2),
+    ]
+    edges = pd.concat(
+        rows.assign(_change_type=how, _commit_version=at) for rows, how, at in changes
+    )
+    session.update("m", edges=edges, deleted_column="_change_type")
+    wanted = pd.concat([lighter, EDGES[1:2], EDGES[3:]])
+    whole = hopline.open(shutil.copytree(tmp_path / "store", tmp_path / "whole"), workers=1)
+    whole.apply("m", nodes=NODES, edges=wanted)
+    found = predictions(Store(tmp_path / "whole"), "m")
+    pd.testing.assert_frame_equal(predictions(store, "m"), found, atol=1e-5, rtol=0)
+
+
+def test_a_row_that_where_no_longer_keeps_is_removed(session):
+    tables = Linked().tables()
+    tables["tables"]["orders"]["where"] = "amount >= 0"
+    session.run("m", **tables, **FIT)
+    result = session.update("m", rows={"orders": ORDERS[:2].assign(id=[0, 900], amount=-1.0)})
+    assert result["changes"]["tables"] == {"orders": {"added": 0, "replaced": 0, "removed": 1}}
+    assert not [one for one in result["warnings"] if "to remove" in one]
+    session.run("n", **EdgeList().tables(), where="nodes.x < 100", **FIT)
+    assert session.update("n", nodes=NODES[:1].assign(x=200.0))["changes"]["nodes"]["removed"] == 1

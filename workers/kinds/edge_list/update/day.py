@@ -1,6 +1,7 @@
 """The day's nodes, encoded as a small graph of their own, and its edges, which are held whole."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.description import ColumnRecord
 from hopline.storage.graphs.graph import GraphDraft
+from hopline.workers.ingest.change_files import Keys, by_id, ids_of, open_changes
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.columns import fit_columns
 from hopline.workers.ingest.id_index import find_linked, without_point
@@ -36,7 +39,7 @@ from hopline.workers.kinds.edge_list.ingest.roles import (
     node_roles,
     node_rules,
 )
-from hopline.workers.kinds.edge_list.update.waiting import DayEnds, Waited, settle_waiting
+from hopline.workers.kinds.edge_list.update.waiting import DayEnds, Waited, pair_ids, settle_waiting
 from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import is_among
 from hopline.workers.tables.bad_values import quote
@@ -112,10 +115,15 @@ class DayChanges:
 def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     """`ids` and `encoders` are those of the old graph."""
     context, spec, scratch = update.context, update.spec, update.scratch
-    doomed_ids = distinct_ids(spelled_as(ids, update.ids("remove_nodes", spec)))
+    rules = node_rules(spec, encoders)
+    given = open_changes(update, "nodes", rules, by_id(rules))
+    named_ids = [update.ids("remove_nodes", spec), ids_of(update, given.removed, rules)]
+    unknown_removed = sum(int((ids.find(spelled_as(ids, some)) < 0).sum()) for some in named_ids)
+    left_out = ids_of(update, given.left_out, rules)
+    doomed_ids = distinct_ids(spelled_as(ids, mapped_ids([*named_ids, left_out])))
     doomed = ids.find(doomed_ids)
     removed = np.sort(doomed[doomed >= 0])
-    tables = _node_tables(update, ids, encoders)
+    tables = _node_tables(given.rows, spec, ids, encoders)
     keys = read_keys(context, f"{scratch}/keys", tables)
 
     def staying(wanted: pa.Array) -> Int32s:
@@ -129,7 +137,8 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     def are_nodes(ends: pa.Array) -> NDArray[np.bool_]:
         return (staying(ends) >= 0) | (keys.ids.find(ends) >= 0)
 
-    listed, edges = len(keys.ids), _read_edges(update, "edges", ids)
+    listed, (adding, removing) = len(keys.ids), open_edges(update, ids)
+    edges = _read_edges(update, adding)
     edges = replace(edges, ends=spell(edges.ends))
     unknown = ~are_nodes(edges.ends)
     if spec.unknown_nodes == "add" or not (spec.nodes or spec.dataset):
@@ -142,7 +151,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
 
     old_rows = staying(keys.ids.to_arrow())
     nodes = DayNodes(tables, day_labels(context, keys, old_rows, spec), listed, old_rows)
-    cut = spell(_read_edges(update, "remove_edges", ids).ends)
+    cut = spell(_read_edges(update, removing).ends)
     waited = settle_waiting(
         update,
         DayEnds(spell, are_nodes, bool((old_rows < 0).any()), doomed_ids, cut),
@@ -151,7 +160,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     return DayChanges(
         _encoded(update, nodes, encoders) if len(keys.ids) else nodes,
         removed,
-        len(doomed) - len(removed),
+        unknown_removed,
         edges.with_more(waited.arrived) if waited.completed else edges,
         np.append(kept, np.ones(waited.completed, np.bool_)),
         ids.find(cut).reshape(2, -1),
@@ -159,10 +168,10 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     )
 
 
-def _node_tables(update: Update, ids: IdIndex, encoders: Encoders) -> list[InputTable]:
+def _node_tables(
+    opened: list[Table], spec: GraphSpec, ids: IdIndex, encoders: Encoders
+) -> list[InputTable]:
     """They may lack the columns of groups and parts, which known nodes then keep."""
-    spec = update.spec
-    opened = update.open("nodes", node_rules(spec, encoders))
     names = [name for table in opened for name in table.names]
     options = ("group_column", "part_column")
     absent = {
@@ -173,36 +182,44 @@ def _node_tables(update: Update, ids: IdIndex, encoders: Encoders) -> list[Input
     return [replace(one, table=respelled(one.table, one.id, ids)) for one in tables]
 
 
-def _read_edges(update: Update, option: str, known: IdIndex) -> EdgeRows:
-    """`option` is `edges` or `remove_edges`. Without a weight column, each weighs 1."""
-    tables = open_edges(update, option, known)
+def _read_edges(update: Update, tables: list[EdgeTable]) -> EdgeRows:
+    """Without a weight column, each weighs 1."""
     update.require_memory(sum(one.table.rows for one in tables))
     weights = [np.empty(0, np.float32), *(_weights(update, one) for one in tables)]
     ends = [(one.table, one.source) for one in tables] + [(one.table, one.target) for one in tables]
     return EdgeRows(tables, mapped_ids(ids_in(ends)), np.concatenate(weights))
 
 
-def open_edges(update: Update, option: str, known: IdIndex) -> list[EdgeTable]:
-    expected = Expected(update.spec, True, known, True, option.replace("_", " "))
-    opened = update.open(option, TableRules("edges", update.spec), expected)
-    prefix, adding = f"{update.scratch}/plain-{option}", option == "edges"
-    return [_edge_table(update, f"{prefix}-{at}", one, adding) for at, one in enumerate(opened)]
-
-
-def _edge_table(update: Update, prefix: str, table: Table, adding: bool) -> EdgeTable:
-    """An edge that is removed needs no weight and no time."""
-    spec = update.spec
-    if adding:
+def open_edges(update: Update, known: IdIndex) -> tuple[list[EdgeTable], list[EdgeTable]]:
+    """Those to add, and those to remove."""
+    context, spec, prefix = update.context, update.spec, f"{update.scratch}/plain"
+    rules, keys = TableRules("edges", spec), Keys(partial(_pairs, spec), repeat=True)
+    given = open_changes(update, "edges", rules, keys, Expected(spec, True, known, True, "edges"))
+    cut = update.open("remove_edges", rules, Expected(spec, True, known, True, "remove edges"))
+    adding = []
+    for at, table in enumerate(given.rows):
         if (found := edge_roles(table, spec)).weight:
             check_weights(found, update.graph.manifest)
-        return plain_edges(update.context, prefix, found, spec)
+        adding.append(plain_edges(context, f"{prefix}-edges-{at}", found, spec))
+    return adding, [
+        one_edge_a_row(context, f"{prefix}-cut-{at}", _ends_alone(table, spec))
+        for at, table in enumerate([*cut, *given.removed])
+    ]
+
+
+def _ends_alone(table: Table, spec: GraphSpec) -> EdgeTable:
+    """An edge that is removed needs no weight and no time."""
     for option, default in (("weight_column", "weight"), ("time_column", None)):
         if not find_name(table.names, getattr(spec, option) or ""):
             spec = spec.model_copy(update={option: default})
     found = edge_roles(table, spec)
-    return one_edge_a_row(
-        update.context, prefix, EdgeTable(table, found.source, found.target, None)
-    )
+    return EdgeTable(table, found.source, found.target, None)
+
+
+def _pairs(spec: GraphSpec, table: Table) -> pa.Array:
+    edges = _ends_alone(table, spec)
+    sources, targets = (mapped_ids(ids_in([(table, end)])) for end in (edges.source, edges.target))
+    return pair_ids(sources, targets, spec.directed)
 
 
 def _weights(update: Update, edges: EdgeTable) -> Float32s:

@@ -106,14 +106,14 @@ def measure_edge_list(update: Update) -> DaySize:
     readers = {way: EntryReader(graph.adjacency(way)) for way in graph.manifest.blocks}
     nodes = update.count_rows("nodes")
     changes, removed, leaving = nodes, 0, np.zeros(len(ids), np.bool_)
-    entries_an_edge = {"edges": 1, "remove_edges": 1 if graph.manifest.directed else 2}
+    entries_an_edge = (1, 1 if graph.manifest.directed else 2)  # to add it, and to remove it
     with suppress(InputError):  # reported once there is the memory to go on
         for batch in ids_in(update.id_columns("remove_nodes", update.spec)):
             rows = ids.find(batch)
             leaving[rows[rows >= 0]] = True
             removed += len(batch)
-        for option, entries in entries_an_edge.items():
-            changes += entries * sum(one.table.rows for one in open_edges(update, option, ids))
+        for entries, tables in zip(entries_an_edge, open_edges(update, ids), strict=True):
+            changes += entries * sum(one.table.rows for one in tables)
     # The nodes of the last rows may move into the gaps.
     leaving[len(ids) - np.count_nonzero(leaving) :] = True
     changes += held_changes(readers, np.flatnonzero(leaving).astype(np.int32))

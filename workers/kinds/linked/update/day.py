@@ -6,8 +6,11 @@ an id is an old row, a new one or a mistake is found out afterwards.
 
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from hopline.errors import InputError
 from hopline.specs.tables import did_you_mean
+from hopline.workers.ingest.change_files import by_id, ids_of, open_changes
 from hopline.workers.ingest.changes import DaySize, Update
 from hopline.workers.ingest.id_spellings import respelled
 from hopline.workers.ingest.roles import InputTable
@@ -16,6 +19,7 @@ from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 
 
@@ -25,6 +29,10 @@ class DayTables:
     """Those that have rows today."""
     stored: TableFiles
     keys: Keys
+    removed: dict[str, pa.Array]
+    """By table, the ids of the rows that a change file marks."""
+    left_out: dict[str, pa.Array]
+    """Those of the rows that `where` doesn't keep."""
 
     def listed(self, table: str) -> int:
         return self.tables[table].table.rows if table in self.tables else 0
@@ -33,11 +41,17 @@ class DayTables:
 def read_day(update: Update, old: TableFiles) -> DayTables:
     context, scratch, schema, tables = update.context, update.scratch, old.schema, {}
     _check_options(update, schema)
+    removed, left_out = (dict.fromkeys(schema.tables, from_texts([])) for _ in range(2))
     for name, table in schema.tables.items():
         if f"rows.{name}" in update.changes.files:
             rules = table_rules(table, update.spec, learnt=True)
             with naming_table(name):
-                for rows in update.open(f"rows.{name}", rules):
+                given = open_changes(
+                    update, f"rows.{name}", rules, by_id(rules) if table.id_column else None
+                )
+                removed[name] = ids_of(update, given.removed, rules)
+                left_out[name] = ids_of(update, given.left_out, rules)
+                for rows in given.rows:
                     tables[name] = _respelled(_with_same_ids(linked_roles(rows, rules), table), old)
     update.require_memory(sum(one.table.rows for one in tables.values()))
     own_schema = schema.model_copy(
@@ -54,7 +68,7 @@ def read_day(update: Update, old: TableFiles) -> DayTables:
     adding = {name: _adding_unknown(own) for name, own in tables.items()}
     keys = store_keys(context, stored, scratch, adding, True)
     store_values(context, stored, scratch, tables, keys.rows, True)
-    return DayTables(tables, stored, keys)
+    return DayTables(tables, stored, keys, removed, left_out)
 
 
 def measure_linked(update: Update) -> DaySize:

@@ -105,7 +105,8 @@ class Match:
 
 def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSchema) -> Match:
     name, listed = table.name, day.listed(table.name)
-    doomed = _rows_of(old, table, _ids_to_remove(update, table))
+    named = _rows_of(old, table, mapped_ids([_ids_to_remove(update, table), day.removed[name]]))
+    doomed = np.append(named, _rows_of(old, table, day.left_out[name]))
     if table.indexed:
         rows = old.ids(name).find(day.keys.ids[name].ids.to_arrow())
     elif table.id_column and listed:
@@ -122,7 +123,7 @@ def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSch
     edit = Edit(len(old.load(f"{old.table(name)}/values")), removed, taken, rows[taken])
     new_rows = edit.new_rows(rows)
     new_rows[taken] = edit.day_rows
-    return Match(edit, new_rows, unknown, int((doomed < 0).sum()))
+    return Match(edit, new_rows, unknown, int((named < 0).sum()))
 
 
 def day_targets(day: DayTables, table: str, column: str) -> Int32s:
