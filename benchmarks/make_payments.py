@@ -73,7 +73,8 @@ def write_tables(folder: Path, accounts: int) -> None:
     sections = (
         f'[graph.tables.{name}]\npath = "{name}"\n{rest}\n' for name, rest in TABLES.items()
     )
-    (folder / "hopline.toml").write_text("\n".join(['[graph]\npredict = "reviews"\n', *sections]))
+    graph, model = '[graph]\npredict = "reviews"\n', '[model]\nlabel_horizon = "30d"\n'
+    (folder / "hopline.toml").write_text("\n".join([graph, *sections, model]))
 
 
 if __name__ == "__main__":

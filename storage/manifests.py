@@ -73,6 +73,10 @@ class GraphContents(GraphDescription):
     graph has only `in`, and one that stores no adjacency has none."""
     digest: str
     """A hash of the ids, the edges and the features, and not of the labels or the split."""
+    labelled_digest: str | None = Field(default=None, exclude_if=lambda digest: digest is None)
+    """Set if labels were given under other cutoffs than the present one: the `digest` at those."""
+    labelled_as_of: str | None = Field(default=None, exclude_if=lambda time: time is None)
+    """A time, or `latest`: the `--as-of` of the first labels of rows that keep their cutoff."""
 
 
 class GraphManifest(VersionManifest, GraphContents):

@@ -30,7 +30,8 @@ class Warehouse:
     @property
     def options(self):
         tables = {name: own | {"path": self.frames[name]} for name, own in self.configs.items()}
-        return {"predict": "p", "tables": tables, "missing_time": "drop", "unknown_nodes": "drop"}
+        reading = {"missing_time": "drop", "unknown_nodes": "drop", "as_of": "latest"}
+        return {"predict": "p", "tables": tables, **reading}
 
     def is_timed(self, name):
         return bool(self.configs.get(name, {}).keys() & {"time_column", "time_link"})
@@ -81,6 +82,8 @@ def random_warehouse(seed, timed=None):
         elif how != "none":
             times = pd.Series(day(10 * rng.integers(20, size=size)))
             frame["at"], configs[name]["time_column"] = times.mask(rng.random(size) < 0.05), "at"
+        else:
+            configs[name]["static"] = True
     frames["p"]["label"] = rng.choice(["no", "yes"], sizes["p"])
     return Warehouse(frames, configs)
 

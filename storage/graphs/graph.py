@@ -147,6 +147,12 @@ class Graph:
     def ids(self) -> IdIndex:
         return IdIndex.load(self.files, self.manifest.data)
 
+    def as_labelled(self) -> "Graph":
+        """With each node at the cutoff that it was labelled under, for fitting and measuring."""
+        if not (digest := self.manifest.labelled_digest):
+            return self
+        return Graph(self.files, self.manifest.model_copy(update={"digest": digest}))
+
     def copy_id_table(self, prefix: str) -> None:
         """Put its ids under `prefix`, as Parquet."""
         self.files.copy(f"{self.manifest.data}/{IDS_FILE}", f"{prefix}/{IDS_FILE}")

@@ -14,6 +14,9 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import open_graph
 from hopline.storage.manifests import ModelManifest
 
+AS_LABELLED = "as_labelled"
+"""The folder of the predictions that were measured, where those are not the served ones."""
+
 
 @dataclass(frozen=True)
 class ModelDraft:
@@ -60,6 +63,13 @@ class Model:
     def graph(self) -> Graph:
         """What it predicted on, even if that version of the graph has since been deleted."""
         return open_graph(self.files, self.manifest.input)
+
+    def as_labelled(self) -> "Model":
+        """With the predictions that its metrics are of. It has no other files."""
+        if not self.manifest.input.labelled_digest:
+            return self
+        data = f"{self.manifest.data}/{AS_LABELLED}"
+        return Model(self.files, self.manifest.model_copy(update={"data": data}))
 
     def predictions(self) -> Array:
         """Each node's value for each of the manifest's classes."""

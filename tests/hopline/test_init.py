@@ -71,10 +71,7 @@ def test_ids_links_and_times_are_found_and_the_config_ingests(session, store_tab
             "links": {"cust_id": "Customers"},
         },
         "Customers": {"id_column": "CustomerID", "links": {"ReferredBy": "Customers"}},
-        "order_items": {
-            "time_link": "order_id",
-            "links": {"order_id": "orders", "article": "products"},
-        },
+        "order_items": {"links": {"order_id": "orders", "article": "products"}},
         "products": {"id_column": "sku"},
     }
     orders = result["config"]["graph"]["tables"]["orders"]
@@ -83,7 +80,7 @@ def test_ids_links_and_times_are_found_and_the_config_ingests(session, store_tab
     assert {("order_items", "unknown_nodes"), ("orders", "label_column")} <= doubted(result)
     assert ("orders", "links") not in doubted(result)
     assert tomllib.loads(result["toml"]) == result["config"]
-    (config := tmp_path / "anywhere.toml").write_text(result["toml"])
+    (config := tmp_path / "anywhere.toml").write_text(result["toml"].replace("# static", "static"))
     assert session.ingest("g", config=config)["graph"]["nodes"] == 400
 
 

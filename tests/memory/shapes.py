@@ -10,6 +10,7 @@ URL = "https://example.org/" + "a-long-path/" * 23
 _LINKED = """
 [graph]
 predict = "accounts"
+as_of = "latest"
 
 [graph.tables.accounts]
 path = "a.parquet"

@@ -17,7 +17,8 @@ def test_every_tables_path_is_checked(client, refusal, tmp_path):
 
 
 def test_score_takes_new_rows_of_other_tables(client, session):
-    session.run("g", **random_warehouse(1, timed=True).options, l2=0.01, hops=1, max_features=40)
+    made = random_warehouse(1, timed=True)
+    session.run("g", **made.options, l2=0.01, hops=1, max_features=40, label_horizon=0)
     nodes = [{"id": "new", "to0": "a-new", "at": "2024-06-01"}]
     answers = []
     for x in (0, 20):

@@ -9,6 +9,7 @@ from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.comparisons import save_comparison
 from hopline.storage.summaries import graph_summary
 from hopline.workers.commands.budget import check_train
+from hopline.workers.inference.applying import as_labelled
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.evaluation import comparison
@@ -19,7 +20,7 @@ from hopline.workers.runtime.libraries import Library
 
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
-    graph, kind = chosen.graph, kind_of(chosen.graph.manifest)
+    graph, kind = as_labelled(context, chosen.graph), kind_of(chosen.graph.manifest)
     entered = comparison.candidates(kind, request, graph.manifest)
     task = choose_examples(graph, request.model).task
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]
@@ -46,7 +47,7 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
         task, {name: trials[name] for name in names if name in trials}
     )
     result = {
-        "graph": graph_summary(graph.manifest),
+        "graph": graph_summary(chosen.graph.manifest),
         "created": datetime.now(UTC).isoformat(),
         "task": request.model.task,
         "log_target": request.model.log_target,
@@ -62,5 +63,5 @@ def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
         "warnings": chosen.warnings,
     }
     if trials:
-        save_comparison(context.store, graph, result)
+        save_comparison(context.store, chosen.graph, result)
     return result

@@ -19,7 +19,7 @@ from hopline.workers.commands.judging import judge
 from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.commands.reused_options import options_like
 from hopline.workers.commands.split_dates import moved_on, split_dates_of, with_split_dates
-from hopline.workers.inference.applying import apply_model
+from hopline.workers.inference.applying import apply_model, as_labelled, at_present_cutoff
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models import stage
@@ -98,7 +98,8 @@ def _fit(
     kind: Kind, graph: Graph, request: TrainRequest | RunRequest, context: Context
 ) -> tuple[Trained, list[str]]:
     """Also gives the warnings."""
-    trained = stage.train(context, kind, graph, request.propagation, request.model)
+    labelled = as_labelled(context, graph)
+    trained = stage.train(context, kind, labelled, request.propagation, request.model)
     requested = {
         "propagation": request.propagation.model_dump(mode="json", exclude_unset=True),
         "model": request.model.model_dump(mode="json", exclude_unset=True),
@@ -108,8 +109,11 @@ def _fit(
         training = manifest.training | Training(split_dates=dates)
         manifest = manifest.model_copy(update={"training": training})
     notes = feature_warnings(kind, graph, PropagationSpec(**manifest.propagation))
-    leaks = find_leaks(kind, graph, manifest, trained.features)
-    return replace(trained, manifest=manifest), [*notes, *leaks]
+    leaks = find_leaks(kind, labelled, manifest, trained.features)
+    return at_present_cutoff(context, kind, replace(trained, manifest=manifest), graph), [
+        *notes,
+        *leaks,
+    ]
 
 
 def _live_on(store: Store, name: str, began: History, graph: Graph) -> ModelManifest | None:

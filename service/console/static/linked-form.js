@@ -131,6 +131,7 @@ function tableEditor(name, tables, found, save) {
       field("Ids are in", columnChoice(spec.id_column, "default", setter("id_column")), "Needed if the table is predicted, or linked to."),
       field("Times are in", columnChoice(spec.time_column, "none", setter("time_column")), "When each row came into being."),
       field("Or the time is that of", columnChoice(spec.time_link, "none", setter("time_link")), "A column of links."),
+      field("Or its rows were always there", el("input", { type: "checkbox", checked: spec.static === true, onchange: ({ target }) => setter("static")(target.checked || undefined) })),
       el("div", { "data-labels-of": name }, field("Labels are in", columnChoice(spec.label_column, "default", setter("label_column"))))),
     links));
 }

@@ -49,6 +49,8 @@ def test_uploads_become_a_suggested_form_and_then_a_model(page, api, warehouse, 
     fits("linked-form")
     field(page, "Model").select_option("sgc")
     field(page, "Hops").fill("1")
+    page.locator("summary", has_text="Model options").click()
+    field(page, "Label horizon").fill("30d")
     tables = submitted(page, api)["graph"]["tables"]
     page.get_by_role("link", name="Read the graph's report").click(**JOB)
     report = api.http.get("/v1/graphs/churn").json()["report"]

@@ -12,7 +12,7 @@ from tests.changes import predictions
 
 START = pd.Timestamp("2024-01-01")
 CONFIGS = {
-    "accounts": {"links": {"friend": "accounts"}},
+    "accounts": {"links": {"friend": "accounts"}, "static": True},
     "payments": {"links": {"account": "accounts", "device": "devices"}, "time_column": "at"},
     "refunds": {"links": {"review": "reviews"}, "time_link": "review"},
     "reviews": {"links": {"account": "accounts"}, "time_column": "at"},
@@ -73,6 +73,7 @@ class Shop:
 
 def trained(session, shop, predict, **options):
     reading = {"predict": predict, "missing_time": "drop"}
+    reading |= {"label_horizon": 0} if predict == "reviews" else {"as_of": "latest"}
     options = {"model": "sgc", "l2": 0.01} | options
     return session.run("m", tables=shop.options(), **reading, **options)
 

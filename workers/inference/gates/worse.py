@@ -14,7 +14,7 @@ from hopline.workers.inference.diff.predictions import Version
 from hopline.workers.inference.diff.stability import sample_rows
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.fitted_rows import FittedRows
-from hopline.workers.models.tasks import decoder_of
+from hopline.workers.models.tasks import decoder_of, predictions_of
 from hopline.workers.models.tasks.base import Task
 
 LEAST_ROWS = 20
@@ -97,7 +97,7 @@ def _validation(version: Version, log_target: bool) -> tuple[Task, SplitExamples
 
 def _measure(version: Version, task: Task, val: SplitExamples, log_target: bool) -> SplitMetrics:
     decoder = replace(decoder_of(version.manifest), log_target=log_target)
-    values = version.predictions.read(val.rows)
+    values = predictions_of(version.model.as_labelled()).read(val.rows)
     logits = decoder.logits_of(values.clip(0) if log_target else values)
     evidence = task.evidence(logits, val.targets, decoder.threshold)
     return SplitMetrics(nodes=len(val), **task.metrics(evidence))

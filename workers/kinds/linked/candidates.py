@@ -47,7 +47,7 @@ def suited_windows(graph: Graph) -> list[str]:
 
     Ages are taken at the cutoff of the last training row, and no later row is counted.
     """
-    tables = StoredTables.open(graph.files, graph.manifest.data)
+    tables = StoredTables.of(graph)
     schema, cutoffs = tables.schema, tables.examples()[1]
     training = cutoffs[graph.split() == Split.TRAIN] if graph.manifest.has_split else cutoffs
     cutoff = int(training.max() if len(training) else cutoffs.min())

@@ -16,12 +16,14 @@ from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.contents import ID_FILES
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.tables.times import NEVER, Times
 
 END_OF_TIME = NEVER - 1
 """A cutoff at which every row that has a time is seen."""
+LABEL_CUTOFFS = "label_cutoffs"
 
 
 class Members(NamedTuple):
@@ -82,13 +84,20 @@ class TableFiles:
 class StoredTables:
     """Each array is mapped and checked when it is first needed."""
 
-    def __init__(self, stored: TableFiles) -> None:
-        self.stored, self.schema = stored, stored.schema
+    def __init__(self, stored: TableFiles, cutoffs: str = "nows") -> None:
+        self.stored, self.schema, self._cutoffs = stored, stored.schema, cutoffs
         self.load: Callable[[str], AnyArray] = cache(stored.load)
 
     @classmethod
     def open(cls, files: Files, data: str) -> "StoredTables":
         return cls(TableFiles(files, data, Schema.load(files, data)))
+
+    @classmethod
+    def of(cls, graph: Graph) -> "StoredTables":
+        """At the cutoffs of `graph`, which may be those that it was labelled under."""
+        files, manifest = graph.files, graph.manifest
+        stored = TableFiles(files, manifest.data, Schema.load(files, manifest.data))
+        return cls(stored, LABEL_CUTOFFS if manifest.digest == manifest.labelled_digest else "nows")
 
     def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         return self.load(f"{self.stored.table(table)}/values"), rows
@@ -110,7 +119,8 @@ class StoredTables:
 
     def examples(self) -> tuple[Int32s, Times]:
         """The row of the predicted table that each of the graph's nodes is, and its cutoff."""
-        return self.load(f"{self.stored.data}/examples"), self.load(f"{self.stored.data}/nows")
+        data = self.stored.data
+        return self.load(f"{data}/examples"), self.load(f"{data}/{self._cutoffs}")
 
 
 def latest_cutoff(spec: GraphSpec) -> int:
@@ -131,6 +141,7 @@ def linked_arrays(graph: GraphManifest) -> list[str]:
     tables, links = graph.tables, graph.links
     indexed = {tables[0].name, *(link.to for link in links)}
     found = ["examples", "nows", "leads_later", *(["times"] if graph.timed else [])]
+    found += [LABEL_CUTOFFS] if graph.labelled_digest else []
     for number, table in enumerate(sorted(tables, key=lambda table: table.name)):
         names = ["values", *(["times"] if table.time_column or table.time_link else [])]
         names += ID_FILES[1:] if table.name in indexed else []

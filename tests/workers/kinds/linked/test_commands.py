@@ -61,14 +61,15 @@ def test_a_feature_of_another_table_that_gives_the_label_is_warned_of(session, t
 
 @pytest.mark.parametrize("model", ["sgc", "mlp", "trees"])
 def test_each_head_scores_a_new_row_as_it_predicts_its_twin(session, shop, model):
-    session.run("g", **shop(), model=model, **({"epochs": 3} if model == "mlp" else {}))
+    brief = {"epochs": 3} if model == "mlp" else {}
+    session.run("g", **shop(), model=model, label_horizon=0, **brief)
     [new] = session.score("g", [{"id": "n", "account": "a0", "date": "2024-02-15"}])["predictions"]
     [twin] = session.predict("g", ["r4"])["predictions"]
     assert new["probabilities"] == pytest.approx(twin["probabilities"], abs=1e-5)
 
 
 def test_a_bad_request_is_refused_by_name(session, shop):
-    session.run("g", **shop(), l2=0.1, as_of="2024-12-01")
+    session.run("g", **shop(), l2=0.1, as_of="2024-12-01", label_horizon=0)
     row = {"id": "n", "account": "a0", "date": "2024-02-15"}
     for nodes, tables, message in [
         ([row | {"id": "r1"}], {}, "already has a row 'r1'"),
@@ -128,7 +129,9 @@ def test_autos_other_windows_suit_the_rows_before_the_test(session, store, days,
 
 def test_auto_tries_other_windows_unless_it_is_given_some(session, shop):
     def windows(**options):
-        model = session.train("g", model="auto", max_features=8, **options)["model"]
+        model = session.train("g", model="auto", max_features=8, label_horizon=0, **options)[
+            "model"
+        ]
         return {tuple(one["window"]) for one in model["training"]["tried"] if "window" in one}
 
     session.ingest("g", **shop(("payments", "2024-03-01", "2024-06-01")))

@@ -35,7 +35,7 @@ def test_features_equal_sql(session, store, monkeypatch, seed):
     if seed % 4 == 3:  # so that lists are cut into slices, and answers are remembered
         monkeypatch.setattr(evaluate, "WORK_BYTES", 4000)
         monkeypatch.setattr(evaluate, "REMEMBERED_FROM", 2)
-    session.ingest("g", **made.options, scale="none", as_of=as_of)
+    session.ingest("g", **made.options | {"as_of": as_of or "latest"}, scale="none")
     options = {"filter": "statistics", "window": ["30d", "100d"], "time_step": step and f"{step}d"}
     found, sql = features_by_name(session, store, **options), Sql(made, as_of, step)
     by_hops = found.columns.groupby(found.columns.str.count(r"(count|mean|sum|min|max)\("))
@@ -52,7 +52,7 @@ def test_deleting_later_rows_changes_no_earlier_prediction(session, seed):
     made = random_warehouse(100 + seed, timed=True)
     moment = day(np.random.default_rng(seed).integers(30, 170))
     model = {"model": "trees"} if seed % 2 else {"l2": 0.1}
-    session.run("g", **made.options, **model)
+    session.run("g", **made.options, **model, label_horizon=0)
     earlier = made.until(moment)
     ids = earlier.frames["p"]["id"].tolist()
     before = chances(session.predict("g", ids))
@@ -85,6 +85,7 @@ def test_score_gives_what_apply_gives_once_the_rows_are_added(session, seed):
                 frame[column].isin(new.get(target, {}).get("id", []))
             )
     options = {"filter": "statistics", "l2": 0.1, "label_features": seed % 2 == 1}
+    options |= {"label_horizon": 0} if made.is_timed("p") else {}
     whole = {name: pd.concat([old[name], new[name]]) for name in old}
     session.run("g", **type(made)(old, made.configs).options, **options)
     nodes = new.pop("p")
@@ -100,7 +101,7 @@ def test_label_features_equal_sql_and_leave_out_a_rows_own_label(session, store,
     if seed % 2:
         monkeypatch.setattr(label_walks, "WORK_BYTES", 1000)
     options = {"label_features": True, "hops": 0, "l2": 0.1}
-    key = session.run("g", **made.options, **options, as_of=day(150))["features"]["key"]
+    key = session.run("g", **made.options | {"as_of": day(150)}, **options)["features"]["key"]
     names = [one["feature"] for one in session.explain("g", "p0", top=0)["features"]]
     graph, model, sql = store.graph("g"), store.model("g"), Sql(made, day(150))
     labels = TrainingLabels.load(store.files, model.manifest.data)

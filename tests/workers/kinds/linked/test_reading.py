@@ -81,8 +81,11 @@ def test_a_row_without_a_time_is_never_seen(session, store, shop):
             {"payments": {"links": {"device": "accounts"}}, "unknown_nodes": "drop"},
             "'payments', links.device: the link matches nothing in 'accounts'",
         ),
+        ({"payments": {"static": True}}, "'payments' has times, and is static"),
+        ({"accounts": {"time_column": None, "delay": "2d"}}, "'accounts', delay: it has no times"),
+        ({"delay": "soon"}, "'soon' is not a span of time"),
         ({"model": "gcn"}, "gcn.*linked tables"),
-        ({"label_features": True}, "without times"),
+        ({"label_features": True, "label_horizon": 0}, "without times"),
         ({"label_horizon": "300d"}, "shorter --label-horizon"),
     ],
 )
@@ -93,16 +96,9 @@ def test_a_bad_config_is_refused_and_nothing_is_stored(session, shop, stored, ch
     assert [file for file in stored() if file.key != "hopline.json"] == before
 
 
-def test_a_date_column_that_is_no_time_is_warned_of(session, shop):
-    report = session.ingest("g", **shop(payments={"time_column": None}))["graph"]["report"]
-    assert any(
-        "'payments' has the date column 'paid_at' but no" in one for one in report["warnings"]
-    )
-
-
 def test_a_predicted_table_without_times_has_one_now(session, store, shop):
     made = shop(reviews={"time_column": None, "ignore_column": "date"}, scale="none")
-    assert session.ingest("g", **made)["graph"]["report"]["now"] == "2024-03-02"
+    assert session.ingest("g", **made, as_of="latest")["graph"]["report"]["now"] == "2024-03-02"
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 3
     session.ingest("g", **made, as_of="2024-01-01")
     assert features_by_name(session, store).loc["r0", "count(account.payments)"] == 1

@@ -165,7 +165,7 @@ def _admit(context: Context, graph: Graph, spec: PropagationSpec, key: str) -> t
 def _fill_blocks(
     graph: Graph, spec: PropagationSpec, target: Array, remembered: int, blocks: list[int]
 ) -> None:
-    tables, plan = StoredTables.open(graph.files, graph.manifest.data), plan_features(graph, spec)
+    tables, plan = StoredTables.of(graph), plan_features(graph, spec)
     evaluator, (rows, cutoffs) = Evaluator(tables, remembered), tables.examples()
     for block in blocks:
         whole = [target.keep_if_whole((block, panel)) for panel in range(target.grid[1])]
@@ -178,16 +178,21 @@ def _fill_labels(graph: Graph, step: str | None, scratch: str, target: Array, bl
     whole = [target.keep_if_whole((block, panel)) for panel in range(target.grid[1])]
     if all(whole):
         return
-    tables = StoredTables.open(graph.files, graph.manifest.data)
+    tables = StoredTables.of(graph)
     (rows, cutoffs), places = tables.examples(), arrays.load(graph.files, f"{scratch}/places")
-    walks = LabelWalks(
-        tables,
-        TrainingLabels.load(graph.files, scratch),
-        lambda rows: take(places, np.where(rows < len(places), rows, -1), -1),
-        int(round_down(cutoffs[:1], step)[0]),
-        lambda members: checkpoint(),
-    )
-    target.write_block(block, walks.features(np.array(rows[target.span(block)])))
+    labels, span = TrainingLabels.load(graph.files, scratch), target.span(block)
+    rows, cutoffs = rows[span], round_down(cutoffs[span], step)
+    means = np.empty((len(rows), target.shape[1]), np.float32)
+    for cutoff in np.unique(cutoffs).tolist():
+        walks = LabelWalks(
+            tables,
+            labels,
+            lambda rows: take(places, np.where(rows < len(places), rows, -1), -1),
+            cutoff,
+            lambda members: checkpoint(),
+        )
+        means[cutoffs == cutoff] = walks.features(rows[cutoffs == cutoff])
+    target.write_block(block, means)
 
 
 def _task_bytes(spec: PropagationSpec) -> int:
@@ -210,7 +215,7 @@ def _count_tasks(context: Context, blocks: int) -> int:
 
 
 def _project(graph: Graph, spec: PropagationSpec) -> _Projection:
-    plan, tables = plan_features(graph, spec), StoredTables.open(graph.files, graph.manifest.data)
+    plan, tables = plan_features(graph, spec), StoredTables.of(graph)
     cost = Cost(tables, block_rows(graph.manifest.nodes, plan.selection.width))
     cutoffs = np.unique(plan.rounded(tables.examples()[1]))
     work, by_day = (

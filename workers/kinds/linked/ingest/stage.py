@@ -8,6 +8,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import did_you_mean
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.kind import Ingestion
@@ -21,7 +22,9 @@ from hopline.workers.kinds.linked.ingest.delays import check_same_delays, with_d
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows, read_predicted
 from hopline.workers.kinds.linked.ingest.fitting import learn_schema
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
+from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs, labelled_as_of
 from hopline.workers.kinds.linked.ingest.report import describe_tables, find_warnings, table_columns
+from hopline.workers.kinds.linked.ingest.required import require_times
 from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
@@ -61,7 +64,9 @@ class LinkedIngester:
         return Inputs(spec, sources, [f"rows.{name}" for name in sorted(spec.tables)])
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
-        return Schema.load(files, like.data).model_dump_json()
+        """Labelled rows take their cutoffs from that very graph."""
+        schema = Schema.load(files, like.data)
+        return schema.model_dump_json() + (like.data if like.labelled_as_of else "")
 
     def preview(self, job: Ingestion) -> GraphDescription:
         found, spec = _survey(job), job.inputs.spec
@@ -77,11 +82,15 @@ class LinkedIngester:
         require_disk(draft.files, 8 * sum(widths), "store these tables")
         missing = store_values(context, stored, job.scratch, found.tables, rows, bool(job.like))
         assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_cutoff(spec))
+        digest, earlier = assembled.digest, job.like and Graph(draft.files, job.like)
+        labelled = keep_label_cutoffs(earlier, stored, nodes.ids, spec, digest) if earlier else None
         return GraphContents(
             **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
             directed=True,  # as results have always given it: a link leads from one row to another
-            digest=assembled.digest,
+            digest=digest,
+            labelled_digest=labelled,
+            labelled_as_of=labelled_as_of(spec, job.like),
         )
 
 
@@ -93,6 +102,8 @@ def _survey(job: Ingestion) -> _Survey:
     if learnt:
         _check_same(learnt, declared)
         check_same_delays(learnt, spec)
+    else:
+        require_times(spec, declared.predict)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
     tables = open_tables(job, stored.schema)
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]

@@ -8,6 +8,7 @@ from hopline.errors import InputError
 from hopline.specs.guessing import InitSpec
 from hopline.specs.tables import TableSpec, did_you_mean
 from hopline.storage.backends.folder import Folder
+from hopline.workers.kinds.linked.init.choices import open_choices
 from hopline.workers.kinds.linked.init.columns import find_label, guess_label, leave_out_useless
 from hopline.workers.kinds.linked.init.declared import Declared
 from hopline.workers.kinds.linked.init.files import tables_in, tables_of
@@ -55,6 +56,7 @@ def guess_config(
     shown = {name: show(without_password(path)) for name, path in paths.items()}
     sections = {table.name: _section(table, shown[table.name]) for table in ordered}
     doubts += [_doubt(table.name, *doubt) for table in ordered for doubt in table.doubts]
+    doubts += [_doubt(*choice) for choice in open_choices(sections, tables[predict])]
     config = {
         "graph": {"predict": predict, "tables": sections},
         "model": {"type": "auto"} | ({"task": task} if task else {}),

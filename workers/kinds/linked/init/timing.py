@@ -22,8 +22,13 @@ _PLAIN = {"date", "time", "timestamp", "datetime", "ts", "at", "day", "dt"}
 def guess_times(tables: dict[str, SampledTable], predict: str) -> None:
     for table in tables.values():
         _guess_time_column(table)
+    # A row that links to a predicted row, or to its customer, may have come at any time since.
+    events = {name: tables[name] for name in tables.keys() - _joined(tables, predict)}
     # A table may take its time from one that has just taken its own.
-    while any([_guess_time_link(table, tables) for table in tables.values()]):  # noqa: C419
+    while any(
+        _guess_time_link(table, tables if table.name == predict else events)
+        for table in tables.values()
+    ):
         pass
     own = tables[predict]
     following = [one.name for one in tables.values() if predict in one.links.values()]
@@ -33,6 +38,14 @@ def guess_times(tables: dict[str, SampledTable], predict: str) -> None:
             f"{following[0]!r}. To predict for all as of one day, give as_of in place of this."
         )
         own.doubts.append(("time_column", doubt))
+
+
+def _joined(tables: dict[str, SampledTable], predict: str) -> set[str]:
+    """The predicted table, and those that its links lead on to."""
+    reached = [predict]
+    for name in reached:
+        reached += {*tables[name].links.values()} & tables.keys() - {*reached}
+    return {*reached}
 
 
 def _guess_time_column(table: SampledTable) -> None:

@@ -6,18 +6,24 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
+from hopline.workers.kinds.linked.init.choices import SUGGESTED
+
 _WIDTH = 98
 _HEADING = "Guessed by hopline init. Check what is UNSURE, then: hopline run NAME --config FILE"
 
 
 def as_toml(config: dict[str, Any], doubts: list[dict[str, Any]]) -> str:
+    of_model = [doubt for doubt in doubts if doubt["option"] == "label_horizon"]
+    doubts = [doubt for doubt in doubts if doubt not in of_model]
+
     def section(table: str | None, options: dict[str, Any]) -> Table:
         return _section(options, [doubt for doubt in doubts if doubt["table"] == table])
 
     options = dict(config["graph"])
     tables = {name: section(name, own) for name, own in options.pop("tables").items()}
     document = tomlkit.document().add(tomlkit.comment(_HEADING)).add(tomlkit.nl())
-    document.update(graph=section(None, options).add("tables", tables), model=config["model"])
+    graph = section(None, options).add("tables", tables)
+    document.update(graph=graph, model=_section(config["model"], of_model))
     return tomlkit.dumps(document)
 
 
@@ -34,4 +40,6 @@ def _section(options: dict[str, Any], doubts: list[dict[str, Any]]) -> Table:
             section[option].update(value)
         elif option in options:
             section[option] = value
+        elif option in SUGGESTED:
+            section.add(tomlkit.comment(f"{option} = {SUGGESTED[option]}"))
     return section

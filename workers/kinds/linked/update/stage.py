@@ -16,6 +16,7 @@ from hopline.workers.ingest.nodes import Nodes, save_nodes
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
+from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
@@ -59,12 +60,14 @@ def update_linked(update: Update) -> Updated:
     save_nodes(draft, nodes)
     latest, shared = latest_cutoff(update.spec), merger.share_sorted_links()
     assembled = assemble(context, new, rows, nodes.ids, latest, shared)
+    labelled = keep_label_cutoffs(update.graph, new, nodes.ids, update.spec, assembled.digest)
     description = describe_merged(merger, nodes, assembled, links)
     described = dict(description) | {
         "created": datetime.now(UTC),
         "data": update.data,
         "edges": sum(link.matched for link in description.links),
         "digest": assembled.digest,
+        "labelled_digest": labelled,
     }
     counts = {
         name: {"added": edit.added, "replaced": len(edit.taken) - edit.added}
