@@ -90,6 +90,8 @@ class GraphManifest(VersionManifest, GraphContents):
     """Whether `ingest` alone made it. Formats 1 and 2 don't tell that from `run`."""
     sources: list[str] = []
     """A hash of the role and the content of each file that it descends from."""
+    paths: list[str] = []
+    """A hash of where each of those lay, so that no result is written over one."""
     base: GraphBase | None = None
     """Set if `data` holds only a patch."""
     moved_split: SplitDates | None = None

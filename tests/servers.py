@@ -28,6 +28,7 @@ _POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=4, help="how many kills the cluster must survive")
     parser.addoption("--jobs", type=int, default=12, help="how many jobs four workers must share")
+    parser.addoption("--interleavings", type=int, default=6, help="how many must hold on S3")
     parser.addoption("--screenshots", type=Path, help="a folder for a picture of each console view")
 
 
@@ -237,8 +238,10 @@ class Api(Process):
     """`hopline serve`."""
 
     def __init__(self, folder, *flags, env=None, wait=True, under=()):
+        """Jobs may read under `folder`, unless the flags or `env` name another."""
+        env = {"HOPLINE_DATA_ROOT": str(folder), **(env or {})}
         [self.port] = free_ports(1)
-        token = (env or {}).get("HOPLINE_TOKEN")
+        token = env.get("HOPLINE_TOKEN")
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(
             base_url=self.url,

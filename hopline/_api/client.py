@@ -21,7 +21,7 @@ from hopline._api.client_records import (
     predictions_frame,
     score_body,
 )
-from hopline._output_files import PREDICTION_FORMATS, format_of
+from hopline._output_files import PREDICTION_FORMATS, format_of, refuse_input
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.base import check_name
 
@@ -299,6 +299,9 @@ class Client:
             with TemporaryDirectory(prefix="hopline-") as folder:
                 result = self.export(model, file := Path(folder, "rows.parquet"), version=version)
                 return result | {"out": save_parquet(file, target)}
+        if target.exists():
+            described = self._get(f"models/{check_name(model)}", version=version)
+            refuse_input(target, described["graph_options"])
         query = {"format": format_of(target), "version": version}
         headers = self._connection.download(f"/v1/models/{check_name(model)}/export", query, target)
         sent = int(headers["Hopline-Model-Version"])

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from hopline._api.client_records import score_body, tables_frame
 from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
-from hopline._output_files import PREDICTION_FORMATS, check_target
+from hopline._output_files import PREDICTION_FORMATS, check_target, refuse_input
 from hopline.errors import InputError, UnavailableError
 from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
 from hopline.specs.compute import ComputeSpec, store_address
@@ -121,6 +121,7 @@ class Session:
         ):
             return result
         source = self._store.graph(result["graph"]["name"], result["graph"]["version"])
+        refuse_input(path, source.manifest.options, source.manifest.paths)
         kind = kind_of(source.manifest)
         if path:
             export = partial(exports.export_wide, kind) if wide else exports.export_features
@@ -206,6 +207,7 @@ class Session:
         ids, lookup = list(map(str, given)), Lookup(self._store.model(model, version))
         if path is None and not frame:
             return Shown(lookup.answer(ids))
+        refuse_input(path, lookup.manifest.input.options, lookup.manifest.input.paths)
         rows = None if nodes is None else lookup.rows(ids)
         result = Shown(model=model, version=lookup.manifest.version)
         if path:
@@ -230,6 +232,7 @@ class Session:
         spec, lookup = TopSpec.parse(options), Lookup(self._store.model(model, version))
         if path is None:
             return Shown(from_json(top_as_json(lookup, spec)))
+        refuse_input(path, lookup.manifest.input.options, lookup.manifest.input.paths)
         label, rows = rank(lookup, spec)
         written = exports.predictions_file(lookup, rows).save(path)
         return {"model": model, "version": lookup.manifest.version, "label": label, "out": written}

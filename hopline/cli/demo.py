@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hopline._output_files import is_input
 from hopline.cli import demo_warehouse
 from hopline.cli.command import Command, Result
 from hopline.cli.computing import session_with_bars
 from hopline.cli.describe import describe_result
 from hopline.cli.flags import add_flags
 from hopline.errors import InputError
-from hopline.specs.compute import ComputeSpec
+from hopline.specs.compute import ComputeSpec, store_address
 
 FOLDER = Path("hopline-demo")
 WAREHOUSE = FOLDER / "warehouse"
@@ -59,6 +60,19 @@ def _save_tables(folder: Path, tables: dict[str, list[list[object]]]) -> dict[st
     return files
 
 
+def _require_free(address: str | None, name: str, table: Path) -> None:
+    """The name may be taken only by what was made from the demo's own tables."""
+    from hopline.storage.store import Store
+
+    store = Store(store_address(address))
+    graphs = [model.input for model in store.models.history(name)] + store.graphs.history(name)
+    if not all(is_input(table, graph.options, graph.paths) for graph in graphs):
+        raise InputError(
+            f"The store has a model or a graph of your own named {name!r}, which the demo would "
+            "replace. Give the demo another store, such as --store demo-store."
+        )
+
+
 def _add_arguments(parser: ArgumentParser) -> None:
     meaning = "Make linked tables with times in place of a graph: customers, orders and tickets."
     parser.add_argument("--tables", action="store_true", help=meaning)
@@ -75,6 +89,7 @@ def _run(store: str | None, tables: bool, **resources: Any) -> Result:
         files = inputs = _save_tables(FOLDER, demo_tables())
         name, node = "demo", "u1"
         commands = ["predict demo u1 u2", "train demo --hops 0 --name no-graph"]
+    _require_free(store, name, Path(next(iter(files.values()))))
     with session_with_bars(store) as session:
         result = session.run(name, **inputs, **resources)
     flag = f" --store {shlex.quote(store)}" if store else ""

@@ -34,8 +34,8 @@ class WorkerSpec(QueueSpec):
     """Running jobs."""
 
     data_root: str | None = None
-    """The folder under which jobs may read. Default: HOPLINE_DATA_ROOT, or else the working folder
-    for serve, and the API's folder for a worker."""
+    """The folder under which jobs may read, but for names that start with a dot. Default:
+    HOPLINE_DATA_ROOT, or else none for serve, and the API's folder for a worker."""
     source_database: list[str] = Field(default=[], repr=False)
     """A postgresql://USER@HOST/NAME whose tables jobs may read. A worker needs it only to give a
     password. Default: HOPLINE_SOURCE_DATABASE, split at spaces."""

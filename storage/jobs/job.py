@@ -58,7 +58,7 @@ class JobError(_Record):
 class InputRoots(_Record):
     """Where the server that accepted a job lets it read, besides uploads."""
 
-    data_root: str
+    data_root: str | None
     s3_prefixes: list[str] = []
     databases: list[str] = []
     """PostgreSQL URLs, without their passwords."""

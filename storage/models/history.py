@@ -5,6 +5,8 @@ read the same step, one succeeds, and the other reads again. No step is ever rem
 that was paused for any time can't take a number that was used.
 """
 
+import errno
+import os
 import re
 import uuid
 from collections.abc import Callable, Collection
@@ -21,6 +23,7 @@ from hopline.storage.migrations import live_without_steps
 from hopline.storage.versions import Versions, encode_manifest, read_manifest, read_numbers
 
 _STEP = re.compile(r"step-([0-9]+)\.json")
+_RESERVE_BYTES = 1 << 16
 
 
 class History(Manifest):
@@ -156,7 +159,7 @@ class ModelVersions(Versions[ModelManifest]):
         own = {"step": last.step + 1, "writer": uuid.uuid4().hex}
         state = History(**last.model_dump(exclude={"created", "publishing"}) | own | changes)
         key = self._step_key(name, state.step)
-        if not self.files.create(key, encode_manifest(state)):
+        if not self._create_step(key, state):
             found = read_manifest(self.files, key, History)
             if not found or found.writer != state.writer:
                 return False
@@ -167,6 +170,19 @@ class ModelVersions(Versions[ModelManifest]):
             name, [one for one in stored if one <= state.highest and one not in state.versions]
         )
         return True
+
+    def _create_step(self, key: str, state: History) -> bool:
+        """Deleting takes a step too, so a little room is set aside for when the disk is full."""
+        reserve = f"{self.noun}s/.reserve"
+        if state.publishing and self.files.free_bytes() and not self.files.exists(reserve):
+            self.files.create(reserve, os.urandom(_RESERVE_BYTES))
+        try:
+            return self.files.create(key, encode_manifest(state))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or state.publishing:
+                raise
+        self.files.remove(reserve)
+        return self.files.create(key, encode_manifest(state))
 
     def _file_manifest(self, name: str, state: History) -> None:
         """Move a new manifest from its step to its own file. Any process may finish this."""

@@ -11,7 +11,9 @@ import pytest
 
 import hopline
 from hopline.cli.main import COMMANDS, main
+from hopline.storage.store import Store
 from tests import oracle
+from tests.samples import publish_model
 
 IDS = ["007", "7", "NA", "a/b", "é", "=1+1", "-5", "\x1b[31m"]
 
@@ -45,6 +47,7 @@ def test_the_demo_shows_that_the_graph_helps(cli):
     assert (smoothed["model"]["version"], alone["model"]["name"]) == (2, "alone")
     accuracies = [result["model"]["metrics"]["test"]["accuracy"] for result in (smoothed, alone)]
     assert accuracies[0] > accuracies[1] + 0.2
+    assert "version 3" in cli("demo")
 
 
 def test_the_demo_overwrites_nothing_of_the_users(cli):
@@ -52,6 +55,13 @@ def test_the_demo_overwrites_nothing_of_the_users(cli):
     Path("hopline-demo/edges.csv").write_text("mine")
     assert "Move it" in cli("demo", status=2)
     assert Path("hopline-demo/edges.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("name", "flags"), [("demo", []), ("churn", ["--tables"])])
+def test_the_demo_leaves_a_model_of_the_users_alone(cli, name, flags):
+    publish_model(store := Store("hopline-store"), name)
+    assert "another store" in cli("demo", *flags, status=2)
+    assert (store.models.numbers(name), store.graphs.names()) == ([1], [])
 
 
 def test_the_stages_run_one_by_one_and_export_their_results(cli, monkeypatch):

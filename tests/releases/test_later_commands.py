@@ -8,7 +8,7 @@ import hopline
 from hopline.storage.store import Store
 from tests.changes import predictions
 from tests.releases.asking import STORE
-from tests.releases.pin import UPDATED
+from tests.releases.pin import UPDATED, edge_list_day
 
 
 def models_of_edge_lists():
@@ -45,3 +45,20 @@ def test_a_released_model_is_updated_as_it_is_applied_and_is_trained_again(relea
         assert (again["type"], again["propagation"]) == (model.type, model.propagation)
     session.gc(keep=1)
     assert session.verify()["damage"] == []
+
+
+def test_a_released_store_has_its_history_and_goes_on_from_it(release):
+    session, store = hopline.open(STORE, workers=1), Store(STORE)
+    # The release trained version 2 under --no-live, applied version 3, and rolled back to 1.
+    assert (store.models.numbers("linear"), store.live_version("linear")) == ([1, 2, 3], 1)
+    assert session.estimate("linear")["graph_version"] == 1
+    with pytest.raises(hopline.InputError, match="was read from it"):
+        session.predict("linear", out="nodes.csv")
+    session.live("linear", 3)
+    assert session.estimate("linear")["graph_version"] == 2
+    session.delete("model", "linear", version=1)
+    assert (store.models.numbers("linear"), store.live_version("linear")) == ([2, 3], 3)
+    if release.name != "0.1.0":
+        assert [one.parent for one in store.models.history("updated")] == [None, 1, 2]
+        assert session.update("updated", **edge_list_day(2))["reused"]
+        assert (store.live_version("gated"), session.estimate("gated")["graph_version"]) == (1, 1)

@@ -31,7 +31,7 @@ def connect(store, queue, root):
     with ExitStack() as stack:
 
         def start(tokens=None, **options):
-            spec = ServeSpec(data_root=str(root), **options)
+            spec = ServeSpec(**{"data_root": str(root), **options})
             app = create_app(spec, store, queue, tokens or Tokens(), threading.Event())
             return stack.enter_context(TestClient(app, "http://localhost:8000"))
 

@@ -103,6 +103,27 @@ def test_a_job_reads_only_under_the_data_root(client, root, tmp_path, refusal, q
         assert client.post("/v1/jobs", json=ingest(path)).status_code == 202
 
 
+def test_a_job_reads_no_dot_file_or_folder(client, root, refusal, queue):
+    (root / ".secret").mkdir()
+    for path in (".env", ".secret/edges.csv"):
+        (root / path).write_text("PASSWORD=swordfish\n")
+    (root / "plain.csv").symlink_to(root / ".env")
+    (root / ".link.csv").symlink_to(root / "edges.csv")
+    for path in (".env", "./.env", ".e*", ".secret", ".secret/edges.csv", "plain.csv", ".link.csv"):
+        assert "dot" in refusal(client.post("/v1/jobs", json=ingest("edges.csv", path)), 403)
+    assert queue.unfinished() == []
+    assert client.post("/v1/jobs", json=ingest("./edges.csv")).status_code == 202
+
+
+def test_without_a_data_root_a_job_reads_only_uploads(connect, root, refusal, monkeypatch):
+    monkeypatch.chdir(root)
+    client = connect(data_root=None)
+    for path in ("edges.csv", root / "edges.csv", ".env"):
+        assert "root is not set" in refusal(client.post("/v1/jobs", json=ingest(path)), 403)
+    sent = client.post("/v1/uploads?name=edges.csv", content=b"source,target\n1,2\n").json()
+    assert client.post("/v1/jobs", json=ingest(sent["address"])).status_code == 202
+
+
 def test_a_job_reads_only_the_listed_s3_prefixes(connect, refusal):
     client = connect(s3_prefix=["s3://team/inputs"])
     assert client.post("/v1/jobs", json=ingest("s3://team/inputs/e.csv")).status_code == 202

@@ -31,7 +31,10 @@ def used(store):
     return store
 
 
-def test_gc_works_on_a_full_disk(used, tmp_path):
+@pytest.mark.parametrize("left_over", [{LEFT_OVER}, set()])
+def test_gc_works_on_a_full_disk(used, tmp_path, left_over):
+    if not left_over:
+        used.files.remove(LEFT_OVER)
     (disk := tmp_path / "disk").mkdir()
     full_disk = after_mounting(
         f"mount -t tmpfs -o size=4m tmpfs {disk}; cp -r {used.files.url('')} {disk}; "
@@ -47,7 +50,7 @@ def test_gc_works_on_a_full_disk(used, tmp_path):
         "--json",
     ]
     result = json.loads(subprocess.run([*full_disk, *gc], capture_output=True).stdout)
-    assert {LEFT_OVER, UPLOAD} < set(result["removed"])
+    assert {*left_over, UPLOAD} < set(result["removed"])
     assert (len(result["versions"]), result["warnings"]) == (2, [])
 
 

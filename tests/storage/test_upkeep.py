@@ -78,7 +78,9 @@ def test_a_store_is_listed_kept_whole_and_emptied(any_store, add_graph, tmp_path
     upkeep.delete(store, "graph", "g")
     assert store.feature_sets.find(key)  # the model still needs it
     upkeep.delete(store, "model", "g")
-    assert {key for key in keys(store) if not re.search("deleted|step-", key)} == {"hopline.json"}
+    assert {key for key in keys(store) if not re.search("deleted|step-|reserve", key)} == {
+        "hopline.json"
+    }
     assert not any(upkeep.list_all(store).values())
     assert publish_model(store, "g").manifest.version == 2
 

@@ -1,8 +1,9 @@
 """Setting a new version against the live one, before it is published."""
 
+from contextlib import suppress
 from functools import partial
 
-from hopline.errors import DamagedStoreError
+from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.gates import PublishingRequest
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
@@ -28,9 +29,9 @@ def judge(
     """`manifest`, with what the gates found. `given` are the rows of an update."""
     store, found, previous, warnings = context.store, Findings(), None, []
     try:
-        if previous := store.models.state(manifest.name).known_live():
+        if live := _live_model(store, manifest.name):
             context.progress.start("Comparing with the live version", 1)
-            live = store.model(manifest.name, previous)
+            previous = live.manifest.version
             old = ModelOfKind(kind_of(live.manifest.input), live)
             new = ModelOfKind(kind_of(manifest.input), Model(store.files, manifest))
             found = against_live(
@@ -57,14 +58,20 @@ def judge(
     return manifest.model_copy(update=verdict)
 
 
+def _live_model(store: Store, name: str) -> Model | None:
+    with suppress(NotFoundError):
+        return store.model(name)
+    return None
+
+
 def _last_seen(store: Store, served: ModelManifest, column: NewColumn) -> NewColumn | None:
     """The same column of the same sort of rows, in the latest served version that had any."""
-    stored = store.models.numbers(served.name)
     for _ in range(_LOOK_BACK):
         for one in served.new_rows:
             if (one.name, one.of) == (column.name, column.of):
                 return one
-        if served.previous not in stored:
+        try:
+            served = store.models.get(served.name, served.previous or 0)
+        except NotFoundError:
             break
-        served = store.models.get(served.name, served.previous)
     return None

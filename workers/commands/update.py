@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from hopline._output_files import path_mark
 from hopline.errors import DamagedStoreError, InputError, NotFoundError
 from hopline.specs.updating import UpdateRequest
 from hopline.storage.arrays.chunked import loading_once
@@ -145,6 +146,7 @@ def _updated_graph(
             f"None of the day's rows has the column {quote(update.deleted_column)}, which "
             "--deleted-column names. Check its spelling."
         )
+    paths = (path_mark(source.address) for _, source in changes.marks)
     own = {
         "version": 0,
         "job": context.job,
@@ -152,6 +154,7 @@ def _updated_graph(
         "made_for": request.name,
         "plain": False,
         "sources": [*dict.fromkeys([*base.manifest.input.sources, *changes.marks.values()])],
+        "paths": [*dict.fromkeys([*base.manifest.input.paths, *paths])],
         "options": spec.model_dump(mode="json"),
     }
     manifest = updated.graph.manifest.model_copy(update=own)

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 
 import xxhash
 
+from hopline._output_files import path_mark
 from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
@@ -50,6 +51,9 @@ class Inputs:
         tables = zip(self.roles, self.sources, strict=False)
         files = ((role, source) for role, sources in tables for source in sources)
         return [mark(*file, digest) for file, digest in zip(files, digests, strict=False)]
+
+    def paths(self) -> list[str]:
+        return [path_mark(source.address) for source in chain.from_iterable(self.sources)]
 
     def fingerprint(self, digests: list[str], learnt: str | None = None) -> str:
         """Equal for equal content and options, wherever the files lie."""

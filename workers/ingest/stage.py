@@ -42,6 +42,7 @@ def ingest(
     with store.scratch() as scratch:
         inputs = inputs.snapshot(context, scratch)
         digests = inputs.digests(context)
+        origin = {"sources": inputs.marks(digests), "paths": inputs.paths()}
         fingerprint = inputs.fingerprint(digests, learnt)
         if earlier := _same_inputs(context, kind, name, fingerprint):
             check(outline_of(earlier))
@@ -55,8 +56,8 @@ def ingest(
                 fields |= {"kind": kind.name, "data": data}
     options = inputs.spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
-    origin = {"made_for": made_for, "plain": not made_for, "sources": inputs.marks(digests)}
-    return store.publish_graph(GraphManifest(**fields | own | origin))
+    maker = {"made_for": made_for, "plain": not made_for}
+    return store.publish_graph(GraphManifest(**fields | own | origin | maker))
 
 
 def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, Any]:

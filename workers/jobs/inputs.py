@@ -42,17 +42,25 @@ class InputSandbox:
             return
         if address.startswith("s3://"):
             prefixes = (prefix.rstrip("/") + "/" for prefix in (*self.roots.s3_prefixes, uploads))
-            if ".." in address.split("/") or not f"{address}/".startswith(tuple(prefixes)):
+            listed = [prefix for prefix in prefixes if f"{address}/".startswith(prefix)]
+            if ".." in address.split("/") or not listed:
                 raise ForbiddenError(
                     f"A job may not read {address}. The server's --s3-prefix must list it."
                 )
+            _refuse_hidden(address, address.removeprefix(max(listed, key=len)).split("/"))
             return
         real = Path(os.path.realpath(address))
-        if not any(real.is_relative_to(root) for root in (self.roots.data_root, uploads)):
+        if real.is_relative_to(uploads):
+            return
+        if not real.is_relative_to(root := self._data_root(address)):
             raise ForbiddenError(
                 f"A job may not read {address}: with links followed, it lies outside the server's "
                 "--data-root. Move it there, or send it to POST /v1/uploads."
             )
+        # Both where it really lies, and what it is called.
+        for path in (real, Path(os.path.normpath(address))):
+            if path.is_relative_to(root):
+                _refuse_hidden(address, path.relative_to(root).parts)
 
     def locate(self, address: str) -> str:
         """The full address. Raises if it is out of reach, or plainly missing."""
@@ -67,7 +75,7 @@ class InputSandbox:
             return address
         if "://" in address:
             raise ForbiddenError("A job reads only paths, uploads, s3:// and postgresql://.")
-        path = str(Path(self.roots.data_root, address))
+        path = str(Path(self._data_root(address), address))
         self.check(path)
         is_glob = _WILDCARD.search(address)
         # Even the search of a glob, or for the file before a #, must stay inside.
@@ -81,6 +89,14 @@ class InputSandbox:
                 f"There is no file at {address}. A job's paths start at the server's --data-root."
             )
         return path
+
+    def _data_root(self, address: str) -> str:
+        if self.roots.data_root is None:
+            raise ForbiddenError(
+                f"A job may not read {address}, as the server's --data-root is not set. Send it to "
+                "POST /v1/uploads, or set that to a folder that holds only data."
+            )
+        return self.roots.data_root
 
     def _upload(self, address: str) -> str:
         for file, table in splits(address):
@@ -99,6 +115,14 @@ class InputSandbox:
         raise ForbiddenError(
             f"A job may not read {wanted.address}. The server's --source-database must list it, "
             "with the same user, host and name."
+        )
+
+
+def _refuse_hidden(address: str, names: Iterable[str]) -> None:
+    if any(name.startswith(".") for name in names):
+        raise ForbiddenError(
+            f"A job may not read {address}, as no file or folder whose name starts with a dot is "
+            "read. Rename it, or send it to POST /v1/uploads."
         )
 
 

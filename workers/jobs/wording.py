@@ -62,7 +62,7 @@ class Wording:
 
     def _files(self) -> dict[str, tuple[str, str]]:
         """By what the server calls a file or a folder: its field, and what the sender calls it."""
-        root, store = self.sandbox.roots.data_root.rstrip("/"), self.sandbox.files
+        root, store = (self.sandbox.roots.data_root or "").rstrip("/"), self.sandbox.files
         files = {f"{store.url('').rstrip('/')}/": ("", ""), store.url(""): ("", "the store")}
         if root:
             files[f"{root}/"] = ("", "")

@@ -58,8 +58,10 @@ class Worker:
         return Assignment(job, self.store.files.url(""), self.compute, logins)
 
 
-def real_folder(data_root: str | None) -> str:
-    path = Path(data_root or ".").expanduser().resolve()
+def real_folder(data_root: str | None) -> str | None:
+    if not data_root:
+        return None
+    path = Path(data_root).expanduser().resolve()
     if not path.is_dir():
         raise InputError(f"The data root {data_root} is not a folder.")
     return str(path)

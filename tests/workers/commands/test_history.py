@@ -1,6 +1,7 @@
 """One history for each model: rollbacks, commands that overlap, and files that come twice."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -231,3 +232,24 @@ def test_a_day_that_was_rolled_back_can_be_given_again(shop, kind, store):
     shop.live("m", 1)
     result = shop.update("m", **kind.rows(accounts(1)), version=1)
     assert (result["skipped"], result["live_version"], new_ids(store)) == ([], 3, {"u1000"})
+
+
+def test_no_result_is_written_over_an_input_and_a_replaced_file_keeps_its_mode(
+    session, kind, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    NODES.to_csv("nodes.csv", index=False)
+    accounts(1).to_csv("day.csv", index=False)
+    session.run("m", **kind.whole("nodes.csv"), **LINEAR, workers=1)
+    session.update("m", **kind.rows("day.csv"), workers=1)
+    (tmp_path / "link.csv").symlink_to("nodes.csv")
+    monkeypatch.chdir(tmp_path / "store")
+    for out in (tmp_path / name for name in ("nodes.csv", "day.csv", "link.csv")):
+        before = out.read_bytes()
+        for write in (session.predict, session.top, partial(session.propagate, wide=True)):
+            with pytest.raises(hopline.InputError, match="was read from it"):
+                write("m", out=out)
+        assert out.read_bytes() == before
+    (private := tmp_path / "private.csv").touch(0o600)
+    assert session.predict("m", out=private)["out"]["rows"] == 201
+    assert private.stat().st_mode & 0o777 == 0o600
