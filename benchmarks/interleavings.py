@@ -114,7 +114,7 @@ def live(scene: Scene, rng: random.Random) -> None:
 
 
 def delete(scene: Scene, rng: random.Random) -> None:
-    scene.open().delete("model", "m", version=rng.choice([None, 1, 2, 3, 3, 4, 4]))
+    scene.open().delete("model", "m", version=rng.choice([None, None, 1, 2, 3, 4]))
 
 
 def collect(scene: Scene, rng: random.Random) -> None:

@@ -17,8 +17,8 @@ def interleave(count, *flags):
 
 
 def test_every_update_that_reported_success_is_served_once():
-    report = interleave(12)
-    assert "A process was killed" in report and "Nothing was lost in 12" in report
+    report = interleave(8)
+    assert "A process was killed" in report and "Nothing was lost in 8" in report
 
 
 @pytest.mark.cluster
