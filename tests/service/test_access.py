@@ -121,7 +121,7 @@ def test_without_a_data_root_a_job_reads_only_uploads(connect, root, refusal, mo
     for path in ("edges.csv", root / "edges.csv", ".env"):
         assert "root is not set" in refusal(client.post("/v1/jobs", json=ingest(path)), 403)
     sent = client.post("/v1/uploads?filename=edges.csv", content=b"source,target\n1,2\n").json()
-    assert client.post("/v1/jobs", json=ingest(sent[""], sent[""])).status_code == 202
+    assert client.post("/v1/jobs", json=ingest(sent["address"], sent["address"])).status_code == 202
 
 
 def test_a_job_reads_only_the_listed_s3_prefixes(connect, refusal):
