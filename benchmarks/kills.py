@@ -107,15 +107,15 @@ def choose_command(rng: random.Random, folder: Path, contents: Contents) -> list
     tables = f"--edges {folder}/edges.parquet --nodes {folder}/nodes.parquet"
     changes = f"--edges {folder}/new-edges.parquet --nodes {folder}/new-nodes.parquet"
     smoothing = f"--hops {rng.randint(1, 4)} --filter {rng.choice(['power', 'ppr', 'stack'])}"
-    commands = [f"run {name} {tables} {smoothing} --l2 0.01"]
+    commands = [f"run {name} {tables} {smoothing} --l2 0.01 --no-gates"]
     if name in contents.live:
         versions = [version for model, version in contents.models if model == name]
         commands += [
             f"ingest {name} {tables}",
             f"propagate {name} {smoothing}",
-            f"train {name} {smoothing} --l2 0.1" + rng.choice(["", " --no-live"]),
-            f"apply {name} {tables}",
-            f"update {name} {changes} --version {contents.live[name]}",
+            f"train {name} {smoothing} --l2 0.1 --no-gates" + rng.choice(["", " --no-live"]),
+            f"apply {name} {tables} --no-gates",
+            f"update {name} {changes} --version {contents.live[name]} --no-gates",
             f"live {name} {rng.choice(versions)}",
             "gc --keep 2",
         ]

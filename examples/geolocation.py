@@ -75,7 +75,7 @@ def main() -> None:
         store.ingest("flights", edges=routes, nodes=nodes, column={"name": "text"})
 
         def errors_km(hops: int) -> np.ndarray:
-            store.train("flights", hops=hops, normalization="mean")
+            store.train("flights", hops=hops, normalization="mean", gates=False)
             found = store.predict("flights", airports.index)["predictions"]
             return distance_km(centres.loc[[int(p["label"]) for p in found]].to_numpy(), positions)
 

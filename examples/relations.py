@@ -90,7 +90,7 @@ def main() -> None:
         store.ingest("trees", edges=edges, nodes=nodes, directed=True, **groups)
 
         def predict(**propagation: object) -> pd.Series:
-            store.train("trees", **propagation)
+            store.train("trees", gates=False, **propagation)
             found = store.predict("trees", true.index)["predictions"]
             return pd.Series([prediction["label"] for prediction in found], true.index)
 

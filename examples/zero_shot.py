@@ -98,7 +98,7 @@ def main() -> None:
         store.ingest("wordnet", edges=edges, nodes=[synsets, labels])
 
         def predict(hops: int) -> np.ndarray:
-            store.train("wordnet", task="regression", hops=hops)
+            store.train("wordnet", task="regression", hops=hops, gates=False)
             found = store.predict("wordnet", classes)["predictions"]
             return np.float32([prediction["value"] for prediction in found])
 

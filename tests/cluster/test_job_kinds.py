@@ -75,8 +75,8 @@ def test_run_and_apply_give_the_local_answers(service, local, name, tables, read
     model = model | {"l2": 0.01}
     local.run(name, **tables(0), **reading, **model)
     job(service, "run", name, graph=sent(service, f"{name}-0", tables(0)) | reading, model=model)
-    local.apply(name, **tables(1))
-    job(service, "apply", name, graph=sent(service, f"{name}-1", tables(1)))
+    local.apply(name, **tables(1), gates=False)
+    job(service, "apply", name, graph=sent(service, f"{name}-1", tables(1)), gates=False)
     collect(service.store, GcSpec(database=service.env["HOPLINE_DATABASE"]))
     check(1)
     check(2)

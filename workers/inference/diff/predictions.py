@@ -27,7 +27,7 @@ class Version:
     @cached_property
     def sample(self) -> AnyArray:
         rows, most = sample_rows(self.manifest.nodes), max((1 << 21) // self.width, 1000)
-        return self.predictions.read(rows[:: -(-len(rows) // most) or 1])
+        return self.predictions.array.read_rows(rows[:: -(-len(rows) // most) or 1])
 
 
 def common_and_flipped(old: Version, new: Version) -> tuple[int, int]:
@@ -38,13 +38,17 @@ def common_and_flipped(old: Version, new: Version) -> tuple[int, int]:
     rows = before.rows_to_compare(after)
     common, flipped = before.array.shape[0] - len(rows), 0
     step = max((1 << 20) // max(old.width, new.width, 8), 1)
+    # Mapping patched chunks pays only if they are read more than once.
+    old_rows, new_rows = (
+        x.read if len(rows) > step else x.array.read_rows for x in (before, after)
+    )
     for start in range(0, len(rows), step):
         checkpoint()
         some = np.asarray(rows[start : start + step])
         places = np.concatenate([*map(new.ids.find, old.ids.batches(some))])
         kept = places >= 0
         common += int(kept.sum())
-        flipped += int(differs(before.read(some[kept]), after.read(places[kept])).sum())
+        flipped += int(differs(old_rows(some[kept]), new_rows(places[kept])).sum())
     return common, flipped
 
 

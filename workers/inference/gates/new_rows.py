@@ -19,6 +19,7 @@ KNOWN, UNSEEN = 0.0, np.inf
 """The values of a category or a link. NaN is an empty value, in any column."""
 MOST_ROWS = 1000
 """So many of a day's rows are enough to see a fault in all of them."""
+_RUNS = 10
 _SCANNED_AT_ONCE = 1 << 20
 
 
@@ -77,7 +78,7 @@ def new_values(old: TableRows, new: TableRows, given: GivenRows | None) -> Itera
     others = (len(rows) if given else new.count) - count
     recent = newest(old.times, old.count, max(DAYS * count, MOST_ROWS) if count else 0)
     recent = recent[:: -(count // MOST_ROWS + 1)][::-1]
-    spread = np.arange(0, old.count, old.count // MOST_ROWS + 1)
+    spread = _spread(old.count)
     earlier = {(name, kind): some for name, kind, some in _read(old, recent, before[kept], spread)}
     again = "rows that were given again" if given else "rows that it had"
     for name, kind, (of_added, of_kept) in _read(new, added, rows[kept]):
@@ -105,6 +106,13 @@ def newest(times: Int64s | None, rows: int, count: int) -> Int64s:
             found = found[own >= np.partition(own, -count)[-count]]
         found = found[np.argsort(times[found], kind="stable")[-count:]]
     return found if len(found) else newest(None, rows, count)
+
+
+def _spread(rows: int) -> Int64s:
+    """A few runs from the first row to the last, so that few chunks of a long table are read."""
+    length = MOST_ROWS // _RUNS
+    starts = np.linspace(0, max(rows - length, 0), _RUNS).astype(np.int64)
+    return np.unique(np.minimum(starts[:, None] + np.arange(length), rows - 1))
 
 
 def _thinned(rows: Int64s, days: int = 1) -> Int64s:
