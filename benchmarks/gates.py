@@ -30,6 +30,8 @@ DAY = pd.Timedelta(days=1)
 MOST_FALSE_ALARMS = 1
 MOST_TIME = 1.2
 ASKED_DAYS = 240
+LEAST_ROWS = 5
+"""Fewer can't be judged. The shop is closed on Saturdays, and stack's last day has three posts."""
 Tables = dict[str, pd.DataFrame]
 
 
@@ -127,7 +129,7 @@ def broken_days(base: Database, day: Tables) -> Iterator[tuple[str, Tables]]:
         "undated": (base.events, {base.time(base.events): pd.NaT}),
     }
     for fault, (table, columns) in changes.items():
-        if table in day:  # the shop is closed on Saturdays
+        if table in day and len(day[table]) >= LEAST_ROWS:
             yield fault, day | {table: day[table].assign(**columns)}
 
 
