@@ -1,7 +1,7 @@
 """How tables become a graph."""
 
 import io
-from datetime import date, datetime
+from datetime import datetime
 from numbers import Real
 from operator import not_
 from typing import Any, Literal, Self
@@ -28,7 +28,7 @@ from hopline.specs.tables import (
     check_keys,
     check_tables,
 )
-from hopline.specs.times import Cutoff, Gap, moment_microseconds
+from hopline.specs.times import Cutoff, FirstDay, Gap, moment_microseconds
 
 __all__ = ["MAX_FEATURES", "MAX_PARTS", "ColumnType", "DateOrder", "Decimal", "GraphSpec", "Scale"]
 
@@ -133,9 +133,9 @@ class GraphSpec(Spec):
     """How to read a date like 01/02/2024. Default: the one way that fits the whole column."""
     split_index: int = Field(default=0, ge=0)
     """Which of a dataset's splits to use."""
-    val_from: date | None = None
+    val_from: FirstDay | None = None
     """In a split by date, the first day of validation. Default: after 60% of labelled nodes."""
-    test_from: date | None = None
+    test_from: FirstDay | None = None
     """In a split by date, the first day of the test. Default: after 80% of labelled nodes."""
 
     @field_validator("nodes", "ignore_column", "null", "no_label", "where", mode="before")
@@ -177,6 +177,11 @@ class GraphSpec(Spec):
             return value
         for name, one in value.items():
             check_keys(name, one if isinstance(one, dict) else {})
+            if isinstance(one, dict) and isinstance(one.get("id_column"), list):
+                raise ValueError(
+                    f"Table {str(name)[:80]!r}, id_column: it takes one column. Join several with "
+                    "derive, as in derive = { id = \"region || '|' || number\" }, on both sides."
+                )
         return {name: {"path": one} if isinstance(one, str) else one for name, one in value.items()}
 
     @field_validator("encoding")
@@ -286,6 +291,10 @@ class GraphSpec(Spec):
         own = self.tables[name].reading_options()
         for option in own.keys() & {"ignore_column", "null", "no_label"}:
             own[option] = self._one_or_many(own[option])
+        table = self.tables[name]
+        if (source := table.links.get(table.time_link or "")) in self.tables and self.predict:
+            # The items of an order that has no time go as the order does.
+            own.setdefault("missing_time", self.of_table(str(source)).missing_time)
         if "encoding" in own:
             self._known_encoding(own["encoding"])
         return self.model_copy(update=own)

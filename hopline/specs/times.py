@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
-_DURATION = re.compile(r"(\d{1,10}) ?(s|min|h|d|w)")
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+_DURATION = re.compile(r"(\d{1,10}) ?(s|min|h|d|w|y)")
 _LONGEST = timedelta(days=365_000)
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -36,8 +36,8 @@ def _as_duration(value: Any) -> str:
     found = _DURATION.fullmatch(text.strip().lower())
     if not found or not 0 < duration_microseconds(found[0]) <= _LONGEST // _MICROSECOND:
         raise ValueError(
-            f"{text[:80]!r} is not a span of time. Give a whole number above 0 with s, min, h, d "
-            "or w, as in 30d, of up to 1,000 years."
+            f"{text[:80]!r} is not a span of time. Give a whole number above 0 with s, min, h, d, "
+            "w or y, as in 30d, of up to 1,000 years."
         )
     return found[1] + found[2]
 
@@ -51,7 +51,12 @@ def _as_cutoff(value: Any) -> datetime | str:
     return "latest" if str(value).strip().lower() == "latest" else _as_moment(value)
 
 
+def _year_as_date(value: Any) -> Any:
+    return f"{value}-01-01" if re.fullmatch(r"\d{4}", str(value)) else value
+
+
 def _as_moment(value: Any) -> datetime:
+    value = _year_as_date(value)
     try:
         moment = value if isinstance(value, date) else datetime.fromisoformat(str(value).strip())
         if not isinstance(moment, datetime):
@@ -63,6 +68,8 @@ def _as_moment(value: Any) -> datetime:
         ) from None
 
 
+FirstDay = Annotated[date, BeforeValidator(_year_as_date)]
+"""A date, or a year for its first day."""
 Duration = Annotated[str, BeforeValidator(_as_duration)]
 Gap = Annotated[str, BeforeValidator(_as_gap)]
 """A duration, or 0."""

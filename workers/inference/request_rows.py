@@ -1,5 +1,6 @@
 """A request's rows of any table, read by the roles that the graph's own columns have."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,6 +61,7 @@ class RequestTable:
             self._keys |= dict.fromkeys([role, wanted], self.roles[role])
         self._keys |= {one.name: self.roles.get(one.role, one.name) for one in stored}
         self._keys |= {column: column for column in features}
+        self._ignored = {fold(one.name) for one in stored if one.role == "ignored"}
         self._derivation = _derivation(graph, name, spec)
         self._keys = {column: column for column in self._derivation.inputs} | self._keys
         self._folded = {fold(column): key for column, key in self._keys.items()}
@@ -120,7 +122,7 @@ class RequestTable:
 
     def _by_key(self, record: Record) -> Record:
         found: Record = {}
-        for column, value in _cells(record):
+        for column, value in _cells(record, self._ignored):
             if (key := self.key(column)) in found:
                 raise InputError(f"{quote(column)} is given twice, under two names. Keep one.")
             found[key] = value
@@ -259,15 +261,19 @@ def _derivation(graph: GraphManifest, table: str, spec: GraphSpec) -> Derivation
     return plan.with_time(spec.time_format, next(iter(times), None), times)
 
 
-def _cells(record: Record, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+def _cells(
+    record: Record, ignored: set[str], prefix: str = "", depth: int = 1
+) -> Iterator[tuple[str, Any]]:
     """As in a JSON file, an object inside a record gives columns such as `address.city`."""
     for key, given in record.items():
         name = f"{prefix}{key}"
         value = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
         if isinstance(value, dict) and depth < _MAX_DEPTH:
-            yield from _cells(value, f"{name}.", depth + 1)
+            yield from _cells(value, ignored, f"{name}.", depth + 1)
         elif isinstance(value, list | tuple) and {list, dict}.isdisjoint(map(type, value)):
             yield name, list(value)
+        elif isinstance(value, list | tuple) and fold(name) in ignored:
+            yield name, json.dumps(value, default=str)
         elif isinstance(value, list | tuple | dict):
             raise InputError(f"{quote(name)} is nested too deeply. Give a value or a flat list.")
         else:

@@ -26,6 +26,7 @@ from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy, holds, text_buffers
+from hopline.workers.tables.as_text import as_text, contains, matches
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
 PARTITION_IDS = 1 << 20
@@ -202,15 +203,20 @@ def find_linked(index: IdIndex, ids: pa.Array) -> Int32s:
     """The row that each link, or end of an edge, names, or -1.
 
     `7.0` names `7` unless it is an id itself, since pandas saves whole numbers so beside a gap.
+    So `1e+05`, as R saves it, names `100000`.
     """
     rows = index.find(ids)
     if len(index) and rows.min(initial=0) < 0:
-        missed = np.flatnonzero((rows < 0) & holds(pc.ends_with(ids, ".0")))
+        missed = np.flatnonzero((rows < 0) & (holds(pc.ends_with(ids, ".0")) | contains(ids, "e+")))
         rows[missed] = index.find(without_point(ids.take(from_numpy(missed))))
     return rows
 
 
 def without_point(ids: pa.Array) -> pa.Array:
+    if contains(ids, "e+").any():
+        short = from_numpy(matches(ids, r"^-?[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-4])$"))
+        whole = as_text(ids.filter(short).cast(pa.float64()))
+        ids = pc.replace_with_mask(ids, short, whole.cast(ids.type))
     if not pc.ends_with(ids, ".0").true_count:
         return ids
     return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")

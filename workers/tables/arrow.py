@@ -73,6 +73,8 @@ def plain(values: pa.Array) -> pa.Array:
     """Without the wrappers that change how values are stored and not what they are."""
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
+    if values.type == pa.binary(16):
+        values = pa.ExtensionArray.from_storage(pa.uuid(), values)
     if isinstance(values, pa.ExtensionArray):
         if values.type == pa.uuid():
             return pa.array([value and str(value) for value in values.to_pylist()], pa.string())

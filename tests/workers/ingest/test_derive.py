@@ -126,6 +126,12 @@ def test_rows_are_removed_by_the_parts_of_their_key_or_by_the_key(shop, save):
         assert result["changes"]["tables"]["checks"]["removed"] == 1
 
 
+def test_a_row_that_where_no_longer_keeps_is_removed_by_an_update(shop, save):
+    cancelled = ORDERS[ORDERS.quantity > 0][:1].assign(quantity=0)
+    result = shop.update("m", rows={"orders": save(cancelled)}, gates=False)
+    assert result["changes"]["tables"] == {"orders": {"added": 0, "replaced": 0, "removed": 1}}
+
+
 NODES = pd.DataFrame({"id": range(40), "a": range(40), "b": 2, "label": ["no"] * 20 + ["yes"] * 20})
 EDGES = pd.DataFrame({"source": range(40), "target": np.roll(range(40), 1), "n": [0, 1, 2, 3] * 10})
 

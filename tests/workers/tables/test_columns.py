@@ -34,7 +34,7 @@ def mixed(rows=300):
     [
         (["1", "2.5", "NA", ""], "number"),
         (["yes", "No", "TRUE"], "number"),
-        ([None, None], "number"),
+        ([None, None], "category"),
         (["00501", "10001"], "category"),
         (["NO", "NO", "NA", "SE"], "category"),
         (["NO", "NO"], "category"),

@@ -256,7 +256,7 @@ def test_random_tables_in_random_dialects_read_back(
     nodes = save([["id", "x"], *([id, spell(number)] for id, number in rows.items())])
     pairs = [*pairwise(ids)]
     edges = save([["source", "target"], *pairs])
-    graph = load(nodes, edges, scale="none", directed=True, quote="double")
+    graph = load(nodes, edges, scale="none", directed=True, quote="double", column="x=number")
     assert graph.ids == ids
     assert graph.x[:, 0].tolist() == [number or 0 for number in rows.values()]
     assert graph.pairs == dict.fromkeys(pairs, 1)

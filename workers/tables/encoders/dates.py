@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Float64s
+from hopline._arrays import AnyArray, Float64s
 from hopline.specs.columns import DateOrder
 from hopline.workers.tables.arrow import from_texts, integers, nulls, to_numpy, without
-from hopline.workers.tables.as_text import as_text, is_among
+from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.numbers import PER_DAY, ScalarEncoder, present_text
@@ -31,6 +31,9 @@ _ORDERED: dict[DateOrder, str] = {
     "day-first": rf"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}",
     "month-first": rf"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}",
 }
+_NO_DATE = r"^(-?infinity|0000-00-00.*)$"
+_YEAR_ONE = -719_162 + 2
+"""Programs write 0001-01-01, in some zone, for a date that was never set."""
 DATE_LIKE = rf"^(?:{'|'.join([*_PLAIN, _ORDERED['day-first']])}){_TIME}$"
 
 
@@ -47,7 +50,8 @@ def as_days(values: pa.Array, order: DateOrder | None) -> Float64s:
         text[:256].cast(pa.timestamp("us"))
         return _days(text.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
-        coded = pc.dictionary_encode(present_text(text))
+        text = present_text(text)
+    coded = pc.dictionary_encode(without(text, matches(text, _NO_DATE)))
     distinct = np.full(len(coded.dictionary) + 1, np.nan)
     for pattern in [*_PLAIN, *([_ORDERED[order]] if order else [])]:
         fields = pc.extract_regex(coded.dictionary, f"^{pattern}{_TIME}$")
@@ -55,7 +59,15 @@ def as_days(values: pa.Array, order: DateOrder | None) -> Float64s:
     days: Float64s = distinct[integers(coded.indices, -1)]
     reason = f"is not a {order + ' ' if order else ''}date. Correct it, or name it with --null."
     refuse(values, np.isnan(days) & ~nulls(coded), reason)
-    return days
+    return np.where(days < _YEAR_ONE, np.nan, days)
+
+
+def calendar_days(year: AnyArray, month: AnyArray, day: AnyArray) -> Float64s:
+    """NaN where there is no such date."""
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
+    return np.where(valid, first + day - 1, np.nan)
 
 
 def find_order(column: Column) -> DateOrder | None:
@@ -100,11 +112,12 @@ class DateEncoder(ScalarEncoder):
 
 
 def _days(values: pa.Array) -> Float64s:
-    if pa.types.is_date(values.type):
-        values = values.cast(pa.timestamp("ms"))
-    return np.where(
-        nulls(values), np.nan, to_numpy(values.cast(pa.int64())) / PER_DAY[values.type.unit]
-    )
+    """A database's `infinity` is saved as the largest number that the type holds."""
+    is_date = values.type == pa.date32()
+    ticks = to_numpy(values.cast(pa.int32() if is_date else pa.int64()))
+    days = ticks / (1 if is_date else PER_DAY[getattr(values.type, "unit", "ms")])
+    endless = np.abs(ticks) >= np.iinfo(ticks.dtype).max - 1
+    return np.where(nulls(values) | endless | (days < _YEAR_ONE), np.nan, days)
 
 
 def _from_fields(fields: pa.StructArray) -> Float64s:
@@ -117,13 +130,12 @@ def _from_fields(fields: pa.StructArray) -> Float64s:
 
     named = pc.index_in(as_text(fields.field("month")), value_set=from_texts(_MONTHS))
     year, month, day = number("year"), number("month") + integers(named, -1) + 1, number("day")
-    year += np.select([year < 69, year < 100], [2000, 1900])
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    is_short = to_numpy(pc.binary_length(fields.field("year"))) == 2
+    year += is_short * np.where(year < 69, 2000, 1900)
     hour, minute, half = number("hour"), number("minute"), fields.field("half")
-    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    valid &= (hour <= 24) & (minute < 60)
+    valid = (hour <= 24) & (minute < 60)
     hour = np.where(is_among(half, [""]), hour, hour % 12 + 12 * is_among(half, ["pm"]))
     zone = number("zone") * 60 + np.copysign(number("past"), number("zone"))
-    seconds = (first + day - 1) * 86400 + (hour * 60 + minute - zone) * 60 + number("second")
+    days = calendar_days(year, month, day)
+    seconds = days * 86400 + (hour * 60 + minute - zone) * 60 + number("second")
     return np.where(valid, seconds / 86400, np.nan)

@@ -55,7 +55,9 @@ _JUDGED_VALUES = 4096
 def infer_type(column: Column) -> ColumnType:
     kinds = (values.type for values in column.read() if values.null_count < len(values))
     kind = next(kinds, None)
-    if kind is None or is_numeric(kind) or pa.types.is_duration(kind):
+    if kind is None:
+        return "category"  # which can take any value that comes later
+    if is_numeric(kind) or pa.types.is_duration(kind):
         return "number"
     if is_dated(kind):
         return "date"
@@ -88,7 +90,8 @@ def _list_type(column: Column) -> ColumnType:
 
 
 def _text_type(column: Column) -> ColumnType:
-    if all(column.map(_is_plain_numbers)):
+    has_values = any(column.map(lambda values: as_text(values).null_count < len(values)))
+    if has_values and all(column.map(_is_plain_numbers)):
         return "number"
     tally = sum(column.map(_tally), Counter[str]())
     present, joined = tally["present"], tally["joined"]
@@ -103,14 +106,16 @@ def _text_type(column: Column) -> ColumnType:
                 break
         return passed > MOSTLY * present
 
+    if not present:
+        return "category"
     # A column of nothing but NO is more likely a country than an answer.
-    if not present or (tally["answers"] == present and tally["no"] < present):
+    if tally["answers"] == present and tally["no"] < present:
         return "number"
     # Rows such as `3,17,42` beside many lone numbers are lists, unless thousands are meant.
     if tally["series"] == present and tally["lists"]:
         return _list_type(column)
     if not joined and mostly(_looks_numeric):
-        return "category" if tally["padded"] else "number"
+        return "category" if tally["padded"] or _are_codes(column) else "number"
     if not joined and mostly(lambda text: matches(text, DATE_LIKE)):
         return "date"
     if tally["commas"] and mostly(lambda text: matches(text, _INTERVAL)):
@@ -142,6 +147,19 @@ def _text_type(column: Column) -> ColumnType:
     if joined > (present / 2 if prose else 0):
         return "tags"
     return "text" if prose else "category"
+
+
+def _are_codes(column: Column) -> bool:
+    """As 71053 and 85123A are: the numbers have one length, and some have letters beside all
+    their digits. A typing error takes the place of a digit."""
+    lengths, lettered = set[int](), set[int]()
+    for text, _ in column.map(_distinct):
+        digits = to_numpy(pc.count_substring_regex(text, r"\d"))
+        if (_looks_numeric(text) & ~matches(text, r"^\d+$|^\d+e$")).any():
+            return False
+        lengths.update(np.unique(digits[matches(text, r"^\d+$")]).tolist())
+        lettered.update(np.unique(digits[matches(text, r"^([a-z]+\d+|\d+[a-z]+)$")]).tolist())
+    return len(lengths) == 1 and lengths <= lettered and min(lengths) > 3
 
 
 def look_like_tags(distinct: list[str]) -> bool:

@@ -43,6 +43,8 @@ def find_type(column: Column, chosen: ColumnType | None, stored: InputType | Non
         return EMPTY
     if not (is_text(kind) or is_numeric(kind) or is_dated(kind)):
         return InputType(sql=sql_type(kind))
+    if is_text(kind) and not any(column.map(_has_values)):
+        return EMPTY
     match chosen or infer_type(column):
         case "number" if all(column.map(_are_answers)):
             return InputType(sql="BOOLEAN")
@@ -110,6 +112,10 @@ def _respelled(kind: InputType, column: Column) -> InputType:
         order = find_order(replace(column, date_order=column.date_order or kind.order))
         return kind.model_copy(update={"order": order})
     return kind
+
+
+def _has_values(text: pa.Array) -> bool:
+    return any(len(present_text(some).drop_null()) for some in (text.slice(0, 64), text))
 
 
 def _are_answers(values: pa.Array) -> bool:

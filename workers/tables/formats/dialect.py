@@ -180,6 +180,10 @@ def _is_header(row: _Row, reading: _Reading, address: str, expected: Expected) -
     """Whether the first row of a table of pairs names its columns, though by unusual names."""
     ends = row.fields[:2] if all(row.fields[:2]) else row.fields[-2:]
     below = {end for other in reading.body if other.start > row.start for end in other.fields[:2]}
+    # pandas numbers the columns of a frame that has no names.
+    is_numbered = row.fields == [str(place) for place in range(len(row.fields))]
+    if is_numbered and below and not any(map(_NUMBER.fullmatch, below)):
+        return not _are_ids(ends, expected)
     if any(end in below or _starts_as_data([end], expected) for end in ends):
         return False
     listed = expected.ids is not None and not expected.more_ids

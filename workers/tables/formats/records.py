@@ -13,9 +13,10 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.workers.tables.arrow import from_numpy, is_list
 from hopline.workers.tables.as_text import json_column
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.lines import CHUNK, MAX_LINE, Lines, open_lines
-from hopline.workers.tables.formats.names import check_count, find_ends, find_name
+from hopline.workers.tables.formats.names import check_count, find_ends, find_name, fold
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.sources import Source
 
@@ -25,6 +26,18 @@ _BATCH_CELLS = 1 << 20
 _SPACE = re.compile(r"\s*")
 
 Record = dict[str, Any]
+
+
+class NestedColumnError(InputError):
+    def __init__(self, address: str, row: int, column: str) -> None:
+        super().__init__(address, row, column)
+        self.address, self.row, self.column = address, row, column
+
+    def __str__(self) -> str:
+        return (
+            f"{self.address}, row {self.row}: {quote(self.column)} is nested too deeply for a "
+            "feature, as a list of objects or lists. Leave it out with --ignore-column."
+        )
 
 
 class _Values:
@@ -116,10 +129,11 @@ def parse_json(source: Source, expected: Expected, writer: PieceWriter) -> Parse
     mapping = _is_mapping(source, spec, pairs)
     names: dict[str, None] = {}
     batch, lists = _Batch(), set[str]()
+    ignored = {fold(name).removeprefix(f"{expected.title}.") for name in spec.ignore_column}
     with open_lines(source, spec.encoding) as lines:
         values = _Values(lines)
         for record in _entries(values, spec, stem, pairs) if mapping else _records(values):
-            batch.add(flat := _flatten(record, values), values.row)
+            batch.add(flat := _flatten(record, values, ignored), values.row)
             if not flat.keys() <= names.keys():
                 names |= dict.fromkeys(flat)
                 check_count(len(names), source.address)
@@ -183,7 +197,9 @@ def _members(values: _Values, opening: str, closing: str) -> Iterator[None]:
         raise values.fault("more text follows the end of the JSON")
 
 
-def _flatten(record: Any, values: _Values, prefix: str = "", depth: int = 1) -> Record:
+def _flatten(
+    record: Any, values: _Values, ignored: set[str], prefix: str = "", depth: int = 1
+) -> Record:
     """An object inside a record gives columns such as `address.city`."""
     if not isinstance(record, dict):
         raise values.fault('it is not an object such as {"id": "a"}')
@@ -192,9 +208,11 @@ def _flatten(record: Any, values: _Values, prefix: str = "", depth: int = 1) -> 
     flat: Record = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            flat |= _flatten(value, values, f"{prefix}{key}.", depth + 1)
+            flat |= _flatten(value, values, ignored, f"{prefix}{key}.", depth + 1)
         elif isinstance(value, list) and not {list, dict}.isdisjoint(map(type, value)):
-            raise values.too_deep()
+            if fold(prefix + key) not in ignored:
+                raise NestedColumnError(values.lines.address, values.row, prefix + key)
+            flat[prefix + key] = json.dumps(value)  # which an expression can still read
         else:
             flat[prefix + key or "Unnamed: 0"] = value
     return flat

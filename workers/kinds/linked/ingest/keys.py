@@ -1,5 +1,6 @@
 """The first pass over linked tables: ids, labels, links and times."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import pyarrow as pa
 from hopline._arrays import Int32s, Int64s, Integers
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
+from hopline.specs.times import format_moment
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.parquet import save_batches
@@ -35,11 +37,13 @@ from hopline.workers.tables.arrow import from_numpy, nulls
 from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.pieces import Batch
-from hopline.workers.tables.times import NEVER, Times, as_times, find_time_order
+from hopline.workers.tables.times import DAY, NEVER, Times, as_times, find_time_order
 
 WAITING_FILE = "waiting.parquet"
 """Of a link: the `row` and the `id` of each that leads to no row yet. An update may bring it."""
 _SAMPLE_ROWS = 1024
+_FAR = 5 * 365 * DAY
+"""After both today and most of a table's rows."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ def store_keys(
             store_linked_times(stored, table.name)
         if table.timed:
             _check_times(stored, tables[table.name])
+        if table.time_column and not schema.predicted.timed:
+            _check_latest(stored, tables[table.name])
     for name, keys in ids.items():
         keys.ids.save(stored.files, stored.table(name))
     return Keys(ids, rows, counts[: len(schema.links)], orders)
@@ -231,6 +237,21 @@ def store_linked_times(stored: TableFiles, table: str) -> None:
     arrays.save_stream(
         stored.files, f"{stored.table(table)}/times", targets.shape, np.int64, pieces
     )
+
+
+def _check_latest(stored: TableFiles, own: InputTable) -> None:
+    """One row in the far future would set the cutoff, and leave every window empty."""
+    times: Int64s = stored.load(f"{stored.table(own.name)}/times")
+    sample = times[:: len(times) // _SAMPLE_ROWS + 1]
+    if own.spec.cutoff is not None or not len(sample := sample[sample != NEVER]):
+        return
+    limit = max(time.time_ns() // 1000, int(np.quantile(sample, 0.5, method="lower"))) + _FAR
+    if (row := first_row(times, lambda some: (some > limit) & (some != NEVER))) is not None:
+        raise InputError(
+            f"Table {own.name!r}, time_column: {own.table.where(row)} is dated "
+            f"{format_moment(int(times[row]))}, which would become the cutoff. Correct it, leave "
+            "it out with where, or give a date as --as-of."
+        )
 
 
 def _check_times(stored: TableFiles, own: InputTable) -> None:

@@ -17,6 +17,7 @@ from hopline.workers.ingest.roles import (
 from hopline.workers.kinds.linked.schema import Link, Schema, TableSchema
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name
+from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table
 
 
@@ -62,12 +63,22 @@ def open_tables(job: Ingestion, schema: Schema) -> dict[str, InputTable]:
         rules = table_rules(schema.tables[name], spec, learnt)
         with naming_table(name):
             rows = open_input(context, prefix, address, sources, rules, job.like)
+            if not rows.names and all(map(_is_blank, sources)):
+                raise InputError(
+                    f"{address} is empty, as a failed export leaves it. Export it again. A table "
+                    "without rows still needs its header."
+                )
         opened[name] = linked_roles(rows, rules)
     if not opened[schema.predict].table.rows:
         raise InputError(f"Table {schema.predict!r} has no rows, so there is nothing to predict.")
     if not learnt:
         _check_named_columns(opened, spec)
     return opened
+
+
+def _is_blank(source: Source) -> bool:
+    with source.stream() as stream:
+        return not bytes(stream.read(64)).strip()
 
 
 def table_rules(table: TableSchema, graph: GraphSpec, learnt: bool) -> TableRules:
