@@ -30,7 +30,11 @@ def _describe(result: Result) -> Iterator[str]:
     if "out" not in result:
         yield from result["toml"].splitlines()
         return
-    yield f"Wrote {result['out']}, with {len(result['doubts'])} guesses marked UNSURE. Then run:"
+    yield f"Wrote {result['out']}, with {len(result['doubts'])} guesses marked UNSURE."
+    for doubt in result["doubts"][:3]:
+        place = ".".join(filter(None, [doubt["table"], doubt["option"]]))
+        yield f"  {place}: {doubt['message']}"
+    yield "Check them, and then run:"
     yield f"  hopline run NAME --config {shlex.quote(result['out'])}"
 
 

@@ -1,12 +1,18 @@
 """What `hopline init` and `POST /v1/configs` take."""
 
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from hopline.specs.base import Spec
+from hopline.specs.base import Spec, as_list
+from hopline.specs.columns import DateOrder, Decimal, Quote, ShortRows
 from hopline.specs.graph import GraphSpec
 from hopline.specs.tables import MAX_TABLES
+
+
+def _as_for_ingest(option: str) -> Any:
+    info = GraphSpec.model_fields[option]
+    return Field(default=info.default, description=info.description)
 
 
 class InitSpec(Spec):
@@ -20,8 +26,14 @@ class InitSpec(Spec):
     """The table whose rows get predictions. Default: one that has a label."""
     label_column: str | None = Field(default=None, min_length=1)
     """The column to predict. Default: one with a name such as label or target."""
-    encoding: str = "utf-8"
-    """The encoding of text files."""
+    encoding: str = _as_for_ingest("encoding")
+    null: Annotated[list[str], BeforeValidator(as_list)] = _as_for_ingest("null")
+    quote: Quote | None = _as_for_ingest("quote")
+    short_rows: ShortRows = _as_for_ingest("short_rows")
+    no_header: bool = _as_for_ingest("no_header")
+    decimal: Decimal | None = _as_for_ingest("decimal")
+    date_order: DateOrder | None = _as_for_ingest("date_order")
+    time_format: str | None = _as_for_ingest("time_format")
 
     @model_validator(mode="after")
     def _one_kind_of_input(self) -> Self:
@@ -29,3 +41,8 @@ class InitSpec(Spec):
             raise ValueError("Give either a folder, or uploads.")
         GraphSpec.parse({"edges": "-", "encoding": self.encoding})
         return self
+
+    def reading_options(self) -> dict[str, Any]:
+        """Those that were given, and that every table's section takes as they are."""
+        others = {"folder", "uploads", "predict", "label_column", "time_format"}
+        return self.model_dump(exclude=others, exclude_defaults=True)

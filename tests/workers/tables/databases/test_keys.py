@@ -46,12 +46,14 @@ def test_init_writes_a_config_that_runs(shop, session, tmp_path, monkeypatch, re
     graph = guessed["config"]["graph"]
     assert graph["predict"] == "People" and {*graph["tables"]} == {"People", "parts", "sales"}
     assert graph["tables"]["People"]["id_column"] == "nr"
-    assert graph["tables"]["sales"]["links"] == {"w": "People"}
+    assert graph["tables"]["sales"]["links"] == {"w": "People", "part_key": "parts"}
+    assert graph["tables"]["sales"]["derive"] == {"part_key": "y || '|' || x"}
+    assert graph["tables"]["parts"]["derive"] == {"id": "a || '|' || b"}
     assert "'recent' is left out" in guessed["toml"] and "'scores' is left out" in guessed["toml"]
     if shop.engine == "postgresql":
         monkeypatch.setenv("PGPASSWORD", request.getfixturevalue("postgres").password)
     result = session.ingest("shop", config=tmp_path / "shop.toml")["graph"]
-    assert (result["nodes"], result["edges"]) == (40, 60)
+    assert (result["nodes"], result["edges"]) == (40, 120)
 
 
 def test_init_gives_up_on_a_view_that_never_ends(shop, session, monkeypatch):

@@ -7,9 +7,10 @@ from hopline.specs.tables import did_you_mean
 from hopline.workers.ingest.column_warnings import are_amounts
 from hopline.workers.kinds.linked.init.samples import SampledColumn, SampledTable
 from hopline.workers.kinds.linked.init.words import is_key_name
-from hopline.workers.tables.as_text import as_text
-from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.encoders.fitted import fit_encoder
+from hopline.workers.tables.arrow import is_text
+from hopline.workers.tables.as_text import as_text, is_among, marked_null
+from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.encoders.fitted import ColumnEncoder, fit_encoder
 from hopline.workers.tables.encoders.inference import infer_type
 from hopline.workers.tables.formats.names import find_name, fold
 
@@ -19,6 +20,7 @@ _LABELS = [
     r"(is|has|will)?[ _]?(fraud|churn|default|spam|click|convert)(ed|ulent)?|.*[ _](label|target)",
 ]
 _LEAST_ROWS = 50
+_MOST_SLIPS = 3
 
 
 def find_label(table: SampledTable) -> str | None:
@@ -47,7 +49,7 @@ def guess_label(table: SampledTable, given: str | None) -> str | None:
     try:
         if are_amounts(as_text(column.values).drop_null().unique(), column.present):
             return "regression"
-        kind = infer_type(column.as_column(table.table))
+        kind = infer_type(table.as_column(column))
     except BadValueError:
         return None
     return "multilabel" if kind == "tags" else None
@@ -64,14 +66,44 @@ def leave_out_useless(table: SampledTable) -> None:
         table.doubts.append(("ignore_column", f"{reason}: {', '.join(names)}."))
 
 
+def _fit_without_slips(column: SampledColumn, table: SampledTable) -> ColumnEncoder | None:
+    """A few typing errors are named, and taken as missing. None if there are more."""
+    slips: dict[str, int] = {}
+    while len(slips) <= _MOST_SLIPS:
+        clean = SampledColumn(column.name, marked_null(column.values, [*slips]))
+        try:
+            encoder = fit_encoder(table.as_column(clean), None)
+        except BadValueError as error:
+            value = column.values[error.position].as_py()
+            if "with --null" not in error.reason or not isinstance(value, str) or value in slips:
+                return None
+            if _occurs_elsewhere(value, column, table):
+                return None
+            slips[value] = error.position
+            continue
+        for value, row in slips.items():
+            table.options["null"].append(value)
+            place = f"Row {table.table.where(row).rpartition(' row ')[2]} has {quote(value)}"
+            doubt = f"{place} in {column.name!r}. Until it is corrected, it is taken as missing."
+            table.doubts.append(("null", doubt))
+        return encoder
+    return None
+
+
+def _occurs_elsewhere(value: str, column: SampledColumn, table: SampledTable) -> bool:
+    """`null` holds for every column of its table."""
+    others = (one.values for one in table.columns.values() if one is not column)
+    return any(is_among(values, [value]).any() for values in others if is_text(values.type))
+
+
 def _why_useless(column: SampledColumn, table: SampledTable) -> str | None:
     if fold(column.name) == "id":
         return "No id, as it repeats or has gaps"
     if is_key_name(column.name) and len(column.distinct) > max(column.present / 2, 2):
         return "Keys that nothing links to"
-    try:
-        encoder = fit_encoder(column.as_column(table.table), None)
-    except BadValueError:
+    if column.name in table.parts and column.is_numbered:
+        return "Numbers that are part of a key"
+    if not (encoder := _fit_without_slips(column, table)):
         return "Values of no one type. To keep one, give its type as column or its gaps as null"
     varied = len(column.distinct) > max(column.present / 2, _LEAST_ROWS)
     return "Names that hardly repeat" if encoder.type == "category" and varied else None

@@ -11,8 +11,15 @@ from hopline.storage.backends.folder import Folder
 from hopline.workers.kinds.linked.init.choices import open_choices
 from hopline.workers.kinds.linked.init.columns import find_label, guess_label, leave_out_useless
 from hopline.workers.kinds.linked.init.declared import Declared
-from hopline.workers.kinds.linked.init.files import tables_in, tables_of
+from hopline.workers.kinds.linked.init.files import last_two_dated, tables_in, tables_of
 from hopline.workers.kinds.linked.init.ids import guess_ids
+from hopline.workers.kinds.linked.init.keys import (
+    derive_missing_id,
+    flat_columns,
+    guess_joined_keys,
+    row_texts,
+    share_among,
+)
 from hopline.workers.kinds.linked.init.links import guess_links
 from hopline.workers.kinds.linked.init.samples import SampledTable, sample_table
 from hopline.workers.kinds.linked.init.timing import guess_times
@@ -23,6 +30,12 @@ from hopline.workers.tables.formats.names import find_name
 Doubt = dict[str, Any]
 Respell = Callable[[str], str]
 
+_BY_IMPORTANCE = [
+    "predict", "label_column", "as_of", "label_horizon", "static", "time_format", "date_order",
+    "time_column", "time_link", "path", "id_column", "tables", "null",
+]  # fmt: skip
+"""A wrong guess of these stops the run, lets the future in, or loses a table."""
+
 
 def guess_config(
     spec: InitSpec, locate: Respell = str, show: Respell = str, reword: Respell = str
@@ -31,32 +44,41 @@ def guess_config(
 
     `reword` is given the reason why a table is left out.
     """
-    paths, declared = _find_tables(spec, locate)
+    paths, declared, unread = _find_tables(spec, locate)
     if spec.predict and not find_name([*paths], spec.predict):
         hint = did_you_mean(spec.predict, paths)
         raise InputError(f"--predict names {spec.predict[:80]!r}, which is no table. {hint}")
     named = find_name([*paths], spec.predict) if spec.predict else None
-    reading = {} if spec.encoding == "utf-8" else {"encoding": spec.encoding}
+    reading = spec.reading_options()
     doubts = [
         _doubt(None, "tables", f"{name!r} is left out. {reason}")
         for name, reason in declared.left_out.items()
     ]
+    if unread:
+        names = ", ".join(map(repr, unread))
+        advice = "Unpack or rename one that holds a table."
+        doubts.append(_doubt(None, "tables", f"These files aren't read: {names}. {advice}"))
     with TemporaryDirectory(prefix="hopline-") as folder:
         files, tables = Folder(folder), {}
         for at, (name, path) in enumerate(paths.items()):
             try:
-                tables[name] = sample_table(files, str(at), name, locate(path), reading)
+                newest = _newest_export(files, str(at), name, path, locate(path), reading)
+                paths[name], tables[name] = newest or (
+                    path,
+                    sample_table(files, str(at), name, locate(path), reading),
+                )
             except InputError as error:
                 if name == named or not spec.folder:
                     raise
                 doubts.append(_doubt(None, "tables", f"{name!r} is left out. {reword(str(error))}"))
         predict = named or _guess_predicted(tables, spec.label_column, doubts)
-        task = _guess_roles(tables, declared, predict, spec.label_column)
+        task = _guess_roles(tables, declared, predict, spec)
     ordered = sorted(tables.values(), key=lambda table: table.name != predict)
     shown = {name: show(without_password(path)) for name, path in paths.items()}
     sections = {table.name: _section(table, shown[table.name]) for table in ordered}
     doubts += [_doubt(table.name, *doubt) for table in ordered for doubt in table.doubts]
     doubts += [_doubt(*choice) for choice in open_choices(sections, tables[predict])]
+    doubts.sort(key=lambda doubt: _importance(doubt["option"]))
     config = {
         "graph": {"predict": predict, "tables": sections},
         "model": {"type": "auto"} | ({"task": task} if task else {}),
@@ -73,12 +95,35 @@ def guess_config(
     return {"config": config, "toml": as_toml(config, doubts), "doubts": doubts, "tables": listed}
 
 
-def _find_tables(spec: InitSpec, locate: Respell) -> tuple[dict[str, str], Declared]:
-    """Each table's path. A database stands for its tables, as a folder does."""
+def _find_tables(spec: InitSpec, locate: Respell) -> tuple[dict[str, str], Declared, list[str]]:
+    """Each table's path, and last the files that are none. A database stands for its tables."""
     first, *others = [spec.folder] if spec.folder else spec.uploads
     if not others and (declared := Declared.find(first, locate(first), spec.predict)):
-        return declared.paths, declared
-    return tables_in(first, locate(first)) if spec.folder else tables_of(spec.uploads), Declared()
+        return declared.paths, declared, []
+    paths, unread = (
+        tables_in(first, locate(first)) if spec.folder else (tables_of(spec.uploads), [])
+    )
+    return paths, Declared(), unread
+
+
+def _newest_export(
+    files: Folder, prefix: str, name: str, path: str, address: str, reading: dict[str, Any]
+) -> tuple[str, SampledTable] | None:
+    """The newest of some dated files, if it repeats the rows of the one before it."""
+    if not (dated := last_two_dated(path, address)):
+        return None
+    older, newest = (
+        sample_table(files, f"{prefix}-{at}", name, own, reading)
+        for at, (_, own) in enumerate(dated)
+    )
+    if not (shared := [name for name in flat_columns(older) if name in newest.columns]):
+        return None
+    rows = row_texts([older.columns[one].values for one in shared])
+    if len(rows.unique()) < 0.9 * len(rows) or share_among(rows, newest, shared) < 0.5:
+        return None
+    doubt = "Its dated files repeat each other's rows, as full exports do. Only the newest is read."
+    newest.doubts.append(("path", doubt))
+    return dated[-1][0], newest
 
 
 def _guess_predicted(
@@ -97,20 +142,20 @@ def _guess_predicted(
 
 
 def _guess_roles(
-    tables: dict[str, SampledTable], declared: Declared, predict: str, label: str | None
+    tables: dict[str, SampledTable], declared: Declared, predict: str, spec: InitSpec
 ) -> str | None:
     """Fills in each table's options, and gives the task."""
-    task = guess_label(tables[predict], label)
+    task = guess_label(tables[predict], spec.label_column)
     declared.take_ids(tables)
     guess_ids(tables, predict)
     declared.take_links(tables)
+    guess_joined_keys(tables)
     guess_links(tables)
-    guess_times(tables, predict)
+    guess_times(tables, predict, spec.time_format)
+    if not tables[predict].id:
+        derive_missing_id(tables[predict])
     for table in tables.values():
         leave_out_useless(table)
-    if not tables[predict].id:
-        doubt = "No column has a different value in each row. Add one, and name it as id_column."
-        tables[predict].doubts.append(("id_column", doubt))
     linked = {target for table in tables.values() for target in table.links.values()}
     for name, table in tables.items():
         if not table.links and name not in linked and len(tables) > 1:
@@ -122,8 +167,12 @@ def _section(table: SampledTable, path: str) -> dict[str, Any]:
     options = table.options | {"path": path}
     if options.get("label_column") == "label":
         del options["label_column"]
-    first = ["path", "id_column", "label_column", "time_column", "time_link", "links"]
+    first = ["path", "derive", "id_column", "label_column", "time_column", "time_link", "links"]
     return {key: options[key] for key in [*first, *TableSpec.model_fields] if options.get(key)}
+
+
+def _importance(option: str) -> int:
+    return [*_BY_IMPORTANCE, option].index(option)
 
 
 def _doubt(table: str | None, option: str, message: str) -> Doubt:

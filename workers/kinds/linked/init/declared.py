@@ -1,14 +1,16 @@
 """The tables of a database, and the ids and links that its declared keys give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from hopline.errors import InputError
 from hopline.specs.tables import MAX_TABLES
+from hopline.workers.kinds.linked.init.keys import take_joined_id, take_joined_link
 from hopline.workers.kinds.linked.init.samples import SampledTable
 from hopline.workers.tables.databases.addresses import find_database
 from hopline.workers.tables.databases.catalog import DeclaredTable, ForeignKey, list_tables
-from hopline.workers.tables.formats.names import find_name, list_names
+from hopline.workers.tables.formats.names import find_name, fold, list_names
 from hopline.workers.tables.sources import readable
 
 
@@ -46,26 +48,38 @@ class Declared:
 
     def take_ids(self, tables: dict[str, SampledTable]) -> None:
         for name in self.tables.keys() & tables.keys():
-            table, key = tables[name], self.tables[name].primary_key
-            if len(key) == 1 and (column := find_name([*table.columns], key[0])):
-                table.take_id(column)
+            table, key = tables[name], _own(tables[name], self.tables[name].primary_key)
+            if len(key) > 1:
+                take_joined_id(table, key)
+            elif key:
+                table.take_id(key[0])
 
     def take_links(self, tables: dict[str, SampledTable]) -> None:
         """A key that no link can follow is left out, so that it is taken for no other link."""
-        for name in self.tables.keys() & tables.keys():
+        for name in sorted(self.tables.keys() & tables.keys()):
             table = tables[name]
             for key in self.tables[name].foreign_keys:
-                columns = [find_name([*table.columns], one) or one for one in key.columns]
-                if _leads_to_id(key, tables):
+                columns = _own(table, self._leading_to_id(key, tables))
+                if len(columns) > 1:
+                    take_joined_link(table, columns, key.table)
+                elif columns:
                     table.declared_links[columns[0]] = key.table
-                    continue
-                doubt = f"{list_names(columns)} can't link to {key.table!r}, as its id is another."
-                table.doubts.append(("links", doubt))
-                if len(columns) == 1 and columns[0] != table.id:
-                    table.ignored.append(columns[0])
+                else:
+                    doubt = f"{list_names(key.columns)} can't link to {key.table!r}"
+                    table.doubts.append(("links", f"{doubt}, as its id is another."))
+                    if len(own := _own(table, key.columns)) == 1 and own != [table.id]:
+                        table.ignored.extend(own)
+
+    def _leading_to_id(self, key: ForeignKey, tables: dict[str, SampledTable]) -> list[str]:
+        """Its columns, in the order of the target's id. None of them, if it refers to others."""
+        if not (target := tables.get(key.table)) or not target.id:
+            return []
+        parts = [*map(fold, self.tables[key.table].primary_key or [target.id])]
+        columns = dict(zip(map(fold, key.references), key.columns, strict=False))
+        return [columns[part] for part in parts] if columns.keys() == {*parts} else []
 
 
-def _leads_to_id(key: ForeignKey, tables: dict[str, SampledTable]) -> bool:
-    if len(key.references) != 1 or not (target := tables.get(key.table)) or not target.id:
-        return False
-    return bool(find_name([target.id], key.references[0]))
+def _own(table: SampledTable, names: Sequence[str]) -> list[str]:
+    """As the table spells them, or none if it lacks one."""
+    found = [find_name([*table.columns], name) or "" for name in names]
+    return found if all(found) else []

@@ -13,6 +13,7 @@ from hopline.workers.ingest.id_index import without_point
 from hopline.workers.kinds.linked.init.samples import SampledColumn, SampledTable
 from hopline.workers.kinds.linked.init.words import (
     PLAINLY,
+    is_code_name,
     is_key_name,
     names_kind,
     names_own_table,
@@ -26,6 +27,7 @@ from hopline.workers.tables.arrow import from_numpy, holds
 from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.encoders.numbers import parse_numbers
 from hopline.workers.tables.formats.names import fold
+from hopline.workers.tables.times import looks_like_times
 
 _TRIED_VALUES = 1 << 11
 _LEAST_SHARE = 0.5
@@ -72,7 +74,7 @@ def guess_links(tables: dict[str, SampledTable]) -> None:
 
 
 def _candidates(table: SampledTable, tables: dict[str, SampledTable]) -> Iterator[SampledColumn]:
-    for column in table.unused():
+    for column in _free_columns(table, tables):
         if len(column.distinct) and fold(column.name) != "split":
             named = any(naming(column.name, other) for other in tables)
             named |= column.name in table.declared_links
@@ -84,6 +86,17 @@ def _candidates(table: SampledTable, tables: dict[str, SampledTable]) -> Iterato
         or any(naming(table.id, one) > naming(table.id, table.name) for one in tables)
     ):
         yield table.columns[table.id]
+
+
+def _free_columns(table: SampledTable, tables: dict[str, SampledTable]) -> Iterator[SampledColumn]:
+    """A year, or a part of a key, is a link only if it is named after a table."""
+    for column in table.unused():
+        name, owner = column.name, table.parts.get(column.name)
+        named = name in table.declared_links or any(
+            naming(name, one) for one in tables if one != owner
+        )
+        if named or not (owner or (column.is_numbered and looks_like_times(name, column.values))):
+            yield column
 
 
 def _may_be_key(name: str, tables: dict[str, SampledTable]) -> bool:
@@ -181,7 +194,7 @@ def _link_to_tables_without_files(tables: dict[str, SampledTable]) -> None:
     """Such as devices: rows that share a value are neighbours, though no file lists the values."""
     by_subject = defaultdict(list)
     for table in tables.values():
-        for column in table.unused():
+        for column in _free_columns(table, tables):
             if len(column.distinct) and (thing := thing_of(column.name)):
                 by_subject[thing].append((table, column))
     for subject, columns in by_subject.items():
@@ -214,6 +227,7 @@ def _looks_like_key(table: SampledTable, column: SampledColumn) -> bool:
     many = _CATEGORIES < len(column.distinct) <= column.present / 2
     is_amount = column.is_numbered and not _fills_its_range(column)
     named = is_key_name(column.name) or (column.is_numbered and names_kind(column.name))
+    named |= many and is_code_name(column.name) and bool(subject_of(column.name))
     return named or coded or (is_half_of_a_pair and many and not is_amount)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,15 +18,20 @@ from hopline.workers.tables.arrow import is_text
 from hopline.workers.tables.as_text import as_text, is_among, marked_null, matches
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.databases.addresses import without_password
+from hopline.workers.tables.databases.connection import identifier
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.numbers import is_numeric
+from hopline.workers.tables.expressions.checking import checked
+from hopline.workers.tables.expressions.derivation import Derivation
+from hopline.workers.tables.expressions.inputs import find_type
 from hopline.workers.tables.formats.detect import plan_file
 from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.formats.names import fold, is_unnamed
+from hopline.workers.tables.formats.names import find_name, fold, is_unnamed, list_names
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
+from hopline.workers.tables.formats.records import NestedColumnError
 from hopline.workers.tables.listing import find_sources
 from hopline.workers.tables.sources import Source
-from hopline.workers.tables.table import Table
+from hopline.workers.tables.table import Computed, Table
 
 SAMPLE_ROWS = 1 << 15
 NULL_MARKS = ["\\N", "NULL"]
@@ -80,10 +85,6 @@ class SampledColumn:
         """Of the distinct values."""
         return float(matches(self.distinct[:1000], pattern).mean()) if len(self.distinct) else 0.0
 
-    def as_column(self, table: Table) -> Column:
-        size = len(self.values)
-        return Column(self.name, lambda: iter([self.values]), size, size, decimal=table.decimal)
-
 
 @dataclass
 class SampledTable:
@@ -101,6 +102,34 @@ class SampledTable:
     id: str | None = None
     declared_links: dict[str, str] = field(default_factory=dict)
     """The table that a database says each of these columns refers to."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """The columns that are part of a key of several, each with the table whose key that is."""
+
+    def as_column(self, column: SampledColumn) -> Column:
+        size, order = len(column.values), self.options.get("date_order")
+        whole = Column(column.name, lambda: iter([column.values]), size, size, date_order=order)
+        return replace(whole, decimal=self.options.get("decimal") or self.table.decimal)
+
+    def derive(self, wanted: str, sql: str) -> str:
+        """Add a column, to the config and to the sample. Gives its name, which no other has."""
+        names = (wanted, *(f"{wanted}_{number}" for number in range(2, len(self.columns) + 3)))
+        name = next(one for one in names if not find_name([*self.columns], one))
+        plan = Derivation.plan(self.name, {name: sql}, [], [*self.columns], [name])
+        types = {
+            one: find_type(self.as_column(self.columns[one]), None, None) for one in plan.inputs
+        }
+        plan, null = replace(plan, types=types), self.options.get("null", [])
+
+        def compute(batch: Batch) -> pa.Array:
+            given = {one: marked_null(batch[one], null) for one in plan.inputs}
+            return plan.columns(given, np.arange(len(given[plan.inputs[0]])))[name]
+
+        sampled = compute({one: self.columns[one].values for one in plan.inputs})
+        computed = self.table.computed | {name: Computed(plan.inputs, compute)}
+        self.table = replace(self.table, computed=computed)
+        self.columns[name] = SampledColumn(name, sampled)
+        self.options.setdefault("derive", {})[name] = sql
+        return name
 
     def take_id(self, column: str) -> None:
         self.id = column
@@ -122,6 +151,14 @@ class SampledTable:
         roles = (self.options.get(option) for option in ("time_column", "label_column"))
         taken = {self.id, *roles, *self.links, *self.ignored, *self.options.get("column", {})}
         return [column for name, column in self.columns.items() if name not in taken]
+
+
+def in_sql(name: str) -> str:
+    """A column's name, in quotes only if it needs them."""
+    with suppress(InputError):
+        if name.isidentifier() and [*checked(name).columns] == [name]:
+            return name
+    return identifier(name)
 
 
 class _EnoughError(Exception):
@@ -153,6 +190,11 @@ def sample_table(
         try:
             table, is_whole = _open(files, f"{prefix}/{len(doubts)}", address, sources, own)
             break
+        except NestedColumnError as error:
+            own["ignore_column"] = [*own.get("ignore_column", []), error.column]
+            doubts.append(
+                ("ignore_column", f"{error.column!r} is nested too deeply for a feature.")
+            )
         except InputError as error:
             untried = (fix for hint, fix in _REMEDIES.items() if hint in str(error))
             if not (remedy := next((fix for fix in untried if fix[0] not in own), None)):
@@ -161,8 +203,12 @@ def sample_table(
             doubts.append((remedy[0], f"{remedy[2]} Check that the file is whole."))
     head = _head(table)
     texts = [as_text(values) for values in head.values() if is_text(values.type)]
-    if marks := [mark for mark in NULL_MARKS if any(is_among(one, [mark]).any() for one in texts)]:
-        own["null"] = marks
+    found = (mark for mark in NULL_MARKS if any(is_among(one, [mark]).any() for one in texts))
+    own["null"] = marks = [*dict.fromkeys([*own.get("null", []), *found])]
+    if not table.names:
+        raise InputError(f"{address} has no columns. Export it again.")
+    if unnamed := [one for one in table.names if is_unnamed(one)]:
+        doubts.append(("ignore_column", f"Left out, as they have no name: {list_names(unnamed)}."))
     columns = {one: SampledColumn(one, marked_null(values, marks)) for one, values in head.items()}
     return SampledTable(name, table, is_whole, columns, own, doubts)
 

@@ -3,6 +3,12 @@
 import re
 
 from hopline.workers.kinds.linked.init.samples import SampledColumn, SampledTable
+from hopline.workers.kinds.linked.init.time_parts import (
+    join_clock,
+    join_date_parts,
+    mark_unread_time,
+    read_by_format,
+)
 from hopline.workers.kinds.linked.init.words import words_of
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.times import NEVER, as_times, find_time_order, looks_like_times
@@ -19,9 +25,16 @@ _FIRST = re.compile(
 _PLAIN = {"date", "time", "timestamp", "datetime", "ts", "at", "day", "dt"}
 
 
-def guess_times(tables: dict[str, SampledTable], predict: str) -> None:
+def guess_times(tables: dict[str, SampledTable], predict: str, time_format: str | None) -> None:
     for table in tables.values():
+        formatted = read_by_format(table, time_format) if time_format else []
+        join_date_parts(table)
         _guess_time_column(table)
+        if table.options.get("time_column") in formatted:
+            table.options["time_format"] = time_format
+        join_clock(table)
+        mark_unread_time(table)
+        _leave_out_later_links(table)
     # A row that links to a predicted row, or to its customer, may have come at any time since.
     events = {name: tables[name] for name in tables.keys() - _joined(tables, predict)}
     # A table may take its time from one that has just taken its own.
@@ -68,13 +81,24 @@ def _guess_time_column(table: SampledTable) -> None:
         share = best.missing / len(best.values)
         table.doubts.append(("missing_time", f"{share:.1%} of the rows have no time, and go."))
     try:
-        find_time_order(best.as_column(table.table))
+        find_time_order(table.as_column(best))
     except BadValueError:
         table.doubts.append(("date_order", 'Give date_order = "day-first" or "month-first".'))
     if later := [one.name for one in dated if one is not best and _is_later(one, best)]:
         table.ignored.extend(later)
         doubt = f"{', '.join(map(repr, later))} may be written after the row's time, and leak."
         table.doubts.append(("ignore_column", doubt))
+
+
+def _leave_out_later_links(table: SampledTable) -> None:
+    """Such as the last editor of a post, who came after the post's time."""
+    for name in [*table.links] if "time_column" in table.options else ():
+        column = table.columns[name]
+        if column.missing and _says(column, _LATER):
+            del table.links[name]
+            table.ignored.append(name)
+            doubt = f"The link {name!r} may be written after the row's time, and leak."
+            table.doubts.append(("ignore_column", doubt))
 
 
 def _is_later(column: SampledColumn, time: SampledColumn) -> bool:

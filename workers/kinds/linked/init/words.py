@@ -47,6 +47,11 @@ def is_key_name(column: str) -> bool:
     return words[-1] in _KEY_WORDS or words[0] in ("id", "fk")
 
 
+def is_code_name(column: str) -> bool:
+    """Such as `StockCode` and `sku`, which are keys if they have many values."""
+    return not {*_WEAK_KEY_WORDS, "sku"}.isdisjoint(words_of(column)[-1:])
+
+
 def subject_of(column: str) -> list[str]:
     """The words that say what a key is of: `user` for `user_id`, and none for `id`."""
     words = words_of(column)
@@ -93,7 +98,8 @@ def names_role(column: str) -> bool:
 def thing_of(column: str) -> str:
     """What `from_device` and `DeviceId` both hold, and `vote_type` and `post_type` don't."""
     subject = subject_of(column)
-    return "_".join([word for word in subject if word not in _ROLE_WORDS] or subject)
+    thing = "_".join([word for word in subject if word not in _ROLE_WORDS] or subject)
+    return "product" if thing in ("stock", "sku") else thing
 
 
 def names_kind(column: str) -> bool:
