@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hopline.specs.propagation import Direction
 from hopline.storage import migrations
 from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.graphs.question import ExamplesRecord, Outcome, QuestionRecord
 from hopline.storage.models.new_rows import NewColumn
 from hopline.storage.models.training import SplitDates, SplitMetrics, Training
 
@@ -77,6 +78,7 @@ class GraphContents(GraphDescription):
     """Set if labels were given under other cutoffs than the present one: the `digest` at those."""
     labelled_as_of: str | None = Field(default=None, exclude_if=lambda time: time is None)
     """A time, or `latest`: the `--as-of` of the first labels of rows that keep their cutoff."""
+    question: QuestionRecord | None = Field(default=None, exclude_if=lambda asked: asked is None)
 
 
 class GraphManifest(VersionManifest, GraphContents):
@@ -117,6 +119,11 @@ class GraphManifest(VersionManifest, GraphContents):
             return self
         own = self.base.model_dump(exclude={"shares_classes"})
         return self.model_copy(update=own | {"base": None})
+
+    def of_examples(self, examples: ExamplesRecord, data: str) -> "GraphManifest":
+        """With a question's examples, which lie under `data`, as its nodes."""
+        own = {"data": data, "has_split": True, "timed": True, "question": None}
+        return self.model_copy(update=dict(examples) | own)
 
     def prefixes(self) -> set[str]:
         # A graph that was scaled again for a model lies inside that model's data.
@@ -179,6 +186,10 @@ class ModelManifest(VersionManifest):
     """The version that `update` made it from."""
     base: str | None = None
     """If `data` holds only a patch of the predictions, the prefix of those that it lies on."""
+    backtest: ExamplesRecord | None = Field(default=None, exclude_if=lambda one: one is None)
+    """For a question, the examples that its weights were fitted and measured on."""
+    outcomes: list[Outcome] = Field(default=[], exclude_if=lambda some: not some)
+    """For a question, how earlier versions' answers fared."""
     checks: list[Check] = []
     new_rows: list[NewColumn] = []
     """What the check `broken` saw of the rows that `previous` didn't have."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Result = dict[str, Any]
 Ids = Iterable[str | int] | str | int
+Address = str | os.PathLike[str]
 
 
 class Client:
@@ -266,12 +267,12 @@ class Client:
     @overload
     def top(
         self, model: str, *, label: str | None = ..., count: int = ..., unlabelled: bool = ...,
-        version: int | None = ..., frame: Literal[False] = ...,
+        since: str | None = ..., version: int | None = ..., frame: Literal[False] = ...,
     ) -> Predictions: ...
     @overload
     def top(
         self, model: str, *, label: str | None = ..., count: int = ..., unlabelled: bool = ...,
-        version: int | None = ..., frame: Literal[True],
+        since: str | None = ..., version: int | None = ..., frame: Literal[True],
     ) -> "DataFrame": ...
     # fmt: on
     def top(
@@ -281,31 +282,48 @@ class Client:
         label: str | None = None,
         count: int = 100,
         unlabelled: bool = False,
+        since: str | None = None,
         version: int | None = None,
         frame: bool = False,
     ) -> "Predictions | DataFrame":
         """The `count` nodes likeliest to be `label`, by default the positive class."""
-        query = {"label": label, "count": count, "unlabelled": unlabelled, "version": version}
-        answer = cast(Predictions, self._get(f"models/{check_name(model)}/top", **query))
+        query = {"label": label, "count": count, "unlabelled": unlabelled, "since": since}
+        path = f"models/{check_name(model)}/top"
+        answer = cast(Predictions, self._get(path, **query, version=version))
         return predictions_frame(answer) if frame else answer
 
     def export(
-        self, model: str, out: str | os.PathLike[str], *, version: int | None = None
+        self, model: str, out: Address, *, version: int | None = None, backtest: bool = False
     ) -> Result:
-        """Download every node's prediction to `out`: Parquet, CSV or a database's table."""
+        """Download every node's prediction to `out`: Parquet, CSV or a database's table.
+
+        With `backtest`, the rows are a question's examples.
+        """
+        path = f"models/{check_name(model)}"
+        sent = self._download(path, "export", out, version, backtest=backtest or None)
+        return {"model": model} | sent
+
+    def labels(self, graph: str, out: Address, *, version: int | None = None) -> Result:
+        """Download the examples of a question, from a graph that an ingest job or a run made."""
+        path = f"graphs/{check_name(graph)}"
+        return {"graph": graph} | self._download(path, "labels", out, version)
+
+    def _download(
+        self, owner: str, route: str, out: Address, version: int | None, **query: Any
+    ) -> Result:
         from hopline.workers.inference.exports import save_parquet, table_target
 
         if not isinstance(target := table_target(out, PREDICTION_FORMATS), Path):
             with TemporaryDirectory(prefix="hopline-") as folder:
-                result = self.export(model, file := Path(folder, "rows.parquet"), version=version)
+                file = Path(folder, "rows.parquet")
+                result = self._download(owner, route, file, version, **query)
                 return result | {"out": save_parquet(file, target)}
         if target.exists():
-            described = self._get(f"models/{check_name(model)}", version=version)
-            refuse_input(target, described["graph_options"])
-        query = {"format": format_of(target), "version": version}
-        headers = self._connection.download(f"/v1/models/{check_name(model)}/export", query, target)
-        sent = int(headers["Hopline-Model-Version"])
-        return {"model": model, "version": sent, "out": {"path": str(target)}}
+            described = self._get(owner, version=version)
+            refuse_input(target, described.get("graph_options") or described["options"])
+        query |= {"format": format_of(target), "version": version}
+        headers = self._connection.download(f"/v1/{owner}/{route}", query, target)
+        return {"version": int(headers["Hopline-Model-Version"]), "out": {"path": str(target)}}
 
     def _get(self, path: str, **query: Any) -> Result:
         return cast(Result, self._connection.send("GET", f"/v1/{path}", query))

@@ -60,6 +60,7 @@ class Predictions(TypedDict):
     predictions: list[Prediction]
     missing: NotRequired[list[str]]
     unknown: NotRequired[list[str]]
+    as_of: NotRequired[str]
     label: NotRequired[str]
 
 

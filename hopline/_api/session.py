@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pydantic_core import from_json
@@ -29,10 +30,13 @@ from hopline.specs.service import GcSpec
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
 from hopline.specs.updating import UpdateRequest
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.graphs.choice import choose_graph
+from hopline.storage.graphs.graph import Graph
 from hopline.storage.maintenance import upkeep
 from hopline.storage.maintenance.garbage import collect
 from hopline.storage.store import Store
 from hopline.workers.inference import exports
+from hopline.workers.inference.backtests import backtest_file, labels_file, measured_model
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.runtime.memory import Budget
 from hopline.workers.runtime.progress import Progress
@@ -196,8 +200,14 @@ class Session:
         version: int | None = None,
         memory: str | int | None = None,
         frame: bool = False,
+        backtest: bool = False,
     ) -> "Result | DataFrame":
-        """The predictions for `nodes`. With `out` or `frame`, those or all as a file or a frame."""
+        """The predictions for `nodes`. With `out` or `frame`, those or all as a file or a frame.
+
+        With `backtest`, the rows are a question's examples, with their labels.
+        """
+        if backtest and (nodes is not None or (out is None and not frame)):
+            raise InputError("--backtest writes all the examples. Give --out FILE, and no nodes.")
         if nodes is None and out is None and not frame:
             raise InputError("Name the nodes to look up, or give --out FILE to write them all.")
         path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
@@ -210,17 +220,34 @@ class Session:
         refuse_input(path, lookup.manifest.input.options, lookup.manifest.input.paths)
         rows = None if nodes is None else lookup.rows(ids)
         result = Shown(model=model, version=lookup.manifest.version)
+        file = partial(exports.predictions_file, lookup, _beside(lookup), rows)
+        if backtest:
+            file = partial(backtest_file, lookup.model)
+            lookup = Lookup(measured_model(lookup.model))
         if path:
             needed = lookup.predictions.export_bytes(exports.target_format(path))
             needed += exports.target_bytes(path, lookup.predictions.array.shape[1])
             self._require(needed, memory, "write this file")
-            result["out"] = exports.predictions_file(lookup, rows).save(path)
+            result["out"] = file().save(path)
         if not frame:
             return result
         if rows is None:
             self._admit_frame(lookup.predictions.array, memory)
-        tables = exports.predictions_file(lookup, rows).tables
-        return tables_frame((table.rename_columns({"id": "node"}) for table in tables), result)
+        names = {} if backtest else {"id": "node"}
+        return tables_frame((table.rename_columns(names) for table in file().tables), result)
+
+    def labels(self, graph: str | None = None, *, out: Address, **options: Any) -> Result:
+        """Write the examples of a question to `out`, and store nothing.
+
+        They are those of a stored `graph`, unless `options` give tables and a question.
+        """
+        path = exports.table_target(out, PREDICTION_FORMATS)
+        if graph and options.keys() <= ComputeSpec.model_fields.keys():
+            return _write_labels(choose_graph(self._store, graph, None).graph, path)
+        with TemporaryDirectory(prefix="hopline-") as folder:
+            own = Session(Store(folder), self._resources, self._progress)
+            own._execute(IngestRequest, "labels", options | {"scheduler": None})
+            return _write_labels(own._store.graph("labels"), path)
 
     def top(
         self, model: str, *, out: Address | None = None, version: int | None = None, **options: Any
@@ -231,10 +258,10 @@ class Session:
         path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
         spec, lookup = TopSpec.parse(options), Lookup(self._store.model(model, version))
         if path is None:
-            return Shown(from_json(top_as_json(lookup, spec)))
+            return Shown(from_json(top_as_json(lookup, _beside(lookup), spec)))
         refuse_input(path, lookup.manifest.input.options, lookup.manifest.input.paths)
         label, rows = rank(lookup, spec)
-        written = exports.predictions_file(lookup, rows).save(path)
+        written = exports.predictions_file(lookup, _beside(lookup), rows).save(path)
         return {"model": model, "version": lookup.manifest.version, "label": label, "out": written}
 
     def score(
@@ -332,3 +359,14 @@ class Session:
                 if check:
                     check(request, context)
                 return Shown(execute(request, context))
+
+
+def _beside(lookup: Lookup) -> exports.Beside | None:
+    from hopline.workers.kinds.registry import kind_of
+
+    return kind_of(lookup.manifest.input).beside_ids(lookup.model.graph())
+
+
+def _write_labels(graph: Graph, path: exports.Target) -> Result:
+    refuse_input(path, graph.manifest.options, graph.manifest.paths)
+    return Shown(out=labels_file(graph).save(path), question=graph.manifest.report["question"])

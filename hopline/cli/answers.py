@@ -27,6 +27,8 @@ def _predict_arguments(parser: ArgumentParser) -> None:
     _add_model(parser, out="Write them, or all, as Parquet, CSV or DATABASE#TABLE.")
     meaning = "The ids to look up."
     parser.add_argument("nodes", metavar="NODE", nargs="*", default=SUPPRESS, help=meaning)
+    meaning = "Write a question's examples instead: id, cutoff, label, split and the prediction."
+    parser.add_argument("--backtest", action="store_true", help=meaning)
     add_flags(parser, ComputeSpec, skip=ComputeSpec.model_fields.keys() - {"memory"})
 
 
@@ -48,6 +50,11 @@ def _describe_predictions(result: Result) -> Iterator[str]:
     fields = [field for field in _SHOWN if field in result["predictions"][0]]
     rows = ([_cell(one, field) for field in fields] for one in result["predictions"])
     yield from aligned([fields, *rows])
+    yield from _as_of(result)
+
+
+def _as_of(result: Result) -> list[str]:
+    return [f"As of {result['as_of']}."] if "as_of" in result else []
 
 
 def _describe_top(result: Result) -> Iterator[str]:
@@ -55,15 +62,17 @@ def _describe_top(result: Result) -> Iterator[str]:
         yield from describe_result({"out": result["out"]})
         return
     if not (records := result["predictions"]):
-        yield "Every node has a label. Leave --unlabelled out."
+        yield "No node is left to list. Check --unlabelled, --since or the question's among."
         return
-    fields = [field for field in ("node", "label", "labels", "value") if field in records[0]]
+    beside = [field for field in records[0] if field not in (*_SHOWN, "probabilities")]
+    fields = [one for one in ("node", *beside, "label", "labels", "value") if one in records[0]]
     rows = [fields, *([_cell(record, field) for field in fields] for record in records)]
     if "probabilities" in records[0]:
         rows[0] = [*fields, f"probability of {result['label']}"]
         for row, record in zip(rows[1:], records, strict=True):
             row.append(f"{record['probabilities'][result['label']]:.4f}")
     yield from aligned(rows)
+    yield from _as_of(result)
 
 
 def _cell(prediction: Result, field: str) -> str:

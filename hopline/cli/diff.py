@@ -8,6 +8,7 @@ from hopline.cli.command import Command, Result
 from hopline.errors import InputError
 
 _SHOWN = 20
+_SHOWN_OUTCOMES = 5
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -45,6 +46,9 @@ def _describe(diff: Result) -> Iterator[str]:
     if moved:
         shares = (f"{one['label'][:40]} {one['old']:.1%} -> {one['new']:.1%}" for one in moved)
         yield f"  Labels {', '.join(shares)}"
+    for one in diff["outcomes"][-_SHOWN_OUTCOMES:]:
+        figures = (f"{name} {x:,.6g}" for name, x in one["figures"].items() if name != "score")
+        yield f"  Version {one['version']}, as of {one['as_of']}, fared: {', '.join(figures)}"
     yield from _columns(diff["columns"])
     yield from _new_rows(diff["new_rows"])
     yield from (f"Warning: {warning}" for warning in diff["warnings"])

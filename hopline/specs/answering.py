@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from hopline.specs.base import Spec
+from hopline.specs.times import Cutoff
 
 MAX_EDGES = 20_000_000
 
@@ -50,3 +51,5 @@ class TopSpec(Spec):
     """How many nodes to list."""
     unlabelled: bool = False
     """List only the nodes that have no label yet."""
+    since: Cutoff | None = None
+    """List only the rows whose time is this or later, as in 2024-01-31 or latest."""

@@ -1,14 +1,18 @@
 """Graphs, their reports, and rows of their feature sets."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic_core import to_json
 
 from hopline.errors import InputError, NotFoundError
-from hopline.service.backend import WithBackend
+from hopline.service.backend import WithBackend, backend_of
 from hopline.service.http.bodies import JsonResponse
+from hopline.service.routes.rankings import FILES, download
+from hopline.specs.answering import FileFormat
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.storage.backends.watched import is_intact, watched
@@ -19,6 +23,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import open_graph
 from hopline.storage.maintenance import upkeep
 from hopline.storage.summaries import feature_set_summary, graph_summary
+from hopline.workers.inference.backtests import labels_file
 
 router = APIRouter(prefix="/v1/graphs", tags=["graphs"])
 
@@ -49,6 +54,16 @@ def get_graph(name: str, backend: WithBackend, version: int | None = None) -> di
 def get_comparison(name: str, backend: WithBackend) -> dict[str, Any]:
     """The newest result of `compare` on this graph."""
     return load_comparison(backend.store, name)
+
+
+@router.get("/{name}/labels", response_class=Response, responses=FILES)
+async def get_labels(
+    request: Request, name: str, format: FileFormat = "parquet", version: int | None = None
+) -> Response:
+    """The examples of the graph's question, as `hopline labels` writes them."""
+    chosen = await run_in_threadpool(choose_graph, backend_of(request).store, name, version)
+    file = partial(labels_file, chosen.graph)
+    return await download(request, chosen.graph.manifest, file, "-labels", format)
 
 
 @router.get("/{name}/features")

@@ -73,6 +73,7 @@ def _model_metrics(store: Store) -> list[Metric]:
     age = gauge("live_age_seconds", "The time since the version that is served was made.")
     held = gauge("held_back", "Whether the newest version is not the one that is served.")
     failed = gauge("check_failed", "Whether the newest version is held back by this gate.", "check")
+    fared = gauge("outcome", "A figure of the newest answers whose horizon is over.", "figure")
     for name in store.models.names():
         try:
             newest = store.models.get(name)
@@ -84,7 +85,9 @@ def _model_metrics(store: Store) -> list[Metric]:
         if served:
             live.add_metric([name], served.version)
             age.add_metric([name], (datetime.now(UTC) - served.created).total_seconds())
+            for figure, value in served.outcomes[-1].figures.items() if served.outcomes else ():
+                fared.add_metric([name, figure], value)
         held.add_metric([name], waiting)
         for check in newest.checks:
             failed.add_metric([name, check.name], waiting and not check.passed)
-    return [live, age, held, failed]
+    return [live, age, held, failed, fared]

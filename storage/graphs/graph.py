@@ -17,6 +17,7 @@ from hopline.storage.arrays.ids import IDS_FILE, IdIndex
 from hopline.storage.arrays.panels import create_panels
 from hopline.storage.arrays.parquet import load_table, save_table
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.question import BACKTEST
 from hopline.storage.manifests import GraphManifest
 
 UNLABELLED = -1
@@ -148,7 +149,11 @@ class Graph:
         return IdIndex.load(self.files, self.manifest.data)
 
     def as_labelled(self) -> "Graph":
-        """With each node at the cutoff that it was labelled under, for fitting and measuring."""
+        """For fitting and measuring: with each node at the cutoff that it was labelled under, or
+        with a question's examples in the place of its entities."""
+        if (question := self.manifest.question) and question.examples:
+            data = f"{self.manifest.data}/{BACKTEST}"
+            return Graph(self.files, self.manifest.of_examples(question.examples, data))
         if not (digest := self.manifest.labelled_digest):
             return self
         return Graph(self.files, self.manifest.model_copy(update={"digest": digest}))
@@ -185,6 +190,12 @@ class Graph:
         if not self.manifest.timed:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/times")
+
+    def admitted(self) -> NDArray[np.bool_] | None:
+        """Where it has a question, whether that is asked of each node."""
+        if not self.manifest.question:
+            return None
+        return arrays.load(self.files, f"{self.manifest.data}/admitted")
 
     def split_days(self) -> NDArray[np.float64] | None:
         """Where the split follows from dates, each node's in days since 1970, or NaN."""

@@ -65,11 +65,15 @@ class Model:
         return open_graph(self.files, self.manifest.input)
 
     def as_labelled(self) -> "Model":
-        """With the predictions that its metrics are of. It has no other files."""
-        if not self.manifest.input.labelled_digest:
+        """With the predictions that its metrics are of, and their graph. It has no other files."""
+        manifest = self.manifest
+        own: dict[str, Any] = {"data": f"{manifest.data}/{AS_LABELLED}"}
+        if examples := manifest.backtest:
+            graph = manifest.input.of_examples(examples, own["data"])
+            own |= {"input": graph, "nodes": examples.nodes, "backtest": None}
+        elif not manifest.input.labelled_digest:
             return self
-        data = f"{self.manifest.data}/{AS_LABELLED}"
-        return Model(self.files, self.manifest.model_copy(update={"data": data}))
+        return Model(self.files, manifest.model_copy(update=own))
 
     def predictions(self) -> Array:
         """Each node's value for each of the manifest's classes."""

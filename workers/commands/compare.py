@@ -21,6 +21,8 @@ from hopline.workers.runtime.libraries import Library
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, kind = as_labelled(context, chosen.graph), kind_of(chosen.graph.manifest)
+    model = kind.with_task(graph.manifest.options, request.model)
+    request = request.model_copy(update={"model": model})
     entered = comparison.candidates(kind, request, graph.manifest)
     task = choose_examples(graph, request.model).task
     seeds = [(request.model.seed + turn) % 2**32 for turn in range(request.repeats)]

@@ -55,7 +55,8 @@ def judge(
         "diff_warnings": warnings,
         "previous": previous,
     }
-    return manifest.model_copy(update=verdict)
+    judged = manifest.model_copy(update=verdict)
+    return judged.model_copy(update={"outcomes": kind_of(judged.input).outcomes(store, judged)})
 
 
 def _live_model(store: Store, name: str) -> Model | None:

@@ -36,8 +36,9 @@ def train(request: TrainRequest, context: Context) -> dict[str, Any]:
         request = options_like(request, like.manifest)
     began, chosen = _start(context.store, request)
     manifest, kind = chosen.graph.manifest, kind_of(chosen.graph.manifest)
+    request = request.model_copy(update={"model": kind.with_task(manifest.options, request.model)})
     config = with_defaults(kind, request.propagation, request.model, manifest.grouped)
-    check_train(context, kind, config, chosen.graph)
+    check_train(context, kind, config, as_labelled(context, chosen.graph))
     graph = moved_on(context.store, chosen.graph, like) if like else chosen.graph
     return train_on(kind, graph, request, context, began, chosen.warnings)
 
@@ -104,7 +105,8 @@ def _fit(
         "propagation": request.propagation.model_dump(mode="json", exclude_unset=True),
         "model": request.model.model_dump(mode="json", exclude_unset=True),
     }
-    manifest = trained.manifest.model_copy(update={"requested": requested})
+    manifest = kind.with_baselines(graph, trained.manifest)
+    manifest = manifest.model_copy(update={"requested": requested})
     if dates := split_dates_of(graph):
         training = manifest.training | Training(split_dates=dates)
         manifest = manifest.model_copy(update={"training": training})

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.specs.answering import ExplainSpec, NewNodes
+from hopline.specs.times import format_moment
 from hopline.storage.models.model import Model
 from hopline.workers.inference.kind import (
     Answerer,
@@ -62,7 +63,8 @@ class Answers:
             except UnicodeEncodeError as error:
                 raise InputError(f"{quote(error.object)} is not Unicode. Correct it.") from None
             values = checked_values(self._decoder, scored.logits, "the values and weights")
-        return self.lookup.predictions.as_json(scored.ids, values, unknown=scored.unknown)
+        more = self._as_of(scored.cutoff)
+        return self.lookup.predictions.as_json(scored.ids, values, unknown=scored.unknown, **more)
 
     def explain(self, node: str, spec: ExplainSpec) -> dict[str, Any]:
         """One of a node's logits, split by node and by feature."""
@@ -102,6 +104,7 @@ class Answers:
         explanation = {
             "model": manifest.name,
             "version": manifest.version,
+            **self._as_of(),
             "node": node,
             "label": manifest.classes[output],
             "logit": found.bias + float(found.by_feature.sum()),
@@ -120,6 +123,11 @@ class Answers:
             "edges": [link._asdict() for link in answerer.links(linked)],
         }
         return explanation, _listed(found, nodes)
+
+    def _as_of(self, moved: int | None = None) -> dict[str, str]:
+        """The cutoff of a question's answers. New rows may have `moved` it on."""
+        question = self.lookup.manifest.input.question
+        return {"as_of": format_moment(moved or question.cutoff)} if question else {}
 
     def _output(self, row: int, label: str | None) -> int:
         if label is None:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from hopline._arrays import Int64s, Integers
 from hopline._output_files import check_target, format_of, save_pieces
 from hopline.specs.answering import FileFormat
 from hopline.specs.propagation import PropagationSpec
@@ -22,6 +23,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.propagate.names import distinct
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.databases.writing import TargetTable
 
 FEATURE_FORMATS = (".parquet",)
@@ -33,6 +35,8 @@ _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
 Target = Path | TargetTable
+Beside = Callable[[Integers], dict[str, pa.Array]]
+"""Gives the columns that stand beside the ids of some nodes."""
 
 
 def table_target(out: str | os.PathLike[str], formats: tuple[str, ...]) -> Target:
@@ -89,9 +93,28 @@ def wide_tables(
     return map(table, range(values.grid[0]))
 
 
-def predictions_file(lookup: Lookup, rows: list[int] | None = None) -> "TableFile":
+def predictions_file(
+    lookup: Lookup, beside: Beside | None, rows: list[int] | None = None
+) -> "TableFile":
     """The predictions in `rows`, in that order, or else those of every node."""
-    return TableFile(lookup.predictions.tables(lookup.ids.to_arrow(), rows))
+
+    def tables() -> Iterator[pa.Table]:
+        done = 0
+        for table in lookup.predictions.tables(lookup.ids.to_arrow(), rows):
+            start, done = done, done + len(table)
+            nodes = np.arange(start, done) if rows is None else np.array(rows[start:done], np.int64)
+            more = beside(nodes) if beside else {}
+            names = distinct([*table.column_names, "node", *more])[table.num_columns + 1 :]
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            yield pa.table({"id": None} | dict(zip(names, more.values(), strict=True)) | columns)
+
+    return TableFile(tables())
+
+
+def as_timestamps(times: Int64s) -> pa.Array:
+    """In whole seconds if they all are, which reads better as text."""
+    unit = "us" if (times % 1_000_000).any() else "s"
+    return from_numpy(times).cast(pa.timestamp("us")).cast(pa.timestamp(unit))
 
 
 def save_parquet(path: Path, target: Target) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample
+from hopline.workers.inference.exports import Beside
 from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.ingest.reach import Scope
 from hopline.workers.models.auto.ensemble import Ensemble
@@ -49,6 +50,8 @@ class Scored(NamedTuple):
     ids: list[str]
     logits: Floats
     unknown: list[str]
+    cutoff: int | None = None
+    """That of the first, where nodes have one."""
 
 
 class Contributions(NamedTuple):
@@ -125,6 +128,14 @@ class InferenceKind(TrainKind):
         `given` are the rows of an update. Without them, `new` is from a whole export.
         """
         return iter(())
+
+    def beside_ids(self, graph: Graph) -> Beside | None:
+        """What `top` and exports give of each node, beside its id."""
+        return None
+
+    def usual_flips(self, old: Model, new: Model) -> float:
+        """The share of the answers that the passing of time alone would flip between the two."""
+        return 0.0
 
     def shared_edges(self, old: Graph, new: Graph) -> int | None:
         """How many edges two graphs of this kind both have, if they can be matched."""

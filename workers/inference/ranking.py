@@ -4,16 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import from_json, to_json
 
 from hopline.errors import InputError
 from hopline.specs.answering import TopSpec
 from hopline.specs.model import ModelSpec
+from hopline.specs.times import moment_microseconds
 from hopline.storage.models.model import Model
+from hopline.workers.inference.exports import Beside
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.ingest.outline import outline_of
 from hopline.workers.models.examples import are_labelled
 from hopline.workers.models.predictions.decoders import output_named
 from hopline.workers.models.tasks import TASKS
+from hopline.workers.propagate.names import distinct
 from hopline.workers.tables.formats.names import list_names
 
 
@@ -27,7 +31,7 @@ class Ranking(NamedTuple):
 def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
     label, stored = _label(lookup, spec), lookup.predictions
     output = output_named(lookup.manifest, label)
-    wanted = _unlabelled(lookup.model) if spec.unlabelled else None
+    wanted = _wanted(lookup.model, spec)
     rows, values = np.empty(0, np.int64), np.empty(0, np.float32)
     for block in stored.blocks:
         span = stored.array.span(block)
@@ -40,11 +44,32 @@ def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
     return Ranking(label, rows.tolist())
 
 
-def top_as_json(lookup: Lookup, spec: TopSpec) -> bytes:
+def top_as_json(lookup: Lookup, beside: Beside | None, spec: TopSpec) -> bytes:
     lookup.predictions.check_size(min(spec.count, lookup.manifest.nodes))
     label, rows = rank(lookup, spec)
     ids = lookup.ids.take(np.array(rows, np.int64)).to_pylist()
-    return lookup.predictions.as_json(ids, lookup.values(rows), label=label)
+    text = lookup.predictions.as_json(ids, lookup.values(rows), label=label)
+    if not (beside and rows and (more := beside(np.array(rows)))):
+        return text
+    answer = from_json(text)
+    names = distinct([*answer["predictions"][0], *more])[-len(more) :]
+    for name, column in zip(names, more.values(), strict=True):
+        for record, value in zip(answer["predictions"], column.to_pylist(), strict=True):
+            record[name] = value
+    return to_json(answer)
+
+
+def _wanted(model: Model, spec: TopSpec) -> NDArray[np.bool_] | None:
+    """None for all. A question lists only the entities that it is asked of."""
+    graph = model.graph()
+    masks = [graph.admitted(), _unlabelled(model) if spec.unlabelled else None]
+    if spec.since:
+        if (times := graph.times()) is None:
+            raise InputError("--since is for predicted rows that have times. Leave it out.")
+        since = times.max() if spec.since == "latest" else moment_microseconds(spec.since)
+        masks.append(times >= since)
+    given = [mask for mask in masks if mask is not None]
+    return np.logical_and.reduce(given) if given else None
 
 
 def _label(lookup: Lookup, spec: TopSpec) -> str:

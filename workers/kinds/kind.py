@@ -4,13 +4,17 @@ Each layer's `kind.py` adds its part, with defaults for what a kind may do witho
 and quick commands load a kind, so it imports a stage's code only in the member that needs it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from hopline.specs.graph import GraphSpec
+from hopline.specs.model import ModelSpec
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.question import Outcome
+from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
+from hopline.storage.store import Store
 from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.runtime.context import Context
 
@@ -23,6 +27,18 @@ class Kind(InferenceKind):
     def homophily(self) -> Homophily | None:
         """`analyze` needs this, and a stored adjacency."""
         return None
+
+    def with_task(self, options: Mapping[str, Any], spec: ModelSpec) -> ModelSpec:
+        """With what a graph's `options` already say of the task."""
+        return spec
+
+    def with_baselines(self, graph: Graph, model: ModelManifest) -> ModelManifest:
+        """For a model that was just fitted: with the figures of this kind's own simple rules."""
+        return model
+
+    def outcomes(self, store: Store, manifest: ModelManifest) -> list[Outcome]:
+        """How the answers of earlier versions fared, as far as the graph of a new one tells."""
+        return []
 
     def applying(self, model: Model, spec: GraphSpec) -> AbstractContextManager[None]:
         """Surrounds the ingest of `apply`, to refuse files that lack what `model` needs."""

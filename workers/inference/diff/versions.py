@@ -67,6 +67,7 @@ def _compare_versions(old: ModelOfKind, new: ModelOfKind) -> dict[str, Any]:
         "flips": flipped / common if common else 0.0,
         "columns": column_changes(old, new),
         "new_rows": [column.model_dump() for column in second.new_rows],
+        "outcomes": [outcome.model_dump() for outcome in second.outcomes],
         "scores": compare_scores(before, after),
         "labels": compare_labels(before, after),
     }

@@ -54,7 +54,7 @@ def against_live(
     if request.max_shrink is None:
         checks.append(_shrink("shrink", first.input, second.input, SHRINK))
     if judge_flips:
-        checks.append(check_flips(before, after, common, flipped))
+        checks.append(check_flips(new.kind, before, after, common, flipped))
     task = _task(first, second)
     if task.passed:
         checks.append(check_worse(before, after, same_weights))
@@ -105,6 +105,8 @@ def _task(old: ModelManifest, new: ModelManifest) -> Check:
     if not new.training.weights_of:
         if old.input.tables and new.input.tables:
             pairs.append(("predicted table", old.input.tables[0].name, new.input.tables[0].name))
+        asked = [one.input.question.asks if one.input.question else "none" for one in (old, new)]
+        pairs.insert(0, ("question", asked[0], asked[1]))
         was, now = (one.input.column_with("label") for one in (old, new))
         pairs += [("label column", was, now)] if was and now else []
     changes = [

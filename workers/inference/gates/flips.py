@@ -15,6 +15,7 @@ from hopline.workers.inference.gates.noise import (
     running_means,
     standard_error,
 )
+from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.models.tasks import TASKS
 from hopline.workers.tables.bad_values import quote
 
@@ -27,13 +28,17 @@ _FAR = 2
 _LEAST_ROWS = 20
 
 
-def check_flips(old: Version, new: Version, common: int, flipped: int) -> Check:
-    share = flipped / common if common else 0.0
+def check_flips(
+    kind: InferenceKind, old: Version, new: Version, common: int, flipped: int
+) -> Check:
+    share, limit = flipped / common if common else 0.0, FLIPS
     detail = f"The predictions of {share:.1%} of the nodes flipped."
-    faults = [detail] if beyond_chance(flipped, common, FLIPS, _CHANCE) else []
+    if share > FLIPS and (usual := kind.usual_flips(old.model, new.model)):
+        detail, limit = f"{detail[:-1]}; {usual:.1%} is usual for that long.", FLIPS + usual
+    faults = [detail] if beyond_chance(flipped, common, limit, _CHANCE) else []
     faults += [*_flagged_share(old, new), *_newest_scores(new, new.manifest.nodes - common)]
     detail = faults[0] if faults else detail
-    return Check(name="flips", value=share, limit=FLIPS, passed=not faults, detail=detail)
+    return Check(name="flips", value=share, limit=limit, passed=not faults, detail=detail)
 
 
 def _flagged_share(old: Version, new: Version) -> Iterator[str]:

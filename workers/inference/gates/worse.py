@@ -77,7 +77,11 @@ def _on_common_rows(old: Version, new: Version) -> list[SplitMetrics | None]:
     before = before.take(sample_rows(len(before)))
     before = before.take(slice(None, None, len(before) * new.width // _MOST_VALUES + 1))
     new_task, after = _validation(new, log_target)
-    rows = np.concatenate([*map(new.ids.find, old.ids.batches(before.rows))])
+    old_ids, new_ids = (
+        one.model.as_labelled().graph().ids() if one.manifest.backtest else one.ids
+        for one in (old, new)
+    )
+    rows = np.concatenate([*map(new_ids.find, old_ids.batches(before.rows))])
     places = places_in(after.rows, rows)
     if (places >= 0).sum() < LEAST_ROWS:
         return [None, None]
@@ -91,7 +95,7 @@ def _validation(version: Version, log_target: bool) -> tuple[Task, SplitExamples
     spec = ModelSpec(**version.manifest.options).model_copy(update={"log_target": log_target})
     model, manifest = version.model, version.manifest
     fitted = FittedRows.load(model.files, manifest.data)
-    examples = choose_examples(model.graph(), spec, manifest.classes, fitted)
+    examples = choose_examples(model.as_labelled().graph(), spec, manifest.classes, fitted)
     return examples.task, examples.val
 
 

@@ -28,6 +28,8 @@ class OutputPredictions(Predictions):
         self._decoder, self._writer = decoder, RecordWriter(decoder.field, decoder.names)
         head = to_json({"model": model.manifest.name, "version": model.manifest.version})
         self._head = head[:-1] + b',"predictions":['
+        question = model.manifest.input.question
+        self._always = {"as_of": question.as_of} if question else {}
 
     def check_size(self, nodes: int) -> None:
         if nodes * (outputs := len(self._decoder.names)) > MAX_VALUES:
@@ -49,7 +51,7 @@ class OutputPredictions(Predictions):
             pairs = zip(nodes, answers, strict=True)
             listed = [{"node": node, decoder.field: one} for node, one in pairs]
             records = to_json(listed, inf_nan_mode="null")[1:-1]
-        return b"".join((self._head, records, b"],", to_json(more)[1:]))
+        return b"".join((self._head, records, b"],", to_json(self._always | more)[1:]))
 
     def as_table(self, ids: pa.Array, stored: AnyArray) -> pa.Table:
         return pa.table({"id": ids.cast(pa.string())} | self._decoder.columns(stored))
