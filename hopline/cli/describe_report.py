@@ -13,6 +13,7 @@ _CHANGES = {
     "title_lines": "{:,} lines above the table were passed over",
     "comment_lines": "{:,} comment lines were passed over",
     "empty_lines": "{:,} empty rows were passed over",
+    "respelled_labels": "{:,} labels were read as a commoner spelling",
     "padded_rows": "{:,} short rows were padded with missing values",
     "empty_loops": "{:,} self-loops of weight 0 were left out",
     "later_edges": "{:,} edges after --as-of were left out",
@@ -67,6 +68,9 @@ def _links(links: list[dict[str, Any]]) -> Iterable[str]:
 
 
 _SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
+    "left_out": lambda columns: (
+        f"Left out {one['table']}.{one['column'][:40]}. {one['reason']}" for one in columns
+    ),
     "groups": _groups,
     "documents": _documents,
     "tables": _tables,
@@ -96,7 +100,11 @@ def _columns(columns: list[dict[str, Any]]) -> Iterable[str]:
     rows = [("Table", "Column", "Role", "Type", "Width", "")]
     for column in columns:
         if id(column) not in hidden:
-            notes = (f"{column[key]:,} {key}" for key in ("missing", "pooled") if column.get(key))
+            notes = (
+                f"{column[key]:,} {key}"
+                for key in ("missing", "pooled", "respelled")
+                if column.get(key)
+            )
             cells = column["table"], column["name"][:40], column["role"], column["type"] or ""
             width = f"{column['width']:,}" if column["type"] else ""
             rows.append((*cells, width, ", ".join(notes)))

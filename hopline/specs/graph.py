@@ -93,6 +93,9 @@ class GraphSpec(Spec):
     """The column of edge weights. Without one, each edge weighs 1."""
     ignore_column: list[str] = []
     """A column to leave out. nodes.NAME and edges.NAME name that of one table."""
+    keep_column: list[str] = Field(default=[], exclude_if=not_)
+    """A column to take as it is, though it seems to leak, has values that differ only in letter
+    case, or has labels such as NA. TABLE.NAME names that of one table."""
     column: dict[str, ColumnType] = {}
     """NAME=TYPE reads a column as a number, vector, category, tags, text or date."""
     derive: dict[str, str] = Field(default={}, max_length=MAX_EXPRESSIONS, exclude_if=not_)
@@ -138,7 +141,9 @@ class GraphSpec(Spec):
     test_from: FirstDay | None = None
     """In a split by date, the first day of the test. Default: after 80% of labelled nodes."""
 
-    @field_validator("nodes", "ignore_column", "null", "no_label", "where", mode="before")
+    @field_validator(
+        "nodes", "ignore_column", "keep_column", "null", "no_label", "where", mode="before"
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [str(one) if isinstance(one, Real) else one for one in as_list(value)]
@@ -289,7 +294,7 @@ class GraphSpec(Spec):
     def of_table(self, name: str) -> Self:
         """The reading options for one linked table: its own, and else those of the graph."""
         own = self.tables[name].reading_options()
-        for option in own.keys() & {"ignore_column", "null", "no_label"}:
+        for option in own.keys() & {"ignore_column", "keep_column", "null", "no_label"}:
             own[option] = self._one_or_many(own[option])
         table = self.tables[name]
         if (source := table.links.get(table.time_link or "")) in self.tables and self.predict:

@@ -43,6 +43,10 @@ class ColumnRecord(_Record):
     """The categories or tags that share one feature."""
     unseen_values: list[str] = Field(default=[], exclude_if=not_)
     """A few that the model's encoder doesn't have."""
+    respelled: int = Field(default=0, exclude_if=not_)
+    """The values that were taken for a commoner spelling."""
+    left_out: str | None = Field(default=None, exclude_if=not_)
+    """Why a column that would leak is ignored."""
     read_as: InputType | None = Field(default=None, exclude_if=not_)
     """Only a column that an expression reads has this."""
 

@@ -32,7 +32,7 @@ def test_the_column_types_of_pandas(session):
         likes=[{"jazz", "folk"}, {"pop"}] * 20,
         count=pd.array([1, None] * 20, "Int64"),
     ).join(pd.get_dummies(NODES["age"], sparse=True))
-    result = session.run("m", nodes=nodes, edges=EDGES)
+    result = session.run("m", nodes=nodes, edges=EDGES, keep_column="span")
     assert types(result) == {
         **dict.fromkeys(["age", "count", "20", "60"], "number"),
         **dict.fromkeys(["band", "span", "shop", "mixed"], "category"),

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float64s, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
-from hopline.workers.ingest.column_warnings import SAMPLE_ROWS, column_warnings
-from hopline.workers.ingest.labels.report import coarse_labels
+from hopline.storage.graphs.graph import UNLABELLED
+from hopline.workers.ingest import leaks
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.runtime.context import Context
@@ -29,6 +30,7 @@ from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import Table
+from hopline.workers.tables.times import DAY
 
 _GROUP_VALUES = 1 << 20
 _NARROW = 16
@@ -39,9 +41,18 @@ _UNSEEN_ROWS = 4096
 class Fitted:
     encoders: Encoders
     """As they read these tables: with the tables' own names, decimal marks and order of dates."""
-    warnings: list[str]
     unseen: dict[str, list[str]] = field(default_factory=dict)
     """For each column, a few values of its first rows that the given encoders don't have."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The rows of one table on which its columns are searched for leaks."""
+
+    rows: Int64s
+    labels: Int32s
+    """UNLABELLED for any that is no training example."""
+    days: Float64s | None
 
 
 def fit_columns(
@@ -57,17 +68,19 @@ def fit_columns(
     for node in tables:
         names = [*node.features]
         step = max(min(_GROUP_VALUES // node.table.rows, len(names) // _NARROW), 1)
-        labels = coarse_labels(_first_labels(node, nodes, node is tables[0]), nodes.classes)
+        sample = None if given else _sample(node, nodes, node is tables[0])
         for start in range(0, len(names), step):
             group = {name: known.get(name) for name in names[start : start + step]}
-            tasks.append(partial(_fit_group, node, group, count, labels))
+            tasks.append(partial(_fit_group, node, group, count, sample))
     need = fitting_need(count, reading_bytes(tables))
     fitted = [pair for group in context.run("Fitting columns", tasks, need) for pair in group]
     if given:
         respelled = {encoder.column: encoder for encoder, _ in fitted}
         columns = [respelled[name] for name in known] or given.columns
         read = given.model_copy(update={"columns": columns})
-        return Fitted(read, [], _unseen_values(tables, read, spec.null))
+        return Fitted(read, _unseen_values(tables, read, spec.null))
+    left_out = {encoder.column: why for encoder, why in fitted if why}
+    fitted = [(encoder, why) for encoder, why in fitted if not why]
     encoders = Encoders(
         columns=[encoder for encoder, _ in fitted],
         scale_rows=spec.scale == "rows",
@@ -85,7 +98,7 @@ def fit_columns(
             f"The columns make {encoders.width:,} features, past the limit of {MAX_FEATURES:,}. "
             "Give --max-width, or leave some out with --ignore-column."
         )
-    return Fitted(encoders, [warning for _, found in fitted for warning in found])
+    return Fitted(encoders.model_copy(update={"left_out": left_out}))
 
 
 def read_column(table: Table, name: str, spec: GraphSpec) -> Column:
@@ -168,17 +181,28 @@ def _unseen_values(
     return found
 
 
-def _first_labels(node: InputTable, nodes: Nodes, in_order: bool) -> Int32s:
-    """The labels of the table's first rows."""
-    if in_order:
-        return nodes.labels[:SAMPLE_ROWS].copy()
-    _, batch = next(node.table.batches([node.id], SAMPLE_ROWS))
-    return nodes.labels[nodes.ids.find(as_ids(batch[node.id]))]
+def _sample(node: InputTable, nodes: Nodes, in_order: bool) -> _Sample:
+    """Rows from all over the table, as it may be sorted by label."""
+    table, (examples, labels) = node.table, leaks.training_sample(nodes)
+    of_row = None
+    if not in_order:
+        batches = table.batches([node.id])
+        of_row = np.concatenate([nodes.ids.find(as_ids(batch[node.id])) for _, batch in batches])
+    drawn = np.random.default_rng(0).choice(table.rows, min(table.rows, leaks.SAMPLE_ROWS), False)
+    wanted = examples if of_row is None else np.flatnonzero(np.isin(of_row, examples))
+    rows = np.union1d(drawn, wanted[wanted < table.rows])
+    own = rows if of_row is None else of_row[rows]
+    found = np.where(np.isin(own, examples), examples.searchsorted(own), -1)
+    days = None if nodes.split_days is None else nodes.split_days[own]
+    if days is None and node.spec.cutoff is not None:
+        days = np.full(len(rows), node.spec.cutoff / DAY)
+    return _Sample(rows, np.append(labels, np.int32(UNLABELLED))[found], days)
 
 
 def _fit_group(
-    node: InputTable, group: dict[str, ColumnEncoder | None], nodes: int, labels: Int32s
-) -> list[tuple[ColumnEncoder, list[str]]]:
+    node: InputTable, group: dict[str, ColumnEncoder | None], nodes: int, sample: _Sample | None
+) -> list[tuple[ColumnEncoder, str | None]]:
+    """Each encoder, and why its column is left out, if it is."""
     table, spec = node.table, node.spec
     held = _hold(table, [*group]) if len(group) > 1 else None
 
@@ -194,6 +218,7 @@ def _fit_group(
             complete=name in table.complete,
             scale=spec.scale,
             max_width=spec.max_width,
+            any_case=not node.keeps(name),
         )
         try:
             encoder = (
@@ -202,8 +227,18 @@ def _fit_group(
         except BadValueError as error:
             row, reason = error.position, fitting_fault(node, name, error)
             raise blame_node(table.where(row), _id_at(node, row), name, reason) from None
-        fitted.append((encoder, [] if given else [*column_warnings(node, column, encoder, labels)]))
+        fitted.append((encoder, _judge(node, column, encoder, sample) if sample else None))
     return fitted
+
+
+def _judge(node: InputTable, column: Column, encoder: ColumnEncoder, sample: _Sample) -> str | None:
+    if not leaks.can_leak(node, encoder):
+        return None
+    values = leaks.comparable(encoder, leaks.picked(column.read(), sample.rows))
+    why = leaks.why_left_out(encoder, values, sample.days)
+    if not why and leaks.gives_label_away(values, sample.labels):
+        raise leaks.leak_refusal(node, column.name)
+    return why
 
 
 def _hold(table: Table, names: list[str]) -> list[tuple[int, Batch]] | None:

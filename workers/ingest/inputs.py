@@ -22,7 +22,7 @@ from hopline.workers.tables.sources import Source
 
 T = TypeVar("T")
 
-_READING_RULES = 2
+_READING_RULES = 3
 """Raised when the same files come to be read in another way, so that no old reading is reused."""
 
 

@@ -13,7 +13,8 @@ from hopline.specs.graph import MAX_PARTS, GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups, Split
 from hopline.workers.ingest.labels.distinct import DistinctLabels
-from hopline.workers.ingest.labels.stored import without_labels
+from hopline.workers.ingest.labels.stand_ins import refuse_stand_ins
+from hopline.workers.ingest.labels.stored import one_spelling, without_labels
 from hopline.workers.ingest.node_keys import KeyColumn, NodeKeys
 from hopline.workers.ingest.splits import read_split
 from hopline.workers.runtime.context import Context
@@ -33,6 +34,8 @@ class Nodes:
     groups: Groups | None = None
     split_days: NDArray[np.float64] | None = None
     """Where the split follows from dates, each node's in days since 1970, or NaN."""
+    respelled: int = 0
+    """The labels that were taken for a commoner spelling."""
 
     @property
     def split_by_date(self) -> bool:
@@ -57,7 +60,9 @@ def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
             spec.decimal or column.node.table.decimal,
         )
         coded = without_labels(coded, spec.no_label)
-        nodes = Nodes(ids, coded.codes, DistinctLabels(coded.values, decimal))
+        coded, respelled = one_spelling(coded, not column.node.keeps(column.node.keys["label"]))
+        nodes = Nodes(ids, coded.codes, DistinctLabels(coded.values, decimal), respelled=respelled)
+        refuse_stand_ins(column.node, nodes.labels, nodes.classes)
     else:
         nodes = Nodes(ids, np.full(len(ids), UNLABELLED, np.int32), DistinctLabels(from_texts([])))
     if column := columns.get("split"):

@@ -38,10 +38,16 @@ def describe_graph(
     report = {
         **notes,
         "columns": [column.model_dump() for column in columns],
+        "left_out": [
+            {"table": one.table, "column": one.name, "reason": one.left_out}
+            for one in columns
+            if one.left_out
+        ],
+        **({"respelled_labels": nodes.respelled} if nodes.respelled else {}),
         **labels.entries(),
         "groups": None,
         "split": None,
-        "warnings": [*warnings, *labels.warnings],
+        "warnings": [*warnings],
     }
     if groups:
         ungrouped = int((groups.of_node < 0).sum())
@@ -81,12 +87,14 @@ def column_records(
             absent = encoder.missing if missing is None else missing.get(name, 0)
             yield feature_record(own.name, name, encoder, absent, (unseen or {}).get(name, []))
         else:
-            yield ColumnRecord(table=own.name, name=name, role=own.role(name))
+            why = own.why_left_out(name)
+            yield ColumnRecord(table=own.name, name=name, role=own.role(name), left_out=why)
 
 
 def feature_record(
     table: str, name: str, encoder: Encoder, missing: int = 0, unseen: Sequence[str] = ()
 ) -> ColumnRecord:
+    named = encoder if isinstance(encoder, CategoryEncoder | TagsEncoder) else None
     return ColumnRecord(
         table=table,
         name=name,
@@ -94,7 +102,8 @@ def feature_record(
         type=encoder.type,
         width=encoder.width,
         missing=missing,
-        pooled=encoder.pooled if isinstance(encoder, CategoryEncoder | TagsEncoder) else None,
+        pooled=named.pooled if named else None,
+        respelled=named.respelled if named else 0,
         unseen_values=[*unseen],
     )
 

@@ -4,7 +4,7 @@ Ingest and updates open each table with `open_input`, and give it to `find_roles
 stored with the graph, and the rows of a request are read by them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hopline.errors import InputError
@@ -37,6 +37,8 @@ class TableRules:
     time: str | None = None
     has_section: bool = False
     """Whether its options are keys in a section of the config, and not flags."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The columns that were found to leak, each with the reason."""
     joined: bool = False
     """Whether several tables hold its columns, and are joined by id."""
 
@@ -96,6 +98,21 @@ class InputTable:
     @property
     def spec(self) -> GraphSpec:
         return self.rules.spec
+
+    def keeps(self, column: str) -> bool:
+        """Whether --keep-column names it."""
+        names = self.table.names
+        return any(
+            find_column(names, one, self.name, names) == column for one in self.spec.keep_column
+        )
+
+    def without(self, left_out: Mapping[str, str]) -> "InputTable":
+        features = {name: kind for name, kind in self.features.items() if name not in left_out}
+        return replace(self, features=features, rules=replace(self.rules, left_out=left_out))
+
+    def why_left_out(self, column: str) -> str | None:
+        left_out = self.rules.left_out
+        return left_out.get(find_name([*left_out], column) or column)
 
     def role(self, column: str) -> Role:
         if column in self.links.values():
@@ -201,7 +218,11 @@ def _only_known(tables: list[InputTable], name: str, known: list[str]) -> list[I
         replace(
             table,
             features={column: None for column in table.features if column in kept},
-            extra=tuple(column for column in table.features if column not in kept),
+            extra=tuple(
+                column
+                for column in table.features
+                if column not in kept and not table.why_left_out(column)
+            ),
         )
         for table in tables
     ]

@@ -54,7 +54,7 @@ def test_eigenvalues_are_those_of_a_dense_solver(session, name, directed):
     columns = dict(
         zip(["source", "target", "weight"], zip(*GRAPHS[name], strict=True), strict=True)
     )
-    nodes = pa.table({"id": range(150), "x": range(150)})
+    nodes = pa.table({"id": range(150), "x": [row / 2 for row in range(150)]})
     session.ingest("g", edges=pa.table(columns), nodes=nodes, directed=directed)
     result, a = session.analyze("g"), oracle.merged_adjacency(150, GRAPHS[name], directed, "max")
     a = a + a.T if directed else a

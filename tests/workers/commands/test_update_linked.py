@@ -147,8 +147,8 @@ def test_known_rows_get_what_an_update_gives_them(session, store, predict, link,
 
 
 def test_a_link_that_was_saved_as_a_float_finds_an_old_row_or_a_new_one(session, tmp_path):
-    accounts = pd.DataFrame({"id": range(40), "x": range(40), "label": [0, 1] * 20})
-    payments = pd.DataFrame({"account": range(40), "amount": range(40)})
+    accounts = pd.DataFrame({"id": range(40), "x": np.arange(40) / 2, "label": [0, 1] * 20})
+    payments = pd.DataFrame({"account": range(40), "amount": np.arange(40) / 2})
     tables = {
         "accounts": {"path": accounts},
         "payments": {"path": payments, "links": {"account": "accounts"}},

@@ -59,12 +59,35 @@ def test_a_model_of_bit_vectors_predicts_their_places(session):
     assert [sorted(own) for own in found] == [[*map(str, np.flatnonzero(row))] for row in bits]
 
 
-@pytest.mark.parametrize("mark", ["-1", "unknown", "?"])
-def test_a_stand_in_for_no_label_is_named(load, mark):
+@pytest.mark.parametrize("mark", ["NA", "-1", "unknown", "-999"])
+def test_a_stand_in_for_no_label_is_refused_until_it_is_named(load, refusal, mark):
     nodes = labelled([mark, "0", mark, "1"]).to_csv(index=False)
-    assert f"--no-label={mark}" in load(nodes, "0 1\n").report["warnings"][0]
-    graph = load(nodes, "0 1\n", no_label=mark)
-    assert (graph.labels, graph.report["warnings"]) == ([None, "0", None, "1"], [])
+    assert f"--no-label={mark}. If it is a label like the others, give --keep-c" in refusal(nodes)
+    assert load(nodes, no_label=mark).labels == [None, "0", None, "1"]
+    assert load(nodes, keep_column="label").labels == [mark, "0", mark, "1"]
+
+
+def test_a_far_number_among_amounts_is_refused_and_a_near_one_is_not(load, refusal):
+    amounts = [*np.linspace(10, 12, 40), "NA"]
+    assert "--no-label=-999" in refusal(labelled([*amounts, -999]).to_csv(index=False))
+    assert load(labelled([*amounts, -1, -2.5]).to_csv(index=False)).report["labelled"] == 42
+
+
+def test_a_days_labels_are_held_to_the_same_rules(session):
+    nodes = labelled(["fraud", "ok"] * 10, x=[0, 1] * 10)
+    session.run("m", nodes=nodes, edges=NO_EDGES)
+    with pytest.raises(hopline.InputError, match="--no-label=NA"):
+        session.update("m", nodes=nodes[:1].assign(label="NA"))
+    report = session.update("m", nodes=nodes[:1].assign(label="FRAUD"))["graph"]["report"]
+    assert report["class_counts"] == {"fraud": 10, "ok": 10}
+
+
+@pytest.mark.parametrize(("one", "other"), [("0", "0.0"), ("ok", "ok "), ("fraud", "Fraud")])
+def test_two_spellings_of_a_label_are_one_class(load, write, one, other):
+    nodes = write(labelled([one, other, one, "1"]).to_json(orient="records", lines=True), "n.jsonl")
+    graph = load(nodes)
+    assert (graph.labels, graph.report["respelled_labels"]) == ([one, one, one, "1"], 1)
+    assert load(nodes, keep_column="label").report["classes"] == 2 + (other == "Fraud")
 
 
 def test_no_label_takes_any_spelling_of_its_number(load):
@@ -86,12 +109,6 @@ def test_a_class_in_another_spelling_is_the_same_in_apply(session):
     result = session.apply("m", nodes=nodes.assign(label=["1.0", "2.0"] * 20), edges=NO_EDGES)
     assert result["model"]["metrics"]["test"]["accuracy"] == 1
     assert session.predict("m", 1)["predictions"][0]["label"] == "2"
-
-
-@pytest.mark.parametrize("filled", [3.5, "stolen card", "2024-01-01"])
-def test_a_column_that_is_filled_for_one_class_gives_the_label_away(load, filled):
-    nodes = labelled(["fraud", "ok", "ok", "ok"] * 20, reason=[filled, None, None, None] * 20)
-    assert "'reason' gives the label away" in load(nodes.to_csv(index=False)).report["warnings"][0]
 
 
 def test_masks_are_the_split(load, refusal):

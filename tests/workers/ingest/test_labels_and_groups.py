@@ -61,16 +61,14 @@ def test_vectors_read_back_exactly_and_the_report_stays_small(load, dtype):
     )
 
 
-def test_numbers_as_labels_are_reported_as_a_range_and_only_a_true_leak_is_named(load):
+def test_numbers_as_labels_are_reported_as_a_range_and_only_a_true_leak_is_refused(load, refusal):
     rng = np.random.default_rng(0)
     amounts = rng.integers(1, 9000, 2000)
     table = {"id": range(2000), "label": amounts, "x": rng.random(2000), "net": amounts * 0.8}
-    report = load(table, EDGE).report
+    report = load(table, EDGE, ignore_column="net").report
     assert report["label_range"] == {"min": amounts.min(), "max": amounts.max(), "length": 1}
     assert report["class_counts"] == {}
-    assert [warning[:40] for warning in report["warnings"]] == [
-        "The column 'net' gives the label away. L"
-    ]
+    assert "'net' gives the label away" in refusal(table, EDGE)
 
 
 @pytest.mark.parametrize(

@@ -71,9 +71,9 @@ def test_a_category_has_one_spelling(load):
     assert load(table(c=["é", " e\u0301 "])).named == {"c=é": [1, 1]}
 
 
-def test_doubtful_classes_and_a_row_of_totals_are_reported(load):
-    warnings = load("id,label\na,Gold\nb,gold.\nc,NA\nTotal,\n").report["warnings"]
-    for part in ("'Gold' and 'gold.'", "'NA' is read as a class", "'Total'", "no rows"):
+def test_a_row_of_totals_is_reported(load):
+    warnings = load("id,label\na,gold\nTotal,\n").report["warnings"]
+    for part in ("'Total'", "no rows"):
         assert any(part in warning for warning in warnings)
 
 
@@ -206,36 +206,14 @@ def test_dates_that_read_both_ways_or_neither_are_refused(load, refusal):
     assert "row 2" in refusal(table(d=["2024-02-28", "2024-02-30"]))
 
 
-def test_ids_and_columns_that_give_the_label_away_are_reported(load):
-    rng = np.random.default_rng(0)
-    label = np.sort(rng.integers(3, size=200))
-    nodes = table(
-        label=label,
-        copy=[f"k{code}" for code in label],
-        score=label + rng.random(200) / 2,
-        account_id=rng.permutation(10**6)[:200],
-        email=[f"{number}@x" for number in rng.permutation(200)],
-        noisy=label + rng.normal(size=200),
-        same=["k"] * 200,
-    )
-    assert [warning.split(".")[0] for warning in load(nodes, "0 1").report["warnings"]] == [
-        "The column 'copy' gives the label away",
-        "The column 'score' gives the label away",
-        "The column 'account_id' looks like an id",
-        "The column 'email' looks like an id",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("one", "other"), [("Gold", "gold"), ("a b", "a\u00a0b"), ("Inc", "Inc."), ("12", "12.0")]
-)
+@pytest.mark.parametrize(("one", "other"), [("plus", "PLUS"), ("a b", "a\u00a0b"), ("x12", "X12")])
 @pytest.mark.parametrize("more", ["", "|z"], ids=["category", "tags"])
-def test_values_that_look_alike_stay_two_and_are_reported(load, one, other, more):
-    graph = load(table(plan=[one + more, other + more, "x", "y", "z"]), "0 1")
-    assert {f"plan={one}", f"plan={other}"} <= set(graph.named)
-    assert graph.report["warnings"] == [
-        f"The column 'plan' has {one!a} and {other!a} as two values. Spell them alike if one."
-    ]
+def test_two_spellings_are_one_value_unless_the_column_is_kept(load, one, other, more):
+    nodes = table(plan=[one + more, other + more, one + more, "y", "z"])
+    graph = load(nodes, "0 1")
+    assert graph.named[f"plan={one}"] == [1, 1, 1, 0, 0] and f"plan={other}" not in graph.named
+    assert [one["respelled"] for one in graph.report["columns"] if one["name"] == "plan"] == [1]
+    assert load(nodes, "0 1", keep_column="plan").named[f"plan={other}"] == [0, 1, 0, 0, 0]
 
 
 @pytest.mark.parametrize("scale", ["auto", "rows", "standard"])

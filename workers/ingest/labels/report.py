@@ -9,7 +9,6 @@ from hopline.errors import InputError
 from hopline.specs.graph import Decimal
 from hopline.storage.graphs.description import LabelRecord, LabelType
 from hopline.storage.graphs.graph import UNLABELLED
-from hopline.workers.ingest.column_warnings import class_warnings, stand_in_warnings
 from hopline.workers.ingest.labels.distinct import DistinctLabels, LabelSets
 from hopline.workers.ingest.labels.stored import label_numbers
 from hopline.workers.tables.arrow import from_numpy
@@ -29,7 +28,6 @@ class LabelReport:
     type: LabelType | None
     decimal: Decimal | None
     labelled: int
-    warnings: list[str]
     classes: int = 0
     class_counts: dict[str, int] = field(default_factory=dict)
     """Of the largest classes."""
@@ -63,7 +61,6 @@ def report_labels(labels: Int32s, classes: DistinctLabels) -> LabelReport:
             "number" if length == 1 else "vector",
             classes.decimal,
             int(counts[~np.isnan(numbers[:, 0])].sum()),
-            [*stand_in_warnings(numbers, counts)],
             range={"min": float(least), "max": float(most), "length": length},
         )
     kind: LabelType | None = "category" if len(classes) else None
@@ -73,7 +70,7 @@ def report_labels(labels: Int32s, classes: DistinctLabels) -> LabelReport:
         counts = np.bincount(sets.codes, counts[sets.owners()]).astype(np.int64)
     largest = np.argsort(-counts, kind="stable")[:_COUNTED_CLASSES].tolist()
     named = {names[place].as_py()[:_NAME_CHARACTERS]: int(counts[place]) for place in largest}
-    return LabelReport(kind, classes.decimal, labelled, [*class_warnings(named)], len(names), named)
+    return LabelReport(kind, classes.decimal, labelled, len(names), named)
 
 
 def coarse_labels(labels: Int32s, classes: DistinctLabels) -> Int32s:

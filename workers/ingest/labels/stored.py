@@ -31,13 +31,15 @@ from hopline.workers.tables.encoders.lists import (
     find_separators,
 )
 from hopline.workers.tables.encoders.numbers import as_numbers, find_decimal, parse_numbers
-from hopline.workers.tables.spellings import KnownNames
+from hopline.workers.tables.spellings import KnownNames, commoner_spellings
 
 _RUN_BYTES = 1 << 20
 _SPACED = (
     r"^-?\d+( +-?\d+)* +-?\d\d?( +-?\d+)*$|^\S*\.\S*( +\S+)+$|^\S+( +\S+)* +[+-]?\d*\.\S*( +\S+)*$"
 )
 _TRIED_ITEMS = 256
+_MOST_RESPELLED_BYTES = 1 << 20
+"""Distinct labels with more text than this are no classes."""
 
 
 def label_text(values: pa.Array, beside_lists: bool = False) -> pa.Array:
@@ -83,6 +85,21 @@ def without_labels(labels: Coded, marks: list[str]) -> Coded:
     none = (known.places(as_names(labels.values)) >= 0) | ((others == 0) & (lists.lengths > 0))
     places = np.append(np.where(none, -1, np.cumsum(~none) - 1), -1).astype(np.int32)
     return Coded(places[labels.codes], labels.values.filter(from_numpy(~none)))
+
+
+def one_spelling(labels: Coded, any_case: bool) -> tuple[Coded, int]:
+    """With each label under its commonest spelling. Also gives how many had another."""
+    if not 0 < labels.values.nbytes <= _MOST_RESPELLED_BYTES:
+        return labels, 0
+    own = np.arange(len(labels.values))
+    if (commoner_spellings(labels.values, own, any_case) == own).all():
+        return labels, 0
+    counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(own))
+    commoner = commoner_spellings(labels.values, counts, any_case)
+    kept = commoner == own
+    places = np.append((kept.cumsum() - 1)[commoner], -1).astype(np.int32)
+    merged = Coded(places[labels.codes], labels.values.filter(from_numpy(kept)))
+    return merged, int(counts[~kept].sum())
 
 
 def label_items(classes: pa.Array, known: list[str] | None = None) -> Lists:

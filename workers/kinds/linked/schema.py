@@ -1,11 +1,13 @@
 """All that is learnt of linked tables. It is stored, and a newer graph for a model takes it whole.
 
-Nothing in it depends on a row that is later than the last training row.
+Nothing in it depends on a row that is later than the last training row, but that such rows may
+show a column to be a running total, which is then left out.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import not_
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -79,6 +81,8 @@ class TableSchema(_Record):
     encoders: list[Annotated[AnyEncoder, Field(discriminator="type")]] = []
     encodes_ids: bool = False
     """Whether its one encoder reads the ids, since it has no columns."""
+    left_out: dict[str, str] = Field(default={}, exclude_if=not_)
+    """The columns that would leak, each with the reason."""
 
     @property
     def timed(self) -> bool:

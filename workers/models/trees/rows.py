@@ -72,4 +72,5 @@ class QuietDataset(lightgbm.Dataset):
     standard output."""
 
     def get_params(self) -> dict[str, Any]:
+        assert self.params
         return super().get_params() | {"verbosity": -1, "num_threads": self.params["num_threads"]}

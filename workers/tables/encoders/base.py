@@ -37,6 +37,8 @@ class Column:
     decimal: Decimal | None = None
     date_order: DateOrder | None = None
     max_width: int | None = None
+    any_case: bool = True
+    """Whether `Gold` and `gold` are one value."""
 
     def map(self, function: Callable[[pa.Array], T]) -> Iterator[T]:
         """`function` of each batch. A bad value's position is counted from the column's start."""

@@ -2,18 +2,20 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from operator import not_
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from hopline._arrays import Float32s, Int64s
-from hopline.workers.tables.arrow import Mask, is_list, nulls
+from hopline.workers.tables.arrow import Mask, from_numpy, is_list, nulls
 from hopline.workers.tables.as_text import as_names, matches
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import count_values
 from hopline.workers.tables.encoders.lists import BARS, COMMAS, Lists, as_lists, find_separators
-from hopline.workers.tables.spellings import KnownNames
+from hopline.workers.tables.spellings import KnownNames, commoner_spellings
 
 FEW = 32
 """A column with more distinct values than this pools those that occur only once."""
@@ -28,6 +30,10 @@ class _NamesEncoder(Encoder):
     values: list[str]
     pooled: int = 0
     """The distinct values that share the last feature. If none does, a new value is all zeros."""
+    any_case: bool = Field(default=False, exclude_if=not_)
+    """Whether a value in another letter case is the same."""
+    respelled: int = Field(default=0, exclude_if=not_)
+    """The values that were taken for a commoner spelling when it was fitted."""
 
     @abstractmethod
     def names_in(self, values: pa.Array) -> Lists: ...
@@ -40,12 +46,17 @@ class _NamesEncoder(Encoder):
             lambda: column.map(lambda values: names_in(values).items.drop_null()),
             column.width_limit(256, cls.MOST),
         )
-        kept = counted.values[: int((counted.counts > (counted.distinct > FEW)).sum())]
+        commoner = commoner_spellings(counted.values, counted.counts, column.any_case)
+        totals = np.bincount(commoner, counted.counts, len(commoner))
+        frequent = totals > (counted.distinct > FEW)
+        kept = counted.values.filter(from_numpy(frequent))
         absent = sum(column.map(lambda values: int(names_in(values).missing.sum())))
         return cls(
             column=column.name,
             values=sorted(kept.to_pylist()),
-            pooled=counted.distinct - len(kept),
+            pooled=counted.distinct - int(frequent[commoner].sum()),
+            any_case=column.any_case,
+            respelled=int(counted.counts[totals == 0].sum()),
             missing=column.examples - column.rows + absent,
             **reading,
         )
@@ -69,7 +80,7 @@ class _NamesEncoder(Encoder):
 
     @cached_property
     def _known(self) -> KnownNames:
-        return KnownNames(self.values)
+        return KnownNames(self.values, self.any_case)
 
 
 class CategoryEncoder(_NamesEncoder):

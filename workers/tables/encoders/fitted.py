@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from operator import not_
 from typing import Annotated, Self, get_args
 
 import numpy as np
@@ -50,6 +51,8 @@ class Encoders(BaseModel):
     fewer rows is then exact, where undoing it in float32 could lose every digit."""
     marks_missing: bool = False
     """Whether X was written by the rule of `Encoder.marks_missing`. In older graphs, -0.0 is 0."""
+    left_out: dict[str, str] = Field(default={}, exclude_if=not_)
+    """The columns that would leak, each with the reason."""
 
     @classmethod
     def load(cls, files: Files, data: str) -> Self:

@@ -50,7 +50,9 @@ def test_a_feature_of_another_table_that_gives_the_label_is_warned_of(session, t
 
     def warnings(refunds):
         tables = {"cases": cases, "refunds": {"path": refunds, "links": {"case": "cases"}}}
-        result = session.run("g", predict="cases", tables=tables, task=task, l2=0.1, hops=1)
+        result = session.run(
+            "g", predict="cases", tables=tables, task=task, l2=0.1, hops=1, keep_column="amount"
+        )
         return [one for one in result["warnings"] if "gives the label" in one]
 
     refunds = pd.DataFrame({"case": ids, "amount": label * 3.0})

@@ -116,13 +116,3 @@ def test_a_row_later_than_as_of_still_sees_its_own_columns(session, store, write
     cases = {"path": write("id,at,x\na,2024-01-01,5\nb,2024-01-02,6\n"), "time_column": "at"}
     session.ingest("g", predict="cases", tables={"cases": cases}, as_of="2020-01-01", scale="none")
     assert features_by_name(session, store)["x"].tolist() == [5, 6]
-
-
-def test_a_copy_of_the_predicted_table_is_warned_of_while_it_has_the_labels(session, shop):
-    def warnings(**own):
-        made = shop()
-        made["tables"]["history"] = made["tables"]["reviews"] | own
-        return session.ingest("g", **made)["graph"]["report"]["warnings"]
-
-    assert "a row may see its own" in warnings()[0]
-    assert warnings(ignore_column="label") == []

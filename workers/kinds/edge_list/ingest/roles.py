@@ -43,7 +43,8 @@ class EdgeTable:
 def node_rules(spec: GraphSpec, encoders: Encoders | None) -> TableRules:
     """`encoders` are those of the model that the nodes are read for, if any."""
     known = [one.column for one in encoders.columns if one.type != "random"] if encoders else None
-    return TableRules("nodes", spec, known, joined=len(spec.nodes) > 1)
+    left_out = encoders.left_out if encoders else {}
+    return TableRules("nodes", spec, known, joined=len(spec.nodes) > 1, left_out=left_out)
 
 
 def node_roles(tables: list[Table], rules: TableRules) -> list[InputTable]:
@@ -104,9 +105,10 @@ def edge_roles(table: Table, spec: GraphSpec, node_columns: Sequence[str] = ()) 
 
 
 def check_named_columns(nodes: list[InputTable], edges: EdgeTable, spec: GraphSpec) -> None:
-    """Those that `--ignore-column` and `--column` name."""
+    """Those that `--ignore-column`, `--keep-column` and `--column` name."""
     of_nodes = [name for node in nodes for name in node.table.names]
     check_option(spec, "ignore_column", {"nodes": of_nodes, "edges": edges.table.names})
+    check_option(spec, "keep_column", {"nodes": of_nodes})
     features = [name for node in nodes for name in node.features]
     every = of_nodes + edges.table.names
     for name, kind in spec.column.items():

@@ -82,7 +82,6 @@ class Survey:
         return describe_graph(self.nodes, encoders.width, columns, notes, warnings)
 
     def _warnings(self) -> Iterator[str]:
-        yield from self.fitted.warnings
         if self.tables:
             yield from total_warnings(self.nodes.ids, self.tables[0].table.rows)
         yield from id_warnings(self.nodes.ids)
@@ -136,6 +135,7 @@ def survey(job: Ingestion, given: Encoders | None = None) -> Survey:
         job.check_budget(replace(guessed, reading_bytes=needed, entries=entries))
         raise
     encoders = fitted.encoders
+    tables = [node.without(encoders.left_out) for node in tables]
     needed = ingest_bytes(encoders.width, len(encoders.numbers))
     job.check_budget(
         replace(Outline.of(nodes, encoders.width), reading_bytes=needed, entries=entries)

@@ -13,25 +13,26 @@ import pyarrow as pa
 from hopline._arrays import Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
-from hopline.storage.graphs.graph import UNLABELLED
-from hopline.workers.ingest.column_warnings import column_warning, column_warnings, id_warnings
+from hopline.workers.ingest.column_warnings import id_warnings
 from hopline.workers.ingest.columns import fitting_fault, read_column
-from hopline.workers.ingest.labels.report import coarse_labels
+from hopline.workers.ingest.leaks import can_leak, comparable, values_at, why_left_out
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.keys import Keys
+from hopline.workers.kinds.linked.ingest.leaks import Seen, judge_column, rows_seen
+from hopline.workers.kinds.linked.ingest.totals import Totals
 from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff, take
+from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, latest_cutoff, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
 from hopline.workers.tables.arrow import Mask, from_numpy
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.categories import CategoryEncoder
-from hopline.workers.tables.encoders.dates import DateEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder, fit_encoder
 from hopline.workers.tables.encoders.inference import infer_type
+from hopline.workers.tables.encoders.numbers import NumberEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.times import DAY, NEVER
 
@@ -87,34 +88,38 @@ def learn_schema(
     predicted: PredictedRows,
     spec: GraphSpec,
 ) -> tuple[Schema, list[str]]:
-    """Also gives warnings about columns."""
+    """Also gives warnings."""
     schema, cutoff = stored.schema, min(predicted.last_training, latest_cutoff(spec))
     early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
     # A predicted row sees its own columns, even if it is later than --as-of.
     early[schema.predict] = replace(early[schema.predict], cutoff=predicted.last_training)
     owners, tasks, warnings = [], [], []
     for name, own in tables.items():
-        sample, count = early[name].sample
-        if not count:
+        if not early[name].sample[1]:
             warnings.append(
                 f"The table {name!r} has no row by the time of the last training row, so "
                 "nothing is learnt from it."
             )
             continue
-        labels = _labels_of(predicted, sample if name == schema.predict else sample[:0])
         for column in own.features:
             owners.append(name)
-            tasks.append(partial(_fit_column, own, column, early[name], labels))
+            tasks.append(partial(_fit_column, own, column, early[name]))
     need = Need(TASK_BYTES + max(keys.rows.values()))
     encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
     fitted = context.run("Fitting columns", tasks, need)
-    for name, (encoder, warned) in zip(owners, fitted, strict=True):
+    left_out: dict[str, dict[str, str]] = {name: {} for name in schema.tables}
+    for name, (encoder, why) in zip(owners, fitted, strict=True):
         encoders[name].append(encoder)
-        warnings += warned
+        left_out[name] |= {encoder.column: why} if why else {}
+    seen = rows_seen(stored, predicted, latest_cutoff(spec))
+    _find_leaks(context, Totals(stored, tables, encoders, cutoff), early, seen, left_out)
     learnt = {}
     for name, table in schema.tables.items():
         found = tables.get(name)
-        bare = bool(schema.links_to(name)) and not (found and found.features)
+        encoders[name] = [one for one in encoders[name] if one.column not in left_out[name]]
+        bare = bool(schema.links_to(name)) and not (
+            found and found.features.keys() - left_out[name]
+        )
         if bare and not (name == schema.predict and table.timed):
             width = (found.spec if found else spec).max_width
             encoders[name] = [_id_encoder(stored, name, keys, early, width)]
@@ -125,6 +130,7 @@ def learn_schema(
                 "id_column": found.id if found and found.id else None,
                 "time_order": keys.time_orders.get(name),
                 "encoders": encoders[name],
+                "left_out": left_out[name],
                 "encodes_ids": bare and bool(encoders[name]),
             }
         )
@@ -138,25 +144,54 @@ def learn_schema(
     return schema.model_copy(update=fields), warnings
 
 
-def _labels_of(predicted: PredictedRows, sample: Int64s) -> Int32s:
-    nodes = np.searchsorted(predicted.rows, sample).clip(0, len(predicted.rows) - 1)
-    labels = np.where(predicted.rows[nodes] == sample, predicted.nodes.labels[nodes], UNLABELLED)
-    return coarse_labels(labels.astype(np.int32), predicted.nodes.classes)
+def _find_leaks(
+    context: Context,
+    totals: Totals,
+    early: dict[str, _Early],
+    seen: dict[str, list[Seen]],
+    left_out: dict[str, dict[str, str]],
+) -> None:
+    """Adds to `left_out` what only other tables, or the labels, can show."""
+    tables, predicted = totals.tables, totals.tables[totals.stored.schema.predict]
+    need = Need(TASK_BYTES + 4 * max(own.table.rows for own in tables.values()))
+
+    def judged(name: str) -> list[AnyEncoder]:
+        own, gone = tables[name], left_out[name]
+        return [
+            one for one in totals.encoders[name] if one.column not in gone and can_leak(own, one)
+        ]
+
+    numbers = {
+        name: [one for one in judged(name) if isinstance(one, NumberEncoder)] for name in tables
+    }
+    owners = [name for name in tables if numbers[name] and totals.cutoff != END_OF_TIME]
+    summing = [partial(totals.find, name, early[name].sample[0], numbers[name]) for name in owners]
+    for name, found in zip(owners, context.run("Looking for totals", summing, need), strict=True):
+        left_out[name] |= found
+    columns = [(name, encoder) for name in tables for encoder in judged(name)]
+    tasks = [
+        partial(judge_column, tables[name], predicted, one, seen[name]) for name, one in columns
+    ]
+    reasons = context.run("Looking for leaks", tasks, need)
+    for (name, encoder), why in zip(columns, reasons, strict=True):
+        if why:
+            left_out[name][encoder.column] = why
 
 
-def _fit_column(
-    own: InputTable, name: str, early: _Early, labels: Int32s
-) -> tuple[ColumnEncoder, list[str]]:
+def _fit_column(own: InputTable, name: str, early: _Early) -> tuple[ColumnEncoder, str | None]:
+    """Also gives the reason to leave it out, if its own values show one."""
     sample, count = early.sample
     spec, kind = own.spec, own.features[name]
-    first = next(_values_at(own, name, sample[:64]))
+    first = next(values_at(own, name, sample[:64]))
     step = max(first.nbytes * len(sample) // (len(first) * _SAMPLE_BYTES), 1)
-    sample, labels = sample[::step], labels[::step]
-    held = [*_values_at(own, name, sample)]
+    sample = sample[::step]
+    held = [*values_at(own, name, sample)]
     if len({values.type for values in held}) == 1:
         held = [pa.concat_arrays(held)]
     whole, rows = read_column(own.table, name, spec), len(sample)
-    column = replace(whole, read=lambda: iter(held), rows=rows, examples=rows)
+    column = replace(
+        whole, read=lambda: iter(held), rows=rows, examples=rows, any_case=not own.keeps(name)
+    )
     try:
         kind = kind or infer_type(column)
         # Tags and words are stored a column each, so a long table keeps fewer of them.
@@ -173,24 +208,11 @@ def _fit_column(
         raise InputError(
             f"Table {own.name!r}: {own.table.where(row)}, column {quote(name)}: {reason}"
         ) from None
-    warnings = [*column_warnings(own, column, encoder, labels)]
-    if isinstance(encoder, DateEncoder) and (times := early.stored.times(early.table)) is not None:
-        days = np.concatenate([encoder.read(values) for values in held])
-        if (days > times[sample] / DAY + 1).sum() > np.isfinite(days).sum() / 2:
-            finding = (
-                "is mostly later than its row's time, so it may have been filled in afterwards"
-            )
-            warnings.append(column_warning(own, name, finding))
-    return encoder, warnings
-
-
-def _values_at(own: InputTable, name: str, rows: Int64s) -> Iterator[pa.Array]:
-    for start, batch in own.table.batches([name]):
-        low, high = np.searchsorted(rows, [start, start + len(batch[name])])
-        if high > low:
-            yield marked_null(batch[name].take(from_numpy(rows[low:high] - start)), own.spec.null)
-        if high == len(rows):
-            return
+    if not can_leak(own, encoder):
+        return encoder, None
+    times = early.stored.times(early.table)
+    days = None if times is None else times[sample] / DAY
+    return encoder, why_left_out(encoder, comparable(encoder, held), days)
 
 
 def _early_values(own: InputTable, name: str, early: _Early) -> Iterator[pa.Array]:

@@ -75,7 +75,9 @@ def table_columns(
     """Where `missing` lacks a table, its values are counted as they were when fitting."""
     for table in _predicted_first(schema):
         if own := tables.get(table.name):
-            yield from column_records(own, table.encoders, missing.get(table.name))
+            yield from column_records(
+                own.without(table.left_out), table.encoders, missing.get(table.name)
+            )
         if table.encodes_ids:
             yield feature_record(table.name, "id", table.encoders[0])
 
@@ -92,12 +94,6 @@ def find_warnings(
                 "its rows count as always there, and later ones may leak. If a row comes into "
                 "being at that date, make it the table's time_column."
             )
-        if name in tables and _repeats_labels(tables[name], tables[schema.predict]):
-            yield (
-                f"The table {name!r} has the columns of {schema.predict!r}, and its labels are a "
-                "feature, so a row may see its own. Leave that column out with ignore_column, or "
-                "time those rows by when their labels became known."
-            )
     if has_as_of and not timed:
         yield "--as-of changes nothing, as no table has a time_column."
     if timed and not schema.predicted.timed and not has_as_of:
@@ -110,11 +106,6 @@ def find_warnings(
             yield f"The link {quote(link.column)} of {link.table!r} is empty in every row."
     for name in sorted(schema.tables.keys() - _connected(schema)):
         yield f"No chain of links joins the table {name!r} to {schema.predict!r}, so it is unused."
-
-
-def _repeats_labels(table: InputTable, predicted: InputTable) -> bool:
-    alike = table.table.names == predicted.table.names and table.time in (None, predicted.time)
-    return alike and predicted.keys.get("label") in table.features
 
 
 def _connected(schema: Schema) -> set[str]:

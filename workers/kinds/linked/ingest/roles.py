@@ -82,13 +82,14 @@ def _is_blank(source: Source) -> bool:
 
 
 def table_rules(table: TableSchema, graph: GraphSpec, learnt: bool) -> TableRules:
-    """The columns that a table ignores or gives a type are added to those of the whole graph."""
+    """The columns that a table ignores, keeps or gives a type are added to the graph's."""
     config, own = graph.tables[table.name], graph.of_table(table.name)
     ignored, types = [*graph.ignore_column, *own.ignore_column], graph.column | own.column
+    kept = [*graph.keep_column, *own.keep_column]
     known = [] if table.encodes_ids else [encoder.column for encoder in table.encoders]
     return TableRules(
         table.name,
-        own.model_copy(update={"ignore_column": ignored, "column": types}),
+        own.model_copy(update={"ignore_column": ignored, "keep_column": kept, "column": types}),
         known if learnt else None,
         labelled=table.name == graph.predict,
         needs_ids=table.indexed or bool(config.id_column),
@@ -96,6 +97,7 @@ def table_rules(table: TableSchema, graph: GraphSpec, learnt: bool) -> TableRule
         links=(*config.links,),
         time=table.time_column,
         has_section=True,
+        left_out=table.left_out,
     )
 
 
@@ -112,13 +114,14 @@ def linked_roles(rows: Table, rules: TableRules) -> InputTable:
 def _check_named_columns(tables: dict[str, InputTable], spec: GraphSpec) -> None:
     for name, own in tables.items():
         config = spec.tables[name]
-        for wanted in spec.of_table(name).ignore_column if config.ignore_column else ():
-            own.rules.require(own.table, "ignore_column", wanted)
+        for option in ("ignore_column",):
+            for wanted in getattr(spec.of_table(name), option) if getattr(config, option) else ():
+                own.rules.require(own.table, option, wanted)
         for wanted in config.column or ():
             if not find_name([*own.features], wanted):
                 raise InputError(
                     f"Table {name!r}, column: {quote(wanted)} is not one of its feature columns. "
                     f"{did_you_mean(wanted, own.features)}"
                 )
-    for option in ("ignore_column", "column"):
+    for option in ("ignore_column", "keep_column", "column"):
         check_option(spec, option, {name: own.table.names for name, own in tables.items()})

@@ -1,0 +1,160 @@
+"""The columns of linked tables that leak, judged on the rows that training examples see."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from hopline._arrays import Int32s, Int64s
+from hopline.workers.ingest.leaks import (
+    A_COPY,
+    A_LATER_DATE,
+    comparable,
+    gives_label_away,
+    is_later,
+    leak_refusal,
+    training_sample,
+    values_at,
+)
+from hopline.workers.ingest.roles import InputTable
+from hopline.workers.kinds.linked.ingest.converting import slices
+from hopline.workers.kinds.linked.ingest.examples import PredictedRows
+from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
+from hopline.workers.tables.arrow import Mask
+from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.encoders.base import Encoder
+from hopline.workers.tables.formats.names import find_name, fold
+from hopline.workers.tables.times import DAY, NEVER, Times
+
+_MOST_JOINS = 2
+_MOST_PATHS = 4
+"""To any one table."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Rows of one table, each with the label and the cutoff of an example that sees it."""
+
+    table: str
+    rows: Int64s
+    labels: Int32s
+    cutoffs: Times
+
+    def where(self, chosen: Mask | Int64s) -> Self:
+        return type(self)(self.table, self.rows[chosen], self.labels[chosen], self.cutoffs[chosen])
+
+    def once_each(self) -> Self:
+        """Sorted by row. A row that many examples see is no more evidence than one."""
+        return self.where(np.unique(self.rows, return_index=True)[1])
+
+
+def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> dict[str, list[Seen]]:
+    """For each table: the rows that examples are or join, or that link to one of those."""
+    schema, (nodes, labels) = stored.schema, training_sample(predicted.nodes)
+    times = np.full(len(nodes), END_OF_TIME) if predicted.times is None else predicted.times[nodes]
+    rows = predicted.rows[nodes].astype(np.int64)
+    examples = Seen(schema.predict, rows, labels, np.minimum(times, latest))
+    found: dict[str, list[Seen]] = {name: [] for name in schema.tables}
+    found[schema.predict].append(examples)
+
+    def follow(seen: Seen, joins: int) -> None:
+        for link in schema.links_to(seen.table) if joins < _MOST_JOINS else ():
+            if has_room(table := schema.links[link].table):
+                found[table].append(_members(stored, link, seen, joins > 0))
+        for link in schema.links_from(seen.table) if joins < _MOST_JOINS else ():
+            if has_room(table := schema.links[link].target):
+                joined = _joined(stored, link, seen)
+                found[table].append(joined)
+                follow(joined, joins + 1)
+
+    def has_room(table: str) -> bool:
+        return table != schema.predict and len(found[table]) < _MOST_PATHS
+
+    follow(examples, 0)
+    return {name: [one.once_each() for one in own if len(one.rows)] for name, own in found.items()}
+
+
+def judge_column(
+    own: InputTable, predicted: InputTable, encoder: Encoder, seen: list[Seen]
+) -> str | None:
+    """Why it is left out, if it is. One that gives the label away and is no copy is refused."""
+    name, elsewhere = encoder.column, own.name != predicted.name
+    if elsewhere and name == _repeated_label(own, predicted):
+        return A_COPY
+    for some in seen:
+        with suppress(BadValueError):  # encoding names its row
+            values = comparable(encoder, values_at(own, name, some.rows))
+            if encoder.type == "date" and is_later(values, some.cutoffs / DAY):
+                return A_LATER_DATE
+            if gives_label_away(values, some.labels):
+                if elsewhere and _is_copy(name, values, some.labels, predicted):
+                    return A_COPY
+                raise leak_refusal(own, name)
+    return None
+
+
+def _is_copy(name: str, values: pa.Array, labels: Int32s, predicted: InputTable) -> bool:
+    """It has the label's name, or else a value for each class."""
+    if fold(name) == fold(predicted.keys["label"]):
+        return True
+    return len(values.drop_null().unique()) == len(np.unique(labels))
+
+
+def _repeated_label(table: InputTable, predicted: InputTable) -> str | None:
+    """The labels in a second copy of the predicted table, unless it says when they became known."""
+    label, names = predicted.keys.get("label"), table.table.names
+    wanted = [predicted.time, *predicted.links.values(), *predicted.features]
+    alike = all(find_name(names, name) for name in wanted if name)
+    same_time = not table.time or fold(table.time) == fold(predicted.time or "")
+    has_own = any(wanted) or len(names) == len(predicted.table.names)
+    return find_name(names, label) if label and alike and same_time and has_own else None
+
+
+def _joined(stored: TableFiles, link: int, seen: Seen) -> Seen:
+    target = stored.schema.tables[stored.schema.links[link].target]
+    rows = stored.load(f"{stored.link(link)}/targets")[seen.rows]
+    joined, there = replace(seen, table=target.name, rows=rows.astype(np.int64)), rows >= 0
+    if (times := stored.times(target.name)) is not None:
+        there &= target.joinable(take(times, rows, NEVER)) <= seen.cutoffs
+    return joined.where(there)
+
+
+def _members(stored: TableFiles, link: int, seen: Seen, shared: bool) -> Seen:
+    """For each example, one row that links to its row in `seen`.
+
+    Where several examples may share that row, it must be of the example's own moment. Earlier
+    ones are its past, which may honestly tell much of the label.
+    """
+    table = stored.schema.tables[stored.schema.links[link].table]
+    times, rows = stored.times(table.name), np.full(len(seen.rows), -1)
+    moments = np.unique(seen.cutoffs)
+    by_moment = shared and stored.schema.predicted.timed
+    for members, places in _matches(stored, link, seen, moments if by_moment else None):
+        there = np.ones(len(members), np.bool_)
+        if times is not None:
+            there = table.known(times[members]) <= seen.cutoffs[places]
+        rows[places[there]] = members[there]
+    return replace(seen, table=table.name, rows=rows).where(rows >= 0)
+
+
+def _matches(
+    stored: TableFiles, link: int, seen: Seen, moments: Times | None
+) -> Iterator[tuple[Int64s, Int64s]]:
+    """Rows that have the link, and the place in `seen` that each leads to."""
+    targets = stored.load(f"{stored.link(link)}/targets")
+    times = None if moments is None else stored.times(stored.schema.links[link].table)
+    keys = seen.rows
+    if times is not None and moments is not None:
+        keys = keys * len(moments) + moments.searchsorted(seen.cutoffs)
+    keys, places = np.unique(keys, return_index=True)
+    for span in slices(len(targets) if len(keys) else 0):
+        members = span.start + np.flatnonzero(np.isin(targets[span], seen.rows))
+        own = targets[members].astype(np.int64)
+        if times is not None and moments is not None:
+            at = moments.searchsorted(times[members]).clip(max=len(moments) - 1)
+            own = np.where(moments[at] == times[members], own * len(moments) + at, -1)
+        at = keys.searchsorted(own).clip(max=len(keys) - 1)
+        yield members[keys[at] == own], places[at[keys[at] == own]]
