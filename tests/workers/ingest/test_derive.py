@@ -157,6 +157,14 @@ def test_an_edge_list_has_expressions_for_each_table(session, save):
         session.score("m", [{"id": 50, "a": 9, "b": 3}])
 
 
+def test_a_column_without_values_is_null_until_it_has_some(session, save):
+    derive = {"nodes.c": "coalesce(later * 2, a)", "nodes.d": "coalesce(note != 'x', false)"}
+    nodes = save(NODES.assign(later=None, note=None))
+    session.run("m", nodes=nodes, edges=EDGES, derive=derive, ignore_column=["later"], **FIT)
+    derived = session.score("m", [{"id": 50, "later": 15, "note": ""}])
+    assert chances(derived) == chances(session.score("m", [{"id": 50, "c": 30, "d": False}]))
+
+
 def test_documents_may_join_their_text(session):
     texts = NODES.assign(title=NODES.label + " news", body="some words")
     result = session.run(

@@ -68,7 +68,7 @@ def with_values(kind: InputType, values: pa.Array) -> InputType:
 def as_typed(values: pa.Array, kind: InputType, use: Use) -> Typed:
     """Whole numbers and dates take the wider type if any has a fraction."""
     if kind == EMPTY:
-        return values, None
+        return pa.nulls(len(values)), None
     if use == "text" or kind == TEXT:
         return (values, None) if pa.types.is_nested(values.type) else (as_text(values), None)
     if kind.sql in _NUMBERS and use == "code":
