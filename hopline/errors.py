@@ -6,9 +6,9 @@ from hopline._secrets import hide_passwords
 class HoplineError(Exception):
     """A failure with a message for the user. The command line exits with status 1."""
 
-    def __str__(self) -> str:
+    def __init__(self, *arguments: object) -> None:
         """A message may quote an option, and so an address."""
-        return hide_passwords(super().__str__())
+        super().__init__(*(hide_passwords(x) if isinstance(x, str) else x for x in arguments))
 
 
 class InputError(HoplineError, ValueError):

@@ -28,9 +28,12 @@ _SUFFIXES: dict[str, Engine] = {
 }
 _SCHEME = re.compile(r"(?i)postgres(ql)?(\+\w+)?://")
 # People paste passwords with @, / and # as they are, so the last @ before a host ends one.
+# But parameters may hold an @ too, as in user=ada@server. The colon before a port starts none.
+_USER = r"(?s)([^:/?#\[]*):(?!\d+(?:[?,]|/[^@?#]*(?:[?#]|$)))"
 _LOGINS = [
-    re.compile(r"(?s)([^:/?#\[]*):(?!\d+[/?,])(.*)@(?=[^@/?#]*/)"),
-    re.compile(r"(?s)([^:/?#\[]*):(?!\d+[/?,])(.*)@"),
+    re.compile(_USER + r"([^/?#]*)@(?=[^@/?#]*/[^@/?#]*\?\w+=)"),
+    re.compile(_USER + r"(.*)@(?=[^@/?#]*/)"),
+    re.compile(_USER + r"(.*)@"),
 ]
 _SECRET_KEYS = ("password", "sslpassword", "oauth_client_secret")
 _LONGEST = 4096

@@ -31,10 +31,13 @@ class Relation:
     """Whether its name alone finds it."""
     is_partition: bool = False
     comment: str = ""
+    catalog: str = ""
+    """The database's own name, where its schema's may be mistaken for that."""
 
     @property
     def sql(self) -> str:
-        return ".".join(identifier(part) for part in (self.schema, self.name) if part)
+        parts = (self.catalog, self.schema, self.name) if self.schema else (self.name,)
+        return ".".join(identifier(part) for part in parts if part)
 
     @property
     def fragment(self) -> str:

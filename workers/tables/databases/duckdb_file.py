@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -61,6 +62,7 @@ class DuckDB(Connection):
         with self._translating():
             self._connection = duckdb.connect(path, not writing, config)
         self.execute("SET TimeZone = 'UTC'")
+        [[self._catalog]] = self.rows("SELECT current_database()")
 
     def close(self) -> None:
         self._connection.close()
@@ -77,7 +79,10 @@ class DuckDB(Connection):
             return self._connection.execute(sql).fetchall()
 
     def relations(self) -> list[Relation]:
-        return [Relation(*row) for row in self.rows(_RELATIONS)]
+        return [replace(Relation(*row), catalog=self._catalog) for row in self.rows(_RELATIONS)]
+
+    def named(self, fragment: str) -> Relation:
+        return replace(super().named(fragment), catalog=self._catalog)
 
     def columns(self, relation: Relation) -> list[Column]:
         return [Column(*row[:2]) for row in self.rows(f"DESCRIBE FROM {relation.sql}")]

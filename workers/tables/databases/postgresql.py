@@ -151,14 +151,15 @@ class PostgreSQL(DriverConnection):
 def _selected(column: Column) -> str:
     """A time of `infinity` and a decimal's NaN, which Arrow lacks, are missing values."""
     name, kind = identifier(column.name), column.type
+    word = re.split(r"[ (\[]", kind)[0]
     if kind.endswith("[]"):
-        item = "double precision" if kind.startswith("numeric") else kind[:-2]
+        item = "double precision" if word == "numeric" else kind[:-2]
         return f"{name}::{item if item in _AS_THEY_ARE else 'text'}[]"
-    if kind in _AS_THEY_ARE or kind.startswith("interval"):
+    if kind in _AS_THEY_ARE or word == "interval":
         return name
-    if kind == "date" or kind.startswith("timestamp"):
+    if word in ("date", "timestamp"):
         return f"CASE WHEN isfinite({name}) THEN {name} END"
-    if kind == "money" or kind.startswith("numeric"):
+    if word in ("money", "numeric"):
         return f"nullif({name}::numeric, 'NaN')"
     return f"encode({name}, 'hex')" if kind == "bytea" else f"{name}::text"
 

@@ -38,6 +38,7 @@ _INTEGER, _REAL, _TEXT = 0, 1, 2
 _WIDEST = f"""max(CASE typeof({{0}}) WHEN 'integer' THEN {_INTEGER} WHEN 'real' THEN {_REAL}
     WHEN 'null' THEN {_INTEGER} ELSE {_TEXT} + length({{0}}) END)"""
 """The type that holds all a column's values. That of text also counts the longest one."""
+_COMMENT = re.compile(r'CREATE TABLE "(?:[^"]|"")*" \(/\* (.*?) \*/')
 
 _RELATIONS = r"""
 SELECT name, type = 'view', sql FROM sqlite_master
@@ -88,7 +89,7 @@ class SQLite(Connection):
 
     def relations(self) -> list[Relation]:
         return [
-            Relation("", name, bool(is_view), comment="".join(re.findall(r"\(/\* (.*?) \*/", sql)))
+            Relation("", name, bool(is_view), comment="".join(_COMMENT.findall(sql)[:1]))
             for name, is_view, sql in self.rows(_RELATIONS)
         ]
 

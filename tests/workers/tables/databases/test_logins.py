@@ -19,6 +19,9 @@ from tests.servers import free_ports
         ("postgresql+psycopg2://u:p%40w@h/d", "postgresql://u@h/d", "p%40w"),
         ("postgresql://u:p@s/s#w?@h/d#t", "postgresql://u@h/d#t", "p%40s%2Fs%23w%3F"),
         ("postgresql://u:pw@h/d#a@b", "postgresql://u@h/d#a@b", "pw"),
+        ("postgresql://u:12/a@h/d#t", "postgresql://u@h/d#t", "12%2Fa"),
+        ("postgresql://u:pw@h/d?user=a@b&host=/c", "postgresql://u@h/d?user=a@b&host=/c", "pw"),
+        ("postgresql://h:5/d?user=a@b&host=/c", "postgresql://h:5/d?user=a@b&host=/c", None),
         ("postgresql://u:pw@h#t", "postgresql://u@h#t", "pw"),
         ("postgresql://h/d?password=pw&user=u#t", "postgresql://h/d?user=u#t", "pw"),
         ("postgresql://u@h:5/d#a@b", "postgresql://u@h:5/d#a@b", None),
@@ -48,6 +51,12 @@ def test_a_slip_on_the_command_line_shows_no_password(arguments, capsys, tmp_pat
         raise SystemExit(main([*(a.format(address) for a in arguments), "--store", str(tmp_path)]))
     shown = "".join(capsys.readouterr())
     assert ended.value.code == 2 and "127.0.0.1" in shown and "hunter2" not in shown
+
+
+def test_an_exception_holds_no_password_for_a_logger_to_find(session):
+    with pytest.raises(InputError) as raised:
+        session.update("m", rows="postgresql://u:hunter2@127.0.0.1/d#t")
+    assert "u:***@127.0.0.1" in repr(raised.value)
 
 
 @pytest.mark.cluster

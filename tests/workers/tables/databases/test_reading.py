@@ -141,6 +141,8 @@ def test_postgresql_types_that_arrow_lacks(server, context):
     wanted = {
         "'ok'::mood": "ok",
         "ARRAY['ok'::mood]": ["ok"],
+        "'a'::numeric_grade": "a",
+        "'a'::timestamp_source": "a",
         "1.5::price": Decimal("1.50"),
         "'NaN'::numeric(8,2)": None,
         "12345678901234567890123::numeric": "12345678901234567890123",
@@ -160,6 +162,8 @@ def test_postgresql_types_that_arrow_lacks(server, context):
     columns = ", ".join(f"{sql} AS c{at}" for at, sql in enumerate(wanted))
     server.run(
         "CREATE TYPE mood AS ENUM ('ok')",
+        "CREATE TYPE numeric_grade AS ENUM ('a')",
+        "CREATE TYPE timestamp_source AS ENUM ('a')",
         "CREATE DOMAIN price AS numeric(8,2)",
         f"CREATE MATERIALIZED VIEW t AS SELECT {columns}",
     )

@@ -13,7 +13,7 @@ import pytest
 from hopline import InputError
 from hopline.workers.tables.databases.writing import TargetTable
 from hopline.workers.tables.listing import find_sources
-from tests.databases import with_ring
+from tests.databases import Db, with_ring
 
 KILLED = """
 import os, signal, sys
@@ -86,10 +86,20 @@ def test_views_and_indexes_outlast_new_rows(db):
 
 
 def test_names_stay_text_and_long_ones_stay_apart(db):
-    name, long = """it's "x"; DROP TABLE y --""", "count(" + "orders." * 12
-    write(db, name, **{name: ["a"], f"{long}a)": [1], f"{long}b)": [2]})
+    name, long = """it's "x"; (/* y */ DROP TABLE y --""", "count(" + "orders." * 12
+    for _ in range(2):
+        write(db, name, **{name: ["a"], f"{long}a)": [1], f"{long}b)": [2]})
     quoted = '"' + name.replace('"', '""') + '"'
     assert db.run(f"SELECT {quoted}, * FROM {quoted}") == [("a", "a", 1, 2)]
+
+
+def test_a_duckdb_schema_may_have_the_name_of_its_file(session, tmp_path):
+    db = Db("duckdb", str(tmp_path / "shop.duckdb"))
+    db.run("CREATE SCHEMA shop.shop")
+    for target in ("b", "c"):
+        write(db, "shop.edges", source=["a"], target=[target])
+    assert db.run("SELECT * FROM shop.shop.edges") == [("a", "c")]
+    assert session.ingest("g", edges=db.table("shop.edges"), workers=1)["graph"]["edges"] == 1
 
 
 @pytest.mark.parametrize("column", ["id", "another"])
