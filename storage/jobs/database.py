@@ -54,6 +54,8 @@ jobs = sa.Table(
     sa.Column("publishing", sa.Boolean, nullable=False, server_default=sa.false()),
     # The model that it publishes, where that isn't `name`.
     sa.Column("model", sa.Text),
+    # That of `train --like`. Unless `model` is given, the job may publish this one.
+    sa.Column("like", sa.Text),
     sa.Index("hopline_jobs_by_state", "state", "number"),
     sqlite_autoincrement=True,
 )

@@ -63,6 +63,7 @@ class Queue:
                 kind=request["kind"],
                 name=request["name"],
                 model=(request.get("model") or {}).get("name"),
+                like=request.get("like"),
                 request=request,
                 reach=roots.model_dump(),
                 state="queued",
@@ -195,14 +196,19 @@ class Queue:
 def _waits_for_another() -> sa.ColumnElement[bool]:
     """Whether an earlier job, running or to be tried again, will change what this one names."""
     earlier = jobs.alias("earlier")
-    changed = sa.func.coalesce(earlier.c.model, earlier.c.name)
+    named = jobs.c.name, jobs.c.model, jobs.c.like
+    changes_model = sa.or_(
+        sa.func.coalesce(earlier.c.model, earlier.c.name).in_(named),
+        sa.func.coalesce(earlier.c.model, earlier.c.like).in_(named),
+    )
+    makes_graph = sa.and_(earlier.c.kind == "run", earlier.c.name == jobs.c.name)
     return (
         sa.exists()
         .where(
             earlier.c.state.in_(UNFINISHED),
             earlier.c.number < jobs.c.number,
             earlier.c.kind.in_(_PUBLISHING),
-            sa.or_(changed == jobs.c.name, changed == jobs.c.model),
+            sa.or_(changes_model, makes_graph & (jobs.c.kind != "run")),
         )
         .correlate(jobs)
     )

@@ -39,6 +39,27 @@ def test_jobs_for_one_model_take_effect_in_their_order_even_when_one_is_tried_ag
         queue.succeed(claimed, {}, PROGRESS)
 
 
+RETRAIN_M = {"name": "g", "kind": "train", "like": "m"}
+UPDATE_M = {"name": "m", "kind": "update"}
+RUN_M = {"name": "g", "kind": "run", "model": {"name": "m"}}
+OTHER = {"model": {"name": "other"}}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "waits"),
+    [
+        (RETRAIN_M, UPDATE_M, True),
+        (UPDATE_M, RETRAIN_M, True),
+        (RUN_M, {"name": "g", "kind": "compare"}, True),
+        (RUN_M, RUN_M | OTHER, False),
+        (RETRAIN_M | OTHER, UPDATE_M, False),
+    ],
+)
+def test_a_job_waits_for_the_model_or_the_graph_that_it_reads(queue, first, second, waits):
+    first, _ = submit(queue, **first), submit(queue, **second)
+    assert (queue.claim(60, 5).id, queue.claim(60, 5) is None) == (first.id, waits)
+
+
 def test_jobs_run_oldest_first_and_keep_their_result(queue):
     first, second = submit(queue), submit(queue)
     job = queue.claim(60, 5)
