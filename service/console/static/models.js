@@ -57,7 +57,7 @@ export async function modelList({ signal, refresh }) {
     return true;
   }, 5);
   const columns = [
-    { title: "Name", cell: (model) => link(model.name, ["models", model.name]) },
+    { title: "Name", cell: (model) => [link(model.name, ["models", model.name]), model.live == null && [" ", badge("not live", "warn")]] },
     { title: "Type", kind: "whole", cell: (model) => model.type },
     { title: "Task", kind: "wide", cell: (model) => model.task },
     { title: "Nodes", kind: "number wide", cell: (model) => count(model.nodes) },
@@ -102,8 +102,9 @@ function heldBackNotice(shown) {
 }
 
 function notLiveNotice(shown) {
-  const { version, live } = shown.model;
-  if (shown.isLive || live == null) return null;
+  const { version, live, damage } = shown.model;
+  if (shown.isLive || (live == null && damage.length)) return null;
+  if (live == null) return el("p", { class: "notice warn" }, "No version of this model is being served. Make one live to serve it.");
   const toLive = el("a", { href: shown.liveRoute(), onclick: () => (toLive.href = shown.liveRoute()) }, `Show version ${live}`);
   return el("p", { class: "notice warn" }, `This page is of version ${version}, and version ${live} is being served. `, toLive);
 }

@@ -90,7 +90,7 @@ export class ShownVersion {
     if (this.model.damage.length) newest = null;
     watch(signal, outlet, async () => {
       const now = await get(["models", this.model.name, "live"], {}, signal);
-      live ??= now.version;
+      if (newest === null) live ??= now.version;
       newest ??= now.newest;
       if (now.version !== live || now.newest !== newest) await refresh();
       return true;

@@ -107,6 +107,17 @@ def test_a_page_of_one_version_stops_calling_it_live(page, idle, session):
     expect(version).to_have_text("2")
 
 
+def test_a_model_with_no_live_version_says_so_until_one_is(page, idle, session, request):
+    session.train("m", name="unserved", hops=0, l2=0.5, live=False)
+    request.addfinalizer(lambda: session.delete("model", "unserved"))
+    enter(page, idle, "models")
+    expect(page.get_by_role("row", name="unserved")).to_contain_text("not live")
+    page.get_by_role("link", name="unserved").click()
+    expect(page.get_by_text("No version of this model is being served")).to_be_visible()
+    session.live("unserved", 1)
+    expect(page.locator(".heading")).to_contain_text("Version 1 live")
+
+
 def test_a_comparison_for_another_task_is_not_shown_as_the_models(page, idle, session, folder):
     def compare(label, task):
         session.ingest("m", **tables, label_column=label)
