@@ -115,7 +115,7 @@ def choose_command(rng: random.Random, folder: Path, contents: Contents) -> list
             f"propagate {name} {smoothing}",
             f"train {name} {smoothing} --l2 0.1 --no-gates" + rng.choice(["", " --no-live"]),
             f"apply {name} {tables} --no-gates",
-            f"update {name} {changes} --version {contents.live[name]} --no-gates",
+            f"update {name} {changes} --version {contents.live[name]} --again --no-gates",
             f"live {name} {rng.choice(versions)}",
             "gc --keep 2",
         ]

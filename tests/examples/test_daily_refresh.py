@@ -33,7 +33,8 @@ def test_a_good_day_goes_live_a_bad_one_is_held_back_and_a_failed_check_rolls_ba
 
         assert refresh(1) == (0, 2, "Version 2 is live.")
         status, served, said = refresh(2, cents=True)
-        assert (status, served, said.startswith("Held back. The column 'spend'")) == (1, 2, True)
+        assert (status, served) == (1, 2)
+        assert said.startswith("Held back. spend looks to be in another unit")
         failing = shlex.join([sys.executable, "-c", "raise SystemExit(1)"])
         rolled_back = "The check failed. Rolled back to version 2."
         assert refresh(2, "--version", "2", "--check", failing) == (1, 2, rolled_back)
