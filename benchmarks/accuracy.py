@@ -69,7 +69,8 @@ def measure(results: Results, models: list[str], names: list[str]) -> Iterator[s
                 session.ingest(name, **GRAPHS[name])
                 ingested.add(name)
             found = session.train(name, seed=seed, **OPTIONS.get(model, {"model": model}))["model"]
-            results[key] = {split: each["score"] for split, each in found["metrics"].items()}
+            splits = found["metrics"].keys() - {"baselines"}
+            results[key] = {split: found["metrics"][split]["score"] for split in sorted(splits)}
             SAVED.write_text(json.dumps(results, indent=1))
             yield key
 

@@ -19,6 +19,8 @@ def graph_summary(manifest: GraphManifest) -> dict[str, Any]:
 
 def model_summary(manifest: ModelManifest) -> dict[str, Any]:
     summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | _DECISIONS)
+    if baselines := summary["metrics"].get("test", {}).pop("baselines", None):
+        summary["metrics"]["baselines"] = baselines
     return summary | {"held_back": manifest.held_back}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import hopline
+from hopline._api.session import Session
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
 from hopline.workers.runtime.context import open_context
@@ -50,7 +50,21 @@ def context(store):
         yield opened
 
 
+class SgcSession(Session):
+    """Trains sgc unless a test names another model, as auto would take many times as long."""
+
+    def run(self, name, **options):
+        return super().run(name, **_with_sgc(options))
+
+    def train(self, graph, **options):
+        return super().train(graph, **_with_sgc(options))
+
+
+def _with_sgc(options):
+    return options if options.keys() & {"config", "like", "type"} else {"model": "sgc"} | options
+
+
 @pytest.fixture
 def session(tmp_path):
     """The Python API, on the same folder as `store`."""
-    return hopline.open(tmp_path / "store")
+    return SgcSession(Store(tmp_path / "store"), {}, Progress())

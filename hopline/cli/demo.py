@@ -86,7 +86,8 @@ def _run(store: str | None, tables: bool, **resources: Any) -> Result:
         name, inputs, node = "churn", {"config": files["config"]}, "k1"
         commands = ["top churn --unlabelled --count 5", "explain churn k1"]
     else:
-        files = inputs = _save_tables(FOLDER, demo_tables())
+        files = _save_tables(FOLDER, demo_tables())
+        inputs = files | {"model": "sgc"}
         name, node = "demo", "u1"
         commands = ["predict demo u1 u2", "train demo --hops 0 --name no-graph"]
     _require_free(store, name, Path(next(iter(files.values()))))

@@ -135,11 +135,16 @@ def _model(model: Result) -> Iterator[str]:
             f"documents, {'with' if training['stop_words'] else 'without'} stop words"
         )
     examples = "groups" if model["grouped"] else "nodes"
-    for split, metrics in model["metrics"].items():
+    splits = dict(model["metrics"])
+    baselines = splits.pop("baselines", {})
+    for split, metrics in splits.items():
         figures = "  ".join(_figures(metrics, intervals=split == "test"))
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
         yield from describe_left_out(metrics.get("left_out", {}))
         yield from describe_periods(metrics)
+    for name, figures in baselines.items():
+        shown = "  ".join(_figures(figures, intervals=False))
+        yield f"  Baseline on test, {name.replace('_', ' ')}: {shown}"
     if model["positive"] is not None:
         cut = model["threshold"]
         given = "" if cut is None else f", given from a probability of {cut:.4g}"
@@ -183,6 +188,5 @@ _PARTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "graph": _graph,
     "features": _features,
     "model": _model,
-    "suggestion": lambda line: iter([line]),
     "out": _out,
 }

@@ -81,7 +81,12 @@ def help_text(info: FieldInfo) -> str:
     text = " ".join((info.description or "").split())
     if _repeats(info):
         return f"{text} May be repeated."
-    if info.is_required() or info.default is None or info.annotation is bool:
+    if (
+        info.is_required()
+        or info.default_factory
+        or info.default is None
+        or info.annotation is bool
+    ):
         return text
     default = info.default
     shown = default.human_readable().replace(".0", "") if isinstance(default, ByteSize) else default

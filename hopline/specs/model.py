@@ -1,7 +1,7 @@
 """Which model is fitted, and how."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import Field, field_validator
 
@@ -20,10 +20,13 @@ MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 class ModelSpec(Spec):
     """The model. An option with no default here takes the one of the model's type."""
 
-    type: ModelName = Field(default="sgc", json_schema_extra={"flag": "model"})
+    type: ModelName = Field(
+        default_factory=lambda: cast(ModelName, "sgc"), json_schema_extra={"flag": "model"}
+    )
     """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. trees
     are gradient-boosted. auto keeps one of those six or an ensemble. The others are graph
-    networks."""
+    networks. Default: auto on table columns and linked tables, and sgc on others or where an
+    option of the filter or the optimizer is given."""
     name: Name | None = None
     """The model's name. Default: the graph's."""
     task: TaskName = "classification"
@@ -56,7 +59,8 @@ class ModelSpec(Spec):
     """The metric that decides every choice on the validation split. It is reported as score."""
     threshold: float | str | None = None
     """The probability from which the positive class, or one of several labels, is given. f1,
-    precision:0.9 and recall:0.9 choose it on the validation split."""
+    precision:0.9 and recall:0.9 choose it on the validation split. Default: f1 for a class that
+    is under a tenth of the training rows, if validation has 20 of it."""
     refit: bool = False
     """After choosing and measuring, fit again on all labels. The metrics are the first fit's."""
     calibrate: bool = True

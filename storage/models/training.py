@@ -104,6 +104,8 @@ class SplitMetrics(_Record):
     periods: Table = []
     left_out: dict[str, int] = {}
     """The nodes that the graph has in this split and that aren't counted here, by the reason."""
+    baselines: dict[str, dict[str, float | int | None]] = {}
+    """On the test split, the figures of simple rules. A result has them beside the splits."""
     first_fit: bool | None = None
     """Whether the weights were then fitted again, to all labels."""
 

@@ -36,12 +36,12 @@ def cli(tmp_path, monkeypatch, capsys):
 def odd_model(cli):
     nodes = pd.DataFrame({"label": ["@p", "q"] * 4, "x": [1.0, 5.0] * 4}, pd.Index(IDS, name="id"))
     edges = pd.DataFrame({"source": IDS[:-2], "target": IDS[2:]})
-    hopline.open().run("odd", edges=edges, nodes=nodes)
+    hopline.open().run("odd", edges=edges, nodes=nodes, model="sgc")
 
 
 def test_the_demo_shows_that_the_graph_helps(cli):
     assert "Try next" in cli("demo")
-    smoothed = cli("train", "demo", "--json")
+    smoothed = cli("train", "demo", "--like", "demo", "--json")
     alone = cli("train", "demo", "--hops", "0", "--name", "alone", "--json")
     assert smoothed["features"]["reused"]
     assert (smoothed["model"]["version"], alone["model"]["name"]) == (2, "alone")

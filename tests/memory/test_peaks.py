@@ -27,6 +27,7 @@ RUNS = [
     ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
     ("run", shapes.few_devices, "--hops 1 --label-features --l2 0.01"),
 ]
+SGC = ["--model", "sgc"]
 EVERY_USE_OF_LABELS = "--label-features --refit --inductive"
 AFTER_A_RUN = [
     (shapes.label_sets, "--task multilabel", "train g --like g"),
@@ -56,13 +57,13 @@ def trained(tmp_path_factory):
     """The options that read a graph, and those that name a store with it and its model."""
     folder = tmp_path_factory.mktemp("trained")
     tables, store = shapes.plain(folder), ["--store", folder / "store"]
-    assert watch("run", "g", *tables, *store).status == 0
+    assert watch("run", "g", *tables, *SGC, *store).status == 0
     return tables, store
 
 
 @pytest.mark.parametrize(("command", "shape", "options"), RUNS, ids=[r[1].__name__ for r in RUNS])
 def test_an_awkward_input_keeps_to_the_minimum_memory(tmp_path, command, shape, options):
-    tables = shape(tmp_path)
+    tables = [*shape(tmp_path), *(SGC if command == "run" else [])]
     assert_minimum_memory_holds(command, "g", *tables, *options.split(), "--store", tmp_path / "s")
 
 
@@ -106,13 +107,13 @@ def test_update_keeps_to_the_minimum_memory(trained, tmp_path):
 def test_an_update_is_refused_once_though_it_changes_more_entries_than_it_has_rows(day, tmp_path):
     store = ["--store", tmp_path / "store"]
     (tmp_path / "day").mkdir()
-    assert watch("run", "g", *shapes.crowded(tmp_path), *store).status == 0
+    assert watch("run", "g", *shapes.crowded(tmp_path), *SGC, *store).status == 0
     assert_minimum_memory_holds("update", "g", *day(tmp_path / "day"), *store)
 
 
 def test_an_update_with_long_ids_keeps_to_the_minimum_memory(tmp_path):
     tables, store = shapes.long_ids(tmp_path), ["--store", tmp_path / "store"]
-    assert watch("run", "g", *tables, *store).status == 0
+    assert watch("run", "g", *tables, *SGC, *store).status == 0
     assert_minimum_memory_holds("update", "g", *shapes.more_long_ids(tmp_path), *store)
 
 

@@ -11,7 +11,7 @@ from hopline.workers.models.tasks import TASKS
 def options_like(request: TrainRequest, model: ModelManifest) -> TrainRequest:
     requested = model.requested
     given = request.model.model_dump(exclude_unset=True)
-    options = dict(requested["model"])
+    options = {"type": model.type} | requested["model"]
     if given.get("type", model.type) != model.type:
         unused = type_options() - MODEL_TYPES[given["type"]].defaults.keys()
         options = {name: value for name, value in options.items() if name not in unused}

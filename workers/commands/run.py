@@ -5,21 +5,18 @@ from typing import Any
 
 from hopline.specs.requests import RunRequest
 from hopline.workers.commands.budget import check_run
+from hopline.workers.commands.default_model import planned_config, with_default_model
 from hopline.workers.commands.train import train_on
 from hopline.workers.ingest.stage import ingest
 from hopline.workers.kinds.registry import kind_for
-from hopline.workers.models.config import with_defaults
 from hopline.workers.runtime.context import Context
 
 
 def run(request: RunRequest, context: Context) -> dict[str, Any]:
     spec, kind = request.graph, kind_for(request.graph)
-    config = with_defaults(kind, request.propagation, request.model, bool(spec.group_column))
+    config = planned_config(kind, request)
     check_budget = partial(check_run, context, kind, config)
     began = context.store.models.state(model := request.model.name or request.name)
     graph = ingest(context, kind, request.name, spec, check_budget=check_budget, made_for=model)
-    result = train_on(kind, graph, request, context, began)
-    given = request.model.model_fields_set | request.propagation.model_fields_set
-    if not given & {"type", "filter", "hops"} and kind.suits_trees(graph):
-        result["suggestion"] = "On table columns, trees often beat sgc. Try --model auto."
-    return result
+    request = with_default_model(context, kind, request, graph)
+    return train_on(kind, graph, request, context, began)

@@ -15,6 +15,7 @@ from hopline.storage.models.model import Model
 from hopline.storage.models.training import Training
 from hopline.storage.store import Store
 from hopline.workers.commands.budget import check_train
+from hopline.workers.commands.default_model import with_default_model
 from hopline.workers.commands.judging import judge
 from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.commands.reused_options import options_like
@@ -37,6 +38,7 @@ def train(request: TrainRequest, context: Context) -> dict[str, Any]:
     began, chosen = _start(context.store, request)
     manifest, kind = chosen.graph.manifest, kind_of(chosen.graph.manifest)
     request = request.model_copy(update={"model": kind.with_task(manifest.options, request.model)})
+    request = with_default_model(context, kind, request, chosen.graph)
     config = with_defaults(kind, request.propagation, request.model, manifest.grouped)
     check_train(context, kind, config, as_labelled(context, chosen.graph))
     graph = moved_on(context.store, chosen.graph, like) if like else chosen.graph

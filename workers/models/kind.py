@@ -47,8 +47,8 @@ class TrainKind(PropagateKind):
         """What `auto` tries, in order. The first is a linear head, which any budget must allow."""
         return [Candidate("sgc").always()]
 
-    def suits_trees(self, graph: Graph) -> bool:
-        """Whether its columns are those on which `auto` always tries trees."""
+    def defaults_to_auto(self, graph: Graph) -> bool:
+        """Whether it has table columns, on which trees usually beat sgc."""
         return False
 
     def has_random_features(self, graph: Graph) -> bool:

@@ -122,13 +122,26 @@ def _splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], li
 def _with_details(
     metrics: dict[str, SplitMetrics], periods: list[Period], examples: Examples
 ) -> dict[str, SplitMetrics]:
-    """Say what each split left out, and move each period's metrics into the test split's."""
+    """Say what each split left out, and give the test split its baselines and its periods."""
     for name in metrics.keys() & examples.left_out.keys():
         metrics[name] = metrics[name].model_copy(update={"left_out": examples.left_out[name]})
+    if "test" in metrics and len(examples.train):
+        baselines = {"constant": _constant_figures(examples)}
+        metrics["test"] = metrics["test"].model_copy(update={"baselines": baselines})
     if periods:
         listed = [{"from": p.first, "to": p.last} | metrics.pop(p.first).figures for p in periods]
         metrics["test"] = metrics["test"].model_copy(update={"periods": listed})
     return metrics
+
+
+def _constant_figures(examples: Examples) -> dict[str, float]:
+    """On the test split, those of the best guess that knows only the training labels."""
+    task, targets = examples.task, examples.test.targets
+    logits = task.constant_logits(examples.train.targets).astype(np.float32)
+    size = max(_BATCH_VALUES // len(logits), 64)
+    batches = (targets[start : start + size] for start in range(0, len(targets), size))
+    evidence = [task.evidence(np.tile(logits, (len(own), 1)), own, None) for own in batches]
+    return SplitMetrics(nodes=len(targets), **task.metrics(_joined_evidence(evidence))).figures
 
 
 def logits_of(outputs: Outputs, rows: NDArray[np.int32]) -> Float32s:

@@ -1,7 +1,7 @@
 """The train stage: from a stored graph to a model with a prediction for every node."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -194,6 +194,10 @@ def _prepare(
     config = with_defaults(kind, propagation, spec, graph.manifest.grouped)
     config = suited(kind, config, graph)
     examples = choose_examples(graph, spec)
+    rule = examples.task.default_threshold(examples.train.targets, examples.val.targets)
+    if rule and spec.threshold is None:
+        config = replace(config, spec=config.spec.model_copy(update={"threshold": rule}))
+        examples = choose_examples(graph, config.spec)
     _check_disk(graph, examples)
     return config, examples
 

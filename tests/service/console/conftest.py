@@ -15,7 +15,7 @@ def folder(tmp_path_factory):
     files = {name: write(folder / f"{name}.csv", rows) for name, rows in demo_tables().items()}
     session = hopline.open(folder / "hopline-store")
     session.run("demo", **files, hops=0)
-    session.train("demo")
+    session.train("demo", model="sgc")
     return folder
 
 

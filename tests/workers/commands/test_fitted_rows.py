@@ -27,7 +27,8 @@ def linked(rows):
 
 
 def sizes(result):
-    return {name: one["nodes"] for name, one in result["model"]["metrics"].items()}
+    found = result["model"]["metrics"]
+    return {name: one["nodes"] for name, one in found.items() if name != "baselines"}
 
 
 def forget_fitted_rows(store):

@@ -65,6 +65,7 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
                 assert updated["graph"][field] == applied["graph"][field]
             for field in ("degrees", "self_loops", "class_counts", "filled_values"):
                 assert updated["graph"]["report"][field] == applied["graph"]["report"][field]
+            applied["model"]["metrics"].pop("baselines", None)
             for split, metrics in applied["model"]["metrics"].items():
                 assert updated["model"]["metrics"][split]["score"] == pytest.approx(
                     metrics["score"], abs=1e-4

@@ -142,14 +142,6 @@ def test_auto_refuses_what_it_chooses(session):
         session.run("g", **oracle.planted()[0], model="auto", hops=3)
 
 
-def test_only_a_plain_run_on_table_columns_suggests_auto(session):
-    nodes, edges = regions(200)
-    table = {"nodes": nodes, "edges": edges, "task": "regression"}
-    assert "--model auto" in [*describe_result(session.run("g", **table))][-1]
-    assert "suggestion" not in session.run("g", **table, model="sgc")
-    assert "suggestion" not in session.run("g", **oracle.planted(columns=100)[0])
-
-
 @pytest.mark.slow
 def test_refit_fits_each_member_again_with_its_own_choices(ensemble):
     session, first, _ = ensemble

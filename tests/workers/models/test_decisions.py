@@ -114,7 +114,7 @@ def test_diff_counts_the_labels_that_a_threshold_changes(session, train):
 @pytest.mark.slow
 def test_apply_and_like_keep_the_class_when_it_stops_being_rare(tmp_path):
     session = hopline.open(tmp_path)
-    first = session.run("m", **TABLES, threshold="f1", workers=1)["model"]
+    first = session.run("m", **TABLES, threshold="f1", model="sgc", workers=1)["model"]
     applied = session.apply("m", **accounts(1, share=0.8), workers=1)["model"]
     assert (applied["positive"], applied["threshold"]) == ("fraud", first["threshold"])
     assert applied["metrics"]["test"]["positive_class"] == "fraud"
@@ -122,7 +122,7 @@ def test_apply_and_like_keep_the_class_when_it_stops_being_rare(tmp_path):
     updated = session.update("m", nodes=day, workers=1)["model"]
     assert updated["metrics"]["test"]["positive_class"] == updated["positive"] == "fraud"
     assert session.train("m", like="m", workers=1)["model"]["positive"] == "fraud"
-    assert session.train("m", workers=1)["model"]["positive"] == "ok"
+    assert session.train("m", model="sgc", workers=1)["model"]["positive"] == "ok"
 
 
 @pytest.mark.parametrize("metric", ["pr_auc", "macro_f1"])
@@ -148,6 +148,7 @@ def test_refit_learns_from_every_label_and_reports_the_first_fit(train, folder):
     first = train("once", threshold="f1")[0]["model"]
     result, rows = train("twice", threshold="f1", refit=True)
     again, known = result["model"], rows.truth.notna()
+    assert again["metrics"].pop("baselines") == first["metrics"].pop("baselines")
     assert again["metrics"] == {
         name: x | {"first_fit": True} for name, x in first["metrics"].items()
     }
@@ -184,7 +185,7 @@ def test_a_refitted_model_applies_to_its_own_graph_unchanged(session, train, fol
 )
 def test_what_makes_no_sense_is_refused(session, options, reason):
     with pytest.raises(hopline.InputError, match=reason):
-        session.train("g", **options)
+        session.train("g", **{"model": "sgc"} | options)
 
 
 @pytest.mark.parametrize(
@@ -234,5 +235,5 @@ def test_a_poor_model_says_so(tmp_path, train):
         ("regression", noise, "the mean"),
     ]:
         tables = TABLES | {"nodes": TABLES["nodes"].assign(label=labels)}
-        result = hopline.open(tmp_path).run("g", **tables, task=task, workers=1)
+        result = hopline.open(tmp_path).run("g", **tables, task=task, model="sgc", workers=1)
         assert f"{constant}, beyond noise" in result["warnings"][0]

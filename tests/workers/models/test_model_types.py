@@ -106,7 +106,9 @@ def test_it_is_fitted_again_to_all_labels(trained):
     assert again["metrics"]["test"]["accuracy"] == pytest.approx(
         first["metrics"]["test"]["accuracy"]
     )
-    assert again["training"]["refit_nodes"] == sum(x["nodes"] for x in first["metrics"].values())
+    assert again["training"]["refit_nodes"] == sum(
+        x.get("nodes", 0) for x in first["metrics"].values()
+    )
     old, new = probabilities(store, "g", 1), probabilities(store, "again")
     assert not np.allclose(old, new, atol=1e-3)
     assert (old.argmax(1) == new.argmax(1)).mean() > 0.6

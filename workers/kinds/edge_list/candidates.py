@@ -76,9 +76,9 @@ def _on_words_or_vectors() -> list[Candidate]:
 
 def has_table_columns(graph: Graph) -> bool:
     types = {column.type for column in Encoders.load(graph.files, graph.manifest.data).columns}
-    most = MOST_TABLE_FEATURES if types & _TABLE_COLUMNS else FEW_FEATURES
-    return graph.manifest.features <= most
+    return bool(types & _TABLE_COLUMNS) and graph.manifest.features <= MOST_TABLE_FEATURES
 
 
 def auto_candidates(graph: Graph) -> list[Candidate]:
-    return _on_a_table() if has_table_columns(graph) else _on_words_or_vectors()
+    like_a_table = has_table_columns(graph) or graph.manifest.features <= FEW_FEATURES
+    return _on_a_table() if like_a_table else _on_words_or_vectors()

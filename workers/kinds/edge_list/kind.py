@@ -75,7 +75,7 @@ class EdgeList(Kind):
     def auto_candidates(self, graph: Graph) -> list[Candidate]:
         return candidates.auto_candidates(graph)
 
-    def suits_trees(self, graph: Graph) -> bool:
+    def defaults_to_auto(self, graph: Graph) -> bool:
         return candidates.has_table_columns(graph)
 
     def has_random_features(self, graph: Graph) -> bool:

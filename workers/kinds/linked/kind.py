@@ -117,7 +117,7 @@ class LinkedTables(Kind):
 
         return auto_candidates(graph)
 
-    def suits_trees(self, graph: Graph) -> bool:
+    def defaults_to_auto(self, graph: Graph) -> bool:
         return True
 
     def answerer(self, model: Model, config: TrainingConfig) -> Answerer | str:

@@ -110,6 +110,14 @@ class Task(ABC):
     def check_labels(self, labelled: int) -> None:  # noqa: B027 - most tasks take any
         """Refuse the labels of so many examples, if they are plainly those of another task."""
 
+    def default_threshold(self, train: Int32s, val: Int32s) -> str | None:
+        """The rule for --threshold where none is given, from the targets of those splits."""
+        return None
+
+    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+        """As calibrated logits, the best guess that is the same for every row."""
+        return self.first_bias(train)
+
     def stated(self) -> NDArray[np.bool_]:
         """Which of the distinct labels say something, and don't stand for a missing one."""
         return np.ones(len(self._labels), np.bool_)

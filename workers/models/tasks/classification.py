@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 MOST_CONFUSED = 200
 """With more classes, the metrics have no confusion matrix."""
+THRESHOLD_SHARE, THRESHOLD_POSITIVES = 0.1, 20
+"""A class gets a threshold under that share of training, if validation has so many of it."""
 
 
 class Classification(Task):
@@ -143,6 +145,18 @@ class Classification(Task):
     def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
+
+    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+        count = len(self.outputs)
+        return np.asarray(np.log(np.bincount(train, minlength=count)[:count] + 0.5))
+
+    def default_threshold(self, train: Int32s, val: Int32s) -> str | None:
+        """The likeliest class is hardly ever a rare one, so that nothing would be flagged."""
+        if not self._positive:
+            return None
+        place = self._positive.place
+        is_rare = np.count_nonzero(train == place) < THRESHOLD_SHARE * len(train)
+        return "f1" if is_rare and np.count_nonzero(val == place) >= THRESHOLD_POSITIVES else None
 
     def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """Each example's class, and the likeliest. With a positive class, also its log odds and

@@ -105,7 +105,8 @@ class Multilabel(Task):
 
     def evidence(self, logits: Float32s, targets: Int32s, threshold: float | None) -> Evidence:
         truth, sizes = self._truth(targets), self._sizes[targets]
-        given = MultilabelDecoder(self.outputs).activate(logits) >= np.float32(threshold)
+        cut = np.float32(0.5 if threshold is None else threshold)
+        given = MultilabelDecoder(self.outputs).activate(logits) >= cut
         tables = (truth & given, truth, given)
         by_node = [tables[0].sum(1), sizes, given.sum(1), _hits_among_first(logits, truth, sizes)]
         return {

@@ -93,6 +93,11 @@ class Regression(Task):
     def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
         return np.zeros(len(self.outputs))
 
+    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+        return np.asarray(
+            np.bincount(train, minlength=len(self._values)) @ self._values / len(train)
+        )
+
     def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """The squared error that is saved over predicting the training mean."""
         most = np.square(self._scaled(targets)).sum(1)
