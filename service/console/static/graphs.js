@@ -69,6 +69,7 @@ export function report(graph, studies) {
       [found.tables ? "Rows to predict" : "Nodes", count(graph.nodes)], [found.tables ? "Links" : "Edges", count(graph.edges)], ["Features", found.documents ? null : count(graph.features)],
       ["Groups", count(found.groups?.count)], ["Labelled", count(found.labelled)],
     ], "tiles"),
+    found.left_out?.map(({ table, column, reason }) => el("p", { class: "notice" }, `Left out ${table}.${column}. ${reason}`)),
     found.warnings?.map((warning) => el("p", { class: "notice warn" }, warning)),
     found.tables && linkedCard(found), studies,
     el("div", { class: "columns" },
