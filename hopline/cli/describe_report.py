@@ -75,6 +75,7 @@ _SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
     "documents": _documents,
     "tables": _tables,
     "links": _links,
+    "split_by": lambda entity: [f"The rows of one {entity} stay in one split"],
     "now": lambda now: [f"Every predicted row sees the tables as they stood at {now}"],
 }
 """The entries of a report that only some graphs have."""

@@ -16,7 +16,8 @@ ID_FILES = (IDS_FILE, "ids/text", "ids/offsets", "ids/slots")
 
 def node_files(graph: GraphManifest) -> list[str]:
     dates = ["split_days"] if graph.split_by_date else []
-    return [*example_files(graph), *dates, "classes.parquet"]
+    entities = ["entities"] if graph.entity else []
+    return [*example_files(graph), *dates, *entities, "classes.parquet"]
 
 
 def patch_files(*names: str) -> list[str]:

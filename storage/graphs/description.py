@@ -83,6 +83,16 @@ class LinkRecord(_Record):
     unknown: int
 
 
+class EntityRecord(_Record):
+    """What several labelled nodes may be about, as visits are about a patient."""
+
+    name: str
+    share_split: bool = False
+    """Whether a seeded split keeps the nodes of one entity together."""
+    needs_horizon: bool = False
+    """Whether Hopline split them by time, so that a label may tell of an entity's next nodes."""
+
+
 class GraphDescription(_Record):
     """What is known once the tables are read, as after a dry run."""
 
@@ -93,6 +103,7 @@ class GraphDescription(_Record):
     """Whether it stores the dates that its split follows from."""
     timed: bool = False
     """Whether each node has a time, as the predicted rows of linked tables may."""
+    entity: EntityRecord | None = Field(default=None, exclude_if=not_)
     columns: list[ColumnRecord] = []
     labels: LabelRecord = LabelRecord()
     tables: list[TableRecord] = []

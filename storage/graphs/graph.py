@@ -17,6 +17,7 @@ from hopline.storage.arrays.ids import IDS_FILE, IdIndex
 from hopline.storage.arrays.panels import create_panels
 from hopline.storage.arrays.parquet import load_table, save_table
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import EntityRecord
 from hopline.storage.graphs.question import BACKTEST
 from hopline.storage.manifests import GraphManifest
 
@@ -96,6 +97,13 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Entities:
+    record: EntityRecord
+    of_node: NDArray[np.int32]
+    """A number for each node's entity, or -1."""
+
+
+@dataclass(frozen=True)
 class GraphDraft:
     """Writes the parts of a graph under the prefix `data`, before its manifest exists."""
 
@@ -124,6 +132,9 @@ class GraphDraft:
         arrays.save(self.files, f"{self.data}/split", split)
         if days is not None:
             arrays.save(self.files, f"{self.data}/split_days", days)
+
+    def save_entities(self, entities: Entities) -> None:
+        arrays.save(self.files, f"{self.data}/entities", entities.of_node)
 
     def save_groups(self, groups: Groups) -> None:
         key = f"{self.data}/groups"
@@ -202,6 +213,12 @@ class Graph:
         if not self.manifest.split_by_date:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/split_days")
+
+    def entities(self) -> Entities | None:
+        """None unless labelled nodes repeat one."""
+        if not (record := self.manifest.entity):
+            return None
+        return Entities(record, arrays.load(self.files, f"{self.manifest.data}/entities"))
 
     def groups(self) -> Groups | None:
         """None unless the graph was read with a group column."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_PARTS, GraphSpec
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.graphs.graph import UNLABELLED, GraphDraft, Groups, Split
+from hopline.storage.graphs.graph import UNLABELLED, Entities, GraphDraft, Groups, Split
 from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.ingest.labels.stand_ins import refuse_stand_ins
 from hopline.workers.ingest.labels.stored import one_spelling, without_labels
@@ -34,6 +34,7 @@ class Nodes:
     groups: Groups | None = None
     split_days: NDArray[np.float64] | None = None
     """Where the split follows from dates, each node's in days since 1970, or NaN."""
+    entities: Entities | None = None
     respelled: int = 0
     """The labels that were taken for a commoner spelling."""
 
@@ -47,7 +48,8 @@ class Nodes:
         groups = self.groups
         grouping = 8 * len(self.ids) + 48 * len(groups.ids) + len(groups.ids.text) if groups else 0
         dates = 0 if self.split_days is None else self.split_days.nbytes
-        return int(self.classes.nbytes + grouping + dates)
+        entities = self.entities.of_node.nbytes if self.entities else 0
+        return int(self.classes.nbytes + grouping + dates + entities)
 
 
 def decode_keys(context: Context, keys: NodeKeys, spec: GraphSpec) -> Nodes:
@@ -147,6 +149,8 @@ def save_nodes(draft: GraphDraft, nodes: Nodes) -> None:
         draft.save_split(nodes.split, nodes.split_days)
     if nodes.groups:
         draft.save_groups(nodes.groups)
+    if nodes.entities:
+        draft.save_entities(nodes.entities)
 
 
 def check_split_dates(nodes: Nodes, spec: GraphSpec) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
-from hopline.storage.graphs.graph import UNLABELLED, Graph, Groups, Split
+from hopline.storage.graphs.graph import UNLABELLED, Entities, Graph, Groups, Split
 from hopline.workers.ingest.labels.distinct import DistinctLabels, LabelBytes, distinct_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.splits import split_by_date
@@ -41,10 +41,12 @@ class Outline:
     """The store and the prefix of the graph's files. Linked tables have their schema there."""
     label_scale: float = 1
     """How many times as many distinct labels there may be as `classes` has."""
+    entities: Entities | None = None
 
     @classmethod
     def of(cls, nodes: Nodes, features: int) -> Self:
-        return cls(len(nodes.ids), features, nodes.labels, nodes.classes, nodes.split, nodes.groups)
+        own = cls(len(nodes.ids), features, nodes.labels, nodes.classes, nodes.split, nodes.groups)
+        return replace(own, entities=nodes.entities)
 
     @property
     def label_bytes(self) -> LabelBytes:
@@ -66,7 +68,7 @@ class Outline:
         """With one training example for each distinct label, which takes no memory by the node."""
         labels = np.arange(len(self.classes), dtype=np.int32)
         split = np.full(len(labels), Split.TRAIN, np.int8)
-        distinct = replace(self, labels=labels, split=split, groups=None, times=None)
+        distinct = replace(self, labels=labels, split=split, groups=None, times=None, entities=None)
         return replace(distinct, counted_labels=self.labelled)
 
 
@@ -84,6 +86,7 @@ def outline_of(graph: Graph) -> Outline:
         graph.groups(),
         entries=manifest.entries,
         times=graph.times(),
+        entities=graph.entities(),
         stored_at=(graph.files, manifest.data),
     )
     if not manifest.moved_split or (days := days_of(graph)) is None:

@@ -55,6 +55,8 @@ def describe_graph(
         report["groups"] = counts
     if (split := examples.split) is not None:
         report["split"] = {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]}
+    entity = nodes.entities.record if nodes.entities else None
+    report["split_by"] = entity.name if entity and entity.share_split and split is None else None
     if tables:
         report["timed"] = timed
         report["tables"] = [table.model_dump() for table in tables]
@@ -65,6 +67,7 @@ def describe_graph(
         has_split=nodes.split is not None,
         split_by_date=nodes.split_by_date,
         timed=timed,
+        entity=entity,
         columns=columns,
         labels=labels.record(),
         tables=[*tables],

@@ -12,13 +12,18 @@ from hopline._arrays import Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.graphs.graph import Graph, Split
+from hopline.storage.graphs.graph import Entities, Graph, Split
 from hopline.workers.ingest.outline import Outline, outline_of
 from hopline.workers.models.evaluation.backtest import (
     hold_out_latest,
     leave_gap_after,
     leave_gaps,
     refuse_timed_labels,
+)
+from hopline.workers.models.evaluation.entities import (
+    find_leaders,
+    follow_training,
+    require_horizon,
 )
 from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.tasks import TASKS
@@ -65,6 +70,7 @@ class Examples:
     """As `held_label_bytes` gives them."""
     left_out: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each split, how many of its nodes in the graph are no examples of it, by the reason."""
+    entities: Entities | None = None
 
     @property
     def count(self) -> int:
@@ -112,6 +118,8 @@ def _leave_out_seen(
     if not (spec.refit and spec.correct_and_smooth):  # which smooths every label that there is
         measured = measured[fitted.among(ids, measured)]
     split[measured] = Split.TRAIN
+    if outline.entities and outline.entities.record.share_split and outline.split is None:
+        follow_training(outline.entities, split)
     if spec.label_horizon and outline.times is not None and len(fitted.last_time):
         leave_gap_after(split, outline.times, int(fitted.last_time[0]), spec.label_horizon)
 
@@ -143,7 +151,7 @@ def divide(
 ) -> Examples:
     """`hashes` shuffles the examples by id, so that the order of the rows doesn't matter."""
     each = outline.groups or outline
-    labels, given = each.labels, each.split
+    labels, given, entities = each.labels, each.split, outline.entities
     task = TASKS[spec.task](outline.classes, spec)
     labelled = are_labelled(task, labels)
     if outputs is None and not labelled.any():
@@ -153,10 +161,16 @@ def divide(
         )
     if outputs is None:
         task.check_labels(outline.labelled)
+    if outputs is None and not spec.label_horizon:
+        require_horizon(entities)
 
     def deal(chosen: NDArray[np.bool_], shares: list[float]) -> NDArray[np.int8]:
         strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))
-        return _deal(chosen, strata, hashes(spec.seed, chosen), shares)
+        keys = hashes(spec.seed, chosen)
+        if not (entities and entities.record.share_split):
+            return _deal(chosen, strata, keys, shares)
+        leaders = find_leaders(entities, chosen, keys)
+        return _deal(chosen & (leaders == np.arange(len(chosen))), strata, keys, shares)[leaders]
 
     stand_in, left_out = False, _LeftOut(given)
     if given is None:
@@ -186,7 +200,9 @@ def divide(
     task.prepare(labels[rows[0]], outputs)
     training, val, test = (SplitExamples(own, task.targets(labels[own])) for own in rows)
     held = held_label_bytes(outline, spec)
-    return Examples(task, training, val, test, stand_in, outline.times, held, left_out.counts)
+    return Examples(
+        task, training, val, test, stand_in, outline.times, held, left_out.counts, entities
+    )
 
 
 class _LeftOut:

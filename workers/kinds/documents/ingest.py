@@ -1,6 +1,7 @@
 """Ingest of a table of documents. The edges follow from the words, so only the words are stored."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import xxhash
@@ -9,8 +10,8 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
-from hopline.storage.graphs.description import GraphDescription
-from hopline.storage.graphs.graph import GraphDraft
+from hopline.storage.graphs.description import EntityRecord, GraphDescription
+from hopline.storage.graphs.graph import Entities, GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.inputs import Inputs
@@ -114,8 +115,19 @@ def _survey(job: Ingestion) -> _Survey:
         check_split_dates(nodes, spec)
         if not len(words):
             raise InputError(f"The column {quote(text)} holds no word. Check --text-column.")
+    nodes = replace(nodes, entities=_copies(corpus))
     job.check_budget(Outline.of(nodes, len(words)))
     return _Survey(table, nodes, corpus, words)
+
+
+def _copies(corpus: Corpus) -> Entities | None:
+    """Documents with the same words are one entity, whatever their case and punctuation."""
+    texts = (corpus.tokens[start:stop].data for start, stop in pairwise(corpus.starts))
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64)
+    _, of_node, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    of_node[(counts[of_node] == 1) | (np.diff(corpus.starts) == 0)] = -1
+    record = EntityRecord(name="text", share_split=True)
+    return Entities(record, of_node.astype(np.int32)) if (of_node >= 0).any() else None
 
 
 def _save(draft: GraphDraft, found: _Survey) -> GraphContents:

@@ -103,6 +103,8 @@ def test_edges_after_a_time_are_left_out(load, refusal):
     graph = load([], TIMED, time_column="at", as_of="2024-02-01")
     assert (graph.ids, graph.edges, graph.report["later_edges"]) == ([*"abc"], 2, 1)
     assert load([], TIMED, time_column="at").edges == 3
+    assert load([], TIMED, time_column="at", as_of="latest").edges == 3
+    assert load([], TIMED, time_column="at", as_of="2024-02-01", delay="1d").edges == 1
     assert "--time-column" in refusal([], TIMED, as_of="2024-02-01")
     assert "no column 'when'" in refusal([], TIMED, time_column="when")
 
@@ -119,17 +121,12 @@ def test_an_edge_without_a_time_is_never_always_there(load, refusal):
     assert "row 7" in refusal("id\na\nb\nd\n", **options, missing_time="drop")
 
 
-def test_a_split_by_date_warns_of_edge_times_that_go_unused(load):
+def test_a_split_by_date_is_refused_beside_edges_with_times(load, refusal):
     nodes = "id,day\n" + "".join(f"{node},2024-0{at + 1}-01\n" for at, node in enumerate("abcd"))
-
-    def warned(edges, **options):
-        warnings = load(nodes, edges, **options).report["warnings"]
-        return any("includes the future" in warning for warning in warnings)
-
-    assert warned(TIMED, split_column="day")
-    assert warned("source,target,timestamp\na,b,1704067200\n", split_column="day")
-    assert not warned(TIMED, split_column="day", time_column="at", as_of="2024-02-01")
-    assert not warned(TIMED)
+    assert "times in 'at'" in refusal(nodes, TIMED, split_column="day")
+    unix = "source,target,timestamp\na,b,1704067200\n"
+    assert "times in 'timestamp'" in refusal(nodes, unix, split_column="day")
+    assert load(nodes, TIMED).edges == 3
 
 
 MATRIX = sparse.csr_array(([1, 0, 1], ([0, 0, 1], [1, 2, 2])), shape=(3, 3))

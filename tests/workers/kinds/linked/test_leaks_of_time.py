@@ -127,7 +127,7 @@ def test_a_new_label_is_of_the_cutoff_that_comes_with_it_or_else_of_the_last(ses
 
 @pytest.mark.parametrize(
     ("predict", "choices"),
-    [("checks", ["static"]), ("customers", ["static", "as_of"])],
+    [("checks", ["static", "label_horizon"]), ("customers", ["static", "as_of"])],
 )
 def test_init_leaves_the_choices_to_the_user(session, tmp_path, checks, predict, choices):
     checks["customer"] = [f"c{number % 200}" for number in range(COUNT)]
@@ -152,3 +152,68 @@ def test_init_leaves_the_choices_to_the_user(session, tmp_path, checks, predict,
         text = text.replace(f"\n# {option} = ", f"\n{option} = ")
     config.write_text(text)
     assert session.run("m", config=config, **FIT)["live"]
+
+
+def test_timed_rows_that_repeat_an_entity_need_a_horizon(session, checks):
+    checks["customer"] = np.arange(COUNT) % 50
+    with pytest.raises(InputError, match=r"repeat a 'customer'.*--label-horizon"):
+        session.run("m", **of_checks(checks))
+    session.ingest("m", **of_checks(checks))
+    with pytest.raises(InputError, match="--label-horizon"):
+        session.train("m")
+    test = session.train("m", **FIT, label_horizon=0)["model"]["metrics"]["test"]
+    assert test["nodes"] == COUNT // 5
+    given = checks.assign(split=np.repeat(["train", "val", "test"], COUNT // 3))
+    assert session.run("own-split", **of_checks(given), **FIT)["live"]
+
+
+def of_visits(labels, through_stays=False):
+    """Eight for each of 200 patients, whose traits tell them apart."""
+    traits = np.random.default_rng(2).normal(size=(200, 4))
+    patients = pd.DataFrame(traits, columns=[*"abcd"]).assign(id=range(200))
+    visits = pd.DataFrame({"id": range(1600), "label": labels})
+    tables, rows = {"patients": patients}, np.arange(1600)
+    if through_stays:
+        stays = pd.DataFrame({"id": range(800), "patient": np.arange(800) // 4})
+        tables["stays"] = {"path": stays, "links": {"patient": "patients"}}
+        tables["visits"] = {"path": visits.assign(stay=rows // 2), "links": {"stay": "stays"}}
+    else:
+        links = {"patient": "patients"}
+        tables["visits"] = {"path": visits.assign(patient=rows // 8), "links": links}
+    return {"predict": "visits", "tables": tables, "model": "trees", "hops": 0, "epochs": 30}
+
+
+@pytest.mark.parametrize("through_stays", [False, True])
+def test_rows_that_share_an_entitys_label_share_a_split(session, through_stays):
+    labels = pd.Series(coin_flips(200).repeat(8)).mask(np.arange(1600) >= 1440)
+    result = session.run("m", **of_visits(labels, through_stays))
+    test = result["model"]["metrics"]["test"]
+    assert result["graph"]["report"]["split_by"].endswith("patient")
+    assert "entities" not in test and test["nodes"] % 8 == 0 and test["roc_auc"] < 0.75
+
+
+def test_copies_of_a_document_share_a_split(session):
+    words = np.random.default_rng(0).choice([f"w{number}" for number in range(500)], (300, 12))
+    texts = [" ".join(row) for row in words]
+    copies = [*texts, *map(str.upper, texts), *(f"{text}!" for text in texts)]
+    table = pd.DataFrame({"id": range(900), "text": copies, "label": np.tile(coin_flips(300), 3)})
+    result = session.run("m", documents=table, l2=1e-3)
+    assert auc(result) == pytest.approx(0.5, abs=0.2)
+    assert "entities" not in result["model"]["metrics"]["test"]
+
+
+@pytest.mark.parametrize("given", [{}, {"time_column": "at", "as_of": "2024-05-01"}])
+def test_an_edge_list_with_times_is_not_split_by_date(session, tmp_path, given):
+    nodes = pd.DataFrame({"id": range(COUNT), "joined": day(np.arange(COUNT)), "x": noise()})
+    left = nodes[(labels := coin_flips()) == "left"]
+    edges = pd.DataFrame(
+        {"source": left["id"], "target": 0, "at": left["joined"] + pd.Timedelta("30D")}
+    )
+    files = {name: tmp_path / f"{name}.csv" for name in ("nodes", "edges")}
+    nodes.assign(label=labels).to_csv(files["nodes"], index=False)
+    edges.to_csv(files["edges"], index=False)
+    with pytest.raises(InputError, match=r"--ignore-column 'edges\.at'") as refusal:
+        session.run("m", **files, split_column="joined", **given)
+    (config := tmp_path / "right.toml").write_text(str(refusal.value).partition("\n\n")[2])
+    assert auc(session.run("m", config=config, **FIT)) == by_chance()
+    assert session.ingest("g", **files, split_column="joined", ignore_column="edges.at")["graph"]

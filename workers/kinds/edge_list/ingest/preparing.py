@@ -4,9 +4,7 @@ A list of neighbours is written out, so that `a: [b, c]` is two rows, and edges 
 are left out. Each step rewrites the rows into scratch, where later steps read them as any others.
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -25,14 +23,12 @@ from hopline.workers.tables.arrow import from_numpy, is_list, is_text, plain
 from hopline.workers.tables.as_text import as_text, marked_null, matches
 from hopline.workers.tables.bad_values import BadValueError, quote, refuse
 from hopline.workers.tables.encoders.lists import COMMAS, WRAPPED, Lists, as_lists
-from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch, ParsedFile, PieceWriter
 from hopline.workers.tables.rewriting import rewrite
 from hopline.workers.tables.table import Table
-from hopline.workers.tables.times import NEVER, as_times, find_time_order, looks_like_times
+from hopline.workers.tables.times import NEVER, as_times, find_time_order
 
 _JUDGED_ROWS = 1 << 10
-_JUDGED_COLUMNS = 64
 
 
 def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
@@ -152,27 +148,3 @@ def _keep_earlier(
         earlier = {column: values.take(from_numpy(rows)) for column, values in batch.items()}
         writer.add(earlier, run.spans[0].piece.row_numbers(start - run.first + rows))
     return ParsedFile(columns, [*writer.finish()], skipped=skipped)
-
-
-def unused_time_warnings(edges: EdgeTable, spec: GraphSpec) -> Iterator[str]:
-    """For nodes that are split by date. It must see the table with all its columns."""
-    if spec.as_of or not (name := edges.time or _time_column(edges, spec)):
-        return
-    flags = "--as-of" if edges.time else f"--time-column {quote(name)} and --as-of"
-    yield (
-        f"The nodes are split by date, and the edges' column {quote(name)} holds times that go "
-        "unused. Later edges then reach earlier nodes, so the test figure includes the future. "
-        f"To leave out the edges after a date, give {flags}."
-    )
-
-
-def _time_column(edges: EdgeTable, spec: GraphSpec) -> str | None:
-    table = edges.table
-    ignored = [re.sub(r"^edges\.", "", name) for name in spec.ignore_column]
-    unused = [name for name in table.names if name not in edges.columns]
-    unused = [name for name in unused if not find_name(ignored, name)][:_JUDGED_COLUMNS]
-    if not unused or not table.rows:
-        return None
-    _, first = next(table.batches(unused, _JUDGED_ROWS))
-    dated = (one for one in unused if looks_like_times(one, marked_null(first[one], spec.null)))
-    return next(dated, None)

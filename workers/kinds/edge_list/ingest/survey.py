@@ -27,12 +27,12 @@ from hopline.workers.ingest.report import (
 from hopline.workers.ingest.roles import InputTable, TableRules
 from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
+from hopline.workers.kinds.edge_list.ingest.dated_split import refuse_timed_edges
 from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
 from hopline.workers.kinds.edge_list.ingest.features import encoding_bytes
 from hopline.workers.kinds.edge_list.ingest.preparing import (
     check_weights,
     plain_edges,
-    unused_time_warnings,
 )
 from hopline.workers.kinds.edge_list.ingest.roles import (
     EdgeTable,
@@ -128,6 +128,8 @@ def survey(job: Ingestion, given: Encoders | None = None) -> Survey:
         nodes = decode_keys(context, keys, spec)
         if given is None:
             check_split_dates(nodes, spec)
+            if nodes.split_by_date:
+                refuse_timed_edges(tables, opened, spec)
         fitted = fit_columns(context, tables, nodes, spec, given)
     except TooLittleMemoryError:
         guessed = guess_outline(tables, keys, spec)
@@ -143,8 +145,6 @@ def survey(job: Ingestion, given: Encoders | None = None) -> Survey:
     draft.save_ids(keys.ids)
     draft.files.remove(keys.prefix)
     warnings = [*ignored_twice(of_nodes, edges.table, spec)]
-    if nodes.split_by_date and not job.like:
-        warnings += unused_time_warnings(opened, spec)
     nodes = replace(nodes, ids=draft.load_ids())
     return Survey(tables, edges, nodes, count - listed, fitted, warnings)
 

@@ -11,6 +11,7 @@ from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.ingest.nodes import Nodes, decode_keys
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.ingest.splits import split_by_date
+from hopline.workers.kinds.linked.ingest.entities import with_entities
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles
 from hopline.workers.runtime.context import Context
@@ -54,6 +55,8 @@ def read_predicted(
         days = None if nodes.split_days is None else nodes.split_days[rows]
         nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)
     labelled = nodes.labels != UNLABELLED
+    by_time = times is not None and (nodes.split is None or nodes.split_by_date)
+    nodes = with_entities(stored, rows, nodes, by_time)
     if nodes.split is None and times is not None:
         nodes = replace(nodes, split=split_by_date(times / DAY, labelled, spec))
     elif nodes.split is None and (spec.val_from or spec.test_from):
