@@ -18,7 +18,12 @@ from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEnco
 from hopline.workers.tables.formats.names import fold, list_names
 from hopline.workers.tables.table import Table
 
-_RARER = {"padded": "padded_rows", "later": "later_edges", "undated": "undated_edges"}
+_RARER = {
+    "padded": "padded_rows",
+    "later": "later_edges",
+    "undated": "undated_edges",
+    "where": "filtered_rows",
+}
 
 
 def describe_graph(

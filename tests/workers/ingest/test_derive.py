@@ -173,6 +173,7 @@ def test_documents_may_join_their_text(session):
     found = session.score("m", [{"id": "x", "title": "yes news", "body": "words", "a": 1}])
     assert chances(found)[0] > 0.5
     assert result["graph"]["nodes"] == 39
+    assert result["graph"]["report"]["filtered_rows"] == 1
 
 
 @pytest.mark.parametrize(
