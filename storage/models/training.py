@@ -102,6 +102,8 @@ class SplitMetrics(_Record):
     """The ends of a figure's 95% interval. One that overflowed is stored as null."""
     per_class: dict[str, ClassMetrics] = {}
     periods: Table = []
+    entities: dict[str, dict[str, Any]] = {}
+    """The figures of the examples whose entity was `seen` in training, and of the `unseen`."""
     left_out: dict[str, int] = {}
     """The nodes that the graph has in this split and that aren't counted here, by the reason."""
     baselines: dict[str, dict[str, float | int | None]] = {}

@@ -18,6 +18,7 @@ from hopline.storage.arrays.panels import block_rows, create_panels
 from hopline.storage.models.model import Model, ModelDraft
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.models.evaluation.backtest import Period, find_periods
+from hopline.workers.models.evaluation.entities import are_seen
 from hopline.workers.models.examples import Examples, SplitExamples, choose_examples
 from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.fitting import Outputs
@@ -112,10 +113,15 @@ def _measure(
 
 
 def _splits_to_measure(examples: Examples) -> tuple[dict[str, SplitExamples], list[Period]]:
-    """Where the examples have times, each period of the test split is measured too."""
+    """Where the examples have times, each period of the test split is measured too. So are its
+    examples whose entity training has seen, and the others."""
     splits = {"train": examples.train, "val": examples.val, "test": examples.test}
     periods = [] if examples.times is None else find_periods(examples.times[examples.test.rows])
     splits |= {period.first: examples.test.take(period.examples) for period in periods}
+    if examples.entities:
+        seen = are_seen(examples.entities, examples.train.rows, examples.test.rows)
+        if seen.any():
+            splits |= {"seen": examples.test.take(seen), "unseen": examples.test.take(~seen)}
     return splits, periods
 
 
@@ -131,6 +137,8 @@ def _with_details(
     if periods:
         listed = [{"from": p.first, "to": p.last} | metrics.pop(p.first).figures for p in periods]
         metrics["test"] = metrics["test"].model_copy(update={"periods": listed})
+    if apart := {name: metrics.pop(name).figures for name in ("seen", "unseen") if name in metrics}:
+        metrics["test"] = metrics["test"].model_copy(update={"entities": apart})
     return metrics
 
 

@@ -162,7 +162,7 @@ def test_timed_rows_that_repeat_an_entity_need_a_horizon(session, checks):
     with pytest.raises(InputError, match="--label-horizon"):
         session.train("m")
     test = session.train("m", **FIT, label_horizon=0)["model"]["metrics"]["test"]
-    assert test["nodes"] == COUNT // 5
+    assert test["entities"]["seen"]["nodes"] == test["nodes"] == COUNT // 5
     given = checks.assign(split=np.repeat(["train", "val", "test"], COUNT // 3))
     assert session.run("own-split", **of_checks(given), **FIT)["live"]
 
@@ -190,6 +190,18 @@ def test_rows_that_share_an_entitys_label_share_a_split(session, through_stays):
     test = result["model"]["metrics"]["test"]
     assert result["graph"]["report"]["split_by"].endswith("patient")
     assert "entities" not in test and test["nodes"] % 8 == 0 and test["roc_auc"] < 0.75
+
+
+def test_seen_and_unseen_entities_are_measured_apart(session):
+    made = of_visits(coin_flips(200).repeat(8))
+    visits = made["tables"]["visits"]["path"]
+    visits["split"] = np.where((visits["id"] % 8 == 0) | (visits["id"] >= 1200), "test", "train")
+    apart = session.run("m", **made)["model"]["metrics"]["test"]["entities"]
+    assert apart["seen"]["nodes"] + apart["unseen"]["nodes"] == 550
+    assert apart["unseen"]["roc_auc"] < 0.75 < apart["seen"]["roc_auc"]
+    own = session.run("own-labels", **of_visits(coin_flips(1600)))
+    assert own["graph"]["report"]["split_by"] is None
+    assert "seen" in own["model"]["metrics"]["test"]["entities"]
 
 
 def test_copies_of_a_document_share_a_split(session):
