@@ -166,6 +166,8 @@ class ModelManifest(VersionManifest):
     """A logit is what the weights give, over `temperature`, plus its offset if there are any."""
     threshold: float | None = None
     """The least probability at which `positive`, or one of several labels, is given."""
+    floor: float | None = None
+    """The least that a regression predicts."""
     positive: str | None = None
     """The class that the threshold and the ranking metrics are about."""
     metric: str

@@ -10,6 +10,7 @@ _OPTIONS = {
     "unit_rows": "unit rows",
     "leaves": "{} leaves",
     "splits": "{} splits",
+    "fitted_by": "{} loss",
 }
 _REASONS = {
     "unlabelled": "have no label",
@@ -38,7 +39,6 @@ def describe_candidates(tried: list[Result], metric: str) -> Iterator[str]:
 
 def _name(tried: Result) -> str:
     options = [text.format(tried[name]) for name, text in _OPTIONS.items() if name in tried]
-    options += [f"windows {' '.join(tried['window'])}"] if "window" in tried else []
     return ", ".join([f"{tried['type']:<7}{tried['filter']:<11}hops {tried['hops']}", *options])
 
 

@@ -13,6 +13,7 @@ ModelName = Literal[
     "gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn",
 ]  # fmt: skip
 TaskName = Literal["classification", "multilabel", "regression"]
+Loss = Literal["squared", "absolute", "tweedie"]
 Pooling = Literal["mean", "max", "sum"]
 MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 
@@ -67,6 +68,9 @@ class ModelSpec(Spec):
     """Scale the logits by one temperature, fitted on the validation split."""
     correct_and_smooth: bool = False
     """Spread the training nodes' errors, and then their labels, over the graph."""
+    loss: Loss = "squared"
+    """What trees minimise in a regression. absolute predicts the median, and tweedie the mean of
+    amounts with zeros and a long tail. Unless it is given, auto tries those that suit."""
     log_target: bool = False
     """Regress log(1 + label). Predictions are in the label's unit, and metrics on the log scale."""
     unit_rows: bool | None = None

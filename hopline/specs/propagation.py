@@ -43,3 +43,7 @@ class PropagationSpec(Spec):
     """On linked tables, round each row's cutoff time down to this, so that rows share the work."""
     max_features: int | None = Field(default=None, ge=1, le=MAX_FEATURES, exclude_if=not_)
     """The maximum number of features from linked tables. Default: fewer as the rows grow."""
+    chosen: str | None = Field(
+        default=None, max_length=1 << 20, exclude_if=not_, json_schema_extra={"flag": False}
+    )
+    """The features of linked tables that training chose, as a model's record has them."""

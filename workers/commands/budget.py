@@ -145,7 +145,8 @@ def _footprint(kind: Kind, config: TrainingConfig, outline: Outline, outputs: in
     if kind.propagator:
         features = kind.propagator.footprint(outline, propagation, labels)
     held = SPLIT_BYTES * examples
-    if spec.inductive or spec.refit or config.model_type.searches:
+    model_type = config.model_type
+    if spec.inductive or spec.refit or model_type.searches or model_type.chooses_features:
         held = EXAMPLE_BYTES * examples + config.library_bytes  # it propagates after a fit
     shape = Shape(outline.nodes, outline.entries, max(outline.features, features.columns), outputs)
     training = _training_bytes(config, shape, outline)

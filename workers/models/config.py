@@ -37,7 +37,8 @@ def with_defaults(
     config = TrainingConfig(
         model_type,
         _filled(propagation, defaults, propagation.model_fields_set),
-        _filled(spec, model_type.defaults, set(given)),
+        # To auto, naming the default loss is not the same as naming none.
+        _filled(spec, model_type.defaults, {*given, *{"loss"} & spec.model_fields_set}),
     )
     if not model_type.precomputed and (spec.label_features or not is_linear(config.propagation)):
         option = "--label-features" if spec.label_features else "--filter statistics"

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelName
+from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.auto.candidates import Candidate
-from hopline.workers.models.model_type import ModelType
+from hopline.workers.models.examples import Examples
+from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.runtime.context import Context
 
@@ -46,6 +48,12 @@ class TrainKind(PropagateKind):
     def auto_candidates(self, graph: Graph) -> list[Candidate]:
         """What `auto` tries, in order. The first is a linear head, which any budget must allow."""
         return [Candidate("sgc").always()]
+
+    def choose_features(
+        self, context: Context, graph: Graph, config: TrainingConfig, examples: Examples
+    ) -> PropagationSpec:
+        """For a type of model that `chooses_features`: its options, with the choice among them."""
+        return config.propagation
 
     def defaults_to_auto(self, graph: Graph) -> bool:
         """Whether it has table columns, on which trees usually beat sgc."""

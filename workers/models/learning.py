@@ -64,6 +64,15 @@ class Learner:
         manifest = graph.manifest
         return Shape(manifest.nodes, manifest.entries, columns * (1 + len(self.parts)), outputs)
 
+    def with_chosen_features(self, config: TrainingConfig) -> TrainingConfig:
+        if not config.model_type.chooses_features or config.propagation.chosen:
+            return config
+        context, view = self.context.holding(config.library_bytes), self.train
+        examples = replace(self.examples, train=view.train, val=view.val)
+        chosen = self.kind.choose_features(context, view.graph, config, examples)
+        release_memory()
+        return replace(config, propagation=chosen, loaded=config.libraries)
+
     def feature_set(
         self, context: Context, config: TrainingConfig, computed: Array | None = None
     ) -> Propagated | None:

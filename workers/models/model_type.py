@@ -84,6 +84,8 @@ class ModelType(ABC):
     searches = False
     """Whether it stands for the best of its kind's candidates, which `auto/search.py` finds. That
     propagates with the examples and the libraries in memory."""
+    chooses_features = False
+    """Whether its kind of graph first chooses its features on a sample, with its libraries."""
     member_configs: Sequence[TrainingConfig] = ()
     """Those of an ensemble."""
     needs_subgraphs = True

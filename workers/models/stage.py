@@ -63,9 +63,11 @@ def train(
     with context.store.scratch() as scratch, context.store.draft() as data:
         first_data = f"{scratch}/first" if spec.refit else data
         learner = _learner(context, kind, graph, config, examples, first_data, scratch)
+        config = learner.with_chosen_features(config)
         if not config.model_type.searches:
-            # No library of the model's is loaded yet, so propagation has nearly the whole budget.
-            beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES))
+            # Few libraries are loaded yet, if any, so propagation has nearly the whole budget.
+            loaded_bytes = sum(library.loaded_bytes for library in config.loaded)
+            beside_labels = context.holding(examples.held_bytes(SPLIT_BYTES) + loaded_bytes)
             features = learner.feature_set(beside_labels, config)
             fit, model_input = learner.fit(config)
         else:
@@ -150,7 +152,7 @@ def rescore(
         )
         features = None if outputs else learner.feature_set(beside_labels, config)
         found = learner.predict(config, weights, old.training, outputs)
-        calibration = Calibration(old.temperature, old.offsets, old.threshold)
+        calibration = Calibration(old.temperature, old.offsets, old.threshold, old.floor)
         stored = _store(learner, config, weights, found, calibration, data)
         fitted.save(graph.files, data)
     manifest = ModelManifest(

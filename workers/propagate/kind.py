@@ -114,7 +114,7 @@ class LabelPropagator(Propagator):
 
 
 def refuse_path_options(spec: PropagationSpec) -> None:
-    for option in ("window", "time_step", "max_features"):
+    for option in ("window", "time_step", "max_features", "chosen"):
         if getattr(spec, option):
             flag = option.replace("_", "-")
             raise InputError(

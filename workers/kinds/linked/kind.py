@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hopline.errors import InputError
+from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.graphs.contents import node_files
 from hopline.storage.graphs.graph import Graph
@@ -19,11 +20,14 @@ from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.linked.features.selection import DEFAULT_WINDOWS, windows_of
 from hopline.workers.kinds.linked.schema import SCHEMA_FILE, Schema
 from hopline.workers.kinds.linked.stored import linked_arrays
-from hopline.workers.models.auto.candidates import Candidate
+from hopline.workers.models.auto.candidates import Candidate, labelled, other_trees
+from hopline.workers.models.examples import Examples
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.types.linear import Auto, Linear, Mlp
 from hopline.workers.models.types.trees import Trees
 from hopline.workers.propagate.kind import Propagator
+from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.libraries import LIGHTGBM, Library
 
 if TYPE_CHECKING:
     from hopline.workers.ingest.changes import Updater
@@ -54,10 +58,16 @@ class LinkedLinear(_OnPaths, Linear): ...
 class LinkedMlp(_OnPaths, Mlp): ...
 
 
-class LinkedTrees(_OnPaths, Trees): ...
+class LinkedTrees(_OnPaths, Trees):
+    chooses_features = True
 
 
-class LinkedAuto(_OnPaths, Auto): ...
+class LinkedAuto(_OnPaths, Auto):
+    propagation_defaults = {"filter": "statistics"}
+    chooses_features = True
+
+    def libraries(self, spec: ModelSpec) -> list[Library]:
+        return [LIGHTGBM]
 
 
 class LinkedTables(Kind):
@@ -106,6 +116,7 @@ class LinkedTables(Kind):
             window=windows if timed and windows != DEFAULT_WINDOWS else [],
             time_step=spec.time_step if timed else None,
             max_features=spec.max_features,
+            chosen=spec.chosen,
         )
 
     def stored_files(self, graph: Graph) -> list[str]:
@@ -113,9 +124,22 @@ class LinkedTables(Kind):
         return [*node_files(graph.manifest), SCHEMA_FILE, *linked_arrays(graph.manifest)]
 
     def auto_candidates(self, graph: Graph) -> list[Candidate]:
-        from hopline.workers.kinds.linked.candidates import auto_candidates
+        """All read the features that were chosen."""
+        linear, trees = Candidate("sgc"), Candidate("trees")
+        with_labels = [] if graph.manifest.timed else [labelled(linear), labelled(trees)]
+        return [
+            linear.always(),
+            trees.always(),
+            *(one.after() for one in with_labels),
+            *other_trees(trees),
+        ]
 
-        return auto_candidates(graph)
+    def choose_features(
+        self, context: Context, graph: Graph, config: TrainingConfig, examples: Examples
+    ) -> PropagationSpec:
+        from hopline.workers.kinds.linked.choosing.search import choose_features
+
+        return choose_features(context, graph, config.propagation, examples, config.spec.seed)
 
     def defaults_to_auto(self, graph: Graph) -> bool:
         return True

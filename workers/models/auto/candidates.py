@@ -52,3 +52,17 @@ def all_labelled(candidates: list[Candidate]) -> list[Candidate]:
 def other_trees(trees: Candidate) -> list[Candidate]:
     """They err in other ways, so their mean is better than any one of them."""
     return [trees.having(splits="random", leaves=32), trees.having(leaves=6)]
+
+
+def with_losses(candidates: list[Candidate], loss: str) -> list[Candidate]:
+    """Each of the trees is followed by its twin under `loss`."""
+
+    def twin(one: Candidate) -> Candidate:
+        if one.type != "trees":
+            return one
+        options = {**one.options, "loss": loss}
+        return replace(one, options=options, follows=tuple(map(twin, one.follows)))
+
+    return [
+        each for one in candidates for each in ([one, twin(one)] if twin(one) != one else [one])
+    ]

@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.models.training import Training
 from hopline.workers.models.auto import selection
-from hopline.workers.models.auto.candidates import Candidate, all_labelled
+from hopline.workers.models.auto.candidates import TREES, Candidate, all_labelled, with_losses
 from hopline.workers.models.auto.ensemble import Ensemble, Member
 from hopline.workers.models.auto.selection import Judged
 from hopline.workers.models.config import with_defaults
@@ -18,6 +20,7 @@ from hopline.workers.models.learning import Learner
 from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import type_options
 from hopline.workers.models.scoring import logits_of
+from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.trees.memory import bins, share_of_columns
 from hopline.workers.propagate.stage import estimate
 from hopline.workers.runtime.libraries import Library
@@ -26,6 +29,11 @@ from hopline.workers.sparse.formulas import directions
 
 LEAST_TO_DROP = 300
 """Fewer validation examples can't tell which candidates to drop."""
+RACE_FROM, RACE_ROWS = 30_000, 6_000
+"""From so many training rows, the candidates are first fitted to about so many."""
+_LEAST_RARE = 50
+"""A sample with fewer of some class can't tell the candidates apart."""
+_OUTCOME = {"l2", "seconds", "score", "loss"}
 FREE_SECONDS, WORK_FACTOR = 45, 3
 """Unless --time-budget is given, the work may come to so many seconds, or to so many times that
 of the essential candidates."""
@@ -52,15 +60,19 @@ class _Trial:
 
 def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit]:
     """The fit's `training` has every candidate: what it scored, or why it wasn't tried."""
-    search, graph = _Search(learner, asked), learner.whole.graph
-    candidates = learner.kind.auto_candidates(graph)
-    if asked.propagation.window:
-        candidates = [one for one in candidates if "window" not in one.propagation]
+    task, candidates = learner.examples.task, learner.kind.auto_candidates(learner.whole.graph)
+    if asked.spec.loss != "squared":
+        candidates = [one for one in candidates if one.type == "trees"] or [TREES.always()]
+    elif "loss" not in asked.spec.model_fields_set and (loss := task.suited_loss()):
+        candidates = with_losses(candidates, loss)
+        # Like squared error it asks for the mean, and it doesn't let a few large amounts decide.
+        task = task.with_loss(loss) if loss == "tweedie" else task
     if asked.spec.unit_rows or "unit_rows" in asked.spec.model_fields_set:
         candidates = [one for one in candidates if "unit_rows" not in one.options]
     if asked.spec.label_features:
         candidates = all_labelled(candidates)
-    records = [search.consider(one) for one in candidates]
+    search, first = _Search(learner, asked, task), _race(learner, asked, task, candidates)
+    records = [first.get(place) or search.consider(one) for place, one in enumerate(candidates)]
     config, fit = search.result()
     propagation = config.propagation
     chosen = {"type": config.spec.type, "filter": propagation.filter, "hops": propagation.hops}
@@ -71,19 +83,48 @@ def choose(learner: Learner, asked: TrainingConfig) -> tuple[TrainingConfig, Fit
     )
 
 
+def _race(
+    learner: Learner, asked: TrainingConfig, task: Task, candidates: list[Candidate]
+) -> dict[int, dict[str, Any]]:
+    """By their places, the records of the candidates that a sample of the training rows rules out.
+
+    A sample favours simple models, so the best of each type goes on, beside those that it keeps.
+    """
+    from_sample = asked.model_type.chooses_features and len(learner.sample) >= LEAST_TO_DROP
+    if not from_sample or len(learner.train.train) < RACE_FROM:
+        return {}
+    few = learner.train.train.take(slice(None, None, len(learner.train.train) // RACE_ROWS))
+    if len(task.outputs) > 1 and task.stratified and np.bincount(few.targets).min() < _LEAST_RARE:
+        return {}
+    view = replace(learner.train, train=few)
+    race = _Search(replace(learner, train=view, val=view), asked, task)
+    records = [race.consider(one) for one in candidates]
+    race.share_out()
+    scored = sorted((one for one in records if "loss" in one), key=lambda one: -one["loss"])
+    lost = {"skipped": "scored worse on a sample"}
+    best = [*{one["type"]: one for one in scored}.values()]
+    return {
+        place: {name: one[name] for name in one if name not in _OUTCOME} | lost
+        for place, one in enumerate(records)
+        if "loss" in one and "share" not in one and one not in best
+    }
+
+
 class _Search:
-    def __init__(self, learner: Learner, asked: TrainingConfig) -> None:
-        self._learner, self._asked, self._task = learner, asked, learner.examples.task
+    def __init__(self, learner: Learner, asked: TrainingConfig, task: Task) -> None:
+        self._learner, self._asked, self._task = learner, asked, task
         self._kind = learner.kind
         self._deadline = time.monotonic() + (asked.spec.time_budget or 0)
         self._trials: list[_Trial] = []
         self._dropped: list[Candidate] = []
         self._work = self._essential_work = self._seconds = 0.0
-        self.loaded: frozenset[Library] = frozenset()
+        self.loaded: frozenset[Library] = asked.loaded
 
     def consider(self, candidate: Candidate) -> dict[str, Any]:
         """Train it, unless there is a reason not to, and give its record."""
         record = {"type": candidate.type, **self._described(candidate), **candidate.options}
+        if "loss" in record:  # which is the name of its validation loss here
+            record["fitted_by"] = record.pop("loss")
         try:
             config = self._config(candidate)
             shape = self._learner.shape(config)
@@ -104,8 +145,8 @@ class _Search:
             record |= {"score": trial.judged.score, "loss": float(trial.judged.losses.mean())}
         return record
 
-    def result(self) -> tuple[TrainingConfig, Fit]:
-        """The one model that is kept, or an ensemble of a few."""
+    def share_out(self) -> list[_Trial]:
+        """The trials that are kept. Each has its share in its record."""
         trials = {trial.judged: trial for trial in sorted(self._trials, key=_complexity)}
         linear = {judged for judged, trial in trials.items() if not _complexity(trial)[0]}
         targets, seed = self._learner.sample.targets, self._asked.spec.seed
@@ -114,22 +155,27 @@ class _Search:
         kept = sorted(map(trials.__getitem__, shares), key=lambda t: -t.config.spec.label_features)
         for trial in kept:
             trial.record["share"] = shares[trial.judged]
-        graph = self._learner.whole.graph
+        return kept
+
+    def result(self) -> tuple[TrainingConfig, Fit]:
+        """The one model that is kept, or an ensemble of a few."""
+        kept, graph = self.share_out(), self._learner.whole.graph
         self._learner.cache.keep_only(graph, [trial.config for trial in kept])
         if len(kept) == 1:
             return kept[0].config, kept[0].fit
         members = []
         for place, trial in enumerate(kept):
             effective = self._kind.effective(trial.config.propagation, graph.manifest)
-            config, share = replace(trial.config, propagation=effective), shares[trial.judged]
+            config, share = replace(trial.config, propagation=effective), trial.record["share"]
             members.append(Member(config, share, trial.temperature, f"member{place}-"))
         ensemble = Ensemble(members)
         return ensemble.config, ensemble.joined([trial.fit for trial in kept])
 
     def _described(self, candidate: Candidate) -> dict[str, Any]:
         defaults = self._kind.model_type(candidate.type).propagation_defaults
-        options = {**defaults, **candidate.propagation}
-        return PropagationSpec(**options).model_dump(include={"filter", "hops", "window"})
+        given = self._asked.propagation.model_dump(exclude_unset=True)
+        options = {**defaults, **given, **candidate.propagation}
+        return PropagationSpec(**options).model_dump(include={"filter", "hops"})
 
     def _config(self, candidate: Candidate) -> TrainingConfig:
         """The user's options, such as --direction and --l2, hold wherever they have a use."""

@@ -34,11 +34,14 @@ class OutputDecoder(ABC):
     log_target: bool = False
     positive: str | None = None
     """The class that `threshold` is about."""
+    floor: float | None = None
 
     @classmethod
     def of(cls, manifest: ModelManifest) -> Self:
         log_target = manifest.options.get("log_target", False)
-        return cls(manifest.classes, manifest.threshold, log_target, manifest.positive)
+        return cls(
+            manifest.classes, manifest.threshold, log_target, manifest.positive, manifest.floor
+        )
 
     @abstractmethod
     def activate(self, logits: Floats) -> Floats:
@@ -181,6 +184,7 @@ class RegressionDecoder(OutputDecoder):
     probabilistic = False
 
     def activate(self, logits: Floats) -> Floats:
+        logits = logits if self.floor is None else np.maximum(logits, self.floor)
         return np.expm1(logits) if self.log_target else logits
 
     def logits_of(self, values: Floats) -> Floats:

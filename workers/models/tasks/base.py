@@ -10,15 +10,16 @@ What `Task.score` needs of the examples has a row for each.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError
-from hopline.specs.model import ModelSpec
+from hopline.specs.model import Loss, ModelSpec
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
@@ -45,13 +46,14 @@ class Calibration:
     temperature: float = 1.0
     offsets: list[float] = field(default_factory=list)
     threshold: float | None = None
+    floor: float | None = None
 
     def apply(self, logits: Float32s) -> NDArray[np.float32]:
         """In place."""
         logits /= self.temperature
         if self.offsets:
             logits += np.array(self.offsets, np.float32)
-        return logits
+        return logits if self.floor is None else np.maximum(logits, self.floor, out=logits)
 
 
 class Derivatives(NamedTuple):
@@ -107,6 +109,16 @@ class Task(ABC):
     def metric_given(self) -> bool:
         return self._spec.metric is not None
 
+    def with_loss(self, loss: Loss) -> Self:
+        """The same task, as trees learn it and as `losses` judges them."""
+        other = copy(self)
+        other._spec = self._spec.model_copy(update={"loss": loss})
+        return other
+
+    def suited_loss(self) -> Loss | None:
+        """One that the training labels call for, beside the usual one."""
+        return None
+
     def check_labels(self, labelled: int) -> None:  # noqa: B027 - most tasks take any
         """Refuse the labels of so many examples, if they are plainly those of another task."""
 
@@ -142,6 +154,11 @@ class Task(ABC):
     def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
         """For a library with its own losses: each class, or what one output should give."""
         return targets
+
+    def exponential_link(self) -> Float64s | None:
+        """Where trees give a logarithm: the factors, and then the shifts, from its exponential to
+        each logit."""
+        return None
 
     def label_table(self, targets: Int32s) -> tuple[list[str], Csr]:
         """For label features: a row of numbers for each target, and the names of the columns."""

@@ -1,7 +1,7 @@
 """Fitting gradient-boosted trees, until the validation split stops gaining from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import lightgbm
@@ -52,7 +52,8 @@ class _Boosted(NamedTuple):
 
 
 def fit(problem: Problem) -> Fit:
-    spec, task, examples = problem.train.spec, problem.task, problem.examples
+    spec, task = problem.train.spec, problem.task.with_loss(problem.train.spec.loss)
+    problem = replace(problem, examples=(examples := replace(problem.examples, task=task)))
     most_rows, most_trees = _share_budget(problem)
     val_rows = max(most_rows - len(examples.train), most_rows // 4)
     val, val_weights = at_most(val_rows, examples.val, task.stratified, spec.seed)
@@ -82,7 +83,8 @@ def fit(problem: Problem) -> Fit:
     if len(train) < len(examples.train):
         training |= Training(sampled_rows=len(train))
     importance = np.sum([one.gains for one in boosted], 0)
-    return Fit(as_weights([one.text for one in boosted]), training, importance=importance)
+    forest = as_weights([one.text for one in boosted], task.exponential_link())
+    return Fit(forest, training, importance=importance)
 
 
 def _share_budget(problem: Problem) -> tuple[int, int]:

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-def as_weights(texts: Sequence[str]) -> Weights:
+def as_weights(texts: Sequence[str], link: Floats | None = None) -> Weights:
     """The bytes of each booster's text, named `trees0`, `trees1` and so on."""
-    return {
-        f"trees{place}": np.frombuffer(text.encode(), np.uint8) for place, text in enumerate(texts)
-    }
+    weights: Weights = {} if link is None else {"link": link.astype(np.float32)}
+    for place, text in enumerate(texts):
+        weights[f"trees{place}"] = np.frombuffer(text.encode(), np.uint8)
+    return weights
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Forest:
     outputs: int
     temperature: float = 1.0
     offsets: Sequence[float] = ()
+    link: Floats | None = None
+    """As `Task.exponential_link` gives it."""
     why_not_explainable = None
 
     @classmethod
@@ -40,21 +43,34 @@ class Forest:
 
         count = sum(name.startswith("trees") for name in weights)
         texts = (weights[f"trees{place}"].tobytes().decode() for place in range(count))
-        return cls([Booster(model_str=text) for text in texts], outputs, temperature, offsets)
+        boosters = [Booster(model_str=text) for text in texts]
+        return cls(boosters, outputs, temperature, offsets, weights.get("link"))
 
     def logits(self, rows: Floats) -> Float32s:
         if not len(rows):
             return np.empty((0, self.outputs), np.float32)
         scores = np.hstack([_predict(booster, rows, raw_score=True) for booster in self.boosters])
+        if self.link is not None:
+            scores = np.exp(scores) * self.link[0] + self.link[1]
         logits = self._by_output(scores) / self.temperature + np.array(self.offsets or 0)
         return np.asarray(logits, np.float32)
 
     def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
-        """Exact Shapley values. The bias is the mean logit of the training rows."""
+        """Exact Shapley values. The bias is the mean logit of the training rows.
+
+        Under a link they are of the logarithm, and are stretched alike to add up to the logit.
+        """
         alone = len(self.boosters) > 1
         booster = self.boosters[output if alone else 0]
         values = _predict(booster, row.reshape(1, -1), pred_contrib=True).reshape(-1, row.size + 1)
-        own = (values[0] if alone else self._by_output(values.T)[:, output]) / self.temperature
+        own = values[0] if alone else self._by_output(values.T)[:, output]
+        if self.link is not None:
+            (factor, shift), rise = self.link[:, output], own[:-1].sum()
+            usual = factor * np.exp(own[-1])
+            own = np.append(
+                own[:-1] * usual * (np.expm1(rise) / rise if rise else 1), usual + shift
+            )
+        own = own / self.temperature
         return own[:-1], float(own[-1]) + (self.offsets[output] if self.offsets else 0)
 
     def _by_output(self, scores: Floats) -> Floats:

@@ -30,7 +30,7 @@ def share_of_columns(columns: int) -> float:
 
 def sample_rows(columns: int) -> int:
     """So many rows are read to choose the edges of the bins."""
-    return min(max(SAMPLE_VALUES // columns, 1000), 50_000)
+    return min(max(SAMPLE_VALUES // columns, 1000), 10_000)
 
 
 def row_bytes(shape: Shape) -> int:

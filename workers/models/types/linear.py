@@ -54,7 +54,7 @@ class Linear(_HeadType):
 class Auto(Linear):
     """The best of several models. Its minimum memory is that of the first, a linear head."""
 
-    defaults = {"time_budget": 600, "l2": None, "unit_rows": None}
+    defaults = {"time_budget": 600, "l2": None, "unit_rows": None, "loss": "squared"}
     searches = True
 
     def check(self, config: TrainingConfig) -> None:

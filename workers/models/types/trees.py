@@ -13,6 +13,7 @@ class Trees(ModelType):
     defaults = {"learning_rate": None, "epochs": None, "patience": None} | {
         "leaves": 16,
         "splits": "best",
+        "loss": "squared",
     }
     propagation_defaults = {"filter": "statistics"}
 

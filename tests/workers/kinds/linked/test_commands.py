@@ -6,9 +6,8 @@ import pytest
 
 from hopline.cli.main import main
 from hopline.errors import InputError
-from hopline.workers.kinds.linked.candidates import suited_windows
 from hopline.workers.kinds.linked.features import propagator
-from tests.linked import day, features_by_name
+from tests.linked import features_by_name
 
 
 def test_max_features_keeps_counts_and_numbers_and_says_what_it_left_out(session, store, shop):
@@ -115,27 +114,3 @@ def test_a_run_that_is_slow_for_its_many_nows_says_so_first(session, monkeypatch
     monkeypatch.setattr(propagator, "VALUES_A_SECOND", 1)
     with pytest.raises(InputError, match="To run it as it is, give --time-step 1s"):
         session.propagate("g", filter="statistics")
-
-
-@pytest.mark.parametrize(("days", "windows"), [(20, "6h 1d 7d"), (5000, "90d 365d 1825d")])
-def test_autos_other_windows_suit_the_rows_before_the_test(session, store, days, windows):
-    visits = pd.DataFrame({"case": 0, "at": day(np.linspace(-days, 9 * days, 2001))})
-    cases = pd.DataFrame({"id": [0, 1], "at": day([0, 9 * days]), "split": ["train", "test"]})
-    tables = {
-        "cases": {"path": cases.assign(label="a"), "time_column": "at"},
-        "visits": {"path": visits, "time_column": "at", "links": {"case": "cases"}},
-    }
-    session.ingest("g", predict="cases", tables=tables)
-    assert suited_windows(store.graph("g")) == windows.split()
-
-
-def test_auto_tries_other_windows_unless_it_is_given_some(session, shop):
-    def windows(**options):
-        model = session.train("g", model="auto", max_features=8, label_horizon=0, **options)[
-            "model"
-        ]
-        return {tuple(one["window"]) for one in model["training"]["tried"] if "window" in one}
-
-    session.ingest("g", **shop(("payments", "2024-03-01", "2024-06-01")))
-    assert windows() == {("30d", "90d")}
-    assert not windows(window="7d")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
@@ -13,17 +12,18 @@ from hopline.workers.kinds.linked.features.features import (
     Age,
     Feature,
     NoRow,
+    Row,
     Statistic,
     Summary,
     Value,
     table_after,
 )
-from hopline.workers.kinds.linked.features.kernels import MIN
+from hopline.workers.kinds.linked.features.kernels import MAX, MEAN, MIN, SUM
 from hopline.workers.kinds.linked.schema import Schema
 
 PANEL = 64
 """The most columns of one block of values, so that a wide table is gathered a panel at a time."""
-_STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
+_STATISTICS = {"mean": MEAN, "last": MEAN, "sum": SUM, "min": MIN, "max": MAX}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,23 @@ class NoRowBlock(Block):
     pass
 
 
+@dataclass(frozen=True, eq=False)
+class RowBlock(Block):
+    pass
+
+
+_PLAIN_BLOCKS: dict[type, type[Block]] = {Age: AgeBlock, NoRow: NoRowBlock, Row: RowBlock}
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """What a hop takes of the distinct values of one feature of its members."""
+
+    block: Block
+    outputs: list[tuple[int, Statistic, int]]
+    """The window of each, its statistic and the hop's column."""
+
+
 @dataclass(frozen=True)
 class Summaries:
     """What a hop takes of one block of its members' features."""
@@ -75,23 +92,26 @@ class HopBlock(Block):
     """In microseconds, the longest first. All time comes before them, as window 0."""
     counts: list[tuple[int, int]]
     """The window of each count, and its column."""
-    summaries: list[Summaries]
+    summaries: list[Summaries | Tallies]
+    newest: bool
+    """Whether it reaches only the members that became known last."""
     timeless: bool
     """Whether no table on its paths has times, so that every cutoff gives the same."""
 
 
 def compile_blocks(schema: Schema, table: str, features: Sequence[Feature]) -> list[Block]:
     """The blocks that give `features` for the rows of `table`."""
-    shared: dict[tuple[tuple[int, ...], type, int], list[int]] = defaultdict(list)
+    shared: dict[tuple[tuple[int, ...], type, int, bool], list[int]] = defaultdict(list)
     for place, feature in enumerate(features):
-        link = feature.term.link if isinstance(feature.term, Summary) else -1
-        shared[feature.joins, type(feature.term), link].append(place)
+        term = feature.term
+        hop = (term.link, term.statistic == "last") if isinstance(term, Summary) else (-1, False)
+        shared[feature.joins, type(term), *hop].append(place)
     blocks: list[Block] = []
-    for (joins, kind, _), places in shared.items():
+    for (joins, kind, *_), places in shared.items():
         start = Block(joins, table_after(schema, table, joins), np.array(places))
         terms = [features[place].term for place in places]
-        if kind in (Age, NoRow):
-            blocks.append((AgeBlock if kind is Age else NoRowBlock)(**vars(start)))
+        if kind in _PLAIN_BLOCKS:
+            blocks.append(_PLAIN_BLOCKS[kind](**vars(start)))
         elif kind is Value:
             blocks += _value_blocks(schema, start, [one for one in terms if isinstance(one, Value)])
         else:
@@ -114,15 +134,20 @@ def _hop_block(schema: Schema, start: Block, terms: list[Summary]) -> HopBlock:
     windows = sorted(named, key=duration_microseconds, reverse=True)
     window_of = {name: number for number, name in enumerate([None, *windows])}
     wanted: dict[Feature, list[tuple[int, int, int]]] = defaultdict(list)
+    tallied: dict[Feature, list[tuple[int, Statistic, int]]] = defaultdict(list)
     counts = []
     for column, term in enumerate(terms):
-        if term.of:
-            wanted[term.of].append(
-                (window_of[term.window], _STATISTICS.index(term.statistic), column)
-            )
-        else:
+        if not term.of:
             counts.append((window_of[term.window], column))
-    of_feature, summaries = [*wanted.values()], []
+        elif term.statistic in _STATISTICS:
+            wanted[term.of].append((window_of[term.window], _STATISTICS[term.statistic], column))
+        else:
+            tallied[term.of].append((window_of[term.window], term.statistic, column))
+    summaries: list[Summaries | Tallies] = [
+        Tallies(compile_blocks(schema, members.name, [feature])[0], outputs)
+        for feature, outputs in tallied.items()
+    ]
+    of_feature = [*wanted.values()]
     for block in compile_blocks(schema, members.name, [*wanted]):
         rows = sorted(
             (window, own, statistic, column)
@@ -134,8 +159,9 @@ def _hop_block(schema: Schema, start: Block, terms: list[Summary]) -> HopBlock:
         summaries.append(Summaries(block, outputs[:, 1:].copy(), cuts))
     timeless = not members.timed and all(_is_timeless(schema, one.block) for one in summaries)
     spans = np.array([*map(duration_microseconds, windows)], np.int64)
+    newest = terms[0].statistic == "last"
     return HopBlock(
-        start.joins, start.table, start.places, link, spans, counts, summaries, timeless
+        start.joins, start.table, start.places, link, spans, counts, summaries, newest, timeless
     )
 
 

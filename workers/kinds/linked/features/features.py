@@ -10,7 +10,9 @@ from typing import Literal
 
 from hopline.workers.kinds.linked.schema import RowFeature, Schema
 
-Statistic = Literal["count", "mean", "sum", "min", "max"]
+Statistic = Literal["count", "mean", "sum", "min", "max", "last", "distinct", "gap"]
+"""`last` is the mean over the newest rows, which share a time. Of an `Age`, `distinct` counts the
+days, and `gap` is the mean of the days from one distinct time to the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,11 @@ class NoRow:
 
 
 @dataclass(frozen=True, slots=True)
+class Row:
+    """Which row the joins lead to. It is only ever counted, by `distinct`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
     """A statistic of the rows that lead here by `link`, and whose age is under `window`."""
 
@@ -45,7 +52,7 @@ class Summary:
 class Feature:
     joins: tuple[int, ...]
     """The numbers of the links that are followed first."""
-    term: Value | Age | NoRow | Summary
+    term: Value | Age | NoRow | Row | Summary
 
     def levels(self) -> Iterator["Feature"]:
         """Itself, the feature that it summarises, and so on."""
@@ -89,7 +96,8 @@ def path_name(schema: Schema, feature: Feature) -> str:
     """Its joins and hops alone, as in `account.payments.device`."""
     steps = []
     for level in feature.levels():
-        steps += [schema.links[link].column for link in level.joins]
+        if not isinstance(level.term, Row):
+            steps += [schema.links[link].column for link in level.joins]
         if isinstance(level.term, Summary):
             steps.append(hop_name(schema, level.term.link))
     return ".".join([schema.predict, *steps])
@@ -105,7 +113,13 @@ def feature_name(schema: Schema, feature: Feature, table: str | None = None) -> 
         return ".".join([*steps, f"days_since({reached.time_column or reached.time_link})"])
     if isinstance(term, NoRow):
         return f"{'.'.join(steps)} is missing"
+    if isinstance(term, Row):
+        return ".".join(steps)
     steps.append(hop_name(schema, term.link))
-    if term.of:
-        steps.append(feature_name(schema, term.of, schema.links[term.link].table))
+    members = schema.tables[schema.links[term.link].table]
+    if term.statistic in ("distinct", "gap") and term.of == Feature((), Age()):
+        time = f"{members.time_column or members.time_link}"
+        steps.append(time if term.statistic == "gap" else f"day({time})")
+    elif term.of:
+        steps.append(feature_name(schema, term.of, members.name))
     return f"{term.statistic}({'.'.join(steps)}{f', {term.window}' if term.window else ''})"

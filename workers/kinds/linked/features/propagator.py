@@ -27,7 +27,7 @@ from hopline.workers.kinds.linked.features.label_walks import (
     label_paths,
 )
 from hopline.workers.kinds.linked.features.rows import FeaturePlan, plan_features, round_down
-from hopline.workers.kinds.linked.features.selection import select_features
+from hopline.workers.kinds.linked.features.selection import most_features
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import StoredTables, take
 from hopline.workers.propagate.joining import Columns, Section
@@ -72,7 +72,7 @@ class LinkedPropagator(LabelPropagator):
     ) -> Footprint:
         assert outline.stored_at is not None
         spec, schema = spec or PropagationSpec(), Schema.load(*outline.stored_at)
-        memory, columns = _task_bytes(spec), select_features(schema, spec).width
+        memory, columns = _task_bytes(spec), most_features(schema, spec)
         if labels:
             columns += sum(map(len, label_path_names(schema, [""] * labels)))
             memory = max(memory, _LABEL_TASK_BYTES)

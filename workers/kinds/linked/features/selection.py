@@ -1,7 +1,11 @@
-"""Which features a feature set has. It follows from the schema and the options alone."""
+"""Which features a feature set has: those that training chose, or else all that fit.
+
+The second kind follows from the schema and the options alone. Stored models rest on that, so it
+must never change.
+"""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
@@ -11,12 +15,15 @@ from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.times import duration_microseconds
+from hopline.workers.kinds.linked.features import chosen
 from hopline.workers.kinds.linked.features.blocks import Block, compile_blocks
 from hopline.workers.kinds.linked.features.features import Feature, feature_name, path_name
 from hopline.workers.kinds.linked.features.paths import Group, Paths, Tier
 from hopline.workers.kinds.linked.schema import Schema
 
 DEFAULT_WINDOWS = ["30d", "365d"]
+MOST_WINDOWS = 4
+"""Of those that training finds for itself."""
 MOST_HOPS = 8
 _LEAST_PART = 8
 """A wide column is left out rather than cut to fewer features than this."""
@@ -87,10 +94,31 @@ def default_limit(training_rows: int, own_features: int) -> int:
     return own_features + min(max((1 << 27) >> training_rows.bit_length(), 256), 4096)
 
 
-def select_features(schema: Schema, spec: PropagationSpec) -> Selection:
+def feature_limit(schema: Schema, spec: PropagationSpec) -> int:
     if spec.hops > MOST_HOPS:
         raise InputError(f"Linked tables take up to {MOST_HOPS} hops. Give fewer --hops.")
-    limit = spec.max_features or default_limit(schema.training_rows, len(schema.predicted.features))
+    return spec.max_features or default_limit(schema.training_rows, len(schema.predicted.features))
+
+
+def most_features(schema: Schema, spec: PropagationSpec) -> int:
+    """A bound on the width, whether or not training chooses the features."""
+    limit, width = feature_limit(schema, spec), 0
+    if spec.chosen:
+        return select_features(schema, spec).width
+    windows = spec.window or [DEFAULT_WINDOWS[0]] * MOST_WINDOWS
+    paths = Paths(schema, windows, spec.filter == "statistics", limit, expert=True)
+    for hops in range(spec.hops + 1):
+        width += sum(group.width for group in paths.groups(schema.predict, hops))
+        if width >= limit or not paths.complete:
+            return limit
+    return max(width, 1)
+
+
+def select_features(schema: Schema, spec: PropagationSpec) -> Selection:
+    limit = feature_limit(schema, spec)
+    if spec.chosen:
+        groups = chosen.read(schema, spec.chosen, spec.hops)
+        return Selection(schema, groups, limit, Counter(), True)
     paths = Paths(schema, windows_of(spec), spec.filter == "statistics", max(limit, _LISTED))
     every = [group for hops in range(spec.hops + 1) for group in paths.groups(schema.predict, hops)]
 
@@ -108,18 +136,21 @@ def select_features(schema: Schema, spec: PropagationSpec) -> Selection:
         groups = [*together]
         for group, width in zip(groups, _share(groups, room), strict=True):
             if width:
-                kept.append(replace(group, places=group.places and group.places[:width]))
+                kept.append(group.cut(width))
             if width < group.width:
                 left_out[path_name(schema, group.first)] += group.width - width
             room -= width
+    return Selection(schema, in_order(schema, spec, kept), limit, left_out, paths.complete)
+
+
+def in_order(schema: Schema, spec: PropagationSpec, kept: list[Group]) -> list[Group]:
+    """So that neighbouring columns come from one block."""
     if not kept:
         raise InputError(
             f"No path of up to {spec.hops} hops from {schema.predict!r} leads to a feature. Give "
             "more --hops or --max-features, or link the table to one that has columns."
         )
-    # Neighbouring columns then come from one block.
-    kept.sort(key=lambda group: (path_name(schema, group.first), group.hops))
-    return Selection(schema, kept, limit, left_out, paths.complete)
+    return sorted(kept, key=lambda group: (path_name(schema, group.first), group.hops))
 
 
 def _share(groups: list[Group], room: int) -> list[int]:

@@ -1,0 +1,1 @@
+"""Choosing the features of linked tables on a sample, before any is computed for all rows."""
