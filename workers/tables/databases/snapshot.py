@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -66,7 +66,7 @@ class DatabaseTable(Source):
 class CopiedTable(Source):
     """A database's table as it was in the snapshot. It holds no password."""
 
-    parsed: ParsedFile
+    parsed: ParsedFile = field(compare=False)
     rows_digest: str
 
     def digest(self) -> str:
