@@ -73,6 +73,6 @@ def _last_seen(store: Store, served: ModelManifest, column: NewColumn) -> NewCol
                 return one
         try:
             served = store.models.get(served.name, served.previous or 0)
-        except NotFoundError:
+        except (NotFoundError, DamagedStoreError):
             break
     return None

@@ -252,6 +252,12 @@ def test_a_change_that_was_served_once_is_not_held_back_again(store, command):
     assert failed(give_nodes(store, command, pd.concat([first, second]))) == {}
 
 
+def test_a_damaged_old_version_does_not_turn_the_gates_off(store, tmp_path):
+    store.train("graph", like="graph", workers=1)
+    (tmp_path / "store/models/graph/1.json").write_text("{")
+    assert "broken" in failed(give_nodes(store, "update", DAY.assign(amount=np.nan)))
+
+
 def test_limits_that_are_given_replace_the_defaults_and_outlast_no_gates(store):
     cut = {"nodes": NODES[:1400], "edges": EDGES, "workers": 1}
     assert [*failed(store.apply("graph", **cut, gates=False, max_shrink=0.1))] == ["max_shrink"]
