@@ -68,7 +68,7 @@ def vary(tables, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "leak"), enumerate(LEAKS))
+@pytest.mark.parametrize(("seed", "leak"), [*enumerate(LEAKS)])
 def test_a_planted_leak_gives_a_refusal_or_chance(tmp_path, seed, leak):
     rng, session = np.random.default_rng(seed), hopline.open(tmp_path / "store", workers=1)
     tables = business(seed, customers=800, pace=rng.uniform(3, 30))
