@@ -67,6 +67,8 @@ class ApplyRequest(PublishingRequest):
     graph: GraphSpec
     version: int | None = Field(default=None, ge=1)
     """The version whose weights are used. Default: the live one."""
+    correct: bool = False
+    """Take linked tables as always having been so. Default: earlier cutoffs see the old rows."""
 
 
 Request = Annotated[

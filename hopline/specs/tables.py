@@ -6,7 +6,7 @@ from operator import not_
 from string import digits
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from hopline.specs.base import Spec
 from hopline.specs.columns import (
@@ -45,6 +45,8 @@ class TableSpec(Spec):
     """A column of links. Each row has the time of the row that it links to."""
     time_column: str | None = _inherited(min_length=1)
     """The column of each row's time."""
+    valid_from: str | None = Field(default=None, min_length=1, exclude_if=not_)
+    """Each row is a version of its id, from this column's time on. Also the default time_column."""
     derive: dict[str, str] = Field(default={}, max_length=MAX_EXPRESSIONS, exclude_if=not_)
     """For each column to add, its SQL expression."""
     where: str | None = Field(default=None, min_length=1, exclude_if=not_)
@@ -70,14 +72,25 @@ class TableSpec(Spec):
     decimal: Decimal | None = _inherited()
     date_order: DateOrder | None = _inherited()
 
-    @field_validator("id_column", "label_column", "split_column", "time_column", mode="before")
+    @field_validator(
+        "id_column", "label_column", "split_column", "time_column", "valid_from", mode="before"
+    )
     @classmethod
     def _number_as_name(cls, value: Any) -> Any:
         return number_as_name(value)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _timed_by_versions(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get("time_column") and given.get("valid_from"):
+            return given | {"time_column": given["valid_from"]}
+        return given
+
     def reading_options(self) -> dict[str, Any]:
         """Those that it sets for itself."""
-        return self.model_dump(exclude={"path", "links", "time_link", "static", "derive", "where"})
+        return self.model_dump(
+            exclude={"path", "links", "time_link", "static", "derive", "where", "valid_from"}
+        )
 
 
 def did_you_mean(wrong: str, names: Iterable[str]) -> str:
@@ -109,6 +122,8 @@ def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
     for name, table in tables.items():
         for column, target in table.links.items():
             _check_target(tables, name, column, target)
+        if table.valid_from:
+            _check_versions(tables, name, predict)
         timed = table.time_column or table.time_link
         if timed and table.static:
             raise ValueError(f"Table {name!r} has times, and is static too. Keep one of the two.")
@@ -116,6 +131,22 @@ def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
             raise ValueError(f"Table {name!r}, delay: it has no times. Give it a time_column.")
     for name in tables:
         _check_time_link(tables, name)
+
+
+def _check_versions(tables: Mapping[str, TableSpec], name: str, predict: str) -> None:
+    table, start = tables[name], f"Table {name!r}, valid_from:"
+    if name == predict:
+        raise ValueError(
+            f"{start} a predicted row has one version. Predict for a table that links to this one."
+        )
+    if table.time_link:
+        raise ValueError(f"{start} it doesn't go with time_link. Leave that out.")
+    for other, one in tables.items() if table.valid_from == table.time_column else ():
+        if one.links.get(one.time_link or "") == name:
+            raise ValueError(
+                f"{start} each version has another time, so the time_link of {other!r} leads to "
+                "none. Give one of the two tables a time_column."
+            )
 
 
 def _check_target(tables: Mapping[str, TableSpec], name: str, column: str, target: str) -> None:

@@ -63,6 +63,8 @@ class UpdateRequest(PublishingRequest):
     """For linked tables, TABLE=PATH has the ids of rows to remove."""
     deleted_column: str | None = Field(default=None, min_length=1)
     """The column of a change file that marks the rows which are removals."""
+    correct: bool = False
+    """Rewrite or remove linked rows for all time. Default: earlier cutoffs see the old rows."""
     version: int | None = Field(default=None, ge=1)
     """The version to build on. Default: the live one."""
     again: bool = False

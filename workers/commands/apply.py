@@ -36,6 +36,7 @@ def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
             check_budget=partial(check_apply, context, kind, manifest),
             like=manifest.input,
             made_for=manifest.name,
+            correct=request.correct,
         )
     applied = apply_model(context, kind, model, graph)
     child = applied.manifest.model_copy(update={"parent": manifest.version})

@@ -138,7 +138,14 @@ def _updated_graph(
     spec = options_for_update(base.manifest, given)
     with context.store.scratch() as scratch:
         update = Update(
-            context.here(), base.graph(), changes, spec, data, scratch, request.deleted_column
+            context.here(),
+            base.graph(),
+            changes,
+            spec,
+            data,
+            scratch,
+            request.deleted_column,
+            request.correct,
         )
         updated = update_within_budget(kind, updater, update, base.manifest)
     if update.deleted_column and changes.whole and not update.marked:

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float64s, Int64s
+from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.opening import derived, open_as_saved
 from hopline.workers.ingest.roles import TableRules, find_column, id_column
-from hopline.workers.tables.arrow import Mask, from_numpy, nulls, plain
+from hopline.workers.tables.arrow import Mask, nulls
 from hopline.workers.tables.as_text import is_among, marked_null, matches
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.dates import DATE_LIKE
 from hopline.workers.tables.encoders.numbers import parse_numbers, present_text
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_name, fold
-from hopline.workers.tables.formats.pieces import Batch, Piece
+from hopline.workers.tables.some_rows import some_rows
 from hopline.workers.tables.table import Table
 
 _TOOLS_MARKS = [
@@ -74,11 +74,8 @@ def open_changes(
             keyed = derived(context, f"{prefix}/keys", table, rules, like, "removals")
             kept, removed = _net_changes(table, mark, keyed, keys, rules)
             unused = {mark, _COMMIT} - {find_name(table.names, name) for name in rules.known or []}
-            names = [name for name in table.names if name not in unused]
-            found.removed.append(
-                _some_rows(keyed, removed, [n for n in keyed.names if n not in unused])
-            )
-            table = _some_rows(table, kept, names)
+            found.removed.append(_without(some_rows(keyed, removed), unused))
+            table = _without(some_rows(table, kept), unused)
         if table.rows:
             found.rows.append(derived(context, prefix, table, rules, like, "rows"))
         if table.rows and keys and not keys.repeat and rules.spec.expressions(rules.name)[1]:
@@ -160,37 +157,5 @@ def _read_commits(table: Table) -> Float64s | None:
     return np.concatenate([parse_numbers(batch[_COMMIT], "point")[0] for _, batch in batches])
 
 
-@dataclass(frozen=True)
-class _SomeRows:
-    """A `Piece` that is some rows of another."""
-
-    piece: Piece
-    chosen: Mask
-
-    @property
-    def rows(self) -> int:
-        return int(np.count_nonzero(self.chosen))
-
-    def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
-        start = 0
-        for size, batch in self.piece.read(names, most_rows):
-            rows = from_numpy(np.flatnonzero(self.chosen[start : start + size]))
-            if len(rows):
-                yield len(rows), {name: plain(values).take(rows) for name, values in batch.items()}
-            start += size
-
-    def row_numbers(self, offsets: Int64s) -> Int64s:
-        return self.piece.row_numbers(np.flatnonzero(self.chosen)[offsets])
-
-    def cut(self, offsets: range) -> list[Piece]:
-        return [self]
-
-
-def _some_rows(table: Table, chosen: Mask, names: list[str]) -> Table:
-    masks = np.split(chosen, np.cumsum([span.piece.rows for span in table.spans])[:-1])
-    spans = [
-        replace(span, piece=_SomeRows(span.piece, mask))
-        for span, mask in zip(table.spans, masks, strict=True)
-        if mask.any()
-    ]
-    return replace(table, names=names, spans=spans)
+def _without(table: Table, columns: set[str]) -> Table:
+    return replace(table, names=[name for name in table.names if name not in columns])

@@ -116,6 +116,7 @@ class Update:
     """The prefix for the new version's arrays."""
     scratch: str
     deleted_column: str | None = None
+    correct: bool = False
     marked: list[str] = field(default_factory=list)
     """It gains the address of each table that turns out to have that column."""
 

@@ -54,6 +54,8 @@ class Ingestion:
     like: GraphManifest | None = None
     """The graph of a model which is to score the new one. What was learnt from it, such as
     encoders, is used again, and the new graph needs no labels."""
+    correct: bool = False
+    """Whether the files stand for all time, so that nothing is kept of the rows of `like`."""
 
 
 class Ingester(Protocol):

@@ -27,6 +27,7 @@ from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.coding import CodedRun, Coder
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
+VERSIONS_ADVICE = " If they are versions of one row, name the column of their times as valid_from."
 _RUN_ROWS = 1 << 19
 
 
@@ -136,8 +137,9 @@ def _distinct_index(
     if repeats:
         repeated = quote(index.to_arrow()[repeats.first].as_py())
         more = f", and {repeats.count - 1:,} more rows repeat an id" if repeats.count > 1 else ""
+        versions = VERSIONS_ADVICE if node.rules.has_section and not node.rules.labelled else ""
         raise InputError(
             f"{node.table.where(repeats.first)}: the id {repeated} is also that of "
-            f"{node.table.where(repeats.earlier)}{more}. Keep one row for each node."
+            f"{node.table.where(repeats.earlier)}{more}. Keep one row for each node.{versions}"
         )
     return index

@@ -27,6 +27,7 @@ def ingest(
     check_budget: BudgetCheck | None = None,
     like: GraphManifest | None = None,
     made_for: str | None = None,
+    correct: bool = False,
 ) -> Graph:
     """Publish a new version of the graph `name`.
 
@@ -38,7 +39,7 @@ def ingest(
     inputs = ingester.find_inputs(spec)
     check = partial(_check_budget, context, check_budget)
     context = context.surveying()
-    learnt = ingester.learnt(store.files, like) if like else None
+    learnt = f"{ingester.learnt(store.files, like)} {correct}" if like else None
     with store.scratch() as scratch:
         inputs = inputs.snapshot(context, scratch)
         digests = inputs.digests(context)
@@ -51,7 +52,7 @@ def ingest(
             with store.draft() as data:
                 draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
                 fields = dict(
-                    ingester.build(Ingestion(context, draft, scratch, inputs, check, like))
+                    ingester.build(Ingestion(context, draft, scratch, inputs, check, like, correct))
                 )
                 fields |= {"kind": kind.name, "data": data}
     options = inputs.spec.model_dump(mode="json")

@@ -141,7 +141,7 @@ def test_known_rows_get_what_an_update_gives_them(session, store, predict, link,
     assert [one["node"] for one in scored] == [third, first, second]
 
     rows.loc[5, "x"], rows.loc[3, link] = 20, accounts[4]
-    session.update("m", rows={predict: rows, "payments": payment})
+    session.update("m", rows={predict: rows, "payments": payment}, correct=True)
     wanted = predictions(store, "m").loc[[third, first, second], 0]
     np.testing.assert_allclose([one["probabilities"]["bad"] for one in scored], wanted, atol=1e-5)
 

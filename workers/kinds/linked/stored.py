@@ -19,6 +19,7 @@ from hopline.storage.graphs.contents import ID_FILES
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.versions.past import Past
 from hopline.workers.tables.times import NEVER, Times
 
 END_OF_TIME = NEVER - 1
@@ -56,6 +57,10 @@ class Tables(Protocol):
     def leads_later(self, link: int) -> bool:
         """Whether a row may be there before the row that it links to."""
 
+    def past(self, table: str) -> Past | None:
+        """None if each of its rows has always been as it is. Otherwise `targets` gives ids and
+        `members` only those of the present: `versions/reading.py` has what a cutoff sees."""
+
 
 @dataclass(frozen=True)
 class TableFiles:
@@ -87,6 +92,7 @@ class StoredTables:
     def __init__(self, stored: TableFiles, cutoffs: str = "nows") -> None:
         self.stored, self.schema, self._cutoffs = stored, stored.schema, cutoffs
         self.load: Callable[[str], AnyArray] = cache(stored.load)
+        self._past = cache(lambda table: Past.open(stored.files, stored.table(table), self.load))
 
     @classmethod
     def open(cls, files: Files, data: str) -> "StoredTables":
@@ -100,22 +106,35 @@ class StoredTables:
         return cls(stored, LABEL_CUTOFFS if manifest.digest == manifest.labelled_digest else "nows")
 
     def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
-        return self.load(f"{self.stored.table(table)}/values"), rows
+        present = self.load(f"{self.stored.table(table)}/values")
+        return past.values(present, rows) if (past := self.past(table)) else (present, rows)
 
     def times(self, table: str, rows: Int32s) -> Times:
-        return take(self.load(f"{self.stored.table(table)}/times"), rows, NEVER)
+        times = take(self.load(f"{self.stored.table(table)}/times"), rows, NEVER)
+        return past.laid_over(times, "times", rows) if (past := self.past(table)) else times
 
     def targets(self, link: int, rows: Int32s) -> Int32s:
-        return take(self.load(f"{self.stored.link(link)}/targets"), rows, -1)
+        targets = take(self.load(f"{self.stored.link(link)}/targets"), rows, -1)
+        past = self.past(self.schema.links[link].table)
+        return past.laid_over(targets, f"links/{link}/targets", rows) if past else targets
 
     def members(self, link: int, rows: Int32s) -> Members:
         starts, members, times = (
             self.load(f"{self.stored.link(link)}/{name}") for name in ("starts", "rows", "times")
         )
-        return Members(starts[rows], starts[rows + 1], members, times)
+        first, stop = (
+            starts.take(one, mode="clip") for one in (rows, rows + 1)
+        )  # of removed ids too
+        return Members(first, stop, members, times)
 
     def leads_later(self, link: int) -> bool:
+        past = self.past(self.schema.links[link].table)
+        if past and past.load(f"links/{link}/leads_later").any():
+            return True
         return bool(self.load(f"{self.stored.data}/leads_later")[link])
+
+    def past(self, table: str) -> Past | None:
+        return self._past(table)
 
     def examples(self) -> tuple[Int32s, Times]:
         """The row of the predicted table that each of the graph's nodes is, and its cutoff."""

@@ -21,7 +21,8 @@ from hopline.workers.kinds.linked.features.blocks import (
     Summaries,
     ValueBlock,
 )
-from hopline.workers.kinds.linked.stored import END_OF_TIME, Tables
+from hopline.workers.kinds.linked.stored import END_OF_TIME, Members, Tables
+from hopline.workers.kinds.linked.versions.reading import member_lists, own_version, version_at
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.times import DAY, Times
@@ -49,6 +50,7 @@ class _Queries:
     """Distinct, and sorted by row and then by cutoff."""
 
     rows: Int32s
+    """Queries that have the same number here share a list of members."""
     cutoffs: Times
     bounds: Int64s
     """In `members`: where each window starts, and then where they all end."""
@@ -57,14 +59,28 @@ class _Queries:
 
 def is_steady(tables: Tables, block: Block) -> bool:
     """Whether a row that is seen has the same features at every cutoff, but for its age."""
-    if any(map(tables.leads_later, block.joins)):
+    if any(map(tables.leads_later, block.joins)) or meets_versions(tables, block):
         return False
     return block.timeless if isinstance(block, HopBlock) else True
 
 
+def meets_versions(tables: Tables, block: Block) -> bool:
+    """Whether its joins or its hops enter a table whose rows have changed over time."""
+    joined = (tables.schema.links[link].target for link in block.joins)
+    return any(map(tables.past, joined)) or (
+        isinstance(block, HopBlock) and _hops_to_versions(tables, block)
+    )
+
+
+def _hops_to_versions(tables: Tables, hop: HopBlock) -> bool:
+    inner = (meets_versions(tables, one.block) for one in hop.summaries)
+    return bool(tables.past(tables.schema.links[hop.link].table)) or any(inner)
+
+
 def follow(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Int32s:
     """A link to a row that is later than the cutoff counts as empty."""
-    targets, name = tables.targets(link, rows), tables.schema.links[link].target
+    name = tables.schema.links[link].target
+    targets = version_at(tables, name, tables.targets(link, rows), cutoffs)
     if (target := tables.schema.tables[name]).timed:
         targets[target.joinable(tables.times(name, targets)) > cutoffs] = -1
     return targets
@@ -83,7 +99,7 @@ class Evaluator:
     def features(self, blocks: Sequence[Block], rows: Int32s, cutoffs: Times) -> Float32s:
         """In the user's units, with NaN for what is missing."""
         out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
-        joined: _Joined = {(): np.array(rows)}
+        joined: _Joined = {(): own_version(self._tables, rows, cutoffs)}
         for block in blocks:
             matrix, index = self._gather(block, joined, cutoffs)
             if isinstance(block, AgeBlock):
@@ -112,21 +128,32 @@ class Evaluator:
         return _Gathered(matrix, np.arange(len(rows), dtype=np.int32))
 
     def _hop(self, hop: HopBlock, rows: Int32s, cutoffs: Times) -> _Gathered:
-        rows, cutoffs, index = _distinct(rows, np.zeros_like(cutoffs) if hop.timeless else cutoffs)
-        members = self._tables.members(hop.link, rows)
+        timeless = hop.timeless and not _hops_to_versions(self._tables, hop)
+        rows, cutoffs, index = _distinct(rows, np.zeros_like(cutoffs) if timeless else cutoffs)
+        out = np.empty((len(rows), len(hop.places)), np.float32)
+        for own, lists, members in member_lists(self._tables, hop.link, rows, cutoffs):
+            found = self._over_lists(hop, rows[own], cutoffs[own], lists, members)
+            if len(found) == len(out):
+                return _Gathered(found, index)
+            out[own] = found
+        return _Gathered(out, index)
+
+    def _over_lists(
+        self, hop: HopBlock, rows: Int32s, cutoffs: Times, lists: Int32s, members: Members
+    ) -> Float32s:
         times = frozen(members.times)
         bounds = kernels.window_bounds(members.starts, members.stops, times, cutoffs, hop.windows)
         large = np.flatnonzero((bounds[:, -1] - bounds[:, 0] >= REMEMBERED_FROM) & (self._room > 0))
         keys = {at: (hop, int(rows[at]), int(cutoffs[at])) for at in large.tolist()}
         known = {at: self._remembered[key] for at, key in keys.items() if key in self._remembered}
         bounds[[*known]] = bounds[[*known], :1]
-        out = self._answer(hop, _Queries(rows, cutoffs, bounds, frozen(members.rows)))
+        out = self._answer(hop, _Queries(lists, cutoffs, bounds, frozen(members.rows)))
         for at, key in keys.items():
             if at in known:
                 out[at] = known[at]
             else:
                 self._remember(key, out[at].copy())
-        return _Gathered(out, index)
+        return out
 
     def _remember(self, key: tuple[HopBlock, int, int], answer: Float32s) -> None:
         self._remembered_bytes += answer.nbytes + 400

@@ -19,7 +19,8 @@ from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, follow
 from hopline.workers.kinds.linked.features.features import hop_name, table_after
 from hopline.workers.kinds.linked.features.paths import Paths
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Tables
+from hopline.workers.kinds.linked.stored import Members, Tables
+from hopline.workers.kinds.linked.versions.reading import ids_of, member_lists, own_version
 from hopline.workers.propagate.label_means import HOPS, without_own
 from hopline.workers.propagate.names import Blocks
 
@@ -92,7 +93,8 @@ class LabelWalks:
 
     def _means(self, path: LabelPath, roots: Int32s) -> Float32s:
         start, first, second = *path, *[Step(None, ())] * (1 + HOPS - len(path))
-        starts, start_of = np.unique(self._joined(roots, start.joins), return_inverse=True)
+        own = own_version(self.tables, roots, np.full(len(roots), self.cutoff))
+        starts, start_of = np.unique(self._joined(own, start.joins), return_inverse=True)
         sums, returning = self._zeros(len(starts)), np.zeros(len(roots))
         order = roots.argsort()
         for middles, group in self._grouped(self._walks(first, starts)):
@@ -101,6 +103,7 @@ class LabelWalks:
             pairs.sort()
             onward = self._zeros(len(middles))
             for middle, ends in self._walks(second, middles):
+                ends = ids_of(self.tables, self.tables.schema.predict, ends)
                 labelled = self.places(ends) >= 0
                 middle, ends = middle[labelled], ends[labelled]
                 _add_rows(onward, middle, self._labels_of(ends))
@@ -138,7 +141,14 @@ class LabelWalks:
         if step.link is None:
             yield present, rows[present]
             return
-        members = self.tables.members(step.link, rows[present])
+        cutoffs = np.full(len(present), self.cutoff)
+        found = member_lists(self.tables, step.link, rows[present], cutoffs)
+        for own, _, members in found:
+            yield from self._walks_to(members, present[own], step.joins)
+
+    def _walks_to(
+        self, members: Members, present: Int64s, joins: tuple[int, ...]
+    ) -> Iterator[Walks]:
         cutoffs = np.full(len(present), self.cutoff)
         starts, stops = kernels.window_bounds(
             members.starts, members.stops, frozen(members.times), cutoffs, np.empty(0, np.int64)
@@ -150,7 +160,7 @@ class LabelWalks:
             walks = np.arange(first, min(first + most, total))
             self.spend(len(walks))
             owners = ends.searchsorted(walks, "right")
-            reached = self._joined(members.rows[(stops - ends)[owners] + walks], step.joins)
+            reached = self._joined(members.rows[(stops - ends)[owners] + walks], joins)
             yield present[owners[reached >= 0]], reached[reached >= 0]
 
     def _joined(self, rows: Int32s, joins: tuple[int, ...]) -> Int32s:

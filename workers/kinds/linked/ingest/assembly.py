@@ -17,6 +17,7 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
+from hopline.workers.kinds.linked.versions.past import PAST
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
@@ -176,6 +177,12 @@ def _digest(stored: TableFiles, ids: IdIndex) -> str:
     keys += [f"{stored.table(name)}/values" for name in schema.tables]
     keys += [f"{stored.table(name)}/times" for name, table in schema.tables.items() if table.timed]
     keys += [f"{stored.link(number)}/targets" for number in range(len(schema.links))]
+    pasts = (
+        file.key
+        for name in schema.tables
+        for file in stored.files.walk(f"{stored.table(name)}/{PAST}")
+    )
+    keys += sorted({key.rpartition("/")[0] for key in pasts})
     digest = xxhash.xxh3_128(schema.model_dump_json().encode())
     for values in chain[NDArray[Any]]([ids.offsets, ids.text], map(stored.load, keys)):
         digest.update(repr(values.shape).encode())

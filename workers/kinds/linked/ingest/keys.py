@@ -58,12 +58,22 @@ class Keys:
 
 
 def store_keys(
-    context: Context, stored: TableFiles, scratch: str, tables: dict[str, InputTable], learnt: bool
+    context: Context,
+    stored: TableFiles,
+    scratch: str,
+    tables: dict[str, InputTable],
+    learnt: bool,
+    firsts: dict[str, InputTable],
 ) -> Keys:
-    """Store each table's ids and times, and each link's targets."""
+    """Store each table's ids and times, and each link's targets.
+
+    For a table whose rows are versions, `firsts` has the rows that it starts with: one for each id.
+    """
     schema = stored.schema
     ids = {
-        name: _read_ids(context, stored, f"{scratch}/{schema.table_key(name)}", tables, name)
+        name: _read_ids(
+            context, stored, f"{scratch}/{schema.table_key(name)}", tables, firsts, name
+        )
         for name, table in schema.tables.items()
         if table.indexed
     }
@@ -71,6 +81,8 @@ def store_keys(
         name: len(ids[name].ids) if name in ids else tables[name].table.rows
         for name in schema.tables
     }
+    for name in firsts.keys() & ids.keys():
+        rows[name] += tables[name].table.rows - firsts[name].table.rows
     orders = {name: _time_order(one, stored) for name, one in tables.items() if one.time}
     conversions = []
     for number, link in enumerate(schema.links):
@@ -82,7 +94,7 @@ def store_keys(
         conversions.append(
             Conversion(own.name, own.table, [column], find, key, np.int32, (), added, -1)
         )
-    hashed = [own for name, own in tables.items() if own.id and name not in ids]
+    hashed = [own for name, own in tables.items() if own.id and name not in {*ids, *firsts}]
     for own in tables.values():
         key = stored.table(own.name)
         if own.time:
@@ -123,10 +135,15 @@ def adds_unknown(stored: TableFiles, link: Link, source: InputTable) -> bool:
 
 
 def _read_ids(
-    context: Context, stored: TableFiles, prefix: str, tables: dict[str, InputTable], name: str
+    context: Context,
+    stored: TableFiles,
+    prefix: str,
+    tables: dict[str, InputTable],
+    firsts: dict[str, InputTable],
+    name: str,
 ) -> NodeKeys:
     """The table's own ids, and then those that only links hold."""
-    own = tables.get(name)
+    own = firsts.get(name) or tables.get(name)
     with naming_table(name):
         keys = read_keys(context, f"{prefix}/ids", [own] if own else [])
     for number in stored.schema.links_to(name):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from hopline._arrays import UInt64s
 from hopline.errors import InputError
+from hopline.workers.ingest.node_keys import VERSIONS_ADVICE
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import TableFiles
@@ -59,4 +60,5 @@ def _check_share(stored: TableFiles, own: InputTable, share: int, shares: int) -
                     f"Table {own.name!r}, id_column: {own.table.where(row)}: the id {quote(id)} is "
                     f"also that of {own.table.where(earlier)}. Keep one of the rows. If "
                     f"{quote(column)} is no id, name it in the table's ignore_column."
+                    + VERSIONS_ADVICE
                 )

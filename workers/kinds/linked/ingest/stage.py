@@ -28,7 +28,19 @@ from hopline.workers.kinds.linked.ingest.required import require_times
 from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
+from hopline.workers.kinds.linked.stored import StoredTables, TableFiles, latest_cutoff
+from hopline.workers.kinds.linked.versions.changes import Changes
+from hopline.workers.kinds.linked.versions.keeping import keep_past, looks_back
+from hopline.workers.kinds.linked.versions.successors import find_successors
+from hopline.workers.kinds.linked.versions.valid_from import (
+    Versioned,
+    count_missing,
+    find_versions,
+    fold,
+    folded_keys,
+    folded_rows,
+    value_rows,
+)
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.listing import find_sources
@@ -41,6 +53,7 @@ class _Survey:
     keys: Keys
     predicted: PredictedRows
     warnings: list[str]
+    versioned: dict[str, Versioned]
 
     @property
     def features(self) -> int:
@@ -64,9 +77,9 @@ class LinkedIngester:
         return Inputs(spec, sources, [f"rows.{name}" for name in sorted(spec.tables)])
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
-        """Labelled rows take their cutoffs from that very graph."""
+        """Labels take their cutoffs, and rows their earlier versions, from that very graph."""
         schema = Schema.load(files, like.data)
-        return schema.model_dump_json() + (like.data if like.labelled_as_of else "")
+        return schema.model_dump_json() + (like.data if looks_back(like) else "")
 
     def preview(self, job: Ingestion) -> GraphDescription:
         found, spec = _survey(job), job.inputs.spec
@@ -80,9 +93,17 @@ class LinkedIngester:
         context = job.context.holding(_held_bytes(found.predicted))
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
+        rows = value_rows(stored, found.keys, found.versioned)
         missing = store_values(context, stored, job.scratch, found.tables, rows, bool(job.like))
-        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest_cutoff(spec))
-        digest, earlier = assembled.digest, job.like and Graph(draft.files, job.like)
+        given = {name: fold(stored, one) for name, one in found.versioned.items()}
+        missing |= {name: count_missing(stored, found.tables[name]) for name in given}
+        found = replace(found, keys=folded_keys(stored, found.keys, found.versioned))
+        earlier = job.like and Graph(draft.files, job.like)
+        keeps = earlier and looks_back(earlier.manifest) and not job.correct
+        changes = _changes(earlier, stored) if earlier and keeps else None
+        latest = keep_past(context, stored, spec, given, changes)
+        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest)
+        digest = assembled.digest
         labelled = keep_label_cutoffs(earlier, stored, nodes.ids, spec, digest) if earlier else None
         return GraphContents(
             **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
@@ -92,6 +113,11 @@ class LinkedIngester:
             labelled_digest=labelled,
             labelled_as_of=labelled_as_of(spec, job.like),
         )
+
+
+def _changes(earlier: Graph, stored: TableFiles) -> Changes:
+    old = StoredTables.of(earlier)
+    return Changes(old, stored, find_successors(old.stored, stored))
 
 
 def _survey(job: Ingestion) -> _Survey:
@@ -109,13 +135,19 @@ def _survey(job: Ingestion) -> _Survey:
     longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
     # What the later stages need follows from the schema, so it is learnt under any budget.
     context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own.table.rows)
-    keys = store_keys(context, stored, scratch, tables, learnt is not None)
+    versioned = find_versions(context, tables, stored.schema)
+    tables |= {name: one.every for name, one in versioned.items()}
+    firsts = {name: one.firsts for name, one in versioned.items()}
+    keys = store_keys(context, stored, scratch, tables, learnt is not None, firsts)
     predicted, warnings = read_predicted(context, stored, own, keys.ids[own.name]), list[str]()
     if not learnt:
         stored = replace(stored, schema=with_delays(stored, tables, spec))
-        schema, warnings = learn_schema(context, stored, tables, keys, predicted, spec)
+        bare = {name: one for name, one in versioned.items() if not one.every.features}
+        by_id = tables | {name: firsts[name] for name in bare}
+        counted = replace(keys, rows=folded_rows(keys, bare))
+        schema, warnings = learn_schema(context, stored, by_id, counted, predicted, spec)
         stored = replace(stored, schema=schema)
-    found, nodes = _Survey(stored, tables, keys, predicted, warnings), predicted.nodes
+    found, nodes = _Survey(stored, tables, keys, predicted, warnings, versioned), predicted.nodes
     targets = max(len(one.ids) for one in keys.ids.values())
     needed = _held_bytes(predicted) + reversing_bytes(targets)
     stored.schema.save(draft.files, draft.data)

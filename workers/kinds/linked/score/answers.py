@@ -62,10 +62,9 @@ class LinkedAnswers:
         names = [*new.ids.added]
         ids = [*names[:count], *(names[place] for place in new.known)]
         rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
-        tables = ChangedTables(grown) if new.known else grown
-        features = self._features(
-            tables, rows, self._cutoffs(grown, rows), allowance, new.ids.added
-        )
+        cutoffs = self._cutoffs(grown, rows)
+        tables = ChangedTables(grown, cutoffs[count:]) if new.known else grown
+        features = self._features(tables, rows, cutoffs, allowance, new.ids.added)
         return Scored(ids, self._head.logits(features), grown.unknown)
 
     def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:

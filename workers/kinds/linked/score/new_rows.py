@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -27,6 +27,8 @@ from hopline.workers.kinds.linked.features.kernels import join_lists
 from hopline.workers.kinds.linked.ingest.values import encode_rows
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import Members, StoredTables, take
+from hopline.workers.kinds.linked.versions.past import Past
+from hopline.workers.kinds.linked.versions.reading import own_version
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.times import NEVER, Times, as_times
@@ -64,7 +66,8 @@ class GrownTables:
         distinct, places = np.unique(rows, return_inverse=True)
         old = distinct[(distinct >= 0) & (distinct < new.first)]
         added = new.values[distinct[distinct >= new.first] - new.first]
-        matrix = np.concatenate([self.stored.values(table, old)[0][old], added])
+        stored, at = self.stored.values(table, old)
+        matrix = np.concatenate([stored[at], added])
         return matrix, (places - int(distinct[0] < 0)).astype(np.int32)
 
     def times(self, table: str, rows: Int32s) -> Times:
@@ -100,11 +103,15 @@ class GrownTables:
         timed = self.schema.tables[self.schema.links[link].target].timed
         return self.stored.leads_later(link) or (timed and len(self.new_targets[link]) > 0)
 
+    def past(self, table: str) -> Past | None:
+        return self.stored.past(table)
+
 
 class ChangedTables(GrownTables):
     """The known rows were read as new ones. Here each takes the place of its stored row."""
 
-    def __init__(self, grown: GrownTables) -> None:
+    def __init__(self, grown: GrownTables, cutoffs: Times) -> None:
+        """`cutoffs` are those of the known rows. Each starts from the version that it had then."""
         super().__init__(grown.stored, grown.new, grown.new_targets, grown.unknown)
         table, new = grown.schema.predicted, grown.new[grown.schema.predict]
         places = np.array(sorted(new.known, key=new.known.__getitem__))
@@ -113,15 +120,22 @@ class ChangedTables(GrownTables):
         def given(column: str) -> NDArray[np.bool_]:
             return np.asarray(new.rows.given(column)[places])
 
-        self._values = grown.stored.values(table.name, self._rows)[0][self._rows]
+        versions = own_version(grown, self._rows, cutoffs[places - places.min()])
+        stored, at = grown.stored.values(table.name, versions)
+        self._values = stored[at]
         for encoder, span in () if table.encodes_ids else table.spans():
             changed = given(encoder.column)
             self._values[changed, span] = new.values[places[changed], span]
         self._targets = {}
         for link in grown.schema.links_from(table.name):
             changed, read = given(grown.schema.links[link].column), grown.new_targets[link]
-            self._targets[link] = np.where(changed, read[places], grown.targets(link, self._rows))
+            self._targets[link] = np.where(changed, read[places], grown.targets(link, versions))
             read[places] = -1
+        past = grown.past(table.name)
+        self._past = past and replace(past, fixed=self._rows)
+
+    def past(self, table: str) -> Past | None:
+        return self._past if table == self.schema.predict else super().past(table)
 
     def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
         matrix, places = super().values(table, rows)
@@ -160,6 +174,7 @@ class NewRowReader:
         self._ids: Callable[[str], IdIndex] = cache(stored.stored.ids)
         self._predicted_ids = cache(graph.ids)
         self._sizes = {one.name: one.rows + one.dropped for one in graph.manifest.tables}
+        self._sizes |= {name: past.end for name in self._sizes if (past := stored.past(name))}
         self._tables = {name: self._request_table(one) for name, one in self._schema.tables.items()}
 
     def read(self, given: dict[str, list[Record]], known: list[Record]) -> GrownTables:

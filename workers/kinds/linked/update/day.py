@@ -19,6 +19,13 @@ from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.kinds.linked.versions.keeping import GivenVersions
+from hopline.workers.kinds.linked.versions.valid_from import (
+    find_versions,
+    fold,
+    folded_rows,
+    value_rows,
+)
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 
@@ -33,6 +40,8 @@ class DayTables:
     """By table, the ids of the rows that a change file marks."""
     left_out: dict[str, pa.Array]
     """Those of the rows that `where` doesn't keep."""
+    versions: dict[str, GivenVersions]
+    """Of the tables that have `valid_from`. `stored` has only the newest of each id."""
 
     def listed(self, table: str) -> int:
         return self.tables[table].table.rows if table in self.tables else 0
@@ -54,6 +63,9 @@ def read_day(update: Update, old: TableFiles) -> DayTables:
                 for rows in given.rows:
                     tables[name] = _respelled(_with_same_ids(linked_roles(rows, rules), table), old)
     update.require_memory(sum(one.table.rows for one in tables.values()))
+    versioned = find_versions(context, tables, schema)
+    every = tables | {name: one.every for name, one in versioned.items()}
+    firsts = {name: one.firsts for name, one in versioned.items()}
     own_schema = schema.model_copy(
         update={
             "links": [link for link in schema.links if link.table in tables],
@@ -65,10 +77,13 @@ def read_day(update: Update, old: TableFiles) -> DayTables:
         }
     )
     stored = TableFiles(update.graph.files, f"{scratch}/day", own_schema)
-    adding = {name: _adding_unknown(own) for name, own in tables.items()}
-    keys = store_keys(context, stored, scratch, adding, True)
-    store_values(context, stored, scratch, tables, keys.rows, True)
-    return DayTables(tables, stored, keys, removed, left_out)
+    adding = {name: _adding_unknown(own) for name, own in every.items()}
+    keys = store_keys(context, stored, scratch, adding, True, firsts)
+    store_values(context, stored, scratch, every, value_rows(stored, keys, versioned), True)
+    versions = {name: fold(stored, one) for name, one in versioned.items()}
+    tables |= {name: one.firsts for name, one in versioned.items()}
+    keys = replace(keys, rows=folded_rows(keys, versioned))
+    return DayTables(tables, stored, keys, removed, left_out, versions)
 
 
 def measure_linked(update: Update) -> DaySize:

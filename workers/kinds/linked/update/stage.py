@@ -19,11 +19,12 @@ from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_byt
 from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
+from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.kinds.linked.update.day import read_day
 from hopline.workers.kinds.linked.update.matching import match_table
 from hopline.workers.kinds.linked.update.merging import LinkChange, Merger
 from hopline.workers.kinds.linked.update.report import day_warnings, describe_merged
+from hopline.workers.kinds.linked.update.versions import keep_versions
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES, READING
 from hopline.workers.tables.times import DAY, NEVER
@@ -58,7 +59,7 @@ def update_linked(update: Update) -> Updated:
     draft = GraphDraft(files, update.data)
     draft.save_ids(nodes.ids)
     save_nodes(draft, nodes)
-    latest, shared = latest_cutoff(update.spec), merger.share_sorted_links()
+    latest, shared = keep_versions(merger), merger.share_sorted_links()
     assembled = assemble(context, new, rows, nodes.ids, latest, shared)
     labelled = keep_label_cutoffs(update.graph, new, nodes.ids, update.spec, assembled.digest)
     description = describe_merged(merger, nodes, assembled, links)
