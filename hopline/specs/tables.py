@@ -60,6 +60,7 @@ class TableSpec(Spec):
     label_column: str | None = _inherited()
     split_column: str | None = _inherited()
     ignore_column: list[str] | str | None = _inherited()
+    keep_column: list[str] | str | None = _inherited()
     column: dict[str, ColumnType] | None = _inherited()
     unknown_nodes: UnknownNodes | None = _inherited()
     max_width: int | None = _inherited(ge=1, le=MAX_FEATURES)

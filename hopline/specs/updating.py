@@ -17,7 +17,7 @@ READING_OPTIONS = frozenset(
     {"id_column", "label_column", "split_column", "source_column", "target_column"}
     | {"weight_column", "ignore_column", "unknown_nodes", "encoding", "null", "no_header"}
     | {"decimal", "date_order", "no_label", "quote", "short_rows", "missing_time", "as_of"}
-    | {"time_format"}
+    | {"time_format", "keep_column"}
 )
 """What may differ for one day's files. The other options say what the graph is."""
 

@@ -139,3 +139,11 @@ def test_newer_linked_tables_leave_out_what_the_models_did(session):
     for result in (session.apply("g", **options_for(tables)), session.update("g", rows=day)):
         assert [*left_out(result)] == [column]
         assert "lifetime" not in str([result["warnings"], result["graph"]["report"]["warnings"]])
+
+
+def test_a_table_may_keep_a_column_of_its_own(session):
+    tables = business(0)
+    PLANTED["cancelled_at"](tables)
+    options = options_for(tables)
+    options["tables"]["customers"]["keep_column"] = "cancelled_at"
+    assert left_out(session.ingest("g", **options)) == {}
