@@ -6,7 +6,7 @@ from typing import Any
 
 from hopline._output_files import path_mark
 from hopline.errors import DamagedStoreError, InputError, NotFoundError
-from hopline.specs.updating import UpdateRequest
+from hopline.specs.updating import ChangesSpec, UpdateRequest
 from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.history import History, OvertakenError
@@ -63,9 +63,9 @@ def _update_once(
     if request.version is None:
         _refuse_to_pass_over(store, base.manifest)
     changes, skipped = given.without(() if request.again else {*base.manifest.input.sources})
-    if not changes.files:
+    if _adds_nothing(request, given, base.manifest):
         return _reused(store, base.manifest, skipped)
-    if not request.again and (twin := _made_before(store, base.manifest, changes)):
+    if twin := _made_before(store, request, given, base.manifest):
         return _reused(store, twin, given.without({*twin.input.sources})[1])
     with loading_once(store.files, base.manifest.prefixes()):
         return _publish_next(context, request, base, changes, began) | {"skipped": skipped}
@@ -87,11 +87,22 @@ def _refuse_to_pass_over(store: Store, live: ModelManifest) -> None:
                 )
 
 
-def _made_before(store: Store, base: ModelManifest, changes: Changes) -> ModelManifest | None:
+def _adds_nothing(request: UpdateRequest, given: Changes, model: ModelManifest) -> bool:
+    """A quiet day's files may be the same as yesterday's, and its --as-of still counts."""
+    cutoff = request.graph.cutoff
+    earlier = ChangesSpec.parse({"as_of": model.input.options.get("as_of")}).cutoff
+    if request.again or (cutoff is not None and (earlier is None or cutoff > earlier)):
+        return False
+    return not given.without({*model.input.sources})[0].files
+
+
+def _made_before(
+    store: Store, request: UpdateRequest, given: Changes, base: ModelManifest
+) -> ModelManifest | None:
     """The live version, if the same command with the same --version made it."""
     with suppress(NotFoundError):
         live = store.models.live(base.name)
-        if live.update_of == base.version and not changes.without({*live.input.sources})[0].files:
+        if live.update_of == base.version and _adds_nothing(request, given, live):
             return live
     return None
 

@@ -10,7 +10,7 @@ from hopline._arrays import Float64s
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.workers.ingest.changes import Update, ids_in
-from hopline.workers.ingest.opening import derived, open_as_saved
+from hopline.workers.ingest.opening import TOOLS_MARKS, derived, open_as_saved
 from hopline.workers.ingest.roles import TableRules, find_column, id_column
 from hopline.workers.tables.arrow import Mask, nulls
 from hopline.workers.tables.as_text import is_among, marked_null, matches
@@ -22,11 +22,6 @@ from hopline.workers.tables.formats.names import find_name, fold
 from hopline.workers.tables.some_rows import some_rows
 from hopline.workers.tables.table import Table
 
-_TOOLS_MARKS = [
-    "__deleted", "_deleted", "_change_type", "__op", "_op", "_fivetran_deleted", "metadata$action",
-    "_ab_cdc_deleted_at", "_sdc_deleted_at", "_hoodie_is_deleted", "_peerdb_is_deleted",
-    "dbt_is_deleted", "__$operation",
-]  # fmt: skip
 _PLAIN_MARKS = ["deleted", "is_deleted", "deleted_at", "change_type", "op", "operation"]
 """A table may also have such a column of its own."""
 _COMMIT = "_commit_version"
@@ -102,7 +97,7 @@ def _find_mark(update: Update, table: Table, rules: TableRules) -> str | None:
     ignored = {find_column(names, name, rules.name, names) for name in rules.spec.ignore_column}
     for name in names:
         is_plain = fold(name) in _PLAIN_MARKS and fold(name) not in own and name not in ignored
-        if is_plain or fold(name) in _TOOLS_MARKS:
+        if is_plain or fold(name) in TOOLS_MARKS:
             other = f", or --ignore-column {quote(name)} if it marks none" if is_plain else ""
             raise InputError(
                 f"{table.address} looks like a change file, whose column {quote(name)} marks the "

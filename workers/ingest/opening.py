@@ -17,15 +17,23 @@ from hopline.workers.ingest.roles import TableRules, find_column
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.as_text import marked_null
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.expressions.derivation import Derivation, named_columns, take_rows
 from hopline.workers.tables.expressions.engine import ENGINE_BYTES
 from hopline.workers.tables.expressions.inputs import TEXT, find_type
 from hopline.workers.tables.formats.expected import Expected
-from hopline.workers.tables.formats.names import find_ends, find_name
+from hopline.workers.tables.formats.names import find_ends, find_name, fold
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
 from hopline.workers.tables.rewriting import rewrite
 from hopline.workers.tables.sources import Source
 from hopline.workers.tables.table import Table, open_table
+
+TOOLS_MARKS = [
+    "__deleted", "_deleted", "_change_type", "__op", "_op", "_fivetran_deleted", "metadata$action",
+    "_ab_cdc_deleted_at", "_sdc_deleted_at", "_hoodie_is_deleted", "_peerdb_is_deleted",
+    "dbt_is_deleted", "__$operation",
+]  # fmt: skip
+"""The columns in which tools for change data capture mark removals."""
 
 Purpose = Literal["rows", "removals", "left out"]
 """What is wanted of a file: its rows; the keys of all its rows; or the keys of those that `where`
@@ -45,7 +53,24 @@ def open_input(
     """`like` is the graph of the model that the table is read for, if any. `expected` is given for
     a table of pairs, whose header is found in another way."""
     table = open_as_saved(context, prefix, address, sources, rules, expected)
+    if like and purpose == "rows":
+        _refuse_change_file(table, rules, like)
     return derived(context, prefix, table, rules, like, purpose)
+
+
+def _refuse_change_file(table: Table, rules: TableRules, like: GraphDescription) -> None:
+    """`apply` would pass over a column that the model doesn't know, and keep the deleted rows."""
+    spec, names = rules.spec, table.names
+    known = {fold(one.name) for one in like.columns if one.table == rules.name}
+    ignored = {find_column(names, name, rules.name, names) for name in spec.ignore_column}
+    conditions = " ".join(spec.expressions(rules.name)[1]).casefold()
+    for name in (one for one in names if fold(one) in TOOLS_MARKS):
+        if fold(name) not in known and name not in ignored and name.casefold() not in conditions:
+            raise InputError(
+                f"{table.address} looks like a change file, whose column {quote(name)} marks the "
+                f"rows that were deleted. Give it to hopline update with --deleted-column "
+                f"{quote(name)}, or leave those rows out with --where."
+            )
 
 
 def open_as_saved(

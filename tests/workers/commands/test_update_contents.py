@@ -210,3 +210,37 @@ def test_a_row_that_where_no_longer_keeps_is_removed(session):
     assert not [one for one in result["warnings"] if "to remove" in one]
     session.run("n", **EdgeList().tables(), where="nodes.x < 100", **FIT)
     assert session.update("n", nodes=NODES[:1].assign(x=200.0))["changes"]["nodes"]["removed"] == 1
+
+
+@both_kinds
+def test_apply_keeps_no_deleted_rows_of_a_change_file(session, kind):
+    session.run("m", **kind.tables(), **FIT)
+    marked = NODES.assign(__deleted=NODES["id"] == 2)
+    with pytest.raises(hopline.InputError, match="update with --deleted-column '__deleted'"):
+        session.apply("m", **kind.tables(marked))
+    assert session.apply("m", **kind.tables(marked), ignore_column="__deleted")["live"]
+
+
+def test_apply_takes_marks_that_the_models_own_tables_had_or_that_where_reads(session):
+    tables = {"nodes": NODES, "edges": EDGES.assign(_op="c")}
+    session.run("m", **tables, **FIT, unknown_nodes="drop")
+    tables["nodes"] = NODES.assign(__deleted=NODES["id"] == 2)
+    assert session.apply("m", **tables, where="nodes.NOT __deleted")["model"]["nodes"] == 59
+
+
+def test_a_later_cutoff_counts_though_the_files_were_given_before(session, store):
+    orders = ORDERS.assign(at=pd.Timestamp("2024-01-01") + pd.to_timedelta(ORDERS["id"], "h"))
+    tables = Linked().tables(orders=orders)
+    tables["tables"]["orders"]["time_column"] = "at"
+    session.run("m", **tables, **FIT, as_of="2024-01-03")
+
+    def quiet_day(as_of):
+        return session.update("m", rows={"orders": orders[:0]}, as_of=as_of, gates=False)
+
+    quiet_day("2024-01-04")
+    later = quiet_day("2024-01-08")
+    assert (later["live_version"], len(later["skipped"])) == (3, 1)
+    assert quiet_day("2024-01-08")["reused"] and quiet_day("2024-01-04")["reused"]
+    served = predictions(store, "m")
+    session.apply("m", **tables, as_of="2024-01-08", gates=False)
+    pd.testing.assert_frame_equal(served, predictions(store, "m"), atol=1e-4)
