@@ -114,7 +114,7 @@ class Regression(Task):
         if self._spec.loss == "tweedie":
             guesses = ((logits * self._spread + self._mean) / self._unit).clip(min=_LEAST_AMOUNT)
             amounts = self._values[targets].clip(min=0) / self._unit
-            return _deviance(amounts, guesses).sum(1).astype(np.float32)
+            return np.asarray(_deviance(amounts, guesses).sum(1), np.float32)
         errors = np.abs(logits - self._scaled(targets))
         return np.asarray((errors if self._spec.loss == "absolute" else errors**2 / 2).sum(1))
 

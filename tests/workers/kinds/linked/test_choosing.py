@@ -7,7 +7,7 @@ import pytest
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.kinds.linked.choosing.offers import Offers, suited_windows
-from hopline.workers.kinds.linked.features import chosen, paths, rows
+from hopline.workers.kinds.linked.features import chosen, evaluate, paths, rows, sweep
 from hopline.workers.kinds.linked.features.paths import Tier
 from hopline.workers.kinds.linked.stored import StoredTables
 from tests.linked import day, features_by_name, random_warehouse
@@ -67,6 +67,32 @@ def offered(store, hops, **options):
     return spec.model_dump() | {"chosen": chosen.spell(narrow)}
 
 
+@pytest.mark.parametrize("in_slices", [False, True])
+def test_distinct_last_and_gap_equal_pandas(session, store, monkeypatch, in_slices):
+    options = shop(size=150)
+    options["tables"]["lines"]["path"].loc[::3, "at"] = day(40.1)  # so that the newest rows tie
+    if in_slices:
+        monkeypatch.setattr(evaluate, "WORK_BYTES", 600)
+        monkeypatch.setattr(evaluate, "REMEMBERED_FROM", 2)
+    session.ingest("g", **options, scale="none")
+    found = features_by_name(session, store, **offered(store, 1, window="30d"))
+    seen = seen_lines(options["tables"]).assign(day=lambda lines: lines["at_line"].dt.floor("D"))
+    every = seen.groupby("id")
+    recent = seen[seen["at"] - seen["at_line"] < pd.Timedelta("30D")].groupby("id")
+    newest = seen[seen["at_line"] == every["at_line"].transform("max")].groupby("id")
+    gaps = every["at_line"].agg(lambda times: times.drop_duplicates().sort_values().diff().mean())
+    for name, expected, absent in [
+        ("distinct(customer.lines.product)", every["product"].nunique(), 0),
+        ("distinct(customer.lines.product, 30d)", recent["product"].nunique(), 0),
+        ("distinct(customer.lines.day(at))", every["day"].nunique(), 0),
+        ("distinct(customer.lines.day(at), 30d)", recent["day"].nunique(), 0),
+        ("last(customer.lines.amount)", newest["amount"].mean(), np.nan),
+        ("gap(customer.lines.at)", gaps / pd.Timedelta("1D"), np.nan),
+    ]:
+        expected = expected.reindex(found.index, fill_value=absent)
+        np.testing.assert_allclose(found[name], expected, 1e-5, 1e-6, err_msg=name)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_no_feature_on_offer_changes_when_later_rows_are_deleted(session, store, seed):
     made, found = random_warehouse(500 + seed, timed=True), []
@@ -123,3 +149,20 @@ def test_the_windows_suit_the_rows_before_the_cutoff(session, store, days, windo
     graph = session.ingest("g", predict="cases", tables=tables) and store.graph("g")
     stored = StoredTables.of(graph)
     assert suited_windows(stored, int(stored.examples()[1][0])) == windows.split()
+
+
+@pytest.mark.parametrize("seed", [0, 9, 5])
+def test_sweeping_a_hub_gives_what_each_cutoff_alone_gives(session, store, monkeypatch, seed):
+    session.ingest("g", **random_warehouse(600 + seed, timed=True).options, scale="none")
+    tables, swept, fill = StoredTables.of(store.graph("g")), [], sweep.Sweep.fill
+    spec = PropagationSpec(**offered(store, 3 if seed == 5 else 2, window=["30d", "100d"]))
+    blocks = rows.plan_features(store.graph("g"), spec).selection.blocks
+    plain = evaluate.Evaluator(tables).features(blocks, *tables.examples())
+    monkeypatch.setattr(sweep.Sweep, "fill", lambda *given: swept.append(fill(*given)))
+    monkeypatch.setattr(evaluate, "SWEPT_QUERIES", 3)
+    monkeypatch.setattr(evaluate, "SWEPT_PAIRS", 3)
+    if seed == 9:  # so that queries and members come a few at a time
+        monkeypatch.setattr(evaluate, "WORK_BYTES", 8000)
+    found = evaluate.Evaluator(tables).features(blocks, *tables.examples())
+    assert swept
+    np.testing.assert_allclose(found, plain, 1e-5, 1e-4)

@@ -6,7 +6,7 @@ import pytest
 
 from hopline.cli.main import main
 from hopline.errors import InputError
-from hopline.workers.kinds.linked.features import propagator
+from hopline.workers.kinds.linked.features import evaluate, propagator
 from tests.linked import features_by_name
 
 
@@ -106,6 +106,9 @@ def test_a_run_that_is_slow_for_its_many_nows_says_so_first(session, monkeypatch
     tables = {name: one | {"time_column": "at"} for name, one in tables.items()}
     session.ingest("g", predict="orders", tables=tables)
     monkeypatch.setattr(propagator, "VALUES_A_SECOND", 10_000)
+    swept = session.estimate("g")["cpu_seconds"]
+    monkeypatch.setattr(evaluate, "SWEPT_QUERIES", 10_000)
+    assert session.estimate("g")["cpu_seconds"] > 3 * swept
     [warning] = session.estimate("g")["warnings"]
     assert "mostly on orders.shop.staff" in warning and "With --time-step 1d" in warning
     assert session.estimate("g", time_step="1d")["warnings"] == []

@@ -18,6 +18,8 @@ from hopline.workers.kinds.linked.stored import StoredTables
 LADDER = ["1h", "6h", "1d", "7d", "30d", "90d", "365d", "1825d"]
 MOST_TALLIED = 500_000
 """Distinct values are counted over a whole list of members, so no list may be longer."""
+MOST_RECOUNTED = 2_000
+"""The same, where each cutoff has to count anew, as a link may lead to a later row."""
 _LISTED = 1024
 _JOIN_CHAINS = 24
 _UNUSED_DETOURS = 2
@@ -33,7 +35,7 @@ class Offers:
         widest = max(len(schema.links_from(table)) for table in schema.tables)
         listed = max(_LISTED, len(schema.predicted.features))
         self._paths = Paths(
-            schema, self.windows, spec.filter == "statistics", listed, False, _JOIN_CHAINS + widest
+            schema, self.windows, spec.filter == "statistics", listed, True, _JOIN_CHAINS + widest
         )
         self._joined = self._paths.groups(schema.predict, 0)
         self.own = [group for group in self._joined if not group.first.joins]
@@ -63,10 +65,13 @@ class Offers:
     def _fits(self, group: Group) -> bool:
         terms = (level.term for level in group.first.levels())
         return all(
-            self._longest_list(term.link) <= MOST_TALLIED
+            self._longest_list(term.link) <= self._most_tallied(term.of)
             for term in terms
-            if isinstance(term, Summary) and term.statistic in ("distinct", "gap")
+            if isinstance(term, Summary) and term.statistic in ("distinct", "gap") and term.of
         )
+
+    def _most_tallied(self, counted: Feature) -> int:
+        return MOST_RECOUNTED if any(map(self._tables.leads_later, counted.joins)) else MOST_TALLIED
 
     def _find_longest_list(self, link: int) -> int:
         starts = self._tables.load(f"{self._tables.stored.link(link)}/starts")

@@ -61,7 +61,7 @@ class RowBlock(Block):
 _PLAIN_BLOCKS: dict[type, type[Block]] = {Age: AgeBlock, NoRow: NoRowBlock, Row: RowBlock}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tallies:
     """What a hop takes of the distinct values of one feature of its members."""
 
@@ -70,7 +70,7 @@ class Tallies:
     """The window of each, its statistic and the hop's column."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summaries:
     """What a hop takes of one block of its members' features."""
 

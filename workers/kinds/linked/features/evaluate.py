@@ -2,11 +2,14 @@
 
 A hop answers queries: a row and a cutoff. Equal queries are answered once. A member's features that
 are the same at every cutoff are gathered once for all the queries of a row. Only the others, such
-as a further hop into a timed table, are worked out for each pair of a query and a member.
+as a further hop into a timed table, are worked out for each pair of a query and a member, unless
+a row has so many of both that `sweep.py` takes over.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +21,20 @@ from hopline.workers.kinds.linked.features.blocks import (
     AgeBlock,
     Block,
     HopBlock,
+    RowBlock,
     Summaries,
+    Tallies,
     ValueBlock,
 )
+from hopline.workers.kinds.linked.features.steps import (
+    follow,
+    hops_to_versions,
+    is_steady,
+)
+from hopline.workers.kinds.linked.features.sweep import Sweep, can_sweep
+from hopline.workers.kinds.linked.features.tallies import take_tallies
 from hopline.workers.kinds.linked.stored import END_OF_TIME, Members, Tables
-from hopline.workers.kinds.linked.versions.reading import member_lists, own_version, version_at
+from hopline.workers.kinds.linked.versions.reading import member_lists, own_version
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.times import DAY, Times
@@ -31,6 +43,8 @@ WORK_BYTES = 24 * MIB
 """About what one level of hops holds: its lists of members are cut to fit."""
 REMEMBERED_FROM = 256
 """The answer to a query with so many members is kept for later rows, while there is room."""
+SWEPT_QUERIES, SWEPT_PAIRS = 48, 20_000
+"""A row is swept if it has so many queries, and so many pairs of a query and a member."""
 _MEMBER_BYTES = 64
 _SECOND = 1_000_000
 
@@ -56,34 +70,16 @@ class _Queries:
     """In `members`: where each window starts, and then where they all end."""
     members: Int32s
 
+    def take(self, own: Int64s) -> "_Queries":
+        return _Queries(self.rows[own], self.cutoffs[own], self.bounds[own], self.members)
 
-def is_steady(tables: Tables, block: Block) -> bool:
-    """Whether a row that is seen has the same features at every cutoff, but for its age."""
-    if any(map(tables.leads_later, block.joins)) or meets_versions(tables, block):
-        return False
-    return block.timeless if isinstance(block, HopBlock) else True
-
-
-def meets_versions(tables: Tables, block: Block) -> bool:
-    """Whether its joins or its hops enter a table whose rows have changed over time."""
-    joined = (tables.schema.links[link].target for link in block.joins)
-    return any(map(tables.past, joined)) or (
-        isinstance(block, HopBlock) and _hops_to_versions(tables, block)
-    )
-
-
-def _hops_to_versions(tables: Tables, hop: HopBlock) -> bool:
-    inner = (meets_versions(tables, one.block) for one in hop.summaries)
-    return bool(tables.past(tables.schema.links[hop.link].table)) or any(inner)
-
-
-def follow(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Int32s:
-    """A link to a row that is later than the cutoff counts as empty."""
-    name = tables.schema.links[link].target
-    targets = version_at(tables, name, tables.targets(link, rows), cutoffs)
-    if (target := tables.schema.tables[name]).timed:
-        targets[target.joinable(tables.times(name, targets)) > cutoffs] = -1
-    return targets
+    def hubs(self) -> list[slice]:
+        """The queries of each row that is worth sweeping."""
+        firsts = np.flatnonzero(np.diff(self.rows, prepend=-1))
+        counts = np.diff(firsts, append=len(self.rows))
+        pairs = np.add.reduceat(self.bounds[:, -1] - self.bounds[:, 0], firsts)
+        large = (counts >= SWEPT_QUERIES) & (pairs >= SWEPT_PAIRS)
+        return [*map(slice, firsts[large], (firsts + counts)[large])]
 
 
 class Evaluator:
@@ -101,12 +97,17 @@ class Evaluator:
         out = np.empty((len(rows), sum(len(block.places) for block in blocks)), np.float32)
         joined: _Joined = {(): own_version(self._tables, rows, cutoffs)}
         for block in blocks:
-            matrix, index = self._gather(block, joined, cutoffs)
-            if isinstance(block, AgeBlock):
-                seconds = cutoffs[:, None] / _SECOND + matrix
-                matrix = (seconds / (DAY / _SECOND)).astype(np.float32)
-            kernels.scatter(matrix, index, block.places, out)
+            self._fill(block, joined, cutoffs, block.places, out)
         return out
+
+    def _fill(
+        self, block: Block, joined: _Joined, cutoffs: Times, places: Int64s, out: Float32s
+    ) -> None:
+        matrix, index = self._gather(block, joined, cutoffs)
+        if isinstance(block, AgeBlock):
+            seconds = cutoffs[:, None] / _SECOND + matrix
+            matrix = (seconds / (DAY / _SECOND)).astype(np.float32)
+        kernels.scatter(matrix, index, places, out)
 
     def _gather(self, block: Block, joined: _Joined, cutoffs: Times) -> _Gathered:
         """`joined` gains the rows of this block."""
@@ -123,12 +124,14 @@ class Evaluator:
             # The age at the start of 1970. In seconds, the sums of most times are exact.
             matrix = self._tables.times(block.table, rows)[:, None] / -_SECOND
             matrix[rows < 0] = np.nan
+        elif isinstance(block, RowBlock):
+            matrix = np.where(rows < 0, np.nan, rows)[:, None]
         else:
             matrix = (rows < 0)[:, None].astype(np.float32)
         return _Gathered(matrix, np.arange(len(rows), dtype=np.int32))
 
     def _hop(self, hop: HopBlock, rows: Int32s, cutoffs: Times) -> _Gathered:
-        timeless = hop.timeless and not _hops_to_versions(self._tables, hop)
+        timeless = hop.timeless and not hops_to_versions(self._tables, hop)
         rows, cutoffs, index = _distinct(rows, np.zeros_like(cutoffs) if timeless else cutoffs)
         out = np.empty((len(rows), len(hop.places)), np.float32)
         for own, lists, members in member_lists(self._tables, hop.link, rows, cutoffs):
@@ -143,11 +146,18 @@ class Evaluator:
     ) -> Float32s:
         times = frozen(members.times)
         bounds = kernels.window_bounds(members.starts, members.stops, times, cutoffs, hop.windows)
+        if hop.newest:
+            bounds = _newest(bounds, times)
         large = np.flatnonzero((bounds[:, -1] - bounds[:, 0] >= REMEMBERED_FROM) & (self._room > 0))
         keys = {at: (hop, int(rows[at]), int(cutoffs[at])) for at in large.tolist()}
         known = {at: self._remembered[key] for at, key in keys.items() if key in self._remembered}
-        bounds[[*known]] = bounds[[*known], :1]
-        out = self._answer(hop, _Queries(lists, cutoffs, bounds, frozen(members.rows)))
+        queries = _Queries(lists, cutoffs, bounds, frozen(members.rows))
+        if known:
+            asked = np.delete(np.arange(len(rows)), [*known])
+            out = np.empty((len(rows), len(hop.places)), np.float32)
+            out[asked] = self._answer(hop, queries.take(asked))
+        else:
+            out = self._answer(hop, queries)
         for at, key in keys.items():
             if at in known:
                 out[at] = known[at]
@@ -166,16 +176,36 @@ class Evaluator:
         out = np.empty((len(queries.rows), len(hop.places)), np.float32)
         for window, column in hop.counts:
             out[:, column] = queries.bounds[:, -1] - queries.bounds[:, window]
-        for steady in (True, False):
-            wanted = [one for one in hop.summaries if is_steady(self._tables, one.block) == steady]
-            if wanted and len(out):
-                self._summarise(wanted, queries, steady, out)
+        if not len(out):
+            return out
+        steady = [one for one in hop.summaries if is_steady(self._tables, one.block)]
+        changing = [one for one in hop.summaries if one not in steady]
+        hubs = queries.hubs() if changing else []
+        swept = [one for one in changing if hubs and can_sweep(self._tables, one)]
+        self._summarise(steady, queries, True, out)
+        self._summarise([one for one in changing if one not in swept], queries, False, out)
+        if swept:
+            rest = np.delete(np.arange(len(out)), np.r_[*hubs])
+            self._summarise(swept, queries.take(rest), False, others := out[rest])
+            out[rest] = others
+        for one, own in product(swept, hubs):
+            assert isinstance(one, Summaries)
+            sweep = Sweep(self._tables, one, partial(self._of_members, one.block), WORK_BYTES)
+            sweep.fill(queries.members, queries.bounds[own], queries.cutoffs[own], out[own])
+        return out
+
+    def _of_members(self, block: Block, rows: Int32s, cutoffs: Times) -> Float32s:
+        self._spend(len(rows))
+        out = np.empty((len(rows), len(block.places)), np.float32)
+        self._fill(block, {(): rows}, cutoffs, np.arange(len(block.places)), out)
         return out
 
     def _summarise(
-        self, wanted: list[Summaries], queries: _Queries, steady: bool, out: Float32s
+        self, wanted: list[Summaries | Tallies], queries: _Queries, steady: bool, out: Float32s
     ) -> None:
         """Queries share a list of members if they are `steady`, and otherwise each has its own."""
+        if not (wanted and len(out)):
+            return
         firsts = np.arange(len(out))
         if steady:
             firsts = np.flatnonzero(np.diff(queries.rows, prepend=-1))
@@ -207,7 +237,7 @@ class Evaluator:
 
     def _in_slices(
         self,
-        wanted: list[Summaries],
+        wanted: list[Summaries | Tallies],
         members: Int32s,
         most: int,
         cutoff: int,
@@ -217,6 +247,11 @@ class Evaluator:
     ) -> None:
         """For one list that is too long to gather whole."""
         for one in wanted:
+            if isinstance(one, Tallies):  # which have one column, and need all of it at once
+                rows = np.array(members)
+                gathered = self._gather(one.block, {(): rows}, np.full(len(rows), cutoff))
+                _take_statistics(one, gathered, bounds, query_cutoffs, None, out)
+                continue
             width, windows = len(one.block.places), len(one.cuts) - 1
             step = max(WORK_BYTES // (32 * windows * width), 1)
             for own in (slice(first, first + step) for first in range(0, len(out), step)):
@@ -230,13 +265,16 @@ class Evaluator:
 
 
 def _take_statistics(
-    wanted: Summaries,
+    wanted: Summaries | Tallies,
     gathered: _Gathered,
     bounds: Int64s,
     cutoffs: Times,
     carried: Float64s | None,
     out: Float32s,
 ) -> None:
+    if isinstance(wanted, Tallies):
+        take_tallies(wanted, gathered.matrix[:, 0].copy(), bounds, out)
+        return
     count, extremes, levels = len(gathered.places), wanted.has_extremes, [0]
     # Totals of runs repay their cost once each member would be read a few times.
     if (bounds[:, -1] - bounds[:, 0]).sum() > 4 * count:
@@ -257,6 +295,15 @@ def _take_statistics(
         DAY / _SECOND if ages else 1.0,
         out,
     )
+
+
+def _newest(bounds: Int64s, times: Times) -> Int64s:
+    """Each list without windows, cut to the members that share its last time."""
+    if not len(times):
+        return bounds
+    starts, stops = bounds[:, 0].copy(), bounds[:, -1].copy()
+    last, instant = times[(stops - 1).clip(min=0)], np.ones(1, np.int64)
+    return kernels.window_bounds(starts, stops, times, last, instant)[:, 1:].copy()
 
 
 def _distinct(rows: Int32s, cutoffs: Times) -> tuple[Int32s, Times, Int32s]:

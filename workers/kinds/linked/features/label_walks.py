@@ -15,9 +15,10 @@ from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.models.training_labels import TrainingLabels
 from hopline.workers.kinds.linked.features import kernels
-from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES, follow
+from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES
 from hopline.workers.kinds.linked.features.features import hop_name, table_after
 from hopline.workers.kinds.linked.features.paths import Paths
+from hopline.workers.kinds.linked.features.steps import follow
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import Members, Tables
 from hopline.workers.kinds.linked.versions.reading import ids_of, member_lists, own_version

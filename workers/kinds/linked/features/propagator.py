@@ -217,11 +217,10 @@ def _count_tasks(context: Context, blocks: int) -> int:
 def _project(graph: Graph, spec: PropagationSpec) -> _Projection:
     plan, tables = plan_features(graph, spec), StoredTables.of(graph)
     cost = Cost(tables, block_rows(graph.manifest.nodes, plan.selection.width))
-    cutoffs = np.unique(plan.rounded(tables.examples()[1]))
-    work, by_day = (
-        cost.by_path(plan.selection.blocks, len(distinct))
-        for distinct in (cutoffs, np.unique(round_down(cutoffs, "1d")))
-    )
+    cutoffs, blocks = plan.rounded(tables.examples()[1]), plan.selection.blocks
+    work = by_day = cost.by_path(blocks, cutoffs)
+    if work.total() / VALUES_A_SECOND >= SLOW_SECONDS:
+        by_day = cost.by_path(blocks, round_down(cutoffs, "1d"))
     return _Projection(plan, work, work.total() / VALUES_A_SECOND, by_day.total() / VALUES_A_SECOND)
 
 
