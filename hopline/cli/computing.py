@@ -97,6 +97,22 @@ def _add_arguments(request: type[BaseRequest], parser: ArgumentParser) -> None:
     add_flags(parser, ComputeSpec)
 
 
+def _labels_arguments(parser: ArgumentParser) -> None:
+    meaning = "A stored graph, in place of the tables and the question."
+    parser.add_argument("first", nargs="?", metavar="GRAPH", help=meaning)
+    add_config_flag(parser)
+    meaning = "Write id, cutoff, label and split as Parquet, CSV or DATABASE#TABLE."
+    parser.add_argument("--out", metavar="FILE", required=True, help=meaning)
+    for spec in IngestRequest.groups().values():
+        add_flags(parser, spec)
+    add_flags(parser, ComputeSpec, skip={"scheduler"})
+
+
+def _describe_labels(result: Result) -> Iterator[str]:
+    yield result["question"]["sentence"]
+    yield from describe_result(result)
+
+
 def _run(method: str, store: str | None, first: str | None, **options: Any) -> Result:
     with session_with_bars(store) as session:
         return dict(getattr(session, method)(first, **options))
@@ -122,6 +138,13 @@ def _status(result: Result) -> int:
 COMMANDS = [
     _command(RunRequest),
     _command(IngestRequest),
+    Command(
+        "labels",
+        "Write the examples of a question, and store nothing.",
+        _labels_arguments,
+        _describe_labels,
+        partial(_run, "labels"),
+    ),
     _command(PropagateRequest),
     _command(TrainRequest),
     _command(ApplyRequest),

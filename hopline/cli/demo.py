@@ -19,7 +19,7 @@ from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec, store_address
 
 FOLDER = Path("hopline-demo")
-WAREHOUSE = FOLDER / "warehouse"
+SHOP, WAREHOUSE, INVOICES = (FOLDER / name for name in ("shop", "warehouse", "invoices"))
 CUSTOMERS = 2000
 FRIENDS = 5
 INTERESTS = ["books", "games", "garden", "sport"]
@@ -60,6 +60,16 @@ def _save_tables(folder: Path, tables: dict[str, list[list[object]]]) -> dict[st
     return files
 
 
+def _save_shop() -> dict[str, str]:
+    """For the tutorials, the same business also has a table of labels, and one flat file."""
+    tables = demo_warehouse.warehouse_tables()
+    files = _save_tables(SHOP, {name: rows for name, rows in tables.items() if name != "checks"})
+    _save_tables(WAREHOUSE, tables)
+    _save(WAREHOUSE / "hopline.toml", demo_warehouse.CONFIG)
+    _save_tables(INVOICES, {"lines": demo_warehouse.invoice_lines(tables["orders"])})
+    return files | {"config": _save(SHOP / "hopline.toml", demo_warehouse.SHOP_CONFIG)}
+
+
 def _require_free(address: str | None, name: str, table: Path) -> None:
     """The name may be taken only by what was made from the demo's own tables."""
     from hopline.storage.store import Store
@@ -74,17 +84,16 @@ def _require_free(address: str | None, name: str, table: Path) -> None:
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    meaning = "Make linked tables with times in place of a graph: customers, orders and tickets."
+    meaning = "Make customers, orders and tickets in place of a graph, and ask who will leave."
     parser.add_argument("--tables", action="store_true", help=meaning)
     add_flags(parser, ComputeSpec)
 
 
 def _run(store: str | None, tables: bool, **resources: Any) -> Result:
     if tables:
-        files = _save_tables(WAREHOUSE, demo_warehouse.warehouse_tables())
-        files["config"] = _save(WAREHOUSE / "hopline.toml", demo_warehouse.CONFIG)
-        name, inputs, node = "churn", {"config": files["config"]}, "k1"
-        commands = ["top churn --unlabelled --count 5", "explain churn k1"]
+        files = _save_shop()
+        name, inputs, node = "churn", {"config": files["config"]}, "c7"
+        commands = ["top churn --count 5", "explain churn c7"]
     else:
         files = _save_tables(FOLDER, demo_tables())
         inputs = files | {"model": "sgc"}
@@ -94,7 +103,7 @@ def _run(store: str | None, tables: bool, **resources: Any) -> Result:
     with session_with_bars(store) as session:
         result = session.run(name, **inputs, **resources)
     flag = f" --store {shlex.quote(store)}" if store else ""
-    following = [f"hopline init {WAREHOUSE} --predict checks"] if tables else []
+    following = [f"hopline init {SHOP}"] if tables else []
     following += [f"hopline {command}{flag}" for command in [*commands, "serve"]]
     following += [f"curl 'localhost:8000/v1/models/{name}/predictions?node={node}'"]
     return result | {"files": files, "next": following}

@@ -40,6 +40,43 @@ links = { customer = "customers", agent = "agents" }
 type = "auto"
 label_horizon = "30d"
 """
+SHOP_CONFIG = """\
+[graph]
+predict = "customers"
+
+[graph.tables.customers]
+path = "customers.csv"
+time_column = "joined"
+
+[graph.tables.orders]
+path = "orders.csv"
+time_column = "placed_at"
+links = { customer = "customers" }
+
+[graph.tables.tickets]
+path = "tickets.csv"
+time_column = "opened_at"
+links = { customer = "customers", agent = "agents" }
+
+[question]
+target = "count(orders) = 0"
+among = "count(orders, 90d) > 0"
+horizon = "30d"
+"""
+"""Of the same tables without `checks`, whose place the question takes."""
+
+
+def invoice_lines(orders: Rows) -> Rows:
+    """The same orders as one flat export, with a row for each product of an invoice."""
+    rng = random.Random(0)
+    prices = [round(rng.lognormvariate(2, 0.6), 2) for _ in range(60)]
+    lines: Rows = [["InvoiceNo", "CustomerID", "InvoiceDate", "StockCode", "Quantity", "UnitPrice"]]
+    for invoice, customer, day, _ in sorted(orders[1:], key=lambda order: str(order[2])):
+        for product in rng.sample(range(len(prices)), rng.randint(1, 3)):
+            lines.append(
+                [invoice, customer, day, f"p{product}", rng.randint(1, 4), prices[product]]
+            )
+    return lines
 
 
 def warehouse_tables(customers: int = 1500) -> dict[str, Rows]:

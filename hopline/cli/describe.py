@@ -78,7 +78,9 @@ def describe_estimate(result: Result) -> Iterator[str]:
 
 
 def _report(graph: Result) -> Iterator[str]:
-    return (f"  {line}" for line in describe_report(graph["report"]))
+    yield from (f"  {line}" for line in describe_report(graph["report"]))
+    if question := graph["report"].get("question"):
+        yield f"  {question['sentence']}"
 
 
 def _paths(estimate: Result) -> Iterator[str]:
@@ -134,7 +136,7 @@ def _model(model: Result) -> Iterator[str]:
             f"  {training['words']:,} words: those in {training['least_documents']} or more "
             f"documents, {'with' if training['stop_words'] else 'without'} stop words"
         )
-    examples = "groups" if model["grouped"] else "nodes"
+    examples = "groups" if model["grouped"] else "examples" if "question" in model else "nodes"
     splits = dict(model["metrics"])
     baselines = splits.pop("baselines", {})
     for split, metrics in splits.items():
@@ -152,6 +154,8 @@ def _model(model: Result) -> Iterator[str]:
     if any("first_fit" in metrics for metrics in model["metrics"].values()):
         count = f"{training['refit_nodes']:,} labelled {examples}"
         yield f"  These are the metrics of the first fit. It was then fitted again to all {count}."
+    if "question" in model:
+        yield f"  It answers for {model['nodes']:,} entities, as of {model['question']['as_of']}."
     if "weights_of" not in training:
         yield from describe_importance(training.get("importance", []))
     if (training.get("optimizer"), training.get("stopped")) == ("lbfgs", "epochs"):

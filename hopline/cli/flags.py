@@ -14,7 +14,7 @@ from hopline.specs.request import option_name
 
 _OPTIONS = {
     "CLASS": ["label", "positive"],
-    "DURATION": ["delay", "label_horizon", "time_step", "window"],
+    "DURATION": ["every", "horizon", "delay", "label_horizon", "time_step", "window"],
     "FOLDER": ["data_root"],
     "FORMAT": ["time_format"],
     "MODEL": ["like"],
@@ -25,7 +25,7 @@ _OPTIONS = {
     "RULE": ["threshold"],
     "SECONDS": ["idle_timeout", "lease", "time_budget"],
     "SHARE": ["alpha", "dropout", "max_flips", "max_shrink"],
-    "SQL": ["where"],
+    "SQL": ["among", "target", "where"],
     "TABLE": ["predict"],
     "TABLE=PATH": ["remove_rows", "rows"],
     "TIME": ["as_of"],

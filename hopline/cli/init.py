@@ -34,8 +34,10 @@ def _describe(result: Result) -> Iterator[str]:
     for doubt in result["doubts"][:3]:
         place = ".".join(filter(None, [doubt["table"], doubt["option"]]))
         yield f"  {place}: {doubt['message']}"
-    yield "Check them, and then run:"
-    yield f"  hopline run NAME --config {shlex.quote(result['out'])}"
+    yield f"Check them, and then run{' one of these' * bool(result['questions'])}:"
+    for question in result["questions"] or [{}]:
+        flags = (word for key, value in question.items() for word in (f"--{key}", value))
+        yield f"  hopline run NAME {shlex.join(['--config', result['out'], *flags])}"
 
 
 COMMAND = Command(

@@ -7,6 +7,7 @@ from operator import not_
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from hopline.specs.base import Spec, as_list
 from hopline.specs.columns import (
@@ -19,6 +20,7 @@ from hopline.specs.columns import (
     ShortRows,
     number_as_name,
 )
+from hopline.specs.question import QuestionSpec
 from hopline.specs.tables import (
     MAX_EXPRESSIONS,
     MAX_TABLES,
@@ -58,7 +60,11 @@ class GraphSpec(Spec):
     )
     """Linked tables by name, in place of edges and nodes. Each has a path, links and a time."""
     predict: str | None = Field(default=None, exclude_if=not_)
-    """The linked table whose rows get predictions, and that has the labels."""
+    """The linked table whose rows get predictions: it has the labels, or a question's entities."""
+    question: SkipJsonSchema[QuestionSpec | None] = Field(
+        default=None, exclude_if=not_, json_schema_extra={"flag": False}
+    )
+    """That of the request, where it has one. It is stored with the graph's options."""
     time_column: str | None = Field(default=None, min_length=1, exclude_if=not_)
     """The column of each edge's time. A linked table names its own."""
     time_format: str | None = Field(default=None, min_length=2, max_length=200, exclude_if=not_)
@@ -204,6 +210,8 @@ class GraphSpec(Spec):
     def _linked_tables(self) -> Self:
         if self.predict and not self.tables:
             raise ValueError("--predict names one of several linked tables. Give them in --config.")
+        if self.question and not self.tables:
+            raise ValueError("A question is asked of linked tables. Give them in --config.")
         for option in _NOT_FOR_LINKED if self.tables else ():
             if not self.is_default(option):
                 raise ValueError(f"{option} doesn't go with linked tables. Leave it out.")

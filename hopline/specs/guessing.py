@@ -4,9 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hopline.specs.base import Spec, as_list
+from hopline.specs.base import as_list
 from hopline.specs.columns import DateOrder, Decimal, Quote, ShortRows
 from hopline.specs.graph import GraphSpec
+from hopline.specs.question import QuestionSpec
 from hopline.specs.tables import MAX_TABLES
 
 
@@ -15,7 +16,7 @@ def _as_for_ingest(option: str) -> Any:
     return Field(default=info.default, description=info.description)
 
 
-class InitSpec(Spec):
+class InitSpec(QuestionSpec):
     """Guessing a config."""
 
     folder: str | None = Field(default=None, min_length=1, json_schema_extra={"flag": False})
@@ -23,7 +24,8 @@ class InitSpec(Spec):
     uploads: list[str] = Field(default=[], max_length=MAX_TABLES, json_schema_extra={"flag": False})
     """In place of a folder, the address of each table. It is named after its file."""
     predict: str | None = Field(default=None, min_length=1)
-    """The table whose rows get predictions. Default: one that has a label."""
+    """The table whose rows get predictions. Default: one that has a label, or else the entities of
+    the question."""
     label_column: str | None = Field(default=None, min_length=1)
     """The column to predict. Default: one with a name such as label or target."""
     encoding: str = _as_for_ingest("encoding")
@@ -39,10 +41,17 @@ class InitSpec(Spec):
     def _one_kind_of_input(self) -> Self:
         if bool(self.folder) == bool(self.uploads):
             raise ValueError("Give either a folder, or uploads.")
+        if self.target and self.label_column:
+            raise ValueError("A question makes its own labels. Leave --label-column out.")
         GraphSpec.parse({"edges": "-", "encoding": self.encoding})
         return self
+
+    @property
+    def question(self) -> QuestionSpec:
+        return QuestionSpec(**self.model_dump(include={*QuestionSpec.model_fields}))
 
     def reading_options(self) -> dict[str, Any]:
         """Those that were given, and that every table's section takes as they are."""
         others = {"folder", "uploads", "predict", "label_column", "time_format"}
+        others |= {*QuestionSpec.model_fields}
         return self.model_dump(exclude=others, exclude_defaults=True)

@@ -9,16 +9,30 @@ from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
+from hopline.specs.question import QuestionSpec
 from hopline.specs.request import BaseRequest, GraphRequest
 from hopline.specs.studies import AnalyzeRequest, CompareRequest
 from hopline.specs.updating import UpdateRequest
 
 
-class IngestRequest(BaseRequest):
+class _AskingRequest(BaseRequest):
+    graph: GraphSpec
+    question: QuestionSpec = QuestionSpec()
+
+    @property
+    def asked_graph(self) -> GraphSpec:
+        """With the question, which says what its labels are."""
+        if not self.question.target:
+            return self.graph
+        return GraphSpec.parse(
+            self.graph.model_dump(exclude_unset=True) | {"question": self.question}
+        )
+
+
+class IngestRequest(_AskingRequest):
     """Read an edge table and a node table into a new version of a graph."""
 
     kind: Literal["ingest"] = "ingest"
-    graph: GraphSpec
     dry_run: bool = False
     """Say how the columns would be read, and store nothing."""
 
@@ -47,13 +61,12 @@ class TrainRequest(GraphRequest, PublishingRequest):
     """Take the options of this model's live version, but for those that are given."""
 
 
-class RunRequest(PublishingRequest):
+class RunRequest(_AskingRequest, PublishingRequest):
     """Ingest, propagate and train. The graph and the model share the name."""
 
     withheld = frozenset({"name"})
 
     kind: Literal["run"] = "run"
-    graph: GraphSpec
     propagation: PropagationSpec = PropagationSpec()
     model: ModelSpec = ModelSpec()
 

@@ -116,9 +116,10 @@ def check_tables(tables: Mapping[str, TableSpec], predict: str | None) -> None:
     """Refuse what is wrong without a look at the files. Without `predict`, they may be a part."""
     if predict is None:
         return
-    if predict not in tables:
+    named = [*tables, *(target for table in tables.values() for target in table.links.values())]
+    if predict not in named:
         raise ValueError(
-            f"predict names {predict[:80]!r}, which is no table. {did_you_mean(predict, tables)}"
+            f"predict names {predict[:80]!r}, which is no table. {did_you_mean(predict, named)}"
         )
     for name, table in tables.items():
         for column, target in table.links.items():

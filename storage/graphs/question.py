@@ -31,6 +31,8 @@ class QuestionRecord(_Record):
     answer: Answer
     cutoff: int
     """That at which the entities are scored, in microseconds since 1970."""
+    asked_at: int
+    """The cutoff when the split's dates were given."""
     labels_until: int | None
     """The last cutoff whose horizon is over."""
     examples: ExamplesRecord | None

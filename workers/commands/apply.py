@@ -22,7 +22,7 @@ def apply(request: ApplyRequest, context: Context) -> dict[str, Any]:
     began = context.store.models.state(request.name)
     model = context.store.model(request.name, request.version)
     manifest, kind = model.manifest, kind_of(model.manifest.input)
-    if kind_for(request.graph) is not kind:
+    if not isinstance(kind, type(kind_for(request.graph))):
         raise InputError(
             f"The model {manifest.name!r} was trained on {kind.input_flags}. Give the same."
         )

@@ -24,7 +24,7 @@ def with_default_model(context: Context, kind: Kind, request: R, graph: Graph) -
     auto = request.model.model_copy(update={"type": "auto"})
     try:
         config = with_defaults(kind, request.propagation, auto, graph.manifest.grouped)
-        check_train(context, kind, config, graph)
+        check_train(context, kind, config, graph.as_labelled())
     except InputError:  # it refuses an option, or has no memory for more than sgc
         return request
     return request.model_copy(update={"model": auto})

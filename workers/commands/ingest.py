@@ -10,8 +10,8 @@ from hopline.workers.runtime.context import Context
 
 
 def ingest(request: IngestRequest, context: Context) -> dict[str, Any]:
-    kind = kind_for(request.graph)
+    kind = kind_for(spec := request.asked_graph)
     if request.dry_run:
-        return {"preview": {"name": request.name} | stage.preview(context, kind, request.graph)}
-    graph = stage.ingest(context, kind, request.name, request.graph)
+        return {"preview": {"name": request.name} | stage.preview(context, kind, spec)}
+    graph = stage.ingest(context, kind, request.name, spec)
     return {"graph": graph_summary(graph.manifest)}

@@ -13,7 +13,9 @@ from hopline.workers.runtime.context import Context
 
 
 def run(request: RunRequest, context: Context) -> dict[str, Any]:
-    spec, kind = request.graph, kind_for(request.graph)
+    kind = kind_for(spec := request.asked_graph)
+    task = kind.with_task(spec.model_dump(), request.model)
+    request = request.model_copy(update={"model": task})
     config = planned_config(kind, request)
     check_budget = partial(check_run, context, kind, config)
     began = context.store.models.state(model := request.model.name or request.name)

@@ -6,14 +6,14 @@ from hopline.errors import InputError
 from hopline.specs.graph import INPUT_OPTIONS, GraphSpec
 from hopline.storage.manifests import ModelManifest
 
-_LEARNT = ("scale", "column", "max_width", "directed")
+_LEARNT = ("scale", "column", "max_width", "directed", "question")
 """The weights were fitted to what these options made."""
 
 
 def options_for_apply(model: ModelManifest, given: GraphSpec) -> GraphSpec:
     before, changed = model.input.options, given.model_dump(mode="json", exclude_unset=True)
     for option in _LEARNT:
-        if changed.get(option, before[option]) != before[option]:
+        if changed.get(option, before.get(option)) != before.get(option):
             raise InputError(
                 f"--{option.replace('_', '-')} can't differ from that of the model "
                 f"{model.name!r}, whose weights rest on it. Leave it out, or use hopline run."

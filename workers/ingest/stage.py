@@ -46,7 +46,7 @@ def ingest(
         origin = {"sources": inputs.marks(digests), "paths": inputs.paths()}
         fingerprint = inputs.fingerprint(digests, learnt)
         if earlier := _same_inputs(context, kind, name, fingerprint):
-            check(outline_of(earlier))
+            check(outline_of(earlier if like else earlier.as_labelled()))
             fields = earlier.manifest.model_dump(exclude={"created", "version"})
         else:
             with store.draft() as data:

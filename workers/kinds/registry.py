@@ -10,9 +10,11 @@ from hopline.workers.kinds.kind import Kind
 KINDS = {
     "edge_list": ["edges", "dataset"],
     "documents": ["documents"],
+    "linked.question": ["question"],
     "linked": ["tables"],
 }
-"""Each is a package here, whose `kind.py` has its `KIND`. Any one of its options selects it."""
+"""Each is a package here, whose `kind.py` has its `KIND`. Any one of its options selects it,
+and the first that is selected is taken."""
 
 
 def kind_for(spec: GraphSpec) -> Kind:

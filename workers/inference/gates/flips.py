@@ -42,11 +42,15 @@ def check_flips(
 
 
 def _flagged_share(old: Version, new: Version) -> Iterator[str]:
-    """With a rare class, every flag can come or go while few of the answers flip."""
+    """With a rare class, every flag can come or go while few of the answers flip.
+
+    Where most are positive, as most customers buy nothing, the others count as the flags.
+    """
     if (positive := new.manifest.positive) is None:
         return
     before, after = (one.predictions.shares(one.sample)[positive] for one in (old, new))
-    (few, few_of), (many, many_of) = sorted([(before, len(old.sample)), (after, len(new.sample))])
+    was, now = (1 - before, 1 - after) if before > 1 / 2 else (before, after)
+    (few, few_of), (many, many_of) = sorted([(was, len(old.sample)), (now, len(new.sample))])
     flags = many * many_of + few * few_of
     if many >= FOLD * few and beyond_chance(
         many * many_of, flags, many_of / (many_of + few_of), _CHANCE

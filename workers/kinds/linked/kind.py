@@ -13,6 +13,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample
+from hopline.workers.inference.exports import Beside
 from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
@@ -149,6 +150,11 @@ class LinkedTables(Kind):
 
         head = config.model_type.head(model)
         return LinkedAnswers(model, head) if head else "can't score a row of features on its own"
+
+    def beside_ids(self, graph: Graph) -> Beside | None:
+        from hopline.workers.kinds.linked.beside import links_and_time
+
+        return links_and_time(graph)
 
     def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
         from hopline.workers.kinds.linked.samples import linked_samples

@@ -16,6 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from hopline.specs.columns import DateOrder
 from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
+from hopline.storage.graphs.description import InputType
+from hopline.storage.graphs.question import BACKTEST
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
@@ -26,9 +28,16 @@ SCHEMA_FILE = "schema.json"
 AS_STORED, IS_MISSING = -1, -2
 """The codes of a feature that is no category's."""
 
+MEASURE_WIDTH = 3
+
 AnyEncoder = ColumnEncoder | RandomEncoder
 TimeUnit = Literal["D", "M", "Y"]
 """Days, months and years, as NumPy names them."""
+
+
+def tables_prefix(data: str) -> str:
+    """A question's examples are a graph on the tables of the folder above."""
+    return data.removesuffix(f"/{BACKTEST}")
 
 
 class _Record(BaseModel):
@@ -64,6 +73,14 @@ class RowFeature:
         return "number" if isinstance(self.encoder, ScalarEncoder) else "other"
 
 
+class Measure(_Record):
+    """A number that a question reads of each row. It is no feature. See `ingest/measures.py`."""
+
+    sql: str
+    types: dict[str, InputType] = {}
+    """Of the columns that it reads."""
+
+
 class TableSchema(_Record):
     name: str
     from_links: bool = False
@@ -83,6 +100,7 @@ class TableSchema(_Record):
     """Whether its one encoder reads the ids, since it has no columns."""
     left_out: dict[str, str] = Field(default={}, exclude_if=not_)
     """The columns that would leak, each with the reason."""
+    measures: list[Measure] = Field(default=[], exclude_if=not_)
 
     @property
     def timed(self) -> bool:
@@ -109,9 +127,13 @@ class TableSchema(_Record):
             yield encoder, slice(start, start + width)
             start += width
 
+    def measure_span(self, place: int) -> slice:
+        start = max((span.stop for _, span in self.spans()), default=0) + MEASURE_WIDTH * place
+        return slice(start, start + MEASURE_WIDTH)
+
     @cached_property
     def stored_width(self) -> int:
-        return max((span.stop for _, span in self.spans()), default=0)
+        return int(self.measure_span(len(self.measures)).start)
 
     @cached_property
     def features(self) -> list[RowFeature]:
@@ -136,9 +158,12 @@ class Schema(_Record):
     """False under `--scale none`."""
     training_rows: int = 0
     """The predicted rows up to the last training row, from which the default width follows."""
+    asks: bool = Field(default=False, exclude_if=not_)
+    """Whether the predicted rows are the entities of a question."""
 
     @classmethod
     def load(cls, files: Files, data: str) -> Self:
+        data = tables_prefix(data)
         try:
             return cls.model_validate_json(files.read(f"{data}/{SCHEMA_FILE}").tobytes())
         except (FileNotFoundError, ValidationError):
@@ -150,6 +175,11 @@ class Schema(_Record):
     @property
     def predicted(self) -> TableSchema:
         return self.tables[self.predict]
+
+    @property
+    def own_cutoffs(self) -> bool:
+        """Whether a predicted row's time is its cutoff. An entity's is only when it came."""
+        return self.predicted.timed and not self.asks
 
     def links_from(self, table: str) -> list[int]:
         return [number for number, link in enumerate(self.links) if link.table == table]

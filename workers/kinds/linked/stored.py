@@ -17,8 +17,9 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.contents import ID_FILES
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.question import BACKTEST
 from hopline.storage.manifests import GraphManifest
-from hopline.workers.kinds.linked.schema import Schema
+from hopline.workers.kinds.linked.schema import Schema, tables_prefix
 from hopline.workers.kinds.linked.versions.past import Past
 from hopline.workers.tables.times import NEVER, Times
 
@@ -89,20 +90,22 @@ class TableFiles:
 class StoredTables:
     """Each array is mapped and checked when it is first needed."""
 
-    def __init__(self, stored: TableFiles, cutoffs: str = "nows") -> None:
-        self.stored, self.schema, self._cutoffs = stored, stored.schema, cutoffs
+    def __init__(self, stored: TableFiles, cutoffs: str = "nows", rows: str = "examples") -> None:
+        self.stored, self.schema, self._rows, self._cutoffs = stored, stored.schema, rows, cutoffs
         self.load: Callable[[str], AnyArray] = cache(stored.load)
         self._past = cache(lambda table: Past.open(stored.files, stored.table(table), self.load))
 
     @classmethod
     def open(cls, files: Files, data: str) -> "StoredTables":
-        return cls(TableFiles(files, data, Schema.load(files, data)))
+        return cls(TableFiles(files, tables_prefix(data), Schema.load(files, data)))
 
     @classmethod
     def of(cls, graph: Graph) -> "StoredTables":
         """At the cutoffs of `graph`, which may be those that it was labelled under."""
         files, manifest = graph.files, graph.manifest
-        stored = TableFiles(files, manifest.data, Schema.load(files, manifest.data))
+        stored = TableFiles(files, tables_prefix(manifest.data), Schema.load(files, manifest.data))
+        if stored.data != manifest.data:
+            return cls(stored, f"{BACKTEST}/times", f"{BACKTEST}/examples")
         return cls(stored, LABEL_CUTOFFS if manifest.digest == manifest.labelled_digest else "nows")
 
     def values(self, table: str, rows: Int32s) -> tuple[Float32s, Int32s]:
@@ -139,7 +142,7 @@ class StoredTables:
     def examples(self) -> tuple[Int32s, Times]:
         """The row of the predicted table that each of the graph's nodes is, and its cutoff."""
         data = self.stored.data
-        return self.load(f"{data}/examples"), self.load(f"{data}/{self._cutoffs}")
+        return self.load(f"{data}/{self._rows}"), self.load(f"{data}/{self._cutoffs}")
 
 
 def latest_cutoff(spec: GraphSpec) -> int:

@@ -141,10 +141,10 @@ class Paths:
             last = schema.links[joins[-1]] if joins else None
             if last and last.sometimes_empty:
                 yield Group(Feature(joins, NoRow()), Tier.NARROW, detours)
-            # A predicted row's own age is nil, and a time_link would give one age twice.
+            # A row's age at its own time is nil, and a time_link would give one age twice.
             repeats_age = last is not None and schema.tables[last.table].time_link == last.column
             is_root = came_by is None and not joins
-            has_age = reached.timed and not is_root
+            has_age = reached.timed and (schema.asks or not is_root)
             if has_age and not (repeats_age and (came_by is not None or joins[1:])):
                 yield Group(Feature(joins, Age()), Tier.NUMBERS, detours)
             if is_root and reached.encodes_ids and schema.links:

@@ -69,7 +69,7 @@ def assemble(
     leads_later = context.run("Sorting links", tasks, need)
     arrays.save(files, f"{data}/leads_later", np.array(leads_later, np.bool_))
     spans, cutoff = time_spans(stored, latest)
-    if schema.predicted.timed:
+    if schema.own_cutoffs:
         times = _times(stored, schema.predict)[rows]
         arrays.save(files, f"{data}/times", times)
         cutoffs = np.minimum(times, latest)
@@ -84,7 +84,7 @@ def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | 
     """Each timed table's span, and the one cutoff of a predicted table without times."""
     schema = stored.schema
     spans = {name: _span(_times(stored, name)) for name, one in schema.tables.items() if one.timed}
-    if schema.predicted.timed or not spans:
+    if schema.own_cutoffs or not spans:
         return spans, None
     return spans, latest_time(schema, spans) if latest == END_OF_TIME else latest
 

@@ -91,8 +91,8 @@ def learn_schema(
     """Also gives warnings."""
     schema, cutoff = stored.schema, min(predicted.last_training, latest_cutoff(spec))
     early = {name: _Early(stored, name, own.table.rows, cutoff) for name, own in tables.items()}
-    # A predicted row sees its own columns, even if it is later than --as-of.
-    early[schema.predict] = replace(early[schema.predict], cutoff=predicted.last_training)
+    if not schema.asks:  # a predicted row sees its own columns, even if it is later than --as-of
+        early[schema.predict] = replace(early[schema.predict], cutoff=predicted.last_training)
     owners, tasks, warnings = [], [], []
     for name, own in tables.items():
         if not early[name].sample[1]:
@@ -117,10 +117,9 @@ def learn_schema(
     for name, table in schema.tables.items():
         found = tables.get(name)
         encoders[name] = [one for one in encoders[name] if one.column not in left_out[name]]
-        bare = bool(schema.links_to(name)) and not (
-            found and found.features.keys() - left_out[name]
-        )
-        if bare and not (name == schema.predict and table.timed):
+        has_columns = table.measures or (found and found.features.keys() - left_out[name])
+        bare = bool(schema.links_to(name)) and not has_columns
+        if bare and not (name == schema.predict and (table.timed or schema.asks)):
             width = (found.spec if found else spec).max_width
             encoders[name] = [_id_encoder(stored, name, keys, early, width)]
         if name in keys.ids:
@@ -152,7 +151,7 @@ def _find_leaks(
     left_out: dict[str, dict[str, str]],
 ) -> None:
     """Adds to `left_out` what only other tables, or the labels, can show."""
-    tables, predicted = totals.tables, totals.tables[totals.stored.schema.predict]
+    tables, predicted = totals.tables, totals.tables.get(totals.stored.schema.predict)
     need = Need(TASK_BYTES + 4 * max(own.table.rows for own in tables.values()))
 
     def judged(name: str) -> list[AnyEncoder]:
@@ -170,7 +169,8 @@ def _find_leaks(
         left_out[name] |= found
     columns = [(name, encoder) for name in tables for encoder in judged(name)]
     tasks = [
-        partial(judge_column, tables[name], predicted, one, seen[name]) for name, one in columns
+        partial(judge_column, tables[name], predicted or tables[name], one, seen[name])
+        for name, one in columns
     ]
     reasons = context.run("Looking for leaks", tasks, need)
     for (name, encoder), why in zip(columns, reasons, strict=True):

@@ -121,7 +121,7 @@ def store_keys(
             store_linked_times(stored, table.name)
         if table.timed:
             _check_times(stored, tables[table.name])
-        if table.time_column and not schema.predicted.timed:
+        if table.time_column and not schema.own_cutoffs:
             _check_latest(stored, tables[table.name])
     for name, keys in ids.items():
         keys.ids.save(stored.files, stored.table(name))

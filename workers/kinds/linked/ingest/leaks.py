@@ -131,7 +131,7 @@ def _members(stored: TableFiles, link: int, seen: Seen, shared: bool) -> Seen:
     table = stored.schema.tables[stored.schema.links[link].table]
     times, rows = stored.times(table.name), np.full(len(seen.rows), -1)
     moments = np.unique(seen.cutoffs)
-    by_moment = shared and stored.schema.predicted.timed
+    by_moment = shared and stored.schema.own_cutoffs
     for members, places in _matches(stored, link, seen, moments if by_moment else None):
         there = np.ones(len(members), np.bool_)
         if times is not None:

@@ -44,7 +44,7 @@ def describe_tables(
         )
         for link, counts in zip(schema.links, link_counts, strict=True)
     ]
-    features, timed = sum(table.features for table in tables), schema.predicted.timed
+    features, timed = sum(table.features for table in tables), schema.own_cutoffs
     notes = {**notes, "predict": schema.predict, "now": _moment(cutoff)}
     return describe_graph(
         nodes, features, columns, notes, warnings, tables=tables, links=links, timed=timed
@@ -88,7 +88,7 @@ def find_warnings(
     timed = any(table.timed for table in schema.tables.values())
     for name, table in schema.tables.items():
         dates = [encoder.column for encoder in table.encoders if encoder.type == "date"]
-        if dates and not table.timed and (schema.predicted.timed or has_as_of):
+        if dates and not table.timed and (schema.own_cutoffs or has_as_of):
             yield (
                 f"The table {name!r} has the date column {quote(dates[0])} but no time_column, so "
                 "its rows count as always there, and later ones may leak. If a row comes into "
@@ -96,7 +96,7 @@ def find_warnings(
             )
     if has_as_of and not timed:
         yield "--as-of changes nothing, as no table has a time_column."
-    if timed and not schema.predicted.timed and not has_as_of:
+    if timed and not schema.own_cutoffs and not has_as_of:
         yield (
             f"The predicted table {schema.predict!r} has no times, so its rows see all of the "
             "other tables. If its labels tell of what those record, give --as-of or a time_column."

@@ -16,7 +16,7 @@ def require_times(spec: GraphSpec, predict: str) -> None:
             "the cutoff too. Give it a time_column or a time_link or, if its rows have always "
             f"been there, static = true.{others}"
         )
-    if not spec.as_of and needs_as_of(spec.tables, predict):
+    if not (spec.as_of or spec.question) and needs_as_of(spec.tables, predict):
         timed = [name for name, table in spec.tables.items() if _is_timed(table)]
         raise InputError(
             f"The predicted table {predict!r} has no times, so its rows would see those of "

@@ -51,7 +51,8 @@ def declared_schema(spec: GraphSpec) -> Schema:
             time_column=own.time_column if own else None,
             time_link=own.time_link if own else None,
         )
-    return Schema(predict=spec.predict, tables=tables, links=links, scaled=spec.scale != "none")
+    scaled, asks = spec.scale != "none", bool(spec.question)
+    return Schema(predict=spec.predict, tables=tables, links=links, scaled=scaled, asks=asks)
 
 
 def open_tables(job: Ingestion, schema: Schema) -> dict[str, InputTable]:
@@ -69,7 +70,7 @@ def open_tables(job: Ingestion, schema: Schema) -> dict[str, InputTable]:
                     "without rows still needs its header."
                 )
         opened[name] = linked_roles(rows, rules)
-    if not opened[schema.predict].table.rows:
+    if schema.predict in opened and not opened[schema.predict].table.rows:
         raise InputError(f"Table {schema.predict!r} has no rows, so there is nothing to predict.")
     if not learnt:
         _check_named_columns(opened, spec)
@@ -91,7 +92,7 @@ def table_rules(table: TableSchema, graph: GraphSpec, learnt: bool) -> TableRule
         table.name,
         own.model_copy(update={"ignore_column": ignored, "keep_column": kept, "column": types}),
         known if learnt else None,
-        labelled=table.name == graph.predict,
+        labelled=table.name == graph.predict and not graph.question,
         needs_ids=table.indexed or bool(config.id_column),
         may_be_empty=True,
         links=(*config.links,),

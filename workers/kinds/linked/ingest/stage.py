@@ -41,6 +41,7 @@ from hopline.workers.kinds.linked.versions.valid_from import (
     folded_rows,
     value_rows,
 )
+from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.listing import find_sources
@@ -70,6 +71,11 @@ class LinkedIngester:
                 'Name the table whose rows get predictions, as predict = "NAME" below [graph]. '
                 + did_you_mean("", spec.tables)
             )
+        if spec.predict not in spec.tables and not spec.question:
+            raise InputError(
+                f"The predicted table {spec.predict!r} has no file, and so no labels. Ask a "
+                "question of it with --target and --horizon, or give it a path."
+            )
         sources = []
         for name, table in sorted(spec.tables.items()):
             with naming_table(name):
@@ -81,12 +87,29 @@ class LinkedIngester:
         schema = Schema.load(files, like.data)
         return schema.model_dump_json() + (like.data if looks_back(like) else "")
 
+    def settle(self, job: Ingestion, schema: Schema, tables: dict[str, InputTable]) -> Schema:
+        """With what follows from the names and types of the columns alone."""
+        return schema
+
+    def predicted_rows(
+        self,
+        job: Ingestion,
+        context: Context,
+        stored: TableFiles,
+        tables: dict[str, InputTable],
+        keys: Keys,
+    ) -> tuple[PredictedRows, PredictedRows]:
+        """Those that become the graph's nodes, and those that learning the columns goes by."""
+        name = stored.schema.predict
+        found = read_predicted(context, stored, tables[name], keys.ids[name])
+        return found, found
+
     def preview(self, job: Ingestion) -> GraphDescription:
-        found, spec = _survey(job), job.inputs.spec
+        found, spec = _survey(self, job), job.inputs.spec
         return _describe(found, spec, *time_spans(found.stored, latest_cutoff(spec)), {})
 
     def build(self, job: Ingestion) -> GraphContents:
-        found, draft, spec = _survey(job), job.draft, job.inputs.spec
+        found, draft, spec = _survey(self, job), job.draft, job.inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
         draft.save_ids(nodes.ids)
         save_nodes(draft, nodes)
@@ -120,7 +143,7 @@ def _changes(earlier: Graph, stored: TableFiles) -> Changes:
     return Changes(old, stored, find_successors(old.stored, stored))
 
 
-def _survey(job: Ingestion) -> _Survey:
+def _survey(ingester: LinkedIngester, job: Ingestion) -> _Survey:
     """Stores the schema, ids, times and link targets."""
     context, draft, scratch, spec = job.context, job.draft, job.scratch, job.inputs.spec
     declared = declared_schema(spec)
@@ -132,20 +155,23 @@ def _survey(job: Ingestion) -> _Survey:
         require_times(spec, declared.predict)
     stored = TableFiles(draft.files, draft.data, learnt or declared)
     tables = open_tables(job, stored.schema)
-    longest, own = max(one.table.rows for one in tables.values()), tables[declared.predict]
+    stored = replace(stored, schema=ingester.settle(job, stored.schema, tables))
+    longest = max(one.table.rows for one in tables.values())
+    own_rows = tables[declared.predict].table.rows if declared.predict in tables else 0
     # What the later stages need follows from the schema, so it is learnt under any budget.
-    context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own.table.rows)
+    context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own_rows)
     versioned = find_versions(context, tables, stored.schema)
     tables |= {name: one.every for name, one in versioned.items()}
     firsts = {name: one.firsts for name, one in versioned.items()}
     keys = store_keys(context, stored, scratch, tables, learnt is not None, firsts)
-    predicted, warnings = read_predicted(context, stored, own, keys.ids[own.name]), list[str]()
+    stored = replace(stored, schema=learnt or with_delays(stored, tables, spec))
+    predicted, examples = ingester.predicted_rows(job, context, stored, tables, keys)
+    warnings = list[str]()
     if not learnt:
-        stored = replace(stored, schema=with_delays(stored, tables, spec))
         bare = {name: one for name, one in versioned.items() if not one.every.features}
         by_id = tables | {name: firsts[name] for name in bare}
         counted = replace(keys, rows=folded_rows(keys, bare))
-        schema, warnings = learn_schema(context, stored, by_id, counted, predicted, spec)
+        schema, warnings = learn_schema(context, stored, by_id, counted, examples, spec)
         stored = replace(stored, schema=schema)
     found, nodes = _Survey(stored, tables, keys, predicted, warnings, versioned), predicted.nodes
     targets = max(len(one.ids) for one in keys.ids.values())
@@ -193,7 +219,7 @@ def _describe(
 ) -> GraphDescription:
     schema, tables, keys = found.stored.schema, found.tables, found.keys
     warnings = [*reading_warnings(tables.values()), *found.warnings]
-    warnings += find_warnings(schema, tables, keys.link_counts, bool(spec.as_of))
+    warnings += find_warnings(schema, tables, keys.link_counts, bool(spec.as_of or spec.question))
     opened, nodes = [(name, own.table) for name, own in tables.items()], found.predicted.nodes
     columns = with_input_types(table_columns(schema, tables, missing), opened)
     notes = reading_counts([one.table for one in tables.values()])

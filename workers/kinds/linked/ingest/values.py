@@ -7,6 +7,7 @@ path, so that sums and extremes are of the user's own units.
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from hopline.storage.arrays import chunked as arrays
 from hopline.workers.ingest.columns import read_column, respelled
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
+from hopline.workers.kinds.linked.ingest.measures import MeasureReader
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles
@@ -39,6 +41,7 @@ def encode_rows(
 ) -> Float32s:
     """The stored form of some rows. A column that isn't in `values` is missing."""
     out = np.empty((rows, table.stored_width), np.float32)
+    out[:, table.measure_span(0).start :] = np.nan
     for encoder, span in table.spans():
         given, own = values.get(encoder.column, pa.nulls(rows)), out[:, span]
         try:
@@ -77,8 +80,11 @@ def store_values(
             continue
         own = tables[name]
         table = as_spelled_in(own, table) if learnt else table
-        columns = [encoder.column for encoder in table.encoders]
-        encode, added = partial(_encode_batch, table, own.spec.null), rows[name] - own.table.rows
+        readers = [MeasureReader(measure, own) for measure in table.measures]
+        names = [encoder.column for encoder in table.encoders]
+        columns = [*dict.fromkeys(chain(names, *(reader.types for reader in readers)))]
+        encode = partial(_encode_batch, table, readers, own.spec.null)
+        added = rows[name] - own.table.rows
         conversions.append(
             Conversion(name, own.table, columns, encode, key, np.float32, shape, added, np.nan)
         )
@@ -98,10 +104,17 @@ def as_spelled_in(own: InputTable, table: TableSchema) -> TableSchema:
 
 
 def _encode_batch(
-    table: TableSchema, null: list[str], batch: Batch, missing: Counter[str]
+    table: TableSchema,
+    readers: list[MeasureReader],
+    null: list[str],
+    batch: Batch,
+    missing: Counter[str],
 ) -> Float32s:
     values = {name: marked_null(column, null) for name, column in batch.items()}
-    return encode_rows(table, values, len(next(iter(batch.values()))), missing)
+    out = encode_rows(table, values, len(next(iter(batch.values()))), missing)
+    for place, reader in enumerate(readers):
+        reader.fill(values, out[:, table.measure_span(place)])
+    return out
 
 
 def _encoded_ids(stored: TableFiles, table: TableSchema) -> Iterator[Float32s]:

@@ -24,15 +24,18 @@ _HORIZON = 'Give how far ahead a label looks, or "0" if it is settled at the tim
 
 
 def open_choices(
-    sections: dict[str, dict[str, Any]], predicted: SampledTable
+    sections: dict[str, dict[str, Any]], predict: str, predicted: SampledTable | None
 ) -> Iterator[tuple[str | None, str, str]]:
-    """The table, the option and the question of each."""
+    """The table, the option and the question of each. The entities of a question need no more
+    than their tables' times, and `predicted` is None for those."""
     tables = {name: TableSpec.model_construct(**section) for name, section in sections.items()}
-    for name in undated_tables(tables, predicted.name, has_as_of=False):
+    for name in undated_tables(tables, predict, has_as_of=False):
         yield name, "static", _STATIC
-    if needs_as_of(tables, predicted.name):
+    if not predicted:
+        return
+    if needs_as_of(tables, predict):
         yield None, "as_of", _AS_OF
-    own = tables[predicted.name]
+    own = tables[predict]
     if (own.time_column or own.time_link) and own.links and not _names_splits(predicted):
         yield None, "label_horizon", _HORIZON
 

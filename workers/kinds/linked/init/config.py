@@ -21,6 +21,11 @@ from hopline.workers.kinds.linked.init.keys import (
     share_among,
 )
 from hopline.workers.kinds.linked.init.links import guess_links
+from hopline.workers.kinds.linked.init.questions import (
+    check_question,
+    find_entity,
+    suggest_questions,
+)
 from hopline.workers.kinds.linked.init.samples import SampledTable, sample_table
 from hopline.workers.kinds.linked.init.timing import guess_times
 from hopline.workers.kinds.linked.init.toml import as_toml
@@ -45,9 +50,6 @@ def guess_config(
     `reword` is given the reason why a table is left out.
     """
     paths, declared, unread = _find_tables(spec, locate)
-    if spec.predict and not find_name([*paths], spec.predict):
-        hint = did_you_mean(spec.predict, paths)
-        raise InputError(f"--predict names {spec.predict[:80]!r}, which is no table. {hint}")
     named = find_name([*paths], spec.predict) if spec.predict else None
     reading = spec.reading_options()
     doubts = [
@@ -71,18 +73,23 @@ def guess_config(
                 if name == named or not spec.folder:
                     raise
                 doubts.append(_doubt(None, "tables", f"{name!r} is left out. {reword(str(error))}"))
-        predict = named or _guess_predicted(tables, spec.label_column, doubts)
-        task = _guess_roles(tables, declared, predict, spec)
+        if not tables:
+            raise InputError(f"No table can be read. {doubts[-1]['message']}")
+        predict, asks, task = _guess_roles(tables, declared, named, spec, doubts)
+        questions = suggest_questions(tables, predict) if asks and not spec.target else []
     ordered = sorted(tables.values(), key=lambda table: table.name != predict)
     shown = {name: show(without_password(path)) for name, path in paths.items()}
     sections = {table.name: _section(table, shown[table.name]) for table in ordered}
     doubts += [_doubt(table.name, *doubt) for table in ordered for doubt in table.doubts]
-    doubts += [_doubt(*choice) for choice in open_choices(sections, tables[predict])]
+    doubts += [
+        _doubt(*choice)
+        for choice in open_choices(sections, predict, None if asks else tables[predict])
+    ]
     doubts.sort(key=lambda doubt: _importance(doubt["option"]))
     config = {
         "graph": {"predict": predict, "tables": sections},
         "model": {"type": "auto"} | ({"task": task} if task else {}),
-    }
+    } | ({"question": spec.question.model_dump(exclude_none=True)} if spec.target else {})
     listed = [
         {
             "name": table.name,
@@ -92,7 +99,8 @@ def guess_config(
         }
         for table in ordered
     ]
-    return {"config": config, "toml": as_toml(config, doubts), "doubts": doubts, "tables": listed}
+    found = {"config": config, "toml": as_toml(config, doubts, questions), "doubts": doubts}
+    return found | {"tables": listed, "questions": questions}
 
 
 def _find_tables(spec: InitSpec, locate: Respell) -> tuple[dict[str, str], Declared, list[str]]:
@@ -126,41 +134,56 @@ def _newest_export(
     return dated[-1][0], newest
 
 
-def _guess_predicted(
-    tables: dict[str, SampledTable], label: str | None, doubts: list[Doubt]
-) -> str:
-    if not tables:
-        raise InputError(f"No table can be read. {doubts[-1]['message']}")
+def _guess_predicted(tables: dict[str, SampledTable], label: str | None) -> tuple[str, bool]:
+    """Also gives whether it has a column like a label."""
 
     def likelihood(table: SampledTable) -> tuple[bool, bool]:
         return bool(find_name([*table.columns], label or "label")), bool(find_label(table))
 
     best = max(tables.values(), key=likelihood)
-    why = "It has a column like a label." if any(likelihood(best)) else "No table has a label."
-    doubts.append(_doubt(None, "predict", f"Is this the table to predict? {why}"))
-    return best.name
+    return best.name, any(likelihood(best))
 
 
 def _guess_roles(
-    tables: dict[str, SampledTable], declared: Declared, predict: str, spec: InitSpec
-) -> str | None:
-    """Fills in each table's options, and gives the task."""
-    task = guess_label(tables[predict], spec.label_column)
+    tables: dict[str, SampledTable],
+    declared: Declared,
+    named: str | None,
+    spec: InitSpec,
+    doubts: list[Doubt],
+) -> tuple[str, bool, str | None]:
+    """Fills in each table's options. Gives the predicted table, whether its rows are the entities
+    of a question, and the task."""
+    candidates = {named: tables[named]} if named else tables
+    predict, has_label = _guess_predicted(candidates, spec.label_column)
+    has_label = bool(spec.label_column) or (has_label and not spec.target)
+    task = guess_label(tables[predict], spec.label_column) if has_label else None
     declared.take_ids(tables)
-    guess_ids(tables, predict)
+    guess_ids(tables, predict if has_label or named else "")
     declared.take_links(tables)
     guess_joined_keys(tables)
     guess_links(tables)
-    guess_times(tables, predict, spec.time_format)
-    if not tables[predict].id:
+    entity = None if has_label else find_entity(tables, spec.predict, spec.target)
+    if spec.predict and not (named or entity):
+        hint = did_you_mean(spec.predict, tables)
+        raise InputError(f"--predict names {spec.predict[:80]!r}, which is no table. {hint}")
+    if not (has_label or entity):
+        guess_label(tables[predict], None)
+    if not spec.predict:
+        why = "It has a column like a label." if has_label else "No table has a label."
+        why = "Rows with times link to it." if entity else why
+        doubts.append(_doubt(None, "predict", f"Is this the table to predict? {why}"))
+    guess_times(tables, predict := entity or predict, spec.time_format, bool(entity))
+    if predict in tables and not tables[predict].id:
         derive_missing_id(tables[predict])
+    if entity and spec.target:
+        check_question(tables, entity, spec.question)
     for table in tables.values():
         leave_out_useless(table)
     linked = {target for table in tables.values() for target in table.links.values()}
     for name, table in tables.items():
         if not table.links and name not in linked and len(tables) > 1:
             table.doubts.append(("links", "No link to or from this table was found."))
-    return task
+    return predict, bool(entity), task
 
 
 def _section(table: SampledTable, path: str) -> dict[str, Any]:

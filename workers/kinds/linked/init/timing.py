@@ -25,7 +25,10 @@ _FIRST = re.compile(
 _PLAIN = {"date", "time", "timestamp", "datetime", "ts", "at", "day", "dt"}
 
 
-def guess_times(tables: dict[str, SampledTable], predict: str, time_format: str | None) -> None:
+def guess_times(
+    tables: dict[str, SampledTable], predict: str, time_format: str | None, asks: bool
+) -> None:
+    """With `asks`, the predicted rows are a question's entities, which may have no file."""
     for table in tables.values():
         formatted = read_by_format(table, time_format) if time_format else []
         join_date_parts(table)
@@ -43,9 +46,8 @@ def guess_times(tables: dict[str, SampledTable], predict: str, time_format: str 
         for table in tables.values()
     ):
         pass
-    own = tables[predict]
     following = [one.name for one in tables.values() if predict in one.links.values()]
-    if following and "time_column" in own.options:
+    if following and not asks and "time_column" in (own := tables[predict]).options:
         doubt = (
             f"Each row sees only what was there at its own time, and not the later rows of "
             f"{following[0]!r}. To predict for all as of one day, give as_of in place of this."
@@ -55,7 +57,7 @@ def guess_times(tables: dict[str, SampledTable], predict: str, time_format: str 
 
 def _joined(tables: dict[str, SampledTable], predict: str) -> set[str]:
     """The predicted table, and those that its links lead on to."""
-    reached = [predict]
+    reached = [*{predict} & tables.keys()]
     for name in reached:
         reached += {*tables[name].links.values()} & tables.keys() - {*reached}
     return {*reached}

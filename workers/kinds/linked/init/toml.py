@@ -10,10 +10,13 @@ from hopline.workers.kinds.linked.init.choices import SUGGESTED
 
 _WIDTH = 98
 _FIRST = 4
+_NO_LABEL = "No table has a label. Take one of these questions, or give --target and --horizon."
 _HEADING = "Guessed by hopline init. Check what is UNSURE, then: hopline run NAME --config FILE"
 
 
-def as_toml(config: dict[str, Any], doubts: list[dict[str, Any]]) -> str:
+def as_toml(
+    config: dict[str, Any], doubts: list[dict[str, Any]], questions: list[dict[str, str]]
+) -> str:
     heading = [_HEADING, *_first_doubts(doubts)]
     of_model = [doubt for doubt in doubts if doubt["option"] == "label_horizon"]
     doubts = [doubt for doubt in doubts if doubt not in of_model]
@@ -29,7 +32,16 @@ def as_toml(config: dict[str, Any], doubts: list[dict[str, Any]]) -> str:
     document.add(tomlkit.nl())
     graph = section(None, options).add("tables", tables)
     document.update(graph=graph, model=_section(config["model"], of_model))
-    return tomlkit.dumps(document)
+    if "question" in config:
+        document["question"] = config["question"]
+    return tomlkit.dumps(document) + _suggestions(questions)
+
+
+def _suggestions(questions: list[dict[str, str]]) -> str:
+    lines = ["", f"# {_NO_LABEL}"] if questions else []
+    for question in questions:
+        lines += ["", *(f"# {one}" for one in tomlkit.dumps({"question": question}).splitlines())]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _first_doubts(doubts: list[dict[str, Any]]) -> list[str]:

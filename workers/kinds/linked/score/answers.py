@@ -65,13 +65,18 @@ class LinkedAnswers:
         cutoffs = self._cutoffs(grown, rows)
         tables = ChangedTables(grown, cutoffs[count:]) if new.known else grown
         features = self._features(tables, rows, cutoffs, allowance, new.ids.added)
-        return Scored(ids, self._head.logits(features), grown.unknown)
+        return Scored(ids, self._head.logits(features), grown.unknown, int(cutoffs[0]))
 
     def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         own, cutoffs = self._tables.examples()
         return self._head.logits(
             self._features(self._tables, own[rows], cutoffs[rows], allowance, {})
         )
+
+    def logits_at(self, nodes: Int32s, cutoff: int) -> Floats:
+        """Of stored nodes, had they that cutoff."""
+        rows, cutoffs = self._tables.examples()[0][nodes], np.full(len(nodes), cutoff)
+        return self._head.logits(self._plan.compute(Evaluator(self._tables), rows, cutoffs))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:
         """The only node is the row itself: the names of the features say where they come from."""
@@ -124,7 +129,7 @@ class LinkedAnswers:
     def _cutoffs(self, grown: GrownTables, rows: Int32s) -> Times:
         """As they would be had the rows been in the tables of this version."""
         schema, latest = grown.schema, latest_cutoff(self._reader.spec)
-        if schema.predicted.timed:
+        if schema.own_cutoffs:
             return np.minimum(grown.times(schema.predict, rows), latest)
         cutoff = int(self._tables.examples()[1][0])
         for name, new in grown.new.items() if latest == END_OF_TIME else ():

@@ -179,7 +179,7 @@ class NewRowReader:
 
     def read(self, given: dict[str, list[Record]], known: list[Record]) -> GrownTables:
         """`known` are changes to rows of the predicted table. See `ChangedTables`."""
-        for name in given.keys() - self.spec.tables.keys():
+        for name in given.keys() - {*self.spec.tables, self._schema.predict}:
             raise InputError(
                 f"The model has no table {quote(name)} that takes rows. "
                 f"{did_you_mean(name, self.spec.tables)}"
@@ -205,8 +205,8 @@ class NewRowReader:
 
     def _request_table(self, table: TableSchema) -> RequestTable:
         spec = self.spec if table.from_links else self.spec.of_table(table.name)
-        roles = ["id"] if table.id_column else []
-        spec = spec.model_copy(update={"id_column": table.id_column})
+        id_column = "id" if table.from_links else table.id_column
+        spec, roles = spec.model_copy(update={"id_column": id_column}), ["id"] * bool(id_column)
         features = [] if table.encodes_ids else [one.column for one in table.encoders]
         return RequestTable(self._graph.manifest, table.name, spec, roles, features)
 

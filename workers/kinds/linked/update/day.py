@@ -113,6 +113,7 @@ def _for_the_day(table: TableSchema, has_rows: bool) -> TableSchema:
     changes: dict[str, object] = {"from_links": True, "time_link": None}
     if not has_rows:
         changes |= {"time_column": None, "encoders": table.encoders if table.encodes_ids else []}
+        changes |= {"measures": []}
     return TableSchema(**dict(table) | changes)
 
 

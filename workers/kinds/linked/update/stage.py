@@ -1,5 +1,6 @@
 """The update of linked tables from end to end."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -33,7 +34,10 @@ MOST_ROWS = 1 / 2
 """The share of the predicted rows past which all are scored."""
 
 
-def update_linked(update: Update) -> Updated:
+def update_linked(
+    update: Update, predicted: Callable[[Merger], tuple[Int32s, Nodes]] | None = None
+) -> Updated:
+    """`predicted` gives the graph's nodes, where those are not the rows that the files listed."""
     context, before, files = update.context, update.graph.manifest, update.graph.files
     schema, work = Schema.load(files, before.data), "update these tables"
     old, new = TableFiles(files, before.data, schema), TableFiles(files, update.data, schema)
@@ -55,7 +59,7 @@ def update_linked(update: Update) -> Updated:
         if table.time_link:
             merger.store_times_of_links(table)
 
-    rows, nodes = _predicted_rows(merger)
+    rows, nodes = (predicted or _predicted_rows)(merger)
     draft = GraphDraft(files, update.data)
     draft.save_ids(nodes.ids)
     save_nodes(draft, nodes)
@@ -133,7 +137,7 @@ def reach_of(merger: Merger, links: list[LinkChange], scope: Scope) -> Reach | N
     edit = merger.matches[schema.predict].edit
     before, after = (one.load(f"{one.data}/examples") for one in (old, new))
     kept = not len(edit.removed) and np.array_equal(before, after[: len(before)])
-    if not (schema.predicted.timed and kept) or (earliest := _earliest_change(merger)) is None:
+    if not (schema.own_cutoffs and kept) or (earliest := _earliest_change(merger)) is None:
         return None
     for link, change in zip(schema.links, links, strict=True):
         if change.completed and not schema.tables[link.target].timed:

@@ -92,7 +92,7 @@ class Changes:
 
     def _has_own_cutoffs(self, name: str) -> bool:
         """No other row sees one of such a table, so a row that is removed is simply gone."""
-        return name == self.new.schema.predict and self.new.schema.predicted.timed
+        return name == self.new.schema.predict and self.new.schema.own_cutoffs
 
     def _ids(self, name: str) -> Ids:
         successors, past = self.successors[name], self.old.past(name)

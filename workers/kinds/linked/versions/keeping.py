@@ -49,7 +49,7 @@ class _Moments:
 
 def looks_back(graph: GraphManifest) -> bool:
     """Whether tables that follow this graph need a past."""
-    earlier_cutoffs = graph.timed or graph.labelled_as_of or graph.labelled_digest
+    earlier_cutoffs = graph.timed or graph.labelled_as_of or graph.labelled_digest or graph.question
     return bool(earlier_cutoffs) or any(
         "valid_from" in one for one in graph.options["tables"].values()
     )
@@ -90,7 +90,7 @@ def keep_past(
             versions.since[np.diff(versions.ids, prepend=-1) != 0] = ALWAYS
         removed = changes.ids[name].removed if changes else np.empty(0, np.uint64)
         save_past(stored, table.name, versions, sources, removed)
-    follows_changes = spec.cutoff is None and not schema.predicted.timed
+    follows_changes = spec.cutoff is None and not schema.own_cutoffs
     return max(latest, last) if follows_changes else latest_cutoff(spec)
 
 

@@ -1,0 +1,1 @@
+"""Questions: linked tables whose labels follow from what happened after each cutoff."""

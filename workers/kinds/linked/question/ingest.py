@@ -1,0 +1,84 @@
+"""Ingest for a question: that of linked tables with the entities as nodes, and then the labels."""
+
+from dataclasses import replace
+
+from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
+from hopline.storage.graphs.description import GraphDescription
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.manifests import GraphContents, GraphManifest
+from hopline.workers.ingest.inputs import Inputs
+from hopline.workers.ingest.kind import Ingestion
+from hopline.workers.ingest.outline import outline_of
+from hopline.workers.ingest.roles import InputTable
+from hopline.workers.kinds.linked.ingest.examples import PredictedRows
+from hopline.workers.kinds.linked.ingest.keys import Keys
+from hopline.workers.kinds.linked.ingest.measures import MeasureReader
+from hopline.workers.kinds.linked.ingest.stage import LinkedIngester
+from hopline.workers.kinds.linked.question.asking import Asking
+from hopline.workers.kinds.linked.question.backtest import store_question
+from hopline.workers.kinds.linked.question.cutoffs import UnanswerableError
+from hopline.workers.kinds.linked.question.examples import stand_ins
+from hopline.workers.kinds.linked.question.plan import Plan
+from hopline.workers.kinds.linked.question.resolving import resolve
+from hopline.workers.kinds.linked.schema import Measure, Schema
+from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.runtime.context import Context
+
+
+class QuestionIngester(LinkedIngester):
+    def find_inputs(self, spec: GraphSpec) -> Inputs:
+        for one in (spec, *map(spec.of_table, spec.tables)):
+            if not (one.is_default("label_column") and one.is_default("split_column")):
+                raise InputError(
+                    "A question makes its own labels and split. Leave out label_column and "
+                    "split_column, or else the question."
+                )
+        return super().find_inputs(spec)
+
+    def settle(self, job: Ingestion, schema: Schema, tables: dict[str, InputTable]) -> Schema:
+        """Stores the plan, and gives each table the measures that it reads."""
+        files, question = job.draft.files, job.inputs.spec.question
+        assert question
+        if job.like:
+            Plan.load(files, job.like.data).save(files, job.draft.data)
+            return schema
+        columns = {name: own.table.names for name, own in tables.items()}
+        plan, measures = resolve(question, schema, columns)
+        plan.save(files, job.draft.data)
+        changed = dict(schema.tables)
+        for name, own in tables.items():
+            types = (MeasureReader(Measure(sql=sql), own).types for sql in measures[name])
+            typed = [
+                Measure(sql=sql, types=x) for sql, x in zip(measures[name], types, strict=True)
+            ]
+            changed[name] = changed[name].model_copy(update={"measures": typed})
+        return schema.model_copy(update={"tables": changed})
+
+    def predicted_rows(
+        self,
+        job: Ingestion,
+        context: Context,
+        stored: TableFiles,
+        tables: dict[str, InputTable],
+        keys: Keys,
+    ) -> tuple[PredictedRows, PredictedRows]:
+        asking = Asking.of(stored, job.inputs.spec)
+        today = PredictedRows(asking.entities.nodes, asking.entities.rows, None, asking.now)
+        return today, today if job.like else stand_ins(asking)
+
+    def preview(self, job: Ingestion) -> GraphDescription:
+        return self.build(job)
+
+    def build(self, job: Ingestion) -> GraphContents:
+        """The later stages' memory follows from the examples, so it is checked once those exist."""
+        files, data, spec = job.draft.files, job.draft.data, job.inputs.spec
+        contents = super().build(replace(job, check_budget=lambda outline: None))
+        stored = TableFiles(files, data, Schema.load(files, data))
+        contents = store_question(job.context, job.scratch, stored, spec, contents, job.like)
+        assert contents.question
+        if not (contents.question.examples or job.like):
+            raise UnanswerableError(contents.question.sentence)
+        graph = Graph(files, GraphManifest(**dict(contents), name="", data=data, options={}))
+        job.check_budget(outline_of(graph if job.like else graph.as_labelled()))
+        return contents

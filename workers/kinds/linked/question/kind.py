@@ -1,0 +1,74 @@
+"""A question of linked tables. The nodes are its entities, at the current cutoff."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from hopline.specs.model import ModelSpec
+from hopline.storage.graphs.contents import node_files
+from hopline.storage.graphs.graph import Graph
+from hopline.storage.graphs.question import BACKTEST, Outcome
+from hopline.storage.manifests import ModelManifest
+from hopline.storage.models.model import Model
+from hopline.storage.store import Store
+from hopline.workers.ingest.kind import Ingester
+from hopline.workers.kinds.linked.kind import LinkedTables
+from hopline.workers.kinds.linked.question.plan import PLAN_FILE
+
+if TYPE_CHECKING:
+    from hopline.workers.ingest.changes import Updater
+
+_DEFAULTS = {"truth": {"positive": "true"}, "number": {"task": "regression"}, "text": {}}
+
+
+class Question(LinkedTables):
+    name = "linked.question"
+
+    @property
+    def ingester(self) -> Ingester:
+        from hopline.workers.kinds.linked.question.ingest import QuestionIngester
+
+        return QuestionIngester()
+
+    @property
+    def updater(self) -> Updater:
+        from hopline.workers.ingest.changes import Updater
+        from hopline.workers.kinds.linked.question.update import update_question
+        from hopline.workers.kinds.linked.update.day import measure_linked
+
+        return Updater(update_question, measure_linked)
+
+    def stored_files(self, graph: Graph) -> list[str]:
+        own = [PLAN_FILE, "admitted"]
+        if (examples := graph.as_labelled()) is not graph:
+            names = [*node_files(examples.manifest), "examples", "times"]
+            own += [f"{BACKTEST}/{name}" for name in names]
+        return [*super().stored_files(graph), *own]
+
+    def with_task(self, options: Mapping[str, Any], spec: ModelSpec) -> ModelSpec:
+        from hopline.workers.kinds.linked.question.language import parse_target
+
+        answer = parse_target(options["question"]["target"]).answer
+        return ModelSpec.parse(_DEFAULTS[answer] | spec.model_dump(exclude_unset=True))
+
+    def with_baselines(self, graph: Graph, model: ModelManifest) -> ModelManifest:
+        from hopline.workers.kinds.linked.question.baselines import with_baselines
+
+        return with_baselines(graph, model)
+
+    def beside_ids(self, graph: Graph) -> None:
+        """An entity's id is the user's own."""
+
+    def outcomes(self, store: Store, manifest: ModelManifest) -> list[Outcome]:
+        from hopline.workers.kinds.linked.question.outcomes import find_outcomes
+
+        return find_outcomes(store, manifest)
+
+    def usual_flips(self, old: Model, new: Model) -> float:
+        from hopline.workers.kinds.linked.question.flips import usual_flips
+
+        return usual_flips(self, old, new)
+
+
+KIND = Question()
