@@ -115,7 +115,7 @@ def linked_roles(rows: Table, rules: TableRules) -> InputTable:
 def _check_named_columns(tables: dict[str, InputTable], spec: GraphSpec) -> None:
     for name, own in tables.items():
         config = spec.tables[name]
-        for option in ("ignore_column",):
+        for option in ("ignore_column", "keep_column"):
             for wanted in getattr(spec.of_table(name), option) if getattr(config, option) else ():
                 own.rules.require(own.table, option, wanted)
         for wanted in config.column or ():
