@@ -77,6 +77,15 @@ def _know_rows_at_once(graph: Record) -> None:
         graph["options"]["delay"] = "0"
 
 
+def _keep_cutoff_of_labels(graph: Record) -> None:
+    """In format 2, rows without times are labelled under `--as-of`, or else at the latest time."""
+    options = graph["options"]
+    if graph["kind"] == "linked" and not graph["timed"]:
+        tables = options["tables"].values()
+        if any(table.get("time_column") for table in tables):
+            graph["labelled_as_of"] = options.get("as_of") or "latest"
+
+
 def _choose_positive_class(model: Record) -> None:
     """Format 1 has none. It is the first of two classes if under 40% of training had that."""
     names = model["classes"]
@@ -151,6 +160,7 @@ GRAPH_STEPS: dict[int, list[Step]] = {
         _drop_formats_of_columns,
         _describe_apart_from_report,
         _know_rows_at_once,
+        _keep_cutoff_of_labels,
         _keep_last_update,
     ],
 }

@@ -6,9 +6,10 @@ import pytest
 
 import hopline
 from hopline.storage.store import Store
+from hopline.workers.kinds.linked.stored import StoredTables
 from tests.changes import predictions
 from tests.releases.asking import STORE
-from tests.releases.pin import UPDATED, edge_list_day
+from tests.releases.pin import UPDATED, edge_list_day, shop, shop_day
 
 
 def models_of_edge_lists():
@@ -62,3 +63,17 @@ def test_a_released_store_has_its_history_and_goes_on_from_it(release):
         assert [one.parent for one in store.models.history("updated")] == [None, 1, 2]
         assert session.update("updated", **edge_list_day(2))["reused"]
         assert (store.live_version("gated"), session.estimate("gated")["graph_version"]) == (1, 1)
+
+
+@pytest.mark.parametrize("command", ["update", "apply"])
+def test_a_released_models_labels_keep_their_cutoff(release, command):
+    if release.name == "0.1.0":
+        pytest.skip("it had no linked tables")
+    session, store = hopline.open(STORE, workers=1), Store(STORE)
+    before = StoredTables.of(store.model("as-of").graph()).examples()[1]
+    newer = shop_day(1, "customers") if command == "update" else shop("next", "customers")
+    getattr(session, command)("as-of", **newer, gates=False)
+    session.train("as-of", like="as-of", gates=False)
+    graph = store.model("as-of").graph()
+    assert set(StoredTables.of(graph.as_labelled()).examples()[1]) == set(before)
+    assert StoredTables.of(graph).examples()[1].min() > before.max()
