@@ -79,10 +79,9 @@ def _know_rows_at_once(graph: Record) -> None:
 
 def _keep_cutoff_of_labels(graph: Record) -> None:
     """In format 2, rows without times are labelled under `--as-of`, or else at the latest time."""
-    options = graph["options"]
     if graph["kind"] == "linked" and not graph["timed"]:
-        tables = options["tables"].values()
-        if any(table.get("time_column") for table in tables):
+        options = graph["options"]
+        if any(table.get("time_column") for table in options["tables"].values()):
             graph["labelled_as_of"] = options.get("as_of") or "latest"
 
 
