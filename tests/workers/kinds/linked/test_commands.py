@@ -105,7 +105,7 @@ def test_a_run_that_is_slow_for_its_many_nows_says_so_first(session, monkeypatch
     }
     tables = {name: one | {"time_column": "at"} for name, one in tables.items()}
     session.ingest("g", predict="orders", tables=tables)
-    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 10_000)
+    monkeypatch.setattr(propagator, "VALUES_A_SECOND", 100_000)
     swept = session.estimate("g")["cpu_seconds"]
     monkeypatch.setattr(evaluate, "SWEPT_QUERIES", 10_000)
     assert session.estimate("g")["cpu_seconds"] > 3 * swept
