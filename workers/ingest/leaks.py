@@ -44,6 +44,8 @@ _LEAST_REPEATS = 16
 _LEAST_CHANGES = 40
 """With fewer changes of label in a random order, there are too few rows to be sure."""
 _CHANGES_LEFT = 0.1
+_MEASURED_CHANGES_LEFT = 0.03
+"""An honest amount can tell classes apart well, but they still overlap where they meet."""
 _FEW_VALUES = 32
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|guid|no|nr)$)|[a-z](Id|ID)$")
 
@@ -133,12 +135,13 @@ def gives_label_away(values: pa.Array, labels: Int32s) -> bool:
         for flagged in (ranks == 1, ranks == 2):
             if _marks_one_class(flagged, labels, 0.5):
                 return True
-    if distinct > _FEW_VALUES and not is_text(values.type):
-        # One entity's rows share its traits and its label, so they must count once as well.
-        once = np.unique(ranks * (int(labels.max()) + 1) + labels, return_index=True)[1]
-        if _changes_left(ranks[once], labels[once], _LEAST_CHANGES // 4) > _CHANGES_LEFT:
-            return False
-    return _changes_left(ranks, labels, _LEAST_CHANGES) <= _CHANGES_LEFT
+    changes = _changes_left(ranks, labels, _LEAST_CHANGES)
+    if distinct <= _FEW_VALUES or is_text(values.type):
+        return changes <= _CHANGES_LEFT
+    # One entity's rows share its traits and its label, so they must count once as well.
+    once = np.unique(ranks * (int(labels.max()) + 1) + labels, return_index=True)[1]
+    among_distinct = _changes_left(ranks[once], labels[once], _LEAST_CHANGES // 4)
+    return changes <= _MEASURED_CHANGES_LEFT and among_distinct <= _CHANGES_LEFT
 
 
 def leak_refusal(own: InputTable, column: str) -> InputError:

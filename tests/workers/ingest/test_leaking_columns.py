@@ -95,6 +95,13 @@ def test_a_trait_that_an_entitys_rows_share_is_no_leak(session):
     assert session.ingest("g", nodes=table, edges=NO_EDGES)["graph"]["features"] == 3
 
 
+def test_an_amount_that_tells_the_classes_apart_well_is_no_leak(session):
+    rng = np.random.default_rng(0)
+    fraud = rng.random(2000) < 0.3
+    table = nodes(np.where(fraud, "fraud", "ok"), amount=rng.normal(100 + 80 * fraud, 20))
+    assert session.ingest("g", nodes=table, edges=NO_EDGES)["graph"]["features"] == 3
+
+
 def test_a_date_after_a_nodes_own_is_left_out(session):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.integers(200, size=400), "D")
     month = pd.Timedelta(days=30)
