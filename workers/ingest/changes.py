@@ -65,8 +65,14 @@ class Changes:
         return cls(files, marks, whole)
 
     def without(self, known: Collection[str]) -> tuple[Self, list[str]]:
-        """Those that a graph with these `sources` lacks, and the addresses of the others."""
-        new = {key: one for key, one in self.marks.items() if one not in known}
+        """Those that a graph with these `sources` lacks, and the addresses of the others.
+
+        Of several copies of a file, only the first is kept.
+        """
+        first = {one: key for key, one in reversed(self.marks.items())}
+        new = {
+            key: one for key, one in self.marks.items() if one not in known and first[one] == key
+        }
         if self.fingerprint in known:
             new = {}
         elif len(self.files.get("nodes", [])) > 1 and any(option == "nodes" for option, _ in new):

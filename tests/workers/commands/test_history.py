@@ -227,6 +227,15 @@ def test_a_folder_that_grows_gives_only_its_new_files(shop, kind, store, tmp_pat
     assert (result["skipped"], kind.links(store) - before) == ([str(folder / "1.csv")], 2)
 
 
+def test_a_copy_of_a_file_in_the_same_update_is_skipped(shop, kind, store, tmp_path):
+    (folder := tmp_path / "payments").mkdir()
+    before = kind.links(store)
+    for name in ("1.csv", "copy of 1.csv"):
+        payment(1).to_csv(folder / name, index=False)
+    result = shop.update("m", **kind.rows(edges=str(folder)))
+    assert (result["skipped"], kind.links(store) - before) == ([str(folder / "copy of 1.csv")], 1)
+
+
 def test_a_day_that_was_rolled_back_can_be_given_again(shop, kind, store):
     shop.update("m", **kind.rows(accounts(1)))
     shop.live("m", 1)
