@@ -48,6 +48,20 @@ def differences(then, now, where=""):
         yield f"{where} was {then!r}, and is {now!r}"
 
 
+def move_fitted_rows(then, now):
+    """0.1.0 and 0.2.0 measured newer tables on fitted rows too, and without the horizon's gaps. A
+    split that loses or gains such rows is held only to its exact new size."""
+    for split in [*then]:
+        left_out = now[split].get("left_out", {}) if split in now else {}
+        fitted = left_out.get("fitted", 0) if split in now else then[split]["nodes"]
+        if lost := fitted + left_out.get("label_horizon", 0):
+            then[split] = {"nodes": then[split]["nodes"] - lost}
+        if fitted:
+            then["train"] = {"nodes": then["train"]["nodes"] + fitted}
+        if then[split] == {"nodes": 0}:
+            del then[split]
+
+
 def unannounced(gone, changelog, version):
     """Those that no upgrade step since `version` names, with `<!-- breaks: PATTERN -->`."""
     since = changelog[: changelog.index(f"\n## {version}")]
@@ -66,6 +80,8 @@ def test_a_released_store_gives_the_answers_that_it_gave(release):
             runs_now = question[0] in ("apply", "update")
             promised = held(then, fields, NEVER_HELD | OF_THIS_RUN if runs_now else NEVER_HELD)
             assert promised, question
+            if runs_now:
+                move_fitted_rows(promised["model"]["metrics"], json.loads(now)["model"]["metrics"])
             found += differences(promised, json.loads(now), str(question[:2])[:60])
     assert not found, "\n".join(found[:30])
     session.gc()
