@@ -50,6 +50,7 @@ CHAMELEON = {
 }
 REGRESSION = {"task": "regression"}
 F1 = {"config": PUBLIC / "f1/hopline.toml"}
+NEXT_30_DAYS = {"label_horizon": "30d"}
 DATA = {
     "tolokers": Data(TOLOKERS, "roc_auc", 0.855),
     "minesweeper": Data(accuracy.GRAPHS["minesweeper"], "roc_auc", 0.92),
@@ -58,8 +59,8 @@ DATA = {
     "cora": Data(accuracy.GRAPHS["cora"], "accuracy", 0.835),
     "citeseer": Data(accuracy.GRAPHS["citeseer"], "accuracy", 0.73),
     "dblp": Data({"config": PUBLIC / "dblp/hopline.toml"}, "accuracy", 0.948),
-    "f1": Data(F1, "roc_auc", 0.83),
-    "f1-2010": Data(F1 | {"as_of": "2010-01-01"}, "roc_auc", 0.726),
+    "f1": Data(F1, "roc_auc", 0.83, NEXT_30_DAYS),
+    "f1-2010": Data(F1 | {"as_of": "2010-01-01"}, "roc_auc", 0.726, NEXT_30_DAYS),
 }
 LARGE_BUDGET_MIB = 4096
 
