@@ -235,6 +235,7 @@ def _id_encoder(
         for number in stored.schema.links_to(name):
             for targets in _early_targets(stored, number, early):
                 known[targets[targets >= 0]] = True
+    known = known[: len(keys.ids[name].ids)]  # later versions of rows come after those
     count = int(known.sum())
     if count > (width or SMALL_TABLE):
         length = width or min(max((1 << 20) >> count.bit_length(), 16), SMALL_TABLE)

@@ -38,7 +38,6 @@ from hopline.workers.kinds.linked.versions.valid_from import (
     find_versions,
     fold,
     folded_keys,
-    folded_rows,
     value_rows,
 )
 from hopline.workers.runtime.context import Context
@@ -168,10 +167,7 @@ def _survey(ingester: LinkedIngester, job: Ingestion) -> _Survey:
     predicted, examples = ingester.predicted_rows(job, context, stored, tables, keys)
     warnings = list[str]()
     if not learnt:
-        bare = {name: one for name, one in versioned.items() if not one.every.features}
-        by_id = tables | {name: firsts[name] for name in bare}
-        counted = replace(keys, rows=folded_rows(keys, bare))
-        schema, warnings = learn_schema(context, stored, by_id, counted, examples, spec)
+        schema, warnings = learn_schema(context, stored, tables, keys, examples, spec)
         stored = replace(stored, schema=schema)
     found, nodes = _Survey(stored, tables, keys, predicted, warnings, versioned), predicted.nodes
     targets = max(len(one.ids) for one in keys.ids.values())
