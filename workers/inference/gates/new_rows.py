@@ -19,6 +19,7 @@ KNOWN, UNSEEN = 0.0, np.inf
 """The values of a category or a link. NaN is an empty value, in any column."""
 MOST_ROWS = 1000
 """So many of a day's rows are enough to see a fault in all of them."""
+_NO_FEATURES = ("link", "edges", "time")
 _RUNS = 10
 _SCANNED_AT_ONCE = 1 << 20
 
@@ -81,10 +82,17 @@ def new_values(old: TableRows, new: TableRows, given: GivenRows | None) -> Itera
     spread = _spread(old.count)
     earlier = {(name, kind): some for name, kind, some in _read(old, recent, before[kept], spread)}
     again = "rows that were given again" if given else "rows that it had"
-    for name, kind, (of_added, of_kept) in _read(new, added, rows[kept]):
-        if (name, kind) not in earlier:
+    types = {name: kind for name, kind in earlier if kind not in _NO_FEATURES}
+    for name, kind, now in _read(new, added, rows[kept]):
+        if (name, kind) in earlier:
+            both = [*now, *earlier[name, kind]]
+        elif name in types and kind not in _NO_FEATURES:
+            # A new run has given it another type, as it does an empty one. Only the gaps compare.
+            both = [np.where(np.isnan(x), x, KNOWN) for x in (*now, *earlier[name, types[name]])]
+            kind = "category"
+        else:
             continue
-        of_recent, of_old, of_spread = earlier[name, kind]
+        of_added, of_kept, of_recent, of_old, of_spread = both
         if len(added):
             # The newest rows all have a time, so they don't show how many lack one.
             usual = of_spread if kind == "time" else of_recent
