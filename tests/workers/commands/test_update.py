@@ -139,10 +139,10 @@ def test_a_class_in_another_spelling_is_still_one_class_for_retraining(session, 
 def test_a_new_class_is_named_on_the_day_that_it_comes(shop):
     def misspelt(number):
         changes = day(number)
-        return changes | {"nodes": changes["nodes"].assign(label="FRAUD")}
+        return changes | {"nodes": changes["nodes"].assign(label="fruad")}
 
     [warning] = shop.update("m", **misspelt(1))["warnings"]
-    assert warning.startswith("The labels have classes that version 1 doesn't: 'FRAUD'.")
+    assert warning.startswith("The labels have classes that version 1 doesn't: 'fruad'.")
     assert shop.update("m", **misspelt(2))["warnings"] == []
 
 

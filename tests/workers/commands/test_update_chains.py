@@ -57,8 +57,8 @@ def check_chain(seed, graph, days, options, compacts=False, scores_all=False):
         daily.run("m", **ledger.start(120, 110), **reading, **options)
         whole = hopline.open(shutil.copytree(f"{folder}/daily", f"{folder}/whole"), workers=1)
         for counts in days:
-            results.append(updated := daily.update("m", **ledger.draw(**counts)))
-            applied = whole.apply("m", **ledger.tables())
+            results.append(updated := daily.update("m", **ledger.draw(**counts), gates=False))
+            applied = whole.apply("m", **ledger.tables(), gates=False)
             found, wanted = (predictions(Store(f"{folder}/{x}"), "m") for x in ("daily", "whole"))
             pd.testing.assert_frame_equal(found, wanted, atol=1e-4, rtol=0)
             for field in ("nodes", "edges"):
