@@ -13,6 +13,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def replay(days: int, model: str) -> bool:
     return worst < 1e-6
 
 
-def _gap(session: hopline.Session, *versions: int) -> float:
+def _gap(session: Any, *versions: int) -> float:
     """Infinite where they don't have the same customers."""
     frames = (session.predict("churn", frame=True, version=version) for version in versions)
     ours, theirs = (frame.set_index("node").filter(like="true").iloc[:, 0] for frame in frames)

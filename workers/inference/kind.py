@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int32s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
@@ -136,6 +136,10 @@ class InferenceKind(TrainKind):
     def usual_flips(self, old: Model, new: Model) -> float:
         """The share of the answers that the passing of time alone would flip between the two."""
         return 0.0
+
+    def answers_on_examples(self, old: Model, new: Model, rows: Int32s) -> Floats | None:
+        """Where each training has examples of its own, what `old` gives for some of the new's."""
+        return None
 
     def shared_edges(self, old: Graph, new: Graph) -> int | None:
         """How many edges two graphs of this kind both have, if they can be matched."""

@@ -57,7 +57,7 @@ def against_live(
         checks.append(check_flips(new.kind, before, after, common, flipped))
     task = _task(first, second)
     if task.passed:
-        checks.append(check_worse(before, after, same_weights))
+        checks.append(check_worse(new.kind, before, after, same_weights))
     return Findings([*checks, task], new_rows)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.patches import places_in
@@ -12,6 +13,7 @@ from hopline.storage.manifests import Check
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.inference.diff.predictions import Version
 from hopline.workers.inference.diff.stability import sample_rows
+from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.fitted_rows import FittedRows
 from hopline.workers.models.tasks import decoder_of, predictions_of
@@ -23,9 +25,10 @@ _METRICS = {"roc_auc": "roc_auc", "accuracy": "macro_f1", "micro_f1": "micro_f1_
 where class weights or a threshold give the first up on purpose."""
 _ALIKE = 0.02
 _MOST_VALUES = 1 << 21
+_MOST_COMPUTED = 10_000
 
 
-def check_worse(old: Version, new: Version, same_weights: bool) -> Check:
+def check_worse(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
     before, after = (one.manifest.metrics.get("val") for one in (old, new))
     recorded = _compared(old, new, before, after)
     if not same_weights and any(one.manifest.options.get("refit") for one in (old, new)):
@@ -34,7 +37,7 @@ def check_worse(old: Version, new: Version, same_weights: bool) -> Check:
     alike = same_weights and before and after and abs(after.nodes / before.nodes - 1) <= _ALIKE
     if alike and recorded.value is not None and recorded.value <= recorded.limit / 2:
         return recorded
-    return _compared(old, new, *_on_common_rows(old, new))
+    return _compared(old, new, *_on_common_rows(kind, old, new))
 
 
 def _compared(
@@ -67,7 +70,7 @@ def _metric(old: Version, new: Version, before: SplitMetrics, after: SplitMetric
     return next((n for n in names if None not in before.intervals[n] + after.intervals[n]), None)
 
 
-def _on_common_rows(old: Version, new: Version) -> list[SplitMetrics | None]:
+def _on_common_rows(kind: InferenceKind, old: Version, new: Version) -> list[SplitMetrics | None]:
     """Each by its own labels. Values are on the scale that the new version was fitted on."""
     log_target = bool(new.manifest.options.get("log_target"))
     try:
@@ -77,6 +80,16 @@ def _on_common_rows(old: Version, new: Version) -> list[SplitMetrics | None]:
     before = before.take(sample_rows(len(before)))
     before = before.take(slice(None, None, len(before) * new.width // _MOST_VALUES + 1))
     new_task, after = _validation(new, log_target)
+    some = after.take(slice(None, None, len(after) // _MOST_COMPUTED + 1))
+    same_classes = old.manifest.classes == new.manifest.classes
+    if (
+        same_classes
+        and (values := kind.answers_on_examples(old.model, new.model, some.rows)) is not None
+    ):
+        return [
+            _measure(old, new_task, some, log_target, values),
+            _measure(new, new_task, some, log_target),
+        ]
     old_ids, new_ids = (
         one.model.as_labelled().graph().ids() if one.manifest.backtest else one.ids
         for one in (old, new)
@@ -99,9 +112,12 @@ def _validation(version: Version, log_target: bool) -> tuple[Task, SplitExamples
     return examples.task, examples.val
 
 
-def _measure(version: Version, task: Task, val: SplitExamples, log_target: bool) -> SplitMetrics:
+def _measure(
+    version: Version, task: Task, val: SplitExamples, log_target: bool, values: Floats | None = None
+) -> SplitMetrics:
     decoder = replace(decoder_of(version.manifest), log_target=log_target)
-    values = predictions_of(version.model.as_labelled()).read(val.rows)
+    if values is None:
+        values = predictions_of(version.model.as_labelled()).read(val.rows)
     logits = decoder.logits_of(values.clip(0) if log_target else values)
     evidence = task.evidence(logits, val.targets, decoder.threshold)
     return SplitMetrics(nodes=len(val), **task.metrics(evidence))

@@ -27,7 +27,7 @@ from hopline.workers.tables.times import DAY, NEVER
 
 def linked_values(old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
     """Each is named TABLE.COLUMN."""
-    before, after = (StoredTables.open(one.files, one.manifest.data) for one in (old, new))
+    before, after = StoredTables.of(old), StoredTables.of(new)
     was = {f"{link.table}.{link.column}": link for link in old.manifest.links}
     # A stored link doesn't show whether it was empty or named no row. The counts do.
     unknown = {

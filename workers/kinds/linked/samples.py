@@ -22,7 +22,7 @@ from hopline.workers.tables.formats.names import fold
 
 def linked_samples(graph: Graph) -> Iterator[ColumnSample]:
     """Each is named TABLE.COLUMN."""
-    tables = StoredTables.open(graph.files, graph.manifest.data)
+    tables = StoredTables.of(graph)
     missing = {(one.table, fold(one.name)): one.missing for one in graph.manifest.columns}
     for name, table in tables.schema.tables.items():
         if table.encodes_ids or not table.stored_width:

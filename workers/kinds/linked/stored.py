@@ -96,10 +96,6 @@ class StoredTables:
         self._past = cache(lambda table: Past.open(stored.files, stored.table(table), self.load))
 
     @classmethod
-    def open(cls, files: Files, data: str) -> "StoredTables":
-        return cls(TableFiles(files, tables_prefix(data), Schema.load(files, data)))
-
-    @classmethod
     def of(cls, graph: Graph) -> "StoredTables":
         """At the cutoffs of `graph`, which may be those that it was labelled under."""
         files, manifest = graph.files, graph.manifest

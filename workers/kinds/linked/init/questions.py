@@ -7,7 +7,13 @@ from hopline.errors import InputError
 from hopline.specs.question import QuestionSpec
 from hopline.specs.tables import did_you_mean
 from hopline.workers.kinds.linked.init.samples import SampledTable
-from hopline.workers.kinds.linked.init.words import is_key_name, singular, words_of
+from hopline.workers.kinds.linked.init.words import (
+    is_key_name,
+    plural,
+    singular,
+    thing_of,
+    words_of,
+)
 from hopline.workers.kinds.linked.question.language import parse_target, references
 from hopline.workers.kinds.linked.question.resolving import resolve
 from hopline.workers.kinds.linked.schema import Link, Schema, TableSchema
@@ -38,6 +44,8 @@ def find_entity(tables: Tables, named: str | None, target: str | None) -> str | 
             )
     else:
         sources = [one for one in tables.values() if _has_times(one)]
+    for source in sources:
+        _link_few_entities(source, tables, named)
     linked = [*dict.fromkeys(name for source in sources for name in source.links.values())]
     if named:
         linked = [*filter(None, [find_name(linked, named)])]
@@ -48,6 +56,18 @@ def find_entity(tables: Tables, named: str | None, target: str | None) -> str | 
             "entities. Run init without --target, and check the links."
         )
     return max(linked, key=lambda name: (_are_people(name), name in tables), default=None)
+
+
+def _link_few_entities(source: SampledTable, tables: Tables, named: str | None) -> None:
+    """A column of few values is taken for a category, though fifty stores may be the entities."""
+    for column in source.unused():
+        name = plural(thing_of(column.name))
+        wanted = (
+            fold(name) == fold(named) if named else is_key_name(column.name) and _are_people(name)
+        )
+        if wanted and name not in tables and len(column.distinct) and not column.is_unique:
+            source.links[column.name] = name
+            source.options.get("column", {}).pop(column.name, None)
 
 
 def check_question(tables: Tables, entity: str, question: QuestionSpec) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from hopline._arrays import Floats, Int32s
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs.contents import node_files
 from hopline.storage.graphs.graph import Graph
@@ -66,9 +67,14 @@ class Question(LinkedTables):
         return find_outcomes(store, manifest)
 
     def usual_flips(self, old: Model, new: Model) -> float:
-        from hopline.workers.kinds.linked.question.flips import usual_flips
+        from hopline.workers.kinds.linked.question.gates import usual_flips
 
         return usual_flips(self, old, new)
+
+    def answers_on_examples(self, old: Model, new: Model, rows: Int32s) -> Floats | None:
+        from hopline.workers.kinds.linked.question.gates import answers_on_examples
+
+        return answers_on_examples(self, old, new, rows)
 
 
 KIND = Question()

@@ -37,7 +37,7 @@ class LinkedAnswers:
     def __init__(self, model: Model, head: RowModel) -> None:
         self._graph = graph = model.graph()
         self._head, self.why_not_explainable = head, head.why_not_explainable
-        self._tables = StoredTables.open(graph.files, graph.manifest.data)
+        self._tables = StoredTables.of(graph)
         self._plan = plan_features(graph, PropagationSpec(**model.manifest.propagation))
         self._ids, self._names, self._labels = graph.ids(), self._plan.selection.names, None
         if model.manifest.options.get("label_features"):
@@ -73,9 +73,9 @@ class LinkedAnswers:
             self._features(self._tables, own[rows], cutoffs[rows], allowance, {})
         )
 
-    def logits_at(self, nodes: Int32s, cutoff: int) -> Floats:
-        """Of stored nodes, had they that cutoff."""
-        rows, cutoffs = self._tables.examples()[0][nodes], np.full(len(nodes), cutoff)
+    def logits_at(self, nodes: Int32s, cutoffs: Times) -> Floats:
+        """Of stored nodes, had they those cutoffs."""
+        rows = self._tables.examples()[0][nodes]
         return self._head.logits(self._plan.compute(Evaluator(self._tables), rows, cutoffs))
 
     def contributions(self, row: int, output: int, allowance: EdgeAllowance) -> Contributions:

@@ -1,5 +1,6 @@
 """A question's examples are those that plain pandas gives."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,3 +157,29 @@ def test_too_many_training_examples_are_sampled_and_it_says_so(
 def test_what_cannot_be_answered_is_refused(labels, options, message):
     with pytest.raises(InputError, match=message):
         labels(random_shop(0), **{"target": "count(orders) = 0", "horizon": "20d"} | options)
+
+
+@pytest.mark.slow
+def test_the_labels_of_retail_are_those_of_plain_sql(session, data, tmp_path):
+    folder = data / "retail"
+    expected = duckdb.execute(
+        """
+        WITH aged AS (
+            SELECT CustomerID::BIGINT::TEXT AS id, cutoff, Quantity * UnitPrice AS amount,
+                epoch(cutoff - InvoiceDate) / 86400 AS age
+            FROM read_parquet(?), generate_series(
+                TIMESTAMP '2011-01-03', TIMESTAMP '2011-11-09', INTERVAL 10 DAY) AS days(cutoff)
+            WHERE CustomerID IS NOT NULL AND Quantity > 0
+        )
+        SELECT id, cutoff, coalesce(sum(amount) FILTER (age < 0 AND age >= -30), 0) AS label,
+            CASE WHEN cutoff <= '2011-06-12' THEN 'train' WHEN cutoff >= '2011-09-10' THEN 'test'
+                WHEN cutoff BETWEEN '2011-07-12' AND '2011-08-11' THEN 'val' END AS split
+        FROM aged GROUP BY id, cutoff HAVING bool_or(age >= 0 AND age < 90) AND split IS NOT NULL
+        ORDER BY id, cutoff
+        """,
+        [str(folder / "lines.parquet")],
+    ).df()
+    out = tmp_path / "labels.parquet"
+    session.labels(config=folder / "hopline.toml", target="sum(lines.amount)", out=out)
+    found = pd.read_parquet(out).sort_values(["id", "cutoff"], ignore_index=True)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-12)

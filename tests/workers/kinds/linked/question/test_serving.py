@@ -169,3 +169,50 @@ def test_a_number_is_regressed(session):
 def test_entities_without_a_file_need_a_question(session):
     with pytest.raises(InputError, match=r"no file.*--target"):
         session.run("churn", **random_shop(3).options)
+
+
+def test_worse_weights_are_held_back_though_the_cutoffs_have_moved(session):
+    shop = random_shop(3, customers=300)
+    asked = {"target": "count(orders) = 0", "horizon": "14d"}
+    session.run("churn", **shop.until(FIRST).options, **asked, **CHEAP)
+    session.update("churn", rows=new_rows(shop, FIRST, FIRST + 3 * DAY), workers=1)
+    untrained = {"optimizer": "adam", "learning_rate": 100, "epochs": 1, "l2": 1e6}
+    [failed] = [
+        one
+        for one in session.train("churn", like="churn", **untrained)["checks"]
+        if not one["passed"]
+    ]
+    assert failed["name"] == "worse"
+    assert session.train("churn", like="churn")["live"]
+
+
+def test_a_changed_row_keeps_its_past_for_among_and_for_labels(session, tmp_path):
+    shop = random_shop(3)
+    asked = {"target": "sum(orders.amount)", "among": "sum(orders.amount) > 50", "horizon": "20d"}
+    session.run("g", **shop.options, **asked, **CHEAP, test_from="2024-06-01")
+    raised = shop.raw("orders").assign(amount=1000.25)
+    versions = [session.update("g", rows={"orders": raised}, gates=False)["model"]["version"]]
+    session.labels("g", out=tmp_path / "kept.parquet")
+    first = session.predict("g", backtest=True, frame=True, version=1).iloc[:, :4]
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "kept.parquet"), first, check_dtype=False
+    )
+    listed = [len(session.top("g", version=one)["predictions"]) for one in (1, *versions)]
+    assert listed[0] < listed[1] == raised.customer.nunique()
+
+
+def test_an_entitys_date_that_lies_after_the_cutoffs_is_left_out(session):
+    shop = random_shop(1, customers=120)
+    customers, orders = shop.frames["customers"], shop.frames["orders"]
+    customers["last_order"] = customers.id.map(orders.groupby("customer").placed.max())
+    asked = {"target": "count(orders) = 0", "horizon": "20d"}
+    report = session.ingest("g", **shop.options, **asked)["graph"]["report"]
+    roles = {one["name"]: one["role"] for one in report["columns"] if one["table"] == "customers"}
+    assert roles == {"id": "id", "age": "feature", "last_order": "ignored"}
+
+
+def test_a_model_that_a_simple_rule_beats_says_so(session):
+    shop = random_shop(1, customers=150)
+    asked = {"target": "count(orders) = 0", "horizon": "20d"}
+    result = session.run("g", **shop.options, **asked, model="linear", l2=1)
+    assert any("doesn't beat the baseline last_" in warning for warning in result["warnings"])
