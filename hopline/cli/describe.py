@@ -164,7 +164,9 @@ def _model(model: Result) -> Iterator[str]:
 
 def _figures(metrics: Result, intervals: bool) -> Iterator[str]:
     for name, value in metrics.items():
-        if type(value) is float and name != "score":
+        if type(value) is float and name.endswith("_total") and abs(value) >= 1000:
+            yield f"{name} {value:,.0f}"
+        elif type(value) is float and name != "score":
             ends = metrics["intervals"].get(name) if intervals else None
             yield f"{name} {value:.4f}" + (
                 f" (95%: {ends[0]:.3f} to {ends[1]:.3f})" if ends else ""

@@ -38,7 +38,7 @@ class PropagationSpec(Spec):
     (out), or from each in turn, side by side (both)."""
     window: Durations = Field(default=[], max_length=16, exclude_if=not_)
     """Also take the statistics of a linked table over just the rows of this long before the cutoff
-    time, as in 30d, 12h or 2w. Default: 30d and 365d."""
+    time, as in 30d, 12h or 2w. Default: 30d and 365d, or for auto and trees those that suit."""
     time_step: Duration | None = Field(default=None, exclude_if=not_)
     """On linked tables, round each row's cutoff time down to this, so that rows share the work."""
     max_features: int | None = Field(default=None, ge=1, le=MAX_FEATURES, exclude_if=not_)

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import mean_tweedie_deviance
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.auto import search
 from hopline.workers.models.examples import choose_examples
+from hopline.workers.models.trees.start import Start
 
 
 def customers(label="spend", size=1500):
@@ -94,3 +96,14 @@ def test_a_loss_that_cannot_be_used_is_refused(session):
         run(session, customers("change"), model="trees", loss="tweedie")
     with pytest.raises(InputError, match="sgc has no use for --loss"):
         run(session, customers(), model="sgc", loss="absolute")
+
+
+def test_the_start_of_tweedie_trees_is_scikit_learns_and_stays_within_its_range():
+    frame = customers()
+    rows, amounts = frame[["x"]].to_numpy(np.float32), frame["label"] / frame["label"].mean()
+    start = Start.fit(rows, amounts.to_numpy(), 1.5)
+    design = np.column_stack([(rows - rows.mean()) / rows.std(), np.ones(len(rows))])
+    theirs = TweedieRegressor(power=1.5, alpha=1e-3 + 10 / len(rows), fit_intercept=False, tol=1e-7)
+    expected = theirs.fit(design, amounts).predict(design)
+    np.testing.assert_allclose(np.exp(start.scores(rows)), expected, 1e-3)
+    assert start.scores(np.array([[1e9]])) == pytest.approx(start.scores(rows).max())

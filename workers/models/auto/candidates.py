@@ -55,7 +55,10 @@ def other_trees(trees: Candidate) -> list[Candidate]:
 
 
 def with_losses(candidates: list[Candidate], loss: str) -> list[Candidate]:
-    """Each of the trees is followed by its twin under `loss`."""
+    """Each of the trees is followed by its twin under `loss`.
+
+    Where tweedie suits, squared error seldom wins, so only the essential trees keep that too.
+    """
 
     def twin(one: Candidate) -> Candidate:
         if one.type != "trees":
@@ -63,6 +66,8 @@ def with_losses(candidates: list[Candidate], loss: str) -> list[Candidate]:
         options = {**one.options, "loss": loss}
         return replace(one, options=options, follows=tuple(map(twin, one.follows)))
 
-    return [
-        each for one in candidates for each in ([one, twin(one)] if twin(one) != one else [one])
-    ]
+    found = []
+    for one in candidates:
+        stays = one.type == "trees" and (one.essential or loss != "tweedie")
+        found += [one, twin(one)] if stays else [twin(one)]
+    return found

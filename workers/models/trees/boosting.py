@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float64s, Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.training import Training
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
 from hopline.workers.models.tasks.base import Task
-from hopline.workers.models.trees import memory
+from hopline.workers.models.trees import memory, start
 from hopline.workers.models.trees.forest import as_weights
 from hopline.workers.models.trees.rows import LEAST_IN_BIN, QuietDataset, StoredRows
 from hopline.workers.runtime.memory import MIB
@@ -61,6 +62,7 @@ def fit(problem: Problem) -> Fit:
     settings = _settings(problem, len(train))
     rate, outputs = settings["learning_rate"], len(task.outputs)
     problem.train.context.progress.start("Fitting", 0)
+    starts = _starts(problem, settings)
     binned = [_bin(problem, problem.train.features, train, weights, settings)]
     if len(val):
         binned.append(_bin(problem, problem.val.features, val, val_weights, settings, binned[0]))
@@ -69,6 +71,10 @@ def fit(problem: Problem) -> Fit:
     for output in range(task.plain_outputs):
         for one in binned:
             one.dataset.set_label(task.plain_labels(one.targets, output))
+        if starts:
+            sources = (problem.train.features, train), (problem.val.features, val)
+            for one, (features, split) in zip(binned, sources, strict=False):
+                one.dataset.set_init_score(_start_scores(starts[output], features, split))
         if problem.first_fit:
             wanted = problem.first_fit.rounds[output]
             rounds = min(wanted, most_trees // outputs)
@@ -83,8 +89,26 @@ def fit(problem: Problem) -> Fit:
     if len(train) < len(examples.train):
         training |= Training(sampled_rows=len(train))
     importance = np.sum([one.gains for one in boosted], 0)
-    forest = as_weights([one.text for one in boosted], task.exponential_link())
+    forest = as_weights([one.text for one in boosted], task.exponential_link(), starts)
     return Fit(forest, training, importance=importance)
+
+
+def _starts(problem: Problem, settings: dict[str, Any]) -> list[start.Start]:
+    task, features = problem.task, problem.train.features
+    if settings["objective"] != "tweedie" or features.shape[1] > start.MOST_COLUMNS:
+        return []
+    most = start.MOST_VALUES // max(features.shape[1], 16)
+    some = at_most(most, problem.examples.train, False, problem.train.spec.seed)[0]
+    rows, power = features.read_rows(some.rows), settings["tweedie_variance_power"]
+    with threadpool_limits(1, "blas"):
+        amounts = (task.plain_labels(some.targets, one) for one in range(task.plain_outputs))
+        return [start.Start.fit(rows, one, power) for one in amounts]
+
+
+def _start_scores(first: start.Start, features: Array, split: SplitExamples) -> Float64s:
+    size = start.MOST_VALUES // features.shape[1]
+    batches = (split.rows[at : at + size] for at in range(0, len(split), size))
+    return np.concatenate([first.scores(features.read_rows(rows)) for rows in batches])
 
 
 def _share_budget(problem: Problem) -> tuple[int, int]:

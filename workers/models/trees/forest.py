@@ -10,14 +10,17 @@ import numpy as np
 
 from hopline._arrays import Float32s, Floats
 from hopline.workers.models.fitting import Weights
+from hopline.workers.models.trees.start import Start
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-def as_weights(texts: Sequence[str], link: Floats | None = None) -> Weights:
+def as_weights(texts: Sequence[str], link: Floats | None, starts: Sequence[Start]) -> Weights:
     """The bytes of each booster's text, named `trees0`, `trees1` and so on."""
-    weights: Weights = {} if link is None else {"link": link.astype(np.float32)}
+    weights: Weights = {f"start{place}": start.table for place, start in enumerate(starts)}
+    if link is not None:
+        weights["link"] = link.astype(np.float32)
     for place, text in enumerate(texts):
         weights[f"trees{place}"] = np.frombuffer(text.encode(), np.uint8)
     return weights
@@ -33,6 +36,8 @@ class Forest:
     offsets: Sequence[float] = ()
     link: Floats | None = None
     """As `Task.exponential_link` gives it."""
+    starts: Sequence[Start] = ()
+    """One for each booster, or none."""
     why_not_explainable = None
 
     @classmethod
@@ -44,12 +49,15 @@ class Forest:
         count = sum(name.startswith("trees") for name in weights)
         texts = (weights[f"trees{place}"].tobytes().decode() for place in range(count))
         boosters = [Booster(model_str=text) for text in texts]
-        return cls(boosters, outputs, temperature, offsets, weights.get("link"))
+        starts = [Start(weights[f"start{at}"]) for at in range(count) if "start0" in weights]
+        return cls(boosters, outputs, temperature, offsets, weights.get("link"), starts)
 
     def logits(self, rows: Floats) -> Float32s:
         if not len(rows):
             return np.empty((0, self.outputs), np.float32)
         scores = np.hstack([_predict(booster, rows, raw_score=True) for booster in self.boosters])
+        for place, start in enumerate(self.starts):
+            scores[:, place] += start.scores(rows)
         if self.link is not None:
             scores = np.exp(scores) * self.link[0] + self.link[1]
         logits = self._by_output(scores) / self.temperature + np.array(self.offsets or 0)
@@ -65,13 +73,19 @@ class Forest:
         values = _predict(booster, row.reshape(1, -1), pred_contrib=True).reshape(-1, row.size + 1)
         own = values[0] if alone else self._by_output(values.T)[:, output]
         if self.link is not None:
-            (factor, shift), rise = self.link[:, output], own[:-1].sum()
-            usual = factor * np.exp(own[-1])
-            own = np.append(
-                own[:-1] * usual * (np.expm1(rise) / rise if rise else 1), usual + shift
-            )
+            own = self._through_link(row[None], output, own, *self.link[:, output])
         own = own / self.temperature
         return own[:-1], float(own[-1]) + (self.offsets[output] if self.offsets else 0)
+
+    def _through_link(
+        self, row: Floats, output: int, own: Floats, factor: float, shift: float
+    ) -> Floats:
+        terms, bias, score = own[:-1], own[-1], own.sum()
+        for start in self.starts[output : output + 1]:
+            terms, bias = terms + start.terms(row)[0], bias + start.bias
+            score += start.scores(row)[0]
+        usual, found = factor * np.exp([bias, score])
+        return np.append(terms * (found - usual) / (terms.sum() or 1), usual + shift)
 
     def _by_output(self, scores: Floats) -> Floats:
         """Two classes have one score, the log odds, which is shared between their logits."""
