@@ -19,6 +19,7 @@ from hopline.workers.inference.exports import Target, target_bytes
 from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
 from hopline.workers.ingest.labels.distinct import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
+from hopline.workers.ingest.opening import survey_bytes
 from hopline.workers.ingest.outline import Outline, outline_of
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
@@ -99,14 +100,16 @@ def update_within_budget(
 ) -> Updated:
     """Refuses once, with every step of merging and the scoring counted in."""
     context, work = update.context, "update this model"
-    update = replace(update, context=context.surveying())
+    reading = survey_bytes(update.spec)
+    update = replace(update, context=context.surveying(reading))
     try:
         updated = updater.merge(update)
     except TooLittleMemoryError as short:
         day = updater.measure(replace(update, scratch=f"{update.scratch}/counting"))
-        check_apply(context, kind, model, _grown(outline_of(update.graph), day, short.needed), work)
+        grown = _grown(outline_of(update.graph), day, max(short.needed, reading))
+        check_apply(context, kind, model, grown, work)
         raise
-    outline = replace(outline_of(updated.graph), reading_bytes=SURVEY_BYTES)
+    outline = replace(outline_of(updated.graph), reading_bytes=reading)
     check_apply(context, kind, model, outline, work)
     return updated
 

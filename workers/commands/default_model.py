@@ -10,6 +10,7 @@ from hopline.workers.kinds.kind import Kind
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.model_type import TrainingConfig
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.memory import TooLittleMemoryError
 
 R = TypeVar("R", RunRequest, TrainRequest)
 
@@ -18,16 +19,21 @@ _OF_ONE_MODEL |= {"optimizer", "l2", "learning_rate", "epochs"}
 """Whoever sets the filter or the optimizer has a model in mind."""
 
 
-def with_default_model(context: Context, kind: Kind, request: R, graph: Graph) -> R:
+def with_default_model(
+    context: Context, kind: Kind, request: R, graph: Graph
+) -> tuple[R, list[str]]:
+    """Also gives a warning, where sgc stands in for auto."""
     if _given(request) & _OF_ONE_MODEL or not kind.defaults_to_auto(graph):
-        return request
+        return request, []
     auto = request.model.model_copy(update={"type": "auto"})
     try:
         config = with_defaults(kind, request.propagation, auto, graph.manifest.grouped)
         check_train(context, kind, config, graph.as_labelled())
-    except InputError:  # it refuses an option, or has no memory for more than sgc
-        return request
-    return request.model_copy(update={"model": auto})
+    except TooLittleMemoryError as short:
+        return request, [f"The model is sgc, though auto is usually better here. {short}"]
+    except InputError:  # it refuses an option
+        return request, []
+    return request.model_copy(update={"model": auto}), []
 
 
 def planned_config(kind: Kind, request: RunRequest) -> TrainingConfig:

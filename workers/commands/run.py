@@ -20,5 +20,5 @@ def run(request: RunRequest, context: Context) -> dict[str, Any]:
     check_budget = partial(check_run, context, kind, config)
     began = context.store.models.state(model := request.model.name or request.name)
     graph = ingest(context, kind, request.name, spec, check_budget=check_budget, made_for=model)
-    request = with_default_model(context, kind, request, graph)
-    return train_on(kind, graph, request, context, began)
+    request, notes = with_default_model(context, kind, request, graph)
+    return train_on(kind, graph, request, context, began, notes)

@@ -38,11 +38,11 @@ def train(request: TrainRequest, context: Context) -> dict[str, Any]:
     began, chosen = _start(context.store, request)
     manifest, kind = chosen.graph.manifest, kind_of(chosen.graph.manifest)
     request = request.model_copy(update={"model": kind.with_task(manifest.options, request.model)})
-    request = with_default_model(context, kind, request, chosen.graph)
+    request, notes = with_default_model(context, kind, request, chosen.graph)
     config = with_defaults(kind, request.propagation, request.model, manifest.grouped)
     check_train(context, kind, config, as_labelled(context, chosen.graph))
     graph = moved_on(context.store, chosen.graph, like) if like else chosen.graph
-    return train_on(kind, graph, request, context, began, chosen.warnings)
+    return train_on(kind, graph, request, context, began, [*chosen.warnings, *notes])
 
 
 def _start(store: Store, request: TrainRequest) -> tuple[History, ChosenGraph]:

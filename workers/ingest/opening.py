@@ -15,7 +15,7 @@ from hopline.storage.graphs.description import ColumnRecord, GraphDescription, I
 from hopline.workers.ingest.columns import read_column
 from hopline.workers.ingest.roles import TableRules, find_column
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import Need
+from hopline.workers.runtime.memory import SURVEY_BYTES, Need
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.expressions.derivation import Derivation, named_columns, take_rows
@@ -38,6 +38,12 @@ TOOLS_MARKS = [
 Purpose = Literal["rows", "removals", "left out"]
 """What is wanted of a file: its rows; the keys of all its rows; or the keys of those that `where`
 leaves out, since an update's row that no longer passes takes the stored one away."""
+
+
+def survey_bytes(spec: GraphSpec) -> int:
+    """What any reading of these tables needs, and so may use to learn their sizes."""
+    own = (one.derive or one.where or one.time_format for one in (spec, *spec.tables.values()))
+    return SURVEY_BYTES + (ENGINE_BYTES if any(own) else 0)
 
 
 def open_input(

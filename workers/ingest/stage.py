@@ -13,9 +13,9 @@ from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphManifest
 from hopline.storage.store import Store
 from hopline.workers.ingest.kind import Ingestion, IngestKind
+from hopline.workers.ingest.opening import survey_bytes
 from hopline.workers.ingest.outline import BudgetCheck, Outline, outline_of
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.memory import SURVEY_BYTES
 
 
 def ingest(
@@ -37,8 +37,8 @@ def ingest(
     """
     store, ingester = context.store, kind.ingester
     inputs = ingester.find_inputs(spec)
-    check = partial(_check_budget, context, check_budget)
-    context = context.surveying()
+    check = partial(_check_budget, context, spec, check_budget)
+    context = context.surveying(survey_bytes(spec))
     learnt = f"{ingester.learnt(store.files, like)} {correct}" if like else None
     with store.scratch() as scratch:
         inputs = inputs.snapshot(context, scratch)
@@ -64,7 +64,7 @@ def ingest(
 def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, Any]:
     """How the columns would be read. Nothing is stored."""
     ingester = kind.ingester
-    inputs, context = ingester.find_inputs(spec), context.surveying()
+    inputs, context = ingester.find_inputs(spec), context.surveying(survey_bytes(spec))
     with TemporaryDirectory(prefix="hopline-") as folder:
         if context.cluster.local:
             context = replace(context, store=Store(folder))
@@ -76,9 +76,11 @@ def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, An
     return found.model_dump(include={"nodes", "features", "report"})
 
 
-def _check_budget(context: Context, later_stages: BudgetCheck | None, outline: Outline) -> None:
+def _check_budget(
+    context: Context, spec: GraphSpec, later_stages: BudgetCheck | None, outline: Outline
+) -> None:
     """The later stages have the first chance to refuse, since their figure covers ingest too."""
-    outline = replace(outline, reading_bytes=max(outline.reading_bytes, SURVEY_BYTES))
+    outline = replace(outline, reading_bytes=max(outline.reading_bytes, survey_bytes(spec)))
     if later_stages:
         later_stages(outline)
     context.budget.require(outline.ingest_bytes, "read this graph")

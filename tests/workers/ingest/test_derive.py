@@ -1,5 +1,7 @@
 """`derive`, `where` and `time_format` give what pandas would, on files, updates and requests."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,3 +193,16 @@ def test_documents_may_join_their_text(session):
 def test_a_fault_names_the_expression_and_the_remedy(session, save, options, message):
     with pytest.raises(InputError, match=message):
         session.ingest("g", nodes=save(NODES), edges=EDGES, **options)
+
+
+def test_the_memory_that_a_refusal_names_is_enough_for_expressions(session, save):
+    def with_minimum(command, **options):
+        with pytest.raises(InputError, match="minimum memory") as refusal:
+            command("m", **options, memory="100MiB")
+        assert "deriving" not in str(refusal.value)
+        return command("m", **options, memory=re.findall(r"\d+MiB", str(refusal.value))[-1])
+
+    raw = {"customers": CUSTOMERS, "orders": ORDERS, "checks": CHECKS}
+    tables = {name: TABLES[name] | {"path": save(raw[name])} for name in raw}
+    with_minimum(session.run, predict="checks", tables=tables, label_horizon="1d", model="trees")
+    assert with_minimum(session.update, rows={"orders": save(ORDERS[:3].assign(price=2))})["model"]

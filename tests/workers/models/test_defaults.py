@@ -1,5 +1,7 @@
 """What a run with no options chooses, and what its result says that it did."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +43,17 @@ def test_the_model_is_auto_on_linked_tables_and_sgc_on_vectors(session):
     assert model["type"] == "auto"
     assert model["metrics"]["train"]["left_out"]["label_horizon"] > 0
     assert session.run("g", **oracle.planted()[0])["model"]["type"] == "sgc"
+
+
+def test_a_result_says_where_sgc_stands_in_for_lack_of_memory(session):
+    tables = options_for(business(0, customers=100)) | {"label_horizon": "0", "gates": False}
+    with pytest.raises(hopline.InputError) as refusal:
+        session.run("g", **tables, memory="100MiB")
+    result = session.run("g", **tables, memory=re.findall(r"\d+MiB", str(refusal.value))[-1])
+    [warning] = [one for one in result["warnings"] if one.startswith("The model is sgc")]
+    assert result["model"]["type"] == "sgc"
+    enough = re.findall(r"\d+MiB", warning)[-1]
+    assert session.run("g", **tables, memory=enough, **QUICK)["model"]["type"] == "auto"
 
 
 def test_retraining_keeps_a_model_that_was_the_default_on_another_graph(session):

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from hopline.errors import InputError
+from hopline.workers.tables.expressions import engine
 from hopline.workers.tables.expressions.checking import checked
 from hopline.workers.tables.expressions.derivation import read_formatted
 from hopline.workers.tables.expressions.engine import connection, evaluate
@@ -38,6 +39,7 @@ ROW = {"n": (pa.array([3]), None), "s": (pa.array(["a-b"]), None)}
         ("lpad(s, 2000000000, 'x')", "too large"),
         ("printf('%2000000000d', n)", "too large"),
         ("replace(repeat('x', 9999), 'x', repeat('y', 9999))", "too large"),
+        ("levenshtein(repeat(s, 30000), repeat('b', 90000))", "takes too long"),
         ("range(n * 100000000)", "too large"),
         ("repeat(s, n * 100000000)", "too large"),
     ],
@@ -52,6 +54,7 @@ def test_an_expression_is_refused(sql, reason):
     ("sql", "value"),
     [
         ("n / 0", None),
+        ("levenshtein(lower(s), 'a+b')", 1),
         ("n * 1.5 -- a comment", 4.5),
         ("split_part(s, '-', 2).upper()", "B"),
         ("list_sum(list_transform([1, 2], lambda x: x * n))", 9),
@@ -63,6 +66,28 @@ def test_an_expression_is_refused(sql, reason):
 def test_an_expression_of_a_row_is_run(sql, value):
     assert checked(sql).columns.keys() <= ROW.keys()
     assert evaluate(sql, ROW, 1).to_pylist() == [value]
+
+
+@pytest.mark.parametrize(
+    ("sql", "rows"),
+    [
+        ("list_reduce(range(n * 3000), lambda a, b: a + b)", 100_000),
+        ("md5(repeat(s, 90000) || n) || md5(n || repeat(s, 90000))", 100_000),
+        (
+            "list_reduce(range(n * 10000), lambda a, b: list_reduce(range(b + 1), lambda c, d: d))",
+            1,
+        ),
+    ],
+    ids=["lists", "one function", "one row"],
+)
+def test_a_short_expression_that_is_dear_for_each_row_is_refused(monkeypatch, sql, rows):
+    evaluate("n", ROW, 1)  # the first query loads modules
+    monkeypatch.setattr(engine, "_FIRST_SECONDS", 0.05)
+    monkeypatch.setattr(engine, "_STEP_SECONDS", 0.02)
+    columns = {name: (pa.repeat(values[0], rows), None) for name, (values, _) in ROW.items()}
+    with pytest.raises(InputError, match="takes too long"):
+        evaluate(checked(sql).sql, columns, rows)
+    assert evaluate("n + 1", columns, rows).to_pylist() == [4] * rows
 
 
 def test_the_engine_itself_is_sealed(tmp_path):

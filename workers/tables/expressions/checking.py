@@ -31,6 +31,9 @@ _REFUSED = {"SUBQUERY": "a subquery", "WINDOW": "a window function", "STAR": "* 
 _BARE_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
 _NOT_OF_A_ROW = {"index_key", "json_serialize_plan", "version"}
 """The catalogue calls these consistent, though they read DuckDB's own state."""
+_DISTANCES = re.compile(r".*levenshtein|editdist3|jaro.*")
+"""Their work is the product of two lengths, and nothing can stop it within a row."""
+_LISTS = {"range", "generate_series", "list_resize", "array_resize"}
 _JOINS = {"||", "concat", "concat_ws"}
 _MATCHES = {"COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"}
 _FUNCTIONS = """SELECT function_name, function_type, stability, parameters, parameter_types,
@@ -134,6 +137,8 @@ def check_row(node: Node, use: Use = "value") -> list[tuple[list[str], Use]]:
         _check_function(node["function_name"].lower(), len(below) + bool(chained))
         if _growth(node) > _MAX_GROWTH:
             raise ExpressionError("it may make values that are too large. Give small constants.")
+        if _DISTANCES.fullmatch(node["function_name"].lower()) and any(map(_is_long, below)):
+            raise ExpressionError("it takes too long to compare text that it has made so long.")
         found += [(chained, "value")] if chained else []
     for place, child in enumerate(below, len(found)):
         found += check_row(child, _use(node, below, place))
@@ -193,6 +198,11 @@ def _use(node: Node, below: list[Node], place: int) -> Use:
 def _constant(node: Node, kind: str) -> str | None:
     found = node.get("literal", {})
     return str(found.get("text", "")) if found.get("kind") == kind else None
+
+
+def _is_long(node: Node) -> bool:
+    repeats = node["class"] == "LAMBDA" or node.get("function_name", "").lower() in _LISTS
+    return repeats or _growth(node) > 10 or any(map(_is_long, children(node)))
 
 
 def _growth(node: Node) -> float:

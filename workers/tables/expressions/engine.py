@@ -1,7 +1,9 @@
 """The DuckDB that runs users' expressions. It sees the columns that it is handed, and no more."""
 
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -25,6 +27,12 @@ _STEP_BYTES = 2 * MIB
 _RESULT_BYTES = 24 * MIB
 _VECTOR_ROWS = 2048
 _TOO_LARGE = "it makes values that are too large."
+_TOO_SLOW = "it takes too long for each row. Simplify it, or compute it before the export."
+_FIRST_SECONDS, _ROW_SECONDS, _BYTE_SECONDS = 2.0, 250e-6, 1e-6
+"""The processor's time that a batch may take: so much, and so much more for each row and byte."""
+_BUSY_MACHINE = 5
+"""By the clock, a step may take so many times as long."""
+_STEP_SECONDS = 0.5
 _FINITE = "CASE WHEN isfinite(result) THEN result END"
 _RESULTS = {
     "decimal": "result::DOUBLE",
@@ -35,6 +43,9 @@ _RESULTS = {
 """By DuckDB's type: what gives a value that Hopline reads. A division by zero is missing."""
 
 _local = threading.local()
+_paces: dict[str, int] = {}
+"""For each query, the rows that it gets through in a step's time. DuckDB can't be stopped within
+one function's work on a vector of rows, so a new query starts with one row."""
 
 
 class ExpressionError(InputError):
@@ -71,8 +82,6 @@ def sql_type(kind: pa.DataType) -> str:
 
 def evaluate(sql: str, columns: Mapping[str, Typed], rows: int, table: str = "given") -> pa.Array:
     """The value of a checked expression for each row. A BadValueError says which row has none."""
-    import duckdb
-
     # Numbered names can't collide, and the last column gives an expression without any its rows.
     arrays = [*(values for values, _ in columns.values()), pa.nulls(rows)]
     given = pa.table(arrays, [f"c{at}" for at in range(len(arrays))])
@@ -82,18 +91,53 @@ def evaluate(sql: str, columns: Mapping[str, Typed], rows: int, table: str = "gi
     ]
     source = f"(SELECT {', '.join(named) or 'c0'} FROM batch) AS {identifier(table)}"
     query = f"SELECT ({sql}\n) AS result FROM {source}"
-    step, found = max(rows * _STEP_BYTES // max(given.nbytes, 1), 1), []
-    for start in range(0, max(rows, 1), step):
-        some = given.slice(start, step)
+    most = max(rows * _STEP_BYTES // max(given.nbytes, 1), 1)
+    found, start, seconds = list[pa.Array](), 0, _FIRST_SECONDS
+    while start < rows or not found:
+        some = given.slice(start, min(most, _paces.get(query, 1)))
+        seconds += _ROW_SECONDS * len(some) + _BYTE_SECONDS * some.nbytes
+        values, spent = _step(query, some, start, seconds)
+        found, start, seconds = found + values, start + len(some), seconds - spent
+        if seconds < 0:
+            raise ExpressionError(_TOO_SLOW)
+        if sum(values.nbytes for values in found) > _RESULT_BYTES + 4 * given.nbytes:
+            raise ExpressionError(_TOO_LARGE)
+        pace = int(len(some) * _STEP_SECONDS / max(spent, 1e-3))
+        _paces[query] = max(pace, 1 if spent > _STEP_SECONDS else _paces.get(query, 1))
+    return plain(pa.concat_arrays(found))
+
+
+def _step(query: str, rows: pa.Table, start: int, seconds: float) -> tuple[list[pa.Array], float]:
+    """Also gives the processor's time that it took. DuckDB works in the thread that calls it."""
+    import duckdb
+
+    with _stopped_after(_BUSY_MACHINE * seconds) as stopped:
+        began = time.thread_time()
         try:
-            found += _run(query, some)
+            return _run(query, rows), time.thread_time() - began
         except (duckdb.OutOfMemoryException, MemoryError):
             raise ExpressionError(_TOO_LARGE) from None
         except (duckdb.Error, OSError, pa.ArrowInvalid) as error:
-            raise _blame(query, some, start, error) from None
-        if sum(values.nbytes for values in found) > _RESULT_BYTES + 4 * given.nbytes:
-            raise ExpressionError(_TOO_LARGE)
-    return plain(pa.concat_arrays(found))
+            if stopped.is_set():
+                raise ExpressionError(_TOO_SLOW) from None
+            failure = error
+    raise _blame(query, rows, start, failure)
+
+
+@contextmanager
+def _stopped_after(seconds: float) -> Iterator[threading.Event]:
+    own, stopped = connection(), threading.Event()
+
+    def stop() -> None:
+        stopped.set()
+        own.interrupt()
+
+    timer = threading.Timer(seconds, stop)
+    timer.start()
+    try:
+        yield stopped
+    finally:
+        timer.cancel()
 
 
 def _run(query: str, rows: pa.Table) -> list[pa.Array]:
