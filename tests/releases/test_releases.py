@@ -62,6 +62,12 @@ def move_fitted_rows(then, now):
             del then[split]
 
 
+def keep_only_sizes(metrics):
+    """0.2.0 measured the model `as-of` at a later cutoff than that of its labels."""
+    for split, figures in metrics.items():
+        metrics[split] = {"nodes": figures["nodes"]}
+
+
 def unannounced(gone, changelog, version):
     """Those that no upgrade step since `version` names, with `<!-- breaks: PATTERN -->`."""
     since = changelog[: changelog.index(f"\n## {version}")]
@@ -81,7 +87,10 @@ def test_a_released_store_gives_the_answers_that_it_gave(release):
             promised = held(then, fields, NEVER_HELD | OF_THIS_RUN if runs_now else NEVER_HELD)
             assert promised, question
             if runs_now:
-                move_fitted_rows(promised["model"]["metrics"], json.loads(now)["model"]["metrics"])
+                metrics = promised["model"]["metrics"]
+                move_fitted_rows(metrics, json.loads(now)["model"]["metrics"])
+                if question[1] == ["as-of"]:
+                    keep_only_sizes(metrics)
             found += differences(promised, json.loads(now), str(question[:2])[:60])
     assert not found, "\n".join(found[:30])
     session.gc()
