@@ -7,6 +7,7 @@ from hopline.cli.command import Result
 from hopline.cli.describe_report import describe_report
 from hopline.cli.describe_training import (
     describe_candidates,
+    describe_entities,
     describe_importance,
     describe_left_out,
     describe_periods,
@@ -144,6 +145,7 @@ def _model(model: Result) -> Iterator[str]:
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
         yield from describe_left_out(metrics.get("left_out", {}))
         yield from describe_periods(metrics)
+        yield from describe_entities(metrics)
     for name, figures in baselines.items():
         shown = "  ".join(_figures(figures, intervals=False))
         yield f"  Baseline on test, {name.replace('_', ' ')}: {shown}"

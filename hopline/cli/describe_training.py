@@ -53,6 +53,16 @@ def describe_periods(test: Result) -> Iterator[str]:
     periods = test.get("periods", [])
     spans = [" to ".join(dict.fromkeys([one["from"][:10], one["to"][:10]])) for one in periods]
     for span, period in zip(spans, periods, strict=True) if len(periods) > 1 else ():
-        names = [name for name, x in period.items() if type(x) is float and name != "score"]
-        figures = "  ".join(f"{name} {period[name]:.4f}" for name in names)
-        yield f"    {span:<{max(map(len, spans))}}{period['nodes']:>10,} nodes  {figures}"
+        yield _part(span.ljust(max(map(len, spans))), period)
+
+
+def describe_entities(test: Result) -> Iterator[str]:
+    """The figures of the test's rows whose entity training saw, and of the others."""
+    for name, part in test.get("entities", {}).items():
+        yield _part(f"{name} entities".ljust(len("unseen entities")), part)
+
+
+def _part(title: str, part: Result) -> str:
+    names = [name for name, x in part.items() if type(x) is float and name != "score"]
+    figures = "  ".join(f"{name} {part[name]:.4f}" for name in names)
+    return f"    {title}{part['nodes']:>10,} nodes  {figures}"

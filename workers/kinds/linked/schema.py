@@ -91,9 +91,9 @@ class TableSchema(_Record):
     time_column: str | None = None
     time_link: str | None = None
     time_order: DateOrder | None = None
-    delay: int = 0
+    delay: int = Field(default=0, exclude_if=not_)
     """The microseconds after its time at which a row becomes known, if there is no `unit`."""
-    unit: TimeUnit | None = None
+    unit: TimeUnit | None = Field(default=None, exclude_if=not_)
     """That of its times, where they are coarse and no delay was given."""
     encoders: list[Annotated[AnyEncoder, Field(discriminator="type")]] = []
     encodes_ids: bool = False

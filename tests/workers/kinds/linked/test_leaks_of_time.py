@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hopline.cli.describe import describe_result
 from hopline.errors import InputError
 from tests.linked import day
 
@@ -192,11 +193,25 @@ def test_rows_that_share_an_entitys_label_share_a_split(session, through_stays):
     assert "entities" not in test and test["nodes"] % 8 == 0 and test["roc_auc"] < 0.75
 
 
+def test_a_new_row_of_a_training_entity_is_never_measured(session):
+    made = of_visits(coin_flips(200).repeat(8))
+    before = session.run("m", **made)["model"]["metrics"]
+    visits = made["tables"]["visits"]["path"]
+    again = visits.assign(id=visits["id"] + 1600)
+    after = session.update("m", rows={"visits": again}, gates=False)["model"]["metrics"]
+    assert (
+        "entities" not in after["test"] and after["train"]["nodes"] >= 2 * before["train"]["nodes"]
+    )
+
+
 def test_seen_and_unseen_entities_are_measured_apart(session):
     made = of_visits(coin_flips(200).repeat(8))
     visits = made["tables"]["visits"]["path"]
     visits["split"] = np.where((visits["id"] % 8 == 0) | (visits["id"] >= 1200), "test", "train")
-    apart = session.run("m", **made)["model"]["metrics"]["test"]["entities"]
+    result = session.run("m", **made)
+    apart = result["model"]["metrics"]["test"]["entities"]
+    [line] = [line for line in describe_result(result) if "unseen entities" in line]
+    assert "400 nodes" in line and f"roc_auc {apart['unseen']['roc_auc']:.4f}" in line
     assert apart["seen"]["nodes"] + apart["unseen"]["nodes"] == 550
     assert apart["unseen"]["roc_auc"] < 0.75 < apart["seen"]["roc_auc"]
     own = session.run("own-labels", **of_visits(coin_flips(1600)))

@@ -16,7 +16,7 @@ from hopline.workers.kinds.linked.stored import LABEL_CUTOFFS, StoredTables, Tab
 
 
 def labelled_as_of(spec: GraphSpec, like: GraphManifest | None) -> str | None:
-    """None where rows have their own times, or no table has. Format 2 has none either."""
+    """None where rows have their own times, or no table has."""
     if like or spec.question:
         return like.labelled_as_of if like else None
     return str(spec.as_of) if needs_as_of(spec.tables, str(spec.predict)) else None

@@ -1,8 +1,9 @@
-"""The report of linked tables: their rows, times, columns and links, and what may leak."""
+"""The report of linked tables: their rows, times, columns and links."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from hopline.specs.graph import GraphSpec
 from hopline.specs.times import format_moment
 from hopline.storage.graphs.description import (
     ColumnRecord,
@@ -14,6 +15,7 @@ from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.report import column_records, describe_graph, feature_record
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.assembly import Span
+from hopline.workers.kinds.linked.ingest.required import connected
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.tables.bad_values import quote
 
@@ -82,40 +84,14 @@ def table_columns(
             yield feature_record(table.name, "id", table.encoders[0])
 
 
-def find_warnings(
-    schema: Schema, tables: dict[str, InputTable], counts: list[Counter[str]], has_as_of: bool
-) -> Iterator[str]:
-    timed = any(table.timed for table in schema.tables.values())
-    for name, table in schema.tables.items():
-        dates = [encoder.column for encoder in table.encoders if encoder.type == "date"]
-        if dates and not table.timed and (schema.own_cutoffs or has_as_of):
-            yield (
-                f"The table {name!r} has the date column {quote(dates[0])} but no time_column, so "
-                "its rows count as always there, and later ones may leak. If a row comes into "
-                "being at that date, make it the table's time_column."
-            )
-    if has_as_of and not timed:
+def find_warnings(schema: Schema, counts: list[Counter[str]], spec: GraphSpec) -> Iterator[str]:
+    if spec.as_of and not any(table.timed for table in schema.tables.values()):
         yield "--as-of changes nothing, as no table has a time_column."
-    if timed and not schema.own_cutoffs and not has_as_of:
-        yield (
-            f"The predicted table {schema.predict!r} has no times, so its rows see all of the "
-            "other tables. If its labels tell of what those record, give --as-of or a time_column."
-        )
     for link, counted in zip(schema.links, counts, strict=True):
         if counted["empty"] and not counted["matched"] + counted["unknown"]:
             yield f"The link {quote(link.column)} of {link.table!r} is empty in every row."
-    for name in sorted(schema.tables.keys() - _connected(schema)):
+    for name in sorted(schema.tables.keys() - connected(spec.tables, schema.predict)):
         yield f"No chain of links joins the table {name!r} to {schema.predict!r}, so it is unused."
-
-
-def _connected(schema: Schema) -> set[str]:
-    reached = {schema.predict}
-    while True:
-        ends = ({link.table, link.target} for link in schema.links)
-        wider = reached.union(*(pair for pair in ends if pair & reached))
-        if wider == reached:
-            return reached
-        reached = wider
 
 
 def _moment(microseconds: int | None) -> str | None:

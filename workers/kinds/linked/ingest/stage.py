@@ -215,7 +215,7 @@ def _describe(
 ) -> GraphDescription:
     schema, tables, keys = found.stored.schema, found.tables, found.keys
     warnings = [*reading_warnings(tables.values()), *found.warnings]
-    warnings += find_warnings(schema, tables, keys.link_counts, bool(spec.as_of or spec.question))
+    warnings += find_warnings(schema, keys.link_counts, spec)
     opened, nodes = [(name, own.table) for name, own in tables.items()], found.predicted.nodes
     columns = with_input_types(table_columns(schema, tables, missing), opened)
     notes = reading_counts([one.table for one in tables.values()])

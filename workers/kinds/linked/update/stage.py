@@ -17,6 +17,7 @@ from hopline.workers.ingest.nodes import Nodes, save_nodes
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
+from hopline.workers.kinds.linked.ingest.entities import with_entities
 from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
@@ -125,7 +126,8 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     if times is not None and not has_own_split:
         split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
         nodes = replace(nodes, split=split, split_days=None)
-    return rows, nodes
+    by_time = times is not None and (nodes.split_by_date or not has_own_split)
+    return rows, with_entities(new, rows, nodes, by_time)
 
 
 def reach_of(merger: Merger, links: list[LinkChange], scope: Scope) -> Reach | None:
