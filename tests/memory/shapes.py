@@ -72,6 +72,16 @@ def long_ids_to_add(folder):
     return [*_tables(folder, nodes, _url_edges(250_000), "csv"), "--unknown-nodes", "add"]
 
 
+def derived_long_ids(folder):
+    """The files have short ids, from which expressions make long ones."""
+    tables = _tables(folder, _nodes(200_000), _edges(200_000, 400_000), "csv")
+    ids = {"nodes.id": "id", "edges.source": "source", "edges.target": "target"}
+    derived = [f"{name}='{URL}' || {column}" for name, column in ids.items()]
+    derived += ["nodes.ratio=x0 / x1", "edges.weight=ln(2 + source::INT % 10)"]
+    options = [word for one in derived for word in ("--derive", one)]
+    return [*tables, *options, "--where", "edges.source <> target"]
+
+
 def wide_rows(folder):
     return _tables(folder, _nodes(600, columns=16_000), _edges(600, 3000))
 

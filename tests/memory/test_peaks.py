@@ -14,6 +14,7 @@ RUNS = [
     ("ingest", shapes.long_ids_of_edges_alone, ""),
     ("run", shapes.long_ids, "--inductive"),
     ("run", shapes.long_ids_to_add, ""),
+    ("ingest", shapes.derived_long_ids, ""),
     ("run", shapes.wide_rows, "--l2 0.01"),
     ("ingest", shapes.many_long_columns, ""),
     ("run", shapes.long_vectors, "--l2 0.01"),
