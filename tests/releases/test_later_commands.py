@@ -36,11 +36,11 @@ def test_a_released_model_is_updated_as_it_is_applied_and_is_trained_again(relea
     for model in models:
         name = model.name
         session.live(name, 1)
-        session.update(name, **day)
+        session.update(name, **day, gates=False)
         updated = predictions(store, name)
         assert session.diff(name)["nodes"]["removed"] == (1 if model.grouped else 3), name
         assert len(session.top(name, label=model.classes[0], count=2)["predictions"]) == 2
-        session.apply(name, nodes=nodes, edges=edges)
+        session.apply(name, nodes=nodes, edges=edges, gates=False)
         np.testing.assert_allclose(updated, predictions(store, name), atol=1e-4, err_msg=name)
         again = session.train(model.graph, like=name, name=name)["model"]
         assert (again["type"], again["propagation"]) == (model.type, model.propagation)

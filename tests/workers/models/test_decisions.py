@@ -115,11 +115,11 @@ def test_diff_counts_the_labels_that_a_threshold_changes(session, train):
 def test_apply_and_like_keep_the_class_when_it_stops_being_rare(tmp_path):
     session = hopline.open(tmp_path)
     first = session.run("m", **TABLES, threshold="f1", model="sgc", workers=1)["model"]
-    applied = session.apply("m", **accounts(1, share=0.8), workers=1)["model"]
+    applied = session.apply("m", **accounts(1, share=0.8), gates=False, workers=1)["model"]
     assert (applied["positive"], applied["threshold"]) == ("fraud", first["threshold"])
     assert applied["metrics"]["test"]["positive_class"] == "fraud"
     day = accounts(2, share=0.9)["nodes"].head(20)
-    updated = session.update("m", nodes=day, workers=1)["model"]
+    updated = session.update("m", nodes=day, gates=False, workers=1)["model"]
     assert updated["metrics"]["test"]["positive_class"] == updated["positive"] == "fraud"
     assert session.train("m", like="m", workers=1)["model"]["positive"] == "fraud"
     assert session.train("m", model="sgc", workers=1)["model"]["positive"] == "ok"
