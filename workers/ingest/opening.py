@@ -23,10 +23,10 @@ from hopline.workers.tables.expressions.engine import ENGINE_BYTES
 from hopline.workers.tables.expressions.inputs import TEXT, find_type
 from hopline.workers.tables.formats.expected import Expected
 from hopline.workers.tables.formats.names import find_ends, find_name, fold
-from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
+from hopline.workers.tables.formats.pieces import BATCH_BYTES, ParsedFile, PieceWriter
 from hopline.workers.tables.rewriting import rewrite
 from hopline.workers.tables.sources import Source
-from hopline.workers.tables.table import Table, open_table
+from hopline.workers.tables.table import BATCH_ROWS, Table, open_table
 
 TOOLS_MARKS = [
     "__deleted", "_deleted", "_change_type", "__op", "_op", "_fivetran_deleted", "metadata$action",
@@ -34,6 +34,9 @@ TOOLS_MARKS = [
     "dbt_is_deleted", "__$operation",
 ]  # fmt: skip
 """The columns in which tools for change data capture mark removals."""
+
+_FIRST_ROWS = 512
+"""How many rows a task derives columns for, before it knows how large they are."""
 
 Purpose = Literal["rows", "removals", "left out"]
 """What is wanted of a file: its rows; the keys of all its rows; or the keys of those that `where`
@@ -233,6 +236,7 @@ def _derive_run(
 ) -> ParsedFile:
     inputs = [*plan.inputs, *({plan.time_column} & {*run.names})]
     read, left_out = [*dict.fromkeys([*copied, *map(str, inputs)])] or run.names[:1], 0
+    step = _FIRST_ROWS
     for start, batch in run.batches(read):
         count = len(batch[read[0]])
         given = {str(name): marked_null(batch[str(name)], null) for name in inputs}
@@ -240,9 +244,14 @@ def _derive_run(
             rows = plan.kept_rows(given, count)
             if purpose == "left out":
                 rows = np.setdiff1d(np.arange(count), rows)
-            columns = {name: take_rows(batch[name], rows) for name in copied}
-            columns |= plan.columns(given, rows)
-        writer.add(columns, run.spans[0].piece.row_numbers(start - run.first + rows))
-        left_out += count - len(rows)
+            left_out += count - len(rows)
+            while len(rows):
+                some, rows = rows[:step], rows[step:]
+                made = plan.columns(given, some)
+                columns = {name: take_rows(batch[name], some) for name in copied} | made
+                writer.add(columns, run.spans[0].piece.row_numbers(start - run.first + some))
+                # An expression may make far more than it reads, which only its results show.
+                size = sum(values.nbytes for values in made.values())
+                step = min(max(len(some) * BATCH_BYTES // (size + 1), 1), 8 * step, BATCH_ROWS)
     names = [*copied, *plan.derived]
     return ParsedFile(names, [*writer.finish()], skipped=Counter(where=left_out))
