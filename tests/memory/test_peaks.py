@@ -34,11 +34,11 @@ AFTER_A_RUN = [
     (shapes.label_sets, "--task multilabel", "train g --like g"),
     (shapes.label_sets, "--task multilabel --threshold 0.01", "predict g --out labels.csv"),
     (shapes.label_vectors, "--task regression", "train g --like g"),
-    (shapes.label_vectors, "--task regression", "update g --nodes n.parquet"),
+    (shapes.label_vectors, "--task regression", "update g --nodes n.parquet --again"),
     (shapes.many_amounts, "--task regression", f"train g --like g {EVERY_USE_OF_LABELS}"),
-    (shapes.many_long_ids, "--label-features", "update g --edges e.parquet"),
-    (shapes.long_group_ids, "", "update g --nodes n.parquet"),
-    (shapes.wide_payments, "--hops 1", "update g --rows payments=p.parquet"),
+    (shapes.many_long_ids, "--label-features", "update g --edges e.parquet --again"),
+    (shapes.long_group_ids, "", "update g --nodes n.parquet --again"),
+    (shapes.wide_payments, "--hops 1", "update g --rows payments=p.parquet --again"),
 ]
 ON_A_STORED_GRAPH = [
     "propagate g --hops 3 --filter stack",
