@@ -13,51 +13,40 @@ DAYS = 480
 CHECKS = range(150, DAYS - 30, 30)
 """The days on which some customers are asked about: will they leave within 30 days?"""
 _PLANS = ["basic", "family", "plus"]
-CONFIG = """\
+_TABLES = """\
+[graph.tables.customers]
+path = "customers.csv"
+time_column = "joined"
+
+[graph.tables.orders]
+path = "orders.csv"
+time_column = "placed_at"
+links = { customer = "customers" }
+
+[graph.tables.tickets]
+path = "tickets.csv"
+time_column = "opened_at"
+links = { customer = "customers", agent = "agents" }
+"""
+CONFIG = f"""\
 [graph]
 predict = "checks"
 
 [graph.tables.checks]
 path = "checks.csv"
 time_column = "date"
-links = { customer = "customers" }
+links = {{ customer = "customers" }}
 
-[graph.tables.customers]
-path = "customers.csv"
-time_column = "joined"
-
-[graph.tables.orders]
-path = "orders.csv"
-time_column = "placed_at"
-links = { customer = "customers" }
-
-[graph.tables.tickets]
-path = "tickets.csv"
-time_column = "opened_at"
-links = { customer = "customers", agent = "agents" }
-
+{_TABLES}
 [model]
 type = "auto"
 label_horizon = "30d"
 """
-SHOP_CONFIG = """\
+SHOP_CONFIG = f"""\
 [graph]
 predict = "customers"
 
-[graph.tables.customers]
-path = "customers.csv"
-time_column = "joined"
-
-[graph.tables.orders]
-path = "orders.csv"
-time_column = "placed_at"
-links = { customer = "customers" }
-
-[graph.tables.tickets]
-path = "tickets.csv"
-time_column = "opened_at"
-links = { customer = "customers", agent = "agents" }
-
+{_TABLES}
 [question]
 target = "count(orders) = 0"
 among = "count(orders, 90d) > 0"

@@ -16,8 +16,8 @@ from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.times import duration_microseconds
 from hopline.storage.graphs.graph import Graph
-from hopline.workers.kinds.linked.features.evaluate import follow
 from hopline.workers.kinds.linked.features.kernels import window_bounds
+from hopline.workers.kinds.linked.features.steps import follow
 from hopline.workers.kinds.linked.ingest.measures import as_numbers
 from hopline.workers.kinds.linked.question.language import naming
 from hopline.workers.kinds.linked.question.plan import Formula, Plan, Probe, Term, operand
