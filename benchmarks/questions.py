@@ -28,7 +28,7 @@ from benchmarks.measure import MIB, run_hopline
 from benchmarks.processes import empty_store
 
 RETAIL = Path(os.environ.get("HOPLINE_TEST_DATA", "../shared/data")) / "retail"
-MONTHS, ROWS_A_CUSTOMER = 26, 25
+MONTHS, ROWS_A_CUSTOMER = 25, 25
 CONFIG = """\
 [graph]
 predict = "customers"
@@ -44,7 +44,7 @@ horizon = "30d"
 """
 
 
-def replay(days: int, model: str) -> bool:
+def replay(days: int, model: str, hops: int) -> bool:
     lines, config = pd.read_parquet(RETAIL / "lines.parquet"), RETAIL / "hopline.toml"
     dates = lines["InvoiceDate"].dt.normalize()
     first = dates.max() - pd.Timedelta(days=days - 1)
@@ -54,7 +54,8 @@ def replay(days: int, model: str) -> bool:
     worst = 0.0
     with empty_store() as store:
         session = hopline.open(store)
-        session.run("churn", config=config, tables={"lines": lines[dates < first]}, model=model)
+        earlier = {"lines": lines[dates < first]}
+        session.run("churn", config=config, tables=earlier, model=model, hops=hops)
         for number, day in enumerate(pd.date_range(first, dates.max()), 1):
             if len(rows := lines[dates == day]):
                 began = time.perf_counter()
@@ -117,11 +118,13 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=["days", "scale"], default=["days", "scale"])
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--model", default="sgc", help="that of the part days")
+    parser.add_argument("--hops", type=int, default=1, help="those of the part days")
     parser.add_argument("--customers", type=int, default=1_000_000)
     parser.add_argument("--memory", default="2GiB", help="the budget of the part scale")
     arguments = parser.parse_args()
     graphs.DATA.mkdir(parents=True, exist_ok=True)
-    met = [replay(arguments.days, arguments.model)] if "days" in arguments.parts else []
+    days = arguments.days, arguments.model, arguments.hops
+    met = [replay(*days)] if "days" in arguments.parts else []
     met += [scale(arguments.customers, arguments.memory)] if "scale" in arguments.parts else []
     sys.exit(not all(met))
 
