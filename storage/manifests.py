@@ -180,6 +180,8 @@ class ModelManifest(VersionManifest):
     metrics: dict[str, SplitMetrics]
     requested: dict[str, dict[str, Any]] = {"propagation": {}, "model": {}}
     """The `propagation` and `model` options that training was given, without any defaults."""
+    predates_leak_checks: bool = Field(default=False, exclude_if=lambda does: not does)
+    """Whether its weights are of formats 1 or 2, which refused no column that leaks."""
     parent: int | None = None
     """The version whose weights `apply` or `update` took, or else `previous`."""
     previous: int | None = None

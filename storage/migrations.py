@@ -48,6 +48,10 @@ def _name_parent(model: Record) -> None:
     model["parent"] = model.get("update_of") or model.get("previous")
 
 
+def _note_unchecked_columns(model: Record) -> None:
+    model["predates_leak_checks"] = True
+
+
 def _name_edge_lists(graph: Record) -> None:
     if graph["kind"] == "tables":
         graph["kind"] = "edge_list"
@@ -169,6 +173,7 @@ MODEL_STEPS: dict[int, list[Step]] = {
         _drop_empty_smoothing,
         _recover_requested_options,
         _name_parent,
+        _note_unchecked_columns,
     ],
 }
 FEATURE_SET_STEPS: dict[int, list[Step]] = {}

@@ -141,6 +141,10 @@ class InferenceKind(TrainKind):
         """Where each training has examples of its own, what `old` gives for some of the new's."""
         return None
 
+    def closed_in_time(self, old: Graph, new: Graph) -> Iterator[str]:
+        """How the time of `old` let a prediction see what that of `new` hides."""
+        return iter(())
+
     def shared_edges(self, old: Graph, new: Graph) -> int | None:
         """How many edges two graphs of this kind both have, if they can be matched."""
         return None

@@ -145,12 +145,15 @@ def gives_label_away(values: pa.Array, labels: Int32s) -> bool:
 
 
 def leak_refusal(own: InputTable, column: str) -> InputError:
-    name, flag = quote(column), column[:80]
-    if own.rules.has_section:
-        name, flag = f"{name} of {own.name!r}", f"{own.name}.{flag}"
-    return InputError(
-        f"The column {name} gives the label away. If it is known whenever a prediction is needed, "
-        f"give --keep-column {shlex.quote(flag)}. If not, give --ignore-column {shlex.quote(flag)}."
+    name = f"{quote(column)} of {own.name!r}" if own.rules.has_section else quote(column)
+    return InputError(f"The column {name} gives the label away. {leak_remedies(own, column)}")
+
+
+def leak_remedies(own: InputTable, column: str) -> str:
+    flag = shlex.quote(f"{own.name}.{column[:80]}" if own.rules.has_section else column[:80])
+    return (
+        f"If it is known whenever a prediction is needed, give --keep-column {flag}. If not, give "
+        f"--ignore-column {flag}."
     )
 
 

@@ -45,8 +45,9 @@ leaves out, since an update's row that no longer passes takes the stored one awa
 
 def survey_bytes(spec: GraphSpec) -> int:
     """What any reading of these tables needs, and so may use to learn their sizes."""
-    own = (one.derive or one.where or one.time_format for one in (spec, *spec.tables.values()))
-    return SURVEY_BYTES + (ENGINE_BYTES if any(own) else 0)
+    own = (one.derive or one.where or one.time_format for one in spec.tables.values())
+    computes = spec.derive or spec.where or spec.time_format or any(own)
+    return SURVEY_BYTES + (ENGINE_BYTES if computes else 0)
 
 
 def open_input(

@@ -38,8 +38,6 @@ class TrainKind(PropagateKind):
     """Those that `compare` trains unless it is given --models."""
     stores_edges = False
     """Whether it stores an adjacency, which --correct-and-smooth reads."""
-    features_can_leak = False
-    """Whether a feature may give the label away though no column does, which ingest can't see."""
 
     @property
     def subgraphs(self) -> Subgraphs | None:

@@ -159,6 +159,7 @@ def rescore(
         **old.model_dump(include={"name", "type", "task", "parts", "propagation", "options"}),
         feature_set=features.feature_set.manifest.key if features else None,
         requested=old.requested,
+        predates_leak_checks=old.predates_leak_checks,
         training=old.training.inherited_from(old.version),
         **stored,
     )

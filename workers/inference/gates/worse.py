@@ -13,6 +13,7 @@ from hopline.storage.manifests import Check
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.inference.diff.predictions import Version
 from hopline.workers.inference.diff.stability import sample_rows
+from hopline.workers.inference.gates.closed_leaks import closed_leaks
 from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.fitted_rows import FittedRows
@@ -29,6 +30,18 @@ _MOST_COMPUTED = 10_000
 
 
 def check_worse(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
+    check = _check_scores(kind, old, new, same_weights)
+    if check.passed or same_weights:
+        return check
+    for how in closed_leaks(kind, old.model, new.model):
+        detail = (
+            f"{check.detail} That is no bar, as a leak may have raised it: it was fitted {how}."
+        )
+        return check.model_copy(update={"passed": True, "detail": detail})
+    return check
+
+
+def _check_scores(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
     before, after = (one.manifest.metrics.get("val") for one in (old, new))
     recorded = _compared(old, new, before, after)
     if not same_weights and any(one.manifest.options.get("refit") for one in (old, new)):

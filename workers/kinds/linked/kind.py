@@ -85,7 +85,6 @@ class LinkedTables(Kind):
         "mlp": LinkedMlp(hops=0),
     }
     compared = ["linear", "sgc", "sign", "trees"]
-    features_can_leak = True
     scores_tables = True
 
     @property
@@ -155,6 +154,11 @@ class LinkedTables(Kind):
         from hopline.workers.kinds.linked.beside import links_and_time
 
         return links_and_time(graph)
+
+    def closed_in_time(self, old: Graph, new: Graph) -> Iterator[str]:
+        from hopline.workers.kinds.linked.closed_leaks import closed_in_time
+
+        return closed_in_time(old, new)
 
     def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
         from hopline.workers.kinds.linked.samples import linked_samples

@@ -41,25 +41,6 @@ def test_the_command_line_shows_paths_periods_and_named_features(session, shop, 
     assert wide.loc["r0", "mean(account.payments.amount)"] == 20
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_a_feature_of_another_table_that_gives_the_label_is_warned_of(session, task):
-    rng, ids = np.random.default_rng(0), [*map(str, range(400))]
-    label = rng.normal(size=400) if task == "regression" else rng.random(400) < 0.15
-    cases = pd.DataFrame({"id": ids, "x": label + rng.normal(size=400), "label": label})
-
-    def warnings(refunds):
-        tables = {"cases": cases, "refunds": {"path": refunds, "links": {"case": "cases"}}}
-        result = session.run(
-            "g", predict="cases", tables=tables, task=task, l2=0.1, hops=1, keep_column="amount"
-        )
-        return [one for one in result["warnings"] if "gives the label" in one]
-
-    refunds = pd.DataFrame({"case": ids, "amount": label * 3.0})
-    [warning] = warnings(refunds)
-    assert "'mean(refunds.amount)'" in warning
-    assert not warnings(refunds.assign(amount=rng.permutation(refunds["amount"])))
-
-
 @pytest.mark.parametrize("model", ["sgc", "mlp", "trees"])
 def test_each_head_scores_a_new_row_as_it_predicts_its_twin(session, shop, model):
     brief = {"epochs": 3} if model == "mlp" else {}

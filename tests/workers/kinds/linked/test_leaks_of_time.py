@@ -54,13 +54,23 @@ def test_a_ticket_of_the_checks_day_is_unseen_until_that_day_ends(session, check
     assert auc(session.run("at-once", **made, **FIT, delay=0)) > 0.99
 
 
+@pytest.mark.parametrize("as_text", [False, True])
+def test_midnights_of_another_zone_are_dates_too(session, checks, as_text):
+    leavers = checks[checks["label"] == "left"]
+    days = leavers["date"].dt.tz_localize(None).dt.tz_localize("Europe/Oslo")
+    tickets = leavers[["customer"]].assign(day=days.astype(str) if as_text else days)
+    made = of_checks(checks, tickets={"path": tickets, "time_column": "day"} | TO_CUSTOMERS)
+    assert auc(session.run("m", **made, **FIT)) == by_chance()
+
+
 @pytest.mark.parametrize("links", [{"check": "checks"}, {"customer": "customers"}])
 def test_a_table_that_a_hop_enters_needs_a_time_or_static(session, checks, links):
     refunds = checks[checks["label"] == "left"].rename(columns={"id": "check"})[[*links]]
     own = {"path": refunds, "links": links}
     with pytest.raises(InputError, match=r"'refunds' has no times.*time_column.*static = true"):
         session.run("m", **of_checks(checks, refunds=own))
-    assert session.ingest("m", **of_checks(checks, refunds=own | {"static": True}))["graph"]
+    static = own | {"static": True, "keep_column": [*links]}
+    assert session.ingest("m", **of_checks(checks, refunds=static))["graph"]
 
 
 class Shop:

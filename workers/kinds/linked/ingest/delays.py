@@ -12,6 +12,7 @@ from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.tables.as_text import as_text, matches
 from hopline.workers.tables.times import DAY, NEVER
 
+_LOCAL_MIDNIGHT = r"\d[T ]00:00(:00([.,]0*)?)?\s*(Z|[+-]\d\d(:?\d\d)?)\s*$"
 _YEAR = r"^\s*\d{4}(\.0*)?\s*$"
 
 
@@ -25,6 +26,7 @@ def with_delays(stored: TableFiles, tables: dict[str, InputTable], spec: GraphSp
             delay, unit = source.delay, source.unit
         elif delay is None:
             unit = _unit(stored, tables[table.name])
+            delay = DAY if not unit and _are_local_dates(stored, tables[table.name]) else None
         found[table.name] = table.model_copy(update={"delay": delay or 0, "unit": unit})
     return schema.model_copy(update={"tables": found})
 
@@ -62,3 +64,16 @@ def _unit(stored: TableFiles, own: InputTable) -> TimeUnit | None:
         if (dated := times[start : start + len(batch[column])] != NEVER).any():
             return "Y" if matches(as_text(batch[column]), _YEAR)[dated].all() else "D"
     return "D"
+
+
+def _are_local_dates(stored: TableFiles, own: InputTable) -> bool:
+    """Whether each time is a midnight in the zone that it is written in."""
+    times, column = stored.load(f"{stored.table(own.name)}/times"), str(own.time)
+    if first_row(times, lambda some: (some % (DAY // 96) != 0) & (some != NEVER)) is not None:
+        return False
+    return all(
+        matches(as_text(batch[column]), _LOCAL_MIDNIGHT)[
+            times[start : start + len(batch[column])] != NEVER
+        ].all()
+        for start, batch in own.table.batches([column])
+    )

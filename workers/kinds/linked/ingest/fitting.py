@@ -19,6 +19,7 @@ from hopline.workers.ingest.leaks import can_leak, comparable, values_at, why_le
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
+from hopline.workers.kinds.linked.ingest.giveaways import refuse_giveaways
 from hopline.workers.kinds.linked.ingest.keys import Keys
 from hopline.workers.kinds.linked.ingest.leaks import Seen, judge_column, rows_seen
 from hopline.workers.kinds.linked.ingest.totals import Totals
@@ -113,10 +114,12 @@ def learn_schema(
         left_out[name] |= {encoder.column: why} if why else {}
     seen = rows_seen(stored, predicted, latest_cutoff(spec))
     _find_leaks(context, Totals(stored, tables, encoders, cutoff), early, seen, left_out)
+    for name, own_encoders in encoders.items():
+        encoders[name] = [one for one in own_encoders if one.column not in left_out[name]]
+    refuse_giveaways(context, stored, tables, encoders, seen)
     learnt = {}
     for name, table in schema.tables.items():
         found = tables.get(name)
-        encoders[name] = [one for one in encoders[name] if one.column not in left_out[name]]
         has_columns = table.measures or (found and found.features.keys() - left_out[name])
         bare = bool(schema.links_to(name)) and not has_columns
         if bare and not (name == schema.predict and (table.timed or schema.asks)):

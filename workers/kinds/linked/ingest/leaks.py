@@ -66,7 +66,8 @@ def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> dict
                 found[table].append(_members(stored, link, seen, joins > 0))
         for link in schema.links_from(seen.table) if joins < _MOST_JOINS else ():
             if has_room(table := schema.links[link].target):
-                joined = _joined(stored, link, seen)
+                rows = joined_rows(stored, link, seen)
+                joined = replace(seen, table=table, rows=rows).where(rows >= 0)
                 found[table].append(joined)
                 follow(joined, joins + 1)
 
@@ -113,13 +114,13 @@ def _repeated_label(table: InputTable, predicted: InputTable) -> str | None:
     return find_name(names, label) if label and alike and same_time and has_own else None
 
 
-def _joined(stored: TableFiles, link: int, seen: Seen) -> Seen:
+def joined_rows(stored: TableFiles, link: int, seen: Seen) -> Int64s:
+    """The row that each one's link leads to, or -1 if none is there by its cutoff."""
     target = stored.schema.tables[stored.schema.links[link].target]
     rows = stored.load(f"{stored.link(link)}/targets")[seen.rows]
-    joined, there = replace(seen, table=target.name, rows=rows.astype(np.int64)), rows >= 0
     if (times := stored.times(target.name)) is not None:
-        there &= target.joinable(take(times, rows, NEVER)) <= seen.cutoffs
-    return joined.where(there)
+        rows = np.where(target.joinable(take(times, rows, NEVER)) <= seen.cutoffs, rows, -1)
+    return rows.astype(np.int64)
 
 
 def _members(stored: TableFiles, link: int, seen: Seen, shared: bool) -> Seen:

@@ -34,6 +34,20 @@ def naming_table(name: str) -> Iterator[None]:
         raise InputError(f"Table {name!r}: {error}") from None
 
 
+def without_ignored_links(spec: GraphSpec) -> GraphSpec:
+    """A link is ignored only as TABLE.NAME, since many tables may have a column of its name."""
+    tables = {}
+    for name, table in spec.tables.items():
+        links = {
+            column: target
+            for column, target in table.links.items()
+            if not find_name(spec.ignore_column, f"{name}.{column}")
+        }
+        time_link = table.time_link if table.time_link in links else None
+        tables[name] = table.model_copy(update={"links": links, "time_link": time_link})
+    return spec.model_copy(update={"tables": tables})
+
+
 def declared_schema(spec: GraphSpec) -> Schema:
     """What the config says, before anything is learnt from the files."""
     links = [

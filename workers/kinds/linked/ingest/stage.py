@@ -25,7 +25,12 @@ from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
 from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs, labelled_as_of
 from hopline.workers.kinds.linked.ingest.report import describe_tables, find_warnings, table_columns
 from hopline.workers.kinds.linked.ingest.required import require_times
-from hopline.workers.kinds.linked.ingest.roles import declared_schema, naming_table, open_tables
+from hopline.workers.kinds.linked.ingest.roles import (
+    declared_schema,
+    naming_table,
+    open_tables,
+    without_ignored_links,
+)
 from hopline.workers.kinds.linked.ingest.values import store_values
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import StoredTables, TableFiles, latest_cutoff
@@ -79,7 +84,9 @@ class LinkedIngester:
         for name, table in sorted(spec.tables.items()):
             with naming_table(name):
                 sources.append(find_sources(table.path))
-        return Inputs(spec, sources, [f"rows.{name}" for name in sorted(spec.tables)])
+        return Inputs(
+            without_ignored_links(spec), sources, [f"rows.{name}" for name in sorted(spec.tables)]
+        )
 
     def learnt(self, files: Files, like: GraphManifest) -> str:
         """Labels take their cutoffs, and rows their earlier versions, from that very graph."""
@@ -108,6 +115,9 @@ class LinkedIngester:
         return _describe(found, spec, *time_spans(found.stored, latest_cutoff(spec)), {})
 
     def build(self, job: Ingestion) -> GraphContents:
+        return self.store_tables(job)[0]
+
+    def store_tables(self, job: Ingestion) -> tuple[GraphContents, dict[str, InputTable]]:
         found, draft, spec = _survey(self, job), job.draft, job.inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
         draft.save_ids(nodes.ids)
@@ -127,7 +137,7 @@ class LinkedIngester:
         assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest)
         digest = assembled.digest
         labelled = keep_label_cutoffs(earlier, stored, nodes.ids, spec, digest) if earlier else None
-        return GraphContents(
+        contents = GraphContents(
             **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
             directed=True,  # as results have always given it: a link leads from one row to another
@@ -135,6 +145,7 @@ class LinkedIngester:
             labelled_digest=labelled,
             labelled_as_of=labelled_as_of(spec, job.like),
         )
+        return contents, found.tables
 
 
 def _changes(earlier: Graph, stored: TableFiles) -> Changes:

@@ -66,8 +66,10 @@ class Totals:
 
     def _entities(self, table: str, rows: Int64s) -> Iterator[tuple[Int64s, str, Int64s]]:
         """A row may have its own totals. A predicted one may have those of a row it links to."""
-        yield rows, table, rows
         schema = self.stored.schema
+        if schema.links_to(table):
+            own = rows[rows < len(self.stored.ids(table))]  # later versions come after the ids
+            yield own, table, own
         for link in schema.links_from(table) if table == schema.predict else ():
             targets = self.stored.load(f"{self.stored.link(link)}/targets")[rows].astype(np.int64)
             distinct, first = np.unique(targets, return_index=True)

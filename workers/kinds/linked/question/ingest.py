@@ -9,10 +9,14 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.kind import Ingestion
+from hopline.workers.ingest.labels.distinct import distinct_labels
+from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.outline import outline_of
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
+from hopline.workers.kinds.linked.ingest.giveaways import refuse_giveaway_columns, refuse_giveaways
 from hopline.workers.kinds.linked.ingest.keys import Keys
+from hopline.workers.kinds.linked.ingest.leaks import rows_seen
 from hopline.workers.kinds.linked.ingest.measures import MeasureReader
 from hopline.workers.kinds.linked.ingest.stage import LinkedIngester
 from hopline.workers.kinds.linked.question.asking import Asking
@@ -22,7 +26,7 @@ from hopline.workers.kinds.linked.question.examples import stand_ins
 from hopline.workers.kinds.linked.question.plan import Plan
 from hopline.workers.kinds.linked.question.resolving import resolve
 from hopline.workers.kinds.linked.schema import Measure, Schema
-from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.kinds.linked.stored import END_OF_TIME, StoredTables, TableFiles
 from hopline.workers.runtime.context import Context
 
 
@@ -73,7 +77,7 @@ class QuestionIngester(LinkedIngester):
     def build(self, job: Ingestion) -> GraphContents:
         """The later stages' memory follows from the examples, so it is checked once those exist."""
         files, data, spec = job.draft.files, job.draft.data, job.inputs.spec
-        contents = super().build(replace(job, check_budget=lambda outline: None))
+        contents, tables = self.store_tables(replace(job, check_budget=lambda outline: None))
         stored = TableFiles(files, data, Schema.load(files, data))
         contents = store_question(job.context, job.scratch, stored, spec, contents, job.like)
         assert contents.question
@@ -81,4 +85,19 @@ class QuestionIngester(LinkedIngester):
             raise UnanswerableError(contents.question.sentence)
         graph = Graph(files, GraphManifest(**dict(contents), name="", data=data, options={}))
         job.check_budget(outline_of(graph if job.like else graph.as_labelled()))
+        if not job.like:
+            _refuse_giveaways(job.context, stored, tables, graph.as_labelled())
         return contents
+
+
+def _refuse_giveaways(
+    context: Context, stored: TableFiles, tables: dict[str, InputTable], examples: Graph
+) -> None:
+    (rows, times), schema = StoredTables.of(examples).examples(), stored.schema
+    nodes = Nodes(examples.ids(), examples.labels(), distinct_labels(examples), examples.split())
+    seen = rows_seen(stored, PredictedRows(nodes, rows, times, END_OF_TIME), END_OF_TIME)
+    refuse_giveaway_columns(context, schema, tables, seen)
+    encoders = {
+        name: [] if one.encodes_ids else one.encoders for name, one in schema.tables.items()
+    }
+    refuse_giveaways(context, stored, tables, encoders, seen)
