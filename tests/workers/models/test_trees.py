@@ -108,7 +108,7 @@ def test_with_too_many_rows_for_the_budget_trees_learn_from_a_sample(session, mo
 
 
 def test_compare_takes_trees(session):
-    run(session, BAND, model="linear")
+    run(session, BAND, model="linear", keep_column="b")
     linear, trees = session.compare("g", models=["linear", "trees"], workers=1)["models"]
     assert trees["metrics"]["test"]["roc_auc"] > 0.99 > 0.7 > linear["metrics"]["test"]["roc_auc"]
 
@@ -141,6 +141,7 @@ def test_trees_converge_where_no_column_can_be_split_on(session):
 def test_a_flag_that_the_sample_for_bins_lacks_is_still_split_on(session, store, monkeypatch):
     monkeypatch.setattr(memory, "sample_rows", lambda columns: 30)
     flags = np.arange(6000)[:, None] % 100 == np.arange(8)
-    model = run_on(session, flags * 1.0, flags @ np.arange(1.0, 9), learning_rate=0.5, epochs=60)
+    options = {"learning_rate": 0.5, "epochs": 60, "keep_column": [f"x{n}" for n in range(8)]}
+    model = run_on(session, flags * 1.0, flags @ np.arange(1.0, 9), **options)
     assert booster(store).feature_importance()[:8].all()
     assert model["metrics"]["test"]["r2"] > 0.95
