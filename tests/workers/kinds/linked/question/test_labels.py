@@ -74,7 +74,8 @@ def test_labels_equal_pandas(labels, monkeypatch, seed):
     found = labels(shop, target=target, **given)
     cutoffs = sorted(found.cutoff.unique())
     expected = expected_labels(shop, cutoffs, horizon, TARGETS[target], AMONG[among])
-    assert by_example(found) == pytest.approx(expected, rel=1e-12)
+    are_amounts = found.label.dtype == float
+    assert by_example(found) == (pytest.approx(expected, rel=1e-12) if are_amounts else expected)
 
     anchor, spans = test_from or shop.latest - horizon * DAY, found.groupby("split").cutoff
     assert not any((cutoff - anchor) % (every * DAY) for cutoff in cutoffs)
@@ -96,6 +97,15 @@ def test_among_may_use_the_entitys_own_columns(labels):
     found = labels(shop, among="customers.age > 30 AND count(orders) * 10 < age", **asked)
     target = TARGETS["count(orders) = 0"]
     assert by_example(found) == expected_labels(shop, found.cutoff.unique(), 30, target, among)
+
+
+def test_ids_that_were_saved_as_floats_are_whole_numbers(session, tmp_path):
+    orders = random_shop(3).raw("orders")
+    orders.assign(customer=orders.customer.str[1:] + ".0").to_csv(path := tmp_path / "orders.csv")
+    table = {"path": str(path), "time_column": "placed", "links": {"customer": "customers"}}
+    asked = {"target": "count(orders) = 0", "horizon": "20d", "out": tmp_path / "labels.parquet"}
+    session.labels(predict="customers", tables={"orders": table}, **asked)
+    assert {*pd.read_parquet(asked["out"]).id} <= {*orders.customer.str[1:]}
 
 
 def test_no_cutoff_lies_where_the_targets_table_has_no_rows(labels):

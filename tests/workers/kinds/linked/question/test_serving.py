@@ -171,6 +171,7 @@ def test_entities_without_a_file_need_a_question(session):
         session.run("churn", **random_shop(3).options)
 
 
+@pytest.mark.slow
 def test_worse_weights_are_held_back_though_the_cutoffs_have_moved(session):
     shop = random_shop(3, customers=300)
     asked = {"target": "count(orders) = 0", "horizon": "14d"}
