@@ -32,7 +32,7 @@ def example_requests(document, job):
             if "application/json" in content:
                 examples = content["application/json"]["examples"].values()
                 yield from (request | {"json": example["value"]} for example in examples)
-            elif not path.endswith("/cancel"):  # the job has ended
+            elif not path.endswith(("/cancel", "/labels")):  # the job has ended, and asked nothing
                 yield request
 
 

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
-from hopline.workers.ingest.id_index import find_linked, id_batches
+from hopline.workers.ingest.id_index import find_linked, id_batches, without_point
 from hopline.workers.ingest.node_keys import NodeKeys
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING
 from hopline.workers.tables.arrow import from_numpy, from_texts
-from hopline.workers.tables.as_text import as_ids, is_among
+from hopline.workers.tables.as_text import as_ids, is_among, marked_null
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 from hopline.workers.tables.table import Table
 
@@ -40,10 +40,11 @@ def find_new_ids(
     table: Table,
     columns: list[str],
     null: list[str],
+    whole: bool = False,
 ) -> SortedIds:
-    """The result lies under `prefix`."""
+    """The result lies under `prefix`. With `whole`, the id `7.0` is taken as `7`."""
     files, missing = context.store.files, ["", *null]
-    collect = partial(_new_in_run, files, known.ids_prefix, missing, columns)
+    collect = partial(_new_in_run, files, known.ids_prefix, missing, columns, whole)
     # Each task maps and checks the id index, so a larger index wants longer tasks.
     tasks = [
         partial(collect, f"{prefix}/0/{run.first}", run)
@@ -63,7 +64,13 @@ def find_new_ids(
 
 
 def _new_in_run(
-    files: Files, known: str, missing: list[str], columns: list[str], prefix: str, table: Table
+    files: Files,
+    known: str,
+    missing: list[str],
+    columns: list[str],
+    whole: bool,
+    prefix: str,
+    table: Table,
 ) -> list[SortedIds]:
     index, held = IdIndex.load(files, known), [from_texts([])]
     lists: list[SortedIds] = []
@@ -78,7 +85,9 @@ def _new_in_run(
     for start, batch in table.batches(columns):
         for name, values in batch.items():
             with table.blaming(name, start):
-                ids = as_ids(values)
+                ids = (
+                    without_point(as_ids(marked_null(values, missing))) if whole else as_ids(values)
+                )
             held.append(ids.filter(from_numpy(find_linked(index, ids) < 0)).cast(pa.large_string()))
         if sum(map(_weight, held)) > HELD_BYTES:
             held.append(_take_distinct(held))

@@ -150,8 +150,9 @@ def _read_ids(
         link = stored.schema.links[number]
         if adds_unknown(stored, link, source := tables[link.table]):
             columns, new = [source.links[link.column]], f"{prefix}/new-{number}"
+            null, served = source.spec.null, stored.schema.asks and name == stored.schema.predict
             with naming_table(link.table):
-                more = find_new_ids(context, new, keys, source.table, columns, source.spec.null)
+                more = find_new_ids(context, new, keys, source.table, columns, null, whole=served)
             keys = keys.with_more(context, more)
     return keys
 
