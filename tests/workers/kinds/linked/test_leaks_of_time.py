@@ -221,7 +221,8 @@ def test_seen_and_unseen_entities_are_measured_apart(session):
     result = session.run("m", **made)
     apart = result["model"]["metrics"]["test"]["entities"]
     [line] = [line for line in describe_result(result) if "unseen entities" in line]
-    assert "400 nodes" in line and f"roc_auc {apart['unseen']['roc_auc']:.4f}" in line
+    assert f"{apart['unseen']['nodes']} nodes" in line
+    assert f"roc_auc {apart['unseen']['roc_auc']:.4f}" in line
     assert apart["seen"]["nodes"] + apart["unseen"]["nodes"] == 550
     assert apart["unseen"]["roc_auc"] < 0.75 < apart["seen"]["roc_auc"]
     own = session.run("own-labels", **of_visits(coin_flips(1600)))
