@@ -91,8 +91,8 @@ def _ratio(name: str, seconds: float, peer: float, most: float) -> Row:
 
 def retail(repeats: int) -> Iterator[Row]:
     questions = {
-        "churn": ([], {"roc_auc": (0.725, 1)}),
-        "spend": (["--target", "sum(lines.amount)"], {"r2": (0.415, 1), "mae": (0, 316)}),
+        "churn": ([], {"roc_auc": (0.73, 1)}),
+        "spend": (["--target", "sum(lines.amount)"], {"r2": (0.42, 1), "mae": (0, 316)}),
     }
     for name, (options, targets) in questions.items():
         script = "-m", "benchmarks.retail_script", DATA / "retail" / "lines.parquet", name
