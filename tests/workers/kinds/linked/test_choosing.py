@@ -1,5 +1,7 @@
 """The features that `auto` and `trees` choose on a sample, and the statistics only they have."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.workers.kinds.linked.choosing.offers import Offers, suited_windows
 from hopline.workers.kinds.linked.features import chosen, evaluate, paths, rows, sweep
+from hopline.workers.kinds.linked.features.blocks import HopBlock
+from hopline.workers.kinds.linked.features.cost import Cost
 from hopline.workers.kinds.linked.features.paths import Tier
 from hopline.workers.kinds.linked.stored import StoredTables
 from tests.linked import day, features_by_name, random_warehouse
@@ -114,6 +118,15 @@ def test_a_further_hop_is_kept_only_where_validation_gains(session, label, hops)
     assert result["model"]["propagation"]["hops"] == hops
     assert label in result["model"]["training"]["importance"][0]["feature"]
     assert result["features"]["columns"] < 100
+
+
+def test_a_path_that_would_take_too_long_is_not_offered(session, monkeypatch):
+    def work(self, blocks, cutoffs):
+        inner = (one.block for hop in blocks for one in getattr(hop, "summaries", []))
+        return Counter(path=10**15 * any(isinstance(block, HopBlock) for block in inner))
+
+    monkeypatch.setattr(Cost, "by_path", work)
+    assert session.run("g", **shop("complaints"), **QUICK)["model"]["propagation"]["hops"] == 1
 
 
 def test_the_choice_reads_no_test_label_and_is_never_made_again(session, monkeypatch):

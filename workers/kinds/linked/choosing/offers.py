@@ -1,5 +1,6 @@
 """The features that the screen may be offered, the most promising first."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import chain
@@ -9,8 +10,12 @@ import numpy as np
 from hopline._arrays import Int32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.times import duration_microseconds
-from hopline.workers.kinds.linked.features.features import Feature, Summary
+from hopline.storage.arrays.panels import block_rows
+from hopline.workers.kinds.linked.features.blocks import compile_blocks
+from hopline.workers.kinds.linked.features.cost import VALUES_A_SECOND, Cost
+from hopline.workers.kinds.linked.features.features import Feature, Summary, path_name
 from hopline.workers.kinds.linked.features.paths import Group, Paths, Tier
+from hopline.workers.kinds.linked.features.rows import round_down
 from hopline.workers.kinds.linked.features.selection import MOST_WINDOWS, windows_of
 from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import StoredTables
@@ -20,6 +25,8 @@ MOST_TALLIED = 500_000
 """Distinct values are counted over a whole list of members, so no list may be longer."""
 MOST_RECOUNTED = 2_000
 """The same, where each cutoff has to count anew, as a link may lead to a later row."""
+PATH_SECONDS, ROW_SECONDS = 60, 1e-3
+"""A path may be projected to take so long, or so long for each predicted row."""
 _LISTED = 1024
 _JOIN_CHAINS = 24
 _UNUSED_DETOURS = 2
@@ -61,6 +68,24 @@ class Offers:
         narrow = ([group for group in level if group.tier < Tier.WIDE] for level in levels)
         kept = chain.from_iterable(fitting(level, columns // len(levels)) for level in narrow)
         return [*kept, *(group for group in levels[0] if group.tier == Tier.WIDE)]
+
+    def affordable(self, groups: list[Group]) -> list[Group]:
+        """Without the paths that would take far too long for all the rows."""
+        schema, cutoffs = self._tables.schema, self._tables.examples()[1]
+        if step := self._spec.time_step:
+            cutoffs = round_down(cutoffs, step)
+        cost = Cost(self._tables, block_rows(len(cutoffs), 1))
+        most = VALUES_A_SECOND * max(PATH_SECONDS, ROW_SECONDS * len(cutoffs))
+        by_path = defaultdict(list)
+        for group in groups:
+            by_path[path_name(schema, group.first)] += group.features()
+        dear = {
+            path
+            for path, features in by_path.items()
+            if cost.by_path(compile_blocks(schema, schema.predict, features), cutoffs).total()
+            > most
+        }
+        return [group for group in groups if path_name(schema, group.first) not in dear]
 
     def _fits(self, group: Group) -> bool:
         terms = (level.term for level in group.first.levels())

@@ -104,7 +104,7 @@ class _Search:
 
     def _offer(self, groups: list[Group], least_errors: float | None) -> bool:
         """Whether any is kept. Without `least_errors`, the best are kept in any case."""
-        if not groups:
+        if not (groups := self._offers.affordable(groups)):
             return False
         self._tried.update(groups)
         before, values = self._values.shape[1], np.hstack([self._values, self._compute(groups)])
@@ -138,6 +138,8 @@ class _Search:
                         self._keeps_wide(other, self._gains[group])
 
     def _keeps_wide(self, group: Group, to_beat: float = 0) -> bool:
+        if not self._offers.affordable([group]):
+            return False
         part = group.cut(_RANDOM_COLUMNS if group.random else _WIDE_COLUMNS)
         if (gain := self._screen.gain_of_wide(self._compute([part]))) > to_beat:
             self._gains[group] = gain
