@@ -45,7 +45,8 @@ def test_random_features_of_given_encoders_follow_the_ids(load):
 @pytest.mark.parametrize("nodes", [10, 150_000])
 def test_the_budget_that_a_refusal_names_is_enough_for_every_step(context, load, refusal, nodes):
     ids = np.arange(nodes)
-    tables = {"id": ids, "x": ids * 0.5, "label": ids * 0.25}, {"source": ids, "target": ids[::-1]}
+    table = {"id": ids, "x": np.random.default_rng(0).random(nodes), "label": ids * 0.25}
+    tables = table, {"source": ids, "target": ids[::-1]}
 
     def within(size):
         return replace(context, budget=Budget(size * MIB))

@@ -132,7 +132,7 @@ def test_other_splits_labels_change_no_feature_and_test_labels_no_prediction(ses
     def run(*shuffled):
         labels, rows = nodes["label"].to_numpy().copy(), nodes["split"].isin(shuffled)
         labels[rows] = rng.permutation(labels[rows])
-        options = {"model": "trees", "label_features": True, "epochs": 20}
+        options = {"model": "trees", "label_features": True, "epochs": 20, "keep_column": "x"}
         result = session.run("g", edges=links, nodes=nodes.assign(label=labels), **options)
         found = session.predict("g", [str(node) for node in range(400)])["predictions"]
         return result["features"]["key"], found
