@@ -77,7 +77,13 @@ def test_train_starts_from_the_versions_options_and_asks_whether_to_go_live(page
         "name": "m",
         "live": False,
         "propagation": {"hops": 0},
-        "model": {"name": "m", "l2": 0.5, "class_weights": "balanced", "calibrate": False},
+        "model": {
+            "type": "sgc",
+            "name": "m",
+            "l2": 0.5,
+            "class_weights": "balanced",
+            "calibrate": False,
+        },
     }
 
 
