@@ -1,7 +1,7 @@
 """Which model is fitted, and how."""
 
 from contextlib import suppress
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -18,12 +18,15 @@ Pooling = Literal["mean", "max", "sum"]
 MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 
 
+def _unchosen_type() -> ModelName:
+    """A factory, so that no schema shows a default: that depends on the graph."""
+    return "sgc"
+
+
 class ModelSpec(Spec):
     """The model. An option with no default here takes the one of the model's type."""
 
-    type: ModelName = Field(
-        default_factory=lambda: cast(ModelName, "sgc"), json_schema_extra={"flag": "model"}
-    )
+    type: ModelName = Field(default_factory=_unchosen_type, json_schema_extra={"flag": "model"})
     """sgc, ssgc and sign are fitted to propagated features, and linear and mlp to X alone. trees
     are gradient-boosted. auto keeps one of those six or an ensemble. The others are graph
     networks. Default: auto on table columns and linked tables, and sgc on others or where an

@@ -47,7 +47,8 @@ class Start:
     def terms(self, rows: Floats) -> Float64s:
         least, most, means, weights, absent = self.table[:, :-1].astype(np.float64)
         rows = np.asarray(rows, np.float32)
-        return np.where(np.isnan(rows), absent, (rows.clip(least, most) - means) * weights)
+        present = (rows.clip(least, most) - means) * weights
+        return np.asarray(np.where(np.isnan(rows), absent, present), np.float64)
 
     def scores(self, rows: Floats) -> Float64s:
         return np.asarray((self.terms(rows).sum(1) + self.bias).clip(*self.table[:2, -1]))

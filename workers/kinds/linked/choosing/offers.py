@@ -76,7 +76,7 @@ class Offers:
             cutoffs = round_down(cutoffs, step)
         cost = Cost(self._tables, block_rows(len(cutoffs), 1))
         most = VALUES_A_SECOND * max(PATH_SECONDS, ROW_SECONDS * len(cutoffs))
-        by_path = defaultdict(list)
+        by_path = defaultdict[str, list[Feature]](list)
         for group in groups:
             by_path[path_name(schema, group.first)] += group.features()
         dear = {
