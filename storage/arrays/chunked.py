@@ -20,6 +20,8 @@ from numpy.typing import DTypeLike, NDArray
 from hopline.errors import DamagedStoreError
 from hopline.storage.backends.files import Files
 
+_MOST_KEPT_BYTES = 128 << 20
+"""On S3, what is kept lies in the temporary folder."""
 _remembered: dict[object, tuple[Files, tuple[str, ...], dict[str, NDArray[Any]]]] = {}
 
 
@@ -183,6 +185,17 @@ def load(files: Files, key: str) -> NDArray[Any]:
         if owner is files and key.startswith(prefixes):
             return loaded[key] if key in loaded else loaded.setdefault(key, _load(files, key))
     return _load(files, key)
+
+
+def map_once(files: Files, key: str) -> NDArray[np.uint8]:
+    """`files.map`, of a file that never changes. `loading_once` keeps the first few of them."""
+    for owner, prefixes, loaded in [*_remembered.values()]:
+        if owner is files and key.startswith(prefixes):
+            found = loaded[key] if key in loaded else files.map(key)
+            if sum(one.nbytes for one in [*loaded.values(), found]) <= _MOST_KEPT_BYTES:
+                loaded[key] = found
+            return found
+    return files.map(key)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.requests import RunRequest, TrainRequest
+from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.graphs.choice import ChosenGraph, choose_graph
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
@@ -70,7 +71,8 @@ def train_on(
     """
     store, name = context.store, request.model.name or request.name
     followed = _live_on(store, name, began, graph) if isinstance(request, TrainRequest) else None
-    trained, own_notes = _fit(kind, graph, request, context)
+    with loading_once(store.files, graph.manifest.prefixes()):
+        trained, own_notes = _fit(kind, graph, request, context)
 
     def updated(now: History) -> bool:
         return now.live != began.live and bool(followed and _update_of(store, followed))

@@ -7,6 +7,7 @@ from typing import Any
 
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.graph import GraphSpec
+from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.damage import Damage
 from hopline.storage.graphs.contents import file_checks
 from hopline.storage.graphs.graph import Graph, GraphDraft
@@ -49,7 +50,7 @@ def ingest(
             check(outline_of(earlier if like else earlier.as_labelled()))
             fields = earlier.manifest.model_dump(exclude={"created", "version"})
         else:
-            with store.draft() as data:
+            with store.draft() as data, loading_once(store.files, [f"{scratch}/tables"]):
                 draft, inputs = GraphDraft(store.files, data), inputs.within_reach(context, scratch)
                 fields = dict(
                     ingester.build(Ingestion(context, draft, scratch, inputs, check, like, correct))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hopline._arrays import Int64s
 from hopline.specs.columns import Decimal
+from hopline.storage.arrays.chunked import map_once
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_numpy, to_numpy
@@ -75,7 +76,7 @@ class ScratchPiece:
 
     def load(self) -> pa.Table:
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        file = pa.ipc.open_file(pa.py_buffer(self.files.map(self.key)), options=options)
+        file = pa.ipc.open_file(pa.py_buffer(map_once(self.files, self.key)), options=options)
         return file.read_all().slice(self.start, self.rows)
 
     def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
