@@ -41,7 +41,9 @@ class Ledger:
         names += [f"n{self.made + number}" for number in range(new_nodes)]
         self.made += new_nodes
         rows = [self._row(name) for name in names]
-        self.nodes |= {row["id"]: row for row in rows}
+        for row in rows:  # An empty label keeps the stored one.
+            stored = self.nodes.get(row["id"], {})
+            self.nodes[row["id"]] = row | {"label": row["label"] or stored.get("label")}
 
         ends = self.rng.choice([*self.nodes], (new_edges, 2)).tolist()
         ends += [*self._some(self.edges, new_edges // 4), *([end] * 2 for end, _ in ends[:1])]

@@ -166,7 +166,8 @@ def test_refit_learns_from_every_label_and_reports_the_first_fit(train, folder):
 @pytest.mark.parametrize("option", ["correct_and_smooth", "inductive"])
 def test_a_refitted_model_applies_to_its_own_graph_unchanged(session, train, folder, option):
     _, rows = train(option, refit=True, hops=1, **{option: True})
-    assert "--refit" in session.apply(option, **TABLES, workers=1)["warnings"][-1]
+    measured = session.apply(option, **TABLES, workers=1)["model"]["metrics"]
+    assert measured.keys() - {"baselines"} == {"train"}
     applied = Store(folder / "store").model(option).predictions().read_block(0)
     np.testing.assert_allclose(applied[:, 0], rows.probability_fraud, atol=1e-5)
     assert session.verify()["ok"]
