@@ -17,6 +17,8 @@ R = TypeVar("R", RunRequest, TrainRequest)
 _OF_ONE_MODEL = {"type", "hops", "filter", "alpha", "normalization", "self_loops"}
 _OF_ONE_MODEL |= {"optimizer", "l2", "learning_rate", "epochs"}
 """Whoever sets the filter or the optimizer has a model in mind."""
+_OF_AUTO = {"time_budget", "loss"}
+"""sgc would refuse these."""
 
 
 def with_default_model(
@@ -39,7 +41,7 @@ def with_default_model(
 def planned_config(kind: Kind, request: RunRequest) -> TrainingConfig:
     """For the checks before ingest, which alone shows what the columns are."""
     spec = request.model
-    if _given(request) & {"time_budget", *_OF_ONE_MODEL} == {"time_budget"}:
+    if _given(request) & _OF_AUTO and not _given(request) & _OF_ONE_MODEL:
         spec = spec.model_copy(update={"type": "auto"})
     return with_defaults(kind, request.propagation, spec, bool(request.graph.group_column))
 

@@ -166,6 +166,14 @@ def test_a_number_is_regressed(session):
     assert baseline["r2"] == pytest.approx(r2_score(test.label, last), abs=1e-4)
 
 
+def test_a_loss_needs_no_model_named(tmp_path):
+    session, asked = hopline.open(tmp_path), {"target": "sum(orders.amount)", "horizon": "20d"}
+    options = random_shop(3).options | {"max_features": 20, "workers": 1}
+    result = session.run("spend", **options, **asked, loss="tweedie")
+    assert result["model"]["options"]["loss"] == "tweedie"
+    assert session.predict("spend", frame=True).value.min() >= 0
+
+
 def test_entities_without_a_file_need_a_question(session):
     with pytest.raises(InputError, match=r"no file.*--target"):
         session.run("churn", **random_shop(3).options)
