@@ -27,10 +27,10 @@ class Calendar:
     horizon: int
     every: int
     earliest: int
-    now: int
-    """The cutoff of the served answers."""
+    latest: int
+    """The latest time, or the cutoff of the served answers if that is earlier."""
     covered: tuple[int, int]
-    """The span in which the target's own tables have rows, up to `now`."""
+    """The span in which the target's own tables have rows, up to `latest`."""
     val_from: int | None
     test_from: int | None
 
@@ -80,7 +80,7 @@ def _grid(calendar: Calendar) -> Times:
     horizon, every = calendar.horizon, calendar.every
     first = max(calendar.earliest + horizon, calendar.covered[0])
     last = calendar.covered[1] - horizon
-    anchor = calendar.now - horizon if calendar.test_from is None else calendar.test_from
+    anchor = calendar.latest - horizon if calendar.test_from is None else calendar.test_from
     if (last - first) // every >= MOST_CUTOFFS:
         raise UnanswerableError(
             f"From {format_moment(first)} to {format_moment(last)} there would be over "

@@ -119,6 +119,20 @@ def test_no_cutoff_lies_where_the_targets_table_has_no_rows(labels):
     assert 10 * DAY <= orders.known.max() - found.cutoff.max() < 11 * DAY
 
 
+def test_a_row_dated_1970_adds_no_cutoffs(labels):
+    shop, asked = random_shop(2), {"target": "count(orders) = 0", "horizon": "20d"}
+    clean, orders = labels(shop, **asked), shop.frames["orders"]
+    stray = orders[:1].assign(id="stray", placed=pd.Timestamp("1970-01-01"))
+    shop.frames["orders"] = pd.concat([orders, stray], ignore_index=True)
+    pd.testing.assert_frame_equal(labels(shop, **asked), clean)
+
+
+def test_cutoffs_end_a_horizon_before_the_latest_time_though_as_of_is_later(labels):
+    shop, asked = random_shop(3), {"target": "count(orders) = 0", "horizon": "20d"}
+    later = labels(shop, **asked, as_of=(shop.latest + 2 * DAY).isoformat())
+    pd.testing.assert_frame_equal(later, labels(shop, **asked))
+
+
 def test_too_many_training_examples_are_sampled_and_it_says_so(
     session, labels, monkeypatch, tmp_path
 ):
