@@ -78,6 +78,7 @@ class FeatureShare(TypedDict):
 class Explanation(TypedDict):
     model: str
     version: int
+    as_of: NotRequired[str]
     node: str
     label: str
     logit: float

@@ -139,7 +139,9 @@ def _check_versions(tables: Mapping[str, TableSpec], name: str, predict: str) ->
     table, start = tables[name], f"Table {name!r}, valid_from:"
     if name == predict:
         raise ValueError(
-            f"{start} a predicted row has one version. Predict for a table that links to this one."
+            f"{start} a predicted row has one version. Predict for a table that links to this one. "
+            "For a question, give the versions as a table of their own, with a time_column and a "
+            "link to the entity."
         )
     if table.time_link:
         raise ValueError(f"{start} it doesn't go with time_link. Leave that out.")
