@@ -188,6 +188,7 @@ class Graph:
     def class_array(self) -> pa.Array:
         """The sorted, distinct text of the labels."""
         table = load_table(self.files, f"{self.manifest.data}/classes.parquet")
+        pa.default_memory_pool().release_unused()  # Decoding took as much again as the labels.
         return table["class"].combine_chunks()
 
     def split(self) -> NDArray[np.int8] | None:
