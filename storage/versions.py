@@ -80,13 +80,14 @@ class Versions(Generic[V]):
     def get(self, name: str, version: int | None = None) -> V:
         """One version, by default the newest."""
         numbers = self.numbers(name)
-        if version is None:
-            version = max(numbers, default=0)
-        if version in numbers and (manifest := self._read(name, version)):
+        wanted = max(numbers, default=0) if version is None else version
+        if wanted in numbers and (manifest := self._read(name, wanted)):
             return manifest
+        if wanted in numbers and self.numbers(name) != numbers:  # it was deleted meanwhile
+            return self.get(name, version)
         if numbers:
             raise NotFoundError(
-                f"The {self.noun} {name!r} has no version {version}. The newest is {numbers[-1]}."
+                f"The {self.noun} {name!r} has no version {wanted}. The newest is {numbers[-1]}."
             )
         known = ", ".join(self.names()[:20]) or "none yet"
         raise NotFoundError(f"The store has no {self.noun} named {name!r}. It has: {known}.")

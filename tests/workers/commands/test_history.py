@@ -199,6 +199,14 @@ def test_of_gc_and_a_rollback_one_gives_way(shop, other, kind, store, meanwhile,
     assert shop.verify()["damage"] == []
 
 
+def test_the_newest_version_is_found_though_a_newer_is_being_deleted(
+    shop, other, kind, store, meanwhile
+):
+    shop.update("m", **kind.rows(accounts(1)), live=False)
+    meanwhile(lambda: other.delete("model", "m", version=2), ModelVersions, "_read")
+    assert store.models.get("m").version == 1
+
+
 def test_each_file_counts_once_unless_it_is_asked_for_again(shop, kind, store):
     def served():
         return kind.links(store) - before, predictions(store, "m")
