@@ -144,8 +144,8 @@ def _model(model: Result) -> Iterator[str]:
         figures = "  ".join(_figures(metrics, intervals=split == "test"))
         yield f"  {split:<6}{metrics['nodes']:>10,} {examples}  {figures}"
         yield from describe_left_out(metrics.get("left_out", {}))
-        yield from describe_periods(metrics)
-        yield from describe_entities(metrics)
+        yield from describe_periods(metrics, examples)
+        yield from describe_entities(metrics, examples)
     for name, figures in baselines.items():
         shown = "  ".join(_figures(figures, intervals=False))
         yield f"  Baseline on test, {name.replace('_', ' ')}: {shown}"

@@ -48,21 +48,21 @@ def describe_importance(listed: list[Result]) -> Iterator[str]:
         yield f"  Most important: {'; '.join(features)}"
 
 
-def describe_periods(test: Result) -> Iterator[str]:
+def describe_periods(test: Result, examples: str) -> Iterator[str]:
     """The figures of each period of the test, if it has several."""
     periods = test.get("periods", [])
     spans = [" to ".join(dict.fromkeys([one["from"][:10], one["to"][:10]])) for one in periods]
     for span, period in zip(spans, periods, strict=True) if len(periods) > 1 else ():
-        yield _part(span.ljust(max(map(len, spans))), period)
+        yield _part(span.ljust(max(map(len, spans))), period, examples)
 
 
-def describe_entities(test: Result) -> Iterator[str]:
+def describe_entities(test: Result, examples: str) -> Iterator[str]:
     """The figures of the test's rows whose entity training saw, and of the others."""
     for name, part in test.get("entities", {}).items():
-        yield _part(f"{name} entities".ljust(len("unseen entities")), part)
+        yield _part(f"{name} entities".ljust(len("unseen entities")), part, examples)
 
 
-def _part(title: str, part: Result) -> str:
+def _part(title: str, part: Result, examples: str) -> str:
     names = [name for name, x in part.items() if type(x) is float and name != "score"]
     figures = "  ".join(f"{name} {part[name]:.4f}" for name in names)
-    return f"    {title}{part['nodes']:>10,} nodes  {figures}"
+    return f"    {title}{part['nodes']:>10,} {examples}  {figures}"

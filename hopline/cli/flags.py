@@ -28,7 +28,7 @@ _OPTIONS = {
     "SQL": ["among", "target", "where"],
     "TABLE": ["predict"],
     "TABLE=PATH": ["remove_rows", "rows"],
-    "TIME": ["as_of"],
+    "TIME": ["as_of", "since"],
     "URL": ["database", "s3_prefix", "scheduler", "source_database"],
 }
 """The options whose type says too little."""

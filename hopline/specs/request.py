@@ -60,5 +60,5 @@ class GraphRequest(BaseRequest):
     """A request that works on a stored graph."""
 
     graph_version: int | None = Field(default=None, ge=1)
-    """The version of the graph. Default: the newest, but for one that apply or update made and
-    whose version of the model is still held back."""
+    """The version of the graph. Default: that of the model's live version, or a later one that a
+    plain ingest made."""

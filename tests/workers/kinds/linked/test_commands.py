@@ -33,6 +33,7 @@ def test_the_command_line_shows_paths_periods_and_named_features(session, shop, 
     trained = printed("train", "g", "--l2", "0.1", "--label-horizon", "40d")
     assert [line.split()[:2] for line in trained.splitlines() if " nodes  " in line] == [
         ["train", "20"], ["val", "4"], ["test", "8"], ["2024-09-15", "4"], ["2024-10-15", "4"],
+        ["seen", "entities"],
     ]  # fmt: skip
     assert "count(account.payments, 30d)" in printed("explain", "g", "r0", "--top", "0")
     assert len(session.top("g", count=3)["predictions"]) == 3
