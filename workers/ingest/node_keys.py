@@ -26,9 +26,12 @@ from hopline.workers.tables.as_text import as_ids, as_text, marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.coding import CodedRun, Coder
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
+from hopline.workers.tables.table import BATCH_ROWS
 
 VERSIONS_ADVICE = " If they are versions of one row, name the column of their times as valid_from."
 _RUN_ROWS = 1 << 19
+_LISTED_ROWS = 1 << 11
+"""A batch of labels that are lists. As text, their items take many times their stored size."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ def read_keys(context: Context, prefix: str, tables: list[InputTable]) -> NodeKe
 def _read_run(files: Files, prefix: str, node: InputTable) -> _Run:
     writer = PieceWriter(files, f"{prefix}/ids")
     coders = {role: Coder(PieceWriter(files, f"{prefix}/{role}")) for role in node.keys}
-    for start, batch in node.table.batches([*dict.fromkeys([node.id, *node.keys.values()])]):
+    names = [*dict.fromkeys([node.id, *node.keys.values()])]
+    rows = _LISTED_ROWS if node.keys.get("label") in node.table.lists else BATCH_ROWS
+    for start, batch in node.table.batches(names, rows):
         with node.table.blaming(node.id, start):
             ids = as_ids(batch[node.id]).cast(pa.large_string())
             empty = to_numpy(pc.binary_length(ids)) == 0
