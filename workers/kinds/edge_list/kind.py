@@ -101,12 +101,12 @@ class EdgeList(Kind):
         return project_first(context, model, stored_config(self, model.manifest), graph, scratch)
 
     def column_samples(self, graph: Graph) -> Iterator[ColumnSample]:
-        from hopline.workers.kinds.edge_list.diff.samples import node_samples
+        from hopline.workers.inference.diff.node_samples import node_samples
 
         return node_samples(graph)
 
     def new_values(self, old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
-        from hopline.workers.kinds.edge_list.diff.new_rows import node_values
+        from hopline.workers.inference.gates.node_values import node_values
 
         return node_values(old, new, given)
 

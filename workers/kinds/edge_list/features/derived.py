@@ -14,6 +14,7 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.panels import block_rows, block_values
 from hopline.storage.graphs.graph import Adjacency, Graph, GraphDraft
 from hopline.workers.ingest.columns import fitting_need
+from hopline.workers.ingest.edge_tables.blocks import Written, finish_blocks, write_block
 from hopline.workers.ingest.id_index import index_batches
 from hopline.workers.ingest.nodes import graph_digest
 from hopline.workers.kinds.edge_list.features.refitting import Rescaling, refit
@@ -26,7 +27,6 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
     sorting_bytes,
     spill_edges,
 )
-from hopline.workers.kinds.edge_list.ingest.blocks import Written, finish_blocks, write_block
 from hopline.workers.kinds.edge_list.update.compaction import copy_all_but_features
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context

@@ -6,8 +6,8 @@ import tomlkit
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
+from hopline.workers.ingest.edge_tables.roles import EdgeTable
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name

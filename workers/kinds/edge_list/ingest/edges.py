@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Floats
+from hopline._arrays import Floats
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.parquet import save_batches
 from hopline.storage.graphs.graph import GraphDraft, are_empty_loops
 from hopline.workers.ingest.column_warnings import float_twin
+from hopline.workers.ingest.edge_tables.roles import EdgeTable
+from hopline.workers.ingest.edge_tables.values import read_ends, read_weights
 from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.kinds.edge_list.ingest.adjacency import (
     SPILL_BYTES,
@@ -21,14 +23,11 @@ from hopline.workers.kinds.edge_list.ingest.adjacency import (
     spill_edges,
     spills_fit,
 )
-from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, Need
-from hopline.workers.tables.arrow import from_numpy, is_text
-from hopline.workers.tables.as_text import as_ids, contains, is_among, marked_null
-from hopline.workers.tables.bad_values import quote, refuse
-from hopline.workers.tables.encoders.base import LARGEST
-from hopline.workers.tables.encoders.numbers import parse_numbers
+from hopline.workers.tables.arrow import from_numpy
+from hopline.workers.tables.as_text import is_among
+from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.pieces import Batch, PieceWriter, ScratchPiece
 
 MAP_BYTES = SPILL_BYTES + 12 * SPILL_EDGES + 16 * MIB
@@ -134,7 +133,7 @@ def _map_run(
             spills.append(spill_edges(draft.files, key, len(index), spec.directed, *run, in_memory))
 
     for start, batch in table.batches([edges.source, edges.target, *filter(None, [edges.weight])]):
-        ids = _ends(edges, start, batch)
+        ids = read_ends(edges, start, batch)
         sources, targets = (find_linked(index, some) for some in ids)
         given = np.broadcast_to(1.0, len(sources))
         if edges.weight:
@@ -160,25 +159,3 @@ def _map_run(
         held = span.stop
     spill()
     return MappedEdges(spills, unknown, example, empty_loops, waiting.finish())
-
-
-def _ends(edges: EdgeTable, start: int, batch: Batch) -> list[pa.Array]:
-    ends = []
-    for name in (edges.source, edges.target):
-        with edges.table.blaming(name, start):
-            ends.append(as_ids(batch[name]))
-    return ends
-
-
-def read_weights(edges: EdgeTable, spec: GraphSpec, start: int, values: pa.Array) -> Float64s:
-    """`values` are a batch of the weight column, from the row `start`."""
-    decimal = spec.decimal or edges.table.decimal
-    with edges.table.blaming(str(edges.weight), start):
-        values = marked_null(values, spec.null)
-        numbers, unreadable = parse_numbers(values, decimal or "point")
-        if decimal is None and is_text(values.type):
-            unreadable = unreadable | contains(values, ",")
-        refuse(values, unreadable, "is not a number. Correct it, or name its mark with --decimal.")
-        reason = "can't be a weight, which is finite, given, and not negative. Correct the row."
-        refuse(values, ~((numbers >= 0) & (numbers <= LARGEST)), reason)
-    return numbers

@@ -9,13 +9,13 @@ from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
+from hopline.workers.ingest.edge_tables.features import write_features
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.nodes import graph_digest, save_nodes
 from hopline.workers.kinds.edge_list.datasets.convert import find_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import MergedEdges, build_adjacency
 from hopline.workers.kinds.edge_list.ingest.edges import drop_warnings, map_edges
-from hopline.workers.kinds.edge_list.ingest.features import write_features
 from hopline.workers.kinds.edge_list.ingest.survey import survey
 from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.listing import find_sources

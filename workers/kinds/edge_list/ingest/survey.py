@@ -10,6 +10,19 @@ from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.description import ColumnRecord, GraphDescription
 from hopline.workers.ingest.column_warnings import id_warnings, listing_warnings, total_warnings
 from hopline.workers.ingest.columns import Fitted, fit_columns
+from hopline.workers.ingest.edge_tables.features import encoding_bytes
+from hopline.workers.ingest.edge_tables.preparing import (
+    check_weights,
+    plain_edges,
+)
+from hopline.workers.ingest.edge_tables.roles import (
+    EdgeTable,
+    check_named_columns,
+    edge_roles,
+    ignored_twice,
+    node_roles,
+    node_rules,
+)
 from hopline.workers.ingest.guessing import guess_outline
 from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.new_ids import find_new_ids
@@ -29,19 +42,6 @@ from hopline.workers.kinds.edge_list.datasets.convert import open_dataset
 from hopline.workers.kinds.edge_list.ingest.adjacency import sorting_bytes
 from hopline.workers.kinds.edge_list.ingest.dated_split import refuse_timed_edges
 from hopline.workers.kinds.edge_list.ingest.edges import MAP_BYTES
-from hopline.workers.kinds.edge_list.ingest.features import encoding_bytes
-from hopline.workers.kinds.edge_list.ingest.preparing import (
-    check_weights,
-    plain_edges,
-)
-from hopline.workers.kinds.edge_list.ingest.roles import (
-    EdgeTable,
-    check_named_columns,
-    edge_roles,
-    ignored_twice,
-    node_roles,
-    node_rules,
-)
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, TooLittleMemoryError
 from hopline.workers.tables.encoders.fitted import Encoders

@@ -19,6 +19,19 @@ from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.change_files import Keys, by_id, ids_of, open_changes
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.columns import fit_columns
+from hopline.workers.ingest.edge_tables.features import write_features
+from hopline.workers.ingest.edge_tables.preparing import (
+    check_weights,
+    one_edge_a_row,
+    plain_edges,
+)
+from hopline.workers.ingest.edge_tables.roles import (
+    EdgeTable,
+    edge_roles,
+    node_roles,
+    node_rules,
+)
+from hopline.workers.ingest.edge_tables.values import read_weights
 from hopline.workers.ingest.id_index import find_linked, without_point
 from hopline.workers.ingest.id_spellings import respelled, spelled_as
 from hopline.workers.ingest.labels.merging import DayLabels, day_labels
@@ -26,19 +39,7 @@ from hopline.workers.ingest.new_ids import add_sorted
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.report import feature_record
 from hopline.workers.ingest.roles import InputTable, TableRules
-from hopline.workers.kinds.edge_list.ingest.edges import read_weights, waiting_edges
-from hopline.workers.kinds.edge_list.ingest.features import write_features
-from hopline.workers.kinds.edge_list.ingest.preparing import (
-    check_weights,
-    one_edge_a_row,
-    plain_edges,
-)
-from hopline.workers.kinds.edge_list.ingest.roles import (
-    EdgeTable,
-    edge_roles,
-    node_roles,
-    node_rules,
-)
+from hopline.workers.kinds.edge_list.ingest.edges import waiting_edges
 from hopline.workers.kinds.edge_list.update.waiting import DayEnds, Waited, pair_ids, settle_waiting
 from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import is_among

@@ -17,7 +17,7 @@ from hopline.specs.graph import GraphSpec
 from hopline.specs.times import duration_microseconds
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.columns import read_column
-from hopline.workers.kinds.edge_list.ingest.roles import EdgeTable
+from hopline.workers.ingest.edge_tables.roles import EdgeTable
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import from_numpy, is_list, is_text, plain
 from hopline.workers.tables.as_text import as_text, marked_null, matches

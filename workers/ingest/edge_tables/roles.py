@@ -1,4 +1,4 @@
-"""The roles that only an edge list has: an edge's ends, weight and time, and joined node tables."""
+"""The roles of an edge's ends, weight and time, and of joined node tables."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -6,6 +6,7 @@ import numpy as np
 
 from hopline._arrays import Float64s, Int64s, Integers
 from hopline.storage.graphs.graph import Graph
+from hopline.workers.inference.diff.node_samples import SampledRows
 from hopline.workers.inference.diff.samples import VECTOR_PLACES
 from hopline.workers.inference.gates.new_rows import (
     KNOWN,
@@ -15,7 +16,6 @@ from hopline.workers.inference.gates.new_rows import (
     NewValues,
     new_values,
 )
-from hopline.workers.kinds.edge_list.diff.samples import SampledRows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 

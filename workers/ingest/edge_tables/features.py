@@ -13,8 +13,8 @@ from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
 from hopline.workers.ingest.columns import blame_node, reading_bytes
+from hopline.workers.ingest.edge_tables.blocks import BlockWriter, Written, finish_blocks
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.edge_list.ingest.blocks import BlockWriter, Written, finish_blocks
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
