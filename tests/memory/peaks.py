@@ -45,6 +45,7 @@ def watch(*arguments):
 def minimum_memory(*arguments):
     """The MiB that the command asks for when it is given next to nothing."""
     refusal = watch(*arguments, "--memory", "1MiB")
+    print(f"peak {refusal.mib} MiB of {REFUSAL_MIB}, to refuse")
     assert refusal.status == 2, refusal.log
     assert refusal.mib <= SLACK * REFUSAL_MIB, refusal.log
     return int(re.search(r"give --memory (\d+)MiB", refusal.log)[1])

@@ -33,6 +33,8 @@ from hopline.workers.tables.sources import Source
 _PIECE_ROWS = 1 << 18
 _PIECE_BYTES = 64 << 20
 _BATCH_COLUMN_BYTES = 1 << 10
+_LISTED_TEXT_BYTES = 64
+"""An item of a list of texts. Each is copied, trimmed and hashed, however short it is."""
 _HARMLESS_VALUES = 1 << 21
 """A list of no more values than this costs little to read, and is refused once it is read."""
 _MOST_VALUES_A_BYTE = 1 << 10
@@ -152,7 +154,9 @@ def _pieces(
         rows += group.num_rows
         for at, (name, leaf) in enumerate(leaves):
             chunk = group.column(at)
-            sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+            listed_text = leaf.max_repetition_level and leaf.physical_type == "BYTE_ARRAY"
+            value_bytes = _LISTED_TEXT_BYTES if listed_text else 8
+            sizes[name] += max(chunk.total_uncompressed_size, value_bytes * chunk.num_values)
             own[name] += _open_bytes(chunk)
             if not leaf.max_repetition_level or not group.num_rows:
                 continue
