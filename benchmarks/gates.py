@@ -5,8 +5,8 @@
 The labels are a table made here: each day a part of the customers, or users, is asked about, and
 their rows are given again with a label once the horizon is over. Each broken day is an update of
 the version that the honest day builds on. Faults of a whole export cost a whole ingest each, so
-they are tried less often. The data is read from HOPLINE_TEST_DATA. It exits with 1 if a target is
-missed.
+they are tried less often, beside a `run` on the honest export. The data is read from
+HOPLINE_TEST_DATA. It exits with 1 if a target is missed.
 """
 
 import argparse
@@ -29,6 +29,7 @@ DATA = Path(os.environ.get("HOPLINE_TEST_DATA", "../shared/data"))
 DAY = pd.Timedelta(days=1)
 MOST_FALSE_ALARMS = 1
 MOST_TIME = 1.2
+HONEST = ("honest", "honest export")
 ASKED_DAYS = 240
 LEAST_ROWS = 5
 """Fewer can't be judged. The shop is closed on Saturdays, and stack's last day has three posts."""
@@ -133,7 +134,7 @@ def broken_days(base: Database, day: Tables) -> Iterator[tuple[str, Tables]]:
             yield fault, day | {table: day[table].assign(**columns)}
 
 
-def broken_exports(
+def exports(
     store: Any, base: Database, whole: Tables, model: dict[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     cut = {name: rows[: len(rows) // 20] for name, rows in whole.items()}
@@ -143,6 +144,7 @@ def broken_exports(
     random = pd.Series(np.random.default_rng(0).permutation(labels), labels.index)
     tables = whole | {"checks": whole["checks"].assign(label=random)}
     yield "random labels", store.run("m", **graph_options(base, tables), **model)
+    yield "honest export", store.run("m", **graph_options(base, whole), **model)
 
 
 def replay(name: str, base: Database, arguments: argparse.Namespace, store: Any) -> bool:
@@ -156,7 +158,7 @@ def replay(name: str, base: Database, arguments: argparse.Namespace, store: Any)
     def count(what: str, result: dict[str, Any]) -> None:
         tried[what] += 1
         held[what] += result["held_back"]
-        if result["held_back"] == (what == "honest"):
+        if result["held_back"] == (what in HONEST):
             why = [check["detail"] for check in result["checks"] if not check["passed"]]
             print(f"{name} {day:%F}, {what}: {' '.join(why) or 'served'}", file=sys.stderr)
         if what != "honest" and result["live"]:
@@ -166,7 +168,7 @@ def replay(name: str, base: Database, arguments: argparse.Namespace, store: Any)
         rows = rows_between(base, checks, day, day + DAY)
         if number % arguments.export_every == arguments.export_every - 1:
             whole = rows_between(base, checks, ever, day + DAY)
-            for fault, result in broken_exports(store, base, whole, model):
+            for fault, result in exports(store, base, whole, model):
                 count(fault, result)
         for fault, tables in () if number % arguments.break_every else broken_days(base, rows):
             count(fault, store.update("m", rows=tables, version=live, workers=1))
@@ -181,8 +183,9 @@ def replay(name: str, base: Database, arguments: argparse.Namespace, store: Any)
         print(f"| {name} | {what} | {held[what]} of {tried[what]} |")
     ratio = seconds[True] / seconds[False]
     print(f"{name}: an update takes {ratio:.2f} times the CPU time with the gates as without.")
-    caught = all(held[what] == tried[what] for what in tried if what != "honest")
-    return caught and held["honest"] <= MOST_FALSE_ALARMS and ratio <= MOST_TIME
+    caught = all(held[what] == tried[what] for what in tried if what not in HONEST)
+    false_alarms = sum(held[what] for what in HONEST)
+    return caught and false_alarms <= MOST_FALSE_ALARMS and ratio <= MOST_TIME
 
 
 def main() -> None:

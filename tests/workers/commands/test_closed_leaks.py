@@ -80,6 +80,23 @@ def test_closing_a_leak_passes_and_says_so(session, options, words):
     assert worse(result)["value"] > worse(result)["limit"] and words in worse(result)["detail"]
 
 
+@pytest.mark.parametrize("same_ids", [True, False], ids=["a closed leak", "no common rows"])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_where_the_live_score_is_no_bar_chance_is(session, task, same_ids):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=2000)
+    nodes = pd.DataFrame({"id": range(2000), "label": labels, "x": labels + rng.normal(size=2000)})
+    nodes["leak"] = labels + rng.normal(size=2000) / 4
+    options = {"edges": pd.DataFrame({"source": [], "target": []}), "task": task, "l2": 0.01}
+    options |= {"model": "sgc", "workers": 1}
+    session.run("g", nodes=nodes, keep_column="leak", **options)
+    nodes = nodes.drop(columns="leak").assign(id=nodes["id"] + (0 if same_ids else 2000))
+    result = session.run("g", nodes=nodes.assign(label=rng.permutation(labels)), **options)
+    assert result["held_back"] and "not clearly better than always" in worse(result)["detail"]
+    result = session.run("g", nodes=nodes.assign(x=labels + rng.normal(size=2000) / 2), **options)
+    assert result["live"] and ("no bar" if same_ids else "too few") in worse(result)["detail"]
+
+
 def test_ignoring_a_column_passes_only_if_it_was_never_checked(session, monkeypatch):
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=400)

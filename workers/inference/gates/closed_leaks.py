@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+import pyarrow.compute as pc
+
 from hopline.specs.times import duration_microseconds
+from hopline.storage.graphs.graph import UNLABELLED
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.models.model import Model
+from hopline.workers.inference.diff.stability import sample_rows
 from hopline.workers.inference.kind import InferenceKind
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import find_name
 
@@ -24,6 +30,23 @@ def closed_leaks(kind: InferenceKind, old: Model, new: Model) -> Iterator[str]:
         yield "with a shorter --label-horizon"
     if _splits_by_entity(after) and not _splits_by_entity(before):
         yield "on a split that spread an entity's rows"
+
+
+def same_labels(old: Model, new: Model) -> bool:
+    """Whether the rows that both have labelled agree, at least halfway from chance to always."""
+    first, second = (one.as_labelled().graph() for one in (old, new))
+    before = first.labels()
+    rows = np.flatnonzero(before != UNLABELLED)
+    if not len(rows := rows[sample_rows(len(rows))]):
+        return False
+    places = np.concatenate([*map(second.ids().find, first.ids().batches(rows))])
+    after = np.where(places < 0, UNLABELLED, second.labels()[places])
+    if not (both := after != UNLABELLED).any():
+        return False
+    was = first.class_array().take(from_numpy(before[rows[both]]))
+    now = second.class_array().take(from_numpy(after[both]))
+    shares = np.unique(after[both], return_counts=True)[1] / len(now)
+    return bool(pc.equal(was, now).true_count / len(now) >= (1 + shares @ shares) / 2)
 
 
 def _columns_gone(old: ModelManifest, new: GraphManifest) -> Iterator[str]:

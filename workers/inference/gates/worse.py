@@ -13,11 +13,11 @@ from hopline.storage.manifests import Check
 from hopline.storage.models.training import SplitMetrics
 from hopline.workers.inference.diff.predictions import Version
 from hopline.workers.inference.diff.stability import sample_rows
-from hopline.workers.inference.gates.closed_leaks import closed_leaks
+from hopline.workers.inference.gates.closed_leaks import closed_leaks, same_labels
 from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.models.examples import SplitExamples, choose_examples
 from hopline.workers.models.fitted_rows import FittedRows
-from hopline.workers.models.tasks import decoder_of, predictions_of
+from hopline.workers.models.tasks import TASKS, decoder_of, predictions_of
 from hopline.workers.models.tasks.base import Task
 
 LEAST_ROWS = 20
@@ -30,15 +30,35 @@ _MOST_COMPUTED = 10_000
 
 
 def check_worse(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
+    """Where the live score is no bar, for a closed leak or too few common rows, chance is."""
     check = _check_scores(kind, old, new, same_weights)
-    if check.passed or same_weights:
+    compared = check.value is not None
+    if compared and check.passed:
         return check
-    for how in closed_leaks(kind, old.model, new.model):
-        detail = (
-            f"{check.detail} That is no bar, as a leak may have raised it: it was fitted {how}."
-        )
-        return check.model_copy(update={"passed": True, "detail": detail})
-    return check
+    leak = None if same_weights else next(closed_leaks(kind, old.model, new.model), None)
+    if compared and not leak:
+        return check
+    # A leak may have been all that foretold the labels, but closing it doesn't change them.
+    if (fall := _fall_to_chance(old, new)) and not (leak and same_labels(old.model, new.model)):
+        return fall
+    if not compared:
+        return check
+    detail = f"{check.detail} That is no bar, as a leak may have raised it: it was fitted {leak}."
+    return check.model_copy(update={"passed": True, "detail": detail})
+
+
+def _fall_to_chance(old: Version, new: Version) -> Check | None:
+    """By the figures of each version on its own validation rows."""
+    before, after = (one.manifest.metrics.get("val") for one in (old, new))
+    check = _compared(old, new, before, after)
+    if check.passed or not (after and (chance := TASKS[new.manifest.task].baseline(new.manifest))):
+        return None
+    score, low = after.figures[chance.metric], after.intervals[chance.metric][0]
+    # One fit in forty on random labels would clear its 95% interval, so the margin is twice that.
+    if low is not None and score - 2 * (score - low) > chance.score:
+        return None
+    detail = f"{check.detail} The new version is not clearly better than {chance.answer}."
+    return check.model_copy(update={"detail": detail})
 
 
 def _check_scores(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
