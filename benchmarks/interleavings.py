@@ -56,7 +56,7 @@ _SHARED = ("models", "graphs", "pins")
 _ATTEMPTS = 100
 _GONE = "no model named"
 _REFUSALS = {
-    "update": (_GONE, "is an update that is held back", "No version of the model"),
+    "update": (_GONE, "is an update that is", "No version of the model"),
     "train": (_GONE, "No version of the model"),
     "live": (_GONE, "has no version"),
     "delete": (_GONE, "has no version", "is live"),

@@ -9,7 +9,7 @@ from hopline._version import __version__
 from hopline.errors import InputError
 from hopline.service.backend import Backend
 from hopline.service.console import add_console
-from hopline.service.http.access import AccessMiddleware, Gate, Tokens
+from hopline.service.http.access import AccessMiddleware, Gate, Tokens, only_reads
 from hopline.service.http.clients import Quotas
 from hopline.service.http.metrics import Metrics, MetricsMiddleware
 from hopline.service.http.misspelt import refuse_misspelt_parameters
@@ -48,12 +48,15 @@ _PROBLEM = {
 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what FastAPI can't see: the tokens, and that a job must state its kind."""
+        """Adds what FastAPI can't see: the tokens, what writes, and that a job needs its kind."""
         document = super().openapi()
         for schema in document["components"]["schemas"].values():
             if "const" in schema.get("properties", {}).get("kind", {}):
                 schema["required"] = sorted({"kind", *schema.get("required", [])})
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for method, operation in operations.items():
+                operation["x-writes"] = not only_reads(method.upper(), path)
         add_parameter_examples(document)
         document["security"] = [{"token": []}, {}]
         return document

@@ -21,13 +21,17 @@ class InitSpec(QuestionSpec):
 
     folder: str | None = Field(default=None, min_length=1, json_schema_extra={"flag": False})
     """A folder in which each file or subfolder is a table, or a database."""
-    uploads: list[str] = Field(default=[], max_length=MAX_TABLES, json_schema_extra={"flag": False})
-    """In place of a folder, the address of each table. It is named after its file."""
+    uploads: list[str] | dict[str, str] = Field(
+        default=[], max_length=MAX_TABLES, json_schema_extra={"flag": False}
+    )
+    """In place of a folder, each table's address. In a list, a table is named after its file."""
     predict: str | None = Field(default=None, min_length=1)
     """The table whose rows get predictions. Default: one that has a label, or else the entities of
     the question."""
     label_column: str | None = Field(default=None, min_length=1)
     """The column to predict. Default: one with a name such as label or target."""
+    ask: bool = False
+    """Suggest questions, even if a table has a column like a label."""
     encoding: str = _as_for_ingest("encoding")
     null: Annotated[list[str], BeforeValidator(as_list)] = _as_for_ingest("null")
     quote: Quote | None = _as_for_ingest("quote")
@@ -41,7 +45,7 @@ class InitSpec(QuestionSpec):
     def _one_kind_of_input(self) -> Self:
         if bool(self.folder) == bool(self.uploads):
             raise ValueError("Give either a folder, or uploads.")
-        if self.target and self.label_column:
+        if (self.target or self.ask) and self.label_column:
             raise ValueError("A question makes its own labels. Leave --label-column out.")
         GraphSpec.parse({"edges": "-", "encoding": self.encoding})
         return self
@@ -52,6 +56,6 @@ class InitSpec(QuestionSpec):
 
     def reading_options(self) -> dict[str, Any]:
         """Those that were given, and that every table's section takes as they are."""
-        others = {"folder", "uploads", "predict", "label_column", "time_format"}
+        others = {"folder", "uploads", "predict", "label_column", "ask", "time_format"}
         others |= {*QuestionSpec.model_fields}
         return self.model_dump(exclude=others, exclude_defaults=True)

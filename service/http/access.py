@@ -45,6 +45,10 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def only_reads(method: str, path: str) -> bool:
+    return method in ("GET", "HEAD") or bool(method == "POST" and _READING_POSTS.fullmatch(path))
+
+
 @dataclass(frozen=True)
 class Gate:
     """Decides on each request. A new route is closed until it is listed here."""
@@ -55,10 +59,8 @@ class Gate:
 
     def refusal(self, scope: Scope) -> Response | None:
         refusal = self._by_token(scope) if self.tokens else self._by_origin(scope)
-        if refusal or scope["method"] in ("GET", "HEAD"):
+        if refusal or only_reads(scope["method"], scope["path"]):
             return refusal
-        if scope["method"] == "POST" and _READING_POSTS.fullmatch(scope["path"]):
-            return None
         reason = self.why_not_write(scope)
         return problem(403, reason) if reason else None
 

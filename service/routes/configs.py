@@ -5,13 +5,21 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request
 
-from hopline.service.backend import backend_of
+from hopline.service.backend import WithBackend, backend_of
 from hopline.service.http.bodies import JsonRoute
 from hopline.service.routes import examples
 from hopline.specs.guessing import InitSpec
 from hopline.workers.jobs.wording import Wording
 
 router = APIRouter(prefix="/v1/configs", tags=["jobs"], route_class=JsonRoute)
+
+
+@router.get("/sources")
+def list_sources(backend: WithBackend) -> dict[str, Any]:
+    """Beside uploads, whether jobs may read folders of the server, and which databases."""
+    roots = backend.sandbox.roots
+    databases = {address.partition("?")[0] for address in roots.databases}
+    return {"folders": bool(roots.data_root or roots.s3_prefixes), "databases": sorted(databases)}
 
 
 @router.post("")

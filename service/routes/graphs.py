@@ -13,6 +13,7 @@ from hopline.service.backend import WithBackend, backend_of
 from hopline.service.http.bodies import JsonResponse
 from hopline.service.routes.rankings import FILES, download
 from hopline.specs.answering import FileFormat
+from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.storage.backends.watched import is_intact, watched
@@ -41,10 +42,14 @@ def list_graphs(backend: WithBackend) -> dict[str, Any]:
 
 @router.get("/{name}")
 def get_graph(name: str, backend: WithBackend, version: int | None = None) -> dict[str, Any]:
-    """One version, by default the newest, with its report and its feature sets."""
+    """One version, by default the newest, with its report and its feature sets.
+
+    `requested` has the options that read its files, as a job's body has them.
+    """
     store = backend.store
     graph = store.graph(name, version)
     return graph_summary(graph.manifest) | {
+        "requested": _requested(graph.manifest.options),
         "versions": store.graphs.numbers(name),
         "feature_sets": [*map(feature_set_summary, store.feature_sets.of_graph(graph))],
     }
@@ -97,6 +102,12 @@ def get_features(
         "rows": [{"node": id, "features": row} for id, row in zip(node, values, strict=True)],
     }
     return JsonResponse(to_json(answer, inf_nan_mode="null"))
+
+
+def _requested(options: dict[str, Any]) -> dict[str, Any]:
+    fields = GraphSpec.model_fields
+    given = {key: x for key, x in options.items() if key in fields and x != fields[key].default}
+    return {"question": given.pop("question", None), "graph": given}
 
 
 def _ids_of(graph: Graph) -> IdIndex:

@@ -98,6 +98,17 @@ class ModelVersions(Versions[ModelManifest]):
             if manifest := self._read(name, live):  # or else it was replaced and deleted meanwhile
                 return manifest
 
+    def live_since(self, name: str, version: int) -> set[int | None]:
+        """The versions that have been live since this one was published."""
+        found = set()
+        for step in range(self.state(name).step, 0, -1):
+            with suppress(DamagedStoreError):
+                state = read_manifest(self.files, self._step_key(name, step), History)
+                if not state or state.highest < version:
+                    break
+                found.add(state.live)
+        return found
+
     def add(self, manifest: ModelManifest, onto: History) -> ModelManifest:
         """Publish the next version, unless the history has gone on from `onto`: OvertakenError."""
         self.files.sync(manifest.data)

@@ -31,6 +31,22 @@ def test_uploads_are_tables_by_the_names_of_their_files(client):
     assert (graph["predict"], graph["tables"]["web visits"]["path"]) == ("users", uploads[1])
 
 
+def test_tables_may_be_named_and_asked_about_despite_a_label(client, shop):
+    (shop / "week 2.csv").write_text("user,at,price\na,2024-01-01,1.5\nb,2024-01-02,2.5\n")
+    body = {"uploads": {"users": "shop/users.csv", "my orders": "shop/week 2.csv"}, "ask": True}
+    found = client.post("/v1/configs", json=body).json()
+    assert found["events"] == [
+        {"entity": "users", "path": '"my orders"', "table": "my orders", "amounts": ["price"]}
+    ]
+    assert found["questions"][0]["target"] == 'count("my orders") = 0'
+
+
+def test_the_sources_are_listed_without_a_password(connect):
+    client = connect(source_database=["postgresql://me:secret@127.0.0.1/shop?sslmode=require"])
+    listed = {"folders": True, "databases": ["postgresql://me@127.0.0.1/shop"]}
+    assert client.get("/v1/configs/sources").json() == listed
+
+
 def test_nothing_outside_the_data_root_is_read(client, shop, tmp_path, refusal):
     (private := tmp_path / "private.csv").write_text("id,hidden_column\na,1\n")
     for body in ({"folder": ".."}, {"folder": str(tmp_path)}, {"uploads": [str(private)]}):

@@ -11,6 +11,7 @@ from hopline.storage.arrays.chunked import loading_once
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
+from hopline.storage.models.standing import standings
 from hopline.storage.store import Store
 from hopline.workers.commands.budget import update_within_budget
 from hopline.workers.commands.judging import judge
@@ -78,9 +79,10 @@ def _refuse_to_pass_over(store: Store, live: ModelManifest) -> None:
         return  # this update is overtaken, and publishing finds that
     for number in reversed([one for one in state.versions if one > live.version]):
         with suppress(NotFoundError):  # deleted meanwhile
-            if store.models.get(live.name, number).update_of is not None:
+            if (newer := store.models.get(live.name, number)).update_of is not None:
+                [standing] = standings(store.models, [newer], live.version)
                 raise InputError(
-                    f"Version {number} of the model {live.name!r} is an update that is held back, "
+                    f"Version {number} of the model {live.name!r} is an update that is {standing}, "
                     f"and version {live.version} is live. Give --version {number} to build on the "
                     f"update, or --version {live.version} to leave its rows out. hopline diff "
                     "compares the two."

@@ -14,7 +14,7 @@ SUGGESTED = {"static": "true", "as_of": '"latest"', "label_horizon": '"30d"'}
 
 _STATIC = (
     "It has no times. If rows are added as things happen, give it a time_column or a time_link, or "
-    "leave it out. If they have always been there, take the next line."
+    "leave it out. If they have always been there, say that it is static."
 )
 _AS_OF = (
     "The predicted rows have no times. Give the date from which their labels look ahead, so that "

@@ -24,6 +24,7 @@ from hopline.workers.kinds.linked.init.links import guess_links
 from hopline.workers.kinds.linked.init.questions import (
     check_question,
     find_entity,
+    list_events,
     suggest_questions,
 )
 from hopline.workers.kinds.linked.init.samples import SampledTable, sample_table
@@ -77,6 +78,7 @@ def guess_config(
             raise InputError(f"No table can be read. {doubts[-1]['message']}")
         predict, asks, task = _guess_roles(tables, declared, named, spec, doubts)
         questions = suggest_questions(tables, predict) if asks and not spec.target else []
+        events = list_events(tables) if spec.ask else []
     ordered = sorted(tables.values(), key=lambda table: table.name != predict)
     shown = {name: show(without_password(path)) for name, path in paths.items()}
     sections = {table.name: _section(table, shown[table.name]) for table in ordered}
@@ -100,11 +102,13 @@ def guess_config(
         for table in ordered
     ]
     found = {"config": config, "toml": as_toml(config, doubts, questions), "doubts": doubts}
-    return found | {"tables": listed, "questions": questions}
+    return found | {"tables": listed, "questions": questions, "events": events}
 
 
 def _find_tables(spec: InitSpec, locate: Respell) -> tuple[dict[str, str], Declared, list[str]]:
     """Each table's path, and last the files that are none. A database stands for its tables."""
+    if isinstance(spec.uploads, dict) and not spec.folder:
+        return dict(spec.uploads), Declared(), []
     first, *others = [spec.folder] if spec.folder else spec.uploads
     if not others and (declared := Declared.find(first, locate(first), spec.predict)):
         return declared.paths, declared, []
@@ -155,7 +159,7 @@ def _guess_roles(
     of a question, and the task."""
     candidates = {named: tables[named]} if named else tables
     predict, has_label = _guess_predicted(candidates, spec.label_column)
-    has_label = bool(spec.label_column) or (has_label and not spec.target)
+    has_label = bool(spec.label_column) or (has_label and not (spec.target or spec.ask))
     task = guess_label(tables[predict], spec.label_column) if has_label else None
     declared.take_ids(tables)
     guess_ids(tables, predict if has_label or named else "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from hopline.errors import InputError
 from hopline.specs.question import QuestionSpec
@@ -95,6 +96,17 @@ def suggest_questions(tables: Tables, entity: str) -> list[dict[str, str]]:
     targets += [f"count({path})", f"count({path}) >= 2"]
     rest = {"among": f"count({path}, {_RECENT}) > 0", "horizon": _HORIZON}
     return [{"target": target} | rest for target in targets[:3]]
+
+
+def list_events(tables: Tables) -> list[dict[str, Any]]:
+    """What a question could count or sum, for each table that rows with times link to."""
+    entities = dict.fromkeys(name for table in tables.values() for name in table.links.values())
+    paths = [(entity, *found) for entity in entities for found in _paths(tables, entity)]
+    amounts = {table.name: _amounts(table) for _, _, table in paths}
+    return [
+        {"entity": entity, "path": path, "table": table.name, "amounts": amounts[table.name]}
+        for entity, path, table in sorted(paths, key=lambda found: -found[2].table.rows)
+    ]
 
 
 def _paths(tables: Tables, entity: str) -> Iterator[tuple[str, SampledTable]]:

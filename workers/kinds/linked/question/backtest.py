@@ -15,6 +15,7 @@ from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.labels.report import report_labels
 from hopline.workers.ingest.nodes import graph_digest, save_nodes
 from hopline.workers.kinds.linked.question.asking import Asking
+from hopline.workers.kinds.linked.question.by_cutoff import by_cutoff
 from hopline.workers.kinds.linked.question.cutoffs import UnanswerableError
 from hopline.workers.kinds.linked.question.examples import Examples, make_examples
 from hopline.workers.kinds.linked.question.formulas import Asker
@@ -41,7 +42,7 @@ def store_question(
     asker = Asker(StoredTables(stored), asking.plan, asking.horizon)
     admitted = asker.admitted(rows, np.full(len(rows), now))
     arrays.save(stored.files, f"{stored.data}/admitted", admitted)
-    record, report, labels_until = None, contents.report, None
+    record, report, labels_until, cutoffs = None, contents.report, None, []
     try:
         labels_until = asking.covered()[1] - asking.horizon
         examples = make_examples(context, scratch, asking)
@@ -52,6 +53,7 @@ def store_question(
         labels, sentence = report_labels(nodes.labels, nodes.classes), _say_back(asking, examples)
         record = ExamplesRecord(nodes=len(nodes.ids), labels=labels.record(), digest=digest)
         report = report | labels.entries() | {"split": _sizes(examples)}
+        cutoffs = [*by_cutoff(asking.plan.answer, examples)]
     asked = QuestionRecord(
         **asking.question.model_dump(exclude={"every"}),
         answer=asking.plan.answer,
@@ -61,7 +63,7 @@ def store_question(
         examples=record,
         sentence=sentence,
     )
-    shown = asked.summary() | {"admitted": int(admitted.sum())}
+    shown = asked.summary() | {"admitted": int(admitted.sum()), "cutoffs": cutoffs}
     return contents.model_copy(update={"question": asked, "report": report | {"question": shown}})
 
 

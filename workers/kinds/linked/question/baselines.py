@@ -34,9 +34,21 @@ def with_baselines(graph: Graph, model: ModelManifest) -> ModelManifest:
     for back in range(1, max(_PERIODS.values()) + 1):
         values = _as_values(model, asker.labels(entities, cutoffs - back * asker.horizon))
         periods.append(np.where(np.isnan(values), usual, values))
-    for name, count in _PERIODS.items():
-        values = np.mean(periods[:count], 0).astype(np.float32)
-        found[name] = dict(measured(model.model_copy(update={"threshold": None}), labels, values))
+    guesses = {name: np.mean(periods[:n], 0).astype(np.float32) for name, n in _PERIODS.items()}
+    uncut = model.model_copy(update={"threshold": None})
+
+    def scores_in(first: str, last: str) -> dict[str, float | None]:
+        """Of each rule, on the examples of those cutoffs."""
+        start, end = np.array([first, last], "datetime64[us]").astype(np.int64)
+        if not len(own := np.flatnonzero((cutoffs >= start) & (cutoffs <= end))):
+            return {}
+        true = labels.take(from_numpy(own))
+        return {
+            name: measured(uncut, true, x[own]).get(model.metric) for name, x in guesses.items()
+        }
+
+    found |= {name: dict(measured(uncut, labels, values)) for name, values in guesses.items()}
+    by_period = [one | {"baselines": scores_in(one["from"], one["to"])} for one in test.periods]
     metric = "roc_auc" if "roc_auc" in test.figures else model.metric
     scores = {name: score for name, x in found.items() if (score := x.get(metric)) is not None}
     best, warnings = max(scores, key=scores.__getitem__, default=None), [*model.warnings]
@@ -45,7 +57,8 @@ def with_baselines(graph: Graph, model: ModelManifest) -> ModelManifest:
             f"The model doesn't beat the baseline {best}: on the test split its {metric} is "
             f"{test.figures[metric]:.3f}, against {scores[best]:.3f}."
         )
-    metrics = model.metrics | {"test": test.model_copy(update={"baselines": found})}
+    test = test.model_copy(update={"baselines": found, "periods": by_period})
+    metrics = model.metrics | {"test": test}
     return model.model_copy(update={"metrics": metrics, "warnings": warnings})
 
 

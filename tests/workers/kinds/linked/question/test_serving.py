@@ -88,6 +88,28 @@ def test_the_backtest_has_the_labels_rows_and_the_figures(session, shop, trained
     ]
     expected = roc_auc_score(test.label, last)
     assert metrics["baselines"]["last_period"]["roc_auc"] == pytest.approx(expected)
+    periods = test.assign(last=last).groupby("cutoff")
+    assert [one["baselines"]["last_period"] for one in metrics["test"]["periods"]] == pytest.approx(
+        [roc_auc_score(own.label, own["last"]) for _, own in periods]
+    )
+
+    reported = pd.DataFrame(trained[2]["graph"]["report"]["question"]["cutoffs"])
+    counted = labels.groupby(["cutoff", "split"]).label.agg(["size", "mean"]).reset_index()
+    assert [*pd.to_datetime(reported["from"])] == [*counted.cutoff]
+    assert reported[["split", "examples", "share_true"]].values.tolist() == (
+        counted[["split", "size", "mean"]].values.tolist()
+    )
+
+
+def test_a_period_may_have_one_class_and_many_cutoffs_share_a_row(session):
+    asked = {"target": "count(orders) > 1", "horizon": "1d"}
+    result = session.run("busy", **random_shop(3, customers=60).options, **asked, **CHEAP)
+    report = result["graph"]["report"]
+    training = [one for one in report["question"]["cutoffs"] if one["split"] == "train"]
+    assert len(training) == 50
+    assert sum(one["examples"] for one in training) == report["split"]["train"]
+    periods = result["model"]["metrics"]["test"]["periods"]
+    assert any(one["baselines"]["last_period"] is None for one in periods)
 
 
 def test_days_of_raw_rows_give_what_apply_gives_and_past_answers_are_measured(session, shop):
