@@ -16,6 +16,8 @@ from hopline.storage.manifests import ModelManifest
 
 AS_LABELLED = "as_labelled"
 """The folder of the predictions that were measured, where those are not the served ones."""
+ITEMS = "items"
+"""The folder of the ids of what a model ranks."""
 
 
 @dataclass(frozen=True)

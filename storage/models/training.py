@@ -115,3 +115,11 @@ class SplitMetrics(_Record):
     def figures(self) -> dict[str, float]:
         """Each single number, with `nodes` and `score`."""
         return {name: value for name, value in self if isinstance(value, int | float)}
+
+
+class ListsRecord(BaseModel, frozen=True):
+    """Of a model that gives each node a ranked list."""
+
+    items: int
+    files: list[str]
+    """The arrays, tables and JSON files under its `data`."""

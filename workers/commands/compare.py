@@ -21,6 +21,11 @@ from hopline.workers.runtime.libraries import Library
 def compare(request: CompareRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, kind = as_labelled(context, chosen.graph), kind_of(chosen.graph.manifest)
+    if not kind.compared:
+        raise InputError(
+            f"The graph {request.name!r} is of {kind.noun}, so it has no models to compare. "
+            "hopline train sets its own beside the baselines."
+        )
     model = kind.with_task(graph.manifest.options, request.model)
     request = request.model_copy(update={"model": model})
     entered = comparison.candidates(kind, request, graph.manifest)

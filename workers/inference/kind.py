@@ -12,6 +12,7 @@ from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
+from hopline.storage.manifests import Check
 from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample
 from hopline.workers.inference.exports import Beside
@@ -136,6 +137,10 @@ class InferenceKind(TrainKind):
     def usual_flips(self, old: Model, new: Model) -> float:
         """The share of the answers that the passing of time alone would flip between the two."""
         return 0.0
+
+    def own_worse(self, old: Model, new: Model) -> Check | None:
+        """The check `worse`, where the models are not measured on labelled nodes."""
+        return None
 
     def answers_on_examples(self, old: Model, new: Model, rows: Int32s) -> Floats | None:
         """Where each training has examples of its own, what `old` gives for some of the new's."""

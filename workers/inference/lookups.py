@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from hopline._arrays import AnyArray
-from hopline.errors import DamagedStoreError, NotFoundError
+from hopline.errors import DamagedStoreError, InputError, NotFoundError
 from hopline.storage.models.model import Model
 from hopline.workers.models.tasks import predictions_of
 
@@ -22,13 +22,14 @@ class Lookup:
         """Do now all that a first lookup would wait for."""
         for block in self.predictions.blocks:
             with suppress(DamagedStoreError):  # reported to whoever asks for one of its nodes
-                self.predictions.chunk(block)
-        self.known_as_json([""])
+                self.predictions.load(block)
+        with suppress(InputError):  # lists are asked for in another way
+            self.known_as_json([""])
 
     def check(self) -> None:
         """Raise if any prediction is damaged."""
         for block in self.predictions.blocks:
-            self.predictions.chunk(block)
+            self.predictions.load(block)
 
     def answer(self, nodes: list[str]) -> dict[str, Any]:
         """The predictions for `nodes`. An unknown one is an error."""

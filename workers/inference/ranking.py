@@ -29,6 +29,7 @@ class Ranking(NamedTuple):
 
 
 def rank(lookup: Lookup, spec: TopSpec) -> Ranking:
+    lookup.predictions.check_size(1)
     label, stored = _label(lookup, spec), lookup.predictions
     output = output_named(lookup.manifest, label)
     wanted = _wanted(lookup.model, spec)

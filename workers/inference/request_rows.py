@@ -170,14 +170,14 @@ class RequestRows:
     def ids(self, role: str) -> list[str]:
         """Of a column that every row must have."""
         return [
-            _as_id(cell, f"The {role} of {self.table.noun} {number}{self.table.of_table}")
+            as_id(cell, f"The {role} of {self.table.noun} {number}{self.table.of_table}")
             for number, cell in enumerate(self.cells(role), 1)
         ]
 
     def links(self, column: str) -> list[str]:
         """The ids that a column names, with empty text for none."""
         what = f"A {column}{self.table.of_table}"
-        return [_as_id(cell, what) if cell else "" for cell in self.values(column).to_pylist()]
+        return [as_id(cell, what) if cell else "" for cell in self.values(column).to_pylist()]
 
     def new_ids(self, stored: IdIndex) -> list[str]:
         ids = self._distinct_ids()
@@ -280,7 +280,7 @@ def _cells(
             yield name, value
 
 
-def _as_id(value: Any, what: str) -> str:
+def as_id(value: Any, what: str) -> str:
     if isinstance(value, str) and value:
         value.encode()  # raises for a lone surrogate
         return value

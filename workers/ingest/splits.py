@@ -44,10 +44,7 @@ def read_split(
     codes = column.codes
     try:
         text = present_text(column.values)
-        names = np.full(len(text) + 1, -1, np.int8)
-        names[-1] = names[:-1][nulls(text)] = Split.NONE
-        for split, spellings in _SPELLINGS.items():
-            names[:-1][is_among(text, spellings)] = split
+        names = named_splits(column.values)
         if not (names > Split.NONE).any() and matches(text, DATE_LIKE).any():
             days = np.append(_days(column.values, spec), np.nan)[codes]
             return split_by_date(days, labelled, spec), days
@@ -58,6 +55,16 @@ def read_split(
     if spec.val_from or spec.test_from:
         raise InputError("--val-from and --test-from need a date column as --split-column.")
     return names[codes], None
+
+
+def named_splits(values: pa.Array) -> NDArray[np.int8]:
+    """The `Split` that each text names, or -1. One more, at the end, is that of a missing value."""
+    text = present_text(values)
+    names = np.full(len(text) + 1, -1, np.int8)
+    names[-1] = names[:-1][nulls(text)] = Split.NONE
+    for split, spellings in _SPELLINGS.items():
+        names[:-1][is_among(text, spellings)] = split
+    return names
 
 
 def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:

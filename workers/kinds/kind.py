@@ -6,10 +6,12 @@ and quick commands load a kind, so it imports a stage's code only in the member 
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from hopline.specs.graph import GraphSpec
 from hopline.specs.model import ModelSpec
+from hopline.specs.propagation import PropagationSpec
+from hopline.specs.requests import RunRequest, TrainRequest
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.question import Outcome
 from hopline.storage.manifests import ModelManifest
@@ -18,11 +20,43 @@ from hopline.storage.store import Store
 from hopline.workers.inference.kind import InferenceKind
 from hopline.workers.runtime.context import Context
 
+if TYPE_CHECKING:
+    from hopline.workers.ingest.changes import Updated
+    from hopline.workers.ingest.outline import BudgetCheck, Outline
+    from hopline.workers.models.stage import Trained
+
+Training = TypeVar("Training", RunRequest, TrainRequest)
 Homophily = Callable[[Context, Graph, str | None], dict[str, Any]]
 """Measures how alike the labels of neighbours are, given the task if the nodes have labels."""
 
 
+class Trainer(Protocol):
+    """How `run`, `train`, `apply` and `update` make a version of a model. They publish it."""
+
+    def run_check(self, request: RunRequest) -> "BudgetCheck":
+        """Refuses options at once, and gives what refuses a graph that is too large."""
+
+    def with_default_model(self, request: Training, graph: Graph) -> tuple[Training, list[str]]:
+        """Also gives any warnings."""
+
+    def check_train(self, request: TrainRequest, graph: Graph) -> None: ...
+
+    def fit(self, graph: Graph, propagation: PropagationSpec, spec: ModelSpec) -> "Trained": ...
+
+    def check_apply(self, model: ModelManifest, outline: "Outline", work: str) -> None: ...
+
+    def apply(self, model: Model, graph: Graph) -> "Trained":
+        """With what `model` learnt, on a newer graph."""
+
+    def update(self, base: Model, updated: "Updated") -> "tuple[Trained, int]":
+        """As `apply`. Also gives the number of nodes whose answers were computed."""
+
+
 class Kind(InferenceKind):
+    def trainer(self, context: Context) -> Trainer | None:
+        """Without one, its models learn the labels of its nodes, by a `ModelType` and a `Task`."""
+        return None
+
     @property
     def homophily(self) -> Homophily | None:
         """`analyze` needs this, and a stored adjacency."""

@@ -91,6 +91,8 @@ def _sizes(old: GraphManifest, new: GraphManifest) -> Iterator[tuple[str, int, i
         if table.name in rows and not table.from_links:
             yield f"rows of {table.name}", table.rows, rows[table.name]
     yield "nodes", old.nodes, new.nodes
+    if old.interactions and new.interactions:
+        yield "items", old.interactions.items, new.interactions.items
     before, after = ({(x.table, x.column): x.matched for x in one.links} for one in (old, new))
     if old.links:
         shared = before.keys() & after.keys()

@@ -31,6 +31,8 @@ _MOST_COMPUTED = 10_000
 
 def check_worse(kind: InferenceKind, old: Version, new: Version, same_weights: bool) -> Check:
     """Where the live score is no bar, for a closed leak or too few common rows, chance is."""
+    if own := kind.own_worse(old.model, new.model):
+        return own
     check = _check_scores(kind, old, new, same_weights)
     compared = check.value is not None
     if compared and check.passed:

@@ -28,15 +28,17 @@ class EdgeTable:
     target: str
     weight: str | None
     time: str | None = None
+    split: str | None = None
+    """Only edges that are to be ranked have one."""
 
     @property
     def columns(self) -> list[str]:
         """Those that are read."""
-        return [self.source, self.target, *filter(None, [self.weight, self.time])]
+        return [self.source, self.target, *filter(None, [self.weight, self.split, self.time])]
 
     def role(self, name: str) -> Role:
-        roles: dict[str | None, Role] = {self.time: "time", self.weight: "weight"}
-        roles |= {self.source: "source", self.target: "target"}
+        roles: dict[str | None, Role] = {self.split: "split", self.time: "time"}
+        roles |= {self.weight: "weight", self.source: "source", self.target: "target"}
         return roles.get(name, "ignored")
 
 

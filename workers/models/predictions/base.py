@@ -38,9 +38,9 @@ class Writing(NamedTuple):
 class Predictions(ABC):
     """Threads may share one. Each chunk that is looked up is checked once and stays mapped."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, array: Array | None = None) -> None:
         self.manifest = model.manifest
-        self.array = array = model.predictions()
+        self.array = array = array or model.predictions()
         self.blocks = range(array.grid[0])
         self.chunk = cache(lambda block: array.read_chunk((block, 0), mapped=True))
 
@@ -71,6 +71,10 @@ class Predictions(ABC):
     @abstractmethod
     def shares(self, sample: AnyArray) -> dict[str, float]:
         """For each label that can be given, the share of the rows that get it."""
+
+    def load(self, block: int) -> None:
+        """Check and map all that a lookup in this block reads."""
+        self.chunk(block)
 
     def read(self, rows: list[int] | Integers) -> AnyArray:
         (height, width), dtype = self.array.chunks, self.array.dtype
