@@ -25,6 +25,8 @@ from hopline.workers.tables.encoders.fitted import fit_encoder
 from hopline.workers.tables.formats.pieces import Batch
 
 _SAMPLE_ROWS = 1 << 13
+_SAMPLE_BYTES = 1 << 20
+"""Of one column. The page that long texts lie in can already take most of the survey's memory."""
 _MOST_READS = 16
 """Of one table. Each read parses a Parquet footer, which grows with the columns."""
 
@@ -67,6 +69,7 @@ def _guess_widths(node: InputTable, nodes: int, spec: GraphSpec) -> Iterator[int
 
 
 def _guess_width(node: InputTable, name: str, head: pa.Array, nodes: int, spec: GraphSpec) -> int:
+    head = head[: max(_SAMPLE_BYTES * len(head) // max(head.nbytes, 1), 1)]
     column = Column(name, lambda: iter([head]), len(head), nodes, max_width=spec.max_width)
     # First rows may be ambiguous where the whole column is not. That befalls numbers and dates.
     with suppress(InputError):

@@ -27,7 +27,7 @@ SortedIds = list[ScratchPiece]
 
 FAN_IN = 16
 """One task merges so many sorted lists."""
-HELD_BYTES = 16 * MIB
+HELD_BYTES = 10 * MIB
 _BATCH_BYTES = MIB // 2
 _RUN_EDGES = 1 << 21
 _TABLE_BYTES_PER_ID = 36
