@@ -15,6 +15,7 @@ Role = Literal[
     "feature", "ignored",
 ]  # fmt: skip
 LabelType = Literal["category", "tags", "number", "vector"]
+SplitBy = Literal["column", "time", "chance"]
 
 
 class _Record(BaseModel):
@@ -93,6 +94,16 @@ class EntityRecord(_Record):
     """Whether Hopline split them by time, so that a label may tell of an entity's next nodes."""
 
 
+class InteractionsRecord(_Record):
+    """Of edges to rank. The graph's nodes are their sources."""
+
+    task: str
+    items: int
+    timed: bool
+    """Whether each edge has a time."""
+    split_by: SplitBy
+
+
 class GraphDescription(_Record):
     """What is known once the tables are read, as after a dry run."""
 
@@ -104,6 +115,7 @@ class GraphDescription(_Record):
     timed: bool = False
     """Whether each node has a time, as the predicted rows of linked tables may."""
     entity: EntityRecord | None = Field(default=None, exclude_if=not_)
+    interactions: InteractionsRecord | None = Field(default=None, exclude_if=not_)
     columns: list[ColumnRecord] = []
     labels: LabelRecord = LabelRecord()
     tables: list[TableRecord] = []

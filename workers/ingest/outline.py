@@ -42,6 +42,8 @@ class Outline:
     label_scale: float = 1
     """How many times as many distinct labels there may be as `classes` has."""
     entities: Entities | None = None
+    items: int = 0
+    """Where the nodes get ranked lists, how many there are to choose from."""
 
     @classmethod
     def of(cls, nodes: Nodes, features: int) -> Self:
@@ -87,6 +89,7 @@ def outline_of(graph: Graph) -> Outline:
         entries=manifest.entries,
         times=graph.times(),
         entities=graph.entities(),
+        items=manifest.interactions.items if manifest.interactions else 0,
         stored_at=(graph.files, manifest.data),
     )
     if not manifest.moved_split or (days := days_of(graph)) is None:
