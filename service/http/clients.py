@@ -40,7 +40,7 @@ class Client:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             work.cancel()
-        if work.cancelled():
+        if not work.done():  # a task that is cancelled ends only at the loop's next turn
             raise ClientDisconnect
         return work.result()
 

@@ -19,6 +19,8 @@ from hopline.storage.jobs.job import State
 log = logging.getLogger(__name__)
 
 _METHODS = frozenset(HTTPMethod)
+_HUNG_UP = 499
+"""As in nginx: the client left before it was answered."""
 
 
 class Metrics:
@@ -80,7 +82,7 @@ class MetricsMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        began, status = time.perf_counter(), 500
+        began, status = time.perf_counter(), _HUNG_UP
 
         async def note_status(message: Message) -> None:
             nonlocal status
@@ -89,6 +91,9 @@ class MetricsMiddleware:
 
         try:
             return await self._app(scope, receive, note_status)
+        except Exception:
+            status = 500 if status == _HUNG_UP else status
+            raise
         finally:
             method = scope["method"] if scope["method"] in _METHODS else "other"
             route = getattr(scope.get("route"), "path", "other")
