@@ -65,6 +65,14 @@ def test_the_api_process_loads_neither_torch_nor_dask(api, events):
     subprocess.run([program("python"), "-c", check], check=True)
 
 
+def test_jobs_are_forked_from_a_process_without_torch(api, events):
+    """On macOS its OpenMP can crash LightGBM's."""
+    waiting = psutil.Process(api.popen.pid).children()
+    files = {found.path for process in waiting for found in process.memory_maps()}
+    assert [file for file in files if "llvmlite" in file]
+    assert not [file for file in files if "libtorch" in file]
+
+
 def test_uploads_become_feature_rows(api):
     edges = upload(api, "edges.csv", "source,target\na,b\nb,c\n")
     graph = {

@@ -11,7 +11,6 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from hopline.errors import UnavailableError
-from hopline.specs.compute import ComputeSpec
 from hopline.specs.service import WorkerSpec
 from hopline.storage.jobs.job import Job, JobError, JobProgress
 from hopline.storage.jobs.queue import Queue
@@ -26,11 +25,9 @@ _RENEW_EVERY = 0.3  # also how soon progress shows, and a cancelled job stops
 _processes = multiprocessing.get_context("forkserver")
 
 
-def warm_up(compute: ComputeSpec) -> None:
-    """Start that server now, while no lease is running."""
-    # Under a stated budget, torch's memory is planned only for training.
-    torch = [] if compute.memory else ["torch"]
-    _processes.set_forkserver_preload(["hopline.workers.commands.pipeline", __name__, *torch])
+def warm_up() -> None:
+    """Start that server now, while no lease is running. A job that needs torch loads it itself."""
+    _processes.set_forkserver_preload(["hopline.workers.commands.pipeline", __name__])
     process = _processes.Process(target=int)
     process.start()
     process.join()

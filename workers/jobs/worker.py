@@ -38,7 +38,7 @@ class Worker:
         while not self.stopping.is_set():
             try:
                 if not warm:
-                    warm_up(self.compute)
+                    warm_up()
                     warm = True
                 elif job := self.queue.claim(self.spec.lease, self.spec.max_attempts):
                     Attempt(self._assign(job), self.queue, self.spec, self.stopping).run()
