@@ -19,7 +19,8 @@ from hopline.errors import InputError
 from hopline.storage.backends.files import Bytes, FileInfo, as_buffers
 
 SCRATCH = "scratch"
-_NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+_NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
+"""On macOS the two in the middle differ."""
 
 
 @cache
@@ -94,9 +95,12 @@ class Folder:
 
     def children(self, prefix: str) -> list[str]:
         try:
-            return sorted(p.name for p in (self.root / prefix).iterdir() if p.name[0] != ".")
+            names = sorted(p.name for p in (self.root / prefix).iterdir() if p.name[0] != ".")
         except (FileNotFoundError, NotADirectoryError):
             return []
+        if prefix:
+            _check_letter_case(self.root / prefix)
+        return names
 
     def walk(self, prefix: str) -> Iterator[FileInfo]:
         for folder, _, names in os.walk(self.root / prefix):
@@ -153,6 +157,19 @@ class Folder:
             yield draft
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _check_letter_case(folder: Path) -> None:
+    """A disk that ignores letter case, as a Mac's does, opens `models/shop` for `models/Shop`."""
+    name = folder.name
+    if name.swapcase() == name or not folder.with_name(name.swapcase()).exists():
+        return
+    alike = [one.name for one in folder.parent.iterdir() if one.name.lower() == name.lower()]
+    if alike and name not in alike:
+        raise InputError(
+            f"The store has the name {alike[0]!r}, and its disk can't tell {name!r} from that. "
+            f"Spell it {alike[0]!r}, or choose a name that differs in more than letter case."
+        )
 
 
 def _flush(path: Path) -> None:

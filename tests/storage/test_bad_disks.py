@@ -1,14 +1,17 @@
-"""A store on a disk that is full or has no hard links, or whose own records are damaged."""
+"""A store on a disk that is full, has no hard links or ignores case, or has damaged records."""
 
 import errno
 import json
 import os
+import runpy
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from hopline.errors import DamagedStoreError, InputError
+from hopline.storage.backends import folder
 from hopline.storage.jobs.job import InputRoots
 from hopline.storage.jobs.queue import Queue
 from tests.samples import publish_model, write_tables
@@ -80,3 +83,40 @@ def test_a_file_system_without_hard_links_is_refused_before_any_work(
     with pytest.raises(InputError, match="hard links"):
         session.run("m", **write_tables(tmp_path))
     assert (store.files.children(""), [*store.files.walk("")]) == (["pins"], [])
+
+
+def test_so_is_one_on_macos_whose_refusal_has_a_number_of_its_own(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(45, "Operation not supported")
+
+    monkeypatch.setattr(errno, "ENOTSUP", 45)
+    monkeypatch.setattr(os, "link", refuse)
+    with pytest.raises(InputError, match="hard links"):
+        runpy.run_path(folder.__file__)["Folder"](tmp_path).create("a", b"")
+
+
+def test_a_name_in_another_case_is_refused_where_the_disk_ignores_case(
+    session, store, tmp_path, monkeypatch
+):
+    """Links that no listing shows stand in for such a disk."""
+    tables = write_tables(tmp_path)
+    session.run("shop", **tables, l2=0.1)
+    for kind in ("graphs", "models"):
+        for spelling in ("Shop", "sHOP", "SHOP"):
+            Path(store.files.url(f"{kind}/{spelling}")).symlink_to("shop")
+    listing = Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda at: (p for p in listing(at) if not p.is_symlink()))
+    for command in (
+        lambda: session.run("Shop", **tables),
+        lambda: session.train("shop", name="Shop"),
+        lambda: session.delete("model", "Shop"),
+    ):
+        with pytest.raises(InputError, match="can't tell 'Shop' from that"):
+            command()
+    assert store.graphs.numbers("shop") == store.models.numbers("shop") == [1]
+
+
+def test_names_in_two_cases_are_two_models_where_the_disk_tells_them_apart(store):
+    for name in ("shop", "SHOP"):
+        publish_model(store, name=name)
+    assert store.models.numbers("shop") == store.models.numbers("SHOP") == [1]
