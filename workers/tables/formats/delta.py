@@ -4,17 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Self
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
-from hopline.errors import InputError
+from hopline.errors import HoplineError, InputError, UnavailableError
+from hopline.storage.backends import s3_client
 from hopline.storage.backends.files import Files
 from hopline.workers.tables.arrow import plain
 from hopline.workers.tables.formats.names import check_names
 from hopline.workers.tables.formats.pieces import ParsedFile, PieceWriter
-from hopline.workers.tables.sources import Source, readable
+from hopline.workers.tables.sources import S3, Source, readable
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -94,14 +95,36 @@ def _opened(folder: str, version: int | None = None) -> Iterator["DeltaTable"]:
         raise InputError(
             f"{folder} is a Delta Lake table. To read it, pip install 'hopline[delta]'."
         ) from None
-    remote = folder.startswith("s3://")
-    options: Any = {"allow_http": "true"} if remote else None
+    remote = folder.startswith(S3)
+    address = folder if remote else os.path.realpath(folder)
+    if unquote(address) != address:
+        raise InputError(
+            f"{folder} is a Delta Lake table whose path has a % and two digits, which the "
+            "deltalake package takes for another character. Rename the folder that has them."
+        )
     try:
-        address = folder if remote else os.path.abspath(folder)  # noqa: PTH100
-        yield DeltaTable(address, version, storage_options=options)
-    except (InputError, MemoryError):
+        if remote:
+            yield DeltaTable(quote(address, safe=":/="), version, storage_options=_s3_options())
+        else:
+            yield DeltaTable(address, version)
+    except (HoplineError, MemoryError):
         raise
     except Exception as error:  # the package raises plain exceptions, as well as its own
         if getattr(error, "errno", None):
             raise
+        if "Generic S3 error" in str(error):
+            raise UnavailableError(
+                f"Can't reach S3 for {folder}. Check that it is up, and that this machine can "
+                "connect to it."
+            ) from None
         raise Source(folder, "").damaged("a Delta Lake table, by its log", error) from None
+
+
+def _s3_options() -> dict[str, str]:
+    """The package has an S3 client of its own, which by default gives up in a few seconds."""
+    return {
+        "allow_http": "true",
+        "max_retries": "100",
+        "retry_timeout": f"{s3_client.RETRY_SECONDS}s",
+        "backoff_config.max_backoff": "2s",
+    }
