@@ -11,6 +11,9 @@ COPY . .
 RUN /opt/hopline/bin/pip install --constraint constraints.txt .
 
 FROM python:3.11-slim
+# LightGBM's wheel needs the system's OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home hopline && install -d -o hopline /data /store
 COPY --from=build /opt/hopline /opt/hopline
 ENV PATH=/opt/hopline/bin:$PATH \

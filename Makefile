@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-browser test-cluster test-examples servers examples \
+.PHONY: install demo test test-slow test-browser test-cluster test-install test-examples servers examples \
 	lint bench docs screenshots constraints pin-release
 
 install: $(INSTALLED)
@@ -37,6 +37,10 @@ test-browser: $(INSTALLED)
 # them, or on PATH.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -m cluster
+
+# The wheel as users get it, on conda-forge's newest Python. Needs micromamba.
+test-install:
+	folder=$$(mktemp -d) && trap 'rm -rf $$folder' EXIT && tests/install/wheel.sh newest $$folder/env
 
 test-examples: examples
 	examples/.venv/bin/python -m pytest -m examples tests/examples
