@@ -21,6 +21,7 @@ from benchmarks import graphs
 from benchmarks.hops import CHECKED_COLUMNS, normalised
 
 Hop = Callable[[Any], Any]
+BOUNDS = {"Hopline": 1e-5, "Hopline, half": 2e-3}
 
 
 def through_host(hop: Hop, x: np.ndarray) -> np.ndarray:
@@ -55,14 +56,24 @@ def compare(name: str, repeats: int) -> None:
             indices, rows, indptr[:-1], mode="sum", per_sample_weights=values
         ),
     }
-    ways = {"Hopline": (operator.__matmul__, operator.__matmul__)}
+    half = hopline.Operator(a, device="cuda", precision="half")
+    ways = {"Hopline": (operator.__matmul__,) * 2, "Hopline, half": (half.__matmul__,) * 2}
     ways |= {label: (hop, partial(through_host, hop)) for label, hop in peers.items()}
+    halves = values.half()
+
+    def half_bag(rows: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.embedding_bag(
+            indices, rows.half(), indptr[:-1], mode="sum", per_sample_weights=halves
+        )
+
+    ways["embedding_bag, half"] = half_bag, partial(through_host, half_bag)
     held = torch.from_numpy(x).cuda()
     for label, (on_card, from_host) in ways.items():
-        alone, error, same = measure(on_card, held, expected, repeats)
+        given = held.half() if on_card is half_bag else held
+        alone, error, same = measure(on_card, given, expected, repeats)
         whole, host_error, _ = measure(from_host, x, expected, repeats)
         error = max(error, host_error)
-        if not error <= (1e-5 if label == "Hopline" else 1e-2):
+        if not error <= BOUNDS.get(label, 1e-2):
             raise AssertionError(f"{label} is off by {error:.1e} on {name}")
         repeatable = "Yes" if same else "No"
         print(f"| `{name}` | {label} | {alone:.1f} | {whole:.0f} | {error:.0e} | {repeatable} |")

@@ -30,4 +30,6 @@ def model_summary(manifest: ModelManifest) -> dict[str, Any]:
 def feature_set_summary(feature_set: FeatureSet) -> dict[str, Any]:
     fields = {"key", "created", "columns", "propagation"}
     summary = feature_set.manifest.model_dump(mode="json", include=fields)
+    if feature_set.scales_url:
+        summary["scales_url"] = feature_set.scales_url
     return summary | {"url": feature_set.url, "ids_url": feature_set.ids_url}

@@ -54,6 +54,23 @@ def assert_exact(actual, expected):
     assert (np.abs(actual - expected) <= 1e-5 * np.abs(expected).max(axis=0) + 1e-30).all()
 
 
+def assert_half(actual, expected):
+    """Within 2e-3 of each column's largest magnitude, and not so close that nothing was rounded."""
+    assert actual.shape == expected.shape
+    errors = np.abs(actual - expected).max(axis=0) / (np.abs(expected).max(axis=0) + 1e-300)
+    assert 2e-6 < errors.max() <= 2e-3
+
+
+def with_a_hub(nodes, columns=40):
+    """A graph whose first node is joined to all, and an X whose columns have unlike sizes."""
+    rng = np.random.default_rng(0)
+    ends = np.hstack([rng.integers(nodes, size=(2, 3 * nodes)), np.outer([0, 1], range(nodes))])
+    a = sp.csr_array((np.ones(ends.shape[1], np.float32), tuple(ends)), (nodes, nodes))
+    x = rng.normal(size=(nodes, columns)) + np.resize([0, 0, 3], columns)
+    x[:, 4], x[:, 5] = 0.1, 0
+    return (a + a.T).sign(), (x * np.resize([1e-8, 1e8, 1, 300], columns)).astype(np.float32)
+
+
 def read_features(result):
     """A feature set's ids and values, read as another program would."""
     ids = pq.read_table(result["features"]["ids_url"])["id"].to_pylist()

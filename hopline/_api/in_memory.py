@@ -13,7 +13,7 @@ from hopline._api.matrices import is_edge_index, is_on_gpu, to_csr, to_features
 from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
-from hopline.specs.propagation import Filter, Normalization, PropagationSpec, SelfLoops
+from hopline.specs.propagation import Filter, Normalization, Precision, PropagationSpec, SelfLoops
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.panels import PANEL_WIDTHS
 from hopline.workers.runtime.devices import check_device
@@ -48,7 +48,8 @@ class Operator:
     columns, or a PyG `edge_index`, whose row 0 is the source. Nothing is symmetrised, and repeated
     entries add up. An `edge_index` may come with `edge_weight` and `num_nodes`; without that, rows
     of features past its last node are nodes with no edges. `workers` is the number of cores.
-    Between products it keeps its working memory, which is up to 256 bytes a node.
+    `precision="half"` rounds the features to float16 as it gathers them, which is faster. Between
+    products it keeps its working memory, which is up to 256 bytes a node.
     """
 
     __array_ufunc__ = None
@@ -63,9 +64,10 @@ class Operator:
         num_nodes: int | None = None,
         workers: int | None = None,
         device: str = "cpu",
+        precision: Precision = "single",
     ) -> None:
         options = {"hops": 1, "normalization": normalization, "self_loops": self_loops}
-        self._spec = PropagationSpec.parse(options)
+        self._spec = PropagationSpec.parse(options | {"precision": precision})
         self._device = device
         self._open_ended = num_nodes is None and is_edge_index(adjacency)
         # A copy, as a small graph is used as it lies, and its owner may change it later.
@@ -77,7 +79,7 @@ class Operator:
         return self._smoother.nodes, self._smoother.nodes
 
     def __matmul__(self, features: Features) -> Features:
-        """S X, of the same kind as `features`. The arithmetic is float32."""
+        """S X, of the same kind as `features`. The sums are float32."""
         nodes = self._smoother.nodes
         longer = is_on_gpu(features) and len(cast(Sized, features)) > nodes
         values, restore = _taken(features, "cpu" if longer else self._device)
@@ -101,10 +103,11 @@ def propagate(
     edge_weight: Any = None,
     workers: int | None = None,
     device: str = "cpu",
+    precision: Precision = "single",
 ) -> Features:
     """S^K X, or another filter, of the same kind as `features`. See `Operator` for the rest."""
     options = {"normalization": normalization, "self_loops": self_loops, "filter": filter}
-    spec = PropagationSpec.parse(options | {"hops": hops, "alpha": alpha})
+    spec = PropagationSpec.parse(options | {"hops": hops, "alpha": alpha, "precision": precision})
     values, restore = _taken(features, device)
     matrix = to_csr(adjacency, edge_weight, len(values) if is_edge_index(adjacency) else None)
     uses = spec.hops * -(-values.shape[1] // _WIDTH)

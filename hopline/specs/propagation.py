@@ -14,6 +14,7 @@ MAX_HOPS = 64
 Normalization = Literal["symmetric", "mean", "none"]
 SelfLoops = Literal["fill", "add", "none"]
 Filter = Literal["power", "ppr", "average", "stack", "statistics"]
+Precision = Literal["single", "half"]
 Direction = Literal["in", "out"]
 Durations = Annotated[list[Duration], BeforeValidator(as_list)]
 
@@ -36,6 +37,9 @@ class PropagationSpec(Spec):
     direction: Literal[Direction, "both"] = "in"
     """On a directed graph, a node gathers from the sources of its edges (in), from their targets
     (out), or from each in turn, side by side (both)."""
+    precision: Precision | None = Field(default=None, exclude_if=not_)
+    """half gathers and stores an edge list's smoothed features as float16, which is faster, halves
+    the feature set and is within 2e-3 of a column's largest magnitude. Default: single."""
     window: Durations = Field(default=[], max_length=16, exclude_if=not_)
     """Also take the statistics of a linked table over just the rows of this long before the cutoff
     time, as in 30d, 12h or 2w. Default: 30d and 365d, or for auto and trees those that suit."""

@@ -10,8 +10,8 @@ import pyarrow as pa
 import xxhash
 
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.halves import SCALES, create_matrix, open_matrix
 from hopline.storage.arrays.ids import IDS_FILE
-from hopline.storage.arrays.panels import create_panels
 from hopline.storage.arrays.parquet import load_table
 from hopline.storage.backends.files import Files
 from hopline.storage.damage import Damage
@@ -26,13 +26,18 @@ def feature_set_key(graph_digest: str, propagation: dict[str, Any]) -> str:
     )
 
 
+def stores_half(propagation: dict[str, Any]) -> bool:
+    """Label features can be missing, so a feature set that has them is float32."""
+    return propagation.get("precision") == "half" and "labels" not in propagation
+
+
 @dataclass(frozen=True)
 class FeatureSet:
     files: Files
     manifest: FeatureSetManifest
 
     def values(self) -> Array:
-        return Array.open(self.files, f"features/{self.manifest.key}/values")
+        return open_matrix(self.files, f"features/{self.manifest.key}/values")
 
     def ids(self) -> pa.ChunkedArray:
         return load_table(self.files, f"features/{self.manifest.key}/{IDS_FILE}")["id"]
@@ -40,6 +45,12 @@ class FeatureSet:
     @property
     def url(self) -> str:
         return self.files.url(f"features/{self.manifest.key}/values")
+
+    @property
+    def scales_url(self) -> str | None:
+        """Where the values are float16, that of the scale of each column."""
+        key = f"features/{self.manifest.key}/values{SCALES}"
+        return self.files.url(key) if stores_half(self.manifest.propagation) else None
 
     @property
     def ids_url(self) -> str:
@@ -75,9 +86,9 @@ class FeatureSets:
         digest = graph.manifest.digest
         return [found for found in self.published() if found.manifest.graph_digest == digest]
 
-    def create_values(self, key: str, nodes: int, columns: int) -> Array:
+    def create_values(self, key: str, nodes: int, columns: int, half: bool = False) -> Array:
         """The array to fill. Chunks that an earlier attempt finished are still in it."""
-        return create_panels(self.files, f"features/{key}/values", nodes, columns)
+        return create_matrix(self.files, f"features/{key}/values", nodes, columns, half)
 
     def publish(self, manifest: FeatureSetManifest, graph: Graph) -> FeatureSet:
         prefix = f"features/{manifest.key}"

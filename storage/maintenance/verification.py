@@ -6,6 +6,7 @@ from typing import Any
 
 from hopline.errors import NotFoundError
 from hopline.storage.arrays.chunked import damaged
+from hopline.storage.arrays.halves import SCALES
 from hopline.storage.arrays.ids import IDS_FILE
 from hopline.storage.damage import Damage
 from hopline.storage.graphs.contents import ID_FILES, file_checks, patch_files
@@ -30,8 +31,9 @@ def find_damage(store: Store, graph_files: GraphFiles) -> dict[str, Any]:
             store.models.state(name).known_live()
     for key in store.files.children("features"):
         with check.noting(owner := f"feature set {key}"):
-            if store.feature_sets.find(key):
-                check.prefix(owner, f"features/{key}", ["values", IDS_FILE])
+            if found := store.feature_sets.find(key):
+                scales = [f"values{SCALES}"] if found.scales_url else []
+                check.prefix(owner, f"features/{key}", ["values", *scales, IDS_FILE])
     return {"ok": not check.found, "files": check.files, "damage": check.found}
 
 

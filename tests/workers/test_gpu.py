@@ -1,6 +1,7 @@
 """Every path of `--device cuda`, against SciPy in float64 or against the same work on the CPU."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,40 @@ def test_every_filter_agrees_with_scipy(filter, weighted, normalization, self_lo
     oracle.assert_exact(hopline.propagate(a, x, 3, **options, device="cuda"), expected)
     held = hopline.propagate(a, torch.tensor(x).cuda(), 3, **options, device="cuda")
     oracle.assert_exact(held.cpu().numpy(), expected)
+
+
+@pytest.mark.parametrize("filter", FILTERS)
+@pytest.mark.parametrize("hops", [1, 3, 16])
+@pytest.mark.parametrize("normalization", ["symmetric", "mean"])
+def test_half_precision_is_within_its_bound(filter, hops, normalization):
+    a, x = oracle.with_a_hub(20_000)
+    options = {"filter": filter, "normalization": normalization}
+    expected = oracle.smoothed(a, x, hops, **options)
+    smooth = partial(hopline.propagate, a, hops=hops, **options, device="cuda", precision="half")
+    oracle.assert_half(smooth(x), expected)
+    oracle.assert_half(smooth(torch.tensor(x).cuda()).cpu().numpy(), expected)
+
+
+def test_in_half_precision_a_hubs_sum_passes_the_range_of_float16():
+    a, x = oracle.with_a_hub(1_000_000, columns=8)
+    actual = hopline.Operator(a, "none", device="cuda", precision="half") @ x
+    oracle.assert_half(actual, oracle.smoothed(a, x, 1, normalization="none"))
+
+
+def test_weighted_edges_are_gathered_in_single_precision():
+    a, x = uneven()
+    actual = hopline.propagate(a, x, device="cuda", precision="half")
+    oracle.assert_exact(actual, oracle.smoothed(a, x))
+
+
+def test_a_stored_propagation_in_half_precision_is_within_its_bound(session):
+    a, x = oracle.with_a_hub(3000)
+    entries = a.tocoo()
+    edges = pa.table({"source": entries.col, "target": entries.row})
+    nodes = pa.table({"id": np.arange(len(x)), "x": oracle.vectors(x)})
+    session.ingest("g", edges=edges, nodes=nodes, scale="none")
+    ids, actual = session.features("g", precision="half", device="cuda")
+    oracle.assert_half(actual[:], oracle.smoothed(a, x)[list(map(int, ids.to_pylist()))])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])

@@ -14,8 +14,14 @@ def propagate(request: PropagateRequest, context: Context) -> dict[str, Any]:
     chosen = choose_graph(context.store, request.name, request.graph_version)
     graph, kind = chosen.graph, kind_of(chosen.graph.manifest)
     features = stage.propagate(context, kind, graph, request.propagation)
+    warnings = stage.feature_warnings(kind, graph, request.propagation)
+    used = features.feature_set.manifest.propagation
     return {
         "graph": graph_summary(graph.manifest),
         "features": features.summary(),
-        "warnings": [*chosen.warnings, *stage.feature_warnings(kind, graph, request.propagation)],
+        "warnings": [
+            *chosen.warnings,
+            *warnings,
+            *stage.precision_warnings(request.propagation, used),
+        ],
     }

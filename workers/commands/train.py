@@ -27,7 +27,7 @@ from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models import stage
 from hopline.workers.models.config import with_defaults
 from hopline.workers.models.stage import Trained
-from hopline.workers.propagate.stage import feature_warnings
+from hopline.workers.propagate.stage import feature_warnings, precision_warnings
 from hopline.workers.runtime.context import Context
 
 
@@ -114,7 +114,8 @@ def _fit(
         training = manifest.training | Training(split_dates=dates)
         manifest = manifest.model_copy(update={"training": training})
     notes = feature_warnings(kind, graph, PropagationSpec(**manifest.propagation))
-    return at_present_cutoff(context, kind, replace(trained, manifest=manifest), graph), [*notes]
+    notes = [*notes, *precision_warnings(request.propagation, manifest.propagation)]
+    return at_present_cutoff(context, kind, replace(trained, manifest=manifest), graph), notes
 
 
 def _live_on(store: Store, name: str, began: History, graph: Graph) -> ModelManifest | None:

@@ -48,7 +48,7 @@ def with_defaults(
         )
     model_type.check(config)
     _check_kind(kind, config)
-    return config.without_idle_direction()
+    return config.without_idle_direction().without_idle_precision()
 
 
 def suited(kind: TrainKind, config: TrainingConfig, graph: Graph) -> TrainingConfig:

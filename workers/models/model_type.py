@@ -56,6 +56,11 @@ class TrainingConfig:
             return self
         return replace(self, propagation=self.propagation.model_copy(update={"direction": "in"}))
 
+    def without_idle_precision(self) -> TrainingConfig:
+        if self.propagates and self.model_type.bears_rounding:
+            return self
+        return replace(self, propagation=self.propagation.model_copy(update={"precision": None}))
+
     @property
     def libraries(self) -> frozenset[Library]:
         return self.loaded.union(self.model_type.libraries(self.spec))
@@ -79,6 +84,9 @@ class ModelType(ABC):
     propagation_defaults: Mapping[str, Any] = {}
     precomputed = True
     """Whether it is fitted to a feature set. If not, it is given X and reads the graph itself."""
+    bears_rounding = True
+    """Whether its answers move little when its features do. Only then may those be float16, since
+    `score` works them out again in full."""
     has_raw_input = True
     """Whether its graph stores an X, which a model of no hops reads in place of a feature set."""
     searches = False

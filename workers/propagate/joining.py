@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._halves import ONE_FOR_EACH, column_peaks
+from hopline._native import frozen
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.halves import HalfArray
 from hopline.workers.propagate.plan import joining_bytes
 from hopline.workers.propagate.sweeps import are_written
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
+from hopline.workers.sparse.threads import even_spans
 
 
 class Section(Protocol):
@@ -51,20 +55,35 @@ class Columns:
 def join(context: Context, sections: Sequence[Array | Section], target: Array) -> None:
     filled = [Columns.of(one) if isinstance(one, Array) else one for one in sections]
     work = [partial(_join_block, filled, target, block) for block in range(target.grid[0])]
-    each = joining_bytes(*target.shape)
-    context.run("Joining hops", work, context.budget.tasks_at_once(Need(each)))
+    at_once = context.budget.tasks_at_once(Need(joining_bytes(*target.shape)))
+    if isinstance(target, HalfArray):
+        blocks = range(target.grid[0])
+        spans = even_spans(len(blocks), 2 * context.cluster.threads)
+        measuring = [partial(_peaks, filled, target, blocks[span]) for span in spans]
+        peaks = np.max(context.run("Measuring hops", measuring, at_once), 0)
+        for panel in range(target.grid[1]):
+            target.set_scales(panel, peaks[target.span(panel, 1)])
+    context.run("Joining hops", work, at_once)
+
+
+def _peaks(sections: Sequence[Section], target: Array, blocks: range) -> NDArray[np.float32]:
+    found = (column_peaks(frozen(_block(sections, target, at)), ONE_FOR_EACH) for at in blocks)
+    return reduce(np.maximum, found)
 
 
 def _join_block(sections: Sequence[Section], target: Array, block: int) -> None:
-    if are_written([target], [(block, panel) for panel in range(target.grid[1])]):
-        return
+    if not are_written([target], [(block, panel) for panel in range(target.grid[1])]):
+        target.write_block(block, _block(sections, target, block))
+
+
+def _block(sections: Sequence[Section], target: Array, block: int) -> NDArray[np.float32]:
     rows, first = target.span(block), 0
     values = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
     for section in sections:
         checkpoint()
         section.fill(rows, values[:, first : first + section.width])
         first += section.width
-    target.write_block(block, values)
+    return values
 
 
 def _overlaps(span: slice, size: int) -> list[tuple[int, slice, slice]]:

@@ -42,6 +42,8 @@ class PropagateKind(IngestKind):
             idle |= {"alpha", "normalization", "self_loops"}
         elif not POLYNOMIALS[spec.filter].uses_alpha:
             idle.add("alpha")
+        if spec.precision != "half" or not is_linear(spec):
+            idle.add("precision")
         return PropagationSpec(**spec.model_dump(exclude=idle))
 
 

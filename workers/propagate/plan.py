@@ -171,14 +171,15 @@ def plan_propagation(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> P
     result = replace(sizes, columns=sizes.columns * sections(spec))
     kept = sum(step.kept for step in filter_steps(spec))
     tasks, temporary = plan.tasks, min(spec.hops - kept, 2) if plan.slab_blocks else 0
-    if _joins(spec):
+    half = spec.precision == "half"
+    if _joins(spec) or (half and plan.slab_blocks):
         tasks += result.blocks
         temporary += len(directions(spec)) * kept
     return replace(
         plan,
         data_bytes=max(plan.data_bytes, _join_peak(sizes, spec)),
         tasks=tasks,
-        disk_bytes=result.stored_bytes + temporary * sizes.stored_bytes,
+        disk_bytes=result.stored_bytes // (2 if half else 1) + temporary * sizes.stored_bytes,
     )
 
 
@@ -280,4 +281,5 @@ def _joins(spec: PropagationSpec) -> bool:
 
 
 def _join_peak(sizes: Sizes, spec: PropagationSpec) -> int:
-    return joining_bytes(sizes.nodes, sizes.columns * sections(spec)) if _joins(spec) else 0
+    may_join = _joins(spec) or spec.precision == "half"
+    return joining_bytes(sizes.nodes, sizes.columns * sections(spec)) if may_join else 0

@@ -6,6 +6,7 @@ from functools import partial
 from hopline.errors import DamagedStoreError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.halves import HalfArray
 from hopline.storage.arrays.panels import create_panels
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.propagate import tasks
@@ -40,6 +41,8 @@ def smooth(
     """Fill `target` with `spec`'s filter of `source`. The caller removes the prefix `work`."""
     steps, plan = filter_steps(spec), plan_for(context, graph, source.shape[1], spec)
     direct = sections(spec) == 1 and bool(steps) and target.chunks == source.chunks
+    if isinstance(target, HalfArray) and plan.slab_blocks:
+        direct = False  # a column's scale follows from all its rows, which no task of a sweep has
     results = []
     for direction in directions(spec):
         hops = [
@@ -59,7 +62,8 @@ def smooth(
 def smoothed(
     context: Context, graph: Graph, source: Array, spec: PropagationSpec, key: str
 ) -> Array:
-    """`spec`'s filter of `source`, stored under `key`, which the caller removes."""
+    """`spec`'s filter of `source`, in single precision, under `key`, which the caller removes."""
+    spec = spec.model_copy(update={"precision": None})
     if not graph.manifest.directed:
         spec = spec.model_copy(update={"direction": "in"})
     nodes, columns = source.shape

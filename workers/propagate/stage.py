@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from hopline.errors import DamagedStoreError, InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
-from hopline.storage.arrays.panels import create_panels
-from hopline.storage.graphs.feature_sets import FeatureSet, feature_set_key
+from hopline.storage.arrays.halves import create_matrix, stored_parts
+from hopline.storage.graphs.feature_sets import FeatureSet, feature_set_key, stores_half
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import FeatureSetManifest
 from hopline.storage.models.training_labels import TrainingLabels
@@ -56,7 +56,7 @@ def propagate(
         return Propagated(found, reused=True)
 
     columns, work = feature_count(kind, graph, spec, labels), f"features/{key}/work"
-    create = partial(feature_sets.create_values, key)
+    create = partial(feature_sets.create_values, key, half=stores_half(recipe))
     try:
         if computed:
             _copy(computed, create(manifest.nodes, columns))
@@ -97,7 +97,8 @@ def features_of(
     spec = kind.effective(spec, graph.manifest)
     if found := stored(context, kind, graph, spec, labels):
         return found.values()
-    create = partial(create_panels, graph.files, f"{key}/values")
+    half = stores_half(_recipe(graph, spec, labels))
+    create = partial(create_matrix, graph.files, f"{key}/values", half=half)
     if labels:
         base = base or features_of(context, kind, graph, spec, f"{key}/work/base")
         values = _add_labels(context, kind, graph, spec, labels, base, create, f"{key}/work")
@@ -159,6 +160,16 @@ def feature_warnings(kind: PropagateKind, graph: Graph, spec: PropagationSpec) -
     return propagator.warnings(graph, kind.effective(spec, graph.manifest)) if propagator else []
 
 
+def precision_warnings(asked: PropagationSpec, used: dict[str, Any]) -> list[str]:
+    """`used` is the propagation as a manifest has it."""
+    if asked.precision != "half" or used.get("precision") == "half":
+        return []
+    return [
+        "The features are in single precision. --precision half applies only where a linear head "
+        "or an MLP reads an edge list's smoothed features."
+    ]
+
+
 def propagator_of(kind: PropagateKind, graph: Graph) -> Propagator:
     if propagator := kind.propagator:
         return propagator
@@ -207,9 +218,10 @@ def _add_labels(
 
 
 def _copy(source: Array, target: Array) -> None:
-    for index in target.indices():
-        if not target.keep_if_whole(index):
-            target.files.copy(source.chunk_key(index), target.chunk_key(index))
+    for old, new in zip(stored_parts(source), stored_parts(target), strict=True):
+        for index in new.indices():
+            if not new.keep_if_whole(index):
+                new.files.copy(old.chunk_key(index), new.chunk_key(index))
 
 
 def _check_whole(context: Context, values: Array) -> None:

@@ -13,12 +13,14 @@ from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.csr import Csr
+from hopline.storage.arrays.halves import HalfArray
 from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.propagate.plan import Plan
 from hopline.workers.propagate.shared import MappedEdges, edges_key, shared
 from hopline.workers.propagate.sweeps import are_written, load_chunk
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.sparse.formulas import Scaling, Step
+from hopline.workers.sparse.halving import peaks_of
 from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.operator import CpuOperator, PanelOperator, panels_needed
 from hopline.workers.sparse.packing import (
@@ -96,7 +98,7 @@ def smooth_panel(
             checkpoint()
             rank = operator.rank[target.span(block)]
             unpack(chunk, 0, columns, result, rank)
-            target.write_chunk((block, panel), _finite(chunk[: len(rank)]))
+            target.write_chunk((block, panel), chunk[: len(rank)])
 
     with (
         shared(inputs.key, partial(_Prepared, inputs), inputs.owner) as prepared,
@@ -105,6 +107,9 @@ def smooth_panel(
         operator, panels = prepared.operator, space.panels(padded_width(columns))
         in_threads(partial(load, panels[0]), shares)
         for result, target in zip(operator.smooth(panels, steps, checkpoint), targets, strict=True):
+            peaks = _finite(peaks_of(result, ONES, even_spans(len(result), inputs.plan.threads)))
+            if isinstance(target, HalfArray):
+                target.set_scales(panel, peaks[:columns])
             in_threads(partial(save, result, target), shares)
 
 

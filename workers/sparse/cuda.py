@@ -13,11 +13,16 @@ from hopline.storage.arrays.panels import PANEL_WIDTHS
 from hopline.workers.runtime.devices import check_device, device_memory
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step, filter_steps, keeps_original, sections
+from hopline.workers.sparse.halving import suits_half
 from hopline.workers.sparse.kernel import RUN
 from hopline.workers.sparse.packing import identity_rank
 
 EDGES_A_SHARE = 1 << 27
 """The edges of one call. They are numbered in int32, and the call takes memory for each."""
+HALF_HOPS = 2
+"""Fewer than on the CPU, as `embedding_bag` also rounds the sum of each run to float16."""
+_PEAK_BITS = 8
+"""A run of values under 2**8 sums to less than the largest float16."""
 
 
 class TorchOperator:
@@ -27,6 +32,8 @@ class TorchOperator:
         check_device(device)
         self.rank = identity_rank(len(scaling.left))
         self._device = device
+        # `embedding_bag` would want the weights in float16 too.
+        self._suits_half = blocks[0].csr.weights is None and suits_half(scaling)
         count = int(row_lengths(blocks).sum()) // EDGES_A_SHARE + 1
         with device_memory("the graph's edges"):
             self._left, self._loops, self._right = (
@@ -64,12 +71,15 @@ class TorchOperator:
         self, original: Tensor, steps: Sequence[Step], checkpoint: Callable[[], None]
     ) -> Iterator[Tensor]:
         current = original
-        for step in steps:
+        for number, step in enumerate(steps, -len(steps)):
             checkpoint()
             source = current * self._right
             current = source * self._loops
+            half = step.half and self._suits_half and number >= -HALF_HOPS
+            source, scales = _halved(source) if half else (source, None)
             for share in self._shares:
-                current[share.rows] += share.sums(source)
+                sums = share.sums(source)
+                current[share.rows] += sums if scales is None else sums.mul_(scales)
             current *= self._left * step.smoothed
             if step.original:
                 current.add_(original, alpha=step.original)
@@ -104,6 +114,16 @@ class _Share:
             self._sources, source, self._first_edges, mode="sum", per_sample_weights=self._weights
         )
         return embedding_bag(self._runs, runs.double(), self._first_runs, mode="sum")
+
+
+def _halved(panel: Tensor) -> tuple[Tensor, Tensor]:
+    """As float16, and the power of two that each column was divided by. It overwrites `panel`."""
+    peaks = torch.linalg.vector_norm(panel, float("inf"), 0)
+    if not peaks.isfinite().all():
+        return panel, torch.ones_like(peaks)
+    exponents = (torch.frexp(peaks).exponent - _PEAK_BITS).clamp(min=-126)
+    scales = ((exponents + 127) << 23).view(torch.float32)
+    return panel.div_(scales).half(), scales
 
 
 def _starts(lengths: Tensor) -> Tensor:

@@ -11,6 +11,10 @@ from hopline._arrays import Float32s, Float64s, Int32s
 from hopline._native import frozen
 from hopline.specs.propagation import Direction, Normalization, PropagationSpec, SelfLoops
 
+HALF_HOPS = 3
+"""Under --precision half, so many of the last hops gather float16. Each may be off by 2**-11 of a
+value, and so may storing the result, which comes to just under 2e-3."""
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -56,6 +60,8 @@ class Step(NamedTuple):
     smoothed: float = 1.0
     original: float = 0.0
     kept: bool = False
+    half: bool = False
+    """Whether H may be rounded to float16 before it is gathered."""
 
 
 class Polynomial(NamedTuple):
@@ -104,7 +110,10 @@ def filter_steps(spec: PropagationSpec) -> list[Step]:
         return []
     polynomial = POLYNOMIALS[spec.filter]
     early = polynomial.early(spec)._replace(kept=polynomial.stacks)
-    return [early] * (spec.hops - 1) + [polynomial.last(spec)._replace(kept=True)]
+    steps = [early] * (spec.hops - 1) + [polynomial.last(spec)._replace(kept=True)]
+    if spec.precision == "half":
+        steps[-HALF_HOPS:] = [step._replace(half=True) for step in steps[-HALF_HOPS:]]
+    return steps
 
 
 def kept_hops(spec: PropagationSpec) -> range:

@@ -1,10 +1,11 @@
 """The inner loop: sums of rows of a panel, gathered along edges.
 
 A panel is a few columns of X for every node, so that one node's row is whole cache lines and a
-running sum stays in vector registers. LLVM splits the vector into whatever the CPU has.
+running sum stays in vector registers. LLVM splits the vector into whatever the CPU has. A panel
+holds float32, or the bits of float16 as uint16. Sums are float32 either way.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,10 +13,11 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
-from hopline._native import emit_prefetch, frozen, instruction, native
+from hopline._arrays import AnyArray, Float32s
+from hopline._halves import ONE_FOR_EACH, emit_widen
+from hopline._native import emit_prefetch, instruction, native
 
-ONES = frozen(np.empty(0, np.float32))
+ONES = ONE_FOR_EACH
 """Stands for a factor of 1 in every row."""
 LANES = 8
 """A panel's width is a multiple of this."""
@@ -24,7 +26,7 @@ RUN = 128
 LINES_AHEAD = 64
 """The cache lines that are asked for before they are needed."""
 
-_I64 = ir.IntType(64)
+_I64, _HALF_BITS = ir.IntType(64), ir.IntType(16)
 
 
 def width_tag(width: int) -> tuple[int, ...]:
@@ -32,22 +34,31 @@ def width_tag(width: int) -> tuple[int, ...]:
     return (0,) * (width // LANES)
 
 
+class _Panel(NamedTuple):
+    data: Any
+    half: bool
+
+
 class _Emitter:
     """LLVM instructions on whole rows of a panel."""
 
-    def __init__(self, builder: Any, width: int) -> None:
-        self.b, self.width = builder, width
+    def __init__(self, context: Any, builder: Any, width: int) -> None:
+        self.context, self.b, self.width = context, builder, width
         self.single = ir.VectorType(ir.FloatType(), width)
         self.double = ir.VectorType(ir.DoubleType(), width)
 
-    def address(self, panel: Any, row: Any, column: int = 0) -> Any:
-        return self.b.gep(panel, [self.b.add(self.b.mul(row, _I64(self.width)), _I64(column))])
+    def address(self, panel: _Panel, row: Any, column: int = 0) -> Any:
+        item = self.b.add(self.b.mul(row, _I64(self.width)), _I64(column))
+        return self.b.gep(panel.data, [item])
 
-    def pointer(self, panel: Any, row: Any) -> Any:
-        return self.b.bitcast(self.address(panel, row), self.single.as_pointer())
+    def pointer(self, panel: _Panel, row: Any) -> Any:
+        element = _HALF_BITS if panel.half else ir.FloatType()
+        vector = ir.VectorType(element, self.width)
+        return self.b.bitcast(self.address(panel, row), vector.as_pointer())
 
-    def load(self, panel: Any, row: Any) -> Any:
-        return self.b.load(self.pointer(panel, row), align=4)
+    def load(self, panel: _Panel, row: Any) -> Any:
+        values = self.b.load(self.pointer(panel, row), align=2)
+        return emit_widen(self.context, self.b, values) if panel.half else values
 
     def times(self, vector: Any, number: Any) -> Any:
         one = self.b.insert_element(self.single(ir.Undefined), number, _I64(0))
@@ -58,9 +69,12 @@ class _Emitter:
     def least(self, a: Any, b: Any) -> Any:
         return self.b.select(self.b.icmp_signed("<", a, b), a, b)
 
-    def add_run(self, first: Any, panel: Any, edges: tuple[Any, ...], start: Any, stop: Any) -> Any:
+    def add_run(
+        self, first: Any, panel: _Panel, edges: tuple[Any, ...], start: Any, stop: Any
+    ) -> Any:
         b, (indices, weights, last_edge) = self.b, edges
-        ahead = _I64(LINES_AHEAD // -(-self.width // 16))
+        lines = range(0, self.width, 32 if panel.half else 16)
+        ahead = _I64(LINES_AHEAD // len(lines))
 
         def source(edge: Any) -> Any:
             return b.zext(b.load(b.gep(indices, [edge])), _I64)
@@ -69,7 +83,7 @@ class _Emitter:
         b.store(first, total)
         with cgutils.for_range(b, stop, start=start) as loop:
             later = source(self.least(b.add(loop.index, ahead), last_edge))
-            for column in range(0, self.width, 16):
+            for column in lines:
                 emit_prefetch(b, self.address(panel, later, column))
             term = self.load(panel, source(loop.index))
             if weights is not None:
@@ -77,7 +91,9 @@ class _Emitter:
             b.store(b.fadd(b.load(total), term, flags=("contract",)), total)
         return b.load(total)
 
-    def add_row(self, first: Any, panel: Any, edges: tuple[Any, ...], start: Any, stop: Any) -> Any:
+    def add_row(
+        self, first: Any, panel: _Panel, edges: tuple[Any, ...], start: Any, stop: Any
+    ) -> Any:
         b = self.b
         rest = self.least(b.add(start, _I64(RUN)), stop)
         result = cgutils.alloca_once(b, self.single)
@@ -96,46 +112,68 @@ class _Emitter:
 @instruction
 def _update_row(
     typing: Any, tag: Any, out: Any, row: Any, carry: Any, keep: Any, factor: Any,
-    panel: Any, indices: Any, weights: Any, start: Any, stop: Any,
+    panel: Any, indices: Any, weights: Any, start: Any, stop: Any, scales: Any,
 ) -> Any:  # fmt: skip
-    """out[row] = factor * (keep * carry[row] + the weighted sum of panel[indices[start:stop]])."""
+    """out[row] = factor * (keep * carry[row] + the weighted sum of panel[indices[start:stop]]).
+
+    With `scales`, each column is multiplied by its own.
+    """
     i64, f32 = numba.int64, numba.float32
-    signature = numba.void(tag, out, i64, carry, f32, f32, panel, indices, weights, i64, i64)
+    sources = panel, indices, weights, i64, i64
+    signature = numba.void(tag, out, i64, carry, f32, f32, *sources, scales)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def array(position: int) -> Any:
             return context.make_array(signature.args[position])(context, builder, args[position])
 
-        rows = _Emitter(builder, len(tag) * LANES)
+        def panel_at(position: int) -> _Panel:
+            return _Panel(array(position).data, signature.args[position].dtype == numba.uint16)
+
+        rows = _Emitter(context, builder, len(tag) * LANES)
         values = None if weights == numba.none else array(8).data
         edges = (array(7).data, values, builder.sub(array(7).nitems, _I64(1)))
-        first = rows.times(rows.load(array(3).data, args[2]), args[4])
-        total = rows.add_row(first, array(6).data, edges, args[9], args[10])
-        builder.store(rows.times(total, args[5]), rows.pointer(array(1).data, args[2]), align=4)
+        first = rows.times(rows.load(panel_at(3), args[2]), args[4])
+        total = rows.add_row(first, panel_at(6), edges, args[9], args[10])
+        total = rows.times(total, args[5])
+        if scales != numba.none:
+            total = builder.fmul(total, rows.load(panel_at(11), _I64(0)))
+        builder.store(total, rows.pointer(panel_at(1), args[2]), align=4)
 
     return signature, emit
 
 
-@native
 def gather(
     tag: tuple[int, ...],
     out: Float32s,
-    carry: Float32s,
+    carry: AnyArray,
     keep: Float32s,
     factor: Float32s,
-    panel: Float32s,
+    panel: AnyArray,
     indptr: NDArray[np.int64],
     indices: NDArray[np.integer[Any]],
     weights: Float32s | None,
+    scales: Float32s | None = None,
 ) -> None:
-    """out = factor * (keep * carry + A @ panel), for A in CSR form and one factor a row.
+    """out = factor * (keep * carry + A @ panel) * scales, for A in CSR form.
 
-    If `keep` and `factor` are both ONES, `carry` must be `out`.
+    There is a `keep` and a `factor` for each row, and a scale for each column. If `keep` and
+    `factor` are both ONES, `carry` must be `out`, and there are no `scales`.
     """
+    _gather(tag, out, carry, keep, factor, panel, indptr, indices, weights, scales)
+
+
+@native
+def _gather(
+    tag: tuple[int, ...], out: Float32s, carry: AnyArray, keep: Float32s, factor: Float32s,
+    panel: AnyArray, indptr: NDArray[np.int64], indices: NDArray[np.integer[Any]],
+    weights: Float32s | None, scales: Float32s | None,
+) -> None:  # fmt: skip
     one, always = np.float32(1), len(keep) > 0 or len(factor) > 0
     for row in range(len(out)):
         start, stop = indptr[row], indptr[row + 1]
         if always or start < stop:
             kept = keep[row] if len(keep) else one
-            scale = factor[row] if len(factor) else one
-            _update_row(tag, out, row, carry, kept, scale, panel, indices, weights, start, stop)
+            own = factor[row] if len(factor) else one
+            _update_row(
+                tag, out, row, carry, kept, own, panel, indices, weights, start, stop, scales
+            )

@@ -1,15 +1,16 @@
 """S, prepared to take whole panels through their hops on the CPU."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import AnyArray, Float32s, Int32s
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, balanced_spans, deal, row_lengths
 from hopline.workers.sparse.formulas import Scaling, Step
+from hopline.workers.sparse.halving import halved, suits_half
 from hopline.workers.sparse.kernel import ONES, gather, width_tag
 from hopline.workers.sparse.layout import UNTILED, Layout, tile_count
 from hopline.workers.sparse.ordering import community_rank
@@ -79,14 +80,24 @@ class CpuOperator:
         if panels_needed(steps) > 2:
             original[:] = current
         for step in steps:
-            in_threads(partial(self._scale, current), self._spans)
-            hop = partial(_hop, current, following, checkpoint)
+            if halves := self._halved(current, following) if step.half else None:
+                hop = partial(_hop, *halves, current, checkpoint)
+            else:
+                in_threads(partial(self._scale, current), self._spans)
+                hop = partial(_hop, current, None, following, checkpoint)
+                current, following = following, current
             each_in_threads(hop, self._shares, self._threads)
-            current, following = following, current
             if step.original or step.smoothed != 1:
                 in_threads(partial(_blend, current, original, step), self._spans)
             if step.kept:
                 yield current
+
+    def _halved(self, panel: Float32s, space: Float32s) -> tuple[AnyArray, Float32s] | None:
+        return halved(panel, self._scaling.right, space, self._spans) if self._suits_half else None
+
+    @cached_property
+    def _suits_half(self) -> bool:
+        return suits_half(self._scaling)
 
     def _scale(self, panel: Float32s, rows: slice) -> None:
         scale_rows(panel[rows], self._scaling.right[rows])
@@ -112,13 +123,18 @@ class CpuOperator:
 
 
 def _hop(
-    source: Float32s, out: Float32s, checkpoint: Callable[[], None], passes: list[_Pass]
+    source: AnyArray,
+    scales: Float32s | None,
+    out: Float32s,
+    checkpoint: Callable[[], None],
+    passes: list[_Pass],
 ) -> None:
     tag = width_tag(source.shape[1])
     for rows, base, keep, factor, csr in passes:
         checkpoint()
         carry = source if base == 0 else out
-        gather(tag, out[rows], carry[rows], keep, factor, source[base:], *csr)
+        last = None if factor is ONES else scales
+        gather(tag, out[rows], carry[rows], keep, factor, source[base:], *csr, last)
 
 
 def _blend(panel: Float32s, original: Float32s, step: Step, rows: slice) -> None:

@@ -82,6 +82,17 @@ def test_the_torch_operator_agrees_with_scipy(monkeypatch, filter, weighted, sha
     np.testing.assert_allclose(operator.apply(torch.tensor(x), spec), actual, rtol=1e-6)
 
 
+@pytest.mark.parametrize("filter", ["power", "ppr", "average", "stack"])
+@pytest.mark.parametrize("hops", [1, 3, 16])
+def test_the_torch_operator_is_within_the_bound_of_half_precision(filter, hops):
+    a, x = oracle.with_a_hub(2000)
+    scaling = Scaling.of(a.sum(axis=1, dtype=float), a.diagonal() > 0, "symmetric", "fill")
+    operator = TorchOperator([Block(0, as_block(a).csr._replace(weights=None))], scaling, "cpu")
+    spec = PropagationSpec(hops=hops, filter=filter, precision="half")
+    actual = operator.apply(torch.tensor(x), spec).numpy()
+    oracle.assert_half(actual, oracle.smoothed(a, x, hops, filter))
+
+
 def test_the_torch_operator_takes_a_graph_without_edges():
     block = Block(0, Csr(np.zeros(6, np.int64), np.empty(0, np.int32), None))
     scaling, x = Scaling.of(np.zeros(5), np.zeros(5, bool), "mean", "add"), torch.rand(5, 3)

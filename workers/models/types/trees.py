@@ -16,6 +16,7 @@ class Trees(ModelType):
         "loss": "squared",
     }
     propagation_defaults = {"filter": "statistics"}
+    bears_rounding = False
 
     def libraries(self, spec: ModelSpec) -> list[Library]:
         return [LIGHTGBM]

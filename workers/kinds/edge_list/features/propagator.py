@@ -155,16 +155,21 @@ def _smooth_from_stored(
 def _stored_hops(
     context: Context, graph: Graph, spec: PropagationSpec
 ) -> dict[int, Array | Columns]:
-    """Those from 1 to K. The other filters add X at each step, and can't start from a hop."""
+    """Those from 1 to K. The other filters add X at each step, and can't start from a hop.
+
+    Half precision is neither source nor result, as its error is bounded for one pass from X.
+    """
     powers, stacked = dict[int, Array](), dict[int, Columns]()
     width, same = graph.manifest.features, spec.model_dump(include=_SAME_S).items()
-    if spec.filter not in ("power", "stack") or spec.direction == "both":
+    if spec.filter not in ("power", "stack") or spec.direction == "both" or spec.precision:
         return {}
     for found in context.store.feature_sets.of_graph(graph):
         other = found.manifest.propagation
-        if other.items() >= same and other["filter"] == "power":
+        if "precision" in other or not other.items() >= same:
+            continue
+        if other["filter"] == "power":
             powers[other["hops"]] = found.values()
-        elif other.items() >= same and other["filter"] == "stack":
+        elif other["filter"] == "stack":
             values = found.values()
             for hop in range(other["hops"] + 1):
                 stacked[hop] = Columns(values, slice(hop * width, (hop + 1) * width))
