@@ -59,6 +59,27 @@ def test_a_statistic_that_gives_the_label_away_is_refused_until_it_is_named(sess
     assert roles[name] == "ignored"
 
 
+@pytest.mark.parametrize("steps", ["<>", "<<", ">>>", "><>", "<><>"])
+def test_a_column_that_gives_the_label_away_is_refused_through_any_links(session, steps):
+    """Each step leads to the row that the last one links to, or to one that links to it."""
+    options, last = options_for({"checks": CHECKS, "customers": TABLES["customers"]}), "checks"
+    tables, ids = options["tables"], CHECKS["id"]
+    for number, step in enumerate(steps):
+        name = f"t{number}"
+        tables[name] = {"path": pd.DataFrame({"id": ids}), "static": True, "links": {}}
+        source, target = (last, name) if step == ">" else (name, last)
+        own, column, last = tables[source], f"to_{target}", name
+        own |= {
+            "path": own["path"].assign(**{column: ids}),
+            "links": own["links"] | {column: target},
+        }
+    tables[last]["path"]["amount"] = noise(LEAVES)
+    session.ingest("g", **options)
+    tables[last]["path"]["amount"] += 20 * LEAVES
+    with pytest.raises(InputError, match=f"--keep-column {last}.amount"):
+        session.ingest("g", **options)
+
+
 def test_an_ignored_link_stays_ignored_in_newer_tables(session):
     options = with_table(*CASES["any"][:2])
     ignored = {"ignore_column": "refunds.customer_id", "label_horizon": "0"}

@@ -29,7 +29,6 @@ from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.formats.names import find_name, fold
 from hopline.workers.tables.times import DAY, NEVER, Times
 
-_MOST_JOINS = 2
 _MOST_PATHS = 4
 """To any one table."""
 
@@ -52,7 +51,7 @@ class Seen:
 
 
 def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> dict[str, list[Seen]]:
-    """For each table: the rows that examples are or join, or that link to one of those."""
+    """For each table: the rows that examples reach, by the shortest few paths of links."""
     schema, (nodes, labels) = stored.schema, training_sample(predicted.nodes)
     times = np.full(len(nodes), END_OF_TIME) if predicted.times is None else predicted.times[nodes]
     rows = predicted.rows[nodes].astype(np.int64)
@@ -60,21 +59,26 @@ def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> dict
     found: dict[str, list[Seen]] = {name: [] for name in schema.tables}
     found[schema.predict].append(examples)
 
-    def follow(seen: Seen, joins: int) -> None:
-        for link in schema.links_to(seen.table) if joins < _MOST_JOINS else ():
-            if has_room(table := schema.links[link].table):
-                found[table].append(_members(stored, link, seen, joins > 0))
-        for link in schema.links_from(seen.table) if joins < _MOST_JOINS else ():
-            if has_room(table := schema.links[link].target):
-                rows = joined_rows(stored, link, seen)
-                joined = replace(seen, table=table, rows=rows).where(rows >= 0)
-                found[table].append(joined)
-                follow(joined, joins + 1)
-
     def has_room(table: str) -> bool:
         return table != schema.predict and len(found[table]) < _MOST_PATHS
 
-    follow(examples, 0)
+    def steps(seen: Seen, came_by: int, shared: bool) -> Iterator[tuple[Seen, int, bool]]:
+        """None goes back along the same link. After a join, examples may share their rows."""
+        for link in schema.links_to(seen.table):
+            if link != came_by and has_room(schema.links[link].table):
+                yield _members(stored, link, seen, shared), link, shared
+        for link in schema.links_from(seen.table):
+            if link != came_by and has_room(table := schema.links[link].target):
+                rows = joined_rows(stored, link, seen)
+                yield replace(seen, table=table, rows=rows).where(rows >= 0), link, True
+
+    ends = [(examples, -1, False)]
+    for end in ends:
+        for seen, link, shared in steps(*end):
+            if len(seen.rows):
+                found[seen.table].append(seen)
+                loops = schema.links[link].table == schema.links[link].target
+                ends.append((seen, -1 if loops else link, shared))
     return {name: [one.once_each() for one in own if len(one.rows)] for name, own in found.items()}
 
 
