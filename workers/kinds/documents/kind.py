@@ -1,10 +1,13 @@
 """Documents: a table of texts, which their words join."""
 
+from collections.abc import Iterator
+
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.contents import ID_FILES, node_files
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.models.model import Model
+from hopline.workers.inference.gates.new_rows import Given, NewValues, new_values
 from hopline.workers.inference.kind import Answerer
 from hopline.workers.ingest.kind import Ingester
 from hopline.workers.kinds.kind import Kind
@@ -87,6 +90,11 @@ class Documents(Kind):
     def stored_files(self, graph: Graph) -> list[str]:
         corpus = [f"corpus/{name}" for name in ("tokens", "starts", "frequencies")]
         return [*node_files(graph.manifest), *corpus, *(f"words/{name}" for name in ID_FILES)]
+
+    def new_values(self, old: Graph, new: Graph, given: Given | None) -> Iterator[NewValues]:
+        from hopline.workers.kinds.documents.new_rows import DocumentRows
+
+        return new_values(DocumentRows(old, old), DocumentRows(new, old), None)
 
     def answerer(self, model: Model, config: TrainingConfig) -> Answerer:
         from hopline.workers.kinds.documents.score import DocumentAnswers

@@ -1,5 +1,7 @@
 """Documents through the command line and through a server, and a public data set."""
 
+import pandas as pd
+
 from hopline.cli.main import main
 from tests.servers import Api
 from tests.texts import topic_table
@@ -15,6 +17,20 @@ def test_the_commands_speak_of_words(tmp_path, monkeypatch, capsys):
     assert main(["explain", "news", "d1"]) == 0
     assert "money1" in capsys.readouterr().out
     assert main(["analyze", "news"]) == 2
+
+
+def test_new_documents_without_known_words_are_held_back(session):
+    table = topic_table()
+    session.run("news", documents=table, model="linear", l2=0.01, workers=1)
+    day = table[:12].assign(id=[f"new{row}" for row in range(12)], label=None)
+
+    def faults(text):
+        result = session.apply("news", documents=pd.concat([table, day.assign(text=text)]))
+        return {one["name"]: one["detail"] for one in result["checks"] if not one["passed"]}
+
+    assert faults("") == {"broken": "text is empty in all 12 new rows; it was in none before."}
+    assert "has not seen in all 12 new rows" in faults("[object Object]")["broken"]
+    assert faults(["", *day["text"][1:] + " novel"]) == {}
 
 
 def test_an_upload_becomes_a_model_that_scores_explains_and_is_compared(tmp_path):
