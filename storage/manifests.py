@@ -94,6 +94,8 @@ class GraphManifest(VersionManifest, GraphContents):
     """A hash of the role and the content of each file that it descends from."""
     paths: list[str] = []
     """A hash of where each of those lay, so that no result is written over one."""
+    read_until: dict[str, int] = {}
+    """For those of `sources` whose later edges may have been left out, the cutoff."""
     base: GraphBase | None = None
     """Set if `data` holds only a patch."""
     moved_split: SplitDates | None = None

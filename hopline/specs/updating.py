@@ -92,10 +92,11 @@ class UpdateRequest(PublishingRequest):
     @model_validator(mode="after")
     def _some_change(self) -> Self:
         addresses = [address for some in self.addresses().values() for address in some]
-        if not addresses or not all(addresses):
+        if not (addresses or self.graph.as_of) or not all(addresses):
             raise ValueError(
                 "Name the day's files with --edges, --nodes, --remove-edges or --remove-nodes, or "
-                "for linked tables with --rows or --remove-rows."
+                "for linked tables with --rows or --remove-rows. A day without rows needs only "
+                "--as-of."
             )
         return self
 

@@ -63,11 +63,11 @@ def _update_once(
     base = store.model(request.name, request.version)
     if request.version is None:
         _refuse_to_pass_over(store, base.manifest)
-    changes, skipped = given.without(() if request.again else {*base.manifest.input.sources})
+    changes, skipped = given.without(() if request.again else _read_files(request, base.manifest))
     if _adds_nothing(request, given, base.manifest):
         return _reused(store, base.manifest, skipped)
     if twin := _made_before(store, request, given, base.manifest):
-        return _reused(store, twin, given.without({*twin.input.sources})[1])
+        return _reused(store, twin, given.without(_read_files(request, twin))[1])
     with loading_once(store.files, base.manifest.prefixes()):
         return _publish_next(context, request, base, changes, began) | {"skipped": skipped}
 
@@ -77,16 +77,45 @@ def _refuse_to_pass_over(store: Store, live: ModelManifest) -> None:
     state = store.models.state(live.name)
     if state.live != live.version:
         return  # this update is overtaken, and publishing finds that
-    for number in reversed([one for one in state.versions if one > live.version]):
-        with suppress(NotFoundError):  # deleted meanwhile
-            if (newer := store.models.get(live.name, number)).update_of is not None:
-                [standing] = standings(store.models, [newer], live.version)
-                raise InputError(
-                    f"Version {number} of the model {live.name!r} is an update that is {standing}, "
-                    f"and version {live.version} is live. Give --version {number} to build on the "
-                    f"update, or --version {live.version} to leave its rows out. hopline diff "
-                    "compares the two."
-                )
+    if not (newest := _newest_update(store, live, state)):
+        return
+    # A retraining on the live graph has a higher number than the update, and lacks its rows too.
+    has_more = newest.graph == live.graph and newest.graph_version > live.graph_version
+    if newest.version < live.version and not has_more:
+        return
+    [standing] = standings(store.models, [newest], live.version)
+    if standing not in ("live", "replaced"):
+        raise InputError(
+            f"Version {newest.version} of the model {live.name!r} is an update that is {standing}, "
+            f"and version {live.version} is live. Give --version {newest.version} to build on the "
+            f"update, or --version {live.version} to leave its rows out. hopline diff compares the "
+            "two."
+        )
+
+
+def _newest_update(store: Store, live: ModelManifest, state: History) -> ModelManifest | None:
+    """It looks no further back than the live version's graph."""
+    for number in reversed(state.versions):
+        try:
+            model = store.models.get(live.name, number)
+        except NotFoundError:  # deleted meanwhile
+            continue
+        except DamagedStoreError:
+            if number > live.version:
+                raise
+            continue
+        if model.update_of is not None:
+            return model
+        if number < live.version and model.graph_version < live.graph_version:
+            break
+    return None
+
+
+def _read_files(request: UpdateRequest, model: ModelManifest) -> set[str]:
+    """The marks of those that have nothing more to give by this update's cutoff."""
+    cutoff, read_until = request.graph.cutoff, model.input.read_until
+    unfinished = {mark for mark, until in read_until.items() if cutoff is None or cutoff > until}
+    return {*model.input.sources} - unfinished
 
 
 def _adds_nothing(request: UpdateRequest, given: Changes, model: ModelManifest) -> bool:
@@ -95,7 +124,7 @@ def _adds_nothing(request: UpdateRequest, given: Changes, model: ModelManifest) 
     earlier = ChangesSpec.parse({"as_of": model.input.options.get("as_of")}).cutoff
     if request.again or (cutoff is not None and (earlier is None or cutoff > earlier)):
         return False
-    return not given.without({*model.input.sources})[0].files
+    return not given.without(_read_files(request, model))[0].files
 
 
 def _made_before(
@@ -134,7 +163,7 @@ def _publish_next(
         for prefix in (data, model.data):
             store.files.remove(prefix)
         raise
-    if not _any_count(updated.counts):
+    if request.addresses() and not _any_count(updated.counts):
         notes.append("The day's files change nothing. Check that the feed is running.")
     result = result_of(store, graph, scored.features, model, notes + updated.warnings)
     return result | {"reused": False, "changes": updated.counts | {"recomputed": recomputed}}
@@ -149,6 +178,8 @@ def _updated_graph(
         )
     given = request.graph.model_dump(mode="json", exclude_unset=True)
     spec = options_for_update(base.manifest, given)
+    until, marks = base.manifest.input.read_until, changes.marks
+    resumed = {source.address: until[mark] for (_, source), mark in marks.items() if mark in until}
     with context.store.scratch() as scratch:
         update = Update(
             context.here(),
@@ -159,6 +190,7 @@ def _updated_graph(
             scratch,
             request.deleted_column,
             request.correct,
+            {} if request.again else resumed,
         )
         updated = update_within_budget(kind, updater, update, base.manifest)
     if update.deleted_column and changes.whole and not update.marked:
@@ -167,6 +199,7 @@ def _updated_graph(
             "--deleted-column names. Check its spelling."
         )
     paths = (path_mark(source.address) for _, source in changes.marks)
+    until = {mark: until[mark] for mark in until.keys() - marks.values()}
     own = {
         "version": 0,
         "job": context.job,
@@ -175,6 +208,7 @@ def _updated_graph(
         "plain": False,
         "sources": [*dict.fromkeys([*base.manifest.input.sources, *changes.marks.values()])],
         "paths": [*dict.fromkeys([*base.manifest.input.paths, *paths])],
+        "read_until": until | dict.fromkeys(updated.unfinished, spec.cutoff),
         "options": spec.model_dump(mode="json"),
     }
     manifest = updated.graph.manifest.model_copy(update=own)

@@ -106,6 +106,8 @@ class Updated:
     """By table. An edge list has `nodes`."""
     reach: Callable[[Scope], Reach | None] = lambda scope: None
     """Gives None where the changes reach so many nodes that scoring all is faster."""
+    unfinished: Collection[str] = ()
+    """The marks of the files that have edges after `--as-of`."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Update:
     scratch: str
     deleted_column: str | None = None
     correct: bool = False
+    read_until: dict[str, int] = field(default_factory=dict)
+    """By address, the cutoff up to which the graph already has a file's edges."""
     marked: list[str] = field(default_factory=list)
     """It gains the address of each table that turns out to have that column."""
 

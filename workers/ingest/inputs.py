@@ -47,10 +47,16 @@ class Inputs:
             return context.run("Checking inputs", [source.digest for source in every])
         return _where_seen(context, "Checking inputs", [(one, one.digest) for one in every])
 
-    def marks(self, digests: list[str]) -> list[str]:
+    def marks(self, digests: list[str], only: str | None = None) -> list[str]:
+        """Of all the files, or of those in the role `only`."""
         tables = zip(self.roles, self.sources, strict=False)
         files = ((role, source) for role, sources in tables for source in sources)
-        return [mark(*file, digest) for file, digest in zip(files, digests, strict=False)]
+        pairs = zip(files, digests, strict=False)
+        return [mark(role, one, digest) for (role, one), digest in pairs if only in (None, role)]
+
+    def read_until(self, digests: list[str]) -> dict[str, int]:
+        cutoff = self.spec.cutoff
+        return {} if cutoff is None else dict.fromkeys(self.marks(digests, "edges"), cutoff)
 
     def paths(self) -> list[str]:
         return [path_mark(source.address) for source in chain.from_iterable(self.sources)]

@@ -45,6 +45,7 @@ def ingest(
         inputs = inputs.snapshot(context, scratch)
         digests = inputs.digests(context)
         origin = {"sources": inputs.marks(digests), "paths": inputs.paths()}
+        until = {"read_until": inputs.read_until(digests)}
         fingerprint = inputs.fingerprint(digests, learnt)
         if earlier := _same_inputs(context, kind, name, fingerprint):
             check(outline_of(earlier if like else earlier.as_labelled()))
@@ -59,7 +60,7 @@ def ingest(
     options = inputs.spec.model_dump(mode="json")
     own = {"name": name, "job": context.job, "inputs": fingerprint, "options": options}
     maker = {"made_for": made_for, "plain": not made_for}
-    return store.publish_graph(GraphManifest(**fields | own | origin | maker))
+    return store.publish_graph(GraphManifest(**fields | own | origin | until | maker))
 
 
 def preview(context: Context, kind: IngestKind, spec: GraphSpec) -> dict[str, Any]:

@@ -114,6 +114,18 @@ def test_retraining_after_a_rollback_takes_the_graph_that_is_live(shop, kind, st
     assert shop.train("m", like="m")["model"]["graph_version"] == 3
 
 
+def test_retraining_does_not_settle_a_day_that_is_held_back(shop, kind, store):
+    assert shop.update("m", **kind.rows(accounts(1)), min_score=2)["held_back"]
+    assert shop.train("m", like="m")["live"]
+    with pytest.raises(hopline.InputError, match=r"--version 2 to build .* --version 3 to leave"):
+        shop.update("m", **kind.rows(accounts(2)))
+    shop.update("m", **kind.rows(accounts(2)), version=3)
+    shop.update("m", **kind.rows(accounts(3)), min_score=2)
+    shop.train("m", like="m", graph_version=store.models.get("m").graph_version)
+    shop.update("m", **kind.rows(accounts(4)))
+    assert new_ids(store) == {"u2000", "u3000", "u4000"}
+
+
 def test_each_of_two_models_of_a_graph_is_retrained_on_its_own_rows(shop, kind, store):
     shop.train("m", name="twin", **LINEAR)
     shop.update("m", **kind.rows(accounts(1)))

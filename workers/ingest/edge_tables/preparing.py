@@ -31,13 +31,24 @@ from hopline.workers.tables.times import NEVER, as_times, find_time_order
 _JUDGED_ROWS = 1 << 10
 
 
-def plain_edges(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
-    """With one edge in each row, and none that is later than `--as-of`."""
+def plain_edges(
+    context: Context,
+    prefix: str,
+    edges: EdgeTable,
+    spec: GraphSpec,
+    read_until: dict[str, int] | None = None,
+) -> EdgeTable:
+    """With one edge in each row, none later than `--as-of`, and none that was read before."""
     if (spec.as_of or spec.delay) and not spec.time_column:
         flag = "--as-of" if spec.as_of else "--delay"
         raise InputError(f"{flag} needs the time of each edge. Name it with --time-column.")
     edges = one_edge_a_row(context, f"{prefix}/listed", edges)
-    return _edges_as_of(context, f"{prefix}/earlier", edges, spec)
+    return _edges_as_of(context, f"{prefix}/earlier", edges, spec, read_until or {})
+
+
+def has_later_edges(table: Table, address: str) -> bool:
+    """Whether `plain_edges` left some of that file out for their time."""
+    return bool(table.skipped[f"later in {address}"])
 
 
 def check_weights(edges: EdgeTable, like: GraphManifest) -> None:
@@ -114,21 +125,28 @@ def _for_each_neighbour(values: pa.Array, neighbours: Lists, may_list: bool) -> 
     return own.items
 
 
-def _edges_as_of(context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec) -> EdgeTable:
+def _edges_as_of(
+    context: Context, prefix: str, edges: EdgeTable, spec: GraphSpec, read_until: dict[str, int]
+) -> EdgeTable:
     """Without the edges that are later than `--as-of`, or have no time."""
     if not (name := edges.time):
         return edges
     table = edges.table
     with table.blaming(name):
         order = find_time_order(read_column(table, name, spec))
-    keep = partial(_keep_earlier, edges.columns, order, spec)
+    keep = partial(_keep_earlier, edges.columns, order, spec, read_until)
     return replace(edges, table=rewrite(context, prefix, table, "Reading times", keep))
 
 
 def _keep_earlier(
-    columns: list[str], order: DateOrder | None, spec: GraphSpec, run: Table, writer: PieceWriter
+    columns: list[str],
+    order: DateOrder | None,
+    spec: GraphSpec,
+    read_until: dict[str, int],
+    run: Table,
+    writer: PieceWriter,
 ) -> ParsedFile | None:
-    name = columns[-1]  # of the times
+    name, address = columns[-1], run.spans[0].address  # the last column has the times
     delay = duration_microseconds(spec.delay or "0")
     cutoff = NEVER - 1 if spec.cutoff is None else spec.cutoff - delay
     kept, skipped = np.empty(run.rows, np.bool_), Counter[str]()
@@ -140,7 +158,9 @@ def _keep_earlier(
                 refuse(batch[name], times == NEVER, reason)
         undated = int((times == NEVER).sum())
         skipped.update(undated=undated, later=int((times > cutoff).sum()) - undated)
-        kept[start - run.first :][: len(times)] = times <= cutoff
+        is_new = times > read_until[address] - delay if address in read_until else True
+        kept[start - run.first :][: len(times)] = (times <= cutoff) & is_new
+    skipped[f"later in {address}"] = skipped["later"]
     if kept.all():
         return None
     for start, batch in run.batches(columns) if kept.any() else ():

@@ -201,10 +201,16 @@ def open_edges(update: Update, known: IdIndex) -> tuple[list[EdgeTable], list[Ed
     for at, table in enumerate(given.rows):
         if (found := edge_roles(table, spec)).weight:
             check_weights(found, update.graph.manifest)
-        adding.append(plain_edges(context, f"{prefix}-edges-{at}", found, spec))
+        adding.append(plain_edges(context, f"{prefix}-edges-{at}", found, spec, update.read_until))
+    # The removals of a file that was read before have been made.
+    removed = [
+        replace(table, spans=spans)
+        for table in given.removed
+        if (spans := [one for one in table.spans if one.address not in update.read_until])
+    ]
     return adding, [
         one_edge_a_row(context, f"{prefix}-cut-{at}", _ends_alone(table, spec))
-        for at, table in enumerate([*cut, *given.removed])
+        for at, table in enumerate([*cut, *removed])
     ]
 
 

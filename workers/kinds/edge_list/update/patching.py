@@ -15,6 +15,7 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import PatchedGraph
 from hopline.storage.manifests import GraphBase, GraphManifest
 from hopline.workers.ingest.changes import DaySize, Update, Updated, ids_in
+from hopline.workers.ingest.edge_tables.preparing import has_later_edges
 from hopline.workers.ingest.labels.merging import merged_labels
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report
@@ -97,6 +98,12 @@ def update_edge_list(update: Update) -> Updated:
         warnings,
         given,
         partial(_reach_of, graph, np.unique(np.concatenate(touched))),
+        {
+            mark
+            for (option, source), mark in update.changes.marks.items()
+            for one in day.edges.tables
+            if option == "edges" and has_later_edges(one.table, source.address)
+        },
     )
 
 

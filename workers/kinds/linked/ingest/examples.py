@@ -6,9 +6,9 @@ import numpy as np
 
 from hopline._arrays import Int32s
 from hopline.errors import InputError
-from hopline.storage.graphs.graph import UNLABELLED, Split
+from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft, Split
 from hopline.workers.ingest.node_keys import NodeKeys
-from hopline.workers.ingest.nodes import Nodes, decode_keys
+from hopline.workers.ingest.nodes import Nodes, decode_keys, save_nodes
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.entities import with_entities
@@ -17,6 +17,8 @@ from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.times import DAY, NEVER, Times
+
+_EVERY_ROW = "every_row"
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,7 @@ def read_predicted(
         times = times[rows]
     if not len(rows):
         raise InputError(f"Table {own.name!r} has no row with a time. Check its time_column.")
-    if len(rows) < len(nodes.ids):
-        ids = nodes.ids.subset(rows)
-        split = None if nodes.split is None else nodes.split[rows]
-        days = None if nodes.split_days is None else nodes.split_days[rows]
-        nodes = replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)
+    nodes = set_undated_aside(stored, nodes, rows)
     labelled = nodes.labels != UNLABELLED
     by_time = times is not None and (nodes.split is None or nodes.split_by_date)
     nodes = with_entities(stored, rows, nodes, by_time)
@@ -64,6 +62,26 @@ def read_predicted(
             f"--val-from and --test-from split by time. Give the table {own.name!r} a time_column."
         )
     return PredictedRows(nodes, rows, times, _last_training(nodes, times))
+
+
+def set_undated_aside(stored: TableFiles, nodes: Nodes, rows: Int32s) -> Nodes:
+    """`rows` of the table's `nodes`. The others may get a time later, so their labels are kept."""
+    if len(rows) == len(nodes.ids):
+        return nodes
+    save_nodes(GraphDraft(stored.files, f"{stored.data}/{_EVERY_ROW}"), nodes)
+    ids = nodes.ids.subset(rows)
+    split = None if nodes.split is None else nodes.split[rows]
+    days = None if nodes.split_days is None else nodes.split_days[rows]
+    return replace(nodes, ids=ids, labels=nodes.labels[rows], split=split, split_days=days)
+
+
+def with_undated(graph: Graph) -> Graph | None:
+    """The labels and the split of every row of the predicted table, if some were set aside."""
+    data = f"{graph.manifest.data}/{_EVERY_ROW}"
+    if not (names := graph.files.children(data)):
+        return None
+    own = {"data": data, "has_split": "split" in names, "split_by_date": "split_days" in names}
+    return Graph(graph.files, graph.manifest.model_copy(update=own))
 
 
 def _last_training(nodes: Nodes, times: Times | None) -> int:

@@ -18,6 +18,7 @@ from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
 from hopline.workers.kinds.linked.ingest.entities import with_entities
+from hopline.workers.kinds.linked.ingest.examples import set_undated_aside, with_undated
 from hopline.workers.kinds.linked.ingest.label_cutoffs import keep_label_cutoffs
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema
@@ -101,29 +102,33 @@ def _predicted_rows(merger: Merger) -> tuple[Int32s, Nodes]:
     name, graph = schema.predict, update.graph
     edit, listed = merger.matches[name].edit, day.listed(name)
     examples = merger.old.load(f"{merger.old.data}/examples")
+    if every_row := with_undated(graph):
+        update, examples = replace(update, graph=every_row), np.arange(edit.before)
     if (times := new.times(name)) is not None:
         rows = np.flatnonzero(times != NEVER).astype(np.int32)
+        merged: Int32s = np.arange(edit.after, dtype=np.int32)
     else:
         rows = np.union1d(edit.new_rows(examples), edit.day_rows[:listed])
-        rows = rows[rows >= 0]
+        merged = rows = rows[rows >= 0]
     if not len(rows):
         raise InputError(f"The update would leave {name!r} no row to predict. Check the removals.")
 
     def merge(old: AnyArray, given: AnyArray, absent: float) -> AnyArray:
         by_row = np.full(edit.before, absent, old.dtype)
         by_row[examples] = old
-        return np.asarray(edit.merged(by_row, given)[rows])
+        return np.asarray(edit.merged(by_row, given)[merged])
 
     ids = new.ids(name)
-    ids = ids if len(rows) == len(ids) else ids.subset(rows)
+    ids = ids if len(merged) == len(ids) else ids.subset(rows)
     with naming_table(name):
         spec = update.spec.of_table(name)
         replaced = np.full(len(day.keys.ids[name].ids), -1)
         replaced[edit.taken] = places_in(examples, edit.replaced)
         given = day_labels(update.context, day.keys.ids[name], replaced, spec)
         nodes = merged_labels(update, given, ids, merge, spec)
+    nodes = set_undated_aside(new, nodes, rows)
     has_own_split = graph.manifest.column_with("split") or graph.manifest.column_with("mask")
-    if times is not None and not has_own_split:
+    if times is not None and (nodes.split is None or not has_own_split):
         split = split_by_date(times[rows] / DAY, nodes.labels != UNLABELLED, spec)
         nodes = replace(nodes, split=split, split_days=None)
     by_time = times is not None and (nodes.split_by_date or not has_own_split)
