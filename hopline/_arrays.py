@@ -1,5 +1,6 @@
-"""The names of NumPy's array types, one for each."""
+"""The names of NumPy's array types, one for each, and the slices in which long arrays are read."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,3 +16,16 @@ UInt8s = NDArray[np.uint8]
 UInt64s = NDArray[np.uint64]
 UnsignedIntegers = NDArray[np.unsignedinteger[Any]]
 AnyArray = NDArray[Any]
+
+
+SLICE_VALUES = 1 << 20
+
+
+def slices(rows: int, step: int = SLICE_VALUES) -> Iterator[slice]:
+    """For a pass that holds only so many rows at a time."""
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def row_slices(rows: int, width: int) -> Iterator[slice]:
+    """As `slices`, for rows of so many values each."""
+    return slices(rows, max(SLICE_VALUES // max(width, 1), 1))

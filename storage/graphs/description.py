@@ -6,9 +6,10 @@ Code decides from these records. The manifest's `report` repeats them for people
 from operator import not_
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from hopline.specs.columns import DateOrder, Decimal
+from hopline.storage.records import Record
 
 Role = Literal[
     "id", "label", "split", "mask", "group", "part", "source", "target", "weight", "time", "link",
@@ -18,11 +19,7 @@ LabelType = Literal["category", "tags", "number", "vector"]
 SplitBy = Literal["column", "time", "chance"]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class InputType(_Record):
+class InputType(Record):
     """How `derive` and `where` read a column."""
 
     sql: str
@@ -31,7 +28,7 @@ class InputType(_Record):
     order: DateOrder | None = None
 
 
-class ColumnRecord(_Record):
+class ColumnRecord(Record):
     table: str
     name: str
     role: Role
@@ -52,7 +49,7 @@ class ColumnRecord(_Record):
     """Only a column that an expression reads has this."""
 
 
-class LabelRecord(_Record):
+class LabelRecord(Record):
     type: LabelType | None = None
     """What the labels look like. A task may still read them in another way."""
     decimal: Decimal | None = None
@@ -62,7 +59,7 @@ class LabelRecord(_Record):
     """The names of the classes, or of the largest if they are many."""
 
 
-class TableRecord(_Record):
+class TableRecord(Record):
     name: str
     rows: int
     dropped: int
@@ -75,7 +72,7 @@ class TableRecord(_Record):
     last: str | None
 
 
-class LinkRecord(_Record):
+class LinkRecord(Record):
     table: str
     column: str
     to: str
@@ -84,7 +81,7 @@ class LinkRecord(_Record):
     unknown: int
 
 
-class EntityRecord(_Record):
+class EntityRecord(Record):
     """What several labelled nodes may be about, as visits are about a patient."""
 
     name: str

@@ -2,21 +2,16 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from hopline.specs.times import format_moment
 from hopline.storage.graphs.description import LabelRecord
+from hopline.storage.records import Record
 
 BACKTEST = "backtest"
 """Under a graph's data, the folder of the examples. They are nodes on the same tables."""
 Answer = Literal["truth", "number", "text"]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class ExamplesRecord(_Record):
+class ExamplesRecord(Record):
     """The fields in which the graph of the examples differs from that of the entities."""
 
     nodes: int
@@ -24,7 +19,7 @@ class ExamplesRecord(_Record):
     digest: str
 
 
-class QuestionRecord(_Record):
+class QuestionRecord(Record):
     target: str
     among: str | None
     horizon: str
@@ -55,7 +50,7 @@ class QuestionRecord(_Record):
         return " ".join(f"{self.target} over {self.horizon}{among}".split())
 
 
-class Outcome(_Record):
+class Outcome(Record):
     """The answers that one version served, measured once their horizon was over."""
 
     version: int

@@ -166,23 +166,6 @@ class Update:
         self.context.budget.require(TASK_BYTES + BYTES_PER_CHANGE * changes, "hold the changes")
 
 
-@dataclass(frozen=True)
-class DaySize:
-    changes: int
-    """At least as many as any step of the update holds at once."""
-    nodes: int
-    """The rows that can have a label."""
-
-
-@dataclass(frozen=True)
-class Updater:
-    """What a kind of graph needs for `update`."""
-
-    merge: Callable[[Update], Updated]
-    measure: Callable[[Update], DaySize]
-    """It holds none of the changes."""
-
-
 def ids_in(columns: list[tuple[Table, str]]) -> Iterator[pa.Array]:
     """Those of one column of each table, end to end."""
     for table, name in columns:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -13,7 +14,7 @@ from hopline.storage.graphs.graph import Graph, GraphDraft
 from hopline.storage.manifests import GraphContents, GraphManifest
 
 if TYPE_CHECKING:
-    from hopline.workers.ingest.changes import Updater
+    from hopline.workers.ingest.changes import Update, Updated
     from hopline.workers.ingest.inputs import Inputs
     from hopline.workers.ingest.outline import BudgetCheck
     from hopline.workers.runtime.context import Context
@@ -72,3 +73,20 @@ class Ingester(Protocol):
 
     def build(self, job: Ingestion) -> GraphContents:
         """Store every array in the draft, and give the manifest's fields that describe them."""
+
+
+@dataclass(frozen=True)
+class DaySize:
+    changes: int
+    """At least as many as any step of the update holds at once."""
+    nodes: int
+    """The rows that can have a label."""
+
+
+@dataclass(frozen=True)
+class Updater:
+    """What a kind of graph needs for `update`."""
+
+    merge: Callable[[Update], Updated]
+    measure: Callable[[Update], DaySize]
+    """It holds none of the changes."""

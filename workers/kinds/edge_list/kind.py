@@ -1,10 +1,7 @@
 """An edge list: one table of edges, with any tables of nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
@@ -14,7 +11,7 @@ from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample
 from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.ingest.kind import Ingester
+from hopline.workers.ingest.kind import Ingester, Updater
 from hopline.workers.kinds.edge_list import candidates, contents
 from hopline.workers.kinds.kind import Homophily, Kind
 from hopline.workers.models.auto.candidates import Candidate
@@ -25,9 +22,6 @@ from hopline.workers.models.registry import MODEL_TYPES, stored_config
 from hopline.workers.propagate.kind import Propagator
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.encoders.fitted import Encoders
-
-if TYPE_CHECKING:
-    from hopline.workers.ingest.changes import Updater
 
 
 class EdgeList(Kind):
@@ -46,7 +40,6 @@ class EdgeList(Kind):
 
     @property
     def updater(self) -> Updater:
-        from hopline.workers.ingest.changes import Updater
         from hopline.workers.kinds.edge_list.update import patching
 
         return Updater(patching.update_edge_list, patching.measure_edge_list)

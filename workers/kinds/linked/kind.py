@@ -1,9 +1,6 @@
 """Linked tables: several, joined by keys. The nodes are the rows of the predicted one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
@@ -16,10 +13,10 @@ from hopline.workers.inference.diff.samples import ColumnSample
 from hopline.workers.inference.exports import Beside
 from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.kind import Answerer
-from hopline.workers.ingest.kind import Ingester
+from hopline.workers.ingest.kind import Ingester, Updater
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.linked.features.selection import DEFAULT_WINDOWS, windows_of
-from hopline.workers.kinds.linked.schema import SCHEMA_FILE, Schema
+from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import linked_arrays
 from hopline.workers.models.auto.candidates import Candidate, labelled, other_trees
 from hopline.workers.models.examples import Examples
@@ -29,9 +26,6 @@ from hopline.workers.models.types.trees import Trees
 from hopline.workers.propagate.kind import Propagator
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.libraries import LIGHTGBM, Library
-
-if TYPE_CHECKING:
-    from hopline.workers.ingest.changes import Updater
 
 
 class _OnPaths(ModelType):
@@ -95,7 +89,6 @@ class LinkedTables(Kind):
 
     @property
     def updater(self) -> Updater:
-        from hopline.workers.ingest.changes import Updater
         from hopline.workers.kinds.linked.update import day, stage
 
         return Updater(stage.update_linked, day.measure_linked)
@@ -121,7 +114,7 @@ class LinkedTables(Kind):
 
     def stored_files(self, graph: Graph) -> list[str]:
         Schema.load(graph.files, graph.manifest.data)  # valid JSON may still be no schema
-        return [*node_files(graph.manifest), SCHEMA_FILE, *linked_arrays(graph.manifest)]
+        return [*node_files(graph.manifest), Schema.FILE, *linked_arrays(graph.manifest)]
 
     def auto_candidates(self, graph: Graph) -> list[Candidate]:
         """All read the features that were chosen."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from hopline._arrays import Float32s, Float64s, Int64s, Integers
-from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import VECTOR_PLACES
 from hopline.workers.inference.gates.new_rows import (
@@ -17,8 +16,7 @@ from hopline.workers.inference.gates.new_rows import (
     NewValues,
     new_values,
 )
-from hopline.workers.kinds.linked.ingest.converting import slices
-from hopline.workers.kinds.linked.ingest.repeats import NO_ID
+from hopline.workers.kinds.linked.ingest.repeats import find_hashes, occurrences
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import StoredTables
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
@@ -53,12 +51,8 @@ class _Table:
         self, tables: StoredTables, name: str, old: "_Table | None" = None, appended: bool = False
     ) -> None:
         self._tables, self._old, self._appended = tables, old, appended
-        self._schema, self._key = tables.schema.tables[name], tables.stored.table(name)
-        self._values = tables.load(f"{self._key}/values")
-        self.count = len(self._values)
-        self.times: Int64s | None = (
-            tables.load(f"{self._key}/times") if self._schema.timed else None
-        )
+        self._schema, self._values = tables.schema.tables[name], tables.stored.array(name, "values")
+        self.count, self.times = len(self._values), tables.stored.times(name)
 
     def columns(self, rows: Int64s) -> Iterator[ColumnValues]:
         table, tables = self._schema, self._tables
@@ -66,23 +60,23 @@ class _Table:
             link = tables.schema.links[number]
             targets = tables.targets(number, rows.astype(np.int32))
             values = np.where(targets < 0, np.nan, KNOWN)
-            values[targets >= 0] = _Table(tables, link.target).as_targets(targets[targets >= 0])
+            values[targets >= 0] = self._as_targets(link.target, targets[targets >= 0])
             yield ColumnValues(f"{table.name}.{link.column}", "link", values)
         if table.time_column and self.times is not None:
             days = np.where(self.times[rows] == NEVER, np.nan, self.times[rows] / DAY)
             yield ColumnValues(f"{table.name}.{table.time_column}", "time", days)
-        for encoder, span in () if table.encodes_ids else table.spans():
-            if span.start < span.stop:
-                values = _one_value(encoder, self._values[:, span], rows)
-                yield ColumnValues(f"{table.name}.{encoder.column}", encoder.type, values)
+        for encoder, span in table.column_spans():
+            values = _one_value(encoder, self._values[:, span], rows)
+            yield ColumnValues(f"{table.name}.{encoder.column}", encoder.type, values)
 
-    def as_targets(self, rows: Integers) -> Float64s:
+    def _as_targets(self, name: str, rows: Integers) -> Float64s:
         """A row with no value at all is one that only links name, though the table has a file."""
-        table = self._schema
-        starts = [span.start for _, span in table.spans() if span.start < span.stop]
-        if table.from_links or table.encodes_ids or not starts:
+        table, key = self._tables.schema.tables[name], self._tables.stored.table(name)
+        starts = [span.start for _, span in table.column_spans()]
+        if table.from_links or not starts:
             return np.full(len(rows), KNOWN)
-        return np.where(np.isnan(self._values[np.ix_(rows, starts)]).all(1), UNSEEN, KNOWN)
+        firsts = self._tables.load(f"{key}/values")[np.ix_(rows, starts)]
+        return np.where(np.isnan(firsts).all(1), UNSEEN, KNOWN)
 
     def rows_before(self, rows: Int64s) -> Integers:
         old = self._old or self
@@ -91,33 +85,15 @@ class _Table:
             ids, old_ids = (one._tables.stored.ids(self._schema.name) for one in (self, old))
             return np.concatenate([*map(old_ids.find, ids.batches(rows))])
         if all(table.id_column and not table.indexed for table in pair):
-            hashes, earlier = (one._tables.load(f"{one._key}/id_hashes") for one in (self, old))
-            return np.where(hashes[rows] == NO_ID, -1, _occurrences(hashes[rows], earlier)[1])
+            hashes = self._tables.stored.array(self._schema.name, "id_hashes")[rows]
+            return find_hashes(old._tables.stored, self._schema.name, hashes)
         if self._appended:
             return np.full(len(rows), -1)
         # Without ids, a row is new if most rows of its time are, or else if it lies past the end.
         if self.times is None or old.times is None:
             return np.where(rows < old.count, rows, -1)
-        now, before = (
-            _occurrences(self.times[rows], times)[0] for times in (self.times, old.times)
-        )
+        now, before = (occurrences(self.times[rows], times)[0] for times in (self.times, old.times))
         return np.where(now > 2 * before, -1, rows * old.count // max(self.count, old.count))
-
-
-def _occurrences(wanted: Integers, every: Integers) -> tuple[Int64s, Int64s]:
-    """How often each of `wanted` is in the long array `every`, and one place of it or -1."""
-    distinct, inverse = np.unique(wanted, return_inverse=True)
-    counts, rows = np.zeros(len(distinct), np.int64), np.full(len(distinct), -1)
-    # A table of the wanted values' remainders spares nearly every row the search.
-    size = 16 * len(distinct) + 7
-    likely = np.zeros(size, np.bool_)
-    likely[distinct % size] = True
-    for span in slices(len(every)):
-        own = np.flatnonzero(likely[every[span] % size])
-        places = places_in(distinct, every[span][own])
-        counts += np.bincount(places[places >= 0], minlength=len(distinct))
-        rows[places[places >= 0]] = span.start + own[places >= 0]
-    return counts[inverse], rows[inverse]
 
 
 def _one_value(encoder: AnyEncoder, stored: Float32s, rows: Int64s) -> Float64s:

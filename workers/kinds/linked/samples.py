@@ -25,13 +25,11 @@ def linked_samples(graph: Graph) -> Iterator[ColumnSample]:
     tables = StoredTables.of(graph)
     missing = {(one.table, fold(one.name)): one.missing for one in graph.manifest.columns}
     for name, table in tables.schema.tables.items():
-        if table.encodes_ids or not table.stored_width:
+        if not (spans := table.column_spans()):
             continue
         values = tables.load(f"{tables.stored.table(name)}/values")
         rows = sample_rows(len(values))
-        for encoder, span in table.spans():
-            if span.stop == span.start:
-                continue
+        for encoder, span in spans:
             present = rows[~np.isnan(values[rows, span.start])]
             absent = missing.get((name, fold(encoder.column))) or 0
             share = absent / max(len(values), 1)

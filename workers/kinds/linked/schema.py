@@ -11,20 +11,19 @@ from operator import not_
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from hopline.specs.columns import DateOrder
-from hopline.storage.arrays.chunked import damaged
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.description import InputType
 from hopline.storage.graphs.question import BACKTEST
+from hopline.storage.records import Record, RecordFile
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.fitted import ColumnEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
 from hopline.workers.tables.times import NEVER, Times
 
-SCHEMA_FILE = "schema.json"
 AS_STORED, IS_MISSING = -1, -2
 """The codes of a feature that is no category's."""
 
@@ -40,11 +39,7 @@ def tables_prefix(data: str) -> str:
     return data.removesuffix(f"/{BACKTEST}")
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class Link(_Record):
+class Link(Record):
     """A column of `table` that holds ids of `target`."""
 
     table: str
@@ -73,7 +68,7 @@ class RowFeature:
         return "number" if isinstance(self.encoder, ScalarEncoder) else "other"
 
 
-class Measure(_Record):
+class Measure(Record):
     """A number that a question reads of each row. It is no feature. See `ingest/measures.py`."""
 
     sql: str
@@ -81,7 +76,7 @@ class Measure(_Record):
     """Of the columns that it reads."""
 
 
-class TableSchema(_Record):
+class TableSchema(Record):
     name: str
     from_links: bool = False
     """Whether it has no file, and its rows are the ids that links hold."""
@@ -127,6 +122,15 @@ class TableSchema(_Record):
             yield encoder, slice(start, start + width)
             start += width
 
+    def column_spans(self) -> list[tuple[AnyEncoder, slice]]:
+        """Those of the columns of its files that have anything stored."""
+        stored = [(encoder, span) for encoder, span in self.spans() if span.start < span.stop]
+        return [] if self.encodes_ids else stored
+
+    @property
+    def column_encoders(self) -> list[AnyEncoder]:
+        return [] if self.encodes_ids else self.encoders
+
     def measure_span(self, place: int) -> slice:
         start = max((span.stop for _, span in self.spans()), default=0) + MEASURE_WIDTH * place
         return slice(start, start + MEASURE_WIDTH)
@@ -148,7 +152,9 @@ class TableSchema(_Record):
         return found
 
 
-class Schema(_Record):
+class Schema(RecordFile):
+    FILE = "schema.json"
+
     predict: str
     tables: dict[str, TableSchema]
     """A table's place here is the number of its folder."""
@@ -163,14 +169,7 @@ class Schema(_Record):
 
     @classmethod
     def load(cls, files: Files, data: str) -> Self:
-        data = tables_prefix(data)
-        try:
-            return cls.model_validate_json(files.read(f"{data}/{SCHEMA_FILE}").tobytes())
-        except (FileNotFoundError, ValidationError):
-            raise damaged(files, f"{data}/{SCHEMA_FILE}", "is missing or unreadable") from None
-
-    def save(self, files: Files, data: str) -> None:
-        files.create(f"{data}/{SCHEMA_FILE}", self.model_dump_json().encode())
+        return super().load(files, tables_prefix(data))
 
     @property
     def predicted(self) -> TableSchema:
@@ -187,6 +186,13 @@ class Schema(_Record):
     def links_to(self, table: str) -> list[int]:
         return [number for number, link in enumerate(self.links) if link.target == table]
 
+    def source(self, link: int) -> TableSchema:
+        """The table whose column the link is."""
+        return self.tables[self.links[link].table]
+
+    def target(self, link: int) -> TableSchema:
+        return self.tables[self.links[link].target]
+
     def time_link_of(self, table: str) -> int:
         """The number of the link that gives a table its times."""
         column = self.tables[table].time_link
@@ -196,9 +202,7 @@ class Schema(_Record):
         """The tables, each after the one that it takes its times from."""
 
         def steps(table: TableSchema) -> int:
-            if not table.time_link:
-                return 0
-            return 1 + steps(self.tables[self.links[self.time_link_of(table.name)].target])
+            return 1 + steps(self.target(self.time_link_of(table.name))) if table.time_link else 0
 
         return sorted(self.tables.values(), key=steps)
 

@@ -3,14 +3,15 @@
 Rows are given by their numbers in one table, with -1 for no row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Float32s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Int32s, Int64s, Integers, slices
+from hopline._native import frozen
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
@@ -19,8 +20,10 @@ from hopline.storage.graphs.contents import ID_FILES
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.question import BACKTEST
 from hopline.storage.manifests import GraphManifest
+from hopline.workers.kinds.linked.features.kernels import window_bounds
 from hopline.workers.kinds.linked.schema import Schema, tables_prefix
 from hopline.workers.kinds.linked.versions.past import Past
+from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.times import NEVER, Times
 
 END_OF_TIME = NEVER - 1
@@ -36,6 +39,14 @@ class Members(NamedTuple):
     rows: Int32s
     times: Times
     """When each of `rows` becomes known. Empty if their table has no times."""
+
+    def bounds(self, cutoffs: Times, *windows: int) -> Int64s:
+        """Where each list starts, where each window does, and where its cutoff ends them."""
+        spans = np.array(windows, np.int64)
+        return window_bounds(self.starts, self.stops, frozen(self.times), cutoffs, spans)
+
+    def take(self, lists: Integers) -> "Members":
+        return self._replace(starts=self.starts[lists], stops=self.stops[lists])
 
 
 class Tables(Protocol):
@@ -80,8 +91,31 @@ class TableFiles:
     def load(self, key: str) -> AnyArray:
         return arrays.load(self.files, key)
 
+    def array(self, table: str, name: str) -> AnyArray:
+        return self.load(f"{self.table(table)}/{name}")
+
+    def rows(self, table: str) -> int:
+        return len(self.array(table, "values"))
+
+    def targets(self, link: int) -> Int32s:
+        return self.load(f"{self.link(link)}/targets")
+
+    def linking_to(self, link: int, wanted: Integers) -> Iterator[Int64s]:
+        """The rows whose link leads to one of `wanted`, a slice of the table at a time."""
+        targets = self.targets(link) if len(wanted) else wanted
+        for span in slices(len(targets)):
+            yield span.start + np.flatnonzero(np.isin(targets[span], wanted))
+
+    def first_time(self, table: str, test: Callable[[Times], Mask]) -> int | None:
+        """The first row whose time passes a test."""
+        times = self.array(table, "times")
+        for span in slices(len(times)):
+            if (passed := test(times[span])).any():
+                return int(span.start + passed.argmax())
+        return None
+
     def times(self, table: str) -> Times | None:
-        return self.load(f"{self.table(table)}/times") if self.schema.tables[table].timed else None
+        return self.array(table, "times") if self.schema.tables[table].timed else None
 
     def ids(self, table: str) -> IdIndex:
         return IdIndex.load(self.files, self.table(table))
@@ -121,9 +155,8 @@ class StoredTables:
         starts, members, times = (
             self.load(f"{self.stored.link(link)}/{name}") for name in ("starts", "rows", "times")
         )
-        first, stop = (
-            starts.take(one, mode="clip") for one in (rows, rows + 1)
-        )  # of removed ids too
+        # The ids of removed rows lie past the end.
+        first, stop = (starts.take(one, mode="clip") for one in (rows, rows + 1))
         return Members(first, stop, members, times)
 
     def leads_later(self, link: int) -> bool:

@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
 
 from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import DateOrder, Decimal, Scale
+from hopline.storage.records import Record
 from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import BadValueError
 
@@ -72,10 +72,8 @@ class Moments:
         return {"means": (means + self.origin[span]).tolist(), "deviations": deviations.tolist()}
 
 
-class Encoder(BaseModel):
+class Encoder(Record):
     """Turns one column into features. Its fields are part of the store's format."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     type: str
     column: str

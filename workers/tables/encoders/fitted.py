@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from operator import not_
-from typing import Annotated, Self, get_args
+from typing import Annotated, get_args
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import ColumnType
-from hopline.storage.arrays.chunked import damaged
-from hopline.storage.backends.files import Files
+from hopline.storage.records import RecordFile
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
@@ -30,7 +29,6 @@ ColumnEncoder = (
 _BY_TYPE: dict[str, type[ColumnEncoder]] = {
     kind.model_fields["type"].default: kind for kind in get_args(ColumnEncoder)
 }
-ENCODERS_FILE = "encoders.json"
 
 
 def fit_encoder(column: Column, kind: ColumnType | None) -> ColumnEncoder:
@@ -39,10 +37,10 @@ def fit_encoder(column: Column, kind: ColumnType | None) -> ColumnEncoder:
     return encoder.standardised(column) if column.scale == "standard" else encoder
 
 
-class Encoders(BaseModel):
+class Encoders(RecordFile):
     """From a row's raw values to its features."""
 
-    model_config = ConfigDict(frozen=True)
+    FILE = "encoders.json"
 
     columns: list[Annotated[ColumnEncoder | RandomEncoder, Field(discriminator="type")]]
     scale_rows: bool = False
@@ -53,17 +51,6 @@ class Encoders(BaseModel):
     """Whether X was written by the rule of `Encoder.marks_missing`. In older graphs, -0.0 is 0."""
     left_out: dict[str, str] = Field(default={}, exclude_if=not_)
     """The columns that would leak, each with the reason."""
-
-    @classmethod
-    def load(cls, files: Files, data: str) -> Self:
-        """Those that were saved under the prefix `data`."""
-        try:
-            return cls.model_validate_json(files.read(f"{data}/{ENCODERS_FILE}").tobytes())
-        except (FileNotFoundError, ValidationError):
-            raise damaged(files, f"{data}/{ENCODERS_FILE}", "is missing or unreadable") from None
-
-    def save(self, files: Files, data: str) -> None:
-        files.create(f"{data}/{ENCODERS_FILE}", self.model_dump_json().encode())
 
     @property
     def names(self) -> list[str]:

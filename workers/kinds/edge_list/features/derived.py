@@ -32,7 +32,7 @@ from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import NODE_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy
-from hopline.workers.tables.encoders.fitted import ENCODERS_FILE, Encoders
+from hopline.workers.tables.encoders.fitted import Encoders
 from hopline.workers.tables.formats.pieces import BATCH_BYTES
 
 _FILTER_BYTES = SPILL_BYTES + 20 * SPILL_EDGES
@@ -94,7 +94,7 @@ def rescaled(context: Context, graph: Graph, rows: Integers, data: str) -> Graph
     else:
         for file in files.walk(manifest.data):
             name = file.key.removeprefix(f"{manifest.data}/")
-            if not name.startswith(("features/", ENCODERS_FILE)):
+            if not name.startswith(("features/", Encoders.FILE)):
                 files.copy(file.key, f"{data}/{name}")
     encoders.save(files, data)
     tasks = [partial(_rescale_block, rescaling, target, block) for block in range(target.grid[0])]

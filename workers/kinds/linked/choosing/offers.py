@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, slices
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.times import duration_microseconds
 from hopline.storage.arrays.panels import block_rows
@@ -17,7 +17,6 @@ from hopline.workers.kinds.linked.features.features import Feature, Summary, pat
 from hopline.workers.kinds.linked.features.paths import Group, Paths, Tier
 from hopline.workers.kinds.linked.features.rows import round_down
 from hopline.workers.kinds.linked.features.selection import MOST_WINDOWS, windows_of
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import StoredTables
 
 LADDER = ["1h", "6h", "1d", "7d", "30d", "90d", "365d", "1825d"]

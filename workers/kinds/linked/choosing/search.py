@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, slices
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.panels import block_rows
 from hopline.storage.graphs.graph import Graph
@@ -149,7 +149,6 @@ class _Search:
         selection = Selection(self._tables.schema, [*groups], 0, Counter(), True)
         plan, evaluator = FeaturePlan(selection, self._spec.time_step), Evaluator(self._tables)
         values = np.empty((len(self._rows), selection.width), np.float32)
-        step = block_rows(*values.shape)
-        for span in (slice(start, start + step) for start in range(0, len(values), step)):
+        for span in slices(len(values), block_rows(*values.shape)):
             values[span] = plan.compute(evaluator, self._rows[span], self._cutoffs[span])
         return values

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int64s, slices
 from hopline.specs.times import duration_microseconds
 from hopline.workers.kinds.linked.features.features import (
     Age,
     Feature,
-    NoRow,
-    Row,
     Statistic,
     Summary,
     Value,
@@ -35,30 +33,14 @@ class Block:
     """The one that the joins lead to."""
     places: Int64s
     """Of each of its columns, in the list of features."""
+    term: type
+    """What its features end in."""
 
 
 @dataclass(frozen=True, eq=False)
 class ValueBlock(Block):
     sources: Int64s
     codes: Int64s
-
-
-@dataclass(frozen=True, eq=False)
-class AgeBlock(Block):
-    pass
-
-
-@dataclass(frozen=True, eq=False)
-class NoRowBlock(Block):
-    pass
-
-
-@dataclass(frozen=True, eq=False)
-class RowBlock(Block):
-    pass
-
-
-_PLAIN_BLOCKS: dict[type, type[Block]] = {Age: AgeBlock, NoRow: NoRowBlock, Row: RowBlock}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,28 +90,28 @@ def compile_blocks(schema: Schema, table: str, features: Sequence[Feature]) -> l
         shared[feature.joins, type(term), *hop].append(place)
     blocks: list[Block] = []
     for (joins, kind, *_), places in shared.items():
-        start = Block(joins, table_after(schema, table, joins), np.array(places))
+        start = Block(joins, table_after(schema, table, joins), np.array(places), kind)
         terms = [features[place].term for place in places]
-        if kind in _PLAIN_BLOCKS:
-            blocks.append(_PLAIN_BLOCKS[kind](**vars(start)))
-        elif kind is Value:
+        if kind is Value:
             blocks += _value_blocks(schema, start, [one for one in terms if isinstance(one, Value)])
-        else:
+        elif kind is Summary:
             blocks.append(_hop_block(schema, start, [t for t in terms if isinstance(t, Summary)]))
+        else:
+            blocks.append(start)
     return blocks
 
 
 def _value_blocks(schema: Schema, start: Block, terms: list[Value]) -> Iterator[ValueBlock]:
     own = [schema.tables[start.table].features[term.place] for term in terms]
     sources, codes = np.array([one.source for one in own]), np.array([one.code for one in own])
-    for first in range(0, len(own), PANEL):
-        span = slice(first, first + PANEL)
-        yield ValueBlock(start.joins, start.table, start.places[span], sources[span], codes[span])
+    for span in slices(len(own), PANEL):
+        places = start.places[span]
+        yield ValueBlock(start.joins, start.table, places, Value, sources[span], codes[span])
 
 
 def _hop_block(schema: Schema, start: Block, terms: list[Summary]) -> HopBlock:
     link = terms[0].link
-    members = schema.tables[schema.links[link].table]
+    members = schema.source(link)
     named = {term.window for term in terms if term.window}
     windows = sorted(named, key=duration_microseconds, reverse=True)
     window_of = {name: number for number, name in enumerate([None, *windows])}
@@ -160,12 +142,11 @@ def _hop_block(schema: Schema, start: Block, terms: list[Summary]) -> HopBlock:
     timeless = not members.timed and all(_is_timeless(schema, one.block) for one in summaries)
     spans = np.array([*map(duration_microseconds, windows)], np.int64)
     newest = terms[0].statistic == "last"
-    return HopBlock(
-        start.joins, start.table, start.places, link, spans, counts, summaries, newest, timeless
-    )
+    base = start.joins, start.table, start.places, Summary
+    return HopBlock(*base, link, spans, counts, summaries, newest, timeless)
 
 
 def _is_timeless(schema: Schema, block: Block) -> bool:
-    if any(schema.tables[schema.links[link].target].timed for link in block.joins):
+    if any(schema.target(link).timed for link in block.joins):
         return False
-    return block.timeless if isinstance(block, HopBlock) else not isinstance(block, AgeBlock)
+    return block.timeless if isinstance(block, HopBlock) else block.term is not Age

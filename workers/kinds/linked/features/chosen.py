@@ -71,7 +71,7 @@ def _read_levels(schema: Schema, table: str, levels: list[str]) -> tuple[Feature
     if hop := _HOP.fullmatch(word):
         statistic, link, window = _STATISTICS[hop[1]], int(hop[2]), hop[3]
         _require(link in schema.links_to(table))
-        members = schema.tables[schema.links[link].table]
+        members = schema.source(link)
         of, places = _read_levels(schema, members.name, levels[1:]) if levels[1:] else (None, None)
         _require(members.timed or not (window or statistic == "last"))
         _require(_suits(statistic, of) and not (window and statistic == "last"))

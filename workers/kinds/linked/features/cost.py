@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hopline._arrays import Float64s, Int32s, Int64s
-from hopline._native import frozen
-from hopline.workers.kinds.linked.features import evaluate, kernels
+from hopline.workers.kinds.linked.features import evaluate
 from hopline.workers.kinds.linked.features.blocks import Block, HopBlock
 from hopline.workers.kinds.linked.features.features import hop_name
 from hopline.workers.kinds.linked.features.steps import follow, is_steady
@@ -78,9 +77,7 @@ class Cost:
 
     def _of_hop(self, hop: HopBlock, path: str, asked: _Asked) -> _Work:
         members = self._tables.members(hop.link, asked.rows)
-        starts, stops = kernels.window_bounds(
-            members.starts, members.stops, frozen(members.times), asked.cutoffs, hop.windows[:0]
-        ).T
+        starts, stops = members.bounds(asked.cutoffs).T
         moments = np.unique(asked.cutoffs, return_inverse=True)[1] * (not hop.timeless)
         # What each of the sample stands for, now that equal queries are answered once.
         lists = _weights(asked.rows.astype(np.int64), asked.count)

@@ -14,18 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s, slices
 from hopline._native import frozen
 from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.blocks import (
-    AgeBlock,
     Block,
     HopBlock,
-    RowBlock,
     Summaries,
     Tallies,
     ValueBlock,
 )
+from hopline.workers.kinds.linked.features.features import Age, Row
 from hopline.workers.kinds.linked.features.steps import (
     follow,
     hops_to_versions,
@@ -104,7 +103,7 @@ class Evaluator:
         self, block: Block, joined: _Joined, cutoffs: Times, places: Int64s, out: Float32s
     ) -> None:
         matrix, index = self._gather(block, joined, cutoffs)
-        if isinstance(block, AgeBlock):
+        if block.term is Age:
             seconds = cutoffs[:, None] / _SECOND + matrix
             matrix = (seconds / (DAY / _SECOND)).astype(np.float32)
         kernels.scatter(matrix, index, places, out)
@@ -120,11 +119,11 @@ class Evaluator:
         if isinstance(block, ValueBlock):
             values, own = self._tables.values(block.table, rows)
             matrix: AnyArray = kernels.gather(frozen(values), own, block.sources, block.codes)
-        elif isinstance(block, AgeBlock):
+        elif block.term is Age:
             # The age at the start of 1970. In seconds, the sums of most times are exact.
             matrix = self._tables.times(block.table, rows)[:, None] / -_SECOND
             matrix[rows < 0] = np.nan
-        elif isinstance(block, RowBlock):
+        elif block.term is Row:
             matrix = np.where(rows < 0, np.nan, rows)[:, None]
         else:
             matrix = (rows < 0)[:, None].astype(np.float32)
@@ -144,10 +143,9 @@ class Evaluator:
     def _over_lists(
         self, hop: HopBlock, rows: Int32s, cutoffs: Times, lists: Int32s, members: Members
     ) -> Float32s:
-        times = frozen(members.times)
-        bounds = kernels.window_bounds(members.starts, members.stops, times, cutoffs, hop.windows)
+        bounds = members.bounds(cutoffs, *hop.windows)
         if hop.newest:
-            bounds = _newest(bounds, times)
+            bounds = _newest(bounds, members)
         large = np.flatnonzero((bounds[:, -1] - bounds[:, 0] >= REMEMBERED_FROM) & (self._room > 0))
         keys = {at: (hop, int(rows[at]), int(cutoffs[at])) for at in large.tolist()}
         known = {at: self._remembered[key] for at, key in keys.items() if key in self._remembered}
@@ -254,7 +252,7 @@ class Evaluator:
                 continue
             width, windows = len(one.block.places), len(one.cuts) - 1
             step = max(WORK_BYTES // (32 * windows * width), 1)
-            for own in (slice(first, first + step) for first in range(0, len(out), step)):
+            for own in slices(len(out), step):
                 carried = kernels.no_totals(len(out[own]), windows, width)
                 for start in range(0, max(int(bounds[own, -1].max()), 1), most):
                     rows = np.array(members[start : start + most])
@@ -281,7 +279,7 @@ def _take_statistics(
         while count := count >> kernels.RUN_BITS:
             levels.append(levels[-1] + count)
     runs = kernels.total_runs(*gathered, np.array(levels), extremes)
-    ages = isinstance(wanted.block, AgeBlock)
+    ages = wanted.block.term is Age
     kernels.summarise(
         *gathered,
         runs,
@@ -297,13 +295,12 @@ def _take_statistics(
     )
 
 
-def _newest(bounds: Int64s, times: Times) -> Int64s:
+def _newest(bounds: Int64s, members: Members) -> Int64s:
     """Each list without windows, cut to the members that share its last time."""
-    if not len(times):
+    if not len(members.times):
         return bounds
-    starts, stops = bounds[:, 0].copy(), bounds[:, -1].copy()
-    last, instant = times[(stops - 1).clip(min=0)], np.ones(1, np.int64)
-    return kernels.window_bounds(starts, stops, times, last, instant)[:, 1:].copy()
+    seen = members._replace(stops=bounds[:, -1].copy())
+    return seen.bounds(seen.times[(seen.stops - 1).clip(min=0)], 1)[:, 1:].copy()
 
 
 def _distinct(rows: Int32s, cutoffs: Times) -> tuple[Int32s, Times, Int32s]:

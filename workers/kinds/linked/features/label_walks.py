@@ -11,16 +11,14 @@ from itertools import chain, islice
 import numpy as np
 
 from hopline._arrays import Float32s, Float64s, Int32s, Int64s
-from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.storage.models.training_labels import TrainingLabels
-from hopline.workers.kinds.linked.features import kernels
 from hopline.workers.kinds.linked.features.evaluate import WORK_BYTES
 from hopline.workers.kinds.linked.features.features import hop_name, table_after
 from hopline.workers.kinds.linked.features.paths import Paths
-from hopline.workers.kinds.linked.features.steps import follow
+from hopline.workers.kinds.linked.features.steps import follow, listed
 from hopline.workers.kinds.linked.schema import Schema
-from hopline.workers.kinds.linked.stored import Members, Tables
+from hopline.workers.kinds.linked.stored import Tables
 from hopline.workers.kinds.linked.versions.reading import ids_of, member_lists, own_version
 from hopline.workers.propagate.label_means import HOPS, without_own
 from hopline.workers.propagate.names import Blocks
@@ -143,26 +141,12 @@ class LabelWalks:
             yield present, rows[present]
             return
         cutoffs = np.full(len(present), self.cutoff)
-        found = member_lists(self.tables, step.link, rows[present], cutoffs)
-        for own, _, members in found:
-            yield from self._walks_to(members, present[own], step.joins)
-
-    def _walks_to(
-        self, members: Members, present: Int64s, joins: tuple[int, ...]
-    ) -> Iterator[Walks]:
-        cutoffs = np.full(len(present), self.cutoff)
-        starts, stops = kernels.window_bounds(
-            members.starts, members.stops, frozen(members.times), cutoffs, np.empty(0, np.int64)
-        ).T
-        ends = (stops - starts).cumsum()
-        total = int(ends[-1]) if len(ends) else 0
-        most = self._slice_walks
-        for first in range(0, total, most):
-            walks = np.arange(first, min(first + most, total))
-            self.spend(len(walks))
-            owners = ends.searchsorted(walks, "right")
-            reached = self._joined(members.rows[(stops - ends)[owners] + walks], joins)
-            yield present[owners[reached >= 0]], reached[reached >= 0]
+        for own, _, members in member_lists(self.tables, step.link, rows[present], cutoffs):
+            owners, (starts, stops) = present[own], members.bounds(cutoffs[own]).T
+            for lists, places in listed(starts, stops, self._slice_walks):
+                self.spend(len(places))
+                reached = self._joined(members.rows[places], step.joins)
+                yield owners[lists[reached >= 0]], reached[reached >= 0]
 
     def _joined(self, rows: Int32s, joins: tuple[int, ...]) -> Int32s:
         for link in joins:

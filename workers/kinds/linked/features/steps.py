@@ -1,6 +1,10 @@
 """What a cutoff changes about the steps of a path."""
 
-from hopline._arrays import Int32s
+from collections.abc import Iterator
+
+import numpy as np
+
+from hopline._arrays import Int32s, Int64s, slices
 from hopline.workers.kinds.linked.features.blocks import Block, HopBlock
 from hopline.workers.kinds.linked.stored import Tables
 from hopline.workers.kinds.linked.versions.reading import version_at
@@ -34,3 +38,12 @@ def follow(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Int32s:
     if (target := tables.schema.tables[name]).timed:
         targets[target.joinable(tables.times(name, targets)) > cutoffs] = -1
     return targets
+
+
+def listed(starts: Int64s, stops: Int64s, most: int) -> Iterator[tuple[Int64s, Int64s]]:
+    """Every place in some lists, `most` at a time: the number of its list, and the place."""
+    ends = np.cumsum(stops - starts)
+    for span in slices(int(ends.max(initial=0)), most):
+        numbers = np.arange(span.start, span.stop)
+        lists = ends.searchsorted(numbers, "right")
+        yield lists, numbers + stops[lists] - ends[lists]

@@ -10,17 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
-from hopline._native import frozen, inlined, native
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, slices
+from hopline._native import inlined, native
 from hopline.storage.arrays.csr import ranges
-from hopline.workers.kinds.linked.features.blocks import (
-    AgeBlock,
-    Block,
-    HopBlock,
-    Summaries,
-    Tallies,
-)
-from hopline.workers.kinds.linked.features.kernels import MAX, MEAN, MIN, window_bounds
+from hopline.workers.kinds.linked.features.blocks import Block, HopBlock, Summaries, Tallies
+from hopline.workers.kinds.linked.features.features import Age
+from hopline.workers.kinds.linked.features.kernels import MAX, MEAN, MIN
 from hopline.workers.kinds.linked.features.steps import is_steady, meets_versions
 from hopline.workers.kinds.linked.stored import Tables
 from hopline.workers.tables.times import DAY, Times
@@ -49,7 +44,7 @@ class Sweep:
     def fill(self, members: Int32s, bounds: Int64s, cutoffs: Times, out: Float32s) -> None:
         """For queries in the order of time, whose `bounds` are places in `members`."""
         step = max(self.work_bytes // (_NODE_BYTES * len(self.wanted.outputs)), 1)
-        for own in (slice(first, first + step) for first in range(0, len(out), step)):
+        for own in slices(len(out), step):
             self._fill(members, bounds[own], cutoffs[own], out[own])
 
     def _fill(self, members: Int32s, bounds: Int64s, cutoffs: Times, out: Float32s) -> None:
@@ -118,8 +113,7 @@ def _changes(
     members = tables.members(block.link, rows)
 
     def known_by(moment: int) -> Int64s:
-        moments, times = np.full(len(rows), moment), frozen(members.times)
-        return window_bounds(members.starts, members.stops, times, moments, moments[:0])[:, -1]
+        return members.bounds(np.full(len(rows), moment))[:, -1]
 
     for shift in [0, *block.windows.tolist()] if len(members.times) else []:
         starts = known_by(cutoffs[0] - shift)
@@ -141,7 +135,7 @@ def _changes(
 
 def _ages(block: Block) -> Float64s:
     """1 for each of its columns that grows by a day each day, and 0 for the others."""
-    ages = np.full(len(block.places), float(isinstance(block, AgeBlock)))
+    ages = np.full(len(block.places), float(block.term is Age))
     for one in block.summaries if isinstance(block, HopBlock) else ():
         if isinstance(one, Summaries):
             ages[one.outputs[:, 2]] = _ages(one.block)[one.outputs[:, 0]]

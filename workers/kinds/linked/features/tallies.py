@@ -4,7 +4,8 @@ import numpy as np
 
 from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import native
-from hopline.workers.kinds.linked.features.blocks import AgeBlock, Tallies
+from hopline.workers.kinds.linked.features.blocks import Tallies
+from hopline.workers.kinds.linked.features.features import Age
 
 _DAY_SECONDS = 86_400
 _SCRAMBLE = 0x61C8864680B583EB
@@ -16,7 +17,7 @@ def take_tallies(wanted: Tallies, values: Float64s, bounds: Int64s, out: Float32
     labels: dict[str, Int32s] = {}
     for window, statistic, column in wanted.outputs:
         if statistic not in labels:
-            by_day = statistic == "distinct" and isinstance(wanted.block, AgeBlock)
+            by_day = statistic == "distinct" and wanted.block.term is Age
             labels[statistic] = _label(np.floor(values / -_DAY_SECONDS) if by_day else values)
         starts, stops = bounds[:, window].copy(), bounds[:, -1].copy()
         counts = _count_distinct(labels[statistic], starts, stops)

@@ -1,6 +1,6 @@
 """All that follows from the stored values, times and link targets: reversed links, and cutoffs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -10,11 +10,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import Int32s, Int64s, slices
 from hopline._native import native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
 from hopline.workers.kinds.linked.versions.past import PAST
@@ -70,7 +69,7 @@ def assemble(
     arrays.save(files, f"{data}/leads_later", np.array(leads_later, np.bool_))
     spans, cutoff = time_spans(stored, latest)
     if schema.own_cutoffs:
-        times = _times(stored, schema.predict)[rows]
+        times = stored.array(schema.predict, "times")[rows]
         arrays.save(files, f"{data}/times", times)
         cutoffs = np.minimum(times, latest)
     else:
@@ -83,7 +82,9 @@ def assemble(
 def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | None]:
     """Each timed table's span, and the one cutoff of a predicted table without times."""
     schema = stored.schema
-    spans = {name: _span(_times(stored, name)) for name, one in schema.tables.items() if one.timed}
+    spans = {
+        name: _span(stored.array(name, "times")) for name, one in schema.tables.items() if one.timed
+    }
     if schema.own_cutoffs or not spans:
         return spans, None
     return spans, latest_time(schema, spans) if latest == END_OF_TIME else latest
@@ -101,13 +102,6 @@ def reversing_bytes(targets: int) -> int:
     return TASK_BYTES + 16 * targets
 
 
-def _times(stored: TableFiles, table: str) -> Times:
-    """Empty for a table without times."""
-    if not stored.schema.tables[table].timed:
-        return np.empty(0, np.int64)
-    return stored.load(f"{stored.table(table)}/times")
-
-
 def _span(times: Times) -> Span:
     ends, missing = list[int](), 0
     for span in slices(len(times)):
@@ -119,29 +113,39 @@ def _span(times: Times) -> Span:
 
 def _reverse_link(stored: TableFiles, number: int, size: int) -> bool:
     """Store each target's members, the oldest first. Says whether one may be seen before it."""
-    link, key, files = stored.schema.links[number], stored.link(number), stored.files
-    targets = stored.load(f"{key}/targets")
-    times, target_times = _times(stored, link.table), _times(stored, link.target)
-    source, target = (stored.schema.tables[name] for name in (link.table, link.target))
-    starts, leads_later = np.zeros(size + 1, np.int64), False
+    key, files, source = stored.link(number), stored.files, stored.schema.source(number)
+    targets, times = stored.targets(number), stored.times(source.name)
+    starts, later, is_later = np.zeros(size + 1, np.int64), False, leading_later(stored, number)
     for span in slices(len(targets)):
-        own = targets[span] if not len(times) else np.where(times[span] == NEVER, -1, targets[span])
+        own = targets[span] if times is None else np.where(times[span] == NEVER, -1, targets[span])
         np.add.at(starts, own[own >= 0] + 1, 1)
-        if len(target_times):
-            theirs = target.joinable(take(target_times, own, NEVER))
-            older = source.joinable(times[span]) < theirs if len(times) else True
-            leads_later |= bool((older & (theirs != NEVER)).any())
+        later |= is_later(own, None if times is None else times[span])
     starts.cumsum(out=starts)
     count = int(starts[-1])
     arrays.save(files, f"{key}/starts", starts)
     arrays.save_stream(files, f"{key}/rows", (count,), np.int32, _members(targets, times, starts))
-    rows, count = stored.load(f"{key}/rows"), count if len(times) else 0
-    known = (source.known(times[rows[span]]) for span in slices(count))
+    rows, count = stored.load(f"{key}/rows"), 0 if times is None else count
+    known = () if times is None else (source.known(times[rows[span]]) for span in slices(count))
     arrays.save_stream(files, f"{key}/times", (count,), np.int64, known)
-    return leads_later
+    return later
 
 
-def _members(targets: Int32s, times: Times, starts: Int64s) -> Iterator[Int32s]:
+def leading_later(stored: TableFiles, link: int) -> Callable[[Int32s, Times | None], bool]:
+    """Tests whether any of some rows, with these targets and times, is seen before its target."""
+    source, target = stored.schema.source(link), stored.schema.target(link)
+    target_times = stored.times(target.name)
+
+    def test(targets: Int32s, times: Times | None) -> bool:
+        if target_times is None:
+            return False
+        theirs = target.joinable(take(target_times, targets, NEVER))
+        older = True if times is None else source.joinable(times) < theirs
+        return bool((older & (theirs != NEVER)).any())
+
+    return test
+
+
+def _members(targets: Int32s, times: Times | None, starts: Int64s) -> Iterator[Int32s]:
     """Rows of one time keep the order of their table."""
     cuts = np.searchsorted(starts, np.arange(0, starts[-1], SORTED_AT_ONCE), "right") - 1
     for low, high in pairwise([*np.unique(cuts).tolist(), len(starts) - 1]):
@@ -153,7 +157,7 @@ def _members(targets: Int32s, times: Times, starts: Int64s) -> Iterator[Int32s]:
                 for span in slices(len(targets))
             ]
         )
-        if len(times):
+        if times is not None:
             own = times[rows]
             if (own[1:] < own[:-1]).any():
                 rows = rows[np.argsort(own, kind="stable")]

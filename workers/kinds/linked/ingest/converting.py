@@ -1,17 +1,17 @@
 """Turning columns of tables into stored arrays, a batch at a time. No array is whole in memory."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, UInt8s
+from hopline._arrays import AnyArray, UInt8s, row_slices
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.backends.files import Files
+from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, READING
@@ -19,7 +19,6 @@ from hopline.workers.tables.formats.pieces import Batch
 from hopline.workers.tables.table import BATCH_ROWS, Table
 
 RUN_ROWS = 1 << 20
-SLICE_ROWS = 1 << 20
 _PIECE_BYTES = 8 * MIB
 
 Convert = Callable[[Batch, Counter[str]], AnyArray]
@@ -30,8 +29,7 @@ Convert = Callable[[Batch, Counter[str]], AnyArray]
 class Conversion:
     """One array with a row for each row of a table."""
 
-    name: str
-    table: Table
+    own: InputTable
     columns: list[str]
     convert: Convert
     key: str
@@ -56,7 +54,7 @@ def convert_columns(
     tasks = [
         [
             partial(_convert, files, f"{scratch}/{number}/{run.first}", conversion, run)
-            for run in conversion.table.runs(RUN_ROWS)
+            for run in conversion.own.table.runs(RUN_ROWS)
         ]
         for number, conversion in enumerate(conversions)
     ]
@@ -71,18 +69,6 @@ def convert_columns(
     return [sum((run.counts for run in own), Counter()) for own in runs]
 
 
-def slices(rows: int) -> Iterator[slice]:
-    """For passes over a mapped array that hold only a slice of it at a time."""
-    return (slice(start, min(start + SLICE_ROWS, rows)) for start in range(0, rows, SLICE_ROWS))
-
-
-def first_row(values: AnyArray, test: Callable[[AnyArray], NDArray[np.bool_]]) -> int | None:
-    for span in slices(len(values)):
-        if (passed := test(values[span])).any():
-            return int(span.start + passed.argmax())
-    return None
-
-
 def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) -> _Run:
     run, held = _Run(), list[UInt8s]()
     most = min(max((1 << 20) // int(np.prod(conversion.row_shape)), 16), BATCH_ROWS)
@@ -92,7 +78,7 @@ def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) ->
         files.create(run.pieces[-1], *held)
         held.clear()
 
-    with naming_table(conversion.name):
+    with naming_table(conversion.own.name):
         for start, batch in table.batches(conversion.columns, most):
             with table.blaming(conversion.columns[0], start):
                 values = conversion.convert(batch, run.counts)
@@ -105,10 +91,9 @@ def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) ->
 
 
 def _join(files: Files, conversion: Conversion, pieces: list[str]) -> None:
-    rows, dtype = conversion.table.rows + conversion.padding, conversion.dtype
-    padding = (
-        np.full((min(conversion.padding - start, 1024), *conversion.row_shape), conversion.filler)
-        for start in range(0, conversion.padding, 1024)
-    )
+    rows, dtype = conversion.own.table.rows + conversion.padding, conversion.dtype
+    row = np.full(conversion.row_shape, conversion.filler, dtype)
+    filled = np.broadcast_to(row, (conversion.padding, *row.shape))
+    padding = (filled[span] for span in row_slices(len(filled), row.size))
     values: Iterable[AnyArray] = chain((files.read(key).view(dtype) for key in pieces), padding)
     arrays.save_stream(files, conversion.key, (rows, *conversion.row_shape), dtype, values)

@@ -6,7 +6,6 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import duration_microseconds
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import first_row
 from hopline.workers.kinds.linked.schema import Schema, TableSchema, TimeUnit
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.tables.as_text import as_text, matches
@@ -49,8 +48,8 @@ def _given_delay(table: TableSchema, spec: GraphSpec) -> int | None:
 
 def _unit(stored: TableFiles, own: InputTable) -> TimeUnit | None:
     """Dates that all happen to start a year are still dates, so the spelling decides too."""
-    times, column = stored.load(f"{stored.table(own.name)}/times"), str(own.time)
-    if first_row(times, lambda some: (some % DAY != 0) & (some != NEVER)) is not None:
+    times, column = stored.array(own.name, "times"), str(own.time)
+    if stored.first_time(own.name, lambda some: (some % DAY != 0) & (some != NEVER)) is not None:
         return None
     if form := own.spec.time_format:
         return (
@@ -68,8 +67,11 @@ def _unit(stored: TableFiles, own: InputTable) -> TimeUnit | None:
 
 def _are_local_dates(stored: TableFiles, own: InputTable) -> bool:
     """Whether each time is a midnight in the zone that it is written in."""
-    times, column = stored.load(f"{stored.table(own.name)}/times"), str(own.time)
-    if first_row(times, lambda some: (some % (DAY // 96) != 0) & (some != NEVER)) is not None:
+    times, column = stored.array(own.name, "times"), str(own.time)
+    if (
+        stored.first_time(own.name, lambda some: (some % (DAY // 96) != 0) & (some != NEVER))
+        is not None
+    ):
         return False
     return all(
         matches(as_text(batch[column]), _LOCAL_MIDNIGHT)[

@@ -10,14 +10,13 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import Int32s, Int64s, slices
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.workers.ingest.column_warnings import id_warnings
 from hopline.workers.ingest.columns import fitting_fault, read_column
 from hopline.workers.ingest.leaks import can_leak, comparable, values_at, why_left_out
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.giveaways import refuse_giveaways
 from hopline.workers.kinds.linked.ingest.keys import Keys
@@ -248,7 +247,7 @@ def _id_encoder(
 
 
 def _early_targets(stored: TableFiles, link: int, early: dict[str, _Early]) -> Iterator[Int32s]:
-    targets = stored.load(f"{stored.link(link)}/targets")
+    targets = stored.targets(link)
     return (targets[span][mask] for span, mask in early[stored.schema.links[link].table].masks())
 
 

@@ -23,8 +23,8 @@ from hopline.workers.ingest.leaks import (
     values_at,
 )
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.leaks import Seen, joined_rows
+from hopline.workers.kinds.linked.ingest.required import reached_from
 from hopline.workers.kinds.linked.schema import AnyEncoder, Schema
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
@@ -56,18 +56,15 @@ def refuse_giveaways(
 
 
 def refuse_giveaway_columns(
-    context: Context,
-    schema: Schema,
-    tables: Mapping[str, InputTable],
-    seen: Mapping[str, list[Seen]],
+    context: Context, schema: Schema, tables: dict[str, InputTable], seen: dict[str, list[Seen]]
 ) -> None:
     """For a question, whose labels are made only after its columns have been chosen."""
     tasks = [
         partial(_judge_column, own, encoder, some)
         for name, own in tables.items()
         if not schema.tables[name].timed or name in _joined_tables(schema)
-        for encoder in schema.tables[name].encoders
-        if not schema.tables[name].encodes_ids and can_leak(own, encoder)
+        for encoder in schema.tables[name].column_encoders
+        if can_leak(own, encoder)
         for some in seen[name]
     ]
     context.run("Looking for leaks", tasks, READING)
@@ -77,11 +74,8 @@ def _has_classes(seen: Seen) -> bool:
     return bool(np.ptp(seen.labels))
 
 
-def _joined_tables(schema: Schema) -> list[str]:
-    reached = [schema.predict]
-    for name in reached:
-        reached += {schema.links[link].target for link in schema.links_from(name)} - {*reached}
-    return reached
+def _joined_tables(schema: Schema) -> set[str]:
+    return reached_from(schema.predict, [(link.table, link.target) for link in schema.links])
 
 
 def _is_open(schema: Schema, number: int) -> bool:
@@ -131,10 +125,9 @@ def _judge_hop(
 
 def _members(stored: TableFiles, link: int, seen: Seen) -> Iterator[tuple[Int64s, Int64s]]:
     """The rows that link to those of `seen` by their cutoffs, each with its place in `seen`."""
-    table = stored.schema.tables[stored.schema.links[link].table]
-    targets, times = stored.load(f"{stored.link(link)}/targets"), stored.times(table.name)
-    for span in slices(len(targets)):
-        rows = span.start + np.flatnonzero(np.isin(targets[span], seen.rows))
+    table = stored.schema.source(link)
+    targets, times = stored.targets(link), stored.times(table.name)
+    for rows in stored.linking_to(link, seen.rows):
         places = seen.rows.searchsorted(targets[rows])
         there = slice(None) if times is None else table.known(times[rows]) <= seen.cutoffs[places]
         yield rows[there], places[there]

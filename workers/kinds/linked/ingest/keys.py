@@ -5,28 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s, Int64s, Integers
+from hopline._arrays import Int32s, Int64s, Integers, slices
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.specs.times import format_moment
 from hopline.storage.arrays import chunked as arrays
-from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.arrays.ids import MAX_NODES, IdIndex
 from hopline.storage.arrays.parquet import save_batches
 from hopline.workers.ingest.columns import read_column
 from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import (
-    Conversion,
-    convert_columns,
-    first_row,
-    slices,
-)
+from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
 from hopline.workers.kinds.linked.ingest.repeats import check_repeats, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Link
@@ -91,24 +87,20 @@ def store_keys(
         column, key = own.links[link.column], f"{stored.link(number)}/targets"
         find = partial(_find_targets, column, own.spec.null, ids[link.target].ids, listed)
         added = rows[link.table] - own.table.rows
-        conversions.append(
-            Conversion(own.name, own.table, [column], find, key, np.int32, (), added, -1)
-        )
+        conversions.append(Conversion(own, [column], find, key, np.int32, (), added, -1))
     hashed = [own for name, own in tables.items() if own.id and name not in {*ids, *firsts}]
     for own in tables.values():
         key = stored.table(own.name)
         if own.time:
             read = partial(_read_times, own.time, own.spec.null, orders[own.name])
-            conversions.append(
-                Conversion(own.name, own.table, [own.time], read, f"{key}/times", np.int64)
-            )
+            conversions.append(Conversion(own, [own.time], read, f"{key}/times", np.int64))
         if own.id and own.name not in ids:
             convert, key = partial(hash_ids, own.id), f"{key}/id_hashes"
-            conversions.append(Conversion(own.name, own.table, [own.id], convert, key, np.uint64))
+            conversions.append(Conversion(own, [own.id], convert, key, np.uint64))
     counts = convert_columns(context, "Reading keys", f"{scratch}/keys", conversions)
     check_repeats(context, stored, hashed)
-    for link, counted in zip(schema.links, counts, strict=False):
-        _check_link(link, counted, tables, ids, learnt)
+    for number in range(len(schema.links)):
+        _check_link(stored, number, counts[number], tables, ids, learnt)
     waiting = [
         partial(_store_waiting, stored, number, tables[link.table])
         for number, link in enumerate(schema.links)
@@ -157,15 +149,10 @@ def _read_ids(
     return keys
 
 
-def _link_ids(values: pa.Array, null: list[str]) -> pa.Array:
-    """Empty where the link is."""
-    return as_ids(marked_null(values, null))
-
-
 def _find_targets(
     column: str, null: list[str], index: IdIndex, listed: int, batch: Batch, counts: Counter[str]
 ) -> Int32s:
-    ids = _link_ids(batch[column], null)
+    ids = as_ids(marked_null(batch[column], null))
     targets = find_linked(index, ids)
     empty = as_text(ids).null_count if (targets < 0).any() else 0
     matched = int(np.count_nonzero((targets >= 0) & (targets < listed)))
@@ -174,16 +161,20 @@ def _find_targets(
 
 
 def _store_waiting(stored: TableFiles, number: int, own: InputTable) -> None:
-    column, key = own.links[stored.schema.links[number].column], stored.link(number)
-    targets = stored.load(f"{key}/targets")
+    waiting = starmap(waiting_links, _unknown_links(stored, number, own, MAX_NODES))
+    save_batches(stored.files, f"{stored.link(number)}/{WAITING_FILE}", waiting)
 
-    def batches() -> Iterator[Batch]:
-        for start, batch in own.table.batches([column]):
-            ids = as_text(_link_ids(batch[column], own.spec.null))
-            rows = np.flatnonzero((targets[start : start + len(ids)] < 0) & ~nulls(ids))
-            yield waiting_links(start + rows, ids.take(from_numpy(rows)))
 
-    save_batches(stored.files, f"{key}/{WAITING_FILE}", batches())
+def _unknown_links(
+    stored: TableFiles, number: int, own: InputTable, listed: int
+) -> Iterator[tuple[Int64s, pa.Array]]:
+    """In batches, the rows whose link names none of the first `listed` rows, and those ids."""
+    column, every = own.links[stored.schema.links[number].column], stored.targets(number)
+    for start, batch in own.table.batches([column]):
+        ids = as_text(as_ids(marked_null(batch[column], own.spec.null)))
+        targets = every[start : start + len(ids)]
+        if len(rows := np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(ids))):
+            yield start + rows, ids.take(from_numpy(rows))
 
 
 def waiting_links(rows: Integers, ids: pa.Array) -> Batch:
@@ -191,18 +182,20 @@ def waiting_links(rows: Integers, ids: pa.Array) -> Batch:
 
 
 def _check_link(
-    link: Link,
+    stored: TableFiles,
+    number: int,
     counts: Counter[str],
     tables: dict[str, InputTable],
     ids: dict[str, NodeKeys],
     learnt: bool,
 ) -> None:
+    link = stored.schema.links[number]
     own, start = tables[link.table], f"Table {link.table!r}, links.{link.column}:"
     matches_nothing = not counts["matched"] and not learnt
     if not counts["unknown"] or not (matches_nothing or own.spec.unknown_nodes == "error"):
         return
-    row, values = _first_unknown(own, link, ids[link.target].ids, tables[link.target].table.rows)
-    example = f"{own.table.where(row)} has {quote(values[0].as_py())}"
+    rows, values = next(_unknown_links(stored, number, own, tables[link.target].table.rows))
+    example = f"{own.table.where(int(rows[0]))} has {quote(values[0].as_py())}"
     if not matches_nothing:
         raise InputError(
             f"{start} {example}, which is no id of {link.target!r}, and {counts['unknown']:,} rows "
@@ -211,27 +204,13 @@ def _check_link(
         )
     advice = "Check the link, and that table's id_column."
     for name, keys in reversed(ids.items()):
-        if name != link.target and (keys.ids.find(values) >= 0).all():
+        if name != link.target and (keys.ids.find(values[:_SAMPLE_ROWS]) >= 0).all():
             advice = f"Did you mean the table {name!r}?"
     known = ids[link.target].ids.to_arrow()
     like = f"whose ids are like {quote(known[0].as_py())}" if len(known) else "which has no rows"
     raise InputError(
         f"{start} the link matches nothing in {link.target!r}, {like}. {example}. {advice}"
     )
-
-
-def _first_unknown(
-    own: InputTable, link: Link, index: IdIndex, listed: int
-) -> tuple[int, pa.Array]:
-    """The first row whose link is to no listed row, and some such values."""
-    column = own.links[link.column]
-    for start, batch in own.table.batches([column]):
-        values = _link_ids(batch[column], own.spec.null)
-        targets = find_linked(index, values)
-        rows = np.flatnonzero(((targets < 0) | (targets >= listed)) & ~nulls(as_text(values)))
-        if len(rows):
-            return start + int(rows[0]), values.take(rows[:_SAMPLE_ROWS])
-    raise LookupError(column)
 
 
 def _time_order(own: InputTable, stored: TableFiles) -> DateOrder | None:
@@ -249,8 +228,7 @@ def _read_times(
 
 def store_linked_times(stored: TableFiles, table: str) -> None:
     link = stored.schema.time_link_of(table)
-    times = stored.load(f"{stored.table(stored.schema.links[link].target)}/times")
-    targets = stored.load(f"{stored.link(link)}/targets")
+    times, targets = stored.array(stored.schema.target(link).name, "times"), stored.targets(link)
     pieces = (take(times, targets[span], NEVER) for span in slices(len(targets)))
     arrays.save_stream(
         stored.files, f"{stored.table(table)}/times", targets.shape, np.int64, pieces
@@ -259,12 +237,14 @@ def store_linked_times(stored: TableFiles, table: str) -> None:
 
 def _check_latest(stored: TableFiles, own: InputTable) -> None:
     """One row in the far future would set the cutoff, and leave every window empty."""
-    times: Int64s = stored.load(f"{stored.table(own.name)}/times")
+    times: Int64s = stored.array(own.name, "times")
     sample = times[:: len(times) // _SAMPLE_ROWS + 1]
     if own.spec.cutoff is not None or not len(sample := sample[sample != NEVER]):
         return
     limit = max(time.time_ns() // 1000, int(np.quantile(sample, 0.5, method="lower"))) + _FAR
-    if (row := first_row(times, lambda some: (some > limit) & (some != NEVER))) is not None:
+    if (
+        row := stored.first_time(own.name, lambda some: (some > limit) & (some != NEVER))
+    ) is not None:
         raise InputError(
             f"Table {own.name!r}, time_column: {own.table.where(row)} is dated "
             f"{format_moment(int(times[row]))}, which would become the cutoff. Correct it, leave "
@@ -275,8 +255,7 @@ def _check_latest(stored: TableFiles, own: InputTable) -> None:
 def _check_times(stored: TableFiles, own: InputTable) -> None:
     if own.spec.missing_time == "drop":
         return
-    times: Int64s = stored.load(f"{stored.table(own.name)}/times")
-    if (row := first_row(times, lambda some: some == NEVER)) is not None:
+    if (row := stored.first_time(own.name, lambda some: some == NEVER)) is not None:
         fault = f"time_column: {quote(own.time)} is empty"
         if link := stored.schema.tables[own.name].time_link:
             fault = f"time_link: {quote(link)} leads to no time"

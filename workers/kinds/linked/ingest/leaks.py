@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hopline._arrays import Int32s, Int64s
+from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.leaks import (
     A_COPY,
     A_LATER_DATE,
@@ -20,7 +21,6 @@ from hopline.workers.ingest.leaks import (
     values_at,
 )
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
 from hopline.workers.tables.arrow import Mask
@@ -120,8 +120,8 @@ def _repeated_label(table: InputTable, predicted: InputTable) -> str | None:
 
 def joined_rows(stored: TableFiles, link: int, seen: Seen) -> Int64s:
     """The row that each one's link leads to, or -1 if none is there by its cutoff."""
-    target = stored.schema.tables[stored.schema.links[link].target]
-    rows = stored.load(f"{stored.link(link)}/targets")[seen.rows]
+    target = stored.schema.target(link)
+    rows = stored.targets(link)[seen.rows]
     if (times := stored.times(target.name)) is not None:
         rows = np.where(target.joinable(take(times, rows, NEVER)) <= seen.cutoffs, rows, -1)
     return rows.astype(np.int64)
@@ -133,7 +133,7 @@ def _members(stored: TableFiles, link: int, seen: Seen, shared: bool) -> Seen:
     Where several examples may share that row, it must be of the example's own moment. Earlier
     ones are its past, which may honestly tell much of the label.
     """
-    table = stored.schema.tables[stored.schema.links[link].table]
+    table = stored.schema.source(link)
     times, rows = stored.times(table.name), np.full(len(seen.rows), -1)
     moments = np.unique(seen.cutoffs)
     by_moment = shared and stored.schema.own_cutoffs
@@ -149,17 +149,16 @@ def _matches(
     stored: TableFiles, link: int, seen: Seen, moments: Times | None
 ) -> Iterator[tuple[Int64s, Int64s]]:
     """Rows that have the link, and the place in `seen` that each leads to."""
-    targets = stored.load(f"{stored.link(link)}/targets")
+    targets = stored.targets(link)
     times = None if moments is None else stored.times(stored.schema.links[link].table)
     keys = seen.rows
     if times is not None and moments is not None:
         keys = keys * len(moments) + moments.searchsorted(seen.cutoffs)
     keys, places = np.unique(keys, return_index=True)
-    for span in slices(len(targets) if len(keys) else 0):
-        members = span.start + np.flatnonzero(np.isin(targets[span], seen.rows))
+    for members in stored.linking_to(link, seen.rows):
         own = targets[members].astype(np.int64)
         if times is not None and moments is not None:
-            at = moments.searchsorted(times[members]).clip(max=len(moments) - 1)
-            own = np.where(moments[at] == times[members], own * len(moments) + at, -1)
-        at = keys.searchsorted(own).clip(max=len(keys) - 1)
-        yield members[keys[at] == own], places[at[keys[at] == own]]
+            at = places_in(moments, times[members])
+            own = np.where(at >= 0, own * len(moments) + at, -1)
+        at = places_in(keys, own)
+        yield members[at >= 0], places[at[at >= 0]]

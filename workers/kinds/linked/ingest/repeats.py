@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import UInt64s
+from hopline._arrays import Int32s, Int64s, Integers, UInt64s, slices
 from hopline.errors import InputError
+from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.node_keys import VERSIONS_ADVICE
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
@@ -42,7 +42,7 @@ def check_repeats(context: Context, stored: TableFiles, tables: list[InputTable]
 
 def _check_share(stored: TableFiles, own: InputTable, share: int, shares: int) -> None:
     """Of the ids whose hash is `share` modulo `shares`, which is a power of two."""
-    every = stored.load(f"{stored.table(own.name)}/id_hashes")
+    every = stored.array(own.name, "id_hashes")
     some = (every[span] for span in slices(len(every)))
     hashes = np.concatenate([every[:0], *(one[one & (shares - 1) == share] for one in some)])
     hashes.sort()
@@ -62,3 +62,24 @@ def _check_share(stored: TableFiles, own: InputTable, share: int, shares: int) -
                     f"{quote(column)} is no id, name it in the table's ignore_column."
                     + VERSIONS_ADVICE
                 )
+
+
+def occurrences(wanted: Integers, every: Integers) -> tuple[Int64s, Int32s]:
+    """How often each of `wanted` is in the long array `every`, and one place of it or -1."""
+    distinct, inverse = np.unique(wanted, return_inverse=True)
+    counts, rows = np.zeros(len(distinct), np.int64), np.full(len(distinct), -1, np.int32)
+    # A table of the wanted values' remainders spares nearly every row the search.
+    size = 16 * len(distinct) + 7
+    likely = np.zeros(size, np.bool_)
+    likely[distinct % size] = True
+    for span in slices(len(every)):
+        own = np.flatnonzero(likely[every[span] % size])
+        places = places_in(distinct, every[span][own])
+        counts += np.bincount(places[places >= 0], minlength=len(distinct))
+        rows[places[places >= 0]] = span.start + own[places >= 0]
+    return counts[inverse], rows[inverse]
+
+
+def find_hashes(stored: TableFiles, table: str, hashes: UInt64s) -> Int32s:
+    """The row whose id has each of these hashes, or -1."""
+    return np.where(hashes == NO_ID, -1, occurrences(hashes, stored.array(table, "id_hashes"))[1])

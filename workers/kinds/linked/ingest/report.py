@@ -19,6 +19,8 @@ from hopline.workers.kinds.linked.ingest.required import connected
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.tables.bad_values import quote
 
+_NO_LINKS = {"matched": 0, "empty": 0, "unknown": 0}
+
 
 def describe_tables(
     schema: Schema,
@@ -36,14 +38,7 @@ def describe_tables(
         for table in _predicted_first(schema)
     ]
     links = [
-        LinkRecord(
-            table=link.table,
-            column=link.column,
-            to=link.target,
-            matched=counts["matched"],
-            empty=counts["empty"],
-            unknown=counts["unknown"],
-        )
+        LinkRecord(table=link.table, column=link.column, to=link.target, **_NO_LINKS | counts)
         for link, counts in zip(schema.links, link_counts, strict=True)
     ]
     features, timed = sum(table.features for table in tables), schema.own_cutoffs

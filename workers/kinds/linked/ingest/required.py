@@ -43,10 +43,15 @@ def undated_tables(tables: Mapping[str, TableSpec], predict: str, has_as_of: boo
 
 def connected(tables: Mapping[str, TableSpec], predict: str) -> set[str]:
     """The tables that a chain of links joins to the predicted one."""
-    ends = [{name, target} for name, table in tables.items() for target in table.links.values()]
-    reached = {predict}
-    while (wider := reached.union(*(pair for pair in ends if pair & reached))) != reached:
-        reached = wider
+    links = [(name, target) for name, table in tables.items() for target in table.links.values()]
+    return reached_from(predict, [*links, *((target, name) for name, target in links)])
+
+
+def reached_from(table: str, links: list[tuple[str, str]]) -> set[str]:
+    """Itself, and the tables that some links lead on to, each from its first to its second."""
+    reached = {table}
+    while more := {target for name, target in links if name in reached} - reached:
+        reached |= more
     return reached
 
 

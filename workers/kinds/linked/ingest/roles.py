@@ -101,7 +101,7 @@ def table_rules(table: TableSchema, graph: GraphSpec, learnt: bool) -> TableRule
     config, own = graph.tables[table.name], graph.of_table(table.name)
     ignored, types = [*graph.ignore_column, *own.ignore_column], graph.column | own.column
     kept = [*graph.keep_column, *own.keep_column]
-    known = [] if table.encodes_ids else [encoder.column for encoder in table.encoders]
+    known = [encoder.column for encoder in table.column_encoders]
     return TableRules(
         table.name,
         own.model_copy(update={"ignore_column": ignored, "keep_column": kept, "column": types}),

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Float64s, Int64s
+from hopline._arrays import AnyArray, Float64s, Int64s, slices
 from hopline.workers.ingest.leaks import as_floats, comparable, values_at
 from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.tables.as_text import marked_null
@@ -71,7 +70,7 @@ class Totals:
             own = rows[rows < len(self.stored.ids(table))]  # later versions come after the ids
             yield own, table, own
         for link in schema.links_from(table) if table == schema.predict else ():
-            targets = self.stored.load(f"{self.stored.link(link)}/targets")[rows].astype(np.int64)
+            targets = self.stored.targets(link)[rows].astype(np.int64)
             distinct, first = np.unique(targets, return_index=True)
             first = np.sort(first[distinct >= 0])
             yield rows[first], schema.links[link].target, targets[first]
@@ -84,8 +83,8 @@ class Totals:
 
     def _over(self, link: int, times: Times, rows: Int64s) -> Iterator[_Total]:
         schema, count = self.stored.schema, len(rows)
-        table = schema.tables[schema.links[link].table]
-        targets = self.stored.load(f"{self.stored.link(link)}/targets")
+        table = schema.source(link)
+        targets = self.stored.targets(link)
         places = np.full(len(self.stored.ids(schema.links[link].target)) + 1, count, np.int32)
         places[rows] = np.arange(count)
 

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, row_slices
 from hopline.storage.arrays import chunked as arrays
 from hopline.workers.ingest.columns import read_column, respelled
 from hopline.workers.ingest.roles import InputTable
@@ -25,7 +25,6 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.encoders.base import BATCH_VALUES
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
@@ -85,11 +84,9 @@ def store_values(
         columns = [*dict.fromkeys(chain(names, *(reader.types for reader in readers)))]
         encode = partial(_encode_batch, table, readers, own.spec.null)
         added = rows[name] - own.table.rows
-        conversions.append(
-            Conversion(name, own.table, columns, encode, key, np.float32, shape, added, np.nan)
-        )
+        conversions.append(Conversion(own, columns, encode, key, np.float32, shape, added, np.nan))
     counts = convert_columns(context, "Encoding columns", f"{scratch}/values", conversions)
-    return {one.name: missing for one, missing in zip(conversions, counts, strict=True)}
+    return {one.own.name: missing for one, missing in zip(conversions, counts, strict=True)}
 
 
 def as_spelled_in(own: InputTable, table: TableSchema) -> TableSchema:
@@ -118,7 +115,6 @@ def _encode_batch(
 
 
 def _encoded_ids(stored: TableFiles, table: TableSchema) -> Iterator[Float32s]:
-    ids, step = stored.ids(table.name).to_arrow(), max(BATCH_VALUES // table.stored_width, 1)
-    for start in range(0, len(ids), step):
-        some = ids[start : start + step]
-        yield encode_rows(table, {"id": some}, len(some), Counter())
+    ids = stored.ids(table.name).to_arrow()
+    for span in row_slices(len(ids), table.stored_width):
+        yield encode_rows(table, {"id": ids[span]}, span.stop - span.start, Counter())

@@ -2,6 +2,7 @@
 
 import re
 
+from hopline.workers.kinds.linked.ingest.required import reached_from
 from hopline.workers.kinds.linked.init.samples import SampledColumn, SampledTable
 from hopline.workers.kinds.linked.init.time_parts import (
     join_clock,
@@ -39,7 +40,8 @@ def guess_times(
         mark_unread_time(table)
         _leave_out_later_links(table)
     # A row that links to a predicted row, or to its customer, may have come at any time since.
-    events = {name: tables[name] for name in tables.keys() - _joined(tables, predict)}
+    links = [(name, target) for name, table in tables.items() for target in table.links.values()]
+    events = {name: tables[name] for name in tables.keys() - reached_from(predict, links)}
     # A table may take its time from one that has just taken its own.
     while any(
         _guess_time_link(table, tables if table.name == predict else events)
@@ -53,14 +55,6 @@ def guess_times(
             f"{following[0]!r}. To predict for all as of one day, give as_of in place of this."
         )
         own.doubts.append(("time_column", doubt))
-
-
-def _joined(tables: dict[str, SampledTable], predict: str) -> set[str]:
-    """The predicted table, and those that its links lead on to."""
-    reached = [*{predict} & tables.keys()]
-    for name in reached:
-        reached += {*tables[name].links.values()} & tables.keys() - {*reached}
-    return {*reached}
 
 
 def _guess_time_column(table: SampledTable) -> None:

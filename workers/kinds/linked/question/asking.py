@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from hopline._arrays import slices
 from hopline.specs.graph import GraphSpec
 from hopline.specs.question import QuestionSpec
 from hopline.specs.times import duration_microseconds
 from hopline.workers.kinds.linked.ingest.assembly import latest_time
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.question.cutoffs import (
     Calendar,
     Cutoffs,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, slices
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import format_moment
@@ -12,7 +12,6 @@ from hopline.storage.graphs.graph import UNLABELLED
 from hopline.workers.ingest.labels.distinct import DistinctLabels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.kinds.linked.ingest.assembly import Span, time_spans
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import TableFiles, latest_cutoff
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.times import NEVER, Times
@@ -60,8 +59,8 @@ def find_entities(stored: TableFiles, spec: GraphSpec) -> Entities:
 def _first_links(stored: TableFiles, count: int) -> Times:
     schema, firsts = stored.schema, np.full(count, NEVER)
     for number in schema.links_to(schema.predict):
-        source = schema.tables[schema.links[number].table]
-        targets, times = stored.load(f"{stored.link(number)}/targets"), stored.times(source.name)
+        source = schema.source(number)
+        targets, times = stored.targets(number), stored.times(source.name)
         for span in slices(len(targets)):
             linked = targets[span] >= 0
             known = _ALWAYS if times is None else source.known(times[span][linked])

@@ -11,13 +11,11 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float64s, Int32s, Int64s
-from hopline._native import frozen
+from hopline._arrays import Float64s, Int32s, Int64s, slices
 from hopline.errors import InputError
 from hopline.specs.times import duration_microseconds
 from hopline.storage.graphs.graph import Graph
-from hopline.workers.kinds.linked.features.kernels import window_bounds
-from hopline.workers.kinds.linked.features.steps import follow
+from hopline.workers.kinds.linked.features.steps import follow, listed
 from hopline.workers.kinds.linked.ingest.measures import as_numbers
 from hopline.workers.kinds.linked.question.language import naming
 from hopline.workers.kinds.linked.question.plan import Formula, Plan, Probe, Term, operand
@@ -116,8 +114,8 @@ class _Walk:
     def _count_distinct(self, rows: Int32s) -> Float64s:
         """A pair of a query and a value is held as one complex number."""
         counts = np.zeros(len(rows))
-        for first in range(0, len(rows), _DISTINCT_AT_ONCE):
-            some = np.arange(first, min(first + _DISTINCT_AT_ONCE, len(rows)))
+        for span in slices(len(rows), _DISTINCT_AT_ONCE):
+            some = np.arange(span.start, span.stop)
             held = [np.empty(0, np.complex128)]
             for queries, values in self._values(_Reached(some, [rows[some]])):
                 held.append(queries + 1j * values)
@@ -164,22 +162,18 @@ class _Walk:
 
     def _hop(self, reached: _Reached, depth: int) -> Iterator[tuple[Int64s, Int32s]]:
         for places, members, starts, stops in self._members(reached, depth):
-            ends = np.cumsum(stops - starts)
-            for first in range(0, total := int(ends.max(initial=0)), _ROWS_AT_ONCE):
-                numbers = np.arange(first, min(first + _ROWS_AT_ONCE, total))
-                lists = ends.searchsorted(numbers, "right")
-                yield places[lists], members[numbers + stops[lists] - ends[lists]]
+            for lists, at in listed(starts, stops, _ROWS_AT_ONCE):
+                yield places[lists], members[at]
 
     def _members(
         self, reached: _Reached, depth: int
     ) -> Iterator[tuple[Int64s, Int32s, Int64s, Int64s]]:
         """Some of the ways, the members of their hop, and where those of each start and stop."""
         link, ends = self.term.steps[depth].link, self.ends[reached.queries]
-        bounded = self.window and depth == timed_hop(self.tables.schema, self.term.steps)
-        windows = np.array([self.window] if bounded else [], np.int64)
+        bounded = depth == timed_hop(self.tables.schema, self.term.steps)
+        windows = [self.window] if self.window and bounded else []
         for some, _, found in member_lists(self.tables, link, reached.rows[-1], ends):
-            times = frozen(found.times)
-            bounds = window_bounds(found.starts, found.stops, times, ends[some], windows)
+            bounds = found.bounds(ends[some], *windows)
             yield np.arange(len(ends))[some], found.rows, bounds[:, -2], bounds[:, -1]
 
 

@@ -97,7 +97,5 @@ def _refuse_giveaways(
     nodes = Nodes(examples.ids(), examples.labels(), distinct_labels(examples), examples.split())
     seen = rows_seen(stored, PredictedRows(nodes, rows, times, END_OF_TIME), END_OF_TIME)
     refuse_giveaway_columns(context, schema, tables, seen)
-    encoders = {
-        name: [] if one.encodes_ids else one.encoders for name, one in schema.tables.items()
-    }
+    encoders = {name: one.column_encoders for name, one in schema.tables.items()}
     refuse_giveaways(context, stored, tables, encoders, seen)

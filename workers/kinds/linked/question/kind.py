@@ -1,9 +1,7 @@
 """A question of linked tables. The nodes are its entities, at the current cutoff."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopline._arrays import Floats, Int32s
 from hopline.specs.model import ModelSpec
@@ -13,12 +11,9 @@ from hopline.storage.graphs.question import BACKTEST, Outcome
 from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
-from hopline.workers.ingest.kind import Ingester
+from hopline.workers.ingest.kind import Ingester, Updater
 from hopline.workers.kinds.linked.kind import LinkedTables
-from hopline.workers.kinds.linked.question.plan import PLAN_FILE
-
-if TYPE_CHECKING:
-    from hopline.workers.ingest.changes import Updater
+from hopline.workers.kinds.linked.question.plan import Plan
 
 _DEFAULTS = {"truth": {"positive": "true"}, "number": {"task": "regression"}, "text": {}}
 
@@ -34,14 +29,13 @@ class Question(LinkedTables):
 
     @property
     def updater(self) -> Updater:
-        from hopline.workers.ingest.changes import Updater
         from hopline.workers.kinds.linked.question.update import update_question
         from hopline.workers.kinds.linked.update.day import measure_linked
 
         return Updater(update_question, measure_linked)
 
     def stored_files(self, graph: Graph) -> list[str]:
-        own = [PLAN_FILE, "admitted"]
+        own = [Plan.FILE, "admitted"]
         if (examples := graph.as_labelled()) is not graph:
             names = [*node_files(examples.manifest), "examples", "times"]
             own += [f"{BACKTEST}/{name}" for name in names]

@@ -28,7 +28,7 @@ from hopline.workers.kinds.linked.ingest.values import encode_rows
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import Members, StoredTables, take
 from hopline.workers.kinds.linked.versions.past import Past
-from hopline.workers.kinds.linked.versions.reading import own_version
+from hopline.workers.kinds.linked.versions.reading import members_of, own_version
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.times import NEVER, Times, as_times
@@ -93,14 +93,10 @@ class GrownTables:
         owners = np.concatenate(
             [old.repeat(lists.stops - lists.starts), self.new_targets[link][added]]
         )
-        timed = (table := self.schema.tables[ends.table]).timed
-        times = table.known(self.times(ends.table, members)) if timed else np.empty(0, np.int64)
-        order = np.lexsort((times, owners) if timed else (owners,))
-        starts, stops = (np.searchsorted(owners[order], rows, side) for side in ("left", "right"))
-        return Members(starts, stops, members[order], times[order] if timed else times)
+        return members_of(self, link, members, owners, rows)
 
     def leads_later(self, link: int) -> bool:
-        timed = self.schema.tables[self.schema.links[link].target].timed
+        timed = self.schema.target(link).timed
         return self.stored.leads_later(link) or (timed and len(self.new_targets[link]) > 0)
 
     def past(self, table: str) -> Past | None:
@@ -123,7 +119,7 @@ class ChangedTables(GrownTables):
         versions = own_version(grown, self._rows, cutoffs[places - places.min()])
         stored, at = grown.stored.values(table.name, versions)
         self._values = stored[at]
-        for encoder, span in () if table.encodes_ids else table.spans():
+        for encoder, span in table.column_spans():
             changed = given(encoder.column)
             self._values[changed, span] = new.values[places[changed], span]
         self._targets = {}
@@ -162,9 +158,7 @@ class ChangedTables(GrownTables):
         members = join_lists(frozen(lists.rows), lists.starts, lists.stops)
         stay = places_in(self._rows, members) < 0
         owners = np.append(distinct.repeat(lists.stops - lists.starts)[stay], self._targets[link])
-        order = owners.argsort(kind="stable")
-        starts, stops = (np.searchsorted(owners[order], rows, side) for side in ("left", "right"))
-        return Members(starts, stops, np.append(members[stay], self._rows)[order], lists.times[:0])
+        return members_of(self, link, np.append(members[stay], self._rows), owners, rows)
 
 
 class NewRowReader:
@@ -207,7 +201,7 @@ class NewRowReader:
         spec = self.spec if table.from_links else self.spec.of_table(table.name)
         id_column = "id" if table.from_links else table.id_column
         spec, roles = spec.model_copy(update={"id_column": id_column}), ["id"] * bool(id_column)
-        features = [] if table.encodes_ids else [one.column for one in table.encoders]
+        features = [one.column for one in table.column_encoders]
         return RequestTable(self._graph.manifest, table.name, spec, roles, features)
 
     def _rows(self, table: TableSchema, records: list[Record]) -> _NewRows:

@@ -11,8 +11,9 @@ import pyarrow as pa
 from hopline.errors import InputError
 from hopline.specs.tables import did_you_mean
 from hopline.workers.ingest.change_files import by_id, ids_of, open_changes
-from hopline.workers.ingest.changes import DaySize, Update
+from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.id_spellings import respelled
+from hopline.workers.ingest.kind import DaySize
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
 from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table, table_rules

@@ -9,23 +9,20 @@ from math import prod
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import AnyArray, Int32s, UInt64s
+from hopline._arrays import AnyArray, Int32s, row_slices
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import mapped_ids
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.id_spellings import other_spelling, spelled_as
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
-from hopline.workers.kinds.linked.ingest.repeats import NO_ID, hash_ids
+from hopline.workers.kinds.linked.ingest.repeats import find_hashes, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import TableSchema
-from hopline.workers.kinds.linked.stored import TableFiles, take
+from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.kinds.linked.update.day import DayTables
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.tables.bad_values import quote
-
-_PIECE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -73,10 +70,10 @@ class Edit:
 
     def pieces(self, old: AnyArray, day: AnyArray) -> Iterator[AnyArray]:
         """The new array in pieces. `day` has a row for each row of the day's table."""
-        step = max(_PIECE_VALUES // max(prod(old.shape[1:]), 1), 1)
-        for start in range(0, self.before, step):
+        width = prod(old.shape[1:])
+        for span in row_slices(self.before, width):
             checkpoint()
-            piece, stop = old[start : start + step], start + step
+            piece, start, stop = old[span], span.start, span.stop
             first, last = self.gone.searchsorted([start, stop])
             if first < last:
                 piece, own = piece.copy(), (self.replaced >= start) & (self.replaced < stop)
@@ -85,8 +82,7 @@ class Edit:
                 piece = np.delete(piece, removed - start, 0)
             yield piece
         added = self.taken[self.replaced < 0]
-        for start in range(0, len(added), step):
-            yield day[added[start : start + step]]
+        yield from (day[added[span]] for span in row_slices(len(added), width))
 
     def merged(self, old: AnyArray, day: AnyArray) -> AnyArray:
         return np.concatenate([old[:0], *self.pieces(old, day)], dtype=old.dtype)
@@ -120,7 +116,7 @@ def match_table(update: Update, old: TableFiles, day: DayTables, table: TableSch
     unknown = np.flatnonzero(rows < 0).astype(np.int32)
     unknown = unknown[unknown >= listed]
     taken = np.append(np.arange(listed, dtype=np.int32), _added(old, day, name, unknown))
-    edit = Edit(len(old.load(f"{old.table(name)}/values")), removed, taken, rows[taken])
+    edit = Edit(old.rows(name), removed, taken, rows[taken])
     new_rows = edit.new_rows(rows)
     new_rows[taken] = edit.day_rows
     return Match(edit, new_rows, unknown, int((named < 0).sum()))
@@ -130,7 +126,7 @@ def day_targets(day: DayTables, table: str, column: str) -> Int32s:
     """For each row of the day's `table`, the row of the day's target table that it links to."""
     for number, link in enumerate(day.stored.schema.links):
         if (link.table, link.column) == (table, column):
-            return day.stored.load(f"{day.stored.link(number)}/targets")
+            return day.stored.targets(number)
     return np.full(day.keys.rows.get(table, 0), -1, np.int32)
 
 
@@ -168,20 +164,5 @@ def _rows_of(old: TableFiles, table: TableSchema, ids: pa.Array) -> Int32s:
         index = old.ids(table.name)
         return index.find(spelled_as(index, ids))
     hashes = [hash_ids("id", {"id": one}, Counter()) for one in (ids, other_spelling(ids))]
-    exact, other = _rows_of_hashes(old, table.name, np.concatenate(hashes)).reshape(2, -1)
+    exact, other = find_hashes(old, table.name, np.concatenate(hashes)).reshape(2, -1)
     return np.where(exact < 0, other, exact)
-
-
-def _rows_of_hashes(old: TableFiles, table: str, hashes: UInt64s) -> Int32s:
-    """A table that nothing links to stores a 64-bit hash of each id, and not its text."""
-    wanted, every = np.unique(hashes[hashes != NO_ID]), old.load(f"{old.table(table)}/id_hashes")
-    rows = np.full(len(wanted), -1, np.int32)
-    # A table of the wanted hashes' low bits spares nearly every row the search.
-    mask = np.uint64((1 << (16 * len(wanted)).bit_length()) - 1)
-    likely = np.zeros(int(mask) + 1, np.bool_)
-    likely[wanted & mask] = True
-    for span in slices(len(every)):
-        own = np.flatnonzero(likely[every[span] & mask])
-        places = places_in(wanted, every[span][own])
-        rows[places[places >= 0]] = span.start + own[places >= 0]
-    return take(rows, places_in(wanted, hashes).astype(np.int32), -1)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import AnyArray, Int32s
+from hopline._arrays import AnyArray, Int32s, slices
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import copy_ids
 from hopline.storage.backends.files import copy_all
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.id_index import index_batches
-from hopline.workers.kinds.linked.ingest.converting import first_row, slices
 from hopline.workers.kinds.linked.ingest.keys import store_linked_times
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import TableFiles, take
@@ -102,8 +101,7 @@ class Merger:
         store_linked_times(self.new, name)
         if self.update.spec.of_table(name).missing_time == "drop":
             return
-        times = self.new.load(f"{self.new.table(name)}/times")
-        if (row := first_row(times, lambda some: some == NEVER)) is None:
+        if (row := self.new.first_time(name, lambda some: some == NEVER)) is None:
             return
         start = f"Table {name!r}, time_link: {quote(table.time_link)} leads to no time"
         remedy = "or give --missing-time drop to leave such rows out."

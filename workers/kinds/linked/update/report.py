@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hopline._arrays import slices
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.graphs.description import ColumnRecord, GraphDescription, LinkRecord
 from hopline.workers.ingest.nodes import Nodes
@@ -14,7 +15,6 @@ from hopline.workers.ingest.report import (
     recounted,
 )
 from hopline.workers.kinds.linked.ingest.assembly import Assembled
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.report import describe_tables
 from hopline.workers.kinds.linked.update.matching import day_targets
@@ -65,7 +65,7 @@ def _count_link(
 ) -> Counter[str]:
     """A link to a row that it added doesn't show that its id was unknown, so that is carried on."""
     link, spec = merger.old.schema.links[number], merger.update.spec
-    targets, target = merger.new.load(f"{merger.new.link(number)}/targets"), link.target
+    targets, target = merger.new.targets(number), link.target
     linked = sum(int((targets[span] >= 0).sum()) for span in slices(len(targets)))
     unknown, table = before.unknown + change.more_waiting, merger.old.schema.tables[target]
     if table.from_links:
@@ -82,12 +82,10 @@ def _columns(merger: Merger, before: list[ColumnRecord]) -> list[ColumnRecord]:
         edit = merger.matches[name].edit
         if edit.changes_nothing:
             continue
-        values = old.load(f"{old.table(name)}/values")
+        values = old.array(name, "values")
         given = merger.given(name, "values", values)[: merger.day.listed(name)]
-        for encoder, span in table.spans():
-            if span.start < span.stop:
-                gone = values[edit.gone, span.start]
-                lost[name, fold(encoder.column)] = int(np.isnan(gone).sum())
-                missing = int(np.isnan(given[:, span.start]).sum())
-                added.append(feature_record(name, encoder.column, encoder, missing))
+        for encoder, span in table.column_spans():
+            lost[name, fold(encoder.column)] = int(np.isnan(values[edit.gone, span.start]).sum())
+            missing = int(np.isnan(given[:, span.start]).sum())
+            added.append(feature_record(name, encoder.column, encoder, missing))
     return recounted(before, lost, added)

@@ -166,7 +166,7 @@ def _earliest_change(merger: Merger) -> int | None:
             continue
         if table.timed:
             for stored, rows in ((old, edit.gone), (new, edit.day_rows)):
-                times = stored.load(f"{stored.table(name)}/times")[rows]
+                times = stored.array(name, "times")[rows]
                 earliest = int(times.min(initial=earliest))
         elif len(edit.gone) or _joins_old_rows(merger, name):
             return None
@@ -178,7 +178,7 @@ def _joins_old_rows(merger: Merger, table: str) -> bool:
     new, rows = merger.new, merger.matches[table].edit.day_rows
     for number in new.schema.links_from(table):
         other = merger.matches[new.schema.links[number].target].edit
-        targets = new.load(f"{new.link(number)}/targets")[rows]
+        targets = new.targets(number)[rows]
         if ((targets >= 0) & (targets < other.after - other.added)).any():
             return True
     return False

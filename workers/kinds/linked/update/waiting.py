@@ -9,7 +9,6 @@ from hopline._arrays import Int32s
 from hopline.storage.arrays.parquet import load_batches, save_batches
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.id_spellings import spelled_as
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import WAITING_FILE, waiting_links
 from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.kinds.linked.update.day import DayTables
@@ -70,10 +69,7 @@ class Waiting:
 
     def _to_removed(self, target: str) -> Iterator[Batch]:
         edit, index = self.own.edit, self.old.ids(target)
-        targets = self.old.load(f"{self.old.link(self.number)}/targets")
-        for span in slices(len(targets)):
-            rows = span.start + np.flatnonzero(
-                places_in(self.other.edit.removed, targets[span]) >= 0
-            )
-            rows = rows[places_in(edit.gone, rows) < 0].astype(np.int32)
+        targets = self.old.targets(self.number)
+        for linked in self.old.linking_to(self.number, self.other.edit.removed):
+            rows = linked[places_in(edit.gone, linked) < 0].astype(np.int32)
             yield waiting_links(edit.new_rows(rows), index.take(targets[rows]))

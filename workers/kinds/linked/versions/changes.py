@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s, UInt64s
+from hopline._arrays import Float32s, Int32s, Integers, UInt64s
 from hopline.storage.arrays.parquet import load_table
 from hopline.storage.arrays.patches import places_in
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.ingest.keys import WAITING_FILE
 from hopline.workers.kinds.linked.stored import StoredTables, TableFiles, take
 from hopline.workers.kinds.linked.versions.storing import RowSource
@@ -73,7 +72,7 @@ class Changes:
             return _NONE if replaced is None else replaced
         if not self._has_own_cutoffs(name):
             return _NONE
-        rows, times = self.changed(name), self.new.load(f"{self.new.table(name)}/times")
+        rows, times = self.changed(name), self.new.array(name, "times")
         moved: Mask = self.old.times(name, rows) != times[self.successors[name].new_rows(rows)]
         return rows[moved]
 
@@ -105,7 +104,7 @@ class Changes:
             back = np.append(successors.added[order], -1)[places_in(hashes[order], earlier)]
             back[earlier == 0] = -1
         removed = np.append(earlier[back < 0], _id_hashes(self.old.stored, name, leaving))
-        rows = [len(one.load(f"{one.table(name)}/values")) for one in (self.old.stored, self.new)]
+        rows = [one.rows(name) for one in (self.old.stored, self.new)]
         of_removed = np.append(back, np.full(len(leaving), -1)).astype(np.int32)
         of_removed[of_removed < 0] = rows[1] + np.arange(len(removed))
         return Ids(successors, rows[0], leaving, of_removed, removed, back[back >= 0])
@@ -116,8 +115,8 @@ class Changes:
         step = max(_PIECE_VALUES // max(schema.tables[name].stored_width, 4), 1)
         if not len(suspects := self._suspects(name)):
             return
-        values, times = new.load(f"{new.table(name)}/values"), new.times(name)
-        links = {at: new.load(f"{new.link(at)}/targets") for at in schema.links_from(name)}
+        values, times = new.array(name, "values"), new.times(name)
+        links = {at: new.targets(at) for at in schema.links_from(name)}
         waiting = {link: self._waiting(link) for link in links}
         for start in range(0, len(suspects), step):
             checkpoint()
@@ -138,17 +137,13 @@ class Changes:
         schema, replaced = self.new.schema, self.successors[name].replaced
         if replaced is None:
             return range(self.ids[name].old_rows)
-        found = [replaced]
+        found: list[Integers] = [replaced]
         for number in schema.links_from(name):
             link = schema.links[number]
             wanted = self.successors[link.target].removed
             if link.column == schema.tables[name].time_link:
                 wanted = np.union1d(wanted, self.changed(link.target))
-            targets = (
-                self.old.load(f"{self.old.stored.link(number)}/targets") if len(wanted) else _NONE
-            )
-            for span in slices(len(targets)):
-                found.append(span.start + np.flatnonzero(places_in(wanted, targets[span]) >= 0))
+            found += self.old.stored.linking_to(number, wanted)
         return np.unique(np.concatenate(found)).astype(np.int32)
 
     def _waiting(self, link: int) -> Int32s:

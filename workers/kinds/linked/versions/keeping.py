@@ -72,7 +72,7 @@ def keep_past(
     latest = latest_time(schema, time_spans(stored, END_OF_TIME)[0]) or 0
     moments = changes and _moments(changes.old, spec, latest)
     for name, table in schema.tables.items():
-        own, present = given.get(name), len(stored.load(f"{stored.table(name)}/values"))
+        own, present = given.get(name), stored.rows(name)
         parts, sources = [versions_from(_NONE, _NONE, 0)], []
         dated = _is_timed_by_versions(spec, name)
         if changes and moments:
@@ -119,7 +119,7 @@ def _earlier_versions(
 ) -> Versions:
     """Those that the earlier table had, and those that its changes start or end."""
     old, table, ids = changes.old, changes.new.schema.tables[name], changes.ids[name]
-    present, successors = len(changes.new.load(f"{changes.new.table(name)}/values")), ids.successors
+    present, successors = changes.new.rows(name), ids.successors
     past, rewritten = old.past(name), changes.rewritten(name)
     changed, given_ids = changes.changed(name), np.unique(given.ids) if given else _NONE
     touched = np.union1d(changed, ids.leaving)

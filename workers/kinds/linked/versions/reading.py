@@ -78,11 +78,8 @@ def member_lists(tables: Tables, link: int, rows: Int32s, cutoffs: Times) -> Ite
     for some in np.split(np.arange(len(firsts)), cuts):
         checkpoint()
         at, own = firsts[some], slice(*lists.searchsorted([some[0], some[-1] + 1]))
-        stored = present._replace(starts=present.starts[some], stops=present.stops[some])
-        found = _listed(tables, link, past, stored, starts[at], stops[at], cutoffs[at])
-        places = lists[own] - some[0]
-        members = found._replace(starts=found.starts[places], stops=found.stops[places])
-        yield MemberLists(queries[own], lists[own], members)
+        found = _listed(tables, link, past, present.take(some), starts[at], stops[at], cutoffs[at])
+        yield MemberLists(queries[own], lists[own], found.take(lists[own] - some[0]))
 
 
 def _listed(
@@ -95,8 +92,7 @@ def _listed(
     cutoffs: Times,
 ) -> Members:
     """The present members that have no versions, and the versions that each cutoff sees."""
-    table, numbers = tables.schema.tables[tables.schema.links[link].table], np.arange(len(starts))
-    sizes = present.stops - present.starts
+    numbers, sizes = np.arange(len(starts)), present.stops - present.starts
     rows = present.rows[ranges(present.starts, sizes)]
     constant = (places_in(past.versions.ids, rows) < 0) | (places_in(past.fixed, rows) >= 0)
     versions = past.versions.take(
@@ -107,11 +103,18 @@ def _listed(
     seen &= places_in(past.fixed, versions.ids) < 0
     rows = np.append(rows[constant], versions.rows[seen]).astype(np.int32)
     lists = np.append(numbers.repeat(sizes)[constant], theirs[seen])
+    return members_of(tables, link, rows, lists, numbers)
+
+
+def members_of(
+    tables: Tables, link: int, rows: Int32s, owners: Integers, wanted: Integers
+) -> Members:
+    """The lists of `wanted`, from some members in any order and the list that each is in."""
+    table = tables.schema.source(link)
     times = table.known(tables.times(table.name, rows)) if table.timed else np.empty(0, np.int64)
-    order = np.lexsort((times, lists) if table.timed else (lists,))
-    return Members(
-        *_spans(lists[order], numbers), rows[order], times[order] if table.timed else times
-    )
+    order = np.lexsort((times, owners) if table.timed else (owners,))
+    starts, stops = _spans(owners[order], wanted)
+    return Members(starts, stops, rows[order], times[order] if table.timed else times)
 
 
 def _spans(ordered: Integers, wanted: Integers) -> tuple[Int64s, Int64s]:

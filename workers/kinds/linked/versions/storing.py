@@ -1,19 +1,19 @@
 """Storing a table's past: its versions in order, their values, and which of them link to a row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Float32s, Int32s, Int64s, Integers, UInt64s
+from hopline._arrays import AnyArray, Float32s, Int32s, Int64s, Integers, UInt64s, row_slices
 from hopline.storage.arrays import chunked as arrays
+from hopline.workers.kinds.linked.ingest.assembly import leading_later
 from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.kinds.linked.versions.past import ALWAYS, PAST, Versions
 from hopline.workers.tables.times import NEVER, Times
 
 VERSION_BYTES = 160
 """What is held for each version of a table while they are put in order."""
-_PIECE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def save_past(
     `removed` has a hash of the id of each row that is no longer in the table.
     """
     table, key = stored.schema.tables[name], f"{stored.table(name)}/{PAST}"
-    present = len(stored.load(f"{stored.table(name)}/values"))
+    present = stored.rows(name)
     plain = (versions.rows < present) & (versions.since == ALWAYS) & (versions.until == NEVER)
     versions = versions.take(~plain)
     if not len(versions.ids) and not len(removed):
@@ -74,23 +74,19 @@ def save_past(
         saved["times"] = np.concatenate([source.times(own) for source, own in shares])
     for link in stored.schema.links_from(name):
         targets = np.concatenate([source.targets(link, own) for source, own in shares])
-        owners = take(stored.load(f"{stored.link(link)}/targets"), numbered, -1)
+        owners = take(stored.targets(link), numbered, -1)
         owners[earlier] = targets[places]
         saved[f"links/{link}/targets"] = targets
         saved |= {
             f"links/{link}/{array}": one for array, one in _by_owner(versions, owners).items()
         }
-        saved[f"links/{link}/leads_later"] = _leads_later(stored, link, saved.get("times"), targets)
+        later = leading_later(stored, link)(targets, saved.get("times"))
+        saved[f"links/{link}/leads_later"] = np.array([later])
     for array, values in saved.items():
         arrays.save(stored.files, f"{key}/{array}", values)
     shape = len(rows), table.stored_width
-    arrays.save_stream(stored.files, f"{key}/values", shape, np.float32, _values(shares, shape[1]))
-
-
-def _values(shares: list[tuple[RowSource, Int32s]], width: int) -> Iterator[Float32s]:
-    step = max(_PIECE_VALUES // max(width, 1), 1)
-    for source, rows in shares:
-        yield from (source.values(rows[at : at + step]) for at in range(0, len(rows), step))
+    pieces = (one.values(own[at]) for one, own in shares for at in row_slices(len(own), shape[1]))
+    arrays.save_stream(stored.files, f"{key}/values", shape, np.float32, pieces)
 
 
 def _by_owner(versions: Versions, owners: Int32s) -> dict[str, AnyArray]:
@@ -100,14 +96,3 @@ def _by_owner(versions: Versions, owners: Int32s) -> dict[str, AnyArray]:
     moments = np.append(versions.since[order], versions.until[order])
     moments = moments[np.lexsort((moments, np.tile(owners[order], 2)))]
     return {"owners": owners[order], "versions": order, "moments": moments}
-
-
-def _leads_later(stored: TableFiles, link: int, times: Times | None, targets: Int32s) -> AnyArray:
-    """As that of the link itself, for the earlier versions."""
-    ends = stored.schema.links[link]
-    source, target = (stored.schema.tables[name] for name in (ends.table, ends.target))
-    if (theirs := stored.times(ends.target)) is None:
-        return np.zeros(1, np.bool_)
-    theirs = target.joinable(take(theirs, targets, NEVER))
-    older = True if times is None else source.joinable(times) < theirs
-    return np.array([(older & (theirs != NEVER)).any()])

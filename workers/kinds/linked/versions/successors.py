@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from hopline._arrays import Int32s, UInt64s
+from hopline._arrays import Int32s, UInt64s, row_slices, slices
 from hopline.storage.arrays.patches import mapped_copy
 from hopline.workers.ingest.id_spellings import spelled_as
-from hopline.workers.kinds.linked.ingest.converting import slices
 from hopline.workers.kinds.linked.stored import TableFiles, take
 from hopline.workers.runtime.cluster import checkpoint
 
 _SORTED_AT_ONCE = 1 << 19
-_PIECE_VALUES = 1 << 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,11 +41,11 @@ def find_successors(old: TableFiles, new: TableFiles) -> dict[str, Successors]:
             )
             moved = mapped_copy(rows, np.dtype(np.int32))
         elif all(one.files.children(f"{one.table(name)}/id_hashes") for one in (old, new)):
-            moved = _matched(*(one.load(f"{one.table(name)}/id_hashes") for one in (old, new)))
+            moved = _matched(*(one.array(name, "id_hashes") for one in (old, new)))
         else:
             hashes = (_content_hashes(old, name, found), _content_hashes(new, name, {}))
             moved = _matched(*(mapped_copy(some, np.dtype(np.uint64)) for some in hashes))
-        is_new = np.ones(len(new.load(f"{new.table(name)}/values")), np.bool_)
+        is_new = np.ones(new.rows(name), np.bool_)
         for span in slices(len(moved)):
             is_new[moved[span][moved[span] >= 0]] = False
         removed, added = (np.flatnonzero(one).astype(np.int32) for one in (moved < 0, is_new))
@@ -82,10 +80,10 @@ def _share(hashes: UInt64s, share: int, shares: int) -> tuple[UInt64s, Int32s]:
 def _content_hashes(
     stored: TableFiles, name: str, renumbered: dict[str, Successors]
 ) -> Iterator[UInt64s]:
-    schema, values = stored.schema, stored.load(f"{stored.table(name)}/values")
-    times, step = stored.times(name), max(_PIECE_VALUES // max(values.shape[1], 1), 1)
-    links = {at: stored.load(f"{stored.link(at)}/targets") for at in schema.links_from(name)}
-    for span in (slice(start, start + step) for start in range(0, len(values), step)):
+    schema, values = stored.schema, stored.array(name, "values")
+    times = stored.times(name)
+    links = {at: stored.targets(at) for at in schema.links_from(name)}
+    for span in row_slices(*values.shape):
         checkpoint()
         columns = [*np.nan_to_num(values[span], nan=np.inf).view(np.uint32).T]
         columns += [] if times is None else [times[span]]

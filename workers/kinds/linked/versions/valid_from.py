@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Int32s
+from hopline._arrays import AnyArray, Int32s, row_slices
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex, mapped_ids
@@ -31,8 +31,6 @@ from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.some_rows import some_rows
 from hopline.workers.tables.times import DAY, NEVER, Times, as_times, find_time_order
-
-_PIECE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -131,8 +129,7 @@ def fold(stored: TableFiles, versioned: Versioned) -> GivenVersions:
         """Rows that only links name come last, and stay."""
         every = stored.load(array)
         rows = np.concatenate([newest, np.arange(len(ids), len(every), dtype=np.int32)])
-        step = max(_PIECE_VALUES // max(every[:1].size, 1), 1)
-        pieces = (every[rows[start : start + step]] for start in range(0, len(rows), step))
+        pieces = (every[rows[span]] for span in row_slices(len(rows), every[:1].size))
         stored.files.remove(array)
         arrays.save_stream(stored.files, array, (len(rows), *every.shape[1:]), every.dtype, pieces)
         return every
@@ -181,20 +178,16 @@ def _fold_link(stored: TableFiles, versioned: Versioned, number: int) -> Counter
         ids = waiting["id"].combine_chunks().filter(from_numpy(kept))
         files.remove(key)
         unknown = save_batches(files, key, [waiting_links(versioned.ids[rows[kept]], ids)])
-    targets = stored.load(f"{stored.link(number)}/targets")
+    targets = stored.targets(number)
     matched = int(np.count_nonzero(targets >= 0))
     return Counter(matched=matched, unknown=unknown, empty=len(targets) - matched - unknown)
 
 
 def count_missing(stored: TableFiles, own: InputTable) -> Counter[str]:
     """After `fold`: the newest versions' missing values."""
-    table, values = stored.schema.tables[own.name], stored.load(f"{stored.table(own.name)}/values")
-    return Counter(
-        {
-            find_name([*own.features], one.column) or one.column: int(
-                np.isnan(values[:, span.start]).sum()
-            )
-            for one, span in table.spans()
-            if span.start < span.stop
-        }
-    )
+    table, values = stored.schema.tables[own.name], stored.array(own.name, "values")
+    counts = Counter[str]()
+    for one, span in table.column_spans():
+        name = find_name([*own.features], one.column) or one.column
+        counts[name] = int(np.isnan(values[:, span.start]).sum())
+    return counts
