@@ -1,7 +1,7 @@
 """The names of NumPy's array types, one for each, and the slices in which long arrays are read."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ UnsignedIntegers = NDArray[np.unsignedinteger[Any]]
 AnyArray = NDArray[Any]
 
 
+T = TypeVar("T")
+
 SLICE_VALUES = 1 << 20
 
 
@@ -29,3 +31,15 @@ def slices(rows: int, step: int = SLICE_VALUES) -> Iterator[slice]:
 def row_slices(rows: int, width: int) -> Iterator[slice]:
     """As `slices`, for rows of so many values each."""
     return slices(rows, max(SLICE_VALUES // max(width, 1), 1))
+
+
+def in_groups(parts: Iterable[T], size_of: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Consecutive parts, up to the one with which a group is large `enough`."""
+    group, size = [], 0
+    for part in parts:
+        group.append(part)
+        if (size := size + size_of(part)) >= enough:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

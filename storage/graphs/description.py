@@ -91,7 +91,7 @@ class EntityRecord(Record):
     """Whether Hopline split them by time, so that a label may tell of an entity's next nodes."""
 
 
-class InteractionsRecord(_Record):
+class InteractionsRecord(Record):
     """Of edges to rank. The graph's nodes are their sources."""
 
     task: str
@@ -101,7 +101,7 @@ class InteractionsRecord(_Record):
     split_by: SplitBy
 
 
-class GraphDescription(_Record):
+class GraphDescription(Record):
     """What is known once the tables are read, as after a dry run."""
 
     nodes: int

@@ -20,12 +20,12 @@ from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays import id_table
 from hopline.storage.arrays.id_table import BUCKETS
-from hopline.storage.arrays.ids import MAX_NODES, IdIndex
+from hopline.storage.arrays.ids import MAX_NODES, IdIndex, text_and_offsets
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
-from hopline.workers.tables.arrow import from_numpy, holds, text_buffers
+from hopline.workers.tables.arrow import changed_where, from_numpy, holds
 from hopline.workers.tables.as_text import as_text, contains, matches
 from hopline.workers.tables.formats.pieces import PieceWriter, ScratchPiece
 
@@ -90,12 +90,12 @@ def _save_text(files: Files, prefix: str, pieces: list[ScratchPiece], count: int
     def offsets() -> Iterator[Int64s]:
         nonlocal size
         yield np.zeros(1, np.int64)
-        for _, starts in map(text_buffers, id_batches(pieces)):
+        for _, starts in map(text_and_offsets, id_batches(pieces)):
             yield starts[1:] + (size - starts[0])
             size += int(starts[-1] - starts[0])
 
     arrays.save_stream(files, f"{prefix}/ids/offsets", (count + 1,), np.int64, offsets())
-    texts = (text[at[0] : at[-1]] for text, at in map(text_buffers, id_batches(pieces)))
+    texts = (text[at[0] : at[-1]] for text, at in map(text_and_offsets, id_batches(pieces)))
     arrays.save_stream(files, f"{prefix}/ids/text", (size,), np.uint8, texts)
 
 
@@ -145,7 +145,7 @@ def _save_in_partitions(
 def _spill(piece: ScratchPiece, first_row: int, key: str) -> Int64s:
     """Write a piece's entries in the order of their buckets, and give where each bucket starts."""
     ids = piece.load()["id"].combine_chunks()
-    entries, starts = id_table.entries_by_bucket(*text_buffers(ids), first_row)
+    entries, starts = id_table.entries_by_bucket(*text_and_offsets(ids), first_row)
     piece.files.create(key, entries.reshape(-1).view(np.uint8))
     return starts
 
@@ -214,9 +214,8 @@ def find_linked(index: IdIndex, ids: pa.Array) -> Int32s:
 
 def without_point(ids: pa.Array) -> pa.Array:
     if contains(ids, "e+").any():
-        short = from_numpy(matches(ids, r"^-?[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-4])$"))
-        whole = as_text(ids.filter(short).cast(pa.float64()))
-        ids = pc.replace_with_mask(ids, short, whole.cast(ids.type))
+        short = matches(ids, r"^-?[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-4])$")
+        ids = changed_where(ids, short, lambda x: as_text(x.cast(pa.float64())).cast(x.type))
     if not pc.ends_with(ids, ".0").true_count:
         return ids
     return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")

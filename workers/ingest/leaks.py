@@ -19,6 +19,7 @@ from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.tables.arrow import (
     Mask,
+    floats,
     from_numpy,
     integers,
     is_list,
@@ -103,11 +104,6 @@ def comparable(encoder: Encoder, batches: Iterable[pa.Array]) -> pa.Array:
     return pa.concat_arrays([*map(read, batches)])
 
 
-def as_floats(values: pa.Array) -> Float64s:
-    """Of `comparable` numbers or days. NaN is for a missing one."""
-    return np.where(nulls(values), np.nan, to_numpy(values))
-
-
 def why_left_out(encoder: Encoder, values: pa.Array, days: Float64s | None) -> str | None:
     """`values` are `comparable`, and `days` are the times of their rows, if they have any."""
     if encoder.type == "date":
@@ -116,7 +112,7 @@ def why_left_out(encoder: Encoder, values: pa.Array, days: Float64s | None) -> s
 
 
 def is_later(values: pa.Array, days: Float64s) -> bool:
-    ahead = as_floats(values) - days
+    ahead = floats(values) - days
     known = np.isfinite(ahead).sum()
     return bool(known >= _LEAST_DATES and (ahead > 1).sum() > known / 2)
 

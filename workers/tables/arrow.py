@@ -4,12 +4,14 @@
 than all the rest of a small ingest. The conversions here go through the buffers instead.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Int64s, UInt8s
-from hopline._native import frozen
+from hopline._arrays import AnyArray, Float64s, Int64s
 
 Mask = NDArray[np.bool_]
 
@@ -56,6 +58,18 @@ def integers(values: pa.Array, default: int) -> Int64s:
     return np.where(nulls(values), default, to_numpy(values.cast(pa.int64())))
 
 
+def floats(values: pa.Array) -> Float64s:
+    """With NaN in the place of each null."""
+    return np.where(nulls(values), np.nan, to_numpy(values.cast(pa.float64(), safe=False)))
+
+
+def changed_where(values: pa.Array, mask: Mask, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """With what `change` makes of the values where `mask` is set. It sees no others."""
+    if not mask.any():
+        return values
+    return pc.replace_with_mask(values, chosen := from_numpy(mask), change(values.filter(chosen)))
+
+
 def without(values: pa.Array, dropped: Mask) -> pa.Array:
     """The same array with nulls where `dropped` is set."""
     return values.take(from_numpy(np.arange(len(values)), dropped)) if dropped.any() else values
@@ -80,10 +94,3 @@ def plain(values: pa.Array) -> pa.Array:
             return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
         values = values.storage
     return values.cast(pa.large_string()) if values.type == pa.string_view() else values
-
-
-def text_buffers(text: pa.Array) -> tuple[UInt8s, Int64s]:
-    """The bytes of large strings, and where each starts."""
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    return frozen(np.frombuffer(data or b"", np.uint8)), frozen(starts)

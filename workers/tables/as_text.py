@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hopline.workers.tables.arrow import (
     Mask,
+    changed_where,
     from_numpy,
     from_texts,
     holds,
@@ -52,10 +53,8 @@ def as_text(values: pa.Array) -> pa.Array:
 def as_names(values: pa.Array) -> pa.Array:
     """As `as_text`, but trimmed, and with one spelling for each accented letter."""
     text = pc.utf8_trim_whitespace(as_text(values))
-    foreign = pc.invert(pc.string_is_ascii(text))
-    if foreign.true_count:
-        text = pc.replace_with_mask(text, foreign, pc.utf8_normalize(text.filter(foreign), "NFC"))
-    return as_text(text)
+    foreign = holds(pc.invert(pc.string_is_ascii(text)))
+    return as_text(changed_where(text, foreign, lambda some: pc.utf8_normalize(some, "NFC")))
 
 
 def as_ids(values: pa.Array) -> pa.Array:

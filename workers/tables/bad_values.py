@@ -1,5 +1,9 @@
 """The error for a value that can't be read, and how a message shows a value."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import SupportsInt
+
 import pyarrow as pa
 
 from hopline.errors import InputError
@@ -17,11 +21,24 @@ class BadValueError(InputError):
         return f"Column {quote(self.column)}: {self.reason}" if self.column else self.reason
 
 
+def bad_value(values: pa.Array, position: int, reason: str) -> BadValueError:
+    """`reason` follows the value."""
+    return BadValueError(position, f"{quote(values[position].as_py())} {reason}")
+
+
 def refuse(values: pa.Array, bad: Mask, reason: str) -> None:
-    """Raise for the first bad value, if there is one. `reason` follows the value."""
+    """Raise for the first bad value, if there is one."""
     if bad.any():
-        position = int(bad.argmax())
-        raise BadValueError(position, f"{quote(values[position].as_py())} {reason}")
+        raise bad_value(values, int(bad.argmax()), reason)
+
+
+@contextmanager
+def relocated(place: Callable[[int], SupportsInt], column: str | None = None) -> Iterator[None]:
+    """For work on a part of some values: `place` gives a position of the part in the whole."""
+    try:
+        yield
+    except BadValueError as error:
+        raise BadValueError(int(place(int(error.position))), error.reason, column) from None
 
 
 def quote(value: object) -> str:

@@ -12,15 +12,12 @@ from hopline.workers.tables.table import Table
 
 
 @dataclass(frozen=True)
-class _SomeRows:
-    """A `Piece` that is some rows of another."""
+class _SomeRows(Piece):
+    """Some rows of another piece."""
 
     piece: Piece
     chosen: Mask
-
-    @property
-    def rows(self) -> int:
-        return int(np.count_nonzero(self.chosen))
+    rows: int
 
     def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         start = 0
@@ -33,14 +30,11 @@ class _SomeRows:
     def row_numbers(self, offsets: Int64s) -> Int64s:
         return self.piece.row_numbers(np.flatnonzero(self.chosen)[offsets])
 
-    def cut(self, offsets: range) -> list[Piece]:
-        return [self]
-
 
 def some_rows(table: Table, chosen: Mask) -> Table:
     masks = np.split(chosen, np.cumsum([span.piece.rows for span in table.spans])[:-1])
     spans = [
-        replace(span, piece=_SomeRows(span.piece, mask))
+        replace(span, piece=_SomeRows(span.piece, mask, int(mask.sum())))
         for span, mask in zip(table.spans, masks, strict=True)
         if mask.any()
     ]

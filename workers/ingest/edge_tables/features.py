@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float32s, Float64s, Int64s
+from hopline._arrays import Float32s, Float64s, Int64s, in_groups
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_values
 from hopline.storage.graphs.graph import GraphDraft
@@ -77,21 +77,18 @@ def _join_table(context: Context, draft: GraphDraft, prefix: str, node: InputTab
 
 def _sort_run(draft: GraphDraft, prefix: str, node: InputTable) -> list[ScratchPiece]:
     index, writer = draft.load_ids(), PieceWriter(draft.files, prefix)
-    held: list[pa.RecordBatch] = []
 
-    def flush() -> None:
+    def numbered(columns: Batch) -> pa.RecordBatch:
+        rows = from_numpy(index.find(as_ids(columns.pop(node.id))).astype(np.int64))
+        return pa.RecordBatch.from_arrays([*columns.values(), rows], [*columns, ""])
+
+    batches = (numbered(one) for _, one in node.table.batches([node.id, *node.features]))
+    for held in in_groups(batches, lambda one: one.nbytes, _SORTED_BYTES):
         batch = _concat(held)
         held.clear()
         batch = batch.take(from_numpy(np.argsort(to_numpy(batch.column("")))))
         writer.add({name: batch.column(name) for name in node.features}, to_numpy(batch.column("")))
-
-    for _, columns in node.table.batches([node.id, *node.features]):
-        rows = from_numpy(index.find(as_ids(columns.pop(node.id))).astype(np.int64))
-        held.append(pa.RecordBatch.from_arrays([*columns.values(), rows], [*columns, ""]))
-        if sum(batch.nbytes for batch in held) > _SORTED_BYTES:
-            flush()
-    if held:
-        flush()
+        del batch
     return writer.finish()
 
 

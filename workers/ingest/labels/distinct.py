@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from hopline._arrays import Float64s, Int32s, Int64s
 from hopline.specs.columns import Decimal
+from hopline.storage.arrays.ids import text_and_offsets
 from hopline.storage.graphs.graph import ITEM_SEPARATOR, Graph
 from hopline.workers.ingest.labels.stored import label_items, label_numbers
-from hopline.workers.tables.arrow import text_buffers, to_numpy
+from hopline.workers.tables.arrow import to_numpy
 from hopline.workers.tables.bad_values import BadValueError
 
 SAMPLE_MARGIN = 1.2
@@ -114,7 +115,7 @@ def distinct_labels(graph: Graph) -> DistinctLabels:
 
 def _count_items(classes: pa.Array) -> int:
     """It errs upwards, as a label may hold a mark that doesn't separate it."""
-    text, offsets = text_buffers(classes.cast(pa.large_string()))
+    text, offsets = text_and_offsets(classes.cast(pa.large_string()))
     text, marks = text[offsets[0] : offsets[-1]], 0
     for start in range(0, len(text), _SCANNED_BYTES):
         counts = np.bincount(text[start : start + _SCANNED_BYTES], minlength=256)

@@ -10,17 +10,11 @@ import pyarrow.compute as pc
 from hopline._arrays import Float64s, Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import Decimal
+from hopline.storage.arrays.ids import text_and_offsets
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
-from hopline.workers.tables.arrow import (
-    from_numpy,
-    from_texts,
-    is_list,
-    nulls,
-    text_buffers,
-    without,
-)
+from hopline.workers.tables.arrow import from_numpy, from_texts, is_list, nulls, without
 from hopline.workers.tables.as_text import as_names, as_text, contains, matches
-from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.bad_values import BadValueError, quote, relocated
 from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.encoders.base import Column
 from hopline.workers.tables.encoders.lists import (
@@ -168,10 +162,8 @@ def _are_bit_strings(items: pa.Array) -> bool:
 def _items(classes: pa.Array, separators: str) -> Lists:
     if has_lists(classes):
         classes = pc.split_pattern(classes, ITEM_SEPARATOR)
-    try:
+    with relocated(int, "label"):
         lists = as_lists(classes, separators)
-    except BadValueError as error:
-        raise BadValueError(error.position, error.reason, "label") from None
     items = as_names(lists.items)
     lengths = np.bincount(lists.rows()[~nulls(items)], minlength=len(classes))
     return Lists(items.drop_null(), lengths, lengths == 0)
@@ -187,19 +179,17 @@ def label_numbers(classes: pa.Array, decimal: Decimal | None) -> Float64s:
     def read() -> Iterator[pa.Array]:
         return (_number_items(run).items for _, run in _runs(classes))
 
-    numbers = np.empty((len(classes), 0))
-    try:
-        mark = find_decimal(Column("label", read, len(classes), len(classes), decimal=decimal))
-    except BadValueError as error:
+    def label_of(item: int) -> int:
         lengths = np.concatenate([_number_items(run).lengths for _, run in _runs(classes)])
-        place = int(np.searchsorted(lengths.cumsum(), error.position, "right"))
-        raise BadValueError(place, error.reason) from None
+        return int(np.searchsorted(lengths.cumsum(), item, "right"))
+
+    with relocated(label_of):
+        mark = find_decimal(Column("label", read, len(classes), len(classes), decimal=decimal))
+    numbers = np.empty((len(classes), 0))
     for start, run in _runs(classes):
         lists = _number_items(run)
-        try:
+        with relocated(start.__add__), relocated(lists.row_of):
             values = as_numbers(lists.items, mark)
-        except BadValueError as error:
-            raise BadValueError(start + lists.row_of(error.position), error.reason) from None
         given = np.bincount(lists.rows()[~np.isnan(values)], minlength=len(run))
         if not given.any():
             continue
@@ -228,7 +218,7 @@ def _number_items(run: pa.Array) -> Lists:
 def _runs(classes: pa.Array) -> Iterator[tuple[int, pa.Array]]:
     """Slices of about equal size in bytes, and where each starts."""
     if len(classes):
-        starts = text_buffers(classes)[1]
+        starts = text_and_offsets(classes)[1]
         marks = np.searchsorted(starts, np.arange(starts[0], starts[-1], _RUN_BYTES))
         for start, stop in pairwise(sorted({0, *marks.tolist(), len(classes)})):
             yield start, classes[start:stop]

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Int32s, Int64s
 from hopline.storage.arrays import chunked as arrays
-from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.arrays.ids import IdIndex, text_and_offsets
 from hopline.storage.backends.files import Files
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.words import corpus_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import KEY_BYTES, TASK_BYTES, Need
 from hopline.workers.sparse.rows import Allocator
-from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts, to_numpy
 from hopline.workers.tables.as_text import as_text, marked_null
 from hopline.workers.tables.coding import merging_bytes
 from hopline.workers.tables.table import Table
@@ -76,7 +76,7 @@ def _cut(files: Files, prefix: str, run: Table, column: str, null: list[str]) ->
     for start, text in _short_batches(run, column, null):
         with run.blaming(column, start):
             corpus, words = corpus_of(text)
-        letters, offsets = text_buffers(words)
+        letters, offsets = text_and_offsets(words)
         stored: dict[str, Any] = {**vars(corpus), "text": letters, "offsets": offsets}
         for name, values in stored.items():
             arrays.save(files, f"{prefix}/{start}/{name}", values)
@@ -89,7 +89,7 @@ def _short_batches(run: Table, column: str, null: list[str]) -> Iterator[tuple[i
     for start, batch in run.batches([column]):
         with run.blaming(column, start):
             text = as_text(marked_null(batch[column], null))
-        places = text_buffers(text)[1]
+        places = text_and_offsets(text)[1]
         cuts = np.searchsorted(places, np.arange(places[0], places[-1], _SLICE_BYTES))
         for first, stop in pairwise(sorted({0, *cuts.tolist(), len(text)})):
             yield start + first, text[first:stop]

@@ -3,7 +3,6 @@
 The driver's DB-API module loads pandas, which would take 50 MiB of the budget.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,32 +11,26 @@ from typing import Any
 import pyarrow as pa
 from adbc_driver_manager import AdbcConnection, AdbcDatabase, AdbcStatement, Error
 
-from hopline.errors import HoplineError
 from hopline.workers.tables.databases.addresses import Database
 from hopline.workers.tables.databases.connection import Batches, Connection
 
-DRIVER_ERRORS = (Error, OSError, pa.ArrowInvalid)
-"""A fault in the middle of a result comes through Arrow's stream, as one of the last two."""
-
 
 class DriverConnection(Connection):
+    ERRORS = (Error, OSError, pa.ArrowInvalid)
+    """A fault in the middle of a result comes through Arrow's stream, as one of the last two."""
+
     def __init__(self, database: Database, open_driver: Callable[[], AdbcDatabase]) -> None:
         self.database = database
-        self._connection: AdbcConnection | None = None
+        self._connection = None
         with ExitStack() as stack, self._translating():
             driver = stack.enter_context(open_driver())
             self._connection = stack.enter_context(AdbcConnection(driver))
             self._open = stack.pop_all()
 
-    @abstractmethod
-    def failure(self, error: Exception) -> HoplineError:
-        """What a driver's error means."""
-
     def close(self) -> None:
         self._open.close()
 
     def interrupt(self) -> None:
-        assert self._connection
         with suppress(Error):
             self._connection.cancel()
 
@@ -67,7 +60,7 @@ class DriverConnection(Connection):
 
     def answers(self) -> bool:
         """Whether the database is still there, once any transaction has been given up."""
-        with suppress(*DRIVER_ERRORS):
+        with suppress(*self.ERRORS):
             if self._connection:
                 with AdbcStatement(self._connection) as statement:
                     statement.set_sql_query("ROLLBACK")
@@ -80,7 +73,6 @@ class DriverConnection(Connection):
         self, options: dict[str, Any]
     ) -> Iterator[tuple[AdbcStatement, Callable[[Callable[[], Any]], Future[Any]]]]:
         """A driver waits in a thread of its own, so that Ctrl-C can cancel the statement."""
-        assert self._connection
         with (
             self._translating(),
             AdbcStatement(self._connection) as statement,
@@ -92,10 +84,3 @@ class DriverConnection(Connection):
             except (KeyboardInterrupt, GeneratorExit):
                 self.interrupt()
                 raise
-
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except DRIVER_ERRORS as error:
-            raise self.failure(error) from None

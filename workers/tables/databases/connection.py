@@ -1,8 +1,10 @@
 """What Hopline needs of a database, and how the name after a `#` finds its table."""
 
 import re
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import unquote
@@ -68,26 +70,33 @@ class Connection(ABC):
     Closing it undoes a transaction that is still open.
     """
 
-    TYPES: ClassVar[dict[pa.DataType, str]]
-    """The type of each kind of column that is written, as `columns` then spells it."""
+    ERRORS: ClassVar[tuple[type[Exception], ...]]
+    """Those that its driver raises."""
     HAS_SCHEMAS: ClassVar[bool] = True
     NAME_BYTES: ClassVar[int] = 1 << 16
 
     database: Database
+    _connection: Any
+    """The driver's. The next four methods are for one that follows the DB-API."""
 
-    @abstractmethod
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """A short answer."""
+        with self._translating():
+            return list(self._connection.execute(sql).fetchall())
 
-    @abstractmethod
-    def execute(self, sql: str) -> None: ...
+    def execute(self, sql: str) -> None:
+        self.rows(sql)
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._connection.close()
 
-    @abstractmethod
     def interrupt(self) -> None:
         """From another thread, make the statement that is running fail."""
+        self._connection.interrupt()
+
+    @abstractmethod
+    def failure(self, error: Exception) -> BaseException:
+        """What one of its `ERRORS` means."""
 
     @abstractmethod
     def relations(self) -> list[Relation]:
@@ -147,6 +156,31 @@ class Connection(ABC):
         if not fragment:
             raise InputError(f"Name a table, as in {self.database.address}#TABLE. {hint}")
         raise InputError(f"{self.database.address} has no table {fragment[:200]!r}. {hint}")
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except self.ERRORS as error:
+            raise self.failure(error) from None
+
+
+@contextmanager
+def stopped_after(seconds: float, interrupt: Callable[[], None]) -> Iterator[threading.Event]:
+    """Interrupts a statement that is still running by then. The event says that it did."""
+    stopped = threading.Event()
+
+    def stop() -> None:
+        stopped.set()
+        interrupt()
+
+    timer = threading.Timer(seconds, stop)
+    timer.start()
+    try:
+        yield stopped
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def identifier(name: str) -> str:

@@ -1,15 +1,13 @@
 """A DuckDB file, opened so that nothing in it can reach another file or load an extension."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from hopline.errors import HoplineError, InputError, UnavailableError
+from hopline.errors import InputError, UnavailableError
 from hopline.workers.tables.databases.addresses import Database
 from hopline.workers.tables.databases.connection import (
     Batches,
@@ -45,16 +43,7 @@ FROM duckdb_constraints() WHERE {_HERE} AND constraint_type IN ('PRIMARY KEY', '
 
 
 class DuckDB(Connection):
-    TYPES = {
-        pa.string(): "VARCHAR",
-        pa.bool_(): "BOOLEAN",
-        pa.int64(): "BIGINT",
-        pa.float32(): "FLOAT",
-        pa.float64(): "DOUBLE",
-        pa.timestamp("us"): "TIMESTAMP",
-        pa.timestamp("us", "UTC"): "TIMESTAMP WITH TIME ZONE",
-        pa.date32(): "DATE",
-    }
+    ERRORS = (duckdb.Error, OSError, pa.ArrowInvalid, RuntimeError)
 
     def __init__(self, database: Database, path: str, writing: bool, memory: int) -> None:
         self.database = database
@@ -63,20 +52,6 @@ class DuckDB(Connection):
             self._connection = duckdb.connect(path, not writing, config)
         self.execute("SET TimeZone = 'UTC'")
         [[self._catalog]] = self.rows("SELECT current_database()")
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def interrupt(self) -> None:
-        self._connection.interrupt()
-
-    def execute(self, sql: str) -> None:
-        with self._translating():
-            self._connection.execute(sql)
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._translating():
-            return self._connection.execute(sql).fetchall()
 
     def relations(self) -> list[Relation]:
         return [replace(Relation(*row), catalog=self._catalog) for row in self.rows(_RELATIONS)]
@@ -102,19 +77,10 @@ class DuckDB(Connection):
         with self._translating():
             self._connection.from_arrow(rows).insert_into(relation.sql)
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except (duckdb.Error, OSError, pa.ArrowInvalid) as error:
-            raise self._failure(reason_of(error)) from None
-        except RuntimeError as error:
-            if "interrupted" not in str(error):  # which is how DuckDB passes Ctrl-C on
-                raise
-            raise KeyboardInterrupt from None
-
-    def _failure(self, reason: str) -> HoplineError:
-        address = self.database.address
+    def failure(self, error: Exception) -> BaseException:
+        address, reason = self.database.address, reason_of(error)
+        if isinstance(error, RuntimeError):  # which is how DuckDB passes Ctrl-C on
+            return KeyboardInterrupt() if "interrupted" in str(error) else error
         if "Could not set lock" in reason:
             return UnavailableError(f"Another program has {address} open. Close it, and try again.")
         if "different configuration" in reason:

@@ -69,16 +69,6 @@ WHERE k.contype IN ('p', 'f') AND k.conparentid = 0 ORDER BY k.conkey"""
 
 
 class PostgreSQL(DriverConnection):
-    TYPES = {
-        pa.string(): "text",
-        pa.bool_(): "boolean",
-        pa.int64(): "bigint",
-        pa.float32(): "real",
-        pa.float64(): "double precision",
-        pa.timestamp("us"): "timestamp without time zone",
-        pa.timestamp("us", "UTC"): "timestamp with time zone",
-        pa.date32(): "date",
-    }
     NAME_BYTES = 63
 
     def __init__(self, database: Database) -> None:

@@ -4,10 +4,8 @@ The command's own process does this, so a cluster's workers need no way to the d
 """
 
 import os
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -16,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline._arrays import in_groups
 from hopline.errors import HoplineError, InputError
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.context import Context
@@ -23,7 +22,7 @@ from hopline.workers.runtime.heap import release_memory
 from hopline.workers.runtime.memory import TASK_BYTES
 from hopline.workers.tables.arrow import from_numpy, is_list, nulls, plain
 from hopline.workers.tables.databases.addresses import Database, DatabaseAddress
-from hopline.workers.tables.databases.connection import Connection, Relation
+from hopline.workers.tables.databases.connection import Connection, Relation, stopped_after
 from hopline.workers.tables.databases.digests import RowsDigest
 from hopline.workers.tables.databases.engines import connect
 from hopline.workers.tables.formats.names import check_names
@@ -45,21 +44,16 @@ class DatabaseTable(Source):
         with connect(self.location.database) as connection:
             relation = connection.require(self.location.table, connection.relations())
             connection.begin_reading([relation])
-            deadline = time.monotonic() + SAMPLE_SECONDS
-            timer = threading.Timer(SAMPLE_SECONDS, connection.interrupt)
-            timer.start()
-            try:
-                return _copy(connection, relation, self.address, writer).parsed
-            except (HoplineError, KeyboardInterrupt):
-                if time.monotonic() < deadline:
-                    raise
-                raise InputError(
-                    f"The first rows of {self.address} took over {SAMPLE_SECONDS} seconds. Write "
-                    "its part of the config by hand."
-                ) from None
-            finally:
-                timer.cancel()
-                timer.join()
+            with stopped_after(SAMPLE_SECONDS, connection.interrupt) as stopped:
+                try:
+                    return _copy(connection, relation, self.address, writer).parsed
+                except (HoplineError, KeyboardInterrupt):
+                    if not stopped.is_set():
+                        raise
+        raise InputError(
+            f"The first rows of {self.address} took over {SAMPLE_SECONDS} seconds. Write its part "
+            "of the config by hand."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +121,10 @@ def _copy(
     check_names(names, address)
     digest, lists, with_nulls = RowsDigest(names), set[str](), set[str]()
     with closing(connection.read(relation, columns)) as batches:
-        for gathered in _gathered(batches):
+        # Short batches are joined, since every later step has a cost for each.
+        for some in in_groups(filter(len, batches), lambda one: one.nbytes, BATCH_BYTES // 2):
+            gathered = pa.concat_batches(some) if len(some) > 1 else some[0]
+            some.clear()
             batch = dict(zip(names, map(_converted, gathered.columns), strict=True))
             for name, values in batch.items():
                 if is_list(values.type):
@@ -139,18 +136,6 @@ def _copy(
     complete = frozenset(lists - with_nulls)
     parsed = ParsedFile(names, [*writer.finish()], complete=complete, lists=frozenset(lists))
     return CopiedTable(address, "", parsed=parsed, rows_digest=digest.hexdigest())
-
-
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Short batches are joined, since every later step has a cost for each."""
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + batch.nbytes) >= BATCH_BYTES // 2:
-            yield pa.concat_batches(held) if len(held) > 1 else batch
-            held, size = [], 0
-    if held:
-        yield pa.concat_batches(held)
 
 
 def _converted(values: pa.Array) -> pa.Array:

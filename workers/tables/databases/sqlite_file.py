@@ -7,8 +7,8 @@ the locks of the first: it deletes the log of a file that the caller has open, a
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 from urllib.parse import quote
 
@@ -52,16 +52,7 @@ _FOREIGN_KEYS = f"""SELECT m.name, k.id, k."table", k."from", coalesce(k."to", '
 
 
 class SQLite(Connection):
-    TYPES = {
-        pa.string(): "TEXT",
-        pa.bool_(): "BOOLEAN",
-        pa.int64(): "INTEGER",
-        pa.float32(): "REAL",
-        pa.float64(): "REAL",
-        pa.timestamp("us"): "TIMESTAMP",
-        pa.timestamp("us", "UTC"): "TIMESTAMP",
-        pa.date32(): "DATE",
-    }
+    ERRORS = (sqlite3.Error,)
     HAS_SCHEMAS = False
 
     def __init__(self, database: Database, path: str, writing: bool) -> None:
@@ -73,19 +64,6 @@ class SQLite(Connection):
         self._connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
         self.execute("PRAGMA trusted_schema = OFF")
         self.execute(f"PRAGMA query_only = {not writing}")
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def interrupt(self) -> None:
-        self._connection.interrupt()
-
-    def execute(self, sql: str) -> None:
-        self.rows(sql)
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._translating():
-            return self._connection.execute(sql).fetchall()
 
     def relations(self) -> list[Relation]:
         return [
@@ -129,26 +107,22 @@ class SQLite(Connection):
         self.execute(f"CREATE TABLE {relation.sql} (/* {comment} */ {definitions(columns)})")
 
     def append(self, relation: Relation, rows: pa.Table) -> None:
-        places = ", ".join("?" * rows.num_columns)
+        sql = f"INSERT INTO {relation.sql} VALUES ({', '.join('?' * rows.num_columns)})"
+        kinds = (pa.string() if pa.types.is_temporal(kind) else kind for kind in rows.schema.types)
+        schema = pa.schema(zip(rows.column_names, kinds, strict=True))
         with self._translating():
             for batch in rows.to_batches(max(BATCH_BYTES // (_VALUE_BYTES * rows.num_columns), 1)):
-                values = zip(*map(_as_values, batch.columns), strict=True)
-                self._connection.executemany(
-                    f"INSERT INTO {relation.sql} VALUES ({places})", values
-                )
+                columns = (values.to_pylist() for values in batch.cast(schema).columns)
+                self._connection.executemany(sql, zip(*columns, strict=True))
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            address, reason = self.database.address, reason_of(error)
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_INTERRUPT:  # as when the progress handler meets Ctrl-C
-                raise KeyboardInterrupt from None
-            if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise UnavailableError(f"{address} is unavailable: {reason}. Try again.") from None
-            raise InputError(f"SQLite can't use {address}: {reason}.") from None
+    def failure(self, error: Exception) -> BaseException:
+        address, reason = self.database.address, reason_of(error)
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_INTERRUPT:  # as when the progress handler meets Ctrl-C
+            return KeyboardInterrupt()
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return UnavailableError(f"{address} is unavailable: {reason}. Try again.")
+        return InputError(f"SQLite can't use {address}: {reason}.")
 
 
 def _as_array(values: Sequence[Any], widest: int) -> pa.Array:
@@ -159,7 +133,3 @@ def _as_array(values: Sequence[Any], widest: int) -> pa.Array:
         return without(from_texts(texts), missing)
     objects[missing] = 0
     return from_numpy(objects.astype(np.int64 if widest == _INTEGER else np.float64), missing)
-
-
-def _as_values(values: pa.Array) -> Any:
-    return (values.cast(pa.string()) if pa.types.is_temporal(values.type) else values).to_pylist()

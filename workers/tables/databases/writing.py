@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import pyarrow as pa
 import xxhash
@@ -12,12 +12,25 @@ import xxhash
 from hopline.errors import InputError
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import is_list, is_text
-from hopline.workers.tables.databases.addresses import DatabaseAddress, find_target
+from hopline.workers.tables.databases.addresses import DatabaseAddress, Engine, find_target
 from hopline.workers.tables.databases.connection import Column, Connection, Relation
 from hopline.workers.tables.databases.engines import ENGINE_BYTES, connect
 
 MADE_BY_HOPLINE = "Made by Hopline, which may replace it."
 """How the comment on such a table starts."""
+
+_ZONED = pa.timestamp("us", "UTC")
+_TYPES = {
+    # For each engine, in the order of `Engine`, and as its `columns` then spells it.
+    pa.string(): ("text", "TEXT", "VARCHAR"),
+    pa.bool_(): ("boolean", "BOOLEAN", "BOOLEAN"),
+    pa.int64(): ("bigint", "INTEGER", "BIGINT"),
+    pa.float32(): ("real", "REAL", "FLOAT"),
+    pa.float64(): ("double precision", "REAL", "DOUBLE"),
+    pa.timestamp("us"): ("timestamp without time zone", "TIMESTAMP", "TIMESTAMP"),
+    _ZONED: ("timestamp with time zone", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"),
+    pa.date32(): ("date", "DATE", "DATE"),
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,8 @@ class TargetTable:
                 (_shortened(field.name, connection.NAME_BYTES), _stored_type(field.type))
                 for field in first.schema
             )
-            columns = [Column(field.name, _sql_type(connection, field.type)) for field in schema]
+            engine = connection.database.engine
+            columns = [Column(field.name, _sql_type(engine, field.type)) for field in schema]
             connection.begin_writing(connection.named(self.location.table).name.casefold())
             relation = self._emptied(connection, columns)
             for table in filter(len, chain([first], tables)):
@@ -124,5 +138,7 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
     return pa.int64() if pa.types.is_integer(kind) else kind
 
 
-def _sql_type(connection: Connection, kind: pa.DataType) -> str:
-    return f"{connection.TYPES[kind.value_type]}[]" if is_list(kind) else connection.TYPES[kind]
+def _sql_type(engine: Engine, kind: pa.DataType) -> str:
+    if is_list(kind):
+        return f"{_sql_type(engine, kind.value_type)}[]"
+    return _TYPES[kind][get_args(Engine).index(engine)]

@@ -13,7 +13,7 @@ from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import DateOrder, Decimal, Scale
 from hopline.storage.records import Record
 from hopline.workers.tables.arrow import Mask
-from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.bad_values import relocated
 
 T = TypeVar("T")
 
@@ -44,10 +44,8 @@ class Column:
         """`function` of each batch. A bad value's position is counted from the column's start."""
         done = 0
         for values in self.read():
-            try:
+            with relocated(done.__add__):
                 yield function(values)
-            except BadValueError as error:
-                raise BadValueError(done + error.position, error.reason) from None
             done += len(values)
 
     def width_limit(self, least: int, most: int) -> int:
@@ -141,10 +139,8 @@ class Encoder(Record):
         def add(values: pa.Array, times: int = 1) -> None:
             for start in range(0, len(values), len(buffer)):
                 batch = values.slice(start, len(buffer))
-                try:
+                with relocated(start.__add__):
                     self.encode(batch, buffer[: len(batch)])
-                except BadValueError as error:
-                    raise BadValueError(start + error.position, error.reason) from None
                 # Measured from the first row, a constant has no variance at all.
                 origin[:] = origin or [buffer[0].astype(np.float64)]
                 offsets = np.subtract(buffer[: len(batch)], origin[0], out=wide[: len(batch)])

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from hopline._arrays import Int64s, UInt64s
 from hopline.storage.arrays import id_table
-from hopline.workers.tables.arrow import from_numpy, from_texts, text_buffers, to_numpy
+from hopline.storage.arrays.ids import text_and_offsets
+from hopline.workers.tables.arrow import from_numpy, from_texts, to_numpy
 
 _EXACT_BYTES = 12 << 20
 _SLOT_BYTES = 64
@@ -27,7 +28,7 @@ class Counts:
 
 
 def hash_text(text: pa.Array, seed: int = 0) -> UInt64s:
-    return id_table.hashes(*text_buffers(text), seed, None)
+    return id_table.hashes(*text_and_offsets(text), seed, None)
 
 
 def count_values(read: Callable[[], Iterator[pa.Array]], most: int) -> Counts:

@@ -13,7 +13,7 @@ from pydantic import Field
 from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import ColumnType
 from hopline.storage.records import RecordFile
-from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.bad_values import relocated
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 from hopline.workers.tables.encoders.dates import DateEncoder
@@ -81,14 +81,12 @@ class Encoders(RecordFile):
         kept = {} if numbers is None else dict(zip(self.numbers, numbers.T, strict=True))
         for place, (encoder, span) in enumerate(self.spans()):
             given = values[encoder.column] if encoder.column in values else pa.nulls(len(out))
-            try:
+            with relocated(int, encoder.column):
                 if isinstance(encoder, ScalarEncoder) and place in kept:
                     kept[place][:] = encoder.read(given)
                     missing = encoder.encode_numbers(kept[place], out[:, span])
                 else:
                     missing = encoder.encode(given, out[:, span])
-            except BadValueError as error:
-                raise BadValueError(error.position, error.reason, encoder.column) from None
             if filled is not None:
                 filled[encoder.column] += int(np.count_nonzero(missing))
         if self.scale_rows:

@@ -13,6 +13,7 @@ from hopline._arrays import Int64s
 from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import (
     Mask,
+    changed_where,
     from_numpy,
     from_texts,
     integers,
@@ -117,10 +118,8 @@ def _split(text: pa.Array, separators: str) -> Lists:
         return real_lists(pc.split_pattern(text, "|"))
     cut = pc.replace_substring_regex(text, f"[{separators}]", _CUT)
     if wrapped.any():
-        mask = from_numpy(wrapped)
-        cut = pc.replace_with_mask(
-            cut, mask, _cut_inside(_unwrapped(text).filter(mask), separators)
-        )
+        inside = _cut_inside(_unwrapped(text).filter(from_numpy(wrapped)), separators)
+        cut = changed_where(cut, wrapped, lambda _: inside)
     lists = real_lists(pc.split_pattern(cut, _CUT))
     given = ~nulls(items := as_text(pc.utf8_trim_whitespace(lists.items)))
     lengths = np.bincount(lists.rows()[given], minlength=len(text))
@@ -176,12 +175,8 @@ def _unescaped(items: pa.Array, wrapped: Mask) -> pa.Array:
             return str(json.loads('"' + item.replace("\\'", "'") + '"').encode().decode())
         return item
 
-    if not (escaped := contains(items, "\\") & wrapped).any():
-        return items
-    mask = from_numpy(escaped)
-    return pc.replace_with_mask(
-        items, mask, from_texts([*map(read, items.filter(mask).to_pylist())])
-    )
+    escaped = contains(items, "\\") & wrapped
+    return changed_where(items, escaped, lambda some: from_texts([*map(read, some.to_pylist())]))
 
 
 def _split_as_first_released(text: pa.Array) -> pa.Array:

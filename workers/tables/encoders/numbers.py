@@ -11,7 +11,7 @@ from pydantic import Field
 
 from hopline._arrays import Float32s, Float64s
 from hopline.specs.columns import Decimal
-from hopline.workers.tables.arrow import Mask, holds, is_text, nulls, to_numpy, without
+from hopline.workers.tables.arrow import Mask, floats, holds, is_text, nulls, without
 from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder
@@ -44,7 +44,7 @@ def plain_numbers(text: pa.Array) -> Float64s | None:
     try:
         # A cast that fails costs far more than one that works, so a few values go first.
         text[:256].cast(pa.float64())
-        return _floats(text)
+        return floats(text)
     except pa.ArrowInvalid:
         return None
 
@@ -55,7 +55,7 @@ def parse_numbers(values: pa.Array, decimal: Decimal) -> tuple[Float64s, Mask]:
     if pa.types.is_duration(values.type):
         values = values.cast(pa.int64())
     if is_numeric(values.type):
-        return _floats(values), readable
+        return floats(values), readable
     text = as_text(values)
     if decimal == "point" or not holds(pc.match_substring(text, ".")).any():
         pointed = text if decimal == "point" else pc.replace_substring(text, ",", ".")
@@ -66,7 +66,7 @@ def parse_numbers(values: pa.Array, decimal: Decimal) -> tuple[Float64s, Mask]:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{gaps}]\d{{3}})+)"
     valid = matches(text, rf"^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf(inity)?)$")
     digits = pc.replace_substring_regex(without(text, ~valid), f"[{gaps}]", "")
-    numbers = _floats(pc.replace_substring(digits, mark, "."))
+    numbers = floats(pc.replace_substring(digits, mark, "."))
     numbers[is_among(text, TRUE)], numbers[is_among(text, FALSE)] = 1, 0
     return numbers, np.isnan(numbers) & ~nulls(text)
 
@@ -188,12 +188,8 @@ class NumberEncoder(ScalarEncoder):
 
     def read(self, values: pa.Array) -> Float64s:
         if self.days and pa.types.is_duration(values.type):
-            return _floats(values.cast(pa.int64())) / PER_DAY[values.type.unit]
+            return floats(values.cast(pa.int64())) / PER_DAY[values.type.unit]
         return as_numbers(values, self.decimal)
-
-
-def _floats(values: pa.Array) -> Float64s:
-    return np.where(nulls(values), np.nan, to_numpy(values.cast(pa.float64(), safe=False)))
 
 
 def _draw_in(numbers: Float64s, tail: float | None) -> Float64s:

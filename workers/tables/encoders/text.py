@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Float32s
 from hopline._native import native
-from hopline.workers.tables.arrow import Mask, from_numpy, nulls, text_buffers
+from hopline.storage.arrays.ids import text_and_offsets
+from hopline.workers.tables.arrow import Mask, from_numpy, nulls
 from hopline.workers.tables.as_text import as_names
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import hash_text
@@ -61,7 +62,7 @@ def _words(text: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
         # These scripts put no spaces between words, so each character stands for one.
         spaced = pc.replace_substring_regex(spaced, r"[\p{Han}\p{Hiragana}\p{Katakana}]", r" \0 ")
         text = pc.replace_with_mask(text, foreign, spaced)
-    letters, offsets, rows = _cut(*text_buffers(text), nulls(text))
+    letters, offsets, rows = _cut(*text_and_offsets(text), nulls(text))
     buffers = (from_numpy(array).buffers()[1] for array in (offsets, letters))
     return pa.LargeStringArray.from_buffers(len(rows), *buffers), rows
 

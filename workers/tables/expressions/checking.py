@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from hopline.specs.tables import did_you_mean
 from hopline.workers.tables.bad_values import quote
-from hopline.workers.tables.expressions.engine import ExpressionError, connection, literal
+from hopline.workers.tables.databases.connection import literal
+from hopline.workers.tables.expressions.engine import ExpressionError, connection
 from hopline.workers.tables.formats.names import find_name
 
 Node = dict[str, Any]

@@ -1,7 +1,6 @@
 """`where`, `derive` and `time_format` for one table, on any batch of its raw rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
@@ -16,11 +15,18 @@ from hopline.specs.tables import did_you_mean
 from hopline.storage.graphs.description import InputType
 from hopline.workers.tables.arrow import from_numpy, holds, nulls, without
 from hopline.workers.tables.as_text import as_text
-from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.bad_values import BadValueError, bad_value, quote, relocated
+from hopline.workers.tables.databases.connection import literal
 from hopline.workers.tables.encoders.dates import is_dated
 from hopline.workers.tables.encoders.numbers import present_text
 from hopline.workers.tables.expressions.checking import Expression, checked
-from hopline.workers.tables.expressions.engine import ExpressionError, Typed, evaluate, literal
+from hopline.workers.tables.expressions.engine import (
+    ExpressionError,
+    Typed,
+    evaluate,
+    naming,
+    title_of,
+)
 from hopline.workers.tables.expressions.inputs import as_typed, fractions
 from hopline.workers.tables.formats.names import find_name
 from hopline.workers.tables.formats.pieces import Batch
@@ -108,7 +114,7 @@ class Derivation:
         return found
 
     def times(self, written: pa.Array, rows: Int64s) -> pa.Array:
-        with _among(rows, str(self.time_column)):
+        with relocated(rows.__getitem__, self.time_column):
             return read_formatted(written, str(self.time_format))
 
     def values(self, formula: Formula, batch: Batch, rows: Int64s) -> pa.Array:
@@ -121,7 +127,7 @@ class Derivation:
                 continue
             given[name] = take_rows(batch[source], rows)
             if formula.expression.columns[name] != "text":
-                with _among(rows, source):
+                with relocated(rows.__getitem__, source):
                     odd |= fractions(given[name], self.types[source]).astype(np.int64) << at % 63
         if not odd.any():
             return self._evaluate(formula, given, rows)
@@ -138,7 +144,7 @@ class Derivation:
         for name, source in formula.sources.items():
             use = formula.expression.columns[name]
             if isinstance(source, str):
-                with _among(rows, source):
+                with relocated(rows.__getitem__, source):
                     columns[name] = as_typed(given[name], self.types[source], use)
             else:
                 columns[name] = given[name], "VARCHAR" if use == "text" else None
@@ -162,43 +168,24 @@ def read_formatted(values: pa.Array, time_format: str) -> pa.Array:
     if (example := datetime(2011, 11, 11, 11, 11, 11).strftime(time_format)).isdigit():
         # As a number, 050115 has lost its zero, and may have gained a point.
         text = pc.utf8_lpad(pc.replace_substring_regex(text, r"\.0$", ""), len(example), "0")
+    sql = f"strptime(text, {literal(time_format)})"
     try:
-        return evaluate(
-            f"strptime(text, {literal(time_format)})", {"text": (text, None)}, len(text)
-        )
+        with naming(f"time_format = {quote(time_format)}"):
+            return evaluate(sql, {"text": (text, None)}, len(text))
     except BadValueError as error:
-        reason = f"{quote(values[error.position].as_py())} doesn't fit the time_format"
-        raise BadValueError(
-            error.position, f"{reason} {quote(time_format)}. Correct one."
-        ) from None
-    except ExpressionError as error:
-        raise InputError(f"time_format = {quote(time_format)}: {error}") from None
+        reason = f"doesn't fit the time_format {quote(time_format)}. Correct one."
+        raise bad_value(values, error.position, reason) from None
 
 
 def named_columns(table: str, name: str, sql: str) -> list[str]:
     """Those in the expression of one derived column."""
-    return [*_titled(f"derive.{name}", sql, table)[1].columns]
-
-
-def _titled(option: str, sql: str, table: str) -> tuple[str, Expression]:
-    title = f"{option} = {sql if len(sql) <= 200 else sql[:197] + '...'!r}"
-    try:
-        return title, checked(sql, table)
-    except ExpressionError as error:
-        raise InputError(f"{title}: {error}") from None
+    with naming(title_of(f"derive.{name}", sql)):
+        return [*checked(sql, table).columns]
 
 
 def take_rows(values: pa.Array, rows: Int64s) -> pa.Array:
     """`rows` are in order."""
     return values if len(rows) == len(values) else values.take(from_numpy(rows))
-
-
-@contextmanager
-def _among(rows: Int64s, column: str) -> Iterator[None]:
-    try:
-        yield
-    except BadValueError as error:
-        raise BadValueError(int(rows[error.position]), error.reason, column) from None
 
 
 @dataclass
@@ -214,7 +201,8 @@ class _Planner:
         return self.formula(f"derive.{name}", self.derive[name], (*within, name))
 
     def formula(self, option: str, sql: str, within: tuple[str, ...] = ()) -> Formula:
-        title, expression = _titled(option, sql, self.table)
+        with naming(title := title_of(option, sql)):
+            expression = checked(sql, self.table)
         self.steps += len(within) > 1
         if self.steps > _MAX_STEPS:
             raise InputError(

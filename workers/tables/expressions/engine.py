@@ -12,7 +12,7 @@ from hopline.errors import InputError
 from hopline.workers.runtime.memory import MIB
 from hopline.workers.tables.arrow import plain
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.databases.connection import identifier
+from hopline.workers.tables.databases.connection import identifier, stopped_after
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -52,6 +52,19 @@ class ExpressionError(InputError):
     """The reason why an expression can't be run on any row."""
 
 
+def title_of(option: str, sql: str) -> str:
+    return f"{option} = {sql if len(sql) <= 200 else sql[:197] + '...'!r}"
+
+
+@contextmanager
+def naming(title: str) -> Iterator[None]:
+    """Start a refusal with the option that it is about."""
+    try:
+        yield
+    except ExpressionError as error:
+        raise InputError(f"{title}: {error}") from None
+
+
 def connection() -> "DuckDBPyConnection":
     """This thread's own, so that the limit on memory is too."""
     if not hasattr(_local, "connection"):
@@ -70,10 +83,6 @@ def connection() -> "DuckDBPyConnection":
         _local.connection = opened.execute("SET lock_configuration = true")
     found: DuckDBPyConnection = _local.connection
     return found
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def sql_type(kind: pa.DataType) -> str:
@@ -111,7 +120,7 @@ def _step(query: str, rows: pa.Table, start: int, seconds: float) -> tuple[list[
     """Also gives the processor's time that it took. DuckDB works in the thread that calls it."""
     import duckdb
 
-    with _stopped_after(_BUSY_MACHINE * seconds) as stopped:
+    with stopped_after(_BUSY_MACHINE * seconds, connection().interrupt) as stopped:
         began = time.thread_time()
         try:
             return _run(query, rows), time.thread_time() - began
@@ -122,22 +131,6 @@ def _step(query: str, rows: pa.Table, start: int, seconds: float) -> tuple[list[
                 raise ExpressionError(_TOO_SLOW) from None
             failure = error
     raise _blame(query, rows, start, failure)
-
-
-@contextmanager
-def _stopped_after(seconds: float) -> Iterator[threading.Event]:
-    own, stopped = connection(), threading.Event()
-
-    def stop() -> None:
-        stopped.set()
-        own.interrupt()
-
-    timer = threading.Timer(seconds, stop)
-    timer.start()
-    try:
-        yield stopped
-    finally:
-        timer.cancel()
 
 
 def _run(query: str, rows: pa.Table) -> list[pa.Array]:

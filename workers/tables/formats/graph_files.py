@@ -32,7 +32,7 @@ _Rows = tuple[pa.Array, Int64s]
 
 
 @dataclass(frozen=True)
-class Counting:
+class Counting(Piece):
     """A piece whose every column counts from `first`. It is stored nowhere."""
 
     first: int
@@ -45,9 +45,6 @@ class Counting:
 
     def row_numbers(self, offsets: Int64s) -> Int64s:
         return offsets + 1
-
-    def cut(self, offsets: range) -> list[Piece]:
-        return [self]
 
 
 def _pair_options(source: Source, expected: Expected, kind: str) -> GraphSpec:

@@ -48,7 +48,7 @@ _READER_BYTES = 12 << 10
 
 
 @dataclass(frozen=True)
-class RowGroups:
+class RowGroups(Piece):
     source: Source
     groups: range
     first: int
@@ -114,9 +114,6 @@ class RowGroups:
 
     def row_numbers(self, offsets: Int64s) -> Int64s:
         return self.first + offsets + 1
-
-    def cut(self, offsets: range) -> list[Piece]:
-        return [self]
 
 
 def parse_parquet(source: Source, expected: Expected, writer: PieceWriter) -> ParsedFile:

@@ -1,10 +1,10 @@
 """What a format gives: a file's rows as pieces. All but Parquet are parsed once, into scratch."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +22,22 @@ BATCH_BYTES = 4 << 20
 _PIECE_BYTES = 16 << 20
 
 
-class Piece(Protocol):
+class Piece(ABC):
     """Consecutive rows of one file. It holds addresses, and no values."""
 
-    @property
-    def rows(self) -> int: ...
+    rows: int
 
+    @abstractmethod
     def read(self, names: list[str], most_rows: int) -> Iterator[tuple[int, Batch]]:
         """Each batch's length, and those of the columns that this piece has."""
 
+    @abstractmethod
     def row_numbers(self, offsets: Int64s) -> Int64s:
         """The numbers by which a user finds those rows in the file."""
 
     def cut(self, offsets: range) -> "list[Piece]":
         """Shorter pieces that start at these rows, if reading can start anywhere."""
+        return [self]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class ParsedFile:
 
 
 @dataclass(frozen=True)
-class ScratchPiece:
+class ScratchPiece(Piece):
     """An Arrow file. Its last column numbers the rows."""
 
     files: Files

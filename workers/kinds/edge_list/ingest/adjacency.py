@@ -5,7 +5,6 @@ where all the runs fit. The buckets' totals then give blocks of about equal size
 each block gathers its share of every spill, sorts it and merges the duplicates.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
@@ -15,7 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s, in_groups
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.csr import Csr
@@ -215,7 +214,8 @@ def _merge_block(
     layout, (first, stop) = KeyLayout(adjacency.bounds[-1]), adjacency.bounds[block : block + 2]
     starts = np.zeros(((stop - first - 1) >> layout.row_bits) + 2, np.int64)
     merged = Buckets(starts, np.empty(0, layout.dtype), np.empty(0))
-    for group in _groups(runs):
+    # Usually one group. A table that repeats a few pairs without end needs more.
+    for group in in_groups(runs, lambda run: run.starts[-1], 2 * BLOCK_ENTRIES + 1):
         checkpoint()
         starts = sum((run.starts for run in group), merged.starts)
         read = (run if isinstance(run, Buckets) else run.read() for run in group)
@@ -239,16 +239,3 @@ def _row_sums(indptr: Int64s, weights: Float32s) -> Float64s:
     sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
     sums[filled] = np.add.reduceat(weights, indptr[filled], dtype=np.float64)
     return sums
-
-
-def _groups(runs: list[_Run]) -> Iterator[list[_Run]]:
-    """Usually one group. A table that repeats a few pairs without end needs more."""
-    group, size = [], 0
-    for run in runs:
-        group.append(run)
-        size += run.starts[-1]
-        if size > 2 * BLOCK_ENTRIES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

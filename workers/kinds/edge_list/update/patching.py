@@ -14,8 +14,9 @@ from hopline.storage.arrays.patches import PATCH
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.graphs.patched_graph import PatchedGraph
 from hopline.storage.manifests import GraphBase, GraphManifest
-from hopline.workers.ingest.changes import DaySize, Update, Updated, ids_in
+from hopline.workers.ingest.changes import Update, Updated, ids_in
 from hopline.workers.ingest.edge_tables.preparing import has_later_edges
+from hopline.workers.ingest.kind import DaySize
 from hopline.workers.ingest.labels.merging import merged_labels
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.kinds.edge_list.ingest.stage import degree_report

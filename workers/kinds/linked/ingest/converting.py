@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 
 import numpy as np
 
-from hopline._arrays import AnyArray, UInt8s, row_slices
+from hopline._arrays import AnyArray, UInt8s, in_groups, row_slices
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.backends.files import Files
 from hopline.workers.ingest.roles import InputTable
@@ -70,23 +70,19 @@ def convert_columns(
 
 
 def _convert(files: Files, prefix: str, conversion: Conversion, table: Table) -> _Run:
-    run, held = _Run(), list[UInt8s]()
-    most = min(max((1 << 20) // int(np.prod(conversion.row_shape)), 16), BATCH_ROWS)
+    run, most = _Run(), min(max((1 << 20) // int(np.prod(conversion.row_shape)), 16), BATCH_ROWS)
 
-    def write() -> None:
-        run.pieces.append(f"{prefix}-{len(run.pieces)}")
-        files.create(run.pieces[-1], *held)
-        held.clear()
+    def convert(start: int, batch: Batch) -> UInt8s:
+        with table.blaming(conversion.columns[0], start):
+            values = conversion.convert(batch, run.counts)
+        return np.ascontiguousarray(values, conversion.dtype).reshape(-1).view(np.uint8)
 
+    converted = starmap(convert, table.batches(conversion.columns, most))
     with naming_table(conversion.own.name):
-        for start, batch in table.batches(conversion.columns, most):
-            with table.blaming(conversion.columns[0], start):
-                values = conversion.convert(batch, run.counts)
-            held.append(np.ascontiguousarray(values, conversion.dtype).reshape(-1).view(np.uint8))
-            if sum(map(len, held)) >= _PIECE_BYTES:
-                write()
-    if held:
-        write()
+        for held in in_groups(converted, len, _PIECE_BYTES):
+            run.pieces.append(f"{prefix}-{len(run.pieces)}")
+            files.create(run.pieces[-1], *held)
+            held.clear()
     return run
 
 

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from hopline._arrays import Float64s, Int64s
 from hopline.errors import InputError
 from hopline.workers.ingest.leaks import (
-    as_floats,
     can_leak,
     comparable,
     gives_label_away,
@@ -29,7 +28,7 @@ from hopline.workers.kinds.linked.schema import AnyEncoder, Schema
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
-from hopline.workers.tables.arrow import from_numpy, holds
+from hopline.workers.tables.arrow import floats, from_numpy, holds
 from hopline.workers.tables.bad_values import BadValueError
 
 _MOST_MEMBERS = 1 << 17
@@ -136,7 +135,7 @@ def _members(stored: TableFiles, link: int, seen: Seen) -> Iterator[tuple[Int64s
 def _statistics(values: pa.Array, places: Int64s, count: int) -> Iterator[Float64s]:
     """The sum and the mean of a number, or of being one of a category's commonest values."""
     if pa.types.is_floating(values.type):
-        columns = [as_floats(values)]
+        columns = [floats(values)]
     else:
         found = pc.value_counts(values.drop_null())
         commonest = found.field("values").take(pc.sort_indices(found.field("counts"))[::-1])

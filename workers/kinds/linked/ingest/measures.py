@@ -15,7 +15,7 @@ from hopline.workers.ingest.columns import read_column
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import MEASURE_WIDTH, Measure
-from hopline.workers.tables.arrow import nulls, to_numpy
+from hopline.workers.tables.arrow import floats
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.expressions.derivation import Derivation
 from hopline.workers.tables.expressions.inputs import TEXT, find_type
@@ -61,4 +61,4 @@ def as_numbers(values: pa.Array, title: str) -> Float64s:
             f"{title}: text or a date stands where a number or a condition is needed. Count it, "
             "or compare it, as in count(orders) FILTER (WHERE status = 'paid')."
         )
-    return np.where(nulls(values), np.nan, to_numpy(values.cast(pa.float64(), safe=False)))
+    return floats(values)

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from hopline._arrays import Int32s, Int64s, Integers, UInt64s, slices
 from hopline.errors import InputError
+from hopline.storage.arrays.ids import text_and_offsets
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.node_keys import VERSIONS_ADVICE
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
-from hopline.workers.tables.arrow import from_numpy, text_buffers
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.encoders.counting import hash_text
@@ -28,7 +29,7 @@ _REPEATS_TRIED = 16
 def hash_ids(column: str, batch: Batch, counts: Counter[str]) -> UInt64s:
     ids = as_ids(batch[column]).cast(pa.large_string())
     hashes = hash_text(ids)
-    hashes[np.diff(text_buffers(ids)[1]) == 0] = NO_ID
+    hashes[np.diff(text_and_offsets(ids)[1]) == 0] = NO_ID
     return hashes
 
 

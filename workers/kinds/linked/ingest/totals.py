@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hopline._arrays import AnyArray, Float64s, Int64s, slices
-from hopline.workers.ingest.leaks import as_floats, comparable, values_at
+from hopline.workers.ingest.leaks import comparable, values_at
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.schema import AnyEncoder
 from hopline.workers.kinds.linked.stored import TableFiles
+from hopline.workers.tables.arrow import floats
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.numbers import NumberEncoder
@@ -55,7 +56,7 @@ class Totals:
             ages = None if times is None else _ranks(-times[targets])
             for encoder in columns:
                 with suppress(BadValueError):  # encoding names its row
-                    values = as_floats(comparable(encoder, values_at(own, encoder.column, some)))
+                    values = floats(comparable(encoder, values_at(own, encoder.column, some)))
                     if name := _followed(values, totals, ages):
                         found[encoder.column] = (
                             f"It is a running total as of the export: it follows {name} there, "

@@ -24,7 +24,7 @@ from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_names, marked_null
-from hopline.workers.tables.bad_values import BadValueError
+from hopline.workers.tables.bad_values import relocated
 from hopline.workers.tables.encoders.categories import CategoryEncoder
 from hopline.workers.tables.encoders.numbers import ScalarEncoder
 from hopline.workers.tables.encoders.random import RandomEncoder
@@ -43,7 +43,7 @@ def encode_rows(
     out[:, table.measure_span(0).start :] = np.nan
     for encoder, span in table.spans():
         given, own = values.get(encoder.column, pa.nulls(rows)), out[:, span]
-        try:
+        with relocated(int, encoder.column):
             if isinstance(encoder, ScalarEncoder):
                 own[:, 0] = encoder.read(given)
                 absent = np.isnan(own[:, 0])
@@ -54,8 +54,6 @@ def encode_rows(
                 absent = nulls(names)
             else:
                 absent = encoder.fill(given, own)
-        except BadValueError as error:
-            raise BadValueError(error.position, error.reason, encoder.column) from None
         own[absent] = np.nan
         missing[encoder.column] += int(np.count_nonzero(absent))
     return out

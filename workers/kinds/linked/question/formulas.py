@@ -17,7 +17,6 @@ from hopline.specs.times import duration_microseconds
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.kinds.linked.features.steps import follow, listed
 from hopline.workers.kinds.linked.ingest.measures import as_numbers
-from hopline.workers.kinds.linked.question.language import naming
 from hopline.workers.kinds.linked.question.plan import Formula, Plan, Probe, Term, operand
 from hopline.workers.kinds.linked.question.resolving import timed_hop
 from hopline.workers.kinds.linked.stored import StoredTables
@@ -25,7 +24,7 @@ from hopline.workers.kinds.linked.versions.reading import member_lists, own_vers
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.tables.arrow import Mask, from_numpy
 from hopline.workers.tables.bad_values import BadValueError
-from hopline.workers.tables.expressions.engine import evaluate
+from hopline.workers.tables.expressions.engine import evaluate, naming
 from hopline.workers.tables.times import Times
 
 _ROWS_AT_ONCE = 1 << 17

@@ -3,20 +3,24 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 import pyarrow as pa
 from pydantic import TypeAdapter, ValidationError
 
-from hopline.errors import InputError
 from hopline.specs.times import Duration
 from hopline.storage.graphs.question import Answer
 from hopline.workers.kinds.linked.question.plan import Statistic, operand
 from hopline.workers.tables.arrow import is_text
 from hopline.workers.tables.expressions.checking import Node, checked, children, parse
-from hopline.workers.tables.expressions.engine import ExpressionError, connection, evaluate
+from hopline.workers.tables.expressions.engine import (
+    ExpressionError,
+    connection,
+    evaluate,
+    naming,
+    title_of,
+)
 
 MOST_TERMS = 32
 
@@ -52,19 +56,6 @@ class Parsed:
     """Its operands are the `calls`."""
     calls: list[Call]
     answer: Answer
-
-
-def title_of(option: str, text: str) -> str:
-    return f"{option} = {text if len(text) <= 200 else text[:197] + '...'!r}"
-
-
-@contextmanager
-def naming(title: str) -> Iterator[None]:
-    """Start a refusal with the option that it is about."""
-    try:
-        yield
-    except ExpressionError as error:
-        raise InputError(f"{title}: {error}") from None
 
 
 def parse_target(text: str) -> Parsed:

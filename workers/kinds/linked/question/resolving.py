@@ -22,7 +22,7 @@ from hopline.workers.kinds.linked.question.plan import (
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.expressions.checking import Node
-from hopline.workers.tables.expressions.engine import ExpressionError
+from hopline.workers.tables.expressions.engine import ExpressionError, naming, title_of
 from hopline.workers.tables.formats.names import find_name, fold, list_names
 
 MOST_STEPS = 8
@@ -48,8 +48,8 @@ def resolve(
     measures: dict[str, list[str]] = {name: [] for name in columns}
 
     def formula(option: str, text: str, parsed: Parsed) -> Formula:
-        resolver = _Resolver(schema, columns, language.title_of(option, text), measures)
-        with language.naming(resolver.title):
+        resolver = _Resolver(schema, columns, title_of(option, text), measures)
+        with naming(resolver.title):
             terms = [resolver.term(call, option == "target") for call in parsed.calls]
         return Formula(title=resolver.title, sql=parsed.sql, terms=terms)
 
