@@ -124,6 +124,10 @@ class InputTable:
         return roles.get(column, "feature" if column in self.features else "ignored")
 
 
+InputTables = dict[str, InputTable]
+"""By their names."""
+
+
 def find_roles(tables: list[Table], rules: TableRules) -> list[InputTable]:
     """Several tables are joined by id, so a column may be in any one of them."""
     spec, every = rules.spec, [name for table in tables for name in table.names]

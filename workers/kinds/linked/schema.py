@@ -30,6 +30,8 @@ AS_STORED, IS_MISSING = -1, -2
 MEASURE_WIDTH = 3
 
 AnyEncoder = ColumnEncoder | RandomEncoder
+
+TableEncoders = dict[str, list[AnyEncoder]]
 TimeUnit = Literal["D", "M", "Y"]
 """Days, months and years, as NumPy names them."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -14,6 +14,8 @@ from hopline._arrays import Int32s, Int64s, slices
 from hopline._native import native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.graph import GraphDraft
+from hopline.workers.ingest.nodes import Nodes, save_nodes
 from hopline.workers.kinds.linked.schema import Schema
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
 from hopline.workers.kinds.linked.versions.past import PAST
@@ -35,10 +37,9 @@ class Span:
     missing: int
 
 
-@dataclass(frozen=True)
-class Assembled:
-    digest: str
+class Timing(NamedTuple):
     spans: dict[str, Span]
+    """Of each table that has times."""
     cutoff: int | None
     """The one cutoff of a predicted table without times, if any table has them."""
 
@@ -47,11 +48,11 @@ def assemble(
     context: Context,
     stored: TableFiles,
     rows: Int32s,
-    ids: IdIndex,
+    nodes: Nodes,
     latest: int,
     reversed_already: Mapping[int, bool] | None = None,
-) -> Assembled:
-    """`rows` are the predicted rows, `ids` theirs, and `latest` is --as-of or END_OF_TIME.
+) -> tuple[str, Timing]:
+    """Gives the digest. `rows` are those of `nodes`, and `latest` is --as-of or END_OF_TIME.
 
     `reversed_already` has the `leads_later` of each link whose members are stored.
     """
@@ -67,27 +68,26 @@ def assemble(
     need = Need(reversing_bytes(max(sizes, default=0)))
     leads_later = context.run("Sorting links", tasks, need)
     arrays.save(files, f"{data}/leads_later", np.array(leads_later, np.bool_))
-    spans, cutoff = time_spans(stored, latest)
+    timing, draft = time_spans(stored, latest), GraphDraft(files, data)
+    draft.save_ids(nodes.ids)
+    save_nodes(draft, nodes)
     if schema.own_cutoffs:
         times = stored.array(schema.predict, "times")[rows]
         arrays.save(files, f"{data}/times", times)
         cutoffs = np.minimum(times, latest)
     else:
-        cutoffs = np.full(len(rows), cutoff or 0)
+        cutoffs = np.full(len(rows), timing.cutoff or 0)
     arrays.save(files, f"{data}/examples", rows)
     arrays.save(files, f"{data}/nows", cutoffs)
-    return Assembled(_digest(stored, ids), spans, cutoff)
+    return _digest(stored, nodes.ids), timing
 
 
-def time_spans(stored: TableFiles, latest: int) -> tuple[dict[str, Span], int | None]:
-    """Each timed table's span, and the one cutoff of a predicted table without times."""
-    schema = stored.schema
-    spans = {
-        name: _span(stored.array(name, "times")) for name, one in schema.tables.items() if one.timed
-    }
+def time_spans(stored: TableFiles, latest: int) -> Timing:
+    schema, timed = stored.schema, (one for one in stored.schema.tables.values() if one.timed)
+    spans = {one.name: _span(stored.array(one.name, "times")) for one in timed}
     if schema.own_cutoffs or not spans:
-        return spans, None
-    return spans, latest_time(schema, spans) if latest == END_OF_TIME else latest
+        return Timing(spans, None)
+    return Timing(spans, latest_time(schema, spans) if latest == END_OF_TIME else latest)
 
 
 def latest_time(schema: Schema, spans: Mapping[str, Span]) -> int | None:

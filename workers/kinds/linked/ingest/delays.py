@@ -5,7 +5,7 @@ import re
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import duration_microseconds
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.schema import Schema, TableSchema, TimeUnit
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.tables.as_text import as_text, matches
@@ -15,7 +15,7 @@ _LOCAL_MIDNIGHT = r"\d[T ]00:00(:00([.,]0*)?)?\s*(Z|[+-]\d\d(:?\d\d)?)\s*$"
 _YEAR = r"^\s*\d{4}(\.0*)?\s*$"
 
 
-def with_delays(stored: TableFiles, tables: dict[str, InputTable], spec: GraphSpec) -> Schema:
+def with_delays(stored: TableFiles, tables: InputTables, spec: GraphSpec) -> Schema:
     """The one that a table is given, or else that of its `time_link`, or the unit of its times."""
     schema, found = stored.schema, dict(stored.schema.tables)
     for table in (one for one in schema.in_time_order() if one.timed):

@@ -29,13 +29,8 @@ class PredictedRows:
     times: Times | None
     last_training: int
     """The time of the last training row."""
-
-    @property
-    def training_rows(self) -> int:
-        """Those that are there by then."""
-        if self.times is None:
-            return len(self.rows)
-        return int((self.times <= self.last_training).sum())
+    training_rows: int = 0
+    """How many are there by then."""
 
 
 def read_predicted(
@@ -61,7 +56,11 @@ def read_predicted(
         raise InputError(
             f"--val-from and --test-from split by time. Give the table {own.name!r} a time_column."
         )
-    return PredictedRows(nodes, rows, times, _last_training(nodes, times))
+    if times is None or nodes.split is None:
+        return PredictedRows(nodes, rows, times, END_OF_TIME, len(rows))
+    training = (nodes.split == Split.TRAIN) & labelled
+    last = int(times[training].max() if training.any() else times.max())
+    return PredictedRows(nodes, rows, times, last, int((times <= last).sum()))
 
 
 def set_undated_aside(stored: TableFiles, nodes: Nodes, rows: Int32s) -> Nodes:
@@ -82,10 +81,3 @@ def with_undated(graph: Graph) -> Graph | None:
         return None
     own = {"data": data, "has_split": "split" in names, "split_by_date": "split_days" in names}
     return Graph(graph.files, graph.manifest.model_copy(update=own))
-
-
-def _last_training(nodes: Nodes, times: Times | None) -> int:
-    if times is None or nodes.split is None:
-        return END_OF_TIME
-    training = (nodes.split == Split.TRAIN) & (nodes.labels != UNLABELLED)
-    return int(times[training].max() if training.any() else times.max())

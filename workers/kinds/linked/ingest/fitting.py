@@ -16,13 +16,13 @@ from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.workers.ingest.column_warnings import id_warnings
 from hopline.workers.ingest.columns import fitting_fault, read_column
 from hopline.workers.ingest.leaks import can_leak, comparable, values_at, why_left_out
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.giveaways import refuse_giveaways
 from hopline.workers.kinds.linked.ingest.keys import Keys
-from hopline.workers.kinds.linked.ingest.leaks import Seen, judge_column, rows_seen
+from hopline.workers.kinds.linked.ingest.leaks import SeenRows, judge_column, rows_seen
 from hopline.workers.kinds.linked.ingest.totals import Totals
-from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema
+from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema, TableEncoders
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, latest_cutoff, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
@@ -83,7 +83,7 @@ class _Early:
 def learn_schema(
     context: Context,
     stored: TableFiles,
-    tables: dict[str, InputTable],
+    tables: InputTables,
     keys: Keys,
     predicted: PredictedRows,
     spec: GraphSpec,
@@ -105,7 +105,7 @@ def learn_schema(
             owners.append(name)
             tasks.append(partial(_fit_column, own, column, early[name]))
     need = Need(TASK_BYTES + max(keys.rows.values()))
-    encoders: dict[str, list[AnyEncoder]] = {name: [] for name in schema.tables}
+    encoders: TableEncoders = {name: [] for name in schema.tables}
     fitted = context.run("Fitting columns", tasks, need)
     left_out: dict[str, dict[str, str]] = {name: {} for name in schema.tables}
     for name, (encoder, why) in zip(owners, fitted, strict=True):
@@ -149,7 +149,7 @@ def _find_leaks(
     context: Context,
     totals: Totals,
     early: dict[str, _Early],
-    seen: dict[str, list[Seen]],
+    seen: SeenRows,
     left_out: dict[str, dict[str, str]],
 ) -> None:
     """Adds to `left_out` what only other tables, or the labels, can show."""

@@ -3,7 +3,7 @@
 Rows with times of their own are the examples' past, and no statistic of those is judged.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -21,10 +21,10 @@ from hopline.workers.ingest.leaks import (
     leak_remedies,
     values_at,
 )
-from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.leaks import Seen, joined_rows
+from hopline.workers.ingest.roles import InputTable, InputTables
+from hopline.workers.kinds.linked.ingest.leaks import Seen, SeenRows, joined_rows
 from hopline.workers.kinds.linked.ingest.required import reached_from
-from hopline.workers.kinds.linked.schema import AnyEncoder, Schema
+from hopline.workers.kinds.linked.schema import AnyEncoder, Schema, TableEncoders
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import READING
@@ -39,9 +39,9 @@ _FEW_VALUES = 8
 def refuse_giveaways(
     context: Context,
     stored: TableFiles,
-    tables: Mapping[str, InputTable],
-    encoders: Mapping[str, Sequence[AnyEncoder]],
-    seen: Mapping[str, list[Seen]],
+    tables: InputTables,
+    encoders: TableEncoders,
+    seen: SeenRows,
 ) -> None:
     schema, tasks = stored.schema, list[Callable[[], None]]()
     for number, link in enumerate(schema.links):
@@ -55,7 +55,7 @@ def refuse_giveaways(
 
 
 def refuse_giveaway_columns(
-    context: Context, schema: Schema, tables: dict[str, InputTable], seen: dict[str, list[Seen]]
+    context: Context, schema: Schema, tables: InputTables, seen: SeenRows
 ) -> None:
     """For a question, whose labels are made only after its columns have been chosen."""
     tasks = [

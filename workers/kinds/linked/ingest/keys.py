@@ -21,7 +21,7 @@ from hopline.workers.ingest.columns import read_column
 from hopline.workers.ingest.id_index import find_linked
 from hopline.workers.ingest.new_ids import find_new_ids
 from hopline.workers.ingest.node_keys import NodeKeys, read_keys
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
 from hopline.workers.kinds.linked.ingest.repeats import check_repeats, hash_ids
 from hopline.workers.kinds.linked.ingest.roles import naming_table
@@ -41,10 +41,12 @@ _SAMPLE_ROWS = 1024
 _FAR = 5 * 365 * DAY
 """After both today and most of a table's rows."""
 
+TableIds = dict[str, NodeKeys]
+
 
 @dataclass(frozen=True)
 class Keys:
-    ids: dict[str, NodeKeys]
+    ids: TableIds
     """Of the tables that are linked to or predicted."""
     rows: dict[str, int]
     """Of each table, with those that only links name."""
@@ -54,25 +56,29 @@ class Keys:
 
 
 def store_keys(
-    context: Context,
-    stored: TableFiles,
-    scratch: str,
-    tables: dict[str, InputTable],
-    learnt: bool,
-    firsts: dict[str, InputTable],
+    context: Context, stored: TableFiles, scratch: str, tables: InputTables, firsts: InputTables
 ) -> Keys:
     """Store each table's ids and times, and each link's targets.
 
     For a table whose rows are versions, `firsts` has the rows that it starts with: one for each id.
     """
     schema = stored.schema
-    ids = {
-        name: _read_ids(
-            context, stored, f"{scratch}/{schema.table_key(name)}", tables, firsts, name
-        )
-        for name, table in schema.tables.items()
-        if table.indexed
-    }
+
+    def read_ids(name: str) -> NodeKeys:
+        """The table's own ids, and then those that only links hold."""
+        own, prefix = firsts.get(name) or tables.get(name), f"{scratch}/{schema.table_key(name)}"
+        with naming_table(name):
+            keys = read_keys(context, f"{prefix}/ids", [own] if own else [])
+        for number in schema.links_to(name):
+            if adds_unknown(stored, link := schema.links[number], source := tables[link.table]):
+                columns, new = [source.links[link.column]], f"{prefix}/new-{number}"
+                null, served = source.spec.null, schema.asks and name == schema.predict
+                with naming_table(link.table):
+                    more = find_new_ids(context, new, keys, source.table, columns, null, served)
+                keys = keys.with_more(context, more)
+        return keys
+
+    ids = {name: read_ids(name) for name, table in schema.tables.items() if table.indexed}
     rows = {
         name: len(ids[name].ids) if name in ids else tables[name].table.rows
         for name in schema.tables
@@ -100,7 +106,7 @@ def store_keys(
     counts = convert_columns(context, "Reading keys", f"{scratch}/keys", conversions)
     check_repeats(context, stored, hashed)
     for number in range(len(schema.links)):
-        _check_link(stored, number, counts[number], tables, ids, learnt)
+        _check_link(stored, number, counts[number], tables, ids)
     waiting = [
         partial(_store_waiting, stored, number, tables[link.table])
         for number, link in enumerate(schema.links)
@@ -124,29 +130,6 @@ def adds_unknown(stored: TableFiles, link: Link, source: InputTable) -> bool:
     """A row that is added has no time, so a table with times can't take one."""
     target = stored.schema.tables[link.target]
     return target.from_links or (source.spec.unknown_nodes == "add" and not target.timed)
-
-
-def _read_ids(
-    context: Context,
-    stored: TableFiles,
-    prefix: str,
-    tables: dict[str, InputTable],
-    firsts: dict[str, InputTable],
-    name: str,
-) -> NodeKeys:
-    """The table's own ids, and then those that only links hold."""
-    own = firsts.get(name) or tables.get(name)
-    with naming_table(name):
-        keys = read_keys(context, f"{prefix}/ids", [own] if own else [])
-    for number in stored.schema.links_to(name):
-        link = stored.schema.links[number]
-        if adds_unknown(stored, link, source := tables[link.table]):
-            columns, new = [source.links[link.column]], f"{prefix}/new-{number}"
-            null, served = source.spec.null, stored.schema.asks and name == stored.schema.predict
-            with naming_table(link.table):
-                more = find_new_ids(context, new, keys, source.table, columns, null, whole=served)
-            keys = keys.with_more(context, more)
-    return keys
 
 
 def _find_targets(
@@ -182,16 +165,11 @@ def waiting_links(rows: Integers, ids: pa.Array) -> Batch:
 
 
 def _check_link(
-    stored: TableFiles,
-    number: int,
-    counts: Counter[str],
-    tables: dict[str, InputTable],
-    ids: dict[str, NodeKeys],
-    learnt: bool,
+    stored: TableFiles, number: int, counts: Counter[str], tables: InputTables, ids: TableIds
 ) -> None:
     link = stored.schema.links[number]
     own, start = tables[link.table], f"Table {link.table!r}, links.{link.column}:"
-    matches_nothing = not counts["matched"] and not learnt
+    matches_nothing = not counts["matched"] and own.rules.known is None
     if not counts["unknown"] or not (matches_nothing or own.spec.unknown_nodes == "error"):
         return
     rows, values = next(_unknown_links(stored, number, own, tables[link.target].table.rows))

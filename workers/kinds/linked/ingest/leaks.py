@@ -50,7 +50,11 @@ class Seen:
         return self.where(np.unique(self.rows, return_index=True)[1])
 
 
-def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> dict[str, list[Seen]]:
+SeenRows = dict[str, list[Seen]]
+"""By table."""
+
+
+def rows_seen(stored: TableFiles, predicted: PredictedRows, latest: int) -> SeenRows:
     """For each table: the rows that examples reach, by the shortest few paths of links."""
     schema, (nodes, labels) = stored.schema, training_sample(predicted.nodes)
     times = np.full(len(nodes), END_OF_TIME) if predicted.times is None else predicted.times[nodes]

@@ -13,8 +13,8 @@ from hopline.storage.graphs.description import (
 )
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.report import column_records, describe_graph, feature_record
-from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.assembly import Span
+from hopline.workers.ingest.roles import InputTables
+from hopline.workers.kinds.linked.ingest.assembly import Span, Timing
 from hopline.workers.kinds.linked.ingest.required import connected
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
 from hopline.workers.tables.bad_values import quote
@@ -26,15 +26,14 @@ def describe_tables(
     schema: Schema,
     nodes: Nodes,
     rows: dict[str, int],
-    spans: dict[str, Span],
-    cutoff: int | None,
+    timing: Timing,
     link_counts: list[Counter[str]],
     columns: list[ColumnRecord],
     notes: Mapping[str, object],
     warnings: Iterable[str] = (),
 ) -> GraphDescription:
     tables = [
-        _table_record(table, rows[table.name], spans.get(table.name, Span(None, None, 0)))
+        _table_record(table, rows[table.name], timing.spans.get(table.name, Span(None, None, 0)))
         for table in _predicted_first(schema)
     ]
     links = [
@@ -42,7 +41,7 @@ def describe_tables(
         for link, counts in zip(schema.links, link_counts, strict=True)
     ]
     features, timed = sum(table.features for table in tables), schema.own_cutoffs
-    notes = {**notes, "predict": schema.predict, "now": _moment(cutoff)}
+    notes = {**notes, "predict": schema.predict, "now": _moment(timing.cutoff)}
     return describe_graph(
         nodes, features, columns, notes, warnings, tables=tables, links=links, timed=timed
     )
@@ -67,7 +66,7 @@ def _predicted_first(schema: Schema) -> list[TableSchema]:
 
 
 def table_columns(
-    schema: Schema, tables: dict[str, InputTable], missing: dict[str, Counter[str]]
+    schema: Schema, tables: InputTables, missing: dict[str, Counter[str]]
 ) -> Iterator[ColumnRecord]:
     """Where `missing` lacks a table, its values are counted as they were when fitting."""
     for table in _predicted_first(schema):

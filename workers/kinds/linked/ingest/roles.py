@@ -10,6 +10,7 @@ from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.opening import open_input
 from hopline.workers.ingest.roles import (
     InputTable,
+    InputTables,
     TableRules,
     check_option,
     find_roles,
@@ -69,7 +70,7 @@ def declared_schema(spec: GraphSpec) -> Schema:
     return Schema(predict=spec.predict, tables=tables, links=links, scaled=scaled, asks=asks)
 
 
-def open_tables(job: Ingestion, schema: Schema) -> dict[str, InputTable]:
+def open_tables(job: Ingestion, schema: Schema) -> InputTables:
     """For a model, the features are those that `schema` has encoders for."""
     context, scratch, inputs = job.context, job.scratch, job.inputs
     spec, learnt, opened = inputs.spec, job.like is not None, {}
@@ -126,7 +127,7 @@ def linked_roles(rows: Table, rules: TableRules) -> InputTable:
     return own
 
 
-def _check_named_columns(tables: dict[str, InputTable], spec: GraphSpec) -> None:
+def _check_named_columns(tables: InputTables, spec: GraphSpec) -> None:
     for name, own in tables.items():
         config = spec.tables[name]
         for option in ("ignore_column", "keep_column"):

@@ -12,12 +12,16 @@ from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.inputs import Inputs
 from hopline.workers.ingest.kind import Ingestion
-from hopline.workers.ingest.nodes import save_nodes
 from hopline.workers.ingest.opening import with_input_types
 from hopline.workers.ingest.outline import Outline
 from hopline.workers.ingest.report import reading_counts, reading_warnings
-from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.ingest.assembly import Span, assemble, reversing_bytes, time_spans
+from hopline.workers.ingest.roles import InputTables
+from hopline.workers.kinds.linked.ingest.assembly import (
+    Timing,
+    assemble,
+    reversing_bytes,
+    time_spans,
+)
 from hopline.workers.kinds.linked.ingest.delays import check_same_delays, with_delays
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows, read_predicted
 from hopline.workers.kinds.linked.ingest.fitting import learn_schema
@@ -45,7 +49,6 @@ from hopline.workers.kinds.linked.versions.valid_from import (
     folded_keys,
     value_rows,
 )
-from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
 from hopline.workers.runtime.memory import KEY_BYTES
 from hopline.workers.tables.listing import find_sources
@@ -54,15 +57,24 @@ from hopline.workers.tables.listing import find_sources
 @dataclass(frozen=True)
 class _Survey:
     stored: TableFiles
-    tables: dict[str, InputTable]
+    tables: InputTables
     keys: Keys
     predicted: PredictedRows
     warnings: list[str]
     versioned: dict[str, Versioned]
 
-    @property
-    def features(self) -> int:
-        return sum(len(table.features) for table in self.stored.schema.tables.values())
+    def describe(
+        self, spec: GraphSpec, timing: Timing, missing: dict[str, Counter[str]]
+    ) -> GraphDescription:
+        schema, tables, keys = self.stored.schema, self.tables, self.keys
+        warnings = [*reading_warnings(tables.values()), *self.warnings]
+        warnings += find_warnings(schema, keys.link_counts, spec)
+        opened, nodes = [(name, own.table) for name, own in tables.items()], self.predicted.nodes
+        columns = with_input_types(table_columns(schema, tables, missing), opened)
+        notes = reading_counts([one.table for one in tables.values()])
+        return describe_tables(
+            schema, nodes, keys.rows, timing, keys.link_counts, columns, notes, warnings
+        )
 
 
 class LinkedIngester:
@@ -93,52 +105,46 @@ class LinkedIngester:
         schema = Schema.load(files, like.data)
         return schema.model_dump_json() + (like.data if looks_back(like) else "")
 
-    def settle(self, job: Ingestion, schema: Schema, tables: dict[str, InputTable]) -> Schema:
+    def settle(self, job: Ingestion, schema: Schema, tables: InputTables) -> Schema:
         """With what follows from the names and types of the columns alone."""
         return schema
 
     def predicted_rows(
-        self,
-        job: Ingestion,
-        context: Context,
-        stored: TableFiles,
-        tables: dict[str, InputTable],
-        keys: Keys,
+        self, job: Ingestion, stored: TableFiles, tables: InputTables, keys: Keys
     ) -> tuple[PredictedRows, PredictedRows]:
         """Those that become the graph's nodes, and those that learning the columns goes by."""
         name = stored.schema.predict
-        found = read_predicted(context, stored, tables[name], keys.ids[name])
+        found = read_predicted(job.context, stored, tables[name], keys.ids[name])
         return found, found
 
     def preview(self, job: Ingestion) -> GraphDescription:
         found, spec = _survey(self, job), job.inputs.spec
-        return _describe(found, spec, *time_spans(found.stored, latest_cutoff(spec)), {})
+        return found.describe(spec, time_spans(found.stored, latest_cutoff(spec)), {})
 
     def build(self, job: Ingestion) -> GraphContents:
         return self.store_tables(job)[0]
 
-    def store_tables(self, job: Ingestion) -> tuple[GraphContents, dict[str, InputTable]]:
+    def store_tables(self, job: Ingestion) -> tuple[GraphContents, InputTables]:
         found, draft, spec = _survey(self, job), job.draft, job.inputs.spec
         stored, nodes, rows = found.stored, found.predicted.nodes, found.keys.rows
-        draft.save_ids(nodes.ids)
-        save_nodes(draft, nodes)
         context = job.context.holding(_held_bytes(found.predicted))
         widths = (table.stored_width * rows[name] for name, table in stored.schema.tables.items())
         require_disk(draft.files, 8 * sum(widths), "store these tables")
         rows = value_rows(stored, found.keys, found.versioned)
-        missing = store_values(context, stored, job.scratch, found.tables, rows, bool(job.like))
+        missing = store_values(context, stored, job.scratch, found.tables, rows)
         given = {name: fold(stored, one) for name, one in found.versioned.items()}
         missing |= {name: count_missing(stored, found.tables[name]) for name in given}
         found = replace(found, keys=folded_keys(stored, found.keys, found.versioned))
         earlier = job.like and Graph(draft.files, job.like)
-        keeps = earlier and looks_back(earlier.manifest) and not job.correct
-        changes = _changes(earlier, stored) if earlier and keeps else None
+        changes = None
+        if earlier and looks_back(earlier.manifest) and not job.correct:
+            old = StoredTables.of(earlier)
+            changes = Changes(old, stored, find_successors(old.stored, stored))
         latest = keep_past(context, stored, spec, given, changes)
-        assembled = assemble(context, stored, found.predicted.rows, nodes.ids, latest)
-        digest = assembled.digest
+        digest, timing = assemble(context, stored, found.predicted.rows, nodes, latest)
         labelled = keep_label_cutoffs(earlier, stored, nodes.ids, spec, digest) if earlier else None
         contents = GraphContents(
-            **dict(_describe(found, spec, assembled.spans, assembled.cutoff, missing)),
+            **dict(found.describe(spec, timing, missing)),
             edges=sum(counts["matched"] for counts in found.keys.link_counts),
             directed=True,  # as results have always given it: a link leads from one row to another
             digest=digest,
@@ -146,11 +152,6 @@ class LinkedIngester:
             labelled_as_of=labelled_as_of(spec, job.like),
         )
         return contents, found.tables
-
-
-def _changes(earlier: Graph, stored: TableFiles) -> Changes:
-    old = StoredTables.of(earlier)
-    return Changes(old, stored, find_successors(old.stored, stored))
 
 
 def _survey(ingester: LinkedIngester, job: Ingestion) -> _Survey:
@@ -170,12 +171,12 @@ def _survey(ingester: LinkedIngester, job: Ingestion) -> _Survey:
     own_rows = tables[declared.predict].table.rows if declared.predict in tables else 0
     # What the later stages need follows from the schema, so it is learnt under any budget.
     context = context.surveying(reversing_bytes(longest) + 2 * KEY_BYTES * own_rows)
-    versioned = find_versions(context, tables, stored.schema)
-    tables |= {name: one.every for name, one in versioned.items()}
-    firsts = {name: one.firsts for name, one in versioned.items()}
-    keys = store_keys(context, stored, scratch, tables, learnt is not None, firsts)
+    versioned, tables, firsts = find_versions(context, tables, stored.schema)
+    keys = store_keys(context, stored, scratch, tables, firsts)
     stored = replace(stored, schema=learnt or with_delays(stored, tables, spec))
-    predicted, examples = ingester.predicted_rows(job, context, stored, tables, keys)
+    predicted, examples = ingester.predicted_rows(
+        replace(job, context=context), stored, tables, keys
+    )
     warnings = list[str]()
     if not learnt:
         schema, warnings = learn_schema(context, stored, tables, keys, examples, spec)
@@ -184,9 +185,8 @@ def _survey(ingester: LinkedIngester, job: Ingestion) -> _Survey:
     targets = max(len(one.ids) for one in keys.ids.values())
     needed = _held_bytes(predicted) + reversing_bytes(targets)
     stored.schema.save(draft.files, draft.data)
-    outline = replace(
-        Outline.of(nodes, found.features), reading_bytes=needed, times=predicted.times
-    )
+    features = sum(len(table.features) for table in stored.schema.tables.values())
+    outline = replace(Outline.of(nodes, features), reading_bytes=needed, times=predicted.times)
     job.check_budget(replace(outline, stored_at=(draft.files, draft.data)))
     return found
 
@@ -215,21 +215,3 @@ def _check_same(learnt: Schema, declared: Schema) -> None:
         raise InputError(f"The model was trained with {fact}. Give the same, or use hopline run.")
     for fact in sorted(facts(declared) - facts(learnt), key=len):
         raise InputError(f"The model was trained without {fact}. Leave it out, or use hopline run.")
-
-
-def _describe(
-    found: _Survey,
-    spec: GraphSpec,
-    spans: dict[str, Span],
-    cutoff: int | None,
-    missing: dict[str, Counter[str]],
-) -> GraphDescription:
-    schema, tables, keys = found.stored.schema, found.tables, found.keys
-    warnings = [*reading_warnings(tables.values()), *found.warnings]
-    warnings += find_warnings(schema, keys.link_counts, spec)
-    opened, nodes = [(name, own.table) for name, own in tables.items()], found.predicted.nodes
-    columns = with_input_types(table_columns(schema, tables, missing), opened)
-    notes = reading_counts([one.table for one in tables.values()])
-    return describe_tables(
-        schema, nodes, keys.rows, spans, cutoff, keys.link_counts, columns, notes, warnings
-    )

@@ -14,8 +14,8 @@ import numpy as np
 
 from hopline._arrays import AnyArray, Float64s, Int64s, slices
 from hopline.workers.ingest.leaks import comparable, values_at
-from hopline.workers.ingest.roles import InputTable
-from hopline.workers.kinds.linked.schema import AnyEncoder
+from hopline.workers.ingest.roles import InputTables
+from hopline.workers.kinds.linked.schema import TableEncoders
 from hopline.workers.kinds.linked.stored import TableFiles
 from hopline.workers.tables.arrow import floats
 from hopline.workers.tables.as_text import marked_null
@@ -41,8 +41,8 @@ class _Total(NamedTuple):
 @dataclass(frozen=True)
 class Totals:
     stored: TableFiles
-    tables: dict[str, InputTable]
-    encoders: dict[str, list[AnyEncoder]]
+    tables: InputTables
+    encoders: TableEncoders
     cutoff: int
     """That of the last training row."""
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from hopline._arrays import Float32s, row_slices
 from hopline.storage.arrays import chunked as arrays
 from hopline.workers.ingest.columns import read_column, respelled
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.ingest.converting import Conversion, convert_columns
 from hopline.workers.kinds.linked.ingest.measures import MeasureReader
 from hopline.workers.kinds.linked.ingest.roles import naming_table
@@ -60,12 +60,7 @@ def encode_rows(
 
 
 def store_values(
-    context: Context,
-    stored: TableFiles,
-    scratch: str,
-    tables: dict[str, InputTable],
-    rows: dict[str, int],
-    learnt: bool,
+    context: Context, stored: TableFiles, scratch: str, tables: InputTables, rows: dict[str, int]
 ) -> dict[str, Counter[str]]:
     """Gives the missing values of each column, by table."""
     conversions = []
@@ -76,7 +71,7 @@ def store_values(
             arrays.save_stream(stored.files, key, (rows[name], *shape), np.float32, values)
             continue
         own = tables[name]
-        table = as_spelled_in(own, table) if learnt else table
+        table = table if own.rules.known is None else as_spelled_in(own, table)
         readers = [MeasureReader(measure, own) for measure in table.measures]
         names = [encoder.column for encoder in table.encoders]
         columns = [*dict.fromkeys(chain(names, *(reader.types for reader in readers)))]

@@ -205,12 +205,8 @@ def _link_to_tables_without_files(tables: dict[str, SampledTable]) -> None:
             for table, column in keys:
                 if column.is_numbered:
                     table.options.setdefault("column", {})[column.name] = "category"
-                    table.doubts.append(
-                        (
-                            "column",
-                            f"{column.name!r} seems to hold codes, and not amounts.",
-                        )
-                    )
+                    doubt = f"{column.name!r} seems to hold codes, and not amounts."
+                    table.doubts.append(("column", doubt))
             continue
         if not (target := _free_name(subject, tables)):
             continue

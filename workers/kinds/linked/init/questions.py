@@ -5,8 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from hopline.errors import InputError
+from hopline.specs.graph import GraphSpec
 from hopline.specs.question import QuestionSpec
-from hopline.specs.tables import did_you_mean
+from hopline.specs.tables import TableSpec, did_you_mean
+from hopline.workers.kinds.linked.ingest.roles import declared_schema
 from hopline.workers.kinds.linked.init.samples import SampledTable
 from hopline.workers.kinds.linked.init.words import (
     is_key_name,
@@ -17,7 +19,6 @@ from hopline.workers.kinds.linked.init.words import (
 )
 from hopline.workers.kinds.linked.question.language import parse_target, references
 from hopline.workers.kinds.linked.question.resolving import resolve
-from hopline.workers.kinds.linked.schema import Link, Schema, TableSchema
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.databases.connection import identifier
 from hopline.workers.tables.encoders.inference import infer_type
@@ -72,17 +73,10 @@ def _link_few_entities(source: SampledTable, tables: Tables, named: str | None) 
 
 
 def check_question(tables: Tables, entity: str, question: QuestionSpec) -> None:
-    links = [
-        Link(table=name, column=column, target=target)
-        for name, table in tables.items()
-        for column, target in table.links.items()
-    ]
-    schemas = {link.target: TableSchema(name=link.target) for link in links}
-    for name, table in tables.items():
-        times = {key: table.options.get(key) for key in ("time_column", "time_link")}
-        schemas[name] = TableSchema(name=name, **times)
+    specs = {name: TableSpec.model_construct(**table.options) for name, table in tables.items()}
+    spec = GraphSpec.model_construct(tables=specs, predict=entity)
     columns = {name: [*table.columns] for name, table in tables.items()}
-    resolve(question, Schema(predict=entity, tables=schemas, links=links), columns)
+    resolve(question, declared_schema(spec), columns)
 
 
 def suggest_questions(tables: Tables, entity: str) -> list[dict[str, str]]:
@@ -112,7 +106,7 @@ def list_events(tables: Tables) -> list[dict[str, Any]]:
 def _paths(tables: Tables, entity: str) -> Iterator[tuple[str, SampledTable]]:
     for name, table in tables.items():
         columns = [column for column, target in table.links.items() if target == entity]
-        if table.options.keys() & {"time_column", "time_link"}:
+        if table.timed:
             plain = len(columns) == 1 and name != entity
             yield from ((_sql(name) + f"[{_sql(one)}]" * (not plain), table) for one in columns)
 

@@ -146,6 +146,10 @@ class SampledTable:
         ignored: list[str] = self.options.setdefault("ignore_column", [])
         return ignored
 
+    @property
+    def timed(self) -> bool:
+        return "time_column" in self.options or "time_link" in self.options
+
     def unused(self) -> list[SampledColumn]:
         """The columns that would be features, as things stand."""
         roles = (self.options.get(option) for option in ("time_column", "label_column"))

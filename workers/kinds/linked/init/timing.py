@@ -123,12 +123,12 @@ def _says(column: SampledColumn, pattern: re.Pattern[str]) -> bool:
 
 def _guess_time_link(table: SampledTable, tables: dict[str, SampledTable]) -> bool:
     """A line of an order has the time of the order. Says whether one was found."""
-    if _is_timed(table):
+    if table.timed:
         return False
     timed = {
         column: tables[target]
         for column, target in table.links.items()
-        if target in tables and _is_timed(tables[target]) and not table.columns[column].missing
+        if target in tables and tables[target].timed and not table.columns[column].missing
     }
     if not timed:
         return False
@@ -140,7 +140,3 @@ def _guess_time_link(table: SampledTable, tables: dict[str, SampledTable]) -> bo
     doubt = f"It has no time of its own. Is a row known by the time of its {timed[column].name!r}?"
     table.doubts.append(("time_link", doubt))
     return True
-
-
-def _is_timed(table: SampledTable) -> bool:
-    return "time_column" in table.options or "time_link" in table.options

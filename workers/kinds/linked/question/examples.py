@@ -88,15 +88,6 @@ class _Labeller:
         return found
 
 
-@dataclass(frozen=True)
-class _StandIns(PredictedRows):
-    examples: int = 0
-
-    @property
-    def training_rows(self) -> int:
-        return self.examples
-
-
 def stand_ins(asking: Asking) -> PredictedRows:
     """For learning the columns, which the labels can only follow: each entity at its first cutoff
     in training, all with one label."""
@@ -106,7 +97,7 @@ def stand_ins(asking: Asking) -> PredictedRows:
     firsts, ids = times.searchsorted(arrivals[rows]), asking.entities.nodes.ids
     nodes = Nodes(ids, np.zeros(len(rows), np.int32), DistinctLabels(from_texts(["any"])))
     count = min(int((len(times) - firsts).sum()), MOST_EXAMPLES[Split.TRAIN])
-    return _StandIns(nodes, rows, times[firsts], int(times[-1]), examples=count)
+    return PredictedRows(nodes, rows, times[firsts], int(times[-1]), count)
 
 
 def make_examples(context: Context, scratch: str, asking: Asking) -> Examples:

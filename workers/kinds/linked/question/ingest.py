@@ -12,7 +12,7 @@ from hopline.workers.ingest.kind import Ingestion
 from hopline.workers.ingest.labels.distinct import distinct_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.outline import outline_of
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTables
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.ingest.giveaways import refuse_giveaway_columns, refuse_giveaways
 from hopline.workers.kinds.linked.ingest.keys import Keys
@@ -40,7 +40,7 @@ class QuestionIngester(LinkedIngester):
                 )
         return super().find_inputs(spec)
 
-    def settle(self, job: Ingestion, schema: Schema, tables: dict[str, InputTable]) -> Schema:
+    def settle(self, job: Ingestion, schema: Schema, tables: InputTables) -> Schema:
         """Stores the plan, and gives each table the measures that it reads."""
         files, question = job.draft.files, job.inputs.spec.question
         assert question
@@ -52,20 +52,13 @@ class QuestionIngester(LinkedIngester):
         plan.save(files, job.draft.data)
         changed = dict(schema.tables)
         for name, own in tables.items():
-            types = (MeasureReader(Measure(sql=sql), own).types for sql in measures[name])
-            typed = [
-                Measure(sql=sql, types=x) for sql, x in zip(measures[name], types, strict=True)
-            ]
+            readers = {sql: MeasureReader(Measure(sql=sql), own) for sql in measures[name]}
+            typed = [Measure(sql=sql, types=reader.types) for sql, reader in readers.items()]
             changed[name] = changed[name].model_copy(update={"measures": typed})
         return schema.model_copy(update={"tables": changed})
 
     def predicted_rows(
-        self,
-        job: Ingestion,
-        context: Context,
-        stored: TableFiles,
-        tables: dict[str, InputTable],
-        keys: Keys,
+        self, job: Ingestion, stored: TableFiles, tables: InputTables, keys: Keys
     ) -> tuple[PredictedRows, PredictedRows]:
         asking = Asking.of(stored, job.inputs.spec)
         today = PredictedRows(asking.entities.nodes, asking.entities.rows, None, asking.now)
@@ -91,7 +84,7 @@ class QuestionIngester(LinkedIngester):
 
 
 def _refuse_giveaways(
-    context: Context, stored: TableFiles, tables: dict[str, InputTable], examples: Graph
+    context: Context, stored: TableFiles, tables: InputTables, examples: Graph
 ) -> None:
     (rows, times), schema = StoredTables.of(examples).examples(), stored.schema
     nodes = Nodes(examples.ids(), examples.labels(), distinct_labels(examples), examples.split())

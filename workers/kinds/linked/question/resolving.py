@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from hopline.specs.question import QuestionSpec
 from hopline.specs.tables import did_you_mean
@@ -30,14 +29,6 @@ _AS_NUMBER = {
     "count": "CASE WHEN value IS NOT NULL THEN 1 END",
     "distinct": "md5_number_upper(value::VARCHAR) >> 11",  # float64 holds these 53 bits
 }
-
-
-class _Place(NamedTuple):
-    """Where a column is read: after `depth` steps of a path, and then some joins."""
-
-    depth: int
-    joins: tuple[int, ...]
-    table: str
 
 
 def resolve(
@@ -126,12 +117,12 @@ class _Resolver:
             [place], sql = places, language.checked_text(language.replaced(node, bare))
             if sql not in (own := self.measures[place.table]):
                 own.append(sql)
-            probes.append(Probe(**place._asdict(), measure=own.index(sql)))
+            probes.append(place.model_copy(update={"measure": own.index(sql)}))
             return language.column(operand(len(probes) - 1))
 
         return RowFormula(sql=language.checked_text(language.replaced(tree, take)), probes=probes)
 
-    def _place(self, path: list[Name], steps: list[Step]) -> _Place:
+    def _place(self, path: list[Name], steps: list[Step]) -> Probe:
         """A bare name is a column of the path's last table, or else of the nearest before it."""
         places = [*self._places(path[:-1], steps)]
         for place in places:
@@ -153,13 +144,15 @@ class _Resolver:
             "Text goes in single quotes, and a name with a space or a dot in double quotes."
         )
 
-    def _places(self, start: list[Name], steps: list[Step]) -> Iterator[_Place]:
+    def _places(self, start: list[Name], steps: list[Step]) -> Iterator[Probe]:
         """`start` is a whole path, or the name of a table on the path, or joins from one."""
         if start and len(walked := self._walk(start)) == len(start):
             depth = max((at + 1 for at, step in enumerate(walked) if step.is_hop), default=0)
             if walked[:depth] == steps[:depth]:
                 joins = tuple(step.link for step in walked[depth:])
-                yield _Place(depth, joins, table_at(self.schema, walked))
+                yield Probe(
+                    depth=depth, joins=joins, table=table_at(self.schema, walked), measure=0
+                )
         for depth in range(len(steps), -1, -1):
             table, joins = table_at(self.schema, steps[:depth]), ()
             for name in start[bool(start) and fold(start[0].text) == fold(table) :]:
@@ -167,7 +160,7 @@ class _Resolver:
                     break
                 table, joins = self.schema.links[link].target, (*joins, link)
             else:
-                yield _Place(depth, joins, table)
+                yield Probe(depth=depth, joins=joins, table=table, measure=0)
 
     def _has(self, table: str, name: Name) -> bool:
         return not name.link and bool(find_name(self.columns.get(table, []), name.text))

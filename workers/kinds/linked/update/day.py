@@ -14,7 +14,7 @@ from hopline.workers.ingest.change_files import by_id, ids_of, open_changes
 from hopline.workers.ingest.changes import Update
 from hopline.workers.ingest.id_spellings import respelled
 from hopline.workers.ingest.kind import DaySize
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.ingest.keys import Keys, store_keys
 from hopline.workers.kinds.linked.ingest.roles import linked_roles, naming_table, table_rules
 from hopline.workers.kinds.linked.ingest.values import store_values
@@ -33,7 +33,7 @@ from hopline.workers.tables.bad_values import quote
 
 @dataclass(frozen=True)
 class DayTables:
-    tables: dict[str, InputTable]
+    tables: InputTables
     """Those that have rows today."""
     stored: TableFiles
     keys: Keys
@@ -64,9 +64,7 @@ def read_day(update: Update, old: TableFiles) -> DayTables:
                 for rows in given.rows:
                     tables[name] = _respelled(_with_same_ids(linked_roles(rows, rules), table), old)
     update.require_memory(sum(one.table.rows for one in tables.values()))
-    versioned = find_versions(context, tables, schema)
-    every = tables | {name: one.every for name, one in versioned.items()}
-    firsts = {name: one.firsts for name, one in versioned.items()}
+    versioned, every, firsts = find_versions(context, tables, schema)
     own_schema = schema.model_copy(
         update={
             "links": [link for link in schema.links if link.table in tables],
@@ -79,12 +77,11 @@ def read_day(update: Update, old: TableFiles) -> DayTables:
     )
     stored = TableFiles(update.graph.files, f"{scratch}/day", own_schema)
     adding = {name: _adding_unknown(own) for name, own in every.items()}
-    keys = store_keys(context, stored, scratch, adding, True, firsts)
-    store_values(context, stored, scratch, every, value_rows(stored, keys, versioned), True)
+    keys = store_keys(context, stored, scratch, adding, firsts)
+    store_values(context, stored, scratch, every, value_rows(stored, keys, versioned))
     versions = {name: fold(stored, one) for name, one in versioned.items()}
-    tables |= {name: one.firsts for name, one in versioned.items()}
     keys = replace(keys, rows=folded_rows(keys, versioned))
-    return DayTables(tables, stored, keys, removed, left_out, versions)
+    return DayTables(tables | firsts, stored, keys, removed, left_out, versions)
 
 
 def measure_linked(update: Update) -> DaySize:
@@ -96,10 +93,8 @@ def _respelled(own: InputTable, old: TableFiles) -> InputTable:
     """With its ids, and those that its links hold, as the stored tables spell them."""
     links = (old.schema.links[number] for number in old.schema.links_from(own.name))
     holds = {own.links[link.column]: link.target for link in links}
-    table = own.table
-    for column, name in (
-        holds | ({own.id: own.name} if old.schema.tables[own.name].indexed else {})
-    ).items():
+    table, indexed = own.table, old.schema.tables[own.name].indexed
+    for column, name in (holds | {own.id: own.name} if indexed else holds).items():
         table = respelled(table, column, old.ids(name), own.spec.null)
     return replace(own, table=table)
 

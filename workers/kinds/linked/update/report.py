@@ -14,7 +14,7 @@ from hopline.workers.ingest.report import (
     reading_warnings,
     recounted,
 )
-from hopline.workers.kinds.linked.ingest.assembly import Assembled
+from hopline.workers.kinds.linked.ingest.assembly import Timing
 from hopline.workers.kinds.linked.ingest.keys import adds_unknown
 from hopline.workers.kinds.linked.ingest.report import describe_tables
 from hopline.workers.kinds.linked.update.matching import day_targets
@@ -24,15 +24,13 @@ from hopline.workers.tables.formats.names import fold
 
 
 def describe_merged(
-    merger: Merger, nodes: Nodes, assembled: Assembled, links: list[LinkChange]
+    merger: Merger, nodes: Nodes, timing: Timing, links: list[LinkChange]
 ) -> GraphDescription:
     schema, before = merger.old.schema, merger.update.graph.manifest
     rows = {name: match.edit.after for name, match in merger.matches.items()}
     counts = [_count_link(merger, at, one, links[at]) for at, one in enumerate(before.links)]
     columns = _columns(merger, before.columns)
-    return describe_tables(
-        schema, nodes, rows, assembled.spans, assembled.cutoff, counts, columns, before.report
-    )
+    return describe_tables(schema, nodes, rows, timing, counts, columns, before.report)
 
 
 def day_warnings(merger: Merger, links: list[LinkChange]) -> Iterator[str]:

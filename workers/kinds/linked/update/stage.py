@@ -10,10 +10,10 @@ import numpy as np
 from hopline._arrays import AnyArray, Int32s
 from hopline.errors import InputError
 from hopline.storage.arrays.patches import places_in
-from hopline.storage.graphs.graph import UNLABELLED, Graph, GraphDraft
+from hopline.storage.graphs.graph import UNLABELLED, Graph
 from hopline.workers.ingest.changes import Update, Updated
 from hopline.workers.ingest.labels.merging import day_labels, merged_labels
-from hopline.workers.ingest.nodes import Nodes, save_nodes
+from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.kinds.linked.ingest.assembly import assemble, reversing_bytes
@@ -62,18 +62,15 @@ def update_linked(
             merger.store_times_of_links(table)
 
     rows, nodes = (predicted or _predicted_rows)(merger)
-    draft = GraphDraft(files, update.data)
-    draft.save_ids(nodes.ids)
-    save_nodes(draft, nodes)
     latest, shared = keep_versions(merger), merger.share_sorted_links()
-    assembled = assemble(context, new, rows, nodes.ids, latest, shared)
-    labelled = keep_label_cutoffs(update.graph, new, nodes.ids, update.spec, assembled.digest)
-    description = describe_merged(merger, nodes, assembled, links)
+    digest, timing = assemble(context, new, rows, nodes, latest, shared)
+    labelled = keep_label_cutoffs(update.graph, new, nodes.ids, update.spec, digest)
+    description = describe_merged(merger, nodes, timing, links)
     described = dict(description) | {
         "created": datetime.now(UTC),
         "data": update.data,
         "edges": sum(link.matched for link in description.links),
-        "digest": assembled.digest,
+        "digest": digest,
         "labelled_digest": labelled,
     }
     counts = {

@@ -16,7 +16,7 @@ from hopline.storage.arrays.ids import IdIndex, mapped_ids
 from hopline.storage.arrays.parquet import load_table, save_batches
 from hopline.workers.ingest.changes import ids_in
 from hopline.workers.ingest.columns import read_column
-from hopline.workers.ingest.roles import InputTable
+from hopline.workers.ingest.roles import InputTable, InputTables
 from hopline.workers.kinds.linked.ingest.keys import WAITING_FILE, Keys, waiting_links
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import Schema, TableSchema
@@ -52,8 +52,9 @@ class Versioned:
 
 
 def find_versions(
-    context: Context, tables: dict[str, InputTable], schema: Schema
-) -> dict[str, Versioned]:
+    context: Context, tables: InputTables, schema: Schema
+) -> tuple[dict[str, Versioned], InputTables, InputTables]:
+    """Also gives all the tables with every version, and those of versions with each id's first."""
     found = {}
     for name, own in tables.items():
         if wanted := own.spec.tables[name].valid_from:
@@ -61,7 +62,8 @@ def find_versions(
             with naming_table(name):
                 column = own.rules.require(own.table, "valid_from", wanted)
                 found[name] = _versioned(own, column, schema.tables[name])
-    return found
+    every = tables | {name: one.every for name, one in found.items()}
+    return found, every, {name: one.firsts for name, one in found.items()}
 
 
 def _versioned(own: InputTable, column: str, table: TableSchema) -> Versioned:
@@ -160,12 +162,10 @@ def _known(versioned: Versioned, table: TableSchema) -> Times:
 
 def folded_keys(stored: TableFiles, keys: Keys, versioned: dict[str, Versioned]) -> Keys:
     """After `fold`: only the links of the newest versions count, or wait for their rows."""
-    counts = [
-        _fold_link(stored, versioned[link.table], number) if link.table in versioned else counted
-        for number, (link, counted) in enumerate(
-            zip(stored.schema.links, keys.link_counts, strict=True)
-        )
-    ]
+    counts = [*keys.link_counts]
+    for name, one in versioned.items():
+        for number in stored.schema.links_from(name):
+            counts[number] = _fold_link(stored, one, number)
     return replace(keys, rows=folded_rows(keys, versioned), link_counts=counts)
 
 
