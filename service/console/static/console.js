@@ -1,19 +1,20 @@
 // The console's entry: shows the view that the address names, after its "#".
 
-import { access } from "./access.js";
-import { setToken, token } from "./api.js";
-import { el, failure, fill, heading, muted } from "./dom.js";
-import { graphList, graphPage } from "./graphs.js";
-import { jobList, jobPage } from "./jobs.js";
-import { modelList, modelPage } from "./models.js";
-import { newJob } from "./new-job.js";
-import { notePlace } from "./place.js";
+import { access } from "./base/access.js";
+import { setToken, token } from "./base/api.js";
+import { el, failure, fill, heading, muted } from "./base/dom.js";
+import { notePlace } from "./base/place.js";
+import { askPage, newJob } from "./forms/new-job.js";
+import { graphList, graphPage } from "./graphs/graphs.js";
+import { jobList, jobPage } from "./jobs/jobs.js";
+import { modelList, modelPage } from "./models/models.js";
 
 // For each section, its view without a name and its view with one.
 const VIEWS = new Map([
   ["models", [modelList, modelPage]],
   ["graphs", [graphList, graphPage]],
   ["jobs", [jobList, jobPage]],
+  ["ask", [askPage]],
   ["new", [newJob]],
 ]);
 

@@ -1,9 +1,10 @@
 // The API's reference, drawn from its OpenAPI document. Each route can be tried in place.
 
-import { Refusal, openApi, send } from "./api.js";
-import { badge, card, el, failure, field, fill, guarded, heading, muted, table } from "./dom.js";
-import { title } from "./format.js";
-import { choicesOf, resolve } from "./schema.js";
+import { access, forWriters } from "./base/access.js";
+import { Refusal, openApi, send } from "./base/api.js";
+import { badge, card, el, failure, field, fill, guarded, heading, muted, table } from "./base/dom.js";
+import { title } from "./base/format.js";
+import { choicesOf, resolve } from "./base/schema.js";
 
 const main = document.getElementById("content");
 const code = (text) => el("code", null, text);
@@ -50,12 +51,13 @@ function operationSection(api, { path, method, operation }) {
     const [type, { schema } = {}] = Object.entries(content ?? {})[0] ?? [];
     return el("li", null, code(status), " ", schema?.$ref ? typeOf(schema) : description, type && [", as ", code(type)]);
   });
+  const form = trial(api, method, path, operation.parameters ?? [], media, body);
   return el("details", null,
     el("summary", null, badge(method, `method ${method.toLowerCase()}`), " ", code(path)),
     el("p", null, prose(operation.description)),
     body && el("p", null, "Takes ", typeOf(body.schema), ", as ", code(media), "."),
     el("ul", { "aria-label": "Answers" }, answers),
-    trial(api, method, path, operation.parameters ?? [], media, body));
+    operation["x-writes"] ? [forWriters(form), el("p", { class: "muted for-readers" }, "This token may not send it.")] : form);
 }
 
 /** A first body to edit: the document's example, or else the fields that are required. */
@@ -107,8 +109,12 @@ function indented(text) {
   }
 }
 
+// The page is open to all. Until a request has asked for a token, any action may turn out to be allowed.
+const learnAccess = () => access(undefined, true).catch(() => (document.body.dataset.access = "unknown"));
+addEventListener("tokenchange", learnAccess);
+
 try {
-  const api = await openApi();
+  const [api] = await Promise.all([openApi(), learnAccess()]);
   const operations = Object.entries(api.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) => ({ path, method: method.toUpperCase(), operation })));
   const tagged = Map.groupBy(operations, ({ operation }) => operation.tags?.[0] ?? "other");

@@ -3,6 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import hopline
 from hopline.cli.demo import demo_tables
+from hopline.cli.demo_warehouse import warehouse_tables
 from tests.service.console.steps import installed, serve, write
 
 WIDE, NARROW = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
@@ -17,6 +18,16 @@ def folder(tmp_path_factory):
     session.run("demo", **files, hops=0)
     session.train("demo", model="sgc")
     return folder
+
+
+@pytest.fixture(scope="session")
+def shop(folder):
+    """A folder of the server, with customers and their orders."""
+    (own := folder / "small-shop").mkdir()
+    for name, rows in warehouse_tables(200).items():
+        if name in ("customers", "orders"):
+            write(own / f"{name}.csv", rows)
+    return own
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """What the console's tests do again and again."""
 
 import csv
+import json
 import os
 import shutil
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +14,7 @@ from tests.servers import Api
 TOKEN, READ_TOKEN = "full-token-1234", "read-token-1234"
 MARKUP = "<img src=x onerror=alert(1)>"
 JOB = {"timeout": 300_000}
+QUICK = {"propagation": {"hops": 1}, "model": {"type": "sgc", "l2": 0.01}}
 
 
 def installed(variable, *names):
@@ -41,6 +44,32 @@ def button(page, name):
 
 def field(page, label):
     return page.get_by_label(label, exact=True)
+
+
+def form(view, body):
+    """The view of a form that starts with this much of a job."""
+    return f"{view}?{urlencode({'body': json.dumps(body)})}"
+
+
+def rows_of(page, table):
+    """The text of each cell, once the table is there."""
+    rows = page.get_by_role("group", name=table, exact=True).locator("tbody tr")
+    expect(rows.first).to_be_visible()
+    return rows.evaluate_all("rows => rows.map((row) => [...row.cells].map((c) => c.textContent))")
+
+
+def suggest(page):
+    """Gives what the server was asked, once its answer is in the form."""
+    with page.expect_response("**/v1/configs?*", **JOB) as waiting:
+        button(page, "Suggest ids, links and times").click()
+    expect(page.get_by_text("Reading the tables…")).to_have_count(0)
+    return waiting.value.request.post_data_json
+
+
+def show_the_examples(page):
+    button(page, "Show the examples").click()
+    expect(button(page, "Train the model")).to_be_visible(**JOB)
+    return page.get_by_role("region", name="The examples")
 
 
 def start_and_open_the_model(page, name):

@@ -15,6 +15,7 @@ from tests.service.console.steps import (
     button,
     enter,
     field,
+    look_up,
     submitted,
     tab_to,
 )
@@ -77,6 +78,21 @@ def test_a_ranking_leads_to_an_explanation_by_keyboard(page, idle, session, fits
     field(page, "How many").select_option("100")
     others = session.top("risk", label="ok", unlabelled=True)["predictions"]
     expect(ranked(page)).to_have_text([one["node"] for one in others])
+
+
+def test_the_address_gives_the_list_and_the_explanation_on_screen(page, idle, session):
+    enter(page, idle, "models/risk?tab=ranking&node=n1")
+    field(page, "Rank by").select_option("ok")
+    field(page, "How many").select_option("100")
+    field(page, "Only nodes with no label yet").check()
+    wanted = session.top("risk", label="ok", unlabelled=True)["predictions"]
+    look_up(page, "n2")
+    page.reload()
+    expect(ranked(page)).to_have_text([one["node"] for one in wanted])
+    field(page, "How many").select_option("25")
+    page.reload()
+    expect(ranked(page)).to_have_count(25)
+    expect(page.locator(".verdict bdi")).to_have_text("n2")
 
 
 def test_downloads_are_of_the_version_on_screen(page, idle, session, tmp_path):

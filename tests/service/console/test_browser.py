@@ -210,13 +210,13 @@ def test_an_analysis_is_started_from_a_graph_and_shown(page, api, fits):
     fits("analysis")
 
 
-def test_the_readmes_view_draws_both_rings(page, api, request):
+def test_the_docs_view_draws_both_rings(page, api, request):
     enter(page, api, "models/demo?node=u1")
     expect(page.locator(".ring")).to_have_count(2)
     if folder := request.config.getoption("--screenshots"):
         box = page.get_by_role("region", name="Look a node up").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1200, "height": box["y"] + box["height"] + 12}
-        page.screenshot(path=folder / "console.png", clip=clip, full_page=True)
+        page.screenshot(path=folder / "console-explanation.png", clip=clip, full_page=True)
 
 
 def test_documents_are_uploaded_and_explained_by_their_words(page, api, tmp_path, fits):

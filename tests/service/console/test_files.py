@@ -2,6 +2,7 @@
 
 import re
 from graphlib import TopologicalSorter
+from urllib.parse import urljoin
 
 import pytest
 
@@ -9,6 +10,7 @@ from hopline.service.http.access import Tokens
 from tests.conftest import ROOT
 
 STATIC = ROOT / "service/console/static"
+ADDRESS = r'"((?:static|\.\.?)/[\w./-]+)"'
 
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/static/index.html"])
@@ -26,20 +28,23 @@ def test_all_that_the_pages_load_is_served_from_here(client):
         response = client.get(path := waiting.pop())
         assert response.status_code == 200, path
         assert not re.search(r"https?://(?!www\.w3\.org/2000/svg)", response.text), path
-        names = set(re.findall(r'"(?:static|\.)/([\w.-]+)"', response.text))
-        waiting += [f"/static/{name}" for name in names - seen]
-        seen |= names
-    assert seen == {file.name for file in STATIC.iterdir()} - {"index.html", "docs.html"}
-    assert client.get("/static/dom.js").headers["Content-Type"].startswith("text/javascript")
+        named = {urljoin(path, name) for name in re.findall(ADDRESS, response.text)}
+        waiting += named - seen
+        seen |= named
+    files = {f"/static/{file.relative_to(STATIC)}" for file in STATIC.rglob("*.*")}
+    assert seen == files - {"/static/index.html", "/static/docs.html"}
+    assert client.get("/static/console.js").headers["Content-Type"].startswith("text/javascript")
 
 
 def test_no_module_imports_itself_through_others():
     imports = {
-        file.name: re.findall(r'"\./([\w.-]+\.js)"', file.read_text())
-        for file in STATIC.glob("*.js")
+        file: [(file.parent / name).resolve() for name in re.findall(ADDRESS, file.read_text())]
+        for file in STATIC.resolve().rglob("*.js")
     }
     order = [*TopologicalSorter(imports).static_order()]  # a cycle raises, and is named
-    assert order.index("dom.js") < order.index("console.js")
+    assert order[-1].name in ("console.js", "reference.js")
+    for file, imported in imports.items():
+        assert file.parent.name != "base" or {one.parent for one in imported} <= {file.parent}
 
 
 @pytest.mark.parametrize("path", ["nothing.js", "%2e%2e/__init__.py", "%00", "x" * 5000, ""])

@@ -1,10 +1,12 @@
 """The form for a job loses nothing that was put into it, and says what to change."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.servers import wait_for
-from tests.service.console.steps import JOB, MARKUP, button, enter, field, submitted, write
+from tests.service.console.steps import JOB, MARKUP, button, enter, field, submitted, suggest, write
 
 pytestmark = pytest.mark.browser
 
@@ -24,6 +26,14 @@ def upload(api, name):
     return api.http.post("/v1/uploads", params={"filename": name}, content=b"a,b").json()["address"]
 
 
+def held_files(page, label):
+    return page.get_by_role("list", name=f"Files of: {label}").locator("bdi")
+
+
+def names(addresses):
+    return [address.rpartition("/")[2] for address in addresses]
+
+
 def edit(page, api, body):
     job = api.submit(body)
     enter(page, api, f"jobs/{job}")
@@ -36,7 +46,7 @@ def test_an_edited_job_is_the_same_and_one_file_can_be_replaced(page, idle, fold
     files = {"edges": upload(idle, "e.csv"), "nodes": [upload(idle, f"节点{n}.csv") for n in "12"]}
     request = edit(page, idle, RUN | {"graph": files | READING})
     expect(field(page, "Column")).to_have_value("a=b=text\nzip=category")
-    expect(page.get_by_text("Keeps 节点1.csv, 节点2.csv")).to_be_visible()
+    expect(held_files(page, "Node table")).to_have_text(["节点1.csv", "节点2.csv"])
     fits("edit-job")
     assert submitted(page, idle) == request
 
@@ -46,6 +56,71 @@ def test_an_edited_job_is_the_same_and_one_file_can_be_replaced(page, idle, fold
     graph = submitted(page, idle)["graph"]
     assert graph["edges"].endswith("/edges.csv")
     assert (graph["nodes"], graph["column"]) == (files["nodes"], {"a=b": "tags"})
+
+
+def test_one_of_several_node_tables_is_corrected_and_the_others_stay(page, idle, tmp_path):
+    nodes = [upload(idle, f"{name}.csv") for name in "abc"]
+    edit(page, idle, RUN | {"graph": {"edges": upload(idle, "e.csv"), "nodes": nodes}})
+    field(page, "Node table").set_input_files(write(tmp_path / "b.csv", []))
+    field(page, "Replace c.csv").set_input_files(write(tmp_path / "fixed.csv", []))
+    field(page, "Add to: Node table").set_input_files(write(tmp_path / "d.csv", []))
+    wanted = ["a.csv", "b.csv", "fixed.csv", "d.csv"]
+    expect(held_files(page, "Node table")).to_have_text(wanted)
+    sent = submitted(page, idle)["graph"]["nodes"]
+    assert names(sent) == wanted
+    assert [address in nodes for address in sent] == [True, False, False, False]
+
+
+def test_newer_files_of_an_edited_linked_job_are_used_or_it_does_not_start(
+    page, idle, tmp_path, fits
+):
+    tables = {name: {"path": upload(idle, f"{name}.csv")} for name in ("users", "visits", "plans")}
+    tables["visits"]["links"] = {"user": "users"}
+    edit(page, idle, RUN | {"graph": {"predict": "users", "tables": tables}})
+    newer = ["users.csv", "visits-2025-05.csv", "other.csv"]
+    field(page, "Table files").set_input_files([write(tmp_path / name, []) for name in newer])
+    button(page, "Start the job").click()
+    expect(page.get_by_role("alert")).to_contain_text("No table reads other.csv yet")
+    fits("linked-edit")
+    button(page, "Remove other.csv").click()
+    field(page, "Or a folder or a database").fill("newer")
+    button(page, "Start the job").click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing has been read from newer yet")
+    field(page, "Or a folder or a database").clear()
+    sent = submitted(page, idle)["graph"]["tables"]
+    assert names(one["path"] for one in sent.values()) == [*newer[:2], "plans.csv"]
+    assert [sent[name] == tables[name] for name in tables] == [False, False, True]
+    assert sent["visits"]["links"] == {"user": "users"}
+
+
+def test_suggest_reads_as_the_form_says_and_keeps_what_was_changed(page, idle, tmp_path):
+    users = "id,città,left\n" + "".join(f"u{n},Forlì,{n % 2}\n" for n in range(30))
+    (tmp_path / "users.csv").write_text(users, "cp1252")
+    visits = [["user", "at", "seen"], *([f"u{n}", "2024-01-02", "2024-01-03"] for n in range(30))]
+    enter(page, idle, "new")
+    field(page, "Name").fill("latin")
+    field(page, "Linked tables").check()
+    files = [tmp_path / "users.csv", write(tmp_path / "visits.csv", visits)]
+    field(page, "Table files").set_input_files(files)
+    suggest(page)
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("not UTF-8.*“Encoding”"))
+    expect(field(page, "Encoding")).to_have_attribute("aria-invalid", "true")
+    field(page, "Encoding").fill("cp1252")
+    field(page, "Label column").fill("left")
+    assert suggest(page).items() >= {"encoding": "cp1252", "label_column": "left"}.items()
+    expect(field(page, "Table to predict")).to_have_value("users")
+
+    page.locator("summary", has_text="visits").click()
+    editor = page.get_by_role("group", name="Table visits")
+    field(editor, "Times are in").select_option("none")
+    field(editor, "Or it is static").check()
+    field(editor, "Read from").set_input_files(write(tmp_path / "corrected.csv", visits))
+    assert suggest(page)["uploads"].keys() == {"users", "visits"}
+    tables = submitted(page, idle)["graph"]["tables"]
+    assert names(one.pop("path") for one in tables.values()) == ["users.csv", "corrected.csv"]
+    assert tables["visits"].items() >= {"static": True, "links": {"user": "users"}}.items()
+    assert "time_column" not in tables["visits"]
+    assert tables["users"]["label_column"] == "left"
 
 
 @pytest.mark.parametrize("graph", [{"edges": ["a.csv", "b, c.csv"]}, LINKED])
@@ -140,7 +215,7 @@ def test_a_bad_table_is_called_by_its_own_name_and_the_field_is_marked(
     for label in ("Edge table", "Unknown nodes"):
         expect(field(page, label)).to_be_visible()
         expect(field(page, label)).to_have_attribute("aria-invalid", "true")
-    expect(page.get_by_text(f"Keeps {name}")).to_be_visible()
+    expect(held_files(page, "Edge table")).to_have_text([name])
     fits("marked-fields")
 
 

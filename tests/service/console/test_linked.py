@@ -1,8 +1,6 @@
 """Linked tables in the console: the suggested form, the drawing, and the studies of a graph."""
 
-import json
 import shutil
-from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -14,6 +12,7 @@ from tests.service.console.steps import (
     button,
     enter,
     field,
+    form,
     look_up,
     submitted,
     tab_to,
@@ -67,9 +66,11 @@ def test_uploads_become_a_suggested_form_and_then_a_model(page, api, warehouse, 
     look_up(page, node)
     expect(page.get_by_role("group", name="By feature")).to_contain_text("customer")
     expect(page.locator(".neighbourhood")).to_have_count(0)
+    fits("linked-model")
+    page.get_by_role("link", name="Backtest").click()
     periods = api.http.get("/v1/models/churn").json()["metrics"]["test"]["periods"]
     expect(page.get_by_role("group", name="Periods")).to_contain_text(periods[-1]["from"])
-    fits("linked-model")
+    fits("linked-backtest")
 
 
 def test_a_suggestion_is_corrected_by_keyboard(page, api, warehouse):
@@ -78,7 +79,7 @@ def test_a_suggestion_is_corrected_by_keyboard(page, api, warehouse):
     field(page, "Name").fill("corrected")
     field(page, "Job").select_option("ingest")
     field(page, "Linked tables").check()
-    tab_to(page, field(page, "Or a folder on the server"))
+    tab_to(page, field(page, "Or a folder or a database"))
     page.keyboard.type("warehouse\n")
     expect(drawn(page, ".name").first).to_be_visible(**JOB)
     tab_to(page, page.locator("summary", has_text="tickets"))
@@ -111,7 +112,7 @@ def test_every_shape_of_links_is_drawn(page, api, fits):
     }
     tables = {name: {"path": f"{name}.csv", "links": own} for name, own in links.items()}
     body = {"kind": "run", "graph": {"predict": "payments", "tables": tables}}
-    enter(page, api, f"new?{urlencode({'body': json.dumps(body)})}")
+    enter(page, api, form("new", body))
     expect(drawn(page, ".box")).to_have_count(6)
     expect(drawn(page, ".link")).to_have_count(7)
     fits("linked-shapes")

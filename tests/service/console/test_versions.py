@@ -75,6 +75,7 @@ def test_train_starts_from_the_versions_options_and_asks_whether_to_go_live(page
     assert submitted(page, idle) == {
         "kind": "train",
         "name": "m",
+        "graph_version": 1,
         "live": False,
         "propagation": {"hops": 0},
         "model": {
@@ -155,7 +156,7 @@ def test_the_read_token_is_offered_nothing_that_it_cannot_do(page, idle, fits):
     for view, heading in (headings | {f"jobs/{job}": "train m", "new": "New job"}).items():
         page.goto(f"{idle.url}/#/{view}")
         expect(page.get_by_role("heading", level=1)).to_have_text(heading)
-        expect(page.locator("a[href^='#/new']:visible")).to_have_count(0)
+        expect(page.locator("a:is([href^='#/new'], [href^='#/ask']):visible")).to_have_count(0)
         for action in ("Make live", "Cancel", "Start"):
             expect(page.get_by_role("button", name=action)).to_have_count(0)
     expect(page.get_by_text("only reads and predicts")).to_be_visible()
