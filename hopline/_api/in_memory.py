@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from hopline._api.matrices import is_edge_index, is_on_gpu, to_csr, to_features
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
 from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
@@ -169,7 +169,7 @@ class _Smoother:
             return cast("TorchOperator", self._operator).apply(values, self._spec)
         return self._on_host(values)
 
-    def _on_host(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _on_host(self, values: Float32s) -> Float32s:
         spec, total = self._spec, values.shape[1]
         result = np.empty((self.nodes, total * sections(spec)), np.float32)
         if keeps_original(spec):
@@ -183,10 +183,10 @@ class _Smoother:
 
         operator, spans = self._operator, even_spans(self.nodes, self._threads)
 
-        def load(panel: NDArray[np.float32], first: int, columns: int, rows: slice) -> None:
+        def load(panel: Float32s, first: int, columns: int, rows: slice) -> None:
             pack(panel, operator.rank[rows], frozen(values[rows]), first, columns)
 
-        def save(panel: NDArray[np.float32], first: int, columns: int, rows: slice) -> None:
+        def save(panel: Float32s, first: int, columns: int, rows: slice) -> None:
             unpack(result[rows], first, columns, panel, operator.rank[rows])
 
         with self._spaces.borrow(padded_width(min(total, _WIDTH)), panels_needed(steps)) as space:
@@ -227,12 +227,7 @@ def _measure(matrix: sp.csr_array, spec: PropagationSpec, threads: int) -> tuple
 
 @native
 def _scan(
-    first: int,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    weights: Any,
-    degrees: NDArray[np.float64],
-    looped: NDArray[np.bool_],
+    first: int, indptr: Int64s, indices: Int32s, weights: Any, degrees: Float64s, looped: Mask
 ) -> tuple[int, bool]:
     """Fill in the degrees and loops. Gives the first faulty row or -1, and if all weights are 1."""
     plain, nodes = True, np.uint32(len(degrees))

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from hopline._api import pyg
+from hopline._arrays import AnyArray, Float32s
 from hopline.errors import InputError
 
 
@@ -20,7 +20,7 @@ def _is(value: Any, module: str, *kinds: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, k) for k in kinds))
 
 
-def _plain(tensor: Any, name: str) -> NDArray[Any]:
+def _plain(tensor: Any, name: str) -> AnyArray:
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise InputError(f"No gradient flows back to {name} through Hopline. Pass .detach().")
@@ -83,7 +83,7 @@ def _from_edge_index(edge_index: Any, edge_weight: Any, nodes: int | None) -> sp
     return sp.csr_array((weights, (targets, sources)), shape=(nodes, nodes))
 
 
-def _array(values: Any, name: str) -> NDArray[Any]:
+def _array(values: Any, name: str) -> AnyArray:
     return _plain(values, name) if _is(values, "torch", "Tensor") else np.asarray(values)
 
 
@@ -95,7 +95,7 @@ def is_on_gpu(features: Any) -> bool:
     return bool(plain and features.is_cuda and features.numel())
 
 
-def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[Any]], Any]]:
+def to_features(features: Any) -> tuple[Float32s, Callable[[AnyArray], Any]]:
     """A contiguous float32 matrix, and what makes a result of the kind that was given."""
     if sp.issparse(features):
         values = features.toarray()
@@ -113,7 +113,7 @@ def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[A
     matrix = np.ascontiguousarray(values[:, None] if values.ndim == 1 else values, np.float32)
     dtype = values.dtype if values.dtype.kind == "f" else np.dtype(np.float32)
 
-    def restore(result: NDArray[Any]) -> Any:
+    def restore(result: AnyArray) -> Any:
         same_width = result.shape == matrix.shape
         result = (result.reshape(values.shape) if same_width else result).astype(dtype, copy=False)
         if sp.issparse(features):
@@ -133,7 +133,7 @@ def to_features(features: Any) -> tuple[NDArray[np.float32], Callable[[NDArray[A
     return matrix, restore
 
 
-def _mixed_frame(frame: Any) -> NDArray[Any]:
+def _mixed_frame(frame: Any) -> AnyArray:
     """Such as `get_dummies` gives: booleans beside numbers, which numpy takes for objects."""
     for name, dtype in frame.dtypes.items():
         if dtype.kind not in "biuf":

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray
 from hopline.errors import InputError
 
 _SAVED = ["x", "y", "edge_index", "edge_weight", "train_mask", "val_mask", "test_mask"]
@@ -40,7 +40,7 @@ def edge_index_of(data: Any) -> Any:
     return data.edge_index
 
 
-def edge_columns(data: Any) -> dict[str, NDArray[Any]]:
+def edge_columns(data: Any) -> dict[str, AnyArray]:
     sources, targets = _values(edge_index_of(data))
     weights = {} if data.edge_weight is None else {"weight": _values(data.edge_weight).ravel()}
     return {"source": sources, "target": targets} | weights
@@ -54,7 +54,7 @@ def save(data: Any, path: Path) -> Path:
     return path
 
 
-def _values(tensor: Any) -> NDArray[Any]:
+def _values(tensor: Any) -> AnyArray:
     torch = sys.modules["torch"]
     if not isinstance(tensor, torch.Tensor):
         return np.asarray(tensor)

@@ -15,14 +15,15 @@ from typing import Any, Self
 
 import google_crc32c
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from hopline._arrays import AnyArray, Integers, UInt8s
 from hopline.errors import DamagedStoreError
 from hopline.storage.backends.files import Files
 
 _MOST_KEPT_BYTES = 128 << 20
 """On S3, what is kept lies in the temporary folder."""
-_remembered: dict[object, tuple[Files, tuple[str, ...], dict[str, NDArray[Any]]]] = {}
+_remembered: dict[object, tuple[Files, tuple[str, ...], dict[str, AnyArray]]] = {}
 
 
 def damaged(files: Files, key: str, fault: str) -> DamagedStoreError:
@@ -94,7 +95,7 @@ class Array:
     def chunk_key(self, index: tuple[int, ...]) -> str:
         return ".".join([f"{self.key}/c", *map(str, index)])
 
-    def write_chunk(self, index: tuple[int, ...], values: NDArray[Any]) -> None:
+    def write_chunk(self, index: tuple[int, ...], values: AnyArray) -> None:
         """Store a chunk, padded with zeros to its full shape. The first writer wins."""
         if values.shape != self.chunks:
             padded = np.zeros(self.chunks, self.dtype)
@@ -103,7 +104,7 @@ class Array:
         raw = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         self.files.create(self.chunk_key(index), raw, _checksum(raw))
 
-    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> NDArray[Any]:
+    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> AnyArray:
         """A checked, read-only chunk at its full shape. Ask for `mapped` to hold on to many."""
         key = self.chunk_key(index)
         try:
@@ -128,7 +129,7 @@ class Array:
             return False
         return True
 
-    def read_block(self, block: int) -> NDArray[Any]:
+    def read_block(self, block: int) -> AnyArray:
         """Every column of one row block of a matrix."""
         rows = self.span(block)
         values = np.empty((rows.stop - rows.start, self.shape[1]), self.dtype)
@@ -137,12 +138,12 @@ class Array:
             target[:] = self.read_chunk((block, panel))[: len(target), : target.shape[1]]
         return values
 
-    def write_block(self, block: int, values: NDArray[Any]) -> None:
+    def write_block(self, block: int, values: AnyArray) -> None:
         """Store every column of one row block of a matrix."""
         for panel in range(self.grid[1]):
             self.write_chunk((block, panel), values[:, self.span(panel, 1)])
 
-    def read_rows(self, rows: NDArray[np.integer[Any]]) -> NDArray[Any]:
+    def read_rows(self, rows: Integers) -> AnyArray:
         """Some rows of a matrix, in the order given."""
         values = np.empty((len(rows), self.shape[1]), self.dtype)
         blocks, offsets = np.divmod(rows, self.chunks[0])
@@ -155,7 +156,7 @@ class Array:
         return values
 
 
-def save(files: Files, key: str, values: NDArray[Any]) -> None:
+def save(files: Files, key: str, values: AnyArray) -> None:
     """Store an array whole, as a single chunk."""
     chunks = tuple(max(size, 1) for size in values.shape)
     array = Array.create(files, key, values.shape, chunks, values.dtype)
@@ -164,7 +165,7 @@ def save(files: Files, key: str, values: NDArray[Any]) -> None:
 
 
 def save_stream(
-    files: Files, key: str, shape: tuple[int, ...], dtype: DTypeLike, pieces: Iterable[NDArray[Any]]
+    files: Files, key: str, shape: tuple[int, ...], dtype: DTypeLike, pieces: Iterable[AnyArray]
 ) -> None:
     """As `save`, of an array that comes in consecutive pieces and is never whole in memory."""
     array = Array.create(files, key, shape, tuple(max(size, 1) for size in shape), dtype)
@@ -179,7 +180,7 @@ def save_stream(
         file.write(checksum.to_bytes(4, "little"))
 
 
-def load(files: Files, key: str) -> NDArray[Any]:
+def load(files: Files, key: str) -> AnyArray:
     """An array that `save` stored: checked, read-only, and mapped from a file."""
     for owner, prefixes, loaded in [*_remembered.values()]:
         if owner is files and key.startswith(prefixes):
@@ -187,7 +188,7 @@ def load(files: Files, key: str) -> NDArray[Any]:
     return _load(files, key)
 
 
-def map_once(files: Files, key: str) -> NDArray[np.uint8]:
+def map_once(files: Files, key: str) -> UInt8s:
     """`files.map`, of a file that never changes. `loading_once` keeps the first few of them."""
     for owner, prefixes, loaded in [*_remembered.values()]:
         if owner is files and key.startswith(prefixes):
@@ -208,14 +209,14 @@ def loading_once(files: Files, prefixes: Iterable[str]) -> Iterator[None]:
         del _remembered[token]
 
 
-def _load(files: Files, key: str) -> NDArray[Any]:
+def _load(files: Files, key: str) -> AnyArray:
     array = Array.open(files, key)
     if 0 in array.shape:
         return np.frombuffer(b"", array.dtype).reshape(array.shape)  # read-only, as any other
     return array.read_chunk((0,) * len(array.shape), mapped=True)
 
 
-def _checksum(raw: NDArray[np.uint8]) -> bytes:
+def _checksum(raw: UInt8s) -> bytes:
     return int(google_crc32c.value(raw)).to_bytes(4, "little")
 
 

@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from hopline._arrays import Float32s, Int32s, Int64s
 
 
 class Csr(NamedTuple):
     """Compressed sparse rows. In an adjacency, a row lists the nodes that it gathers from."""
 
-    indptr: NDArray[np.int64]
+    indptr: Int64s
     """Row r has the entries from indptr[r] up to indptr[r + 1]. It needn't start at 0."""
-    indices: NDArray[np.int32]
-    weights: NDArray[np.float32] | None
+    indices: Int32s
+    weights: Float32s | None
     """None where every entry is 1."""
 
     @property
@@ -24,7 +25,7 @@ class Csr(NamedTuple):
         return Csr(self.indptr[start : stop + 1], self.indices, self.weights)
 
 
-def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+def ranges(starts: Int64s, lengths: Int64s) -> Int64s:
     """All of `range(start, start + length)`, end to end."""
     shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
     return np.asarray(shifts + np.arange(lengths.sum()))

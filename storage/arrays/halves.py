@@ -6,12 +6,11 @@ costs no digits, and it is 1 wherever float16 has the range for the column as it
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import AnyArray, Float32s
 from hopline._halves import ONE_FOR_EACH, HalfBits, narrow_rows, scales_below, widen_rows
 from hopline._native import frozen
 from hopline.storage.arrays.chunked import Array
@@ -58,12 +57,12 @@ class HalfArray(PicklesAsAddress, Array):
     def read_bits(self, index: tuple[int, ...]) -> HalfBits:
         return self.halves.read_chunk(index).view(np.uint16)
 
-    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> NDArray[Any]:
+    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> AnyArray:
         values = np.empty(self.chunks, np.float32)
         widen_rows(values, 0, self.read_bits(index), self.panel_scales(index[1]))
         return frozen(values)
 
-    def write_chunk(self, index: tuple[int, ...], values: NDArray[Any]) -> None:
+    def write_chunk(self, index: tuple[int, ...], values: AnyArray) -> None:
         given = frozen(np.ascontiguousarray(values, np.float32))
         bits, factors = np.empty(given.shape, np.uint16), np.reciprocal(self.panel_scales(index[1]))
         narrow_rows(bits, given, ONE_FOR_EACH, factors)

@@ -11,9 +11,8 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s, UInt8s, UInt64s
+from hopline._arrays import Int32s, Int64s, Mask, UInt8s, UInt64s
 from hopline._native import inlined, instruction, native, prefetch
 
 INLINE_BYTES = 11
@@ -102,12 +101,7 @@ def _same(text: UInt8s, offsets: Int64s, row: int, other: UInt8s, start: int, st
 
 @native
 def _find_near_home(
-    slots: UInt64s,
-    asked: UInt8s,
-    offsets: Int64s,
-    rows: NDArray[np.int32],
-    keys: UInt64s,
-    missed: NDArray[np.uint64],
+    slots: UInt64s, asked: UInt8s, offsets: Int64s, rows: Int32s, keys: UInt64s, missed: UInt64s
 ) -> int:
     """Look in each id's first two slots, where nine in ten short ids lie, without a branch.
 
@@ -147,7 +141,7 @@ def probe(
     offsets: Int64s,
     asked: UInt8s,
     asked_offsets: Int64s,
-    rows: NDArray[np.int32],
+    rows: Int32s,
     insert: UInt64s | None,
 ) -> None:
     """Set `rows` to the row of each id that is asked for, or to -1.
@@ -178,9 +172,7 @@ def probe(
 
 
 @native
-def hashes(
-    text: UInt8s, offsets: Int64s, seed: int, chosen: NDArray[np.bool_] | None
-) -> NDArray[np.uint64]:
+def hashes(text: UInt8s, offsets: Int64s, seed: int, chosen: Mask | None) -> UInt64s:
     """A seeded hash of each id, or of the `chosen` ones alone."""
     keys = np.empty((1, 3), np.uint64)
     result = np.zeros(len(offsets) - 1, np.uint64)
@@ -219,7 +211,7 @@ def fill(
     entries: UInt64s,
     text: UInt8s,
     offsets: Int64s,
-    repeats: NDArray[np.int64],
+    repeats: Int64s,
 ) -> int:
     """Add entries to the `slots` from `first_slot` on of a table of `size`, without wrapping round.
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s, Int64s, Integers, Mask, UInt8s, UInt64s
 from hopline._native import frozen
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays import id_table
@@ -24,14 +24,14 @@ _ARRAYS = ("text", "offsets", "slots")
 
 @dataclass(frozen=True)
 class IdIndex:
-    text: NDArray[np.uint8]
-    offsets: NDArray[np.int64]
-    slots: NDArray[np.uint64]
+    text: UInt8s
+    offsets: Int64s
+    slots: UInt64s
     stored_at: tuple[Files, str] | None = None
     """The store and the prefix that it was loaded from."""
 
     @classmethod
-    def build(cls, ids: pa.Array) -> tuple[Self, NDArray[np.int32]]:
+    def build(cls, ids: pa.Array) -> tuple[Self, Int32s]:
         """Index an array of text. Also gives, for each id, the earlier row that has it, or -1."""
         text, offsets = text_and_offsets(ids)
         text, offsets = text[offsets[0] : offsets[-1]], frozen(offsets - offsets[0])
@@ -56,11 +56,11 @@ class IdIndex:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def find(self, ids: pa.Array) -> NDArray[np.int32]:
+    def find(self, ids: pa.Array) -> Int32s:
         """The row of each id in an array of text without nulls, or -1 where no node has it."""
         return self._probe(*text_and_offsets(ids))
 
-    def find_text(self, ids: list[str]) -> NDArray[np.int32]:
+    def find_text(self, ids: list[str]) -> Int32s:
         """As `find`. A lone surrogate, which JSON and a command line can carry, matches nothing."""
         text = "".join(ids).encode("utf-8", "surrogatepass")
         sizes: Iterable[int] = map(len, ids)
@@ -74,27 +74,27 @@ class IdIndex:
         buffers = map(pa.py_buffer, (self.offsets, self.text))
         return pa.LargeStringArray.from_buffers(len(self), *buffers)
 
-    def take(self, rows: NDArray[np.integer[Any]]) -> pa.Array:
+    def take(self, rows: Integers) -> pa.Array:
         """The ids of some rows."""
         places = np.ascontiguousarray(rows, np.int64)
         buffers = [None, pa.py_buffer(places)]
         return self.to_arrow().take(pa.Array.from_buffers(pa.int64(), len(places), buffers))
 
-    def batches(self, rows: NDArray[np.integer[Any]] | range) -> Iterator[pa.Array]:
+    def batches(self, rows: Integers | range) -> Iterator[pa.Array]:
         """As `take`, a few at a time, since ids may be long. No rows give one empty batch."""
         for start in range(0, max(len(rows), 1), BATCH_IDS):
             some = rows[start : start + BATCH_IDS]
             yield self.take(np.arange(some.start, some.stop) if isinstance(some, range) else some)
 
-    def subset(self, rows: NDArray[np.integer[Any]]) -> "IdIndex":
+    def subset(self, rows: Integers) -> "IdIndex":
         """An index of the ids of some rows."""
         return IdIndex.build(mapped_ids(self.batches(rows)))[0]
 
-    def hashes(self, seed: int, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.uint64]:
+    def hashes(self, seed: int, chosen: Mask | None = None) -> UInt64s:
         """A random number for each node, or each one `chosen`, that depends on its id alone."""
         return id_table.hashes(self.text, self.offsets, seed, chosen)
 
-    def _probe(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int32]:
+    def _probe(self, text: UInt8s, offsets: Int64s) -> Int32s:
         rows = np.empty(len(offsets) - 1, np.int32)
         id_table.probe(self.slots, self.text, self.offsets, text, offsets, rows, None)
         return rows
@@ -104,7 +104,7 @@ def mapped_ids(batches: Iterable[pa.Array]) -> pa.Array:
     """The batches end to end. Their text lies in a temporary file, so it takes no memory."""
     lengths = [np.zeros(1, np.int64)]
 
-    def texts() -> Iterator[NDArray[np.uint8]]:
+    def texts() -> Iterator[UInt8s]:
         for text, offsets in map(text_and_offsets, batches):
             lengths.append(np.diff(offsets))
             yield text[offsets[0] : offsets[-1]]
@@ -114,7 +114,7 @@ def mapped_ids(batches: Iterable[pa.Array]) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))
 
 
-def distinct_ids(ids: pa.Array, among: NDArray[np.bool_] | bool = True) -> pa.Array:
+def distinct_ids(ids: pa.Array, among: Mask | bool = True) -> pa.Array:
     """Each id once, if its first place is `among` those wanted. They are as `mapped_ids` gives."""
     index, earlier = IdIndex.build(ids)
     return mapped_ids(index.batches(np.flatnonzero(among & (earlier < 0))))
@@ -126,7 +126,7 @@ def copy_ids(files: Files, source: str, target: str) -> None:
     copy_all(files, f"{source}/ids", f"{target}/ids")
 
 
-def text_and_offsets(ids: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def text_and_offsets(ids: pa.Array) -> tuple[UInt8s, Int64s]:
     ids = ids.cast(pa.large_string())
     _, offsets, text = ids.buffers()
     starts = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)

@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Integers
+from hopline._arrays import Int32s, Int64s, Integers, Mask, UInt8s, UInt64s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex, text_and_offsets
 from hopline.storage.arrays.patches import mapped_copy, places_in, resized
@@ -16,7 +15,7 @@ from hopline.storage.backends.files import Files
 class PatchedIds(IdIndex):
     """It finds ids through two hash tables, and joins their text only if that is asked for."""
 
-    def __init__(self, base: IdIndex, rows: NDArray[np.int32], own: IdIndex, length: int) -> None:
+    def __init__(self, base: IdIndex, rows: Int32s, own: IdIndex, length: int) -> None:
         self._base, self._rows, self._own, self._length = base, rows, own, length
 
     @classmethod
@@ -27,19 +26,19 @@ class PatchedIds(IdIndex):
         return cls(base, rows, IdIndex.load(files, key), length)
 
     @cached_property
-    def text(self) -> NDArray[np.uint8]:
+    def text(self) -> UInt8s:
         batches = map(text_and_offsets, self.batches(range(self._length)))
         pieces = (text[at[0] : at[-1]] for text, at in batches)
         return mapped_copy(pieces, np.dtype(np.uint8))
 
     @cached_property
-    def offsets(self) -> NDArray[np.int64]:
+    def offsets(self) -> Int64s:
         lengths = resized(np.diff(self._base.offsets), self._length)
         lengths[self._rows] = np.diff(self._own.offsets)
         return mapped_copy([np.zeros(1), lengths.cumsum(out=lengths)], lengths.dtype)
 
     @cached_property
-    def slots(self) -> NDArray[np.uint64]:
+    def slots(self) -> UInt64s:
         return IdIndex.build(self.to_arrow())[0].slots
 
     def __len__(self) -> int:
@@ -52,13 +51,13 @@ class PatchedIds(IdIndex):
         order = np.where(patched, (~patched).sum() + patched.cumsum(), (~patched).cumsum()) - 1
         return both.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))
 
-    def hashes(self, seed: int, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.uint64]:
+    def hashes(self, seed: int, chosen: Mask | None = None) -> UInt64s:
         of_base = None if chosen is None else resized(chosen, len(self._base))
         hashes = resized(self._base.hashes(seed, of_base), self._length)
         hashes[self._rows] = self._own.hashes(seed)
         return hashes
 
-    def _probe(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int32]:
+    def _probe(self, text: UInt8s, offsets: Int64s) -> Int32s:
         rows, own = self._base._probe(text, offsets), self._own._probe(text, offsets)
         rows[(rows >= self._length) | (places_in(self._rows, rows) >= 0)] = -1
         rows[own >= 0] = self._rows[own[own >= 0]]

@@ -11,9 +11,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Integers
+from hopline._arrays import AnyArray, Int32s, Int64s, Integers
 from hopline._native import frozen
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
@@ -42,7 +41,7 @@ class PatchedArray(PicklesAsAddress, Array):
         return cls(base.files, key, (rows, base.shape[1]), base.chunks, base.dtype, base)
 
     @cached_property
-    def rows(self) -> NDArray[np.int32]:
+    def rows(self) -> Int32s:
         """Those that the patch holds, sorted. Every row past the base's last is among them."""
         return arrays.load(self.files, f"{self.key}/rows")
 
@@ -58,7 +57,7 @@ class PatchedArray(PicklesAsAddress, Array):
         shape = len(rows), self.shape[1]
         return Array.create(self.files, f"{self.key}/values", shape, chunks, self.dtype)
 
-    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> NDArray[Any]:
+    def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> AnyArray:
         block, panel = index
         span, base_span = self.span(block), self.base.span(block)
         first, last = self.rows.searchsorted(np.array([span.start, span.stop], np.int32)).tolist()
@@ -74,7 +73,7 @@ class PatchedArray(PicklesAsAddress, Array):
             chunk[self.rows[start:stop] - span.start] = found
         return mapped_copy([chunk], self.dtype).reshape(self.chunks) if mapped else frozen(chunk)
 
-    def read_rows(self, rows: Integers) -> NDArray[Any]:
+    def read_rows(self, rows: Integers) -> AnyArray:
         places = places_in(self.rows, rows)
         values, patched = np.empty((len(rows), self.shape[1]), self.dtype), places >= 0
         values[patched] = self.values.read_rows(places[patched])
@@ -82,7 +81,7 @@ class PatchedArray(PicklesAsAddress, Array):
         return values
 
 
-def save_vector_patch(files: Files, key: str, base: NDArray[Any], values: NDArray[Any]) -> None:
+def save_vector_patch(files: Files, key: str, base: AnyArray, values: AnyArray) -> None:
     """Store the places where `values` isn't `base`, or goes past its end."""
     common = min(len(base), len(values))
     old, new = base[:common], values[:common]
@@ -93,13 +92,13 @@ def save_vector_patch(files: Files, key: str, base: NDArray[Any], values: NDArra
     save_vector_rows(files, key, rows, values[rows])
 
 
-def save_vector_rows(files: Files, key: str, rows: NDArray[np.int32], values: NDArray[Any]) -> None:
+def save_vector_rows(files: Files, key: str, rows: Int32s, values: AnyArray) -> None:
     """Store a vector's patch: the `values` of its sorted `rows`."""
     arrays.save(files, f"{key}/rows", rows)
     arrays.save(files, f"{key}/values", values)
 
 
-def load_patched_vector(files: Files, key: str, base: NDArray[Any], length: int) -> NDArray[Any]:
+def load_patched_vector(files: Files, key: str, base: AnyArray, length: int) -> AnyArray:
     rows = arrays.load(files, f"{key}/rows")
     if not len(rows):
         return base[:length]
@@ -108,14 +107,14 @@ def load_patched_vector(files: Files, key: str, base: NDArray[Any], length: int)
     return frozen(values)
 
 
-def resized(values: NDArray[Any], length: int) -> NDArray[Any]:
+def resized(values: AnyArray, length: int) -> AnyArray:
     """A copy that is cut short, or that goes on with zeros."""
     copy = np.zeros(length, values.dtype)
     copy[: len(values)] = values[:length]
     return copy
 
 
-def places_in(sorted_values: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.int64]:
+def places_in(sorted_values: AnyArray, wanted: AnyArray) -> Int64s:
     """Where each of `wanted` is among `sorted_values`, or -1."""
     if not len(sorted_values):
         return np.full(len(wanted), -1)
@@ -123,7 +122,7 @@ def places_in(sorted_values: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.i
     return np.where(sorted_values.take(places, mode="clip") == wanted, places, -1)
 
 
-def mapped_copy(pieces: Iterable[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
+def mapped_copy(pieces: Iterable[AnyArray], dtype: np.dtype[Any]) -> AnyArray:
     """The pieces end to end, in a temporary file that is the kernel's to page out."""
     with tempfile.NamedTemporaryFile(prefix="hopline-") as file:
         file.writelines(np.ascontiguousarray(piece, dtype).data for piece in pieces)

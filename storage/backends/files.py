@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple, Protocol, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from hopline._arrays import UInt8s
 
-Bytes: TypeAlias = bytes | NDArray[np.uint8]
+Bytes: TypeAlias = bytes | UInt8s
 
 
 class FileInfo(NamedTuple):
@@ -28,13 +27,13 @@ class Files(Protocol):
     def url(self, key: str) -> str:
         """The address at which other libraries can open `key`."""
 
-    def read(self, key: str) -> NDArray[np.uint8]:
+    def read(self, key: str) -> UInt8s:
         """The file's bytes, read-only. They may count as memory, so don't hold many."""
 
-    def map(self, key: str) -> NDArray[np.uint8]:
+    def map(self, key: str) -> UInt8s:
         """As `read`, but backed by a local file: any amount may be held."""
 
-    def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
+    def read_range(self, key: str, start: int, stop: int) -> UInt8s:
         """Bytes `start` to `stop` of the file, read-only."""
 
     def create(self, key: str, *buffers: Bytes) -> bool:

@@ -13,8 +13,8 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import UInt8s
 from hopline.errors import InputError
 from hopline.storage.backends.files import Bytes, FileInfo, as_buffers
 
@@ -36,7 +36,7 @@ def _flusher() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_flusher.cache_clear)
 
 
-def map_file(path: str) -> NDArray[np.uint8]:
+def map_file(path: str) -> UInt8s:
     # Unlike Python's mmap, Arrow's keeps no file descriptor, and a panel has many chunks.
     with pa.memory_map(path) as file:
         return np.frombuffer(file.read_buffer(), np.uint8)
@@ -51,12 +51,12 @@ class Folder:
     def url(self, key: str) -> str:
         return str(self.root / key)
 
-    def map(self, key: str) -> NDArray[np.uint8]:
+    def map(self, key: str) -> UInt8s:
         return map_file(self.url(key))
 
     read = map
 
-    def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
+    def read_range(self, key: str, start: int, stop: int) -> UInt8s:
         return self.map(key)[start:stop]
 
     def create(self, key: str, *buffers: Bytes) -> bool:

@@ -10,10 +10,10 @@ from typing import IO
 
 import numpy as np
 import obstore
-from numpy.typing import NDArray
 from obstore import exceptions
 from obstore.store import S3Store
 
+from hopline._arrays import UInt8s
 from hopline.errors import InputError, UnavailableError
 from hopline.storage.backends.files import Bytes, FileInfo, as_buffers
 from hopline.storage.backends.folder import map_file
@@ -47,19 +47,19 @@ class S3Files:
     def url(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
 
-    def read(self, key: str) -> NDArray[np.uint8]:
+    def read(self, key: str) -> UInt8s:
         with self._client(key) as client:
             return np.frombuffer(
                 memoryview(obstore.get(client, self.prefix + key).bytes()), np.uint8
             )
 
-    def map(self, key: str) -> NDArray[np.uint8]:
+    def map(self, key: str) -> UInt8s:
         with self._client(key) as client, tempfile.NamedTemporaryFile(prefix="hopline-") as file:
             file.writelines(obstore.get(client, self.prefix + key).stream(1 << 20))
             file.flush()
             return map_file(file.name)
 
-    def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
+    def read_range(self, key: str, start: int, stop: int) -> UInt8s:
         if start >= stop:
             return np.frombuffer(b"", np.uint8)
         with self._client(key) as client:

@@ -14,8 +14,8 @@ from functools import cache
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import UInt8s
 from hopline.storage.backends.files import Files
 from hopline.storage.backends.folder import Folder
 
@@ -34,15 +34,15 @@ class WatchedFolder(Folder):
         self._copied, self._numbers = 0, count()
         self._ends: dict[int, tuple[memoryview, bytes]] = {}
 
-    def read(self, key: str) -> NDArray[np.uint8]:
+    def read(self, key: str) -> UInt8s:
         return np.frombuffer((self.root / key).read_bytes(), np.uint8)
 
-    def read_range(self, key: str, start: int, stop: int) -> NDArray[np.uint8]:
+    def read_range(self, key: str, start: int, stop: int) -> UInt8s:
         with (self.root / key).open("rb") as file:
             file.seek(start)
             return np.frombuffer(file.read(max(stop - start, 0)), np.uint8)
 
-    def map(self, key: str) -> NDArray[np.uint8]:
+    def map(self, key: str) -> UInt8s:
         mapped = super().map(key)
         if len(mapped) < _END_BYTES or self._copied + len(mapped) <= COPIED_BYTES:
             self._copied += len(mapped)

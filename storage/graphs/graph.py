@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Floats, Integers
+from hopline._arrays import AnyArray, Float64s, Floats, Int8s, Int32s, Int64s, Integers, Mask
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
@@ -42,19 +40,19 @@ class Adjacency:
     bounds: tuple[int, ...]
     weighted: bool
 
-    def indptr(self) -> NDArray[np.int64]:
+    def indptr(self) -> Int64s:
         """Where each row starts, as if the blocks lay end to end."""
         return arrays.load(self.files, f"{self.key}/indptr")
 
-    def degrees(self) -> NDArray[np.float64]:
+    def degrees(self) -> Float64s:
         """Each row's sum, with the input's own loops."""
         return arrays.load(self.files, f"{self.key}/degrees")
 
-    def looped(self) -> NDArray[np.bool_]:
+    def looped(self) -> Mask:
         """Whether the input gave each node a loop."""
         return arrays.load(self.files, f"{self.key}/looped")
 
-    def block(self, block: int, indptr: NDArray[np.int64]) -> Csr:
+    def block(self, block: int, indptr: Int64s) -> Csr:
         """One block, mapped from its files. `indptr` is that of the whole adjacency."""
         starts = indptr[self.bounds[block] : self.bounds[block + 1] + 1]
         indices = arrays.load(self.files, f"{self.key}/indices/{block}")
@@ -67,10 +65,7 @@ class Adjacency:
             arrays.save(self.files, f"{self.key}/weights/{block}", rows.weights)
 
     def save_totals(
-        self,
-        counts: list[NDArray[np.int32]],
-        degrees: list[NDArray[Any]],
-        looped: list[NDArray[np.bool_]],
+        self, counts: list[Int32s], degrees: list[AnyArray], looped: list[Mask]
     ) -> None:
         """Each list has an array for each block. They are joined one list at a time."""
         indptr = np.concatenate([[0], *counts], dtype=np.int64)
@@ -85,21 +80,21 @@ class Groups:
     """Sets of nodes that are one example each, in the order in which they first appear."""
 
     ids: IdIndex
-    of_node: NDArray[np.int32]
+    of_node: Int32s
     """Each node's group, or -1."""
-    part_of_node: NDArray[np.int32]
+    part_of_node: Int32s
     """Each node's place in `parts`, or -1."""
     parts: list[str]
     """Sorted."""
-    labels: NDArray[np.int32]
+    labels: Int32s
     """Each group's place in the graph's classes, or UNLABELLED."""
-    split: NDArray[np.int8] | None
+    split: Int8s | None
 
 
 @dataclass(frozen=True)
 class Entities:
     record: EntityRecord
-    of_node: NDArray[np.int32]
+    of_node: Int32s
     """A number for each node's entity, or -1."""
 
 
@@ -123,12 +118,12 @@ class GraphDraft:
         shape, chunks = (features.shape[0], columns), (features.chunks[0], min(columns, 8))
         return Array.create(self.files, f"{self.data}/numbers", shape, chunks, np.float64)
 
-    def save_labels(self, labels: NDArray[np.int32], classes: pa.Array) -> None:
+    def save_labels(self, labels: Int32s, classes: pa.Array) -> None:
         """`classes` is the sorted, distinct text of the labels, which `labels` points into."""
         arrays.save(self.files, f"{self.data}/labels", labels)
         save_table(self.files, f"{self.data}/classes.parquet", pa.table({"class": classes}))
 
-    def save_split(self, split: NDArray[np.int8], days: NDArray[np.float64] | None = None) -> None:
+    def save_split(self, split: Int8s, days: Float64s | None = None) -> None:
         arrays.save(self.files, f"{self.data}/split", split)
         if days is not None:
             arrays.save(self.files, f"{self.data}/split_days", days)
@@ -181,7 +176,7 @@ class Graph:
         """The scaled number and date columns as they were given, if the encoders list any."""
         return Array.open(self.files, f"{self.manifest.data}/numbers")
 
-    def labels(self) -> NDArray[np.int32]:
+    def labels(self) -> Int32s:
         """Each node's place in `class_array`, or UNLABELLED."""
         return arrays.load(self.files, f"{self.manifest.data}/labels")
 
@@ -191,25 +186,25 @@ class Graph:
         pa.default_memory_pool().release_unused()  # Decoding took as much again as the labels.
         return table["class"].combine_chunks()
 
-    def split(self) -> NDArray[np.int8] | None:
+    def split(self) -> Int8s | None:
         """Each node's `Split`, or None where the table gave none."""
         if not self.manifest.has_split:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/split")
 
-    def times(self) -> NDArray[np.int64] | None:
+    def times(self) -> Int64s | None:
         """Each node's time in microseconds since 1970, or None where the nodes have none."""
         if not self.manifest.timed:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/times")
 
-    def admitted(self) -> NDArray[np.bool_] | None:
+    def admitted(self) -> Mask | None:
         """Where it has a question, whether that is asked of each node."""
         if not self.manifest.question:
             return None
         return arrays.load(self.files, f"{self.manifest.data}/admitted")
 
-    def split_days(self) -> NDArray[np.float64] | None:
+    def split_days(self) -> Float64s | None:
         """Where the split follows from dates, each node's in days since 1970, or NaN."""
         if not self.manifest.split_by_date:
             return None
@@ -241,6 +236,6 @@ class Graph:
         return draft.adjacency(stored, self.manifest.blocks[stored], self.manifest.weighted)
 
 
-def are_empty_loops(sources: Integers, targets: Integers, weights: Floats) -> NDArray[np.bool_]:
+def are_empty_loops(sources: Integers, targets: Integers, weights: Floats) -> Mask:
     """A loop of weight 0 is left out. Stored, it would keep `--self-loops fill` from its node."""
     return np.asarray((sources == targets) & (weights == 0))

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
 from hopline._native import frozen, native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.csr import Csr, ranges
@@ -41,10 +40,10 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         return Entries(*(arrays.load(self.files, f"{self.key}/{name}") for name in Entries._fields))
 
     @cached_property
-    def base_indptr(self) -> NDArray[np.int64]:
+    def base_indptr(self) -> Int64s:
         return self.base.indptr()
 
-    def indptr(self) -> NDArray[np.int64]:
+    def indptr(self) -> Int64s:
         indptr = np.zeros(self.bounds[-1] + 1, np.int64)
         kept = min(len(indptr), len(self.base_indptr))
         np.subtract(self.base_indptr[1:kept], self.base_indptr[: kept - 1], out=indptr[1:kept])
@@ -54,15 +53,15 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         indptr[rows + 1] = counts
         return frozen(indptr.cumsum(out=indptr))
 
-    def degrees(self) -> NDArray[np.float64]:
+    def degrees(self) -> Float64s:
         key = f"{self.key}/degrees"
         return load_patched_vector(self.files, key, self.base.degrees(), self.bounds[-1])
 
-    def looped(self) -> NDArray[np.bool_]:
+    def looped(self) -> Mask:
         key = f"{self.key}/looped"
         return load_patched_vector(self.files, key, self.base.looped(), self.bounds[-1])
 
-    def block(self, block: int, indptr: NDArray[np.int64]) -> Csr:
+    def block(self, block: int, indptr: Int64s) -> Csr:
         first, base = self.bounds[block], self.base.block(block, self.base_indptr)
         keys, weights = self._patch_of(block)
         starts = indptr[first : self.bounds[block + 1] + 1] - indptr[first]
@@ -70,9 +69,7 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
             return Csr(starts, base.indices, base.weights)
         return self._merged(base, Entries(keys - (first << 32), weights), starts)
 
-    def patched_rows(
-        self, block: int, base: Csr, indptr: NDArray[np.int64]
-    ) -> tuple[NDArray[np.int32], Csr]:
+    def patched_rows(self, block: int, base: Csr, indptr: Int64s) -> tuple[Int32s, Csr]:
         """The sorted rows of a block that differ from those of `base`, its block of the base."""
         keys, weights = self._patch_of(block)
         own = keys < self.bounds[block + 1] << 32
@@ -90,12 +87,7 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         return rows.astype(np.int32), self._merged(before, patch, starts)
 
     def save_patch(
-        self,
-        patch: Entries,
-        rows: NDArray[np.int32],
-        counts: NDArray[np.int64],
-        degrees: NDArray[np.float64],
-        looped: NDArray[np.bool_],
+        self, patch: Entries, rows: Int32s, counts: Int64s, degrees: Float64s, looped: Mask
     ) -> None:
         """The last three are those of the sorted `rows`: all that may differ from the base's."""
         for name, values in patch._asdict().items():
@@ -109,7 +101,7 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         own = slice(*self.patch.keys.searchsorted([first << 32, stop << 32]))
         return Entries(self.patch.keys[own], self.patch.weights[own])
 
-    def _merged(self, base: Csr, patch: Entries, starts: NDArray[np.int64]) -> Csr:
+    def _merged(self, base: Csr, patch: Entries, starts: Int64s) -> Csr:
         """The rows of `patch` are numbered as those of `base`. `starts` is the result's indptr."""
         places, present = locate(base.indptr, base.indices, patch.keys)
         changes = places, present, ~np.isnan(patch.weights)
@@ -122,14 +114,12 @@ class PatchedAdjacency(PicklesAsAddress, Adjacency):
         return Csr(starts, indices, _held(merged[: starts[-1]]).view(np.float32))
 
 
-def _held(values: NDArray[np.int32]) -> NDArray[np.int32]:
+def _held(values: Int32s) -> Int32s:
     """Callers take a block to be mapped, and may hold them all."""
     return mapped_copy([values], values.dtype) if len(values) > _SMALL_ENTRIES else frozen(values)
 
 
-def locate(
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], keys: Int64s
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def locate(indptr: Int64s, indices: Int32s, keys: Int64s) -> tuple[Int64s, Mask]:
     """The place where each entry is or would be, and whether it is. A row may lie past the last."""
     rows, columns = keys >> 32, keys.astype(np.int32)
     low, stops = (indptr.take(ends, mode="clip") for ends in (rows, rows + 1))
@@ -144,13 +134,7 @@ def locate(
     return low, (low < stops) & (indices.take(low, mode="clip") == columns)
 
 
-def _merge(
-    old: NDArray[np.int32],
-    new: NDArray[np.int32],
-    places: NDArray[np.int64],
-    present: NDArray[np.bool_],
-    added: NDArray[np.bool_],
-) -> NDArray[np.int32]:
+def _merge(old: Int32s, new: Int32s, places: Int64s, present: Mask, added: Mask) -> Int32s:
     """`old`, less its values at the `present` places, and with those of `new` that are `added`."""
     starts = np.append(0, places + present)
     lengths = np.append(places, len(old)) - starts
@@ -162,13 +146,7 @@ def _merge(
 
 
 @native
-def _copy_runs(
-    old: NDArray[np.int32],
-    starts: NDArray[np.int64],
-    lengths: NDArray[np.int64],
-    targets: NDArray[np.int64],
-    out: NDArray[np.int32],
-) -> None:
+def _copy_runs(old: Int32s, starts: Int64s, lengths: Int64s, targets: Int64s, out: Int32s) -> None:
     for run in range(len(starts)):
         source, target = np.uint64(starts[run]), np.uint64(targets[run])
         for step in range(np.uint64(lengths[run])):

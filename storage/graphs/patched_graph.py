@@ -1,11 +1,9 @@
 """A graph that `update` made. It reads as any other does, from its base and its patch."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Float64s, Int8s, Int32s
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.ids import IDS_FILE, IdIndex
 from hopline.storage.arrays.parquet import save_table
@@ -44,20 +42,20 @@ class PatchedGraph(Graph):
     def numbers(self) -> PatchedArray:
         return PatchedArray.over(base_of(self).numbers(), self.key("numbers"), self.manifest.nodes)
 
-    def labels(self) -> NDArray[np.int32]:
+    def labels(self) -> Int32s:
         return self._vector("labels", base_of(self).labels())
 
     def class_array(self) -> pa.Array:
         shared = self.manifest.base and self.manifest.base.shares_classes
         return base_of(self).class_array() if shared else super().class_array()
 
-    def split(self) -> NDArray[np.int8] | None:
+    def split(self) -> Int8s | None:
         if not self.manifest.has_split:
             return None
         split = base_of(self).split()
         return self._vector("split", np.empty(0, np.int8) if split is None else split)
 
-    def split_days(self) -> NDArray[np.float64] | None:
+    def split_days(self) -> Float64s | None:
         days = base_of(self).split_days()
         return None if days is None else self._vector("split_days", days)
 
@@ -72,5 +70,5 @@ class PatchedGraph(Graph):
         """Where the patch of one of the base's arrays lies."""
         return f"{self.manifest.data}/{PATCH}/{name}"
 
-    def _vector(self, name: str, base: NDArray[Any]) -> NDArray[Any]:
+    def _vector(self, name: str, base: AnyArray) -> AnyArray:
         return load_patched_vector(self.files, self.key(name), base, self.manifest.nodes)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
-
+from hopline._arrays import AnyArray
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IDS_FILE, IdIndex, copy_ids
@@ -40,7 +39,7 @@ class ModelDraft:
             if name.split("/")[0] not in (IDS_FILE, "ids", "predictions", PATCH, "graph"):
                 self.files.copy(file.key, f"{self.data}/{name}")
 
-    def save_weights(self, weights: dict[str, NDArray[Any]]) -> None:
+    def save_weights(self, weights: dict[str, AnyArray]) -> None:
         for name, values in weights.items():
             arrays.save(self.files, f"{self.data}/weights/{name}", values)
 
@@ -85,6 +84,6 @@ class Model:
             return whole
         return PatchedArray.over(whole, f"{manifest.data}/{PATCH}/predictions", manifest.nodes)
 
-    def weights(self) -> dict[str, NDArray[Any]]:
+    def weights(self) -> dict[str, AnyArray]:
         prefix = f"{self.manifest.data}/weights"
         return {name: arrays.load(self.files, f"{prefix}/{name}") for name in self.manifest.weights}

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import xxhash
-from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Int32s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.csr import Csr, ranges
 from hopline.storage.arrays.ids import mapped_ids
@@ -24,7 +24,7 @@ _FOLDER = "training_labels"
 class TrainingLabels:
     ids: pa.Array
     """Those of the training examples: nodes, or groups."""
-    codes: NDArray[np.int32]
+    codes: Int32s
     """Each example's row of `table`."""
     table: Csr
     """The distinct labels as rows of numbers: a 1 for each of their classes, or their values."""
@@ -47,7 +47,7 @@ class TrainingLabels:
         for name, values in (self.table._asdict() | {"codes": self.codes}).items():
             arrays.save(files, f"{key}/{name}", values)
 
-    def places(self, graph: Graph) -> NDArray[np.int32]:
+    def places(self, graph: Graph) -> Int32s:
         """For each node of `graph`, the place in `ids` of the node or of its group, or -1."""
         groups = graph.groups()
         index = groups.ids if groups else graph.ids()
@@ -58,7 +58,7 @@ class TrainingLabels:
         places[-1] = -1
         return places[groups.of_node] if groups else places[:-1]
 
-    def rows(self, places: NDArray[np.int32], columns: slice = slice(None)) -> NDArray[np.float32]:
+    def rows(self, places: Int32s, columns: slice = slice(None)) -> Float32s:
         """Some columns of the label at each of `places`, which has a 1 after it. -1 gives zeros."""
         first, stop, _ = columns.indices(len(self.names) + 1)
         out = np.zeros((len(places), stop - first), np.float32)

@@ -5,9 +5,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Floats, Int32s
+from hopline._arrays import Floats, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.storage.arrays.chunked import Array
@@ -60,7 +59,7 @@ class Contributions(NamedTuple):
 
     nodes: pa.Array
     by_node: Floats
-    hops: NDArray[np.int64] | None
+    hops: Int64s | None
     """Each node's distance, where that is known."""
     features: list[str]
     by_feature: Floats
@@ -101,7 +100,7 @@ class Recomputer(Protocol):
 
     scope: Scope
 
-    def stored_logits(self, rows: NDArray[np.int32], allowance: EdgeAllowance) -> Floats:
+    def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         """`rows` are sorted."""
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.columns import Decimal
 from hopline.specs.graph import GraphSpec
@@ -18,7 +18,7 @@ from hopline.specs.tables import did_you_mean
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.manifests import GraphManifest
 from hopline.workers.ingest.id_index import without_point
-from hopline.workers.tables.arrow import Mask, from_texts
+from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.as_text import json_column, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Encoder
@@ -189,7 +189,7 @@ class RequestRows:
             )
         return ids
 
-    def known_ids(self, stored: IdIndex) -> tuple[list[str], NDArray[np.int32]]:
+    def known_ids(self, stored: IdIndex) -> tuple[list[str], Int32s]:
         """Also gives their stored rows."""
         ids = self._distinct_ids()
         if (rows := stored.find_text(ids)).min(initial=0) < 0:
@@ -222,7 +222,7 @@ class GrownIds:
     def add(self, ids: list[str]) -> None:
         self.added.update((id, row) for row, id in enumerate(ids, self.first + len(self.added)))
 
-    def follow(self, ids: list[str], add_unknown: bool) -> tuple[NDArray[np.int32], list[str]]:
+    def follow(self, ids: list[str], add_unknown: bool) -> tuple[Int32s, list[str]]:
         """The row that each link or end names, or -1, and the ids that named none.
 
         As in `find_linked`, `7.0` names `7` unless it is an id itself.
@@ -239,7 +239,7 @@ class GrownIds:
             rows[missed] = [self.added[ids[at]] for at in missed]
         return rows, unknown
 
-    def _find(self, ids: list[str]) -> NDArray[np.int32]:
+    def _find(self, ids: list[str]) -> Int32s:
         rows = self.stored.find_text(ids)
         missed = np.flatnonzero(rows < 0).tolist()
         rows[missed] = [self.added.get(ids[at], -1) for at in missed]

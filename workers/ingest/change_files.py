@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Mask
 from hopline.errors import InputError
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.opening import TOOLS_MARKS, derived, open_as_saved
 from hopline.workers.ingest.roles import TableRules, find_column, id_column
-from hopline.workers.tables.arrow import Mask, nulls
+from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import is_among, marked_null, matches
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.encoders.dates import DATE_LIKE

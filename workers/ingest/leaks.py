@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Float64s, Int32s, Int64s
+from hopline._arrays import Float64s, Int32s, Int64s, Mask
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import UNLABELLED, Split
 from hopline.workers.ingest.labels.report import coarse_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.tables.arrow import (
-    Mask,
     floats,
     from_numpy,
     integers,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
+from hopline._arrays import AnyArray, Float64s, Int8s, Int32s
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_PARTS, GraphSpec
 from hopline.storage.arrays.ids import IdIndex
@@ -28,11 +28,11 @@ from hopline.workers.tables.formats.names import list_names
 @dataclass(frozen=True)
 class Nodes:
     ids: IdIndex
-    labels: NDArray[np.int32]
+    labels: Int32s
     classes: DistinctLabels
-    split: NDArray[np.int8] | None = None
+    split: Int8s | None = None
     groups: Groups | None = None
-    split_days: NDArray[np.float64] | None = None
+    split_days: Float64s | None = None
     """Where the split follows from dates, each node's in days since 1970, or NaN."""
     entities: Entities | None = None
     respelled: int = 0
@@ -102,7 +102,7 @@ def coded_by_node(column: KeyColumn, ids: IdIndex, sort: bool) -> Coded:
 
 
 def find_groups(
-    ids: IdIndex, groups: Coded, parts: Coded | None, labels: Coded, split: NDArray[np.int8] | None
+    ids: IdIndex, groups: Coded, parts: Coded | None, labels: Coded, split: Int8s | None
 ) -> Groups:
     """A group has the label and the split that its nodes have, where they have any."""
     if not len(groups.values):
@@ -113,7 +113,7 @@ def find_groups(
             f"{list_names(parts.values[:21].to_pylist())}. Leave it empty for most nodes."
         )
 
-    def shared(values: NDArray[Any], empty: int, noun: str, show: Callable[[int], str]) -> Any:
+    def shared(values: AnyArray, empty: int, noun: str, show: Callable[[int], str]) -> Any:
         rows = np.flatnonzero((groups.codes >= 0) & (values != empty))
         owners, found = groups.codes[rows], np.full(len(groups.values), empty, values.dtype)
         found[owners] = values[rows]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int8s, Int32s, Int64s
 from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
 from hopline.storage.graphs.graph import UNLABELLED, Entities, Graph, Groups, Split
@@ -23,10 +23,10 @@ class Outline:
 
     nodes: int
     features: int
-    labels: NDArray[np.int32]
+    labels: Int32s
     """Each node's place in `classes`, or UNLABELLED."""
     classes: DistinctLabels
-    split: NDArray[np.int8] | None
+    split: Int8s | None
     groups: Groups | None = None
     reading_bytes: int = 0
     """What reading and storing the tables needs."""
@@ -35,7 +35,7 @@ class Outline:
     counted_labels: int | None = None
     """Given where the budget was too small to hold the nodes' labels. `labels` then has each
     distinct label once."""
-    times: NDArray[np.int64] | None = None
+    times: Int64s | None = None
     """Each node's time in microseconds since 1970, if the nodes have times."""
     stored_at: tuple[Files, str] | None = None
     """The store and the prefix of the graph's files. Linked tables have their schema there."""
@@ -102,7 +102,7 @@ def outline_of(graph: Graph) -> Outline:
     return replace(outline, split=split, groups=groups)
 
 
-def days_of(graph: Graph) -> NDArray[np.float64] | None:
+def days_of(graph: Graph) -> Float64s | None:
     """What a split by date goes by: each node's date, or else its time."""
     days, times = graph.split_days(), graph.times()
     return times / DAY if days is None and times is not None else days

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int8s, Mask
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.graphs.graph import Split
-from hopline.workers.tables.arrow import Mask, from_numpy, from_texts, nulls
+from hopline.workers.tables.arrow import from_numpy, from_texts, nulls
 from hopline.workers.tables.as_text import is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, quote, refuse
 from hopline.workers.tables.coding import Coded
@@ -34,9 +34,7 @@ _SPLITS = {word: split for split, words in _SPELLINGS.items() for word in words 
 _MASK_NAME = re.compile(rf"(is|in|mask)?[ _.-]?({'|'.join(_SPLITS)})[ _.-]?(masks?|set|split)?")
 
 
-def read_split(
-    column: Coded, labelled: Mask, spec: GraphSpec
-) -> tuple[NDArray[np.int8], NDArray[np.float64] | None]:
+def read_split(column: Coded, labelled: Mask, spec: GraphSpec) -> tuple[Int8s, Float64s | None]:
     """Each row's `Split`, and its date if that is what the column has.
 
     The work is done on the distinct values.
@@ -57,7 +55,7 @@ def read_split(
     return names[codes], None
 
 
-def named_splits(values: pa.Array) -> NDArray[np.int8]:
+def named_splits(values: pa.Array) -> Int8s:
     """The `Split` that each text names, or -1. One more, at the end, is that of a missing value."""
     text = present_text(values)
     names = np.full(len(text) + 1, -1, np.int8)
@@ -67,7 +65,7 @@ def named_splits(values: pa.Array) -> NDArray[np.int8]:
     return names
 
 
-def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:
+def _days(text: pa.Array, spec: GraphSpec) -> Float64s:
     def read() -> Iterator[pa.Array]:
         return (text.slice(start, BATCH_ROWS) for start in range(0, len(text), BATCH_ROWS))
 
@@ -76,7 +74,7 @@ def _days(text: pa.Array, spec: GraphSpec) -> NDArray[np.float64]:
     return np.concatenate(list(column.map(lambda values: as_days(values, order))))
 
 
-def split_by_date(days: NDArray[np.float64], labelled: Mask, spec: GraphSpec) -> NDArray[np.int8]:
+def split_by_date(days: Float64s, labelled: Mask, spec: GraphSpec) -> Int8s:
     """The oldest train and the newest test. Nodes of one date stay together."""
     dated = ~np.isnan(days)
     if not dated.any():

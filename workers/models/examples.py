@@ -6,9 +6,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int8s, Int32s, Int64s, Mask, UInt64s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.ids import IdIndex
@@ -41,14 +40,14 @@ _BATCH_ROWS = 1 << 18
 class SplitExamples:
     """The labelled nodes of one split, in row order."""
 
-    rows: NDArray[np.int32]
+    rows: Int32s
     targets: Int32s
     """As the task's methods take them."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: slice | NDArray[np.bool_] | NDArray[np.int64]) -> Self:
+    def take(self, chosen: slice | Mask | Int64s) -> Self:
         return type(self)(self.rows[chosen], self.targets[chosen])
 
     def within(self, span: slice) -> Self:
@@ -64,7 +63,7 @@ class Examples:
     test: SplitExamples
     stand_in: bool
     """Whether `val` was taken from the table's `train`."""
-    times: NDArray[np.int64] | None = None
+    times: Int64s | None = None
     """Of every node, if the nodes have times."""
     label_bytes: int = 0
     """As `held_label_bytes` gives them."""
@@ -112,7 +111,7 @@ def choose_examples(
 
 
 def _leave_out_seen(
-    fitted: FittedRows, ids: IdIndex, outline: Outline, spec: ModelSpec, split: NDArray[np.int8]
+    fitted: FittedRows, ids: IdIndex, outline: Outline, spec: ModelSpec, split: Int8s
 ) -> None:
     measured = np.flatnonzero(split > Split.TRAIN)
     if not (spec.refit and spec.correct_and_smooth):  # which smooths every label that there is
@@ -144,10 +143,10 @@ def training_task(outline: Outline, spec: ModelSpec) -> Task:
 
 def divide(
     outline: Outline,
-    hashes: Callable[[int, NDArray[np.bool_]], NDArray[np.uint64]],
+    hashes: Callable[[int, Mask], UInt64s],
     spec: ModelSpec,
     outputs: list[str] | None = None,
-    leave_out_seen: Callable[[NDArray[np.int8]], None] | None = None,
+    leave_out_seen: Callable[[Int8s], None] | None = None,
 ) -> Examples:
     """`hashes` shuffles the examples by id, so that the order of the rows doesn't matter."""
     each = outline.groups or outline
@@ -164,7 +163,7 @@ def divide(
     if outputs is None and not spec.label_horizon:
         require_horizon(entities)
 
-    def deal(chosen: NDArray[np.bool_], shares: list[float]) -> NDArray[np.int8]:
+    def deal(chosen: Mask, shares: list[float]) -> Int8s:
         strata = labels if task.stratified else np.broadcast_to(np.int32(0), len(labels))
         keys = hashes(spec.seed, chosen)
         if not (entities and entities.record.share_split):
@@ -208,28 +207,26 @@ def divide(
 class _LeftOut:
     """Counts what each step takes out of each split."""
 
-    def __init__(self, split: NDArray[np.int8] | None) -> None:
+    def __init__(self, split: Int8s | None) -> None:
         self.counts: dict[str, dict[str, int]] = {}
         self._sizes = {} if split is None else _sizes(split)
 
-    def note(self, reason: str, split: NDArray[np.int8]) -> None:
+    def note(self, reason: str, split: Int8s) -> None:
         before, self._sizes = self._sizes, _sizes(split)
         for name, size in before.items():
             if size > self._sizes[name]:
                 self.counts.setdefault(name, {})[reason] = size - self._sizes[name]
 
 
-def _sizes(split: NDArray[np.int8]) -> dict[str, int]:
+def _sizes(split: Int8s) -> dict[str, int]:
     return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
 
 
-def are_labelled(task: Task, labels: Int32s) -> NDArray[np.bool_]:
+def are_labelled(task: Task, labels: Int32s) -> Mask:
     return np.append(task.stated(), False)[labels]  # UNLABELLED is the last place
 
 
-def _deal(
-    chosen: NDArray[np.bool_], strata: Int32s, hashes: NDArray[np.uint64], shares: list[float]
-) -> NDArray[np.int8]:
+def _deal(chosen: Mask, strata: Int32s, hashes: UInt64s, shares: list[float]) -> Int8s:
     """The `Split` of each chosen example: each stratum, in the order of its hashes, is cut at
     the `shares`. The hashes are overwritten."""
     sizes = np.zeros(max(int(strata.max(initial=0)), 0) + 1, np.int64)

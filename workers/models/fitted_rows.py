@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Integers, UInt64s
+from hopline._arrays import Integers, Mask, UInt64s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.patches import places_in
@@ -52,7 +51,7 @@ class FittedRows:
             arrays.save(files, f"{key}/hashes", self.hashes)
             arrays.save(files, f"{key}/last_time", self.last_time)
 
-    def among(self, ids: IdIndex, rows: Integers) -> NDArray[np.bool_]:
+    def among(self, ids: IdIndex, rows: Integers) -> Mask:
         """Which of some rows of any graph they are."""
         found = (places_in(self.hashes, some) >= 0 for some in _hashes(ids, rows))
         return np.concatenate([np.empty(0, np.bool_), *found])

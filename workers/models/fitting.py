@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from heapq import nlargest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hopline._arrays import Float32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Integers
 from hopline.specs.model import ModelSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
     from hopline.workers.models.examples import Examples
     from hopline.workers.runtime.context import Context
 
-Weights = dict[str, NDArray[Any]]
+Weights = dict[str, AnyArray]
 """Named arrays: float32, or the bytes of a text."""
 MOST_IMPORTANT = 20
 
@@ -45,7 +42,7 @@ class ModelInput:
     """A prefix of its own in the store, which is removed afterwards."""
     for_member: Callable[[int], ModelInput]
     """Makes the same graph ready for the member of an ensemble that has this place."""
-    blocks: NDArray[np.integer] | None = None
+    blocks: Integers | None = None
     """Where the features can be missing or have unlike units: each column's block, of those that
     a head scales together."""
     sections: int = 1
@@ -87,7 +84,7 @@ class Fit:
     refitted: bool = False
     """Whether the weights were then fitted to the validation examples too. Their metrics are
     those of `validation`, from before that."""
-    importance: NDArray[np.float64] | None = None
+    importance: Float64s | None = None
     """How much each column of the features counts, in any unit."""
     calibration: Calibration = field(default_factory=Calibration)
     """Filled in by the learner."""
@@ -97,7 +94,7 @@ class Fit:
 class Outputs:
     last_input: Array
     """A stored matrix, with a row for each node, that `logits` makes the logits from."""
-    logits: Callable[[NDArray[np.float32]], Float32s] = lambda rows: rows
+    logits: Callable[[Float32s], Float32s] = lambda rows: rows
 
 
 def ranked(shares: Mapping[str, float]) -> list[Importance]:

@@ -7,8 +7,8 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Int32s
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import mapped_ids
@@ -51,11 +51,11 @@ def make_views(
         return whole, whole, whole
     groups = graph.groups()
 
-    def nodes(*splits: SplitExamples) -> NDArray[np.int32]:
+    def nodes(*splits: SplitExamples) -> Int32s:
         rows = np.sort(np.concatenate([split.rows for split in splits]))
         return np.flatnonzero(np.isin(groups.of_node, rows)).astype(np.int32) if groups else rows
 
-    def view(name: str, rows: NDArray[np.int32], *splits: SplitExamples) -> View:
+    def view(name: str, rows: Int32s, *splits: SplitExamples) -> View:
         # A subgraph keeps the numbers of its groups, and gives its nodes new ones.
         if not groups:
             splits = tuple(

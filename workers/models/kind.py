@@ -1,11 +1,9 @@
 """What training needs from a kind of graph."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from hopline._arrays import Integers
 from hopline.errors import InputError
 from hopline.specs.model import ModelName
 from hopline.specs.propagation import PropagationSpec
@@ -16,7 +14,7 @@ from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.propagate.kind import PropagateKind
 from hopline.workers.runtime.context import Context
 
-Derive = Callable[[Context, Graph, NDArray[np.integer[Any]], str], Graph]
+Derive = Callable[[Context, Graph, Integers, str], Graph]
 """Makes a graph under a prefix, from a stored one and some of its rows, which are sorted."""
 
 

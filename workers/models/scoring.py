@@ -7,10 +7,9 @@ from operator import iadd
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int32s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.chunked import Array
@@ -32,7 +31,7 @@ from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.threads import even_spans
 
 T = TypeVar("T")
-Layer = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+Layer = Callable[[Float32s], Float32s]
 
 _BATCH_VALUES = 1 << 17
 """A batch stays in the cache from its inputs to its stored values."""
@@ -152,7 +151,7 @@ def _constant_figures(examples: Examples) -> dict[str, float]:
     return SplitMetrics(nodes=len(targets), **task.metrics(_joined_evidence(evidence))).figures
 
 
-def logits_of(outputs: Outputs, rows: NDArray[np.int32]) -> Float32s:
+def logits_of(outputs: Outputs, rows: Int32s) -> Float32s:
     """Those of some sorted rows, with one block of their inputs in memory at a time."""
     source = outputs.last_input
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // source.chunks[0])) + 1)
@@ -190,7 +189,7 @@ class _Scorer:
             self.target.write_chunk((block, 0), values)
         return {name: _joined_evidence(found) for name, found in evidence.items() if found}
 
-    def _activate(self, logits: Float32s) -> NDArray[np.float32]:
+    def _activate(self, logits: Float32s) -> Float32s:
         with np.errstate(all="ignore"):
             values = self.decoder.activate(logits)
         if not np.isfinite(values).all():

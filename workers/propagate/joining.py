@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hopline._arrays import Float32s
 from hopline._halves import ONE_FOR_EACH, column_peaks
 from hopline._native import frozen
 from hopline.storage.arrays.chunked import Array
@@ -26,7 +27,7 @@ class Section(Protocol):
     @property
     def width(self) -> int: ...
 
-    def fill(self, rows: slice, out: NDArray[np.float32]) -> None: ...
+    def fill(self, rows: slice, out: Float32s) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def join(context: Context, sections: Sequence[Array | Section], target: Array) -
     context.run("Joining hops", work, at_once)
 
 
-def _peaks(sections: Sequence[Section], target: Array, blocks: range) -> NDArray[np.float32]:
+def _peaks(sections: Sequence[Section], target: Array, blocks: range) -> Float32s:
     found = (column_peaks(frozen(_block(sections, target, at)), ONE_FOR_EACH) for at in blocks)
     return reduce(np.maximum, found)
 
@@ -76,7 +77,7 @@ def _join_block(sections: Sequence[Section], target: Array, block: int) -> None:
         target.write_block(block, _block(sections, target, block))
 
 
-def _block(sections: Sequence[Section], target: Array, block: int) -> NDArray[np.float32]:
+def _block(sections: Sequence[Section], target: Array, block: int) -> Float32s:
     rows, first = target.span(block), 0
     values = np.empty((rows.stop - rows.start, target.shape[1]), np.float32)
     for section in sections:

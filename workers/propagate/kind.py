@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -64,7 +64,7 @@ class Propagator(ABC):
     def feature_count(self, graph: Graph, spec: PropagationSpec) -> int:
         return len(self.feature_names(graph, spec))
 
-    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Int64s:
         """A number for each column. A linear head scales the columns of one number together."""
         return np.arange(self.feature_count(graph, spec))
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import native
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -90,7 +90,7 @@ def _write_block(array: Array, block: int, values: NDArray[np.floating]) -> None
 
 
 def _returning_weights(
-    graph: Graph, direction: Direction, places: NDArray[np.int32], examples: int
+    graph: Graph, direction: Direction, places: Int32s, examples: int
 ) -> Float64s:
     ahead, behind = graph.adjacency(direction), graph.adjacency(_OPPOSITE[direction])
     forward = MappedEdges(ahead)
@@ -107,10 +107,10 @@ _OPPOSITE: dict[Direction, Direction] = {"in": "out", "out": "in"}
 
 @native
 def _weigh_returns(
-    returning: Float64s, reached: Float64s, places: NDArray[np.int32], first: int,
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: NDArray[np.float32] | None,
-    back_indptr: NDArray[np.int64], back_indices: NDArray[np.int32],
-    back_weights: NDArray[np.float32] | None,
+    returning: Float64s, reached: Float64s, places: Int32s, first: int,
+    indptr: Int64s, indices: Int32s, weights: Float32s | None,
+    back_indptr: Int64s, back_indices: Int32s,
+    back_weights: Float32s | None
 ) -> None:  # fmt: skip
     """Add the walks that start from these rows and those that pass through them.
 
@@ -143,7 +143,7 @@ class _LabelMeans:
     def width(self) -> int:
         return self.sums.width - 1
 
-    def fill(self, rows: slice, out: NDArray[np.float32]) -> None:
+    def fill(self, rows: slice, out: Float32s) -> None:
         # A strip at a time, so that the float64 copies stay small beside the block.
         weights = slice(self.width, self.width + 1)
         returning = _read(self.returning, rows)[:, 0]

@@ -1,9 +1,8 @@
 """The arithmetic of label features, which the stored ones and those of `score` share."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float32s, Float64s
 from hopline.workers.sparse.reductions import rounded
 
 HOPS = 2
@@ -11,7 +10,7 @@ _NOISE = 1e-11
 """What is left of a float64 sum, as a share of it, when all its terms have been taken off."""
 
 
-def without_own(sums: Float64s, own: Float64s, returning: Float64s) -> NDArray[np.float32]:
+def without_own(sums: Float64s, own: Float64s, returning: Float64s) -> Float32s:
     """Mean labels, from the sums over all walks and the weight of those that return to `own`.
 
     The last column of `sums` and of `own` is that of the weights. What rounding leaves of a label

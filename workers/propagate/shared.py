@@ -13,8 +13,8 @@ from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float64s, Int64s, Mask
 from hopline.storage.graphs.graph import Adjacency
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
@@ -87,14 +87,14 @@ class MappedEdges:
         self._block = cache(partial(stored_block, adjacency, indptr=self.indptr))
 
     @cached_property
-    def degrees(self) -> NDArray[np.float64]:
+    def degrees(self) -> Float64s:
         return self._adjacency.degrees()
 
     @cached_property
-    def looped(self) -> NDArray[np.bool_]:
+    def looped(self) -> Mask:
         return self._adjacency.looped()
 
-    def neighbour_counts(self, rows: slice) -> NDArray[np.int64]:
+    def neighbour_counts(self, rows: slice) -> Int64s:
         return np.diff(self.indptr[rows.start : rows.stop + 1]) - self.looped[rows]
 
     def blocks(self, rows: slice, threads: int = 1) -> list[Block]:

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import DamagedStoreError, InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -147,7 +147,7 @@ def feature_names(
 
 def feature_blocks(
     kind: PropagateKind, graph: Graph, spec: PropagationSpec, labels: TrainingLabels | None = None
-) -> NDArray[np.int64]:
+) -> Int64s:
     """A number for each column. One statistic of one column of the input has one number."""
     spec = kind.effective(spec, graph.manifest)
     own = propagator_of(kind, graph).feature_blocks(graph, spec)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from hopline._arrays import Float32s
 from hopline._native import frozen
@@ -156,7 +156,7 @@ class LinearHop:
         return values
 
 
-def _finite(values: NDArray[np.float32]) -> NDArray[np.float32]:
+def _finite(values: Float32s) -> Float32s:
     if not np.isfinite(values).all():
         raise InputError(
             "The propagated features pass the range of float32. Use fewer --hops, another "

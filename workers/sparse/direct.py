@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.workers.sparse.blocks import Block, deal
 from hopline.workers.sparse.formulas import Scaling, Step
@@ -54,10 +53,10 @@ def smooth_directly(
 
 @native
 def _hop(
-    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Float32s | None,
+    first: int, indptr: Int64s, indices: Int32s, weights: Float32s | None,
     left: Float32s, loops: Float32s, right: Float32s,
     source: Float32s, source_at: int, out: Float32s, out_at: int,
-    x: Float32s, smoothed: np.float32, original: np.float32,
+    x: Float32s, smoothed: np.float32, original: np.float32
 ) -> None:  # fmt: skip
     width = x.shape[1]
     run, total = np.empty(width, np.float32), np.zeros(width)

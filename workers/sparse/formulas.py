@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s, Mask
 from hopline._native import frozen
 from hopline.specs.propagation import Direction, Normalization, PropagationSpec, SelfLoops
 
@@ -26,11 +25,7 @@ class Scaling:
 
     @classmethod
     def of(
-        cls,
-        degrees: Float64s,
-        looped: NDArray[np.bool_],
-        normalization: Normalization,
-        self_loops: SelfLoops,
+        cls, degrees: Float64s, looped: Mask, normalization: Normalization, self_loops: SelfLoops
     ) -> Self:
         """From A's row sums, and which rows of A have a loop. A degree of 0 gives a factor of 0."""
         loops = np.full(len(degrees), self_loops != "none", np.float32)

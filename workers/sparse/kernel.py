@@ -11,9 +11,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Float32s
+from hopline._arrays import AnyArray, Float32s, Int64s, Integers
 from hopline._halves import ONE_FOR_EACH, emit_widen
 from hopline._native import emit_prefetch, instruction, native
 
@@ -149,8 +148,8 @@ def gather(
     keep: Float32s,
     factor: Float32s,
     panel: AnyArray,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.integer[Any]],
+    indptr: Int64s,
+    indices: Integers,
     weights: Float32s | None,
     scales: Float32s | None = None,
 ) -> None:
@@ -165,8 +164,8 @@ def gather(
 @native
 def _gather(
     tag: tuple[int, ...], out: Float32s, carry: AnyArray, keep: Float32s, factor: Float32s,
-    panel: AnyArray, indptr: NDArray[np.int64], indices: NDArray[np.integer[Any]],
-    weights: Float32s | None, scales: Float32s | None,
+    panel: AnyArray, indptr: Int64s, indices: Integers,
+    weights: Float32s | None, scales: Float32s | None
 ) -> None:  # fmt: skip
     one, always = np.float32(1), len(keep) > 0 or len(factor) > 0
     for row in range(len(out)):

@@ -10,9 +10,8 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Int32s, Int64s, UInt8s
+from hopline._arrays import AnyArray, Int32s, Int64s, Mask, UInt8s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.sparse.blocks import Block, deal, row_lengths
@@ -107,7 +106,7 @@ def _modularity(blocks: Sequence[Block], labels: UInt8s) -> float:
 
 @native
 def _subgraph(
-    indptr: Int64s, indices: Int32s, hubs: Int64s, is_hub: NDArray[np.bool_], most: int
+    indptr: Int64s, indices: Int32s, hubs: Int64s, is_hub: Mask, most: int
 ) -> tuple[Int64s, Int32s]:
     """Up to `most` of each hub's edges to other hubs."""
     starts, kept = np.zeros(len(hubs) + 1, np.int64), np.empty(len(hubs) * most + 1, np.int32)

@@ -16,9 +16,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s
 from hopline._native import FAR_LEVEL, emit_prefetch, inlined, instruction, native
 from hopline.specs.model import Pooling
 
@@ -74,7 +73,7 @@ def spreads_of(totals: Float64s, own: Float32s) -> Float32s:
     return spreads
 
 
-def pool_rows(rows: NDArray[np.floating[Any]], how: Pooling) -> NDArray[np.float64]:
+def pool_rows(rows: Floats, how: Pooling) -> Float64s:
     """No rows give zeros, and a column with no values is missing."""
     if not len(rows):
         return np.zeros(rows.shape[1])
@@ -85,7 +84,7 @@ def pool_rows(rows: NDArray[np.floating[Any]], how: Pooling) -> NDArray[np.float
     return np.asarray(np.nansum(rows, 0, np.float64) / divisors)
 
 
-def rounded(values: NDArray[np.float64]) -> Float32s:
+def rounded(values: Float64s) -> Float32s:
     return values.clip(-LARGEST, LARGEST).astype(np.float32)
 
 
@@ -175,10 +174,10 @@ _spread_row = _row_reduction(_SPREAD_LANES, range(MEAN_TOTALS, SPREAD_TOTALS), _
 def add_neighbours(
     totals: Float64s,
     columns: int,
-    panel: NDArray[np.floating[Any]],
+    panel: Floats,
     first: int,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
+    indptr: Int64s,
+    indices: Int32s,
     weights: Float32s | None,
 ) -> None:
     """Add the first `columns` of each row's neighbours in `panel` to its totals.
@@ -198,9 +197,7 @@ def add_neighbours(
 
 
 @native
-def neighbour_weights(
-    first: int, indptr: NDArray[np.int64], indices: NDArray[np.int32], weights: Float32s
-) -> NDArray[np.float64]:
+def neighbour_weights(first: int, indptr: Int64s, indices: Int32s, weights: Float32s) -> Float64s:
     """The sum of each row without its loop. The rows are the nodes from `first` on."""
     sums = np.zeros(len(indptr) - 1)
     for row in range(len(sums)):

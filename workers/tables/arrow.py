@@ -9,11 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Float64s, Int64s
-
-Mask = NDArray[np.bool_]
+from hopline._arrays import AnyArray, Float64s, Int64s, Mask
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "bhilBHILefd"}
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline._arrays import Mask
 from hopline.workers.tables.arrow import (
-    Mask,
     changed_where,
     from_numpy,
     from_texts,

@@ -6,8 +6,8 @@ from typing import SupportsInt
 
 import pyarrow as pa
 
+from hopline._arrays import Mask
 from hopline.errors import InputError
-from hopline.workers.tables.arrow import Mask
 
 
 class BadValueError(InputError):

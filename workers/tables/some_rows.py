@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hopline._arrays import Int64s
-from hopline.workers.tables.arrow import Mask, from_numpy, plain
+from hopline._arrays import Int64s, Mask
+from hopline.workers.tables.arrow import from_numpy, plain
 from hopline.workers.tables.formats.pieces import Batch, Piece
 from hopline.workers.tables.table import Table
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int64s, Mask
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.inference.diff.samples import (
@@ -31,7 +30,7 @@ def node_samples(graph: Graph) -> Iterator[ColumnSample]:
 class SampledRows:
     """Some sorted rows of X."""
 
-    def __init__(self, graph: Graph, rows: NDArray[np.int64]) -> None:
+    def __init__(self, graph: Graph, rows: Int64s) -> None:
         self._encoders = Encoders.load(graph.files, graph.manifest.data)
         self._features, self._count, self.rows = graph.features(), graph.manifest.nodes, rows
         self._unscaled = graph.numbers() if self._encoders.numbers else None
@@ -88,9 +87,7 @@ class SampledRows:
         absent = self._absent(encoder, span, sample.missing, np.asarray(~values.any(0)))
         return with_numbers(sample, values[:, ~absent])
 
-    def _absent(
-        self, encoder: Encoder, span: slice, missing: float, blank: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def _absent(self, encoder: Encoder, span: slice, missing: float, blank: Mask) -> Mask:
         """Without a flag, a missing value is stored as zeros, and only their number is known."""
         if encoder.missing:
             return np.asarray(self.feature(encoder, span, encoder.width - 1) != 0)
@@ -110,7 +107,7 @@ class SampledRows:
         return np.asarray(self._panel(array, panel)[offset])
 
 
-def _read_panel(rows: NDArray[np.int64], array: Array, panel: int) -> Floats:
+def _read_panel(rows: Int64s, array: Array, panel: int) -> Floats:
     """The sorted `rows` of one panel, with a row for each of its columns."""
     values = np.empty((array.chunks[1], len(rows)), array.dtype)
     for block in range(array.grid[0]):

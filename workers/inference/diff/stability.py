@@ -1,16 +1,15 @@
 """The population stability index (PSI): the sum over bins of (q - p) ln(q / p)."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Floats
+from hopline._arrays import Float64s, Floats, Int64s
 
 SAMPLE_ROWS = 50_000
 LEAST_SHARE = 1e-4
 """An empty bin counts as this share, which keeps the index finite."""
 
 
-def sample_rows(rows: int) -> NDArray[np.int64]:
+def sample_rows(rows: int) -> Int64s:
     """All the rows, or `SAMPLE_ROWS` of them: a seeded draw from each equal stretch."""
     if rows <= SAMPLE_ROWS:
         return np.arange(rows)

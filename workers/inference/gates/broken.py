@@ -8,9 +8,8 @@ import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Mask
 from hopline.storage.manifests import Check
 from hopline.storage.models.new_rows import NewColumn
 from hopline.workers.inference.gates.new_rows import UNSEEN, NewValues
@@ -95,9 +94,7 @@ def _fault(new: NewValues) -> str | None:
     return None
 
 
-def _nearly_all(
-    new: NewValues, is_odd: Callable[[Float64s], NDArray[np.bool_]]
-) -> tuple[str, str] | None:
+def _nearly_all(new: NewValues, is_odd: Callable[[Float64s], Mask]) -> tuple[str, str] | None:
     """Where nearly all the rows are odd, and earlier ones weren't: both shares, in words."""
     now, before = is_odd(new.values), is_odd(new.recent)
     if (share := float(now.mean())) < NEARLY_ALL:

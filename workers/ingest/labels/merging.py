@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Integers
+from hopline._arrays import AnyArray, Int8s, Integers, Mask
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.graphs.description import Role
@@ -27,7 +26,7 @@ from hopline.workers.ingest.nodes import (
 from hopline.workers.ingest.splits import split_by_date
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
-from hopline.workers.tables.arrow import Mask, from_numpy, from_texts, integers, nulls, to_numpy
+from hopline.workers.tables.arrow import from_numpy, from_texts, integers, nulls, to_numpy
 from hopline.workers.tables.coding import Coded, merging_bytes
 from hopline.workers.tables.encoders.numbers import present_text
 from hopline.workers.tables.spellings import KnownNames
@@ -136,7 +135,7 @@ def _any_split(day: Nodes) -> bool:
     return day.split is not None and bool(day.split.any())
 
 
-def _own_split(day: Nodes, spec: GraphSpec) -> NDArray[np.int8]:
+def _own_split(day: Nodes, spec: GraphSpec) -> Int8s:
     """A graph of Hopline 0.1.0 lacks the dates of its split. A day's are taken as the latest."""
     if day.split_days is None:
         return np.zeros(len(day.ids), np.int8) if day.split is None else day.split

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import Float32s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
@@ -48,7 +47,7 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def idf(self) -> NDArray[np.float32]:
+    def idf(self) -> Float32s:
         return np.log(len(self) / np.maximum(self.frequencies, 1)).astype(np.float32)
 
     def frequencies_in(self, rows: Int32s) -> Int32s:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import AnyArray, Int32s, Int64s
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex, text_and_offsets
 from hopline.storage.backends.files import Files
@@ -98,7 +97,7 @@ def _short_batches(run: Table, column: str, null: list[str]) -> Iterator[tuple[i
 def _merge_words(context: Context, slices: list[_Slice], held: int) -> IdIndex:
     """A few slices at a time, so that memory follows the distinct words and not the text."""
     words = from_texts([])
-    frequencies: NDArray[Any] = np.zeros(0)
+    frequencies: AnyArray = np.zeros(0)
     waiting: list[_Slice] = []
     for done, one in enumerate(slices, 1):
         waiting.append(one)

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.tables.arrow import integers, to_numpy
 from hopline.workers.tables.as_text import as_text
@@ -34,7 +34,7 @@ def corpus_of(values: pa.Array) -> tuple[Corpus, pa.Array]:
     return Corpus.of(to_numpy(coded.indices), starts, len(coded.dictionary)), coded.dictionary
 
 
-def words_of(values: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
+def words_of(values: pa.Array) -> tuple[pa.Array, Int64s]:
     """Every word in order, in lower case, and the row that it is from."""
     text = as_text(values)
     sizes = integers(pc.binary_length(text), 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Float32s, Int32s, Int64s, Integers, slices
+from hopline._arrays import AnyArray, Float32s, Int32s, Int64s, Integers, Mask, slices
 from hopline._native import frozen
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays import chunked as arrays
@@ -23,7 +23,6 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.linked.features.kernels import window_bounds
 from hopline.workers.kinds.linked.schema import Schema, tables_prefix
 from hopline.workers.kinds.linked.versions.past import Past
-from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.times import NEVER, Times
 
 END_OF_TIME = NEVER - 1

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Int8s, Int64s
 from hopline.errors import InputError
 from hopline.specs.times import duration_microseconds, format_moment
 from hopline.storage.graphs.graph import Split
@@ -14,7 +14,7 @@ MOST_PERIODS = 24
 _STAND_IN = 0.1
 
 
-def hold_out_latest(split: NDArray[np.int8], times: Times) -> bool:
+def hold_out_latest(split: Int8s, times: Times) -> bool:
     """Make the latest tenth of training stand in for validation, unless it all has one time."""
     train = split == Split.TRAIN
     own = np.sort(times[train])
@@ -33,7 +33,7 @@ def refuse_timed_labels(times: Times | None) -> None:
         )
 
 
-def leave_gaps(split: NDArray[np.int8], times: Times | None, horizon: str, may_empty: bool) -> None:
+def leave_gaps(split: Int8s, times: Times | None, horizon: str, may_empty: bool) -> None:
     """Take out of training and validation each row whose label looks into a later split."""
     if times is None:
         raise InputError(
@@ -53,7 +53,7 @@ def leave_gaps(split: NDArray[np.int8], times: Times | None, horizon: str, may_e
             )
 
 
-def leave_gap_after(split: NDArray[np.int8], times: Times, fitted: int, horizon: str) -> None:
+def leave_gap_after(split: Int8s, times: Times, fitted: int, horizon: str) -> None:
     """Measure no row that the label of a row which was fitted on, at that time, looks ahead to."""
     split[(split > Split.TRAIN) & (times < fitted + duration_microseconds(horizon))] = Split.NONE
 
@@ -62,7 +62,7 @@ def leave_gap_after(split: NDArray[np.int8], times: Times, fitted: int, horizon:
 class Period:
     first: str
     last: str
-    examples: NDArray[np.int64]
+    examples: Int64s
     """Their places in the test split."""
 
 
@@ -74,7 +74,7 @@ def find_periods(times: Times) -> list[Period]:
     ]
 
 
-def _period_numbers(times: Times) -> NDArray[np.int64]:
+def _period_numbers(times: Times) -> Int64s:
     """The finest of moments, days, weeks, months, quarters and years that gives few periods."""
     months = times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
     weeks = (times // DAY + 3) // 7  # 1970 began on a Thursday

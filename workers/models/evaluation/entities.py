@@ -1,9 +1,8 @@
 """Examples that repeat an entity. A model that has learnt one of them may know the others."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s, UInt64s
+from hopline._arrays import Int8s, Int32s, Int64s, Mask, UInt64s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import Entities, Split
 from hopline.workers.tables.bad_values import quote
@@ -19,7 +18,7 @@ def require_horizon(entities: Entities | None) -> None:
         )
 
 
-def find_leaders(entities: Entities, chosen: NDArray[np.bool_], hashes: UInt64s) -> Int64s:
+def find_leaders(entities: Entities, chosen: Mask, hashes: UInt64s) -> Int64s:
     """The node whose split each takes: of its entity's chosen nodes, that with the least hash."""
     rows = np.flatnonzero(chosen & (entities.of_node >= 0))
     rows = rows[hashes[rows].argsort()]
@@ -29,15 +28,13 @@ def find_leaders(entities: Entities, chosen: NDArray[np.bool_], hashes: UInt64s)
     return leaders
 
 
-def follow_training(entities: Entities, split: NDArray[np.int8]) -> None:
+def follow_training(entities: Entities, split: Int8s) -> None:
     """An entity that has a training example has no others."""
     rows = np.flatnonzero(split > Split.TRAIN)
     split[rows[are_seen(entities, np.flatnonzero(split == Split.TRAIN), rows)]] = Split.TRAIN
 
 
-def are_seen(
-    entities: Entities, training: Int32s | Int64s, rows: Int32s | Int64s
-) -> NDArray[np.bool_]:
+def are_seen(entities: Entities, training: Int32s | Int64s, rows: Int32s | Int64s) -> Mask:
     """Which of `rows` have the entity of a training row."""
     own = entities.of_node[rows]
     return np.isin(own, entities.of_node[training]) & (own >= 0)

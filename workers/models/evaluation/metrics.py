@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Integers
+from hopline._arrays import AnyArray, Float64s, Floats, Integers, Mask
 
 _Z = 1.959964
 
@@ -33,7 +32,7 @@ def per_class(
     }
 
 
-def ranking(positive: NDArray[np.bool_], scores: NDArray[np.floating[Any]]) -> dict[str, float]:
+def ranking(positive: Mask, scores: Floats) -> dict[str, float]:
     """ROC AUC and average precision, with tied scores taken together."""
     order = np.argsort(-scores)
     ends = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))
@@ -53,7 +52,7 @@ def share_interval(hits: int, count: int) -> list[float]:
     return [max(middle - half, 0.0), min(middle + half, 1.0)]
 
 
-def auc_interval(auc: float, positive: NDArray[np.bool_]) -> list[float]:
+def auc_interval(auc: float, positive: Mask) -> list[float]:
     """By Hanley and McNeil's variance."""
     p, n = int(positive.sum()), int((~positive).sum())
     pairs = (p - 1) * (auc / (2 - auc) - auc**2) + (n - 1) * (2 * auc**2 / (1 + auc) - auc**2)
@@ -61,7 +60,7 @@ def auc_interval(auc: float, positive: NDArray[np.bool_]) -> list[float]:
     return [max(auc - half, 0.0), min(auc + half, 1.0)]
 
 
-def ratio(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, list[float]]:
+def ratio(above: AnyArray, below: AnyArray) -> tuple[float, list[float]]:
     """The ratio of two sums over the examples, and its interval by the delta method."""
     total = float(below.sum())
     if not total:

@@ -8,9 +8,8 @@ path to the minimum, and not the minimum.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Floats
+from hopline._arrays import Float32s, Floats
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.sparse.threads import even_spans, in_threads
 
@@ -21,7 +20,7 @@ ROWS_A_COLUMN = 16
 _SAMPLE_BATCH = 1024
 
 
-def column_means(rows: Rows) -> NDArray[np.float32]:
+def column_means(rows: Rows) -> Float32s:
     def total(batches: list[slice]) -> Floats:
         sums = np.zeros(rows.features.shape[1])
         for batch in batches:
@@ -47,7 +46,7 @@ def centre(rows: Rows, means: Floats) -> Floats:
     return sum(sums, np.zeros(len(means))) / max(len(rows), 1)
 
 
-def _column_sums(values: NDArray[np.float32]) -> NDArray[np.float32]:
+def _column_sums(values: Float32s) -> Float32s:
     """A product is faster than `sum(0)` on narrow rows, and rounds less."""
     return np.ones(len(values), np.float32) @ values
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Float32s, Float64s, Integers
 from hopline.workers.models.fitting import Fit, Problem, Weights
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.stored_head import LEAST_LENGTH, layers_of
@@ -26,12 +26,12 @@ class Standardiser:
     scaled to a total variance of 1. Scaling each column would blow up rare words and flags.
     """
 
-    fill: NDArray[np.float32]
+    fill: Float32s
     """The training mean of each column, which stands in for a missing value."""
-    scales: NDArray[np.float32]
+    scales: Float32s
 
     @classmethod
-    def of(cls, train: Rows, blocks: NDArray[np.integer]) -> Self:
+    def of(cls, train: Rows, blocks: Integers) -> Self:
         batches = [train.features[batch] for batch in train.batches()]
         sums, counts, squares = np.zeros((3, len(blocks)))
         for values in batches:
@@ -80,7 +80,7 @@ def to_unit_length(rows: Rows) -> None:
     np.divide(rows.features, lengths.clip(min=LEAST_LENGTH)[:, None], out=rows.features)
 
 
-def _reach(weights: Weights) -> NDArray[np.float64]:
+def _reach(weights: Weights) -> Float64s:
     """How far a unit of each column can move the logits."""
     reach = np.ones(1)
     for weight, _ in reversed(layers_of(weights)):

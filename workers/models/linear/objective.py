@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Floats, Int32s
 from hopline.workers.models.tasks.base import Task
@@ -47,7 +46,7 @@ class Objective(Protocol):
 class Rows:
     """Features and targets. Parameters are float64, a row for each output, with the bias last."""
 
-    features: NDArray[np.float32]
+    features: Float32s
     targets: Int32s
     task: Task
     threads: int
@@ -127,5 +126,5 @@ class Rows:
         return DeviceMatrix(self.features[batch], self.device)
 
 
-def _single(parameters: Floats) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _single(parameters: Floats) -> tuple[Float32s, Float32s]:
     return parameters[:, :-1].astype(np.float32), parameters[:, -1:].astype(np.float32)

@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+
+from hopline._arrays import AnyArray, Float32s
 
 
 @dataclass(eq=False)
@@ -27,9 +28,7 @@ class Sparse:
     width: int
 
     @classmethod
-    def of(
-        cls, indptr: NDArray[Any], columns: NDArray[Any], values: NDArray[np.float32], width: int
-    ) -> Self:
+    def of(cls, indptr: AnyArray, columns: AnyArray, values: Float32s, width: int) -> Self:
         index = np.int32 if len(columns) < 1 << 31 else np.int64
         arrays = (indptr.astype(index, copy=False), columns.astype(index, copy=False), values)
         starts, places, numbers = map(torch.from_numpy, arrays)

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Integers
+from hopline._arrays import AnyArray, Integers, Mask
 from hopline.specs.answering import FileFormat
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.panels import block_rows
 from hopline.storage.arrays.patches import PATCH, PatchedArray, places_in
 from hopline.storage.models.model import Model, ModelDraft
 
-FlipTest = Callable[[AnyArray, AnyArray], NDArray[np.bool_]]
+FlipTest = Callable[[AnyArray, AnyArray], Mask]
 """Tells, from the old and the new rows of some nodes, whose answers differ."""
 
 PATCH_SHARE = 1 / 8
@@ -65,7 +64,7 @@ class Predictions(ABC):
         """Against a later version of the same task. `sample` is of this one's rows."""
 
     @abstractmethod
-    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, NDArray[Any]]:
+    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, AnyArray]:
         """One number for each row, whose distribution can drift, and what that number is."""
 
     @abstractmethod
@@ -136,7 +135,7 @@ class Predictions(ABC):
         return Writing([partial(write, b) for b in range(target.grid[0])], 8 * block_bytes, base)
 
 
-def all_flipped(before: AnyArray, after: AnyArray) -> NDArray[np.bool_]:
+def all_flipped(before: AnyArray, after: AnyArray) -> Mask:
     """The test for two versions whose answers can't be compared."""
     return np.ones(len(before), np.bool_)
 

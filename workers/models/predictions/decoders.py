@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Mask
 from hopline.errors import InputError
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.predictions.base import FlipTest, all_flipped
@@ -139,7 +139,7 @@ class MultilabelDecoder(OutputDecoder):
         values: Floats = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return values
 
-    def given(self, values: Floats) -> NDArray[np.bool_]:
+    def given(self, values: Floats) -> Mask:
         return np.asarray(values >= np.float32(self.threshold))
 
     def logits_of(self, values: Floats) -> Floats:
@@ -157,7 +157,7 @@ class MultilabelDecoder(OutputDecoder):
     def flip_test(self, new: Self, sample: Floats) -> FlipTest:
         places = self._places_in(new)
 
-        def flipped(before: Floats, after: Floats) -> NDArray[np.bool_]:
+        def flipped(before: Floats, after: Floats) -> Mask:
             was, now = self.given(before), new.given(after)
             both = (was[:, places >= 0] & now[:, places[places >= 0]]).sum(1)
             return np.asarray((both != was.sum(1)) | (both != now.sum(1)))

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import pyarrow as pa
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from hopline._arrays import AnyArray
@@ -63,7 +62,7 @@ class OutputPredictions(Predictions):
     def flip_test(self, new: Self, sample: AnyArray) -> FlipTest:
         return self._decoder.flip_test(new._decoder, sample)
 
-    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, NDArray[Any]]:
+    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, AnyArray]:
         return self._decoder.scores(sample, positive)
 
     def shares(self, sample: AnyArray) -> dict[str, float]:

@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Integers, UInt8s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Integers, Mask, UInt8s
 from hopline.storage.arrays.chunked import Array, load, save
 from hopline.storage.arrays.csr import ranges
 from hopline.storage.backends.files import Files
@@ -48,7 +47,7 @@ class Entries(NamedTuple):
     weights: Float32s | None
     times: Float64s | None
 
-    def take(self, places: NDArray[np.bool_] | Int64s) -> "Entries":
+    def take(self, places: Mask | Int64s) -> "Entries":
         weights = None if self.weights is None else self.weights[places]
         times = None if self.times is None else self.times[places]
         return Entries(self.rows[places], self.targets[places], weights, times)
@@ -131,7 +130,7 @@ class Edges:
         return np.asarray((mixed >> np.uint64(32)).astype(np.int64) % FOLDS)
 
 
-def _among(values: Integers, wanted: tuple[int, ...], count: int) -> NDArray[np.bool_]:
+def _among(values: Integers, wanted: tuple[int, ...], count: int) -> Mask:
     table = np.zeros(count, bool)
     table[list(wanted)] = True
     return table[values]

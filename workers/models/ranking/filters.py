@@ -10,12 +10,11 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int8s, Int32s
 from hopline.storage.arrays.chunked import damaged, load
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
 from hopline.workers.models.ranking.edges import Selection
-from hopline.workers.models.ranking.kernels import Int8s
 from hopline.workers.models.ranking.pasts import Units
 
 R = TypeVar("R", bound=BaseModel)

@@ -7,11 +7,9 @@ A list of targets is a row of a matrix, padded with -1. No step of a product fol
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray, Float32s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Int8s, Int32s, Int64s, UInt64s
 from hopline._native import frozen, inlined, native
 from hopline.storage.arrays.csr import Csr
-
-Int8s = NDArray[np.int8]
 
 CHANNELS = 3
 _BIN_SHIFT = 18
@@ -195,7 +193,7 @@ def _sum_rows(
 @native
 def _dots(
     queries: NDArray[np.int16], sizes: Float32s, vectors: Int8s, scales: Float32s,
-    wanted: Int32s, ends: NDArray[np.uint64],
+    wanted: Int32s, ends: UInt64s
 ) -> Float32s:  # fmt: skip
     """Integers add up the same in any order, so the compiler may use vectors."""
     out = np.zeros((len(ends), *wanted.shape), np.float32)

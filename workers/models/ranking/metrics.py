@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s, Int64s
+from hopline._arrays import Float64s, Int32s, Int64s, Mask
 from hopline.workers.models.ranking.edges import Edges, Selection
 from hopline.workers.models.ranking.kernels import union
 from hopline.workers.models.ranking.pasts import pair_keys
@@ -26,7 +25,7 @@ class Truth(NamedTuple):
     keys: Int64s
     counts: Int64s
 
-    def hits(self, items: Int32s) -> NDArray[np.bool_]:
+    def hits(self, items: Int32s) -> Mask:
         sought = pair_keys(np.arange(len(items))[:, None], items)
         keys = np.append(self.keys, np.iinfo(np.int64).max)
         return np.asarray(keys[np.searchsorted(keys, sought)] == sought)
@@ -67,7 +66,7 @@ class Tally:
 
     sums: Float64s
     """Of the sources, the recall, its square, the NDCG, the average precision and the precision."""
-    covered: NDArray[np.bool_]
+    covered: Mask
 
     @classmethod
     def empty(cls, targets: int) -> "Tally":

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
 from hopline.workers.models.ranking.edges import StoredEdges
 from hopline.workers.models.ranking.kernels import ndcg_of_hits
 from hopline.workers.models.ranking.metrics import GAINS, ideal_gains, surely_gains, truth_of
@@ -30,8 +29,8 @@ class Pools(NamedTuple):
     signals: Float32s
     """A matrix for each signal of the mix."""
     log_sizes: Float32s
-    present: NDArray[np.bool_]
-    hits: NDArray[np.bool_]
+    present: Mask
+    hits: Mask
     counts: Int64s
     """Each source's true targets, in its pool or not."""
 

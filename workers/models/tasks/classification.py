@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Mask
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import ITEM_SEPARATOR
 from hopline.storage.manifests import ModelManifest
@@ -105,18 +105,18 @@ class Classification(Task):
             return {"objective": "binary"}
         return {"objective": "multiclass", "num_class": len(self.outputs)}
 
-    def example_weights(self, targets: Int32s) -> NDArray[np.float32]:
+    def example_weights(self, targets: Int32s) -> Float32s:
         return super().example_weights(targets) if self._weights is None else self._weigh(targets)
 
-    def learnable(self, targets: Int32s) -> NDArray[np.bool_]:
+    def learnable(self, targets: Int32s) -> Mask:
         return targets < len(self.outputs)
 
-    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> Float32s:
         shifted = np.array(logits.T, order="C")
         shifted -= shifted.max(0)
         chosen = shifted[targets, np.arange(len(targets))]
         np.exp(np.maximum(shifted, LEAST_LOGIT, out=shifted), out=shifted)
-        losses: NDArray[np.float32] = np.log(shifted.sum(0)) - chosen
+        losses: Float32s = np.log(shifted.sum(0)) - chosen
         return losses if self._weights is None else losses * self._weigh(targets)
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
@@ -142,11 +142,11 @@ class Classification(Task):
             losses, p, second = losses * weights, p * weights, second * weights
         return Derivatives(float(losses.sum(dtype=np.float64)), p, second.sum(1))
 
-    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> Float64s:
         logs = np.log(np.bincount(targets) * (1.0 if self._weights is None else self._weights))
         return np.asarray(logs - logs.mean())
 
-    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+    def constant_logits(self, train: Int32s) -> Float64s:
         count = len(self.outputs)
         return np.asarray(np.log(np.bincount(train, minlength=count)[:count] + 0.5))
 
@@ -161,7 +161,7 @@ class Classification(Task):
     def example_metrics(self, logits: Float32s, targets: Int32s) -> Float64s:
         """Each example's class, and the likeliest. With a positive class, also its log odds and
         the likeliest of the others."""
-        columns: list[NDArray[Any]] = [targets, logits.argmax(1)]
+        columns: list[AnyArray] = [targets, logits.argmax(1)]
         if self._positive:
             columns += [self._positive.log_odds(logits), self._positive.likeliest_other(logits)]
         return np.stack(columns, 1, dtype=np.float64)
@@ -230,12 +230,12 @@ class Classification(Task):
             found["confusion_matrix"] = {"labels": names, "counts": counts.tolist()}
         return {"score": found.get(self.metric, found["accuracy"])} | found
 
-    def _counts(self, targets: NDArray[Any], predicted: NDArray[Any]) -> list[NDArray[np.intp]]:
+    def _counts(self, targets: AnyArray, predicted: AnyArray) -> list[NDArray[np.intp]]:
         """For each class: the examples rightly given it, those that have it, and all given it."""
         size, hits = len(self.outputs) + len(self._unseen), targets[targets == predicted]
         return [np.bincount(codes, minlength=size) for codes in (hits, targets, predicted)]
 
-    def _weigh(self, targets: Int32s) -> NDArray[np.float32]:
+    def _weigh(self, targets: Int32s) -> Float32s:
         return np.asarray(self._weights, np.float32)[targets]
 
 
@@ -248,9 +248,7 @@ def _trades_accuracy(manifest: ModelManifest) -> bool:
     return manifest.threshold is not None or manifest.options.get("class_weights") == "balanced"
 
 
-def _flagged(
-    rule: float | str, positive: NDArray[np.bool_], log_odds: NDArray[np.float64]
-) -> NDArray[np.bool_]:
+def _flagged(rule: float | str, positive: Mask, log_odds: Float64s) -> Mask:
     """What --threshold would flag, before calibration. A rule that can't be met does its best."""
     p = (1 / (1 + np.exp(-np.maximum(log_odds, LEAST_LOGIT)))).astype(np.float32)
     if isinstance(rule, str):

@@ -4,9 +4,8 @@ A code is a place among the graph's distinct labels.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s
+from hopline._arrays import Float64s, Int32s
 from hopline.workers.ingest.labels.distinct import DistinctLabels
 
 RUN_VALUES = 1 << 20
@@ -24,7 +23,7 @@ class Likeness:
     def total(self, first: Int32s, second: Int32s) -> float:
         return float(np.count_nonzero(first == second))
 
-    def finish(self, mean: float, shares: NDArray[np.float64]) -> tuple[float | None, float]:
+    def finish(self, mean: float, shares: Float64s) -> tuple[float | None, float]:
         """The measure and its chance level, from each label's share of the edges' ends."""
         return mean, float(shares @ shares)
 
@@ -45,7 +44,7 @@ class SetLikeness(Likeness):
         both = self._sets[first].multiply(self._sets[second]).sum(1)
         return float((both / (self._sizes[first] + self._sizes[second] - both)).sum())
 
-    def finish(self, mean: float, shares: NDArray[np.float64]) -> tuple[float | None, float]:
+    def finish(self, mean: float, shares: Float64s) -> tuple[float | None, float]:
         pairs = min(CHANCE_PAIRS, 8 * RUN_VALUES // self.width)
         first, second = np.random.default_rng(0).choice(len(shares), (2, pairs), p=shares)
         return mean, self.total(first, second) / pairs
@@ -62,7 +61,7 @@ class NumberLikeness(Likeness):
     def total(self, first: Int32s, second: Int32s) -> float:
         return float(np.vdot(self._values[first], self._values[second]))
 
-    def finish(self, mean: float, shares: NDArray[np.float64]) -> tuple[float | None, float]:
+    def finish(self, mean: float, shares: Float64s) -> tuple[float | None, float]:
         centre = shares @ self._values
         variance = float(shares @ np.square(self._values - centre).sum(1))
         varied = np.ptp(self._values[shares > 0], axis=0).any()

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s, Mask
 from hopline.errors import InputError
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.manifests import ModelManifest
@@ -63,7 +62,7 @@ class Multilabel(Task):
     def tree_objective(self) -> dict[str, Any]:
         return {"objective": "binary"}
 
-    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> AnyArray:
         return np.asarray(self._sets[:, [output]].toarray()[targets, 0], np.float32)
 
     def label_table(self, targets: Int32s) -> tuple[list[str], Csr]:
@@ -71,7 +70,7 @@ class Multilabel(Task):
         indptr, indices = sets.indptr.astype(np.int64), sets.indices.astype(np.int32)
         return super().label_table(targets)[0], Csr(indptr, indices, sets.data.astype(np.float32))
 
-    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> Float32s:
         return np.asarray(_softplus(np.where(self._truth(targets), -logits, logits)).sum(1))
 
     def tensor_losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
@@ -86,7 +85,7 @@ class Multilabel(Task):
         wrong = 1 / (1 + np.exp(-np.clip(logits, LEAST_LOGIT, -LEAST_LOGIT)))
         return Derivatives(float(loss), wrong * signs, (wrong * (1 - wrong)).sum(1))
 
-    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> Float64s:
         counts = np.bincount(targets, minlength=self._sets.shape[0]) @ self._sets
         return np.asarray(np.log((counts + 0.5) / (len(targets) - counts + 0.5)))
 
@@ -129,18 +128,16 @@ class Multilabel(Task):
             "per_class": metrics.per_class(self.outputs, *by_label),
         }
 
-    def _truth(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+    def _truth(self, targets: AnyArray) -> Mask:
         return np.asarray(self._sets[targets].toarray())
 
 
-def _softplus(logits: Float32s) -> NDArray[np.float32]:
+def _softplus(logits: Float32s) -> Float32s:
     small = np.exp(np.maximum(-np.abs(logits), LEAST_LOGIT))
     return np.asarray(np.maximum(logits, 0) + np.log1p(small))
 
 
-def _hits_among_first(
-    logits: Float32s, truth: NDArray[np.bool_], counts: NDArray[Any]
-) -> NDArray[np.int64]:
+def _hits_among_first(logits: Float32s, truth: Mask, counts: AnyArray) -> Int64s:
     ranked = np.take_along_axis(truth, np.argsort(-logits, 1, kind="stable"), 1)
     return np.asarray((ranked & (np.arange(truth.shape[1]) < counts[:, None])).sum(1))
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.workers.models.evaluation import metrics
@@ -49,7 +49,7 @@ class PositiveClass:
             )
         return None
 
-    def log_odds(self, logits: Float32s) -> NDArray[np.float32]:
+    def log_odds(self, logits: Float32s) -> Float32s:
         """These rank the examples as the probabilities do, and keep their digits near 1."""
         others = np.delete(logits, self.place, 1)
         greatest = others.max(1)
@@ -61,7 +61,7 @@ class PositiveClass:
         return np.asarray(best + (best >= self.place))
 
     def metrics(
-        self, targets: Int32s, log_odds: NDArray[np.float32], probabilities: Float32s
+        self, targets: Int32s, log_odds: Float32s, probabilities: Float32s
     ) -> dict[str, Any]:
         """There are none unless some of the examples are positive, and some are not."""
         positive = targets == self.place
@@ -110,9 +110,7 @@ def _precision_at_top(cuts: Cuts, share: float) -> float:
     return float(np.interp(count, np.append(0, cuts.flagged), np.append(0, cuts.hits)) / count)
 
 
-def _calibration_by_decile(
-    positive: NDArray[np.bool_], probabilities: Float32s
-) -> list[dict[str, Any]]:
+def _calibration_by_decile(positive: Mask, probabilities: Float32s) -> list[dict[str, Any]]:
     """For each tenth of the examples, by rising probability: what was predicted, and what came.
 
     Equal probabilities stay together, so there may be fewer than ten.

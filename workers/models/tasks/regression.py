@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Floats, Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Floats, Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.model import Loss
 from hopline.storage.arrays.csr import Csr
@@ -47,7 +46,7 @@ class Regression(Task):
     def baseline(manifest: ModelManifest) -> Baseline:
         return Baseline("r2", "always the mean", 0.0)
 
-    def stated(self) -> NDArray[np.bool_]:
+    def stated(self) -> Mask:
         try:
             self._values = self._labels.numbers.copy()
         except BadValueError as error:
@@ -98,7 +97,7 @@ class Regression(Task):
         tweedie = self._spec.loss == "tweedie"
         return np.stack([self._unit, -self._mean]) / self._spread if tweedie else None
 
-    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> AnyArray:
         if self._spec.loss == "tweedie":
             return np.asarray(self._values[targets, output].clip(min=0) / self._unit[output])
         return np.asarray((self._values[targets, output] - self._mean[output]) / self._spread)
@@ -110,7 +109,7 @@ class Regression(Task):
         names = [name] if width == 1 else [f"{name}[{place}]" for place in range(width)]
         return names, Csr(np.arange(len(targets) + 1) * width, indices, values.ravel())
 
-    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> Float32s:
         if self._spec.loss == "tweedie":
             guesses = ((logits * self._spread + self._mean) / self._unit).clip(min=_LEAST_AMOUNT)
             amounts = self._values[targets].clip(min=0) / self._unit
@@ -126,10 +125,10 @@ class Regression(Task):
         loss = np.square(logits).sum(0).sum(dtype=np.float64) / 2
         return Derivatives(float(loss), logits, np.full(len(logits), len(targets), np.float32))
 
-    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> Float64s:
         return np.zeros(len(self.outputs))
 
-    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+    def constant_logits(self, train: Int32s) -> Float64s:
         return np.asarray(
             np.bincount(train, minlength=len(self._values)) @ self._values / len(train)
         )
@@ -174,7 +173,7 @@ class Regression(Task):
         values = values.astype(np.float64)
         return float((np.expm1(values) if self._spec.log_target else values).sum())
 
-    def _scaled(self, targets: Int32s) -> NDArray[np.float32]:
+    def _scaled(self, targets: Int32s) -> Float32s:
         return np.asarray((self._values[targets] - self._mean) / self._spread, np.float32)
 
 

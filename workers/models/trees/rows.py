@@ -4,9 +4,8 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s
 from hopline.storage.arrays.chunked import Array
 
 LEAST_IN_BIN = 3
@@ -34,13 +33,13 @@ class StoredRows(lightgbm.Sequence):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: Any) -> NDArray[Any]:
+    def __getitem__(self, index: Any) -> AnyArray:
         if isinstance(index, slice):
             return self._features.read_rows(self._rows[index])
         block, offset = divmod(int(self._rows[index]), self._features.chunks[0])
         if block != self._block:
             self._block, self._values = block, self._features.read_block(block)
-        row: NDArray[np.float64] = self._values[offset].astype(np.float64)
+        row: Float64s = self._values[offset].astype(np.float64)
         for column, value in self._planted.get(self._asked, {}).items():
             row[column] = value
         self._asked += 1

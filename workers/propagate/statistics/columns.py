@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hopline._arrays import Float32s, Int64s
 from hopline.specs.propagation import PropagationSpec
@@ -31,10 +30,10 @@ class SourceColumns:
     others: Int64s
     markers: Int64s
     """For each column of X, the one that tells whether it is missing, or -1."""
-    unset: NDArray[np.float32]
+    unset: Float32s
     """For each column that is a flag, its value where nothing is missing. NaN for a marker that is
     no flag, and tells by being -0.0."""
-    margins: NDArray[np.float32]
+    margins: Float32s
     """How far a flag must be from `unset` to be set."""
 
     @classmethod
@@ -82,5 +81,5 @@ class SourceColumns:
         self.mark(rows, np.arange(rows.shape[1]), lambda columns: rows[:, columns])
 
 
-def log_degrees(counts: NDArray[np.int64]) -> NDArray[np.float32]:
+def log_degrees(counts: Int64s) -> Float32s:
     return np.log1p(counts.astype(np.float64)).astype(np.float32)

@@ -4,13 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
-from numpy.typing import NDArray
 
+from hopline._arrays import UInt64s
 from hopline.workers.tables.arrow import from_texts, integers, is_list, is_text, nulls, to_numpy
 from hopline.workers.tables.encoders.counting import hash_text
 from hopline.workers.tables.formats.pieces import Batch
-
-Hashes = NDArray[np.uint64]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(0x6A09E667F3BCC909)
@@ -37,7 +35,7 @@ class RowsDigest:
         return xxhash.xxh3_128_hexdigest(described.encode())
 
 
-def _hashes(values: pa.Array) -> Hashes:
+def _hashes(values: pa.Array) -> UInt64s:
     kind = values.type
     if is_text(kind):
         hashes = hash_text(values.cast(pa.large_string()))
@@ -52,7 +50,7 @@ def _hashes(values: pa.Array) -> Hashes:
     return np.where(nulls(values), _NULL, hashes) if values.null_count else hashes
 
 
-def _word_hashes(values: pa.Array) -> Hashes:
+def _word_hashes(values: pa.Array) -> UInt64s:
     width = values.type.byte_width
     word, count = min(width, 8), max(width // 8, 1)
     data = values.buffers()[1] or b""
@@ -63,18 +61,18 @@ def _word_hashes(values: pa.Array) -> Hashes:
     return hashes
 
 
-def _list_hashes(lists: pa.Array) -> Hashes:
+def _list_hashes(lists: pa.Array) -> UInt64s:
     lengths = integers(pc.list_value_length(lists), 0)
     ends = lengths.cumsum()
     items = _hashes(lists.flatten()) if lengths.any() else np.zeros(0, np.uint64)
     places = np.arange(len(items)) - np.repeat(ends - lengths, lengths)
     totals = np.zeros(len(items) + 1, np.uint64)
     _mixed(items + _ODD * places.astype(np.uint64)).cumsum(out=totals[1:])
-    sums: Hashes = totals[ends] - totals[ends - lengths]
+    sums: UInt64s = totals[ends] - totals[ends - lengths]
     return sums
 
 
-def _mixed(words: Hashes) -> Hashes:
+def _mixed(words: UInt64s) -> UInt64s:
     """SplitMix64's step."""
     words = words + _ODD
     words ^= words >> np.uint64(30)

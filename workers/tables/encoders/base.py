@@ -9,10 +9,9 @@ from typing import Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float32s, Float64s
+from hopline._arrays import Float32s, Float64s, Mask
 from hopline.specs.columns import DateOrder, Decimal, Scale
 from hopline.storage.records import Record
-from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import relocated
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from hopline._arrays import Float32s, Int64s
-from hopline.workers.tables.arrow import Mask, from_numpy, is_list, nulls
+from hopline._arrays import Float32s, Int64s, Mask
+from hopline.workers.tables.arrow import from_numpy, is_list, nulls
 from hopline.workers.tables.as_text import as_names, matches
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import count_values

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int64s, Mask
 from hopline.specs.columns import ColumnType
 from hopline.workers.tables.arrow import (
-    Mask,
     from_numpy,
     holds,
     integers,

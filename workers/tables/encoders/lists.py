@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int64s, Mask
 from hopline.specs.columns import MAX_FEATURES
 from hopline.workers.tables.arrow import (
-    Mask,
     changed_where,
     from_numpy,
     from_texts,

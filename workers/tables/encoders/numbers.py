@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from hopline._arrays import Float32s, Float64s
+from hopline._arrays import Float32s, Float64s, Mask
 from hopline.specs.columns import Decimal
-from hopline.workers.tables.arrow import Mask, floats, holds, is_text, nulls, without
+from hopline.workers.tables.arrow import floats, holds, is_text, nulls, without
 from hopline.workers.tables.as_text import as_text, is_among, matches
 from hopline.workers.tables.bad_values import BadValueError, refuse
 from hopline.workers.tables.encoders.base import LARGEST, Column, Encoder

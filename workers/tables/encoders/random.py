@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float32s
-from hopline.workers.tables.arrow import Mask, nulls
+from hopline._arrays import Float32s, Mask
+from hopline.workers.tables.arrow import nulls
 from hopline.workers.tables.as_text import as_text
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.counting import hash_text

@@ -6,12 +6,11 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Int64s, Mask, UInt8s
 from hopline._native import native
 from hopline.storage.arrays.ids import text_and_offsets
-from hopline.workers.tables.arrow import Mask, from_numpy, nulls
+from hopline.workers.tables.arrow import from_numpy, nulls
 from hopline.workers.tables.as_text import as_names
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.counting import hash_text
@@ -53,7 +52,7 @@ class TextEncoder(Encoder):
         return nulls(text)
 
 
-def _words(text: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
+def _words(text: pa.Array) -> tuple[pa.Array, Int64s]:
     """The runs of letters and digits, in lower case, and the row of each."""
     text = pc.utf8_lower(text)
     foreign = pc.invert(pc.string_is_ascii(text))
@@ -68,9 +67,7 @@ def _words(text: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
 
 
 @native
-def _cut(
-    text: NDArray[np.uint8], starts: NDArray[np.int64], missing: Mask
-) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+def _cut(text: UInt8s, starts: Int64s, missing: Mask) -> tuple[UInt8s, Int64s, Int64s]:
     letters = np.empty(starts[-1] - starts[0], np.uint8)
     rows = np.empty(len(letters) // 2 + len(starts), np.int64)
     offsets = np.empty(len(rows) + 1, np.int64)

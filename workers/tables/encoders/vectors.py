@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float32s
-from hopline.workers.tables.arrow import Mask, is_list, to_numpy
+from hopline._arrays import Float32s, Mask
+from hopline.workers.tables.arrow import is_list, to_numpy
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.base import Column, Encoder
 from hopline.workers.tables.encoders.lists import Lists, as_number_lists

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Float64s
+from hopline._arrays import Float64s, Mask
 from hopline.specs.columns import ColumnType
 from hopline.storage.graphs.description import InputType
-from hopline.workers.tables.arrow import Mask, from_numpy, is_text, nulls, without
+from hopline.workers.tables.arrow import from_numpy, is_text, nulls, without
 from hopline.workers.tables.as_text import as_text, is_among
 from hopline.workers.tables.bad_values import refuse
 from hopline.workers.tables.encoders.base import Column

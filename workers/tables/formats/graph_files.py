@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int64s, Mask
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import MAX_NODES
@@ -94,7 +93,7 @@ def _matrix_size(line: str, address: str) -> tuple[int, int]:
 
 
 def _entries(rows: pa.Array, numbers: Int64s, names: list[str], size: int, address: str) -> Batch:
-    def check(good: NDArray[np.bool_]) -> None:
+    def check(good: Mask) -> None:
         for row in np.flatnonzero(~good)[:1]:
             raise InputError(
                 f"{address}, row {numbers[row]}: {quote(rows[row].as_py())} is not {len(names)} "

@@ -3,9 +3,8 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.kinds.documents.corpus import Corpus
@@ -29,7 +28,7 @@ class Matrix:
         whole = Block(0, Csr(self._indptr, self._indices, frozen(rows.weights)))
         self._shares = deal([whole], min(threads, 1 + self.entries // _THREAD_EDGES))
 
-    def row_sums(self, power: int = 1) -> NDArray[np.float64]:
+    def row_sums(self, power: int = 1) -> Float64s:
         return _row_sums(self._indptr, self._weights, power)
 
     def scale(self, left: Float32s, right: Float32s) -> None:
@@ -97,7 +96,7 @@ def _count(tokens: Int32s, starts: Int64s, idf: Float32s, by_document: Csr, by_w
 
 
 @native
-def _row_sums(indptr: Int64s, weights: Float32s, power: int) -> NDArray[np.float64]:
+def _row_sums(indptr: Int64s, weights: Float32s, power: int) -> Float64s:
     sums = np.zeros(len(indptr) - 1)
     for row in range(len(sums)):
         for weight in weights[indptr[row] : indptr[row + 1]]:

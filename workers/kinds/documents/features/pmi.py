@@ -11,9 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Int32s, Int64s
+from hopline._arrays import Float64s, Int8s, Int32s, Int64s
 from hopline._native import native
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.kinds.documents.corpus import Corpus
@@ -29,7 +28,7 @@ _TASK_TOKENS = 1 << 18
 
 class _Windows(NamedTuple):
     tokens: Int32s
-    ranges: NDArray[np.int8]
+    ranges: Int8s
     """For each token, where its first window starts and one past where its last does, counted from
     the token. Windows of two documents never start at the same place."""
     places: Int64s
@@ -65,7 +64,7 @@ def word_pairs(context: Context, corpus: Corpus, allocator: Allocator) -> Csr:
 
 @native
 def _index(
-    tokens: Int32s, starts: Int64s, words: int, ranges: NDArray[np.int8], places: Int64s
+    tokens: Int32s, starts: Int64s, words: int, ranges: Int8s, places: Int64s
 ) -> tuple[Int64s, Float64s, float]:
     firsts, having, count = np.zeros(words + 1, np.int64), np.zeros(words), 0.0
     for word in tokens:

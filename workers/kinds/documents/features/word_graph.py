@@ -13,9 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, UInt64s
 from hopline._native import frozen
 from hopline.workers.kinds.documents.features.matrices import Matrix
 from hopline.workers.sparse.formulas import Step
@@ -54,12 +53,7 @@ class WordGraph:
     """
 
     def __init__(
-        self,
-        documents: Matrix,
-        words: Matrix,
-        pairs: Matrix,
-        steps: list[Step],
-        hashes: NDArray[np.uint64],
+        self, documents: Matrix, words: Matrix, pairs: Matrix, steps: list[Step], hashes: UInt64s
     ) -> None:
         """Normalises the matrices in place. `hashes` has random bits for each document."""
         degrees = 1 + words.row_sums() + pairs.row_sums()
@@ -94,7 +88,7 @@ class WordGraph:
             scale_rows(panel, scales)
         return weights
 
-    def _squared_scales(self, hashes: NDArray[np.uint64]) -> list[Float32s]:
+    def _squared_scales(self, hashes: UInt64s) -> list[Float32s]:
         """One over each column's variance and over the number of columns.
 
         For centred random signs z, the mean of (column . z)^2 is the column's sum of squared

@@ -9,12 +9,11 @@ where weight[k] is what the words hold after k hops. With none, logits = bias + 
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen, native
 from hopline.storage.arrays.ids import IdIndex
 from hopline.workers.kinds.documents.corpus import Corpus
@@ -33,13 +32,13 @@ class WordModel:
     hops: int
 
     @classmethod
-    def load(cls, weights: dict[str, NDArray[Any]], hops: int) -> tuple[Self, IdIndex]:
+    def load(cls, weights: dict[str, AnyArray], hops: int) -> tuple[Self, IdIndex]:
         """Also gives the text of its words."""
         text, offsets, slots = (weights[f"word_{name}"] for name in _INDEX)
         words = IdIndex(text, offsets, slots)
         return cls(weights["idf"], weights["weight"], weights["bias"], hops), words
 
-    def stored(self, words: IdIndex) -> dict[str, NDArray[Any]]:
+    def stored(self, words: IdIndex) -> dict[str, AnyArray]:
         index = {f"word_{name}": getattr(words, name) for name in _INDEX}
         return {"idf": self.idf, "weight": self.weight, "bias": self.bias, **index}
 
@@ -50,7 +49,7 @@ class WordModel:
 
     def contributions(
         self, corpus: Corpus, row: int, numbers: Int32s, output: int
-    ) -> tuple[Int32s, NDArray[np.float64]]:
+    ) -> tuple[Int32s, Float64s]:
         """One document's distinct words that the model has, and what each adds to a logit."""
         own = numbers[corpus.tokens[corpus.starts[row] : corpus.starts[row + 1]]]
         words, counts = np.unique(own[own >= 0], return_counts=True)
@@ -60,7 +59,7 @@ class WordModel:
 
 
 @native
-def _factors(amounts: NDArray[np.float64], hops: int) -> NDArray[np.float64]:
+def _factors(amounts: Float64s, hops: int) -> Float64s:
     """For each table of the weights."""
     if hops == 0:
         length = np.sqrt((amounts * amounts).sum())

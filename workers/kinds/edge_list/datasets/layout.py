@@ -7,9 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import AnyArray
+from hopline._arrays import AnyArray, Int8s
 from hopline.errors import InputError
 from hopline.storage.graphs.graph import Split
 from hopline.workers.tables.arrow import from_numpy, from_texts
@@ -92,7 +91,7 @@ def _label_rows(labels: AnyArray) -> pa.Array:
     return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(classes), mask=absent)
 
 
-def split_column(splits: Sequence[AnyArray], nodes: int) -> NDArray[np.int8]:
+def split_column(splits: Sequence[AnyArray], nodes: int) -> Int8s:
     split = np.zeros(nodes, np.int8)
     for code, members in zip((Split.TRAIN, Split.VAL, Split.TEST), splits, strict=True):
         if members.dtype != bool:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -50,7 +50,7 @@ class EdgeListPropagator(LabelPropagator):
     def feature_names(self, graph: Graph, spec: PropagationSpec) -> list[str]:
         return [name for block in _names(graph, spec) for name in block]
 
-    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> NDArray[np.int64]:
+    def feature_blocks(self, graph: Graph, spec: PropagationSpec) -> Int64s:
         if is_linear(spec):  # its scale was settled at ingest
             return np.zeros(self.feature_count(graph, spec), np.int64)
         sizes = [*map(len, _names(graph, spec))]

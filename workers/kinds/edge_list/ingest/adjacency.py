@@ -12,9 +12,8 @@ from typing import Literal
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s, in_groups
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s, Mask, in_groups
 from hopline.errors import InputError
 from hopline.specs.propagation import Direction
 from hopline.storage.arrays.csr import Csr
@@ -98,7 +97,7 @@ class MergedEdges:
 class _Block:
     counts: Int32s
     degrees: Float64s | Int32s
-    looped: NDArray[np.bool_]
+    looped: Mask
     digest: bytes
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Floats, Int32s, UnsignedIntegers
+from hopline._arrays import AnyArray, Float32s, Floats, Int32s, Int64s, Mask, UnsignedIntegers
 from hopline._native import frozen, native
 
 _CUT_BITS = 10
@@ -51,7 +51,7 @@ class KeyLayout:
 class Buckets(NamedTuple):
     """Consecutive buckets. Bucket b has the entries from starts[b] up to starts[b + 1]."""
 
-    starts: NDArray[np.int64]
+    starts: Int64s
     keys: UnsignedIntegers
     weights: Floats
     """Empty where the entries have none."""
@@ -64,11 +64,7 @@ class Buckets(NamedTuple):
 
 
 def scatter(
-    layout: KeyLayout,
-    rows: Int32s,
-    columns: Int32s,
-    weights: NDArray[np.float32] | None,
-    mirror: bool,
+    layout: KeyLayout, rows: Int32s, columns: Int32s, weights: Float32s | None, mirror: bool
 ) -> Buckets:
     """Deal edges into all the buckets. With `mirror`, each but a loop goes in both ways."""
     rows, columns = frozen(rows), frozen(columns)
@@ -84,7 +80,7 @@ def scatter(
 
 
 def merge(
-    layout: KeyLayout, starts: NDArray[np.int64], runs: Iterable[Buckets], weighted: bool, add: bool
+    layout: KeyLayout, starts: Int64s, runs: Iterable[Buckets], weighted: bool, add: bool
 ) -> Buckets:
     """The runs as one, sorted, with one entry for each pair: the heaviest, or with `add` the sum.
 
@@ -104,7 +100,7 @@ def merge(
 
 def to_rows(
     layout: KeyLayout, merged: Buckets, first: int, rows: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
+) -> tuple[Int32s, Int32s, Mask]:
     """For `rows` rows from row `first`: their lengths, their columns, and which have a loop."""
     counts, looped = np.zeros(rows, np.int32), np.zeros(rows, np.bool_)
     indices = np.empty(len(merged.keys), np.int32)
@@ -117,9 +113,7 @@ def to_rows(
 
 
 @native
-def _count(
-    rows: Int32s, columns: Int32s, mirror: bool, bits: int, counts: NDArray[np.int64]
-) -> None:
+def _count(rows: Int32s, columns: Int32s, mirror: bool, bits: int, counts: Int64s) -> None:
     for edge in range(len(rows)):
         counts[np.uint64(rows[edge] >> bits)] += 1
         if mirror and rows[edge] != columns[edge]:
@@ -134,7 +128,7 @@ def _scatter(
     mirror: bool,
     row_bits: int,
     column_bits: int,
-    cursor: NDArray[np.int64],
+    cursor: Int64s,
     keys: UnsignedIntegers,
     carried: Floats,
 ) -> None:
@@ -153,10 +147,10 @@ def _scatter(
 
 @native
 def _append(
-    starts: NDArray[np.int64],
+    starts: Int64s,
     keys: UnsignedIntegers,
     weights: Floats,
-    cursor: NDArray[np.int64],
+    cursor: Int64s,
     all_keys: UnsignedIntegers,
     all_weights: Floats,
 ) -> None:
@@ -169,7 +163,7 @@ def _append(
 
 @native
 def _sort_each(
-    starts: NDArray[np.int64], keys: UnsignedIntegers, weights: Floats, bits: int, largest: int
+    starts: Int64s, keys: UnsignedIntegers, weights: Floats, bits: int, largest: int
 ) -> None:
     """A radix sort of each bucket. On some CPUs NumPy's sort takes six times as long."""
     digits = (bits + _MOST_DIGIT_BITS - 1) // _MOST_DIGIT_BITS
@@ -189,7 +183,7 @@ def _sort_each(
 
 
 @native
-def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+def _copy(source: AnyArray, target: AnyArray) -> None:
     """numba's `target[:] = source` is many times slower."""
     for at in range(len(source)):
         target[at] = source[at]
@@ -222,9 +216,7 @@ def _deal(
 
 
 @native
-def _drop_repeats(
-    starts: NDArray[np.int64], keys: UnsignedIntegers, weights: Floats, add: bool
-) -> NDArray[np.int64]:
+def _drop_repeats(starts: Int64s, keys: UnsignedIntegers, weights: Floats, add: bool) -> Int64s:
     """Move one entry for each distinct key to the front, and give the buckets' new starts."""
     distinct, kept, one = np.zeros(len(starts), np.int64), np.uint64(0), np.uint64(1)
     for bucket in range(len(starts) - 1):
@@ -245,14 +237,14 @@ def _drop_repeats(
 
 @native
 def _unpack(
-    starts: NDArray[np.int64],
+    starts: Int64s,
     keys: UnsignedIntegers,
     row_bits: int,
     column_bits: int,
     first: int,
-    counts: NDArray[np.int32],
-    indices: NDArray[np.int32],
-    looped: NDArray[np.bool_],
+    counts: Int32s,
+    indices: Int32s,
+    looped: Mask,
 ) -> None:
     columns = (1 << column_bits) - 1
     for entry in range(len(keys)):

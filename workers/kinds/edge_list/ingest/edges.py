@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Mask
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.parquet import save_batches
@@ -91,9 +90,7 @@ def map_edges(
     return MappedEdges(spills, unknown, example, sum(run.empty_loops for run in mapped), [])
 
 
-def waiting_edges(
-    ends: list[pa.Array], weights: Floats, dropped: NDArray[np.bool_], null: list[str]
-) -> Batch:
+def waiting_edges(ends: list[pa.Array], weights: Floats, dropped: Mask, null: list[str]) -> Batch:
     """Those that are `dropped`, but for any with a missing end, which nothing can match."""
     rows = np.flatnonzero(dropped)
     for ids in ends:

@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
 from hopline._native import frozen
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.arrays.patches import places_in
@@ -163,7 +162,7 @@ class GrownEdges:
         added = rows.searchsorted(nodes, "right") - rows.searchsorted(nodes)
         return np.asarray(self._stored_spans(nodes)[1] - looped + added)
 
-    def totals(self, nodes: Int32s, numbers: Int32s) -> tuple[Float64s, NDArray[np.bool_]]:
+    def totals(self, nodes: Int32s, numbers: Int32s) -> tuple[Float64s, Mask]:
         """The row sums of `nodes`, and which have a loop. `numbers` gives their places, plus 1."""
         degrees = self.stored.degrees.take(nodes, mode="clip")
         looped = self.stored.looped.take(nodes, mode="clip")

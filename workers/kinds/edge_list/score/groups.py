@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hopline._arrays import Float64s, Floats, Int32s
+from hopline._arrays import Float64s, Floats, Int32s, Int64s
 from hopline.errors import InputError
 from hopline.specs.answering import NewNodes
 from hopline.specs.model import Pooling
@@ -16,7 +16,7 @@ from hopline.workers.models.linear.stored_head import Head
 from hopline.workers.sparse.reductions import pool_rows
 from hopline.workers.tables.bad_values import quote
 
-Members = list[NDArray[np.int64]]
+Members = list[Int64s]
 """The places of all the nodes of a group, and then of those of each subgroup."""
 
 
@@ -57,7 +57,7 @@ class Pools:
             [np.concatenate([pool_rows(rows[own], self.how) for own in one]) for one in groups]
         )
 
-    def _split(self, places: NDArray[np.int64], subgroups: NDArray[np.object_]) -> Members:
+    def _split(self, places: Int64s, subgroups: NDArray[np.object_]) -> Members:
         return [places, *(places[subgroups == subgroup] for subgroup in self._subgroups)]
 
     def _check_new(self, ids: list[str]) -> None:

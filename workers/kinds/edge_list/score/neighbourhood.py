@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s
 from hopline._native import frozen
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.csr import Csr
@@ -79,7 +78,7 @@ class Neighbourhood:
             *edges.totals(self.nodes, rings.numbers), spec.normalization, spec.self_loops
         )
 
-    def distances(self) -> NDArray[np.int64]:
+    def distances(self) -> Int64s:
         return np.repeat(np.arange(self._spec.hops + 1), np.diff(self._sizes))
 
     def smooth(self, centres: Float32s, table: Float32s, columns: range) -> Float64s:

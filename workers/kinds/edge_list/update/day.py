@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.chunked import Array
@@ -106,7 +105,7 @@ class DayChanges:
     """How many of the ids to remove are no node's."""
     edges: EdgeRows
     """The day's, and then those that waited for one of its nodes."""
-    kept: NDArray[np.bool_]
+    kept: Mask
     """Which of `edges` have a node at both ends."""
     cut: Int32s
     """The source and the target of each edge to remove, as rows of the old graph or -1."""
@@ -135,7 +134,7 @@ def read_day(update: Update, ids: IdIndex, encoders: Encoders) -> DayChanges:
     def spell(ends: pa.Array) -> pa.Array:
         return _as_spelled_by(spelled_as(ids, ends, spec.null), ids, keys.ids)
 
-    def are_nodes(ends: pa.Array) -> NDArray[np.bool_]:
+    def are_nodes(ends: pa.Array) -> Mask:
         return (staying(ends) >= 0) | (keys.ids.find(ends) >= 0)
 
     listed, (adding, removing) = len(keys.ids), open_edges(update, ids)
@@ -247,7 +246,7 @@ def _as_spelled_by(ends: pa.Array, old: IdIndex, day: IdIndex) -> pa.Array:
     return pc.if_else(from_numpy(found & ~exact), without_point(ends), ends)
 
 
-def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: NDArray[np.bool_]) -> NodeKeys:
+def _with_more(update: Update, keys: NodeKeys, ends: pa.Array, new: Mask) -> NodeKeys:
     """With a node for each id among the `ends` that are `new`."""
     if not new.any():
         return keys
@@ -278,9 +277,7 @@ def _encoded(update: Update, day: DayNodes, encoders: Encoders) -> DayNodes:
     )
 
 
-def _unknown_end(
-    update: Update, edges: EdgeRows, unknown: NDArray[np.bool_], ids: IdIndex
-) -> InputError:
+def _unknown_end(update: Update, edges: EdgeRows, unknown: Mask, ids: IdIndex) -> InputError:
     rows = np.flatnonzero(unknown.any(0)).tolist()
     node = edges.ends[rows[0] + (0 if unknown[0, rows[0]] else len(edges.weights))].as_py()
     if node in ("", *update.spec.null):

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Mask
 from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.column_warnings import total_warnings
@@ -92,7 +91,7 @@ def _count_missing(graph: Graph, encoders: Encoders, rows: Int32s) -> list[int]:
     return list(counts.tolist())
 
 
-def _look_missing(encoder: Encoder, features: Float32s) -> NDArray[np.bool_]:
+def _look_missing(encoder: Encoder, features: Float32s) -> Mask:
     """Exact where the column has a flag. Without one, a missing value is like a value of zeros."""
     blank = np.zeros((1, encoder.width), np.float32)
     encoder.standardise(blank)

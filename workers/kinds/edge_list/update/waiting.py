@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline._arrays import Mask
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.arrays.parquet import load_batches, save_batches
 from hopline.workers.ingest.changes import Update
 from hopline.workers.kinds.edge_list.ingest.edges import WAITING_COLUMNS, WAITING_FILE
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.tables.arrow import Mask, from_numpy, from_texts
+from hopline.workers.tables.arrow import from_numpy, from_texts
 from hopline.workers.tables.formats.pieces import Batch
 
 

@@ -3,12 +3,9 @@
 The last two axes of `totals` are the statistic and the column. The sum is kept in the mean's place.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Int64s
 from hopline._native import inlined, native, prefetch
 from hopline.workers.kinds.linked.schema import AS_STORED, IS_MISSING
 from hopline.workers.tables.times import Times
@@ -91,7 +88,7 @@ def _clear(totals: Float64s) -> None:
 
 
 @inlined
-def _add(totals: Float64s, matrix: NDArray[Any], row: int, extremes: bool) -> None:
+def _add(totals: Float64s, matrix: AnyArray, row: int, extremes: bool) -> None:
     for column in range(matrix.shape[1]):
         value = np.float64(matrix[row, column])
         totals[COUNT, column] += 1.0 if value == value else 0.0
@@ -106,7 +103,7 @@ def _add(totals: Float64s, matrix: NDArray[Any], row: int, extremes: bool) -> No
 
 @inlined
 def _add_members(
-    totals: Float64s, matrix: NDArray[Any], index: Int32s, start: int, stop: int, extremes: bool
+    totals: Float64s, matrix: AnyArray, index: Int32s, start: int, stop: int, extremes: bool
 ) -> None:
     if matrix.shape[1] >= _NARROW:
         for at in range(start, stop):
@@ -137,7 +134,7 @@ def _merge(totals: Float64s, other: Float64s) -> None:
 
 
 @native
-def total_runs(matrix: NDArray[Any], index: Int32s, levels: Int64s, extremes: bool) -> Float64s:
+def total_runs(matrix: AnyArray, index: Int32s, levels: Int64s, extremes: bool) -> Float64s:
     """The totals of aligned runs of 8 members, of 64, and so on. Each level starts at `levels`.
 
     Any span of members is then a few runs. Unlike a difference of two running sums, that loses no
@@ -158,7 +155,7 @@ def total_runs(matrix: NDArray[Any], index: Int32s, levels: Int64s, extremes: bo
 
 @native
 def summarise(
-    matrix: NDArray[Any],
+    matrix: AnyArray,
     index: Int32s,
     runs: Float64s,
     levels: Int64s,

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
-from hopline._arrays import Int32s, Int64s, slices
+from hopline._arrays import AnyArray, Int32s, Int64s, slices
 from hopline._native import native
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex
@@ -188,7 +187,7 @@ def _digest(stored: TableFiles, ids: IdIndex) -> str:
     )
     keys += sorted({key.rpartition("/")[0] for key in pasts})
     digest = xxhash.xxh3_128(schema.model_dump_json().encode())
-    for values in chain[NDArray[Any]]([ids.offsets, ids.text], map(stored.load, keys)):
+    for values in chain[AnyArray]([ids.offsets, ids.text], map(stored.load, keys)):
         digest.update(repr(values.shape).encode())
         digest.update(values.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

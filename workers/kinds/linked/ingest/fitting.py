@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s, Int64s, slices
+from hopline._arrays import Int32s, Int64s, Mask, slices
 from hopline.errors import InputError
 from hopline.specs.graph import MAX_FEATURES, GraphSpec
 from hopline.workers.ingest.column_warnings import id_warnings
@@ -26,7 +26,7 @@ from hopline.workers.kinds.linked.schema import AnyEncoder, Link, Schema, TableE
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, latest_cutoff, take
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import MIB, TASK_BYTES, Need
-from hopline.workers.tables.arrow import Mask, from_numpy
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.as_text import as_names, marked_null
 from hopline.workers.tables.bad_values import BadValueError, quote
 from hopline.workers.tables.encoders.categories import CategoryEncoder

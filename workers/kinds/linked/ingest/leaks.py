@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Int32s, Int64s
+from hopline._arrays import Int32s, Int64s, Mask
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.ingest.leaks import (
     A_COPY,
@@ -23,7 +23,6 @@ from hopline.workers.ingest.leaks import (
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.examples import PredictedRows
 from hopline.workers.kinds.linked.stored import END_OF_TIME, TableFiles, take
-from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.formats.names import find_name, fold

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from hopline._arrays import Int64s
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.backends.files import Files
@@ -176,7 +176,7 @@ class _LimitedWriter(PieceWriter):
         super().__init__(files, prefix)
         self.room, self.names = room, dict[str, None]()
 
-    def add(self, batch: Batch, numbers: NDArray[np.int64] | None = None) -> None:
+    def add(self, batch: Batch, numbers: Int64s | None = None) -> None:
         if self.room <= 0:
             raise _EnoughError
         super().add(batch, numbers)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s
+from hopline._arrays import Int8s, Int64s
 from hopline.errors import InputError
 from hopline.specs.times import format_moment
 from hopline.storage.graphs.graph import Split
@@ -38,7 +37,7 @@ class Calendar:
 @dataclass(frozen=True)
 class Cutoffs:
     times: Times
-    split: NDArray[np.int8]
+    split: Int8s
 
 
 def lay_out(calendar: Calendar, arrivals: Times) -> Cutoffs:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Float64s, Int32s, Int64s, slices
+from hopline._arrays import Float64s, Int32s, Int64s, Mask, slices
 from hopline.errors import InputError
 from hopline.specs.times import duration_microseconds
 from hopline.storage.graphs.graph import Graph
@@ -22,7 +22,7 @@ from hopline.workers.kinds.linked.question.resolving import timed_hop
 from hopline.workers.kinds.linked.stored import StoredTables
 from hopline.workers.kinds.linked.versions.reading import member_lists, own_version
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.tables.arrow import Mask, from_numpy
+from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import BadValueError
 from hopline.workers.tables.expressions.engine import evaluate, naming
 from hopline.workers.tables.times import Times

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Mask
 from hopline._native import frozen
 from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
@@ -113,7 +112,7 @@ class ChangedTables(GrownTables):
         places = np.array(sorted(new.known, key=new.known.__getitem__))
         self._rows = np.array([new.known[place] for place in places], np.int32)
 
-        def given(column: str) -> NDArray[np.bool_]:
+        def given(column: str) -> Mask:
             return np.asarray(new.rows.given(column)[places])
 
         versions = own_version(grown, self._rows, cutoffs[places - places.min()])

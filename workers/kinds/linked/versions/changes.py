@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s, Integers, UInt64s
+from hopline._arrays import Float32s, Int32s, Integers, Mask, UInt64s
 from hopline.storage.arrays.parquet import load_table
 from hopline.storage.arrays.patches import places_in
 from hopline.workers.kinds.linked.ingest.keys import WAITING_FILE
@@ -14,7 +14,7 @@ from hopline.workers.kinds.linked.stored import StoredTables, TableFiles, take
 from hopline.workers.kinds.linked.versions.storing import RowSource
 from hopline.workers.kinds.linked.versions.successors import Successors
 from hopline.workers.runtime.cluster import checkpoint
-from hopline.workers.tables.arrow import Mask, to_numpy
+from hopline.workers.tables.arrow import to_numpy
 from hopline.workers.tables.encoders.counting import hash_text
 from hopline.workers.tables.times import NEVER
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hopline._arrays import Int32s
+from hopline._arrays import Int32s, Mask
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.patches import places_in
 from hopline.storage.manifests import GraphManifest
@@ -22,7 +22,6 @@ from hopline.workers.kinds.linked.versions.storing import (
 )
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
-from hopline.workers.tables.arrow import Mask
 from hopline.workers.tables.times import NEVER, Times
 
 _NONE = np.empty(0, np.int32)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hopline._arrays import AnyArray, Int32s, row_slices
+from hopline._arrays import AnyArray, Int32s, Mask, row_slices
 from hopline.errors import InputError
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.ids import IdIndex, mapped_ids
@@ -25,7 +25,7 @@ from hopline.workers.kinds.linked.versions.keeping import GivenVersions
 from hopline.workers.kinds.linked.versions.storing import VERSION_BYTES, RowSource
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES
-from hopline.workers.tables.arrow import Mask, from_numpy, to_numpy
+from hopline.workers.tables.arrow import from_numpy, to_numpy
 from hopline.workers.tables.as_text import marked_null
 from hopline.workers.tables.bad_values import quote, refuse
 from hopline.workers.tables.formats.names import find_name
