@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import time
@@ -11,11 +12,12 @@ import pytest
 import hopline
 from hopline.errors import DamagedStoreError, HoplineError, InputError, UnavailableError
 from hopline.specs.compute import ComputeSpec
-from hopline.workers.runtime import remote_cluster
+from hopline.workers.runtime import remote_cluster, roster
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
 from hopline.workers.runtime.remote_cluster import RemoteCluster
+from hopline.workers.runtime.roster import Roster
 from tests.servers import ROOT, Dask, Process, after_mounting, free_ports, program, wait_for
 
 pytestmark = pytest.mark.cluster
@@ -71,6 +73,25 @@ def die_once(marker):
     return "survived"
 
 
+def freeze_once(marker):
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return os.getpid()
+
+
+def miss_once(marker):
+    if not marker.exists():
+        marker.touch()
+        raise UnavailableError("S3 is away.")
+    return "found"
+
+
+def compute_until(folder, number):
+    (folder / f"{number}.busy").touch()
+    return wait_for(lambda: sum(range(100_000)) and (folder / "enough").exists(), pause=0)
+
+
 def test_results_come_in_order_and_no_worker_runs_more_at_once_than_asked(cluster, tmp_path):
     ticks, tasks = [], [partial(alone, tmp_path, number) for number in range(8)]
     assert cluster.run(tasks, 1, partial(ticks.append, 1)) == [*range(8)]
@@ -114,7 +135,7 @@ def test_a_task_whose_worker_dies_is_run_again(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["store", "version", "memory"])
-def test_each_worker_is_probed_even_one_that_joins_late(tmp_path, store, fault):
+def test_each_worker_is_checked_even_one_that_joins_late(tmp_path, store, fault, caplog):
     (tmp_path / "store").mkdir()
     mounts = {
         "store": f"mount -t tmpfs tmpfs {tmp_path}/store",
@@ -125,19 +146,74 @@ def test_each_worker_is_probed_even_one_that_joins_late(tmp_path, store, fault):
     flags = ["--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--nthreads=1"]
     flags += ["--host=127.0.0.1", *(["--preload=older.py"] if fault == "version" else [])]
     with Dask(tmp_path, 1) as dask, closing(RemoteCluster(dask.address, store)) as early:
-        assert early.run([int], 1, lambda: None) == [0]
+
+        def only_the_good_one_works():
+            pids = early.run([os.getpid] * 4, 1, lambda: None)
+            assert pids == [dask.workers[0].popen.pid] * 4
+            return re.search(f"The Dask worker tcp.* gets no tasks.*{fault}", caplog.text)
+
+        only_the_good_one_works()
         command = [*under, program("dask"), "worker", dask.address, *flags]
         odd = dask.enter_context(Process(command, tmp_path / "odd.log", cwd=tmp_path))
         odd.wait_until(lambda: "Registered to" in odd.output())
+        if fault != "memory":
+            wait_for(only_the_good_one_works, pause=0.5)
+            dask.workers[0].kill()
+            dask.scheduler.wait_until(lambda: "Remove worker" in dask.scheduler.output())
         with open_context(store, ComputeSpec(scheduler=dask.address), Progress()) as context:
             if fault == "memory":
                 assert context.budget.total < 900_000_000
                 return
-            with pytest.raises(HoplineError, match=f"The Dask worker tcp.*{fault}"):
-                context.run("Nothing", [])
-        dask.workers[0].kill()
-        with pytest.raises(HoplineError, match=f"The Dask worker tcp.*{fault}"):
-            early.run([int], 1, lambda: None)
+            with pytest.raises(HoplineError, match=f"No Dask worker .* tcp.*{fault}") as raised:
+                context.run("Nothing", [int])
+            assert not isinstance(raised.value, UnavailableError)
+
+
+def test_a_frozen_workers_task_goes_to_another_and_it_is_used_again_once_it_wakes(
+    tmp_path, store, caplog, monkeypatch
+):
+    monkeypatch.setattr(roster, "SILENCE", 5)
+    monkeypatch.setattr(roster, "_CHECK_EVERY", 0.2)
+    with Dask(tmp_path, env={"PYTHONPATH": str(ROOT)}) as dask:
+        dask.wait_until_ready()
+        with closing(RemoteCluster(dask.address, store)) as cluster:
+            [other] = cluster.run([partial(freeze_once, tmp_path / "froze")], 1, lambda: None)
+            [frozen] = [one for one in dask.workers if one.popen.pid != other]
+            address = re.search(r"Start worker at: +(\S+)", frozen.output())[1]
+            assert f"{address} gets no tasks for now. It has not answered" in caplog.text
+            frozen.signal_group(signal.SIGCONT)
+            wait_for(lambda: frozen.popen.pid in cluster.run([os.getpid] * 4, 1, lambda: None))
+
+
+def test_a_worker_whose_threads_are_all_busy_goes_on_passing_its_checks(
+    tmp_path, store, monkeypatch
+):
+    """The tasks end only once it has passed three checks while they ran."""
+    passed, check = [], Roster._fault
+
+    def counted(roster, address, probe):
+        is_busy, fault = len([*tmp_path.glob("*.busy")]) == 2, check(roster, address, probe)
+        passed.append(is_busy and not fault)
+        if sum(passed) >= 3:
+            (tmp_path / "enough").touch()
+        return fault
+
+    monkeypatch.setattr(Roster, "_fault", counted)
+    monkeypatch.setattr(roster, "_CHECK_EVERY", 0.2)
+    with (
+        Dask(tmp_path, 1, {"PYTHONPATH": str(ROOT)}, threads=2) as dask,
+        closing(RemoteCluster(dask.address, store)) as cluster,
+    ):
+        tasks = [partial(compute_until, tmp_path, number) for number in range(2)]
+        assert cluster.run(tasks, 2, lambda: None) == [True, True]
+
+
+def test_a_task_that_finds_the_store_away_is_run_again_and_its_worker_named(
+    cluster, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(roster, "_CHECK_EVERY", 0.2)
+    assert cluster.run([partial(miss_once, tmp_path / "missed")], 1, lambda: None) == ["found"]
+    assert re.search(r"The Dask worker tcp\S+ gets no tasks for now. S3 is away", caplog.text)
 
 
 @pytest.mark.parametrize("there", ["", "source,target\\nx,y"], ids=["no file", "another file"])

@@ -1,4 +1,4 @@
-"""Running tasks on a Dask cluster whose workers and scheduler may die at any moment."""
+"""Running tasks on a Dask cluster whose workers and scheduler may fail at any moment."""
 
 import logging
 import queue
@@ -7,58 +7,33 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from distributed import Client, Worker, get_worker
+from distributed import Client, get_worker
 from distributed.comm.addressing import get_address_host_port
 
 from hopline._version import __version__
 from hopline.errors import HoplineError, InputError, UnavailableError
-from hopline.storage.backends.files import Files
+from hopline.storage.backends.s3_client import S3RefusalError
 from hopline.storage.store import Store
 from hopline.workers.runtime.cluster import checkpoint, is_abandoned
 from hopline.workers.runtime.heap import free_memory, release_memory
+from hopline.workers.runtime.roster import Roster, WorkerProbe
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 PATIENCE = 60
-"""The seconds to wait for a scheduler that has a worker."""
+"""The seconds to wait for a scheduler, and for a worker that can be used."""
+_ANSWER_SECONDS = 10
+_LOOK_EVERY = 1.0
+_TICK = 0.05
 _MAX_LOSSES = 10
-_passed: set[str] = set()
-
-
-@dataclass(frozen=True)
-class WorkerProbe:
-    """Checks a worker, which with another store or other code would seem to find damage.
-
-    It travels with every task, so a worker that joins in the middle of a job is checked too.
-    """
-
-    version: str
-    files: Files
-    key: str
-    """A file that the job has just written."""
-
-    def check(self, dask_worker: Worker) -> None:
-        """Call this in the worker. `Client.run` passes that to a parameter of this name."""
-        if self.key in _passed:
-            return
-        if self.version != __version__:
-            raise HoplineError(
-                f"The Dask worker {dask_worker.address} has Hopline {__version__}, and this is "
-                f"{self.version}. Install the same version everywhere."
-            )
-        if not self.files.exists(self.key):
-            raise InputError(
-                f"The Dask worker {dask_worker.address} can't see the store at "
-                f"{self.files.url('')}. Mount it at the same path on every worker, or use --store "
-                "s3://BUCKET/PREFIX."
-            )
-        _passed.add(self.key)
+_MAX_NAMED = 3
 
 
 class RemoteCluster:
@@ -82,61 +57,50 @@ class RemoteCluster:
         self._client: Any = None
         self._probe: WorkerProbe | None = None
         self._closing = ExitStack()
-        self._threads: list[int] = []  # of each worker
+        self._looked = 0.0
+        self._has_worked = False
         self.threads = self.processes = 0
         self._connect()
 
     def run(
         self, tasks: Sequence[Callable[[], T]], at_once: int, done: Callable[[], None]
     ) -> list[T]:
-        probe = self._probe = self._probe or self._check_workers()
-        results: dict[int, T] = {}
-        waiting, losses = deque(range(len(tasks))), Counter[int]()
-        running: dict[Any, int] = {}
-        ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        gate = _Gate(at_once)
+        self._probe = self._probe or self._write_probe()
+        stage, wanted_since = _Stage(tasks, at_once), time.monotonic()
+        self._roster.check(self._probe)
         try:
-            while len(results) < len(tasks):
-                places = sum(min(threads, at_once) for threads in self._threads)
-                while waiting and len(running) < places and self._client.status == "running":
-                    number, key = waiting.popleft(), f"hopline-{uuid.uuid4().hex}"
-                    future = self._client.submit(_Task(tasks[number], key, gate, probe), key=key)
-                    future.add_done_callback(ended.put)
-                    running[future] = number
-                try:
-                    future = ended.get(timeout=1)
-                except queue.Empty:
-                    if not self._is_working():
-                        waiting.extendleft(running.values())
-                        running.clear()
+            while len(stage.results) < len(tasks):
+                if time.monotonic() > self._looked + _LOOK_EVERY:
+                    if not self._look(stage):
+                        stage.strand(set())
                         self._connect()
-                    continue
-                if future not in running:
-                    continue
-                number = running.pop(future)
-                try:
-                    value, error = future.result(timeout=PATIENCE)
-                except Exception as loss:  # never the task's own, which comes back as a value
-                    losses[number] += 1
-                    if losses[number] >= _MAX_LOSSES:
-                        raise UnavailableError(f"The cluster keeps losing a task: {loss}") from None
-                    waiting.appendleft(number)
-                    continue
-                if error:
-                    raise error
-                results[number] = value
-                done()
+                        wanted_since = time.monotonic()
+                    self._roster.check(self._probe)
+                if usable := self._roster.usable():
+                    self._has_worked, wanted_since = True, time.monotonic()
+                    stage.send(self._client, usable)
+                else:
+                    self._require_hope(time.monotonic() - wanted_since)
+                if stage.receive(self._roster):
+                    done()
         finally:
-            for future in running:
-                future.release()
-        return [results[number] for number in range(len(tasks))]
+            stage.release()
+        return [stage.results[number] for number in range(len(tasks))]
 
     def tidy(self, free: Callable[[], None]) -> None:
         with suppress(Exception):
-            self._client.run(free, on_error="ignore", callback_timeout=1)
+            workers = [*self._roster.hoped_for()]
+            self._client.run(free, workers=workers, on_error="ignore", callback_timeout=1)
 
     def free_memory(self) -> list[int]:
-        return [free for free in self._on_every_worker(free_memory) if isinstance(free, int)]
+        def ask(worker: str) -> list[int]:
+            with suppress(Exception):
+                options = {"workers": [worker], "callback_timeout": _ANSWER_SECONDS}
+                return [*self._client.run(free_memory, **options).values()]
+            return []
+
+        with ThreadPoolExecutor(max(self.processes, 1)) as pool:
+            return [free for found in pool.map(ask, self._roster.hoped_for()) for free in found]
 
     def close(self) -> None:
         self._disconnect()
@@ -147,14 +111,24 @@ class RemoteCluster:
             with suppress(Exception):
                 self._client.close(timeout=1)
 
-    def _is_working(self) -> bool:
-        """Whether the scheduler answers and has a worker. Counts their threads."""
+    def _look(self, stage: "_Stage[Any] | None" = None) -> bool:
+        """Whether the scheduler answers and has a worker. Follows those that come and go."""
+
+        def ask(question: Any) -> Any:
+            return self._client.sync(question, callback_timeout=_ANSWER_SECONDS)
+
         with suppress(Exception):
             if self._client.status == "running":
-                counts = self._client.sync(self._client.scheduler.ncores, callback_timeout=10)
-                self._threads = [*counts.values()] or self._threads
-                self.threads, self.processes = sum(self._threads), len(self._threads)
-                return bool(counts)
+                self._roster.count(workers := ask(self._client.scheduler.ncores))
+                if hoped_for := self._roster.hoped_for():
+                    self.threads, self.processes = sum(hoped_for.values()), len(hoped_for)
+                usable = self._roster.usable()
+                if stage and (in_doubt := stage.in_doubt(usable)):
+                    held = ask(self._client.scheduler.processing)
+                    safe = {key for worker in usable for key in held.get(worker, ())}
+                    stage.strand({*stage.running} - in_doubt | safe)
+                self._looked = time.monotonic()
+                return bool(workers)
         return False
 
     def _connect(self) -> None:
@@ -169,9 +143,10 @@ class RemoteCluster:
                     f"Can't use the Dask scheduler at {self._address}: {error}"
                 ) from None
             except OSError as error:
-                cause = str(error.__cause__ or error)
+                cause = str(error.__cause__ or error) or "it doesn't answer"
             else:
-                if self._is_working():
+                self._roster = Roster(self._client)
+                if self._look():
                     return
             if time.monotonic() > deadline:
                 self._disconnect()
@@ -179,21 +154,108 @@ class RemoteCluster:
             log.warning("Waiting for the Dask scheduler at %s: %s", self._address, cause)
             time.sleep(1)
 
-    def _check_workers(self) -> WorkerProbe:
-        """Check those that there are now, before any work begins."""
+    def _write_probe(self) -> WorkerProbe:
         key = f"{self._closing.enter_context(self._store.scratch())}/probe"
         self._store.files.create(key)
-        probe = WorkerProbe(__version__, self._store.files, key)
-        for error in self._on_every_worker(probe.check):
-            if isinstance(error, HoplineError):
-                raise error
-        return probe
+        return WorkerProbe(__version__, self._store.files, key)
 
-    def _on_every_worker(self, function: Callable[..., Any]) -> list[Any]:
-        """What each one gives or raises. One that can't be reached is checked by its first task."""
-        with suppress(Exception):
-            return [*self._client.run(function, on_error="return", callback_timeout=10).values()]
-        return []
+    def _require_hope(self, waited: float) -> None:
+        """No worker can be used. Raise if that has lasted, or if all are set up wrongly."""
+        faults = self._roster.faults()
+        may_pass = any(isinstance(fault, UnavailableError) for fault in faults.values())
+        is_final = bool(faults) and not (may_pass or self._has_worked or self._roster.hoped_for())
+        if is_final or waited > PATIENCE:
+            named = [f"{worker}: {fault}" for worker, fault in faults.items()][:_MAX_NAMED]
+            kind = type(next(iter(faults.values()))) if is_final else UnavailableError
+            raise kind(" ".join(["No Dask worker can be used.", *named]))
+
+
+class _Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+    worker: str | None = None
+    """None if the cluster lost the task, and the error is not the task's own."""
+
+
+@dataclass(frozen=True)
+class _Sent:
+    number: int
+    future: Any
+    workers: frozenset[str]
+    """Those that the scheduler may give it to."""
+
+
+class _Stage(Generic[T]):
+    """The tasks of one `run`, and how far each has come."""
+
+    def __init__(self, tasks: Sequence[Callable[[], T]], at_once: int) -> None:
+        self._tasks, self._at_once, self._gate = tasks, at_once, _Gate(at_once)
+        self._waiting, self._losses = deque(range(len(tasks))), Counter[int]()
+        self._ended: queue.SimpleQueue[tuple[str, _Outcome]] = queue.SimpleQueue()
+        self._stranded: dict[str, _Sent] = {}
+        self.running: dict[str, _Sent] = {}
+        self.results: dict[int, T] = {}
+
+    def send(self, client: Any, usable: dict[str, int]) -> None:
+        places = sum(min(threads, self._at_once) for threads in usable.values())
+        while self._waiting and len(self.running) < places and client.status == "running":
+            number, key = self._waiting.popleft(), f"hopline-{uuid.uuid4().hex}"
+            if number not in self.results:
+                task = _Task(self._tasks[number], key, self._gate)
+                future = client.submit(task, key=key, workers=[*usable])
+                self.running[key] = _Sent(number, future, frozenset(usable))
+                future.add_done_callback(self._begin_fetch)
+
+    def in_doubt(self, usable: dict[str, int]) -> set[str]:
+        """The running tasks that may have gone to a worker which is now out."""
+        return {key for key, sent in self.running.items() if not sent.workers <= usable.keys()}
+
+    def strand(self, safe: set[str]) -> None:
+        """Send the other tasks again. They go on, in case their workers are only slow."""
+        for key in self.running.keys() - safe:
+            self._stranded[key] = self.running.pop(key)
+            self._waiting.appendleft(self._stranded[key].number)
+
+    def receive(self, roster: Roster) -> bool:
+        """Wait a moment for a task to end, and say whether that gave a new result."""
+        try:
+            key, (value, error, worker) = self._ended.get(timeout=_TICK)
+        except queue.Empty:
+            return False
+        was_running = key in self.running
+        number = (self.running if was_running else self._stranded).pop(key).number
+        if number in self.results:
+            return False
+        if error is None:
+            self.results[number] = value
+            return True
+        if not was_running:
+            return False
+        if worker and isinstance(error, UnavailableError | S3RefusalError):
+            roster.take_out(worker, error)
+        elif worker:
+            raise error
+        self._losses[number] += 1
+        if self._losses[number] >= _MAX_LOSSES:
+            raise UnavailableError(f"The cluster keeps losing a task. {error}")
+        self._waiting.appendleft(number)
+        return False
+
+    def release(self) -> None:
+        for sent in (self.running | self._stranded).values():
+            sent.future.release()
+
+    def _begin_fetch(self, future: Any) -> None:
+        """In a thread of its own, as the worker may freeze while it holds the result."""
+
+        def fetch() -> None:
+            try:
+                outcome = future.result(timeout=PATIENCE)
+            except Exception as loss:
+                outcome = _Outcome(error=loss)
+            self._ended.put((future.key, outcome))
+
+        threading.Thread(target=fetch, daemon=True).start()
 
 
 class _Gate:
@@ -217,20 +279,20 @@ class _Gate:
 class _Task:
     """Opaque to Dask, which would otherwise search a task's arguments for keys and futures."""
 
-    def __init__(self, work: Callable[[], Any], key: str, gate: _Gate, probe: WorkerProbe) -> None:
-        self._work, self._key, self._gate, self._probe = work, key, gate, probe
+    def __init__(self, work: Callable[[], Any], key: str, gate: _Gate) -> None:
+        self._work, self._key, self._gate = work, key, gate
 
-    def __call__(self) -> tuple[Any, Exception | None]:
-        state = get_worker().state.tasks.get(self._key)
+    def __call__(self) -> _Outcome:
+        worker = get_worker()
+        state = worker.state.tasks.get(self._key)
         token = is_abandoned.set(lambda: state is None or state.state == "cancelled")
         try:
-            self._probe.check(get_worker())
             with self._gate.passing():
-                return self._work(), None
+                return _Outcome(self._work(), worker=worker.address)
         except Exception as error:
             if not isinstance(error, HoplineError | OSError) and not is_abandoned.get()():
                 log.exception("A task failed")
-            return None, error
+            return _Outcome(error=error, worker=worker.address)
         finally:
             is_abandoned.reset(token)
             release_memory()
