@@ -17,6 +17,8 @@ from hopline.errors import HoplineError, UnavailableError
 _RETRIES = 100
 RETRY_SECONDS = 30
 _CODE = re.compile(r"<Code>(\w+)</Code>")
+_STATUS = re.compile(r"status code: (\d{3}[\w ]*)")
+_SYSTEM = re.compile(r'(?:message|error): "([^"]+)"')
 _FULL = re.compile(r"\b507\b.Insufficient|StorageFull|QuotaExceeded")
 
 
@@ -63,9 +65,22 @@ def _translated(error: Exception, url: str) -> Exception:
         return S3RefusalError(
             f"S3 refused access to {url}. Check the AWS_* variables and the policy."
         )
-    cause = redact(str(error).partition("\n")[0])
-    if (code := _CODE.search(str(error))) and code[1] not in cause:
-        cause = f"{code[1]}. {cause}"
     if _FULL.search(str(error)):
         return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), url)
-    return UnavailableError(f"Can't reach {url}: {cause}")
+    return UnavailableError(
+        f"Can't reach S3 for {url}: {redact(_cause(str(error)))}. Check that it is up, that this "
+        "machine can connect to it, and the AWS_* variables."
+    )
+
+
+def _cause(text: str) -> str:
+    """obstore gives a line about its retries, and then the cause, deep in a dump of its records."""
+    if answered := _CODE.search(text) or _STATUS.search(text):
+        return f"it answered {answered[1].strip()}"
+    if "kind: Timeout" in text:
+        return "it didn't answer in time"
+    if system := _SYSTEM.findall(text):
+        return f"the connection failed ({system[-1]})"
+    if "reqwest::Error" in text:
+        return "the connection failed"
+    return text.partition("\n")[0].rstrip(".")

@@ -39,6 +39,9 @@ class Wording:
     def reword(self, message: str) -> Reworded:
         spec = self.spec or REQUESTS.get(str(self.body.get("kind")), RunRequest)
         own, fields = _fields_by_flag(spec), []
+        # On S3 the store's own address ends in a slash, as if a file's name were to follow.
+        store = self.sandbox.files.url("").rstrip("/")
+        message = re.sub(rf"{re.escape(store)}/(?!\.?\w)", lambda _: store, message)
         files = {path: named for path, named in self._files().items() if path in message}
         paths = "|".join(map(re.escape, sorted(files, key=len, reverse=True))) or _NOTHING
 
@@ -63,7 +66,8 @@ class Wording:
     def _files(self) -> dict[str, tuple[str, str]]:
         """By what the server calls a file or a folder: its field, and what the sender calls it."""
         root, store = (self.sandbox.roots.data_root or "").rstrip("/"), self.sandbox.files
-        files = {f"{store.url('').rstrip('/')}/": ("", ""), store.url(""): ("", "the store")}
+        whole_store = store.url("").rstrip("/")
+        files = {f"{whole_store}/": ("", ""), whole_store: ("", "the store")}
         if root:
             files[f"{root}/"] = ("", "")
         for field, text in _texts(self.body):

@@ -77,7 +77,7 @@ def ingest(s3, name, fault=None, failing=()):
 def test_an_outage_at_any_request_is_not_blamed_on_the_file(s3, monkeypatch, name, fault):
     monkeypatch.setattr(s3_client, "_RETRIES", 0)
     for first in range(min(ingest(s3, name), 20)):
-        with pytest.raises(hopline.UnavailableError, match=f"Can't reach s3://bucket/{name}"):
+        with pytest.raises(hopline.UnavailableError, match=f"reach S3 for s3://bucket/{name}"):
             ingest(s3, name, fault, range(first, 10_000))
 
 
