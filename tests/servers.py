@@ -21,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 PATH = os.pathsep.join(
     [str(Path(sys.executable).parent), str(ROOT / ".servers" / "bin"), os.environ["PATH"]]
 )
+LOOPBACK = "127.0.0.1"
 # PostgreSQL refuses to run as root.
 _POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
 
@@ -70,8 +71,8 @@ def wait_for(check, seconds=240, what=None, pause=0.05):
     return value
 
 
-def listens(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+def listens(port, address=LOOPBACK):
+    with suppress(OSError), socket.create_connection((address, port), 1):
         return True
     return False
 
@@ -127,20 +128,25 @@ class Process:
 class Postgres(Process):
     password = "queue-password-7391"
 
-    def __init__(self, folder):
-        [self.port] = free_ports(1)
+    def __init__(self, folder, address=LOOPBACK, under=()):
+        """`under` starts the command on the test host that has this `address`."""
+        [self.port], self.address = free_ports(1), address
         (folder / "password").write_text(self.password)
         if _POSTGRES_USER:
             shutil.chown(folder, _POSTGRES_USER)
         options = {"user": _POSTGRES_USER, "cwd": folder}
         initdb = [program("initdb"), "-Dqueue", "-Uhopline", "-Ascram-sha-256", "-EUTF8", "-N"]
         subprocess.run([*initdb, "--pwfile=password"], check=True, capture_output=True, **options)
-        command = ["postgres", "-Dqueue", "-h127.0.0.1", f"-p{self.port}", "-k", ""]
+        command = [program("postgres"), "-Dqueue", f"-h{address}", f"-p{self.port}", "-k", ""]
+        if under:
+            with (folder / "queue/pg_hba.conf").open("a") as rules:
+                rules.write("host all all samenet scram-sha-256\n")
+            command = [*under, "setpriv", f"--reuid={options.pop('user')}", *command]
         super().__init__(command, folder / "log", **options)
         self.wait_until(lambda: self._execute("SELECT 1"))
 
     def url(self, name):
-        return f"postgresql://hopline:{self.password}@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://hopline:{self.password}@{self.address}:{self.port}/{name}"
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
@@ -165,20 +171,28 @@ class Postgres(Process):
 class Seaweed(Process):
     """An S3 server with one bucket. `flags` come before those that keep it on loopback."""
 
-    def __init__(self, folder, flags=("server", "-s3"), keys=("tester", "s3-secret-48151623")):
+    def __init__(
+        self,
+        folder,
+        flags=("server", "-s3"),
+        keys=("tester", "s3-secret-48151623"),
+        address=LOOPBACK,
+        under=(),
+    ):
         names = [f"{p}.port{s}" for p in ("s3", "master", "volume", "filer") for s in ("", ".grpc")]
         ports = free_ports(len(names))
-        self.port = ports[0]
+        self.port, self.address = ports[0], address
         self.env = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ENDPOINT_URL": f"http://{address}:{self.port}",
             "AWS_ACCESS_KEY_ID": keys[0],
             "AWS_SECRET_ACCESS_KEY": keys[1],
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         command = [
-            *("weed", *flags, f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
-            *("-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
+            *(*under, program("weed"), *flags, f"-dir={folder}"),
+            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *(f"-s3.ip.bind={address}", "-s3.port.iceberg=0", "-master.telemetry=false"),
             *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.electionTimeout=1s"),
             *(f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
             *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
@@ -202,7 +216,7 @@ class Seaweed(Process):
             endpoint_override=self.env["AWS_ENDPOINT_URL"],
             allow_bucket_creation=True,
         )
-        self.wait_until(lambda: listens(self.port) and write())
+        self.wait_until(lambda: listens(self.port, self.address) and write())
 
 
 class Dask(ExitStack):
@@ -237,12 +251,12 @@ class Dask(ExitStack):
 class Api(Process):
     """`hopline serve`."""
 
-    def __init__(self, folder, *flags, env=None, wait=True, under=()):
+    def __init__(self, folder, *flags, env=None, wait=True, under=(), address=LOOPBACK):
         """Jobs may read under `folder`, unless the flags or `env` name another."""
         env = {"HOPLINE_DATA_ROOT": str(folder), **(env or {})}
         [self.port] = free_ports(1)
         token = env.get("HOPLINE_TOKEN")
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{address}:{self.port}"
         self.http = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
@@ -252,7 +266,7 @@ class Api(Process):
         command = [*under, program("hopline"), "serve", *flags, "--port", self.port]
         super().__init__(command, folder / f"api-{self.port}.log", env, cwd=folder)
         if wait:
-            self.wait_until(lambda: listens(self.port))
+            self.wait_until(lambda: listens(self.port, address))
 
     def submit(self, body):
         response = self.http.post("/v1/jobs", json=body)

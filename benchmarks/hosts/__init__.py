@@ -1,0 +1,1 @@
+"""The deployment of the manual on separate hosts, while its links and processes fail."""
