@@ -27,7 +27,6 @@ _POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=4, help="how many kills the cluster must survive")
     parser.addoption("--jobs", type=int, default=12, help="how many jobs four workers must share")
     parser.addoption("--interleavings", type=int, default=6, help="how many must hold on S3")
     parser.addoption("--screenshots", type=Path, help="a folder for a picture of each console view")
@@ -240,12 +239,6 @@ class Dask(ExitStack):
     def wait_until_ready(self):
         for worker in self.workers:
             worker.wait_until(lambda worker=worker: "Registered to" in worker.output())
-
-    def revive(self):
-        """What a supervisor does. A Dask worker exits when its scheduler dies."""
-        for process in (self.scheduler, *self.workers):
-            if not process.alive():
-                process.start()
 
 
 class Api(Process):

@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -113,11 +114,13 @@ class Trial:
 
     def _check(self, work: Work, ids: list[str]) -> None:
         """Each job succeeded and published once, and both APIs give the reference's answers."""
-        for job in self._await_jobs(ids):
-            assert job["state"] == "succeeded", job
-        for versions in (self._store.graphs, self._store.models):
-            published = [(one.version, one.job) for one in versions.history(work.name)]
-            assert published == [*enumerate(ids, 1)], f"the {versions.noun}s are {published}"
+        jobs = self._await_jobs(ids)
+        assert all(job["state"] == "succeeded" for job in jobs), jobs
+        models = [(one.version, one.job) for one in self._store.models.history(work.name)]
+        assert models == [*enumerate(ids, 1)], f"the models are {models}"
+        # An attempt at an update that ends just before it publishes the model leaves its graph.
+        graphs = Counter(one.job for one in self._store.graphs.history(work.name))
+        assert graphs[ids[0]] == 1 <= graphs[ids[1]] <= jobs[1]["attempt"], graphs
         for name in _APIS:
             self._ask(name, work.answers | work.first_answers)
 
