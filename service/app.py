@@ -21,6 +21,7 @@ from hopline.service.routes import (
     configs,
     graphs,
     jobs,
+    lists,
     models,
     predictions,
     probes,
@@ -39,7 +40,7 @@ from hopline.workers.jobs.inputs import InputSandbox, source_databases
 from hopline.workers.jobs.worker import real_folder
 
 # Routes are tried in order, so the busiest come first.
-_ROUTES = (predictions, rankings, jobs, uploads, configs, graphs, models, access, probes)
+_ROUTES = (predictions, lists, rankings, jobs, uploads, configs, graphs, models, access, probes)
 _PROBLEM = {
     "description": "An RFC 9457 problem document",
     "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
@@ -104,7 +105,9 @@ def create_app(
         app.include_router(module.router)
     add_console(app)
     add_error_handlers(app)
-    app.add_middleware(LookupShortcut, app.state.backend, predictions.router.routes[0])
+    app.add_middleware(
+        LookupShortcut, app.state.backend, predictions.router.routes[0], lists.router.routes[0]
+    )
     app.add_middleware(AccessMiddleware, gate)
     app.add_middleware(ReplyMiddleware, quotas.buffers)
     app.add_middleware(MetricsMiddleware, app.state.metrics)

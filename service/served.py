@@ -15,6 +15,7 @@ from hopline.storage.backends.watched import is_intact, watched
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.answers import Answers
+from hopline.workers.inference.lists.answers import ListAnswers
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.kinds.registry import kind_of
 
@@ -57,7 +58,7 @@ class ServedModels:
         self._lookups: WeakValueDictionary[_Key, Lookup] = WeakValueDictionary()
         self._answers = lru_cache(_MAX_ANSWERING)(_open_answers)
 
-    def answers(self, lookup: Lookup) -> Answers:
+    def answers(self, lookup: Lookup) -> Answers | ListAnswers:
         """What scores and explains for that version. It may be slow, so call it in a thread."""
         if not is_intact(self._answers(lookup).model.files):
             self._answers.cache_clear()
@@ -123,10 +124,10 @@ class ServedModels:
         return lookup, newest
 
 
-def _open_answers(lookup: Lookup) -> Answers:
+def _open_answers(lookup: Lookup) -> Answers | ListAnswers:
     """With a watch of its own, so that a lookup needn't check the maps of the graph."""
     model = Model(watched(lookup.model.files), lookup.manifest)
-    return Answers(kind_of(model.manifest.input), lookup, model)
+    return kind_of(model.manifest.input).answers(lookup, model)
 
 
 def _note_failure(name: str, check: asyncio.Task[Lookup]) -> None:

@@ -10,7 +10,7 @@ from hopline.storage import migrations
 from hopline.storage.graphs.description import GraphDescription
 from hopline.storage.graphs.question import ExamplesRecord, Outcome, QuestionRecord
 from hopline.storage.models.new_rows import NewColumn
-from hopline.storage.models.training import SplitDates, SplitMetrics, Training
+from hopline.storage.models.training import ListsRecord, SplitDates, SplitMetrics, Training
 
 
 class Manifest(BaseModel):
@@ -194,6 +194,8 @@ class ModelManifest(VersionManifest):
     """If `data` holds only a patch of the predictions, the prefix of those that it lies on."""
     backtest: ExamplesRecord | None = Field(default=None, exclude_if=lambda one: one is None)
     """For a question, the examples that its weights were fitted and measured on."""
+    lists: ListsRecord | None = Field(default=None, exclude_if=lambda one: one is None)
+    """Set if it ranks. It then has no classes, and stores lists in place of predictions."""
     outcomes: list[Outcome] = Field(default=[], exclude_if=lambda some: not some)
     """For a question, how earlier versions' answers fared."""
     checks: list[Check] = []

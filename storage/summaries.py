@@ -21,6 +21,8 @@ def model_summary(manifest: ModelManifest) -> dict[str, Any]:
     summary = manifest.model_dump(mode="json", include=_MODEL | _OUTCOME | _DECISIONS)
     if baselines := summary["metrics"].get("test", {}).pop("baselines", None):
         summary["metrics"]["baselines"] = baselines
+    if manifest.lists:
+        summary["items"] = manifest.lists.items
     if question := manifest.input.question:
         summary["question"] = question.summary()
         summary["outcomes"] = [outcome.model_dump() for outcome in manifest.outcomes]

@@ -20,9 +20,11 @@ from hopline._api.client_records import (
     explanation_frames,
     predictions_frame,
     score_body,
+    scores_frame,
 )
 from hopline._output_files import PREDICTION_FORMATS, format_of, refuse_input
 from hopline.errors import InputError, NotFoundError
+from hopline.specs.answering import ListSpec
 from hopline.specs.base import check_name
 
 if TYPE_CHECKING:
@@ -183,14 +185,9 @@ class Client:
 
         An unknown id is an error, or with `missing_ok` is listed in `missing`.
         """
-        if batch_size < 1:
-            raise InputError(f"batch_size must be 1 or more, but it is {batch_size}.")
-        many = isinstance(nodes, Iterable) and not isinstance(nodes, str)
-        ids = [*map(str, cast(Iterable[Any], nodes if many else [nodes]))]
         path, found, missing = f"models/{check_name(model)}/predictions", [], []
-        for start in range(0, len(ids) or 1, batch_size):
-            body = {"nodes": ids[start : start + batch_size]}
-            batch = self._send("POST", path, body, version=version)
+        for ids in _batches(nodes, batch_size):
+            batch = self._send("POST", path, {"nodes": ids}, version=version)
             version = batch["version"]
             found += batch["predictions"]
             missing += batch["missing"]
@@ -208,11 +205,13 @@ class Client:
     def score(
         self, model: str, nodes: Any = ..., edges: Any = ..., *, version: int | None = ...,
         known: Any = ..., tables: Mapping[str, Any] | None = ..., frame: Literal[False] = ...,
-    ) -> Predictions: ...
+        pairs: Any = ..., **options: Any,
+    ) -> Result: ...
     @overload
     def score(
         self, model: str, nodes: Any = ..., edges: Any = ..., *, version: int | None = ...,
         known: Any = ..., tables: Mapping[str, Any] | None = ..., frame: Literal[True],
+        pairs: Any = ..., **options: Any,
     ) -> "DataFrame": ...
     # fmt: on
     def score(
@@ -225,23 +224,65 @@ class Client:
         version: int | None = None,
         tables: Mapping[str, Any] | None = None,
         frame: bool = False,
-    ) -> "Predictions | DataFrame":
-        """Predictions for new and `known` nodes. A table is dictionaries, a frame or Arrow."""
-        body = score_body(nodes, edges, tables, known)
-        path = f"models/{check_name(model)}/score"
-        answer = cast(Predictions, self._send("POST", path, body, version=version))
-        return predictions_frame(answer) if frame else answer
+        pairs: Any = (),
+        **options: Any,
+    ) -> "Result | DataFrame":
+        """Predictions for new and `known` nodes. A table is dictionaries, a frame or Arrow.
+
+        A model that ranks gives the lists of the sources of `edges`, or the scores of `pairs`.
+        """
+        body = score_body(nodes, edges, tables, known, pairs) | _list_options(options)
+        answer = self._send("POST", f"models/{check_name(model)}/score", body, version=version)
+        return scores_frame(answer) if frame else answer
+
+    @overload
+    def recommend(
+        self, model: str, nodes: Ids, *, frame: Literal[True], **options: Any
+    ) -> "DataFrame": ...
+    @overload
+    def recommend(
+        self, model: str, nodes: Ids, *, frame: Literal[False] = ..., **options: Any
+    ) -> Result: ...
+    def recommend(
+        self,
+        model: str,
+        nodes: Ids,
+        *,
+        version: int | None = None,
+        batch_size: int = 100,
+        frame: bool = False,
+        **options: Any,
+    ) -> "Result | DataFrame":
+        """The `count` best items for any number of `nodes`, in order, and all from one version.
+
+        `exclude` and `only` are ids of items. An unknown node gets the popular list.
+        """
+        path, found = f"models/{check_name(model)}/recommendations", []
+        body = _list_options(options)
+        for ids in _batches(nodes, batch_size):
+            batch = self._send("POST", path, body | {"nodes": ids}, version=version)
+            version = batch["version"]
+            found += batch["recommendations"]
+        answer = batch | {"recommendations": found}
+        return scores_frame(answer) if frame else answer
+
+    def similar(
+        self, model: str, node: str | int, *, count: int = 10, version: int | None = None
+    ) -> Result:
+        """The `count` items most like an item, or the nodes whose features are nearest."""
+        path = f"models/{check_name(model)}/similar"
+        return self._get(path, node=str(node), count=count, version=version)
 
     # fmt: off
     @overload
     def explain(
         self, model: str, node: str | int, *, top: int = ..., label: str | None = ...,
-        version: int | None = ..., frame: Literal[False] = ...,
+        item: str | int | None = ..., version: int | None = ..., frame: Literal[False] = ...,
     ) -> Explanation: ...
     @overload
     def explain(
         self, model: str, node: str | int, *, top: int = ..., label: str | None = ...,
-        version: int | None = ..., frame: Literal[True],
+        item: str | int | None = ..., version: int | None = ..., frame: Literal[True],
     ) -> "tuple[DataFrame, DataFrame]": ...
     # fmt: on
     def explain(
@@ -251,15 +292,17 @@ class Client:
         *,
         top: int = 10,
         label: str | None = None,
+        item: str | int | None = None,
         version: int | None = None,
         frame: bool = False,
     ) -> "Explanation | tuple[DataFrame, DataFrame]":
         """The `top` nodes and features behind a prediction, or behind the class `label`.
 
-        A `top` of 0 lists all. `frame` gives one frame of nodes and one of features.
+        A `top` of 0 lists all. `frame` gives one frame of nodes and one of features. A model
+        that ranks explains an `item`, by the node's own edges in the place of nodes.
         """
         path = f"models/{check_name(model)}/explanation"
-        query = {"node": str(node), "top": top, "label": label, "version": version}
+        query = {"node": str(node), "top": top, "label": label, "item": item, "version": version}
         answer = cast(Explanation, self._get(path, **query))
         return explanation_frames(answer) if frame else answer
 
@@ -293,14 +336,20 @@ class Client:
         return predictions_frame(answer) if frame else answer
 
     def export(
-        self, model: str, out: Address, *, version: int | None = None, backtest: bool = False
+        self,
+        model: str,
+        out: Address,
+        *,
+        version: int | None = None,
+        backtest: bool = False,
+        count: int | None = None,
     ) -> Result:
         """Download every node's prediction to `out`: Parquet, CSV or a database's table.
 
-        With `backtest`, the rows are a question's examples.
+        With `backtest`, the rows are a question's examples. `count` shortens ranked lists.
         """
         path = f"models/{check_name(model)}"
-        sent = self._download(path, "export", out, version, backtest=backtest or None)
+        sent = self._download(path, "export", out, version, backtest=backtest or None, count=count)
         return {"model": model} | sent
 
     def labels(self, graph: str, out: Address, *, version: int | None = None) -> Result:
@@ -330,6 +379,19 @@ class Client:
 
     def _send(self, method: str, path: str, body: Any, **query: Any) -> Result:
         return cast(Result, self._connection.send(method, f"/v1/{path}", query, **as_json(body)))
+
+
+def _batches(nodes: Ids, size: int) -> Iterator[list[str]]:
+    """No nodes give one empty batch."""
+    if size < 1:
+        raise InputError(f"batch_size must be 1 or more, but it is {size}.")
+    many = isinstance(nodes, Iterable) and not isinstance(nodes, str)
+    ids = [*map(str, cast(Iterable[Any], nodes if many else [nodes]))]
+    return (ids[start : start + size] for start in range(0, len(ids) or 1, size))
+
+
+def _list_options(options: dict[str, Any]) -> Result:
+    return ListSpec.parse(options).model_dump(exclude_unset=True)
 
 
 def _job_path(job: Job | str) -> str:

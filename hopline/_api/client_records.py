@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
 from hopline.errors import InputError
 
@@ -136,13 +136,15 @@ def as_rows(table: Any, what: str) -> Sequence[Any]:
 
 
 def score_body(
-    nodes: Any, edges: Any, tables: Mapping[str, Any] | None, known: Any
+    nodes: Any, edges: Any, tables: Mapping[str, Any] | None, known: Any, pairs: Any
 ) -> dict[str, Any]:
     body: dict[str, Any] = {"nodes": as_rows(nodes, "nodes"), "edges": as_rows(edges, "edges")}
     if tables:
         body["tables"] = {name: as_rows(rows, name) for name, rows in tables.items()}
     if again := as_rows(known, "known nodes"):
         body["known"] = again
+    if scored := as_rows(pairs, "pairs"):
+        body["pairs"] = scored
     return body
 
 
@@ -155,6 +157,20 @@ def predictions_frame(answer: Predictions) -> "DataFrame":
     return _frame(rows, ["node"], answer, "predictions")
 
 
+def scores_frame(answer: Mapping[str, Any]) -> "DataFrame":
+    """Of any answer of `score` or `recommend`. Lists have a row for each node and item."""
+    if "pairs" in answer:
+        return _frame(answer["pairs"], ["source", "target", "score"], answer, "pairs")
+    if "predictions" in answer:
+        return predictions_frame(cast(Predictions, answer))
+    rows = [
+        {"id": own["node"], "rank": rank, "item": item["id"], "score": item["score"]}
+        for own in answer["recommendations"]
+        for rank, item in enumerate(own["items"], 1)
+    ]
+    return _frame(rows, ["id", "rank", "item", "score"], answer, "recommendations")
+
+
 def tables_frame(tables: "Iterable[pa.Table]", facts: Mapping[str, Any]) -> "DataFrame":
     """Blocks of rows as one frame. `facts` become its `attrs`."""
     import pyarrow as pa
@@ -165,9 +181,15 @@ def tables_frame(tables: "Iterable[pa.Table]", facts: Mapping[str, Any]) -> "Dat
 
 
 def explanation_frames(answer: Explanation) -> tuple["DataFrame", "DataFrame"]:
+    """A model that ranks has the node's own edges in the place of nodes."""
     lists = "nodes", "features", "edges"
+    first = (
+        (answer["nodes"], ["node"])
+        if "nodes" in answer
+        else (answer["edges"], ["source", "target"])
+    )
     return (
-        _frame(answer["nodes"], ["node", "contribution"], answer, *lists),
+        _frame(first[0], [*first[1], "contribution"], answer, *lists),
         _frame(answer["features"], ["feature", "contribution"], answer, *lists),
     )
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from numbers import Integral
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
 from hopline._output_files import PREDICTION_FORMATS, check_target, refuse_input
 from hopline.errors import InputError, UnavailableError
-from hopline.specs.answering import MAX_EDGES, ExplainSpec, NewNodes, TopSpec
+from hopline.specs.answering import MAX_EDGES, ExplainSpec, ListSpec, NewNodes, SimilarSpec, TopSpec
 from hopline.specs.compute import ComputeSpec, store_address
 from hopline.specs.config import with_config
 from hopline.specs.request import BaseRequest
@@ -47,10 +48,14 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from hopline.workers.inference.answers import Answers
+    from hopline.workers.inference.lists.answers import ListAnswers
 
 Result = dict[str, Any]
 Ids = Iterable[str | int] | str | int
 Address = str | os.PathLike[str]
+
+_LISTED_BYTES = 256
+"""A row of a frame of lists, with its two ids, in Arrow and in pandas."""
 
 
 def open(store: Address | None = None, **resources: Any) -> "Session":
@@ -72,7 +77,7 @@ class Session:
 
     def __init__(self, store: Store, resources: dict[str, Any], progress: Progress) -> None:
         self._store, self._resources, self._progress = store, resources, progress
-        self._last_answers: Answers | None = None
+        self._last_answers: Answers | ListAnswers | None = None
 
     def run(self, name: str, **options: Any) -> Result:
         """Ingest, propagate and train. `edges` and `nodes` are paths, frames or Arrow tables."""
@@ -201,20 +206,23 @@ class Session:
         memory: str | int | None = None,
         frame: bool = False,
         backtest: bool = False,
+        pairs: Any = None,
     ) -> "Result | DataFrame":
         """The predictions for `nodes`. With `out` or `frame`, those or all as a file or a frame.
 
-        With `backtest`, the rows are a question's examples, with their labels.
+        With `backtest`, the rows are a question's examples, with their labels. `pairs` is a table
+        of sources and targets, to which a model that ranks gives a score each.
         """
+        if pairs is not None:
+            if backtest or nodes is not None:
+                raise InputError("--pairs names all that is scored. Give no nodes or --backtest.")
+            return self._score_pairs(self._list_answers(model, version), pairs, out, memory, frame)
         if backtest and (nodes is not None or (out is None and not frame)):
             raise InputError("--backtest writes all the examples. Give --out FILE, and no nodes.")
         if nodes is None and out is None and not frame:
             raise InputError("Name the nodes to look up, or give --out FILE to write them all.")
         path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
-        given = (
-            [nodes] if isinstance(nodes, str | int | Integral) else () if nodes is None else nodes
-        )
-        ids, lookup = list(map(str, given)), Lookup(self._store.model(model, version))
+        ids, lookup = _as_ids(nodes) or [], Lookup(self._store.model(model, version))
         if path is None and not frame:
             return Shown(lookup.answer(ids))
         refuse_input(path, lookup.manifest.input.options, lookup.manifest.input.paths)
@@ -235,6 +243,52 @@ class Session:
             self._admit_frame(lookup.predictions.array, memory)
         names = {} if backtest else {"id": "node"}
         return tables_frame((table.rename_columns(names) for table in file().tables), result)
+
+    @overload
+    def recommend(
+        self, model: str, nodes: Ids | None = ..., *, frame: Literal[True], **options: Any
+    ) -> "DataFrame": ...
+    @overload
+    def recommend(
+        self, model: str, nodes: Ids | None = ..., *, frame: Literal[False] = ..., **options: Any
+    ) -> Result: ...
+    def recommend(
+        self,
+        model: str,
+        nodes: Ids | None = None,
+        *,
+        out: Address | None = None,
+        version: int | None = None,
+        frame: bool = False,
+        **options: Any,
+    ) -> "Result | DataFrame":
+        """The `count` best items for `nodes`. With `out` or `frame`, those or all as a table.
+
+        `exclude` and `only` are ids of items. An unknown node gets the popular list.
+        """
+        from hopline._api.lists import recommend
+
+        if nodes is None and out is None and not frame:
+            raise InputError("Name the nodes to give lists for, or --out FILE to write them all.")
+        path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
+        spec, answers = ListSpec.parse(options), self._list_answers(model, version)
+        if frame and nodes is None:
+            listed = answers.lookup.manifest.nodes * spec.count
+            self._require(_LISTED_BYTES * listed, None, "hold this frame")
+        return recommend(answers, _as_ids(nodes), spec, path, frame)
+
+    def similar(
+        self, model: str, node: str | int, *, version: int | None = None, **options: Any
+    ) -> Result:
+        """The `count` items most like an item, or the nodes whose features are nearest."""
+        from hopline.workers.inference.similar import NoFeatureSetError
+
+        count, answers = SimilarSpec.parse(options).count, self._answers(model, version)
+        with suppress(NoFeatureSetError):
+            return Shown(answers.similar(str(node), count))
+        stored = answers.model.manifest
+        self.propagate(stored.graph, graph_version=stored.graph_version, **stored.propagation)
+        return Shown(answers.similar(str(node), count))
 
     def labels(self, graph: str | None = None, *, out: Address, **options: Any) -> Result:
         """Write the examples of a question to `out`, and store nothing.
@@ -274,19 +328,22 @@ class Session:
         tables: Mapping[str, Any] | None = None,
         version: int | None = None,
         max_edges: int = MAX_EDGES,
+        pairs: Any = (),
+        **options: Any,
     ) -> Result:
         """Predictions for new `nodes` with their `edges`: dictionaries, frames or Arrow tables.
 
         `known` nodes are scored again, with those edges and the columns that are given for them.
+        A model that ranks gives the lists of the sources of `edges`, or the scores of `pairs`.
         """
-        new = NewNodes.parse(score_body(nodes, edges, tables, known))
+        new = NewNodes.parse(score_body(nodes, edges, tables, known, pairs) | options)
         limit = ExplainSpec.parse({"max_edges": max_edges}).max_edges
         return Shown(from_json(self._answers(model, version).score(new, limit)))
 
     def explain(
         self, model: str, node: str | int, *, version: int | None = None, **options: Any
     ) -> Result:
-        """Split a logit of `node` by the nodes and by the features behind it."""
+        """Split a logit of `node` by the nodes and by the features, or an `item`'s score."""
         spec = ExplainSpec.parse(options)
         return Shown(self._answers(model, version).explain(str(node), spec))
 
@@ -318,15 +375,36 @@ class Session:
         """Remove what no version and no running job needs."""
         return collect(self._store, GcSpec.with_environment(options))
 
-    def _answers(self, model: str, version: int | None) -> "Answers":
+    def _answers(self, model: str, version: int | None) -> "Answers | ListAnswers":
         """The last version that was asked stays open, with what it has projected."""
-        from hopline.workers.inference.answers import Answers
         from hopline.workers.kinds.registry import kind_of
 
         stored, last = self._store.model(model, version), self._last_answers
         if last is None or last.lookup.manifest != stored.manifest:
-            last = self._last_answers = Answers(kind_of(stored.manifest.input), Lookup(stored))
+            last = self._last_answers = kind_of(stored.manifest.input).answers(
+                Lookup(stored), stored
+            )
         return last
+
+    def _list_answers(self, model: str, version: int | None) -> "ListAnswers":
+        from hopline.workers.inference.lists.answers import list_answers
+
+        return list_answers(self._answers(model, version))
+
+    def _score_pairs(
+        self,
+        answers: "ListAnswers",
+        pairs: Any,
+        out: Address | None,
+        memory: str | int | None,
+        frame: bool,
+    ) -> "Result | DataFrame":
+        from hopline._api.lists import score_pairs
+
+        path = None if out is None else exports.table_target(out, PREDICTION_FORMATS)
+        own = {"scheduler": None} | ({} if memory is None else {"memory": memory})
+        compute = ComputeSpec.with_environment(self._resources | own)
+        return score_pairs(answers, pairs, compute, path, frame)
 
     def _admit_frame(self, values: Array, memory: str | int | None) -> None:
         """Arrow's blocks and pandas' copy of them, and the ids."""
@@ -359,6 +437,12 @@ class Session:
                 if check:
                     check(request, context)
                 return Shown(execute(request, context))
+
+
+def _as_ids(nodes: Ids | None) -> list[str] | None:
+    if nodes is None:
+        return None
+    return [*map(str, [nodes] if isinstance(nodes, str | int | Integral) else nodes)]
 
 
 def _beside(lookup: Lookup) -> exports.Beside | None:

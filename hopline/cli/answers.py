@@ -15,7 +15,7 @@ _SHOWN = ("node", "label", "labels", "probability", "value")
 _MOST_NUMBERS = 8
 
 
-def _add_model(parser: ArgumentParser, out: str | None = None) -> None:
+def add_model(parser: ArgumentParser, out: str | None = None) -> None:
     """`out` is the help of `--out`, for a command that has it."""
     parser.add_argument("model", metavar="MODEL", help="The model's name.")
     if out:
@@ -24,21 +24,23 @@ def _add_model(parser: ArgumentParser, out: str | None = None) -> None:
 
 
 def _predict_arguments(parser: ArgumentParser) -> None:
-    _add_model(parser, out="Write them, or all, as Parquet, CSV or DATABASE#TABLE.")
+    add_model(parser, out="Write them, or all, as Parquet, CSV or DATABASE#TABLE.")
     meaning = "The ids to look up."
     parser.add_argument("nodes", metavar="NODE", nargs="*", default=SUPPRESS, help=meaning)
     meaning = "Write a question's examples instead: id, cutoff, label, split and the prediction."
     parser.add_argument("--backtest", action="store_true", help=meaning)
+    meaning = "For a model that ranks: score each source and target of this table instead."
+    parser.add_argument("--pairs", metavar="FILE", help=meaning)
     add_flags(parser, ComputeSpec, skip=ComputeSpec.model_fields.keys() - {"memory"})
 
 
 def _top_arguments(parser: ArgumentParser) -> None:
-    _add_model(parser, out="Write the list as Parquet, CSV or DATABASE#TABLE.")
+    add_model(parser, out="Write the list as Parquet, CSV or DATABASE#TABLE.")
     add_flags(parser, TopSpec)
 
 
 def _explain_arguments(parser: ArgumentParser) -> None:
-    _add_model(parser)
+    add_model(parser)
     parser.add_argument("node", metavar="NODE", help="The id of the node to explain.")
     add_flags(parser, ExplainSpec)
 
@@ -46,6 +48,12 @@ def _explain_arguments(parser: ArgumentParser) -> None:
 def _describe_predictions(result: Result) -> Iterator[str]:
     if "out" in result:
         yield from describe_result({"out": result["out"]})
+        if unknown := result.get("unknown_targets"):
+            yield f"  {unknown:,} pairs have a target that the model doesn't know, and no score."
+        return
+    if "pairs" in result:
+        pairs = ([x["source"], x["target"], _numbers(x["score"])] for x in result["pairs"])
+        yield from aligned([["source", "target", "score"], *pairs])
         return
     fields = [field for field in _SHOWN if field in result["predictions"][0]]
     rows = ([_cell(one, field) for field in fields] for one in result["predictions"])
@@ -91,7 +99,23 @@ def _numbers(value: Any) -> str:
     return f"[{', '.join([*map(_numbers, value[:_MOST_NUMBERS]), *more])}]"
 
 
+def _describe_item(result: Result) -> Iterator[str]:
+    place = f"number {result['rank']} on the list" if result["rank"] else "not on the stored list"
+    yield f"Item {result['item']} for {result['node']}: score {result['score']:+.4f}, {place}"
+    for title, key, name in (
+        ("its own edge to", "edges", "target"),
+        ("feature", "features", "feature"),
+    ):
+        yield ""
+        yield f"By {title}"
+        yield from (f"  {one['contribution']:+10.4f}  {one[name]}" for one in result[key])
+    yield f"  {result['bias']:+10.4f}  (bias)"
+
+
 def _describe_explanation(result: Result) -> Iterator[str]:
+    if "item" in result:
+        yield from _describe_item(result)
+        return
     chance = result["prediction"].get("probabilities", {}).get(result["label"])
     odds = "" if chance is None else f", probability {chance:.4f}"
     yield f"Node {result['node']}, {result['label']}: logit {result['logit']:+.4f}{odds}"

@@ -18,6 +18,8 @@ from hopline.cli.describe import (
 from hopline.cli.flags import add_config_flag, add_flags, flag_name, flag_settings
 from hopline.cli.studies import describe_analysis, describe_comparison
 from hopline.specs.compute import ComputeSpec, store_address
+from hopline.specs.graph import GraphSpec
+from hopline.specs.question import QuestionSpec
 from hopline.specs.request import BaseRequest
 from hopline.specs.requests import (
     ApplyRequest,
@@ -103,7 +105,7 @@ def _labels_arguments(parser: ArgumentParser) -> None:
     add_config_flag(parser)
     meaning = "Write id, cutoff, label and split as Parquet, CSV or DATABASE#TABLE."
     parser.add_argument("--out", metavar="FILE", required=True, help=meaning)
-    for spec in IngestRequest.groups().values():
+    for spec in (GraphSpec, QuestionSpec):
         add_flags(parser, spec)
     add_flags(parser, ComputeSpec, skip={"scheduler"})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hopline._output_files import is_input
-from hopline.cli import demo_warehouse
+from hopline.cli import demo_purchases, demo_warehouse
 from hopline.cli.command import Command, Result
 from hopline.cli.computing import session_with_bars
 from hopline.cli.describe import describe_result
@@ -20,6 +20,7 @@ from hopline.specs.compute import ComputeSpec, store_address
 
 FOLDER = Path("hopline-demo")
 SHOP, WAREHOUSE, INVOICES = (FOLDER / name for name in ("shop", "warehouse", "invoices"))
+PURCHASES = FOLDER / "purchases"
 CUSTOMERS = 2000
 FRIENDS = 5
 INTERESTS = ["books", "games", "garden", "sport"]
@@ -85,12 +86,21 @@ def _require_free(address: str | None, name: str, table: Path) -> None:
 
 def _add_arguments(parser: ArgumentParser) -> None:
     meaning = "Make customers, orders and tickets in place of a graph, and ask who will leave."
-    parser.add_argument("--tables", action="store_true", help=meaning)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--tables", action="store_true", help=meaning)
+    meaning = "Make purchases in place of a graph, and recommend products to each customer."
+    choice.add_argument("--recommend", action="store_true", help=meaning)
     add_flags(parser, ComputeSpec)
 
 
-def _run(store: str | None, tables: bool, **resources: Any) -> Result:
-    if tables:
+def _run(store: str | None, tables: bool, recommend: bool, **resources: Any) -> Result:
+    if recommend:
+        files = _save_tables(PURCHASES, demo_purchases.purchase_tables())
+        inputs = {"edges": files["purchases"], "nodes": files["products"]}
+        inputs |= {"task": "recommend", "time_column": "date"}
+        name, node = "picks", "u7"
+        commands = ["recommend picks u7", "explain picks u7", "similar picks jazz-1"]
+    elif tables:
         files = _save_shop()
         name, inputs, node = "churn", {"config": files["config"]}, "c7"
         commands = ["top churn --count 5", "explain churn c7"]
@@ -105,7 +115,8 @@ def _run(store: str | None, tables: bool, **resources: Any) -> Result:
     flag = f" --store {shlex.quote(store)}" if store else ""
     following = [f"hopline init {SHOP}"] if tables else []
     following += [f"hopline {command}{flag}" for command in [*commands, "serve"]]
-    following += [f"curl 'localhost:8000/v1/models/{name}/predictions?node={node}'"]
+    route = "recommendations" if recommend else "predictions"
+    following += [f"curl 'localhost:8000/v1/models/{name}/{route}?node={node}'"]
     return result | {"files": files, "next": following}
 
 

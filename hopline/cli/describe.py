@@ -10,6 +10,7 @@ from hopline.cli.describe_training import (
     describe_entities,
     describe_importance,
     describe_left_out,
+    describe_lists,
     describe_periods,
 )
 
@@ -105,6 +106,9 @@ def _preview(graph: Result) -> Iterator[str]:
 def _graph(graph: Result) -> Iterator[str]:
     edges = f"{graph['edges']:,} {'directed ' * graph['directed']}edges"
     sizes = f"{graph['nodes']:,} nodes, {edges}, {graph['features']:,} features"
+    if ranked := graph["report"].get("interactions"):
+        ends = f"{graph['nodes']:,} sources, {ranked['items']:,} items, {graph['edges']:,} edges"
+        sizes = sizes if ranked["task"] == "links" else f"{ends}, {graph['features']:,} features"
     yield f"Graph {graph['name']}, version {graph['version']}: {sizes}"
     yield from _report(graph)
 
@@ -138,6 +142,7 @@ def _model(model: Result) -> Iterator[str]:
             f"documents, {'with' if training['stop_words'] else 'without'} stop words"
         )
     examples = "groups" if model["grouped"] else "examples" if "question" in model else "nodes"
+    examples = "sources" if "items" in model else examples
     splits = dict(model["metrics"])
     baselines = splits.pop("baselines", {})
     for split, metrics in splits.items():
@@ -149,6 +154,8 @@ def _model(model: Result) -> Iterator[str]:
     for name, figures in baselines.items():
         shown = "  ".join(_figures(figures, intervals=False))
         yield f"  Baseline on test, {name.replace('_', ' ')}: {shown}"
+    if "items" in model:
+        yield from describe_lists(model)
     if model["positive"] is not None:
         cut = model["threshold"]
         given = "" if cut is None else f", given from a probability of {cut:.4g}"

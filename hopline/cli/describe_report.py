@@ -5,6 +5,7 @@ from typing import Any
 
 _SHOWN_COLUMNS = 30
 _SHOWN_CLASSES = 10
+_SPLIT_BY = {"column": "by their own column", "time": "by time", "chance": "at random"}
 _CHANGES = {
     "merged_edges": "{:,} edge rows repeated a pair, and were merged",
     "dropped_edges": "{:,} edges to unknown nodes were dropped",
@@ -16,6 +17,7 @@ _CHANGES = {
     "respelled_labels": "{:,} labels were read as a commoner spelling",
     "padded_rows": "{:,} short rows were padded with missing values",
     "empty_loops": "{:,} self-loops of weight 0 were left out",
+    "loops": "{:,} self-loops were left out",
     "later_edges": "{:,} edges after --as-of were left out",
     "undated_edges": "{:,} edges without a time were left out",
 }
@@ -27,8 +29,12 @@ def describe_report(report: dict[str, Any]) -> Iterable[str]:
     for key, describe in _SECTIONS.items():
         if report.get(key):
             yield from describe(report[key])
-    yield _labels(report, "groups" if report.get("groups") else "nodes")
-    if report["split"]:
+    if ranked := report.get("interactions"):
+        counts = ", ".join(f"{name} {count:,}" for name, count in ranked.get("edges", {}).items())
+        yield f"The edges are split {_SPLIT_BY[ranked['split_by']]}{': ' * bool(counts)}{counts}"
+    else:
+        yield _labels(report, "groups" if report.get("groups") else "nodes")
+    if report["split"] and not ranked:
         yield "Split: " + ", ".join(f"{name} {count:,}" for name, count in report["split"].items())
     if degrees := report.get("degrees"):
         yield (

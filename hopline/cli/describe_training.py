@@ -66,3 +66,23 @@ def _part(title: str, part: Result, examples: str) -> str:
     names = [name for name, x in part.items() if type(x) is float and name != "score"]
     figures = "  ".join(f"{name} {part[name]:.4f}" for name in names)
     return f"    {title}{part['nodes']:>10,} {examples}  {figures}"
+
+
+def describe_lists(model: Result) -> Iterator[str]:
+    """For a model that ranks: what orders the lists, and how much of the catalogue they cover."""
+    training, metrics = model["training"], model["metrics"]
+    if "weights_of" in training:
+        yield "  These are the metrics of that version. The lists are made from the new edges."
+        return
+    alone = (training.get("filters_alone") or {}).get(model["metric"])
+    if training["trees"]:
+        beside = (
+            ""
+            if alone is None
+            else f" Filters alone have a {model['metric']} of {alone:.4f} on val."
+        )
+        yield f"  {training['trees']:,} trees put the graph filters' candidates in order.{beside}"
+    else:
+        yield "  The lists are ranked by graph filters alone."
+    if measured := metrics.get("test") or metrics.get("val"):
+        yield f"  The top tens cover {measured['coverage']:.0%} of the {model['items']:,} items."

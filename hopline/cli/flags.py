@@ -17,6 +17,7 @@ _OPTIONS = {
     "DURATION": ["every", "horizon", "delay", "label_horizon", "time_step", "window"],
     "FOLDER": ["data_root"],
     "FORMAT": ["time_format"],
+    "ID": ["exclude", "item", "only"],
     "MODEL": ["like"],
     "NAME": ["encoding", "host", "name"],
     "NAME=SQL": ["derive"],

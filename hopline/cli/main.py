@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import hopline
 from hopline._secrets import hide_passwords
-from hopline.cli import answers, computing, demo, diff, init, serving, upkeep
+from hopline.cli import answers, computing, demo, diff, init, lists, serving, upkeep
 from hopline.cli.command import Command, Result
 from hopline.errors import HoplineError, InputError
 from hopline.specs.compute import DEFAULT_STORE
@@ -19,6 +19,7 @@ COMMANDS: list[Command] = [
     init.COMMAND,
     *computing.COMMANDS,
     *answers.COMMANDS,
+    *lists.COMMANDS,
     diff.COMMAND,
     *serving.COMMANDS,
     *upkeep.COMMANDS,

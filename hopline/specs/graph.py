@@ -4,7 +4,7 @@ import io
 from datetime import datetime
 from numbers import Real
 from operator import not_
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -20,6 +20,7 @@ from hopline.specs.columns import (
     ShortRows,
     number_as_name,
 )
+from hopline.specs.model import RankingTask
 from hopline.specs.question import QuestionSpec
 from hopline.specs.tables import (
     MAX_EXPRESSIONS,
@@ -42,6 +43,7 @@ _NOT_FOR_LINKED = [
     "edges", "nodes", "dataset", "documents", "group_column", "source_column", "target_column",
     "weight_column", "directed", "duplicates",
 ]  # fmt: skip
+_NOT_FOR_RANKING = ["tables", "dataset", "documents", "label_column", "no_label", "group_column"]
 
 
 class GraphSpec(Spec):
@@ -65,6 +67,10 @@ class GraphSpec(Spec):
         default=None, exclude_if=not_, json_schema_extra={"flag": False}
     )
     """That of the request, where it has one. It is stored with the graph's options."""
+    ranks: SkipJsonSchema[RankingTask | None] = Field(
+        default=None, exclude_if=not_, json_schema_extra={"flag": False}
+    )
+    """The request's task, where the edges are read for it. It is stored with the options."""
     time_column: str | None = Field(default=None, min_length=1, exclude_if=not_)
     """The column of each edge's time. A linked table names its own."""
     time_format: str | None = Field(default=None, min_length=2, max_length=200, exclude_if=not_)
@@ -262,6 +268,21 @@ class GraphSpec(Spec):
             if not all(names) or len({*names}) < len(names):
                 raise ValueError(f"Give each derived column of {table!r} a name of its own.")
         return self
+
+    @model_validator(mode="after")
+    def _edges_to_rank(self) -> Self:
+        unused = [*_NOT_FOR_RANKING, *["directed"] * (self.ranks == "recommend")]
+        for option in unused if self.ranks else ():
+            if not self.is_default(option):
+                flag = option.replace("_", "-")
+                raise ValueError(f"--task {self.ranks} has no use for --{flag}. Leave it out.")
+        return self
+
+    def for_task(self, task: str) -> "GraphSpec":
+        """Edges that are to be ranked are read in a way of their own."""
+        if not (self.edges and task in get_args(RankingTask)):
+            return self
+        return GraphSpec.parse(self.model_dump(exclude_unset=True) | {"ranks": task})
 
     def expressions(self, table: str) -> tuple[dict[str, str], list[str]]:
         """One table's derived columns by name, and the conditions that its rows must meet."""

@@ -12,7 +12,8 @@ ModelName = Literal[
     "sgc", "ssgc", "sign", "linear", "mlp", "trees", "auto",
     "gcn", "gat", "appnp", "mixhop", "sampled-gcn", "sage", "fastgcn",
 ]  # fmt: skip
-TaskName = Literal["classification", "multilabel", "regression"]
+RankingTask = Literal["recommend", "links"]
+TaskName = Literal["classification", "multilabel", "regression", RankingTask]
 Loss = Literal["squared", "absolute", "tweedie"]
 Pooling = Literal["mean", "max", "sum"]
 MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
@@ -21,6 +22,13 @@ MetricName = Literal["roc_auc", "pr_auc", "accuracy", "macro_f1"]
 def _unchosen_type() -> ModelName:
     """A factory, so that no schema shows a default: that depends on the graph."""
     return "sgc"
+
+
+class TaskSpec(Spec):
+    """The task."""
+
+    task: TaskName = "classification"
+    """With recommend or links, the edges are read for that task. The others read them alike."""
 
 
 class ModelSpec(Spec):
@@ -34,7 +42,11 @@ class ModelSpec(Spec):
     name: Name | None = None
     """The model's name. Default: the graph's."""
     task: TaskName = "classification"
-    """What a label is: one class, a set of them (a list, or joined by |), or a number or vector."""
+    """What a label is: one class, a set of them (a list, or joined by |), or a number or vector.
+    Without labels, recommend ranks items for each source of the edges, and links the other nodes
+    of one graph."""
+    repeats_allowed: bool | None = None
+    """Let a node's list have the items that it already has. Default: they are left out."""
     optimizer: Literal["lbfgs", "adam"] | None = None
     """A linear head takes either, and lbfgs by default. Other models take adam."""
     l2: float | None = Field(default=None, ge=0, le=1e6)

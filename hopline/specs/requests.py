@@ -7,7 +7,7 @@ from pydantic import Field
 from hopline.specs.base import Name
 from hopline.specs.gates import PublishingRequest
 from hopline.specs.graph import GraphSpec
-from hopline.specs.model import ModelSpec
+from hopline.specs.model import ModelSpec, TaskSpec
 from hopline.specs.propagation import PropagationSpec
 from hopline.specs.question import QuestionSpec
 from hopline.specs.request import BaseRequest, GraphRequest
@@ -19,11 +19,10 @@ class _AskingRequest(BaseRequest):
     graph: GraphSpec
     question: QuestionSpec = QuestionSpec()
 
-    @property
-    def asked_graph(self) -> GraphSpec:
-        """With the question, which says what its labels are."""
+    def asked_graph(self, task: str) -> GraphSpec:
+        """With the question, which says what its labels are, or with a task that ranks edges."""
         if not self.question.target:
-            return self.graph
+            return self.graph.for_task(task)
         return GraphSpec.parse(
             self.graph.model_dump(exclude_unset=True) | {"question": self.question}
         )
@@ -32,7 +31,10 @@ class _AskingRequest(BaseRequest):
 class IngestRequest(_AskingRequest):
     """Read an edge table and a node table into a new version of a graph."""
 
+    withheld = frozenset(ModelSpec.model_fields.keys() - TaskSpec.model_fields.keys())
+
     kind: Literal["ingest"] = "ingest"
+    model: TaskSpec = TaskSpec()
     dry_run: bool = False
     """Say how the columns would be read, and store nothing."""
 

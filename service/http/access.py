@@ -14,7 +14,7 @@ from hopline.errors import InputError
 from hopline.service.http.problems import problem
 
 _OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|static/.*|)")
-_READING_POSTS = re.compile(r"/v1/models/[^/]+/(predictions|score)")
+_READING_POSTS = re.compile(r"/v1/models/[^/]+/(predictions|recommendations|score)")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::[0-9]*)?")
 
 

@@ -1,4 +1,7 @@
-"""The examples in the API's description. Each works on the store that `hopline demo` leaves."""
+"""The examples in the API's description. Each works on the store that `hopline demo` leaves.
+
+Recommendations need the model `picks`, of `hopline demo --recommend`.
+"""
 
 from typing import Any
 

@@ -52,9 +52,13 @@ async def score(
     new: Annotated[NewNodes, Body(openapi_examples=examples.SCORES)],
     version: int | None = None,
 ) -> Response:
-    """Predictions for nodes that aren't in the graph, as if they and their edges had been added."""
+    """Predictions for nodes that aren't in the graph, as if they and their edges had been added.
+
+    A model that ranks gives the lists of the sources of `edges`, or the scores of `pairs`.
+    """
     backend = backend_of(request)
     backend.check_batch(max([len(new.nodes) + len(new.known), *map(len, new.tables.values())]))
+    backend.check_batch(len(new.pairs))
     lookup, limit = await backend.served.get(name, version), backend.spec.max_edges
 
     def work() -> bytes:
@@ -70,11 +74,15 @@ async def explain(
     node: str,
     top: Annotated[int, Query(ge=0, description="How many to list, or 0 for all.")] = 10,
     label: Annotated[str | None, Query(description="Default: the most probable.")] = None,
+    item: Annotated[str | None, Query(description="Default: the first of the list.")] = None,
     version: int | None = None,
 ) -> Response:
-    """A logit of a linear model, split by the nodes within K hops, and by feature."""
+    """A logit of a linear model, split by the nodes within K hops, and by feature.
+
+    For a model that ranks, the node's own edges and the features that led to an `item`.
+    """
     backend = backend_of(request)
-    spec = ExplainSpec(top=top, label=label, max_edges=backend.spec.max_edges)
+    spec = ExplainSpec(top=top, label=label, item=item, max_edges=backend.spec.max_edges)
     lookup = await backend.served.get(name, version)
 
     def work() -> bytes:

@@ -12,10 +12,12 @@ from hopline.service.backend import backend_of
 from hopline.service.http.bodies import JsonResponse, JsonRoute
 from hopline.service.http.clients import client_of
 from hopline.service.http.replies import HeldStream
-from hopline.specs.answering import FileFormat, TopSpec
+from hopline.service.served import ServedModels
+from hopline.specs.answering import FileFormat, ListSpec, TopSpec
 from hopline.storage.manifests import VersionManifest
 from hopline.workers.inference.backtests import backtest_file
 from hopline.workers.inference.exports import Beside, TableFile, predictions_file
+from hopline.workers.inference.lists.answers import list_answers
 from hopline.workers.inference.lookups import Lookup
 from hopline.workers.inference.ranking import rank, top_as_json
 from hopline.workers.jobs.wording import Wording
@@ -57,15 +59,23 @@ async def export(
     format: FileFormat = "parquet",
     version: int | None = None,
     backtest: Annotated[bool, Query(description="A question's examples instead.")] = False,
+    count: Annotated[int | None, Query(description="Of ranked lists. Default: 100.")] = None,
 ) -> Response:
     """Every node's prediction, as `hopline predict --out` writes it, sent a block at a time."""
     lookup = await backend_of(request).served.get(name, version)
     file = partial(backtest_file, lookup.model) if backtest else partial(_predictions, lookup)
+    if count is not None and not backtest:
+        file = partial(_lists, backend_of(request).served, lookup, ListSpec.parse({"count": count}))
     return await download(request, lookup.manifest, file, "-backtest" * backtest, format)
 
 
 def _beside(lookup: Lookup) -> Beside | None:
     return kind_of(lookup.manifest.input).beside_ids(lookup.model.graph())
+
+
+def _lists(served: ServedModels, lookup: Lookup, spec: ListSpec) -> TableFile:
+    lookup.check()
+    return list_answers(served.answers(lookup)).lists_file(None, spec)
 
 
 def _predictions(lookup: Lookup, rows: list[int] | None = None) -> TableFile:

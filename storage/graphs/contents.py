@@ -1,6 +1,7 @@
 """The arrays and tables that a stored graph of any kind has, under its `data`."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,7 @@ from hopline.storage.backends.files import Files
 from hopline.storage.manifests import GraphManifest
 
 ID_FILES = (IDS_FILE, "ids/text", "ids/offsets", "ids/slots")
+_OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
 
 
 def node_files(graph: GraphManifest) -> list[str]:
@@ -26,6 +28,13 @@ def patch_files(*names: str) -> list[str]:
 
 def example_files(graph: GraphManifest) -> list[str]:
     return [*ID_FILES, "labels", *(["split"] if graph.has_split else [])]
+
+
+def files_under(files: Files, prefix: str) -> list[str]:
+    """The arrays, tables and JSON files that are there."""
+    keys = (file.key for file in files.walk(prefix))
+    stored = (key for key in keys if _OF_ARRAY.search(key) or key.endswith((".json", ".parquet")))
+    return sorted({_OF_ARRAY.sub("", key).removeprefix(f"{prefix}/") for key in stored})
 
 
 def file_checks(files: Files, key: str) -> list[Callable[[], None]]:

@@ -1,6 +1,5 @@
 """`verify`: reading all that is published, and naming what is missing or altered."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +8,10 @@ from hopline.storage.arrays.chunked import damaged
 from hopline.storage.arrays.halves import SCALES
 from hopline.storage.arrays.ids import IDS_FILE
 from hopline.storage.damage import Damage
-from hopline.storage.graphs.contents import ID_FILES, file_checks, patch_files
+from hopline.storage.graphs.contents import ID_FILES, file_checks, files_under, patch_files
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import GraphManifest, ModelManifest
 from hopline.storage.store import Store
-
-_OF_ARRAY = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
 
 GraphFiles = Callable[[Graph], list[str]]
 """Gives the arrays and tables that a graph must have under its `data`."""
@@ -38,6 +35,8 @@ def find_damage(store: Store, graph_files: GraphFiles) -> dict[str, Any]:
 
 
 def _model_files(model: ModelManifest) -> list[str]:
+    if model.lists:
+        return model.lists.files
     ids = () if model.input.base and not model.grouped else ID_FILES
     predictions = patch_files("predictions") if model.base else ["predictions"]
     return [*ids, *predictions, *(f"weights/{name}" for name in model.weights)]
@@ -84,14 +83,10 @@ class _Check(Damage):
         if prefix in self._seen:
             return
         self._seen.add(prefix)
-        present = (
-            _OF_ARRAY.sub("", file.key)
-            for file in self._files.walk(prefix)
-            if (_OF_ARRAY.search(file.key) or file.key.endswith((".json", ".parquet")))
-            # A model's own graph is checked as a graph.
-            and not file.key.startswith((f"{prefix}/work/", f"{prefix}/graph/"))
-        )
-        for key in sorted({*present, *(f"{prefix}/{name}" for name in required)}):
+        found = files_under(self._files, prefix)
+        # A model's own graph is checked as a graph.
+        present = (name for name in found if not name.startswith(("work/", "graph/")))
+        for key in (f"{prefix}/{name}" for name in sorted({*present, *required})):
             self.files += 1
             with self.noting(owner):
                 checks = file_checks(self._files, key)

@@ -21,7 +21,7 @@ from hopline.workers.ingest.labels.distinct import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
 from hopline.workers.ingest.opening import survey_bytes
 from hopline.workers.ingest.outline import Outline, outline_of
-from hopline.workers.kinds.kind import Kind
+from hopline.workers.kinds.kind import Kind, Trainer
 from hopline.workers.kinds.registry import kind_of
 from hopline.workers.models.examples import (
     EXAMPLE_BYTES,
@@ -71,11 +71,7 @@ def check_analyze(
 
 
 def check_apply(
-    context: Context,
-    kind: Kind,
-    model: ModelManifest,
-    outline: Outline,
-    work: str = "apply this model",
+    context: Context, kind: Kind, model: ModelManifest, outline: Outline, work: str
 ) -> None:
     """Refuse a graph that ingest, propagation or scoring has too little memory for."""
     needs = _footprint(kind, stored_config(kind, model), outline, len(model.classes))
@@ -96,7 +92,7 @@ def check_export(request: PropagateRequest, context: Context, target: Target, wi
 
 
 def update_within_budget(
-    kind: Kind, updater: Updater, update: Update, model: ModelManifest
+    trainer: Trainer, updater: Updater, update: Update, model: ModelManifest
 ) -> Updated:
     """Refuses once, with every step of merging and the scoring counted in."""
     context, work = update.context, "update this model"
@@ -107,10 +103,10 @@ def update_within_budget(
     except TooLittleMemoryError as short:
         day = updater.measure(replace(update, scratch=f"{update.scratch}/counting"))
         grown = _grown(outline_of(update.graph), day, max(short.needed, reading))
-        check_apply(context, kind, model, grown, work)
+        trainer.check_apply(model, grown, work)
         raise
     outline = replace(outline_of(updated.graph), reading_bytes=reading)
-    check_apply(context, kind, model, outline, work)
+    trainer.check_apply(model, outline, work)
     return updated
 
 

@@ -10,7 +10,7 @@ from hopline.workers.runtime.context import Context
 
 
 def ingest(request: IngestRequest, context: Context) -> dict[str, Any]:
-    kind = kind_for(spec := request.asked_graph)
+    kind = kind_for(spec := request.asked_graph(request.model.task))
     if request.dry_run:
         return {"preview": {"name": request.name} | stage.preview(context, kind, spec)}
     graph = stage.ingest(context, kind, request.name, spec)

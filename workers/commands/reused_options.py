@@ -5,7 +5,7 @@ from hopline.specs.propagation import PropagationSpec
 from hopline.specs.requests import TrainRequest
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.models.registry import MODEL_TYPES, type_options
-from hopline.workers.models.tasks import TASKS
+from hopline.workers.models.tasks import ALL_TASKS
 
 
 def options_like(request: TrainRequest, model: ModelManifest) -> TrainRequest:
@@ -16,7 +16,7 @@ def options_like(request: TrainRequest, model: ModelManifest) -> TrainRequest:
         unused = type_options() - MODEL_TYPES[given["type"]].defaults.keys()
         options = {name: value for name, value in options.items() if name not in unused}
     if (task := given.get("task", model.task)) != model.task:
-        unused = set(TASKS[model.task].options - TASKS[task].options)
+        unused = set(ALL_TASKS[model.task].options - ALL_TASKS[task].options)
         options = {name: value for name, value in options.items() if name not in unused}
     elif model.positive:  # its default would flip if it stopped being rare
         options["positive"] = model.positive

@@ -15,17 +15,13 @@ from hopline.storage.models.history import History, OvertakenError
 from hopline.storage.models.model import Model
 from hopline.storage.models.training import Training
 from hopline.storage.store import Store
-from hopline.workers.commands.budget import check_train
-from hopline.workers.commands.default_model import with_default_model
 from hopline.workers.commands.judging import judge
 from hopline.workers.commands.publishing import publish, result_of
 from hopline.workers.commands.reused_options import options_like
 from hopline.workers.commands.split_dates import moved_on, split_dates_of, with_split_dates
-from hopline.workers.inference.applying import apply_model, as_labelled, at_present_cutoff
+from hopline.workers.commands.trainers import trainer_of
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
-from hopline.workers.models import stage
-from hopline.workers.models.config import with_defaults
 from hopline.workers.models.stage import Trained
 from hopline.workers.propagate.stage import feature_warnings, precision_warnings
 from hopline.workers.runtime.context import Context
@@ -38,9 +34,9 @@ def train(request: TrainRequest, context: Context) -> dict[str, Any]:
     began, chosen = _start(context.store, request)
     manifest, kind = chosen.graph.manifest, kind_of(chosen.graph.manifest)
     request = request.model_copy(update={"model": kind.with_task(manifest.options, request.model)})
-    request, notes = with_default_model(context, kind, request, chosen.graph)
-    config = with_defaults(kind, request.propagation, request.model, manifest.grouped)
-    check_train(context, kind, config, as_labelled(context, chosen.graph))
+    trainer = trainer_of(context, kind)
+    request, notes = trainer.with_default_model(request, chosen.graph)
+    trainer.check_train(request, chosen.graph)
     graph = moved_on(context.store, chosen.graph, like) if like else chosen.graph
     return train_on(kind, graph, request, context, began, [*chosen.warnings, *notes])
 
@@ -102,20 +98,18 @@ def _fit(
     kind: Kind, graph: Graph, request: TrainRequest | RunRequest, context: Context
 ) -> tuple[Trained, list[str]]:
     """Also gives the warnings."""
-    labelled = as_labelled(context, graph)
-    trained = stage.train(context, kind, labelled, request.propagation, request.model)
+    trained = trainer_of(context, kind).fit(graph, request.propagation, request.model)
     requested = {
         "propagation": request.propagation.model_dump(mode="json", exclude_unset=True),
         "model": request.model.model_dump(mode="json", exclude_unset=True),
     }
-    manifest = kind.with_baselines(graph, trained.manifest)
-    manifest = manifest.model_copy(update={"requested": requested})
+    manifest = trained.manifest.model_copy(update={"requested": requested})
     if dates := split_dates_of(graph):
         training = manifest.training | Training(split_dates=dates)
         manifest = manifest.model_copy(update={"training": training})
     notes = feature_warnings(kind, graph, PropagationSpec(**manifest.propagation))
     notes = [*notes, *precision_warnings(request.propagation, manifest.propagation)]
-    return at_present_cutoff(context, kind, replace(trained, manifest=manifest), graph), notes
+    return replace(trained, manifest=manifest), notes
 
 
 def _live_on(store: Store, name: str, began: History, graph: Graph) -> ModelManifest | None:
@@ -140,6 +134,6 @@ def _update_of(store: Store, old: ModelManifest) -> Model | None:
 
 def _rescored(context: Context, kind: Kind, trained: Trained, graph: Graph) -> Trained:
     model = Model(graph.files, trained.manifest)
-    scored = apply_model(context, kind, model, graph)
+    scored = trainer_of(context, kind).apply(model, graph)
     own = {"training": trained.manifest.training}
     return replace(scored, manifest=scored.manifest.model_copy(update=own))

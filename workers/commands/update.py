@@ -16,13 +16,11 @@ from hopline.storage.store import Store
 from hopline.workers.commands.budget import update_within_budget
 from hopline.workers.commands.judging import judge
 from hopline.workers.commands.publishing import publish, published_by_job, result_of
-from hopline.workers.inference.applying import apply_model
-from hopline.workers.inference.recomputing import recompute
+from hopline.workers.commands.trainers import trainer_of
 from hopline.workers.ingest.changes import Changes, Update, Updated
 from hopline.workers.ingest.inherited_options import options_for_update
 from hopline.workers.kinds.kind import Kind
 from hopline.workers.kinds.registry import kind_of
-from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 from hopline.workers.tables.bad_values import quote
 
@@ -150,7 +148,7 @@ def _publish_next(
     store, kind, notes = context.store, kind_of(base.manifest.input), []
     with store.draft() as data:
         updated = _updated_graph(context, kind, request, base, changes, data)
-        scored, recomputed = _score(context, kind, base, updated)
+        scored, recomputed = trainer_of(context, kind).update(base, updated)
         parent = base.manifest.version
         marked = scored.manifest.model_copy(update={"update_of": parent, "parent": parent})
         model = judge(context, request, marked, given=updated.given)
@@ -192,7 +190,7 @@ def _updated_graph(
             request.correct,
             {} if request.again else resumed,
         )
-        updated = update_within_budget(kind, updater, update, base.manifest)
+        updated = update_within_budget(trainer_of(context, kind), updater, update, base.manifest)
     if update.deleted_column and changes.whole and not update.marked:
         raise InputError(
             f"None of the day's rows has the column {quote(update.deleted_column)}, which "
@@ -214,14 +212,6 @@ def _updated_graph(
     manifest = updated.graph.manifest.model_copy(update=own)
     context.store.hold(manifest.digest)  # no version has it yet, to keep its feature set from gc
     return replace(updated, graph=replace(updated.graph, manifest=manifest))
-
-
-def _score(context: Context, kind: Kind, base: Model, updated: Updated) -> tuple[Trained, int]:
-    """Also gives the number of predictions that were computed."""
-    if few := recompute(context, kind, base, updated):
-        return few
-    scored = apply_model(context, kind, base, updated.graph)
-    return scored, scored.manifest.nodes
 
 
 def _any_count(counts: dict[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from hopline._arrays import Floats
 from hopline.errors import InputError
-from hopline.specs.answering import ExplainSpec, NewNodes
+from hopline.specs.answering import NO_NODE, ExplainSpec, ListSpec, NewNodes
 from hopline.specs.times import format_moment
 from hopline.storage.models.model import Model
 from hopline.workers.inference.kind import (
@@ -52,6 +52,12 @@ class Answers:
 
     def score(self, request: NewNodes, max_edges: int) -> bytes:
         """As JSON, what the same weights give the new nodes on the grown graph."""
+        if request.pairs or request.model_dump(
+            include={*ListSpec.model_fields}, exclude_defaults=True
+        ):
+            raise self._refusal("doesn't rank, so it takes no pairs, count, exclude or only.")
+        if not (request.nodes or request.known):
+            raise InputError(NO_NODE)
         if isinstance(self._answerer, str):
             raise self._refusal(f"{self._answerer}, so it can't score nodes on their own. {_APPLY}")
         if request.tables and not self._kind.scores_tables:
@@ -84,8 +90,15 @@ class Answers:
                 )
         return b"".join([*pieces, b"]", after])
 
+    def similar(self, node: str, count: int) -> dict[str, Any]:
+        from hopline.workers.inference.similar import similar_nodes
+
+        return similar_nodes(self._kind, self.lookup, self.model, node, count)
+
     def _explain(self, node: str, spec: ExplainSpec) -> tuple[Record, Iterator[list[Record]]]:
         """The explanation with an empty `nodes`, and that list in pieces."""
+        if spec.item is not None:
+            raise self._refusal("doesn't rank, so it has no items. Leave --item out.")
         answerer = self._answerer
         if isinstance(answerer, str) or answerer.why_not_explainable:
             reason = answerer if isinstance(answerer, str) else answerer.why_not_explainable

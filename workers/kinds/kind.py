@@ -18,9 +18,12 @@ from hopline.storage.manifests import ModelManifest
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.kind import InferenceKind
+from hopline.workers.inference.lookups import Lookup
 from hopline.workers.runtime.context import Context
 
 if TYPE_CHECKING:
+    from hopline.workers.inference.answers import Answers
+    from hopline.workers.inference.lists.answers import ListAnswers
     from hopline.workers.ingest.changes import Updated
     from hopline.workers.ingest.outline import BudgetCheck, Outline
     from hopline.workers.models.stage import Trained
@@ -56,6 +59,12 @@ class Kind(InferenceKind):
     def trainer(self, context: Context) -> Trainer | None:
         """Without one, its models learn the labels of its nodes, by a `ModelType` and a `Task`."""
         return None
+
+    def answers(self, lookup: Lookup, model: Model) -> "Answers | ListAnswers":
+        """What scores and explains. `model` is the version of `lookup`, perhaps by other files."""
+        from hopline.workers.inference.answers import Answers
+
+        return Answers(self, lookup, model)
 
     @property
     def homophily(self) -> Homophily | None:

@@ -8,6 +8,7 @@ from hopline.storage.manifests import GraphManifest
 from hopline.workers.kinds.kind import Kind
 
 KINDS = {
+    "interactions": ["ranks"],
     "edge_list": ["edges", "dataset"],
     "documents": ["documents"],
     "linked.question": ["question"],

@@ -12,18 +12,23 @@ from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.model_type import ModelType, TrainingConfig
 from hopline.workers.models.registry import type_options
-from hopline.workers.models.tasks import TASKS
+from hopline.workers.models.tasks import ALL_TASKS, TASKS
 from hopline.workers.sparse.formulas import is_linear
 
 S = TypeVar("S", bound=Spec)
 
-_TASK_OPTIONS = {name for task in TASKS.values() for name in task.options}
+_TASK_OPTIONS = {name for task in ALL_TASKS.values() for name in task.options}
 
 
 def with_defaults(
     kind: TrainKind, propagation: PropagationSpec, spec: ModelSpec, grouped: bool
 ) -> TrainingConfig:
     """Fill in the model's defaults, and refuse options that it would ignore in silence."""
+    if spec.task not in TASKS:
+        raise InputError(
+            f"--task {spec.task} needs a table of --edges that is read for it. Give both to "
+            "hopline run, or to hopline ingest."
+        )
     model_type = kind.model_type(spec.type)
     given = spec.model_dump(exclude_defaults=True).keys()
     for option in sorted(given & type_options() - model_type.defaults.keys()):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hopline.storage.manifests import ModelManifest
-from hopline.workers.models.tasks import TASKS
+from hopline.workers.models.tasks import ALL_TASKS
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
 from hopline.workers.tables.formats.names import list_names
@@ -46,7 +46,7 @@ def warnings_of(diff: dict[str, Any]) -> list[str]:
 def label_warnings(old: ModelManifest, new: ModelManifest) -> list[str]:
     """Of classes that the labels have for the first time, and that the model can't give."""
     before, after = (one.input.labels.commonest for one in (old, new))
-    if TASKS[new.task].numeric or len(before) < old.input.labels.classes:
+    if ALL_TASKS[new.task].numeric or len(before) < old.input.labels.classes:
         return []
     places = KnownNames([*{*before, *new.classes}]).places(from_texts([*after]))
     unseen = [name for name, place in zip(after, places, strict=True) if place < 0]

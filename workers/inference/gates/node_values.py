@@ -16,6 +16,7 @@ from hopline.workers.inference.gates.new_rows import (
     NewValues,
     new_values,
 )
+from hopline.workers.ingest.reach import GivenRows
 from hopline.workers.tables.encoders.base import Encoder
 from hopline.workers.tables.encoders.categories import CategoryEncoder, TagsEncoder
 
@@ -30,6 +31,11 @@ def node_values(old: Graph, new: Graph, given: Given | None) -> Iterator[NewValu
         # Dropped edges aren't stored, so only the last version's record can say that they're usual.
         ends, known = np.where(rows < 0, UNSEEN, KNOWN), np.full(1, KNOWN)
         yield NewValues("An end", "link", "new edges", len(rows), ends, known, known)
+
+
+def feature_values(old: Graph, new: Graph, given: GivenRows | None) -> Iterator[NewValues]:
+    """Of nodes that have no adjacency."""
+    return new_values(_Nodes(old, old, False), _Nodes(new, old, False), given)
 
 
 class _Nodes:

@@ -7,6 +7,7 @@ from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tasks.classification import Classification
 from hopline.workers.models.tasks.multilabel import Multilabel
+from hopline.workers.models.tasks.ranking import Ranking
 from hopline.workers.models.tasks.regression import Regression
 
 TASKS: dict[str, type[Task]] = {
@@ -14,6 +15,8 @@ TASKS: dict[str, type[Task]] = {
     "multilabel": Multilabel,
     "regression": Regression,
 }
+"""Those that learn labels."""
+ALL_TASKS: dict[str, type[Task | Ranking]] = {**TASKS, "recommend": Ranking, "links": Ranking}
 
 
 def decoder_of(manifest: ModelManifest) -> OutputDecoder:
@@ -21,4 +24,4 @@ def decoder_of(manifest: ModelManifest) -> OutputDecoder:
 
 
 def predictions_of(model: Model) -> Predictions:
-    return TASKS[model.manifest.task].predictions(model)
+    return ALL_TASKS[model.manifest.task].predictions(model)

@@ -11,6 +11,14 @@ from hopline.workers.tables.bad_values import quote
 MAX_COLUMNS = 1 << 14
 _SOURCES = {"source", "src", "from", "start", "origin"}
 _TARGETS = {"target", "dst", "dest", "to", "end", "destination", "tgt"}
+_USERS = {
+    "user", "u", "customer", "cust", "client", "buyer", "shopper", "member", "visitor", "account",
+    "person", "reader", "reviewer", "listener", "viewer", "player",
+}  # fmt: skip
+_ITEMS = {
+    "item", "i", "product", "sku", "stock", "asin", "article", "movie", "film", "book", "isbn",
+    "song", "track", "video", "game", "place", "venue", "business",
+}  # fmt: skip
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
 
@@ -49,14 +57,22 @@ def list_names(names: Sequence[str]) -> str:
 
 
 def find_ends(names: Sequence[str], spec: GraphSpec) -> tuple[str | None, str | None]:
-    """The source and target columns, as far as their names tell: `src_id` and `To` do."""
+    """The source and target columns, as far as their names tell: `src_id` and `To` do.
 
-    def find(option: str, words: set[str]) -> str | None:
+    Under `--task recommend`, so do `userId` and `StockCode`.
+    """
+
+    def find(option: str, words: set[str], of_shops: set[str]) -> str | None:
         found = find_name(names, getattr(spec, option))
         if found or not spec.is_default(option):
             return found
-        pattern = rf":?({'|'.join(sorted(words))})[ _-]?(node)?[ _-]?(id)?"
-        similar = [name for name in names if re.fullmatch(pattern, fold(name))]
-        return similar[0] if len(similar) == 1 else None
+        patterns = [rf":?({'|'.join(sorted(words))})[ _-]?(node)?[ _-]?(id)?"]
+        if spec.ranks == "recommend":
+            stem = rf"({'|'.join(sorted(of_shops))})[ _-]?"
+            patterns[:0] = [f"{stem}(id|code|key|no|number)", f"{stem}(name)?"]
+        for pattern in patterns:
+            if similar := [name for name in names if re.fullmatch(pattern, fold(name))]:
+                return similar[0] if len(similar) == 1 else None
+        return None
 
-    return find("source_column", _SOURCES), find("target_column", _TARGETS)
+    return find("source_column", _SOURCES, _USERS), find("target_column", _TARGETS, _ITEMS)

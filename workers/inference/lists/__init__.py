@@ -1,0 +1,1 @@
+"""Ranked lists for any kind of graph: storing a version, and answering from it."""
