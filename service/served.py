@@ -4,19 +4,24 @@ import asyncio
 import logging
 import math
 import time
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from hopline.errors import DamagedStoreError, InputError
+from hopline.errors import DamagedStoreError, HoplineError, InputError
 from hopline.service.siblings import Notices
+from hopline.storage.backends.kept import KeptFiles
+from hopline.storage.backends.s3 import S3Files
 from hopline.storage.backends.watched import is_intact, watched
 from hopline.storage.models.model import Model
 from hopline.storage.store import Store
 from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.lists.answers import ListAnswers
 from hopline.workers.inference.lookups import Lookup
+from hopline.workers.inference.ranking import read_ahead
 from hopline.workers.kinds.registry import kind_of
 
 log = logging.getLogger(__name__)
@@ -25,6 +30,8 @@ _FRESH_FOR = 1.0
 """The seconds after which the store is asked again which version is live."""
 _WAIT = 0.25
 """How long a lookup waits for that, before it answers from the version that it has."""
+_SILENCE = 3.0
+"""After so long without an answer the store is taken to be away, and nothing waits for it."""
 _MAX_OPEN = 64
 _MAX_ANSWERING = 8
 
@@ -43,9 +50,11 @@ class _Entry:
     newest: int = 0
     """The newest version known to exist when it was checked."""
     overdue: bool = True
-    """Whether it is known to be out of date, and so must not answer."""
+    """Whether it is known to be out of date, and so answers only if the store is away."""
     check: asyncio.Task[Lookup] | None = None
     check_began: float = 0
+    patience: asyncio.Task[None] | None = None
+    """Ends with the check, or once the store is silent."""
 
 
 class ServedModels:
@@ -57,6 +66,7 @@ class ServedModels:
         # A version that is live and also pinned, or live once more, is opened only once.
         self._lookups: WeakValueDictionary[_Key, Lookup] = WeakValueDictionary()
         self._answers = lru_cache(_MAX_ANSWERING)(_open_answers)
+        self._listener = ThreadPoolExecutor(1, "hopline-store")
 
     def answers(self, lookup: Lookup) -> Answers | ListAnswers:
         """What scores and explains for that version. It may be slow, so call it in a thread."""
@@ -66,7 +76,7 @@ class ServedModels:
 
     async def get(self, name: str, version: int | None = None) -> Lookup:
         key, now = (name, version), time.monotonic()
-        entry = self._entries.get(key) or _Entry(self._store.models.folder(name))
+        entry = self._entries.get(key) or self._new_entry(name, version)
         notice = self._notices.read(name)
         stamp = self._store.files.stamp(entry.folder), notice.chosen
         if entry.lookup and not is_intact(entry.lookup.model.files):
@@ -80,6 +90,9 @@ class ServedModels:
             entry.check, entry.check_began = asyncio.create_task(self._check(key, entry)), now
             entry.check.add_done_callback(partial(_note_failure, name))
         check = entry.check
+        if entry.lookup and entry.overdue:
+            entry.patience = entry.patience or asyncio.create_task(self._outwait(entry, check))
+            await asyncio.shield(entry.patience)
         if entry.lookup and not entry.overdue:
             await asyncio.wait([check], timeout=max(entry.check_began + _WAIT - now, 0))
             if not check.done() or not isinstance(check.exception(), _FINAL):
@@ -95,11 +108,27 @@ class ServedModels:
         if result and (model := result.get("model") or {}).get("version"):
             self._notices.announce_version(model["name"], model["version"])
 
+    def _new_entry(self, name: str, version: int | None) -> _Entry:
+        """What is known of the live version holds for it under its number too."""
+        live, lookup = self._entries.get((name, None)), self._lookups.get((name, version))
+        if live and lookup and live.lookup is lookup:
+            return replace(live, check=None, patience=None)
+        return _Entry(self._store.models.folder(name), lookup)
+
+    async def _outwait(self, entry: _Entry, check: asyncio.Task[Lookup]) -> None:
+        """A new version may take long to open, and is waited for as long as the store answers."""
+        ask = partial(self._store.files.children, entry.folder)
+        with suppress(HoplineError, OSError):
+            while not (await asyncio.wait([check], timeout=_WAIT))[0]:
+                answer = asyncio.get_running_loop().run_in_executor(self._listener, ask)
+                await asyncio.wait_for(answer, _SILENCE)
+        entry.overdue = False
+
     async def _check(self, key: _Key, entry: _Entry) -> Lookup:
         try:
             lookup, newest = await asyncio.to_thread(self._open, key)
         except Exception as error:
-            if entry.overdue or isinstance(error, _FINAL):
+            if entry.lookup is None or isinstance(error, _FINAL):
                 if self._entries.get(key) is entry:
                     del self._entries[key]
             else:
@@ -118,10 +147,21 @@ class ServedModels:
         model = self._store.model(*key)
         lookup = self._lookups.get(pinned := (key[0], model.manifest.version))
         if lookup is None or lookup.manifest != model.manifest or not is_intact(lookup.model.files):
-            lookup = Lookup(Model(watched(model.files), model.manifest))
-            lookup.load()  # so that no lookup blocks the event loop
-            self._lookups[pinned] = lookup
+            lookup = self._lookups[pinned] = _open_lookup(model)
         return lookup, newest
+
+
+def _open_lookup(model: Model) -> Lookup:
+    """Loaded, so that no lookup blocks the event loop, and nothing that ranks waits for S3."""
+    if not isinstance(model.files, S3Files):
+        (lookup := Lookup(Model(watched(model.files), model.manifest))).load()
+        return lookup
+    files = KeptFiles(model.files.bucket, model.files.prefix)
+    with files.keeping():
+        (lookup := Lookup(Model(files, model.manifest))).load()
+        with suppress(*_FINAL):  # reported to whoever asks for a ranking
+            read_ahead(lookup, kind_of(model.manifest.input).beside_ids(lookup.model.graph()))
+    return lookup
 
 
 def _open_answers(lookup: Lookup) -> Answers | ListAnswers:

@@ -59,6 +59,8 @@ class ThreadPools:
     def __init__(self) -> None:
         self.scores = ThreadPool("scores", threads=4, max_waiting=128)
         self.reports = ThreadPool("explanations and reports", threads=2, max_waiting=32)
+        # These never wait for S3, and so must not wait behind those that may.
+        self.rankings = ThreadPool("rankings", threads=2, max_waiting=32)
         self.jobs = ThreadPool("requests to the job database", threads=8, max_waiting=512)
         self.exports = ThreadPool("exports", threads=2, max_waiting=8)
         self.probes = ThreadPool("probes of the store", threads=2, max_waiting=32)

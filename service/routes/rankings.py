@@ -43,7 +43,7 @@ async def top(request: Request, name: str, query: Annotated[TopQuery, Query()]) 
     backend = backend_of(request)
     backend.check_batch(query.count)
     request.state.wording = Wording({}, backend.sandbox, TopSpec)
-    lookup, pool = await backend.served.get(name, query.version), backend.pools.reports
+    lookup, pool = await backend.served.get(name, query.version), backend.pools.rankings
     if query.format == "json":
         answer = await pool.run(request, lambda: top_as_json(lookup, _beside(lookup), query))
         return JsonResponse(answer)

@@ -60,6 +60,14 @@ def top_as_json(lookup: Lookup, beside: Beside | None, spec: TopSpec) -> bytes:
     return to_json(answer)
 
 
+def read_ahead(lookup: Lookup, beside: Beside | None) -> None:
+    """Read each file of the graph that any ranking would."""
+    if lookup.manifest.classes:
+        _wanted(lookup.model, TopSpec(unlabelled=True))
+    if beside:
+        beside(np.zeros(1, np.int64))
+
+
 def _wanted(model: Model, spec: TopSpec) -> NDArray[np.bool_] | None:
     """None for all. A question lists only the entities that it is asked of."""
     graph = model.graph()
