@@ -22,6 +22,7 @@ from hopline.storage.store import Store, open_files
 from hopline.workers.commands.pipeline import execute
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
+from tests.purchases import purchases
 from tests.questions import DAY, random_shop
 
 Send = Callable[[str, pd.DataFrame], str]
@@ -72,7 +73,16 @@ def question(seed: int, send: Send) -> Workload:
     )
 
 
-WORKLOADS = {"edges": edge_list, "question": question}
+def recommendations(seed: int, send: Send) -> Workload:
+    day = purchases(users=2, seed=seed, first=160)
+    return Workload(
+        {"graph": {"edges": send("edges", purchases(seed=seed))}, "model": {"task": "recommend"}},
+        {"edges": [send("new-edges", day)]},
+        [_asking("recommendations", ["3", "77", "161", "nobody"])],
+    )
+
+
+WORKLOADS = {"edges": edge_list, "question": question, "lists": recommendations}
 
 
 def _asking(route: str, nodes: Any) -> str:
