@@ -1,5 +1,6 @@
 """Ranked lists, and similar nodes. A stored list is looked up on the event loop."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
@@ -65,7 +66,8 @@ async def _lists(
     backend = backend_of(request)
     backend.check_batch(len(nodes))
     lookup = await backend.served.get(name, version)
-    if is_quick(len(nodes), spec) and (stored := stored_as_json(lookup, nodes, spec)):
+    look_up, pool = partial(stored_as_json, lookup, nodes, spec), backend.pools.rankings
+    if stored := (look_up() if is_quick(len(nodes), spec) else await pool.run(request, look_up)):
         return JsonResponse(stored)
 
     def work() -> bytes:

@@ -12,6 +12,7 @@ from hopline.storage.jobs.queue import Queue
 from hopline.storage.store import Store
 from tests import feeds
 from tests.linked import random_warehouse
+from tests.purchases import purchases
 from tests.questions import random_shop
 from tests.samples import publish_model
 from tests.servers import wait_for
@@ -82,6 +83,20 @@ def test_one_lookup_opens_all_that_rankings_and_numbered_lookups_need(store, con
     expected = answers(connect())
     assert [status for status, _ in expected[:3]] == [200] * 3
     client.get(f"/v1/models/m/{routes[0]}")
+    with silence():
+        assert answers(client) == expected
+
+
+def test_stored_lists_are_answered_for_few_nodes_or_many(store, connect):
+    hopline.open(store.files.url(""), workers=1).run("m", edges=purchases(), task="recommend")
+    bodies = [{"nodes": [3, "nobody"]}, {"nodes": [*range(160)] * 2, "count": 100}]
+
+    def answers(client):
+        replies = (client.post("/v1/models/m/recommendations?version=1", json=b) for b in bodies)
+        return [reply.raise_for_status().json() for reply in replies]
+
+    expected, client = answers(connect()), connect()
+    client.get("/v1/models/m/recommendations?node=5")
     with silence():
         assert answers(client) == expected
 
