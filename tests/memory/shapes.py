@@ -284,3 +284,14 @@ def more_accounts(folder):
         "--unknown-nodes",
         "add",
     ]
+
+
+def purchases(folder):
+    """Many more edges than the minimum memory could sort at once, and a day's."""
+    rng = np.random.default_rng(0)
+    for name, count in (("e.parquet", 2_000_000), ("day.parquet", 1000)):
+        users = rng.integers(4000, size=count)
+        items = users % 20 * 50 + rng.integers(50, size=count)
+        times = 1_700_000_000 + rng.integers(10_000_000, size=count)
+        _write(folder, name, {"user": _texts("u", users), "item": _texts("i", items), "at": times})
+    return ["--edges", folder / "e.parquet", "--task", "recommend", "--time-column", "at"]

@@ -86,6 +86,12 @@ def test_a_later_command_on_an_awkward_graph_keeps_to_the_minimum_memory(
     assert_minimum_memory_holds(*command.split(), "--store", "store")
 
 
+def test_recommending_keeps_to_the_minimum_memory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_minimum_memory_holds("run", "g", *shapes.purchases(tmp_path), *SGC, "--store", "store")
+    assert_minimum_memory_holds("update", "g", "--edges", "day.parquet", "--store", "store")
+
+
 def test_compare_keeps_to_the_minimum_memory_of_the_models_that_it_skipped(trained):
     command = ["compare", "g", "--models", "sgc,linear", *trained[1]]
     skipped = watch(*command, "--memory", "1MiB").output
