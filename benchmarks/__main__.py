@@ -55,7 +55,7 @@ def main() -> None:
     saved = graphs.DATA / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
     if {"runs", "start", "workers", "budgets"} & set(arguments.parts):
-        processes.compile_kernels()
+        processes.compile_kernels("release" in arguments.peers)
     for part in arguments.parts:
         for name in [name for name in PARTS[part] if name in (arguments.graphs or [name])]:
             print(f"{part}: {name}", file=sys.stderr, flush=True)

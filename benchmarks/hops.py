@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,6 +22,7 @@ from hopline.workers.sparse.blocks import balanced_spans
 
 CHECKED_COLUMNS = 4
 CACHED_ROWS = 1024
+BOUNDS = {"hopline": 1e-5, "hopline, two hops": 1e-5, "hopline, half": 2e-3}
 
 
 def normalised(a: sp.csr_array) -> sp.csr_array:
@@ -34,6 +36,12 @@ def bag(s: sp.csr_array, x: np.ndarray) -> np.ndarray:
     indices, rows, offsets, weights = map(torch.from_numpy, (s.indices, x, s.indptr[:-1], s.data))
     sums = torch.nn.functional.embedding_bag
     return sums(indices, rows, offsets, mode="sum", per_sample_weights=weights).numpy()
+
+
+def in_half(s: sp.csr_array, x: np.ndarray) -> Callable[[], np.ndarray]:
+    """`bag` on float16. Its inputs are converted beforehand, and its result stays float16."""
+    halves = SimpleNamespace(indices=s.indices, indptr=s.indptr, data=s.data.astype(np.float16))
+    return partial(bag, halves, x.astype(np.float16))
 
 
 def two_bags(a: sp.csr_array, x: np.ndarray) -> np.ndarray:
@@ -80,16 +88,20 @@ def compare(name: str, repeats: int, once_over: float, peers: list[str]) -> dict
         seconds = time.perf_counter() - start
         right = expected[hops - 1]
         error = (np.abs(result[:, checked] - right).max(0) / np.abs(right).max(0)).max()
-        if not error <= (1e-5 if label.startswith("hopline") else 1e-2):
+        if not error <= BOUNDS.get(label, 1e-2):
             raise AssertionError(f"{label} is off by {error:.1e} on {name}")
         errors[label] = float(error)
         return seconds
 
     s, operator = normalised(a), hopline.Operator(a)
-    operator @ x  # loads the compiled kernels, or compiles them
+    half = hopline.Operator(a, precision="half")
+    for each in (operator, half):
+        each @ x  # loads the compiled kernels, or compiles them
     calls = {
         "hopline": (1, lambda: operator @ x),
         "embedding_bag": (1, lambda: bag(s, x)),
+        "hopline, half": (1, lambda: half @ x),
+        "embedding_bag, half": (1, in_half(s, x)),
     }
     if name in graphs.SHAPES and "usual" in peers:
         csr = torch.sparse_csr_tensor(
@@ -103,6 +115,8 @@ def compare(name: str, repeats: int, once_over: float, peers: list[str]) -> dict
         }
     contestants = {label: partial(timed, label, *call) for label, call in calls.items()}
     times = medians(contestants | {"cache": from_cache(a, x.shape[1])}, repeats, once_over)
+    bags = times["embedding_bag"], times["embedding_bag, half"]
+    times["embedding_bag, faster"] = min(bags, key=lambda found: found["seconds"])
     return {label: found | {"error": errors.get(label)} for label, found in times.items()}
 
 

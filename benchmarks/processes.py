@@ -22,6 +22,8 @@ Figures = dict[str, Any]
 BUDGETS_MIB = {"reddit": 1024, "products": 2048, "reddit2x10": 2048}
 GCN_BUDGET_MIB = 2048
 PEERS = ["expert", "release", "usual"]
+HALF = ["--precision", "half"]
+MOST_ACCURACY_LOST = 0.002
 
 
 @contextmanager
@@ -42,12 +44,13 @@ def _figures(run: Run) -> Figures:
     return figures
 
 
-def compile_kernels() -> None:
+def compile_kernels(with_release: bool) -> None:
     """Python and numba compile once for an install, and that is not timed."""
-    for checkout in (Path.cwd(), release.worktree()):
+    for checkout in [Path.cwd(), *([release.worktree()] if with_release else [])]:
         for folder in ("hopline", "service", "storage", "workers"):
             compileall.compile_dir(checkout / folder, quiet=1)
         _whole_run(graphs.table_options("reddit2x0.2"), checkout)
+    _whole_run([*graphs.table_options("reddit2x0.2"), *HALF])
 
 
 def _whole_run(tables: list[object], checkout: Path | None = None) -> Figures:
@@ -78,11 +81,16 @@ def beside_the_peers(name: str, peers: list[str], repeats: int, once_over: float
     tables = graphs.table_options(name)
     runs = {
         "hopline": partial(_whole_run, tables),
+        "half": partial(_whole_run, [*tables, *HALF]),
         "expert": partial(_script, "expert_script", name),
-        "release": partial(_whole_run, tables, release.worktree()),
+        "release": lambda: _whole_run(tables, release.worktree()),
         "usual": partial(_script, "peer_script", name),
     }
-    return _in_turn({label: runs[label] for label in ["hopline", *peers]}, repeats, once_over)
+    wanted = {label: runs[label] for label in ["hopline", "half", *peers]}
+    found = _in_turn(wanted, repeats, once_over)
+    if (lost := found["hopline"]["accuracy"] - found["half"]["accuracy"]) > MOST_ACCURACY_LOST:
+        raise AssertionError(f"Half precision loses {lost:.4f} of accuracy on {name}")
+    return found
 
 
 def beside_the_release(edges: Path, nodes: Path, repeats: int) -> Figures:

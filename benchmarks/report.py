@@ -13,18 +13,24 @@ Results = dict[str, Any]
 # The work, its part, Hopline's entry, the peer's entry, and the target for each shape.
 RATIOS = [
     ("One hop, against `embedding_bag`", "hops", "hopline", "embedding_bag", (3, 4.5, 2)),
+    (
+        "One hop in half precision, against the faster `embedding_bag`",
+        "hops", "hopline, half", "embedding_bag, faster", (3, 5, 2.2),
+    ),
     ("One hop, against SciPy", "hops", "hopline", "scipy", (10, 10, None)),
     ("One hop, against PyG's `spmm`", "hops", "hopline", "pyg", (None,) * 3),
     (
         "Two hops and preparation, against `embedding_bag`",
         "hops", "hopline, two hops", "embedding_bag, two hops", (1.5, 2, 1),
     ),
-    ("`hopline run`, against the expert script", "runs", "hopline", "expert", (2.5,) * 3),
+    ("`hopline run`, against the expert script", "runs", "hopline", "expert", (2.75,) * 3),
+    ("The same, with `--precision half`", "runs", "half", "expert", (3.5,) * 3),
     ("`hopline run`, against the usual script", "runs", "hopline", "usual", (None,) * 3),
     ("`hopline run`, against the release", "runs", "hopline", "release", (1,) * 3),
 ]  # fmt: skip
 RUNS = {
     "hopline": "Hopline",
+    "half": "Hopline, half",
     "expert": "Expert script",
     "release": "Last release",
     "usual": "Usual script",
@@ -51,7 +57,8 @@ def _seconds(entry: Results) -> str:
 
 def _ratio(results: Results, part: str, name: str, ours: str, theirs: str) -> float | None:
     found = results.get(part, {}).get(name, {})
-    return found[theirs]["seconds"] / found[ours]["seconds"] if theirs in found else None
+    measured = ours in found and theirs in found
+    return found[theirs]["seconds"] / found[ours]["seconds"] if measured else None
 
 
 def _across(found: Results, names: list[str], cell: Callable[[Results], str]) -> list[str]:
@@ -65,7 +72,7 @@ def _ratios(results: Results) -> Iterator[list[str]]:
         for name, target in zip(SHAPES, targets, strict=True):
             ratio = _ratio(results, part, name, ours, theirs)
             note = f" ({target}{', missed' * (ratio < target)})" if ratio and target else ""
-            row.append(f"{ratio:.1f}{note}" if ratio else "")
+            row.append(f"{ratio:.2f}{note}" if ratio else "")
         yield row
 
 
@@ -75,8 +82,8 @@ def _hops(results: Results) -> Iterator[list[str]]:
     for label in sorted({label for entries in found.values() for label in entries}):
         entries = {name: found[name][label] for name in found if label in found[name]}
         yield [label, *_across(entries, names, _seconds)]
-    for label in ("hopline", "embedding_bag") * bool(found):
-        entries = {name: found[name][label] for name in found}
+    for label in ("hopline", "hopline, half", "embedding_bag") * bool(found):
+        entries = {name: found[name][label] for name in found if label in found[name]}
         yield [f"largest error of {label}", *_across(entries, names, lambda e: f"{e['error']:.0e}")]
 
 
@@ -169,7 +176,7 @@ def chart(results: Results, path: Path) -> None:
         for axes, name in zip(axes_row, SHAPES, strict=True):
             if found := results.get(part, {}).get(name):
                 bars = {text: found[key]["seconds"] for key, text in labels.items() if key in found}
-                colours = ["#0b6e99" if text == "Hopline" else "#a8adb3" for text in bars]
+                colours = ["#0b6e99" if "Hopline" in text else "#a8adb3" for text in bars]
                 drawn = axes.barh(list(bars), list(bars.values()), color=colours)
                 axes.bar_label(drawn, fmt="%.1f s", padding=3)
             axes.set_title(f"{title}: {name}", loc="left", fontsize=11)

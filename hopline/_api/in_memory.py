@@ -24,6 +24,7 @@ from hopline.workers.sparse.formulas import (
     filter_steps,
     is_linear,
     keeps_original,
+    mostly_half,
     sections,
 )
 from hopline.workers.sparse.layout import cache_share, choose_layout
@@ -151,7 +152,7 @@ class _Smoother:
         sparse = compute.device == "cpu" and matrix.nnz <= direct.MOST_EDGES_A_NODE * self.nodes
         self._plain = (block, scaling) if sparse else None
         if compute.device == "cpu":
-            layout = choose_layout(self.nodes, matrix.nnz, uses, cache_share())
+            layout = choose_layout(self.nodes, matrix.nnz, uses, cache_share(), mostly_half(spec))
             self._operator = CpuOperator([block], scaling, layout, threads, threads)
         else:
             from hopline.workers.sparse.cuda import TorchOperator

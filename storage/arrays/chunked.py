@@ -7,7 +7,7 @@ error where Zarr would give zeros.
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -137,6 +137,17 @@ class Array:
             target = values[:, self.span(panel, 1)]
             target[:] = self.read_chunk((block, panel))[: len(target), : target.shape[1]]
         return values
+
+    def block_reader(self, block: int) -> Callable[[int, AnyArray], None]:
+        """For a row block that is read in batches: `read(first, out)` fills `out` from that row."""
+        chunks = [self.read_chunk((block, panel)) for panel in range(self.grid[1])]
+
+        def read(first: int, out: AnyArray) -> None:
+            for panel, chunk in enumerate(chunks):
+                own = out[:, self.span(panel, 1)]
+                own[:] = chunk[first : first + len(own), : own.shape[1]]
+
+        return read
 
     def write_block(self, block: int, values: AnyArray) -> None:
         """Store every column of one row block of a matrix."""

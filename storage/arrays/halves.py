@@ -4,6 +4,7 @@ Each column has a scale, which its stored values are multiplied by. It is a powe
 costs no digits, and it is 1 wherever float16 has the range for the column as it is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -54,13 +55,23 @@ class HalfArray(PicklesAsAddress, Array):
             self._known_scales[panel] = frozen(self.scales.read_chunk((panel,)).copy())
         return self._known_scales[panel]
 
-    def read_bits(self, index: tuple[int, ...]) -> HalfBits:
+    def _read_bits(self, index: tuple[int, ...]) -> HalfBits:
         return self.halves.read_chunk(index).view(np.uint16)
 
     def read_chunk(self, index: tuple[int, ...], *, mapped: bool = False) -> AnyArray:
         values = np.empty(self.chunks, np.float32)
-        widen_rows(values, 0, self.read_bits(index), self.panel_scales(index[1]))
+        widen_rows(values, 0, self._read_bits(index), self.panel_scales(index[1]))
         return frozen(values)
+
+    def block_reader(self, block: int) -> Callable[[int, AnyArray], None]:
+        """Each batch is widened as it is read, so the block is never in memory as float32."""
+        chunks = [self._read_bits((block, panel)) for panel in range(self.grid[1])]
+
+        def read(first: int, out: AnyArray) -> None:
+            for panel, bits in enumerate(chunks):
+                widen_rows(out, self.span(panel, 1).start, bits[first:], self.panel_scales(panel))
+
+        return read
 
     def write_chunk(self, index: tuple[int, ...], values: AnyArray) -> None:
         given = frozen(np.ascontiguousarray(values, np.float32))

@@ -218,13 +218,11 @@ def _batches(
     buffer = np.empty((size, columns), source.dtype)
     for block in range(span.start // height, (span.stop - 1) // height + 1):
         checkpoint()
-        chunks = [source.read_chunk((block, panel)) for panel in range(source.grid[1])]
+        read = source.block_reader(block)
         first, stop = block * height, min((block + 1) * height, span.stop)
         for start in range(max(span.start, first), stop, size):
             inputs = buffer[: min(size, stop - start)]
-            for panel, chunk in enumerate(chunks):
-                own = inputs[:, source.span(panel, 1)]
-                own[:] = chunk[start - first : start - first + len(inputs), : own.shape[1]]
+            read(start - first, inputs)
             with np.errstate(all="ignore"):  # what is stored is checked
                 found = np.asarray(layer(inputs), np.float32)
             yield slice(start, start + len(inputs)), found

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hopline.specs.propagation import PropagationSpec
 from hopline.storage.arrays.panels import block_values, chunk_shape
 from hopline.workers.runtime.memory import MIB, NODE_BYTES, Budget
-from hopline.workers.sparse.formulas import directions, filter_steps, sections
+from hopline.workers.sparse.formulas import directions, filter_steps, mostly_half, sections
 from hopline.workers.sparse.layout import Layout, Option, layouts
 from hopline.workers.sparse.operator import panels_needed
 
@@ -231,7 +231,7 @@ def _whole_panels(sizes: Sizes, spec: PropagationSpec, machine: Machine) -> Iter
     """Those that fit. The edges are laid out in memory, or else mapped from the store."""
     panel_bytes, panels = 4 * sizes.nodes * sizes.chunk[1], panels_needed(filter_steps(spec))
     most = max(machine.cores // (2 if panel_bytes >= PANEL_TO_SHARE else 1), 1)
-    options = layouts(sizes.nodes, sizes.entries, machine.cache_bytes)
+    options = layouts(sizes.nodes, sizes.entries, machine.cache_bytes, mostly_half(spec))
     if machine.gpu:
         options, panels, most = [ON_A_GPU], 1, min(most, GPU_TASKS)
     splits = [

@@ -111,6 +111,11 @@ def filter_steps(spec: PropagationSpec) -> list[Step]:
     return steps
 
 
+def mostly_half(spec: PropagationSpec) -> bool:
+    """Whether most hops gather float16."""
+    return spec.precision == "half" and spec.hops < 2 * HALF_HOPS
+
+
 def kept_hops(spec: PropagationSpec) -> range:
     """The hops that the result holds for each direction. Hop 0 is X itself."""
     return range(0 if POLYNOMIALS[spec.filter].stacks else spec.hops, spec.hops + 1)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from hopline._arrays import AnyArray, Float32s, Int64s, Integers
 from hopline._halves import ONE_FOR_EACH, emit_widen
-from hopline._native import emit_prefetch, instruction, native
+from hopline._native import FAR_LEVEL, emit_prefetch, instruction, native
 
 ONES = ONE_FOR_EACH
 """Stands for a factor of 1 in every row."""
@@ -22,7 +22,7 @@ LANES = 8
 """A panel's width is a multiple of this."""
 RUN = 128
 """The longest float32 sum. A longer row is summed in runs, and the runs in float64."""
-LINES_AHEAD = 64
+LINES_AHEAD = 128
 """The cache lines that are asked for before they are needed."""
 
 _I64, _HALF_BITS = ir.IntType(64), ir.IntType(16)
@@ -83,7 +83,7 @@ class _Emitter:
         with cgutils.for_range(b, stop, start=start) as loop:
             later = source(self.least(b.add(loop.index, ahead), last_edge))
             for column in lines:
-                emit_prefetch(b, self.address(panel, later, column))
+                emit_prefetch(b, self.address(panel, later, column), FAR_LEVEL)
             term = self.load(panel, source(loop.index))
             if weights is not None:
                 term = self.times(term, b.load(b.gep(weights, [loop.index])))

@@ -11,6 +11,8 @@ ROW_BYTES = 128
 """A node's row in a panel of full width."""
 EDGES_A_TILE = 20
 """With fewer edges from each tile to a row, starting the row again costs more than a tile saves."""
+HALF_COST = 0.6
+"""A hop that gathers float16, beside one that gathers float32."""
 
 _TYPICAL_CACHES = (1 << 20, 32 << 20)
 
@@ -50,8 +52,11 @@ class Option(NamedTuple):
     hopping: float
 
 
-def layouts(nodes: int, entries: int, cache_bytes: int) -> list[Option]:
+def layouts(nodes: int, entries: int, cache_bytes: int, half: bool = False) -> list[Option]:
     """Those that can repay their preparation on this adjacency, and the stored one."""
+    if half:
+        as_single = layouts(nodes, entries, min(2 * cache_bytes, ROW_BYTES << SHORT_INDEX_BITS))
+        return [option._replace(hopping=HALF_COST * option.hopping) for option in as_single]
     options = [Option(Layout(), 0, 1)]
     if nodes * ROW_BYTES <= cache_bytes:
         return options
@@ -61,17 +66,19 @@ def layouts(nodes: int, entries: int, cache_bytes: int) -> list[Option]:
         if tiles > 1 and entries >= EDGES_A_TILE * tiles * nodes:
             return [
                 *options,
-                Option(Layout(bits), 1.4, 0.45),
-                Option(Layout(bits, True), 2.2, 0.42),
+                Option(Layout(bits), 1.0, 0.55),
+                Option(Layout(bits, True), 2.0, 0.4),
             ]
     # Where rows are very short, a hop is mostly a pass over the panel, whatever the order.
-    return [*options, Option(Layout(reorder=True), 2.0, 0.5)] if entries >= 4 * nodes else options
+    return [*options, Option(Layout(reorder=True), 1.6, 0.55)] if entries >= 4 * nodes else options
 
 
-def choose_layout(nodes: int, entries: int, uses: float, cache_bytes: int) -> Layout:
+def choose_layout(
+    nodes: int, entries: int, uses: float, cache_bytes: int, half: bool = False
+) -> Layout:
     """The best layout for an adjacency that will take one panel through a hop `uses` times.
 
     Costs are compared for each use, since `uses` may be infinite.
     """
-    options, uses = layouts(nodes, entries, cache_bytes), max(uses, 1)
+    options, uses = layouts(nodes, entries, cache_bytes, half), max(uses, 1)
     return min(options, key=lambda option: option.preparing / uses + option.hopping).layout

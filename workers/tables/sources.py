@@ -1,5 +1,6 @@
 """An input file, and the one place where it is opened."""
 
+import mmap
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
@@ -82,7 +83,8 @@ class Source:
         if self.address.startswith(S3) and self.stamp:
             return repr(self.stamp.encode()) + logged
         with self.open() as file:
-            digest, buffer = xxhash.xxh3_128(logged.encode()), memoryview(bytearray(1 << 20))
+            # Whole pages: Zen 3 copies three times as slowly to where malloc's buffers start.
+            digest, buffer = xxhash.xxh3_128(logged.encode()), memoryview(mmap.mmap(-1, 1 << 20))
             while size := file.readinto(buffer):
                 digest.update(buffer[:size])
             return digest.hexdigest()

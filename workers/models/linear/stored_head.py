@@ -65,7 +65,8 @@ class Head:
 
     def logits(self, rows: Floats) -> Floats:
         rows = self._filled(rows)
-        return self.finish(rows @ self.layers[0][0] / self.lengths(rows))
+        projected = rows @ self.layers[0][0]
+        return self.finish(projected / self.lengths(rows) if self.unit_rows else projected)
 
     def contributions(self, row: Floats, output: int) -> tuple[Floats, float]:
         """With a hidden layer they are integrated gradients, from the row of `fill` or zeros."""
