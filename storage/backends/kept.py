@@ -30,7 +30,8 @@ class KeptFiles(S3Files):
             self._keeping.pop()
 
     def read(self, key: str) -> NDArray[np.uint8]:
-        return self._once(super().read, key)
+        """What is kept is mapped, so that it takes no memory."""
+        return self.map(key) if self._keeping or ("map", key) in self._kept else super().read(key)
 
     def map(self, key: str) -> NDArray[np.uint8]:
         return self._once(super().map, key)

@@ -37,7 +37,7 @@ def silence():
     ended = threading.Event()
 
     def hang(*_):
-        assert ended.wait(60), "a reply waited for S3"
+        assert ended.wait(30), "a reply waited for S3"
         raise UnavailableError("S3 was away.")
 
     with pytest.MonkeyPatch.context() as patch:
