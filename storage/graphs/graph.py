@@ -31,6 +31,10 @@ class Split(IntEnum):
     TEST = 3
 
 
+def split_sizes(split: Int8s | None) -> dict[str, int]:
+    return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
+
+
 @dataclass(frozen=True)
 class Adjacency:
     """The merged edges of one direction, in blocks of rows with their columns sorted."""
@@ -178,7 +182,7 @@ class Graph:
 
     def labels(self) -> Int32s:
         """Each node's place in `class_array`, or UNLABELLED."""
-        return arrays.load(self.files, f"{self.manifest.data}/labels")
+        return self._array("labels")
 
     def class_array(self) -> pa.Array:
         """The sorted, distinct text of the labels."""
@@ -188,33 +192,24 @@ class Graph:
 
     def split(self) -> Int8s | None:
         """Each node's `Split`, or None where the table gave none."""
-        if not self.manifest.has_split:
-            return None
-        return arrays.load(self.files, f"{self.manifest.data}/split")
+        return self._array("split") if self.manifest.has_split else None
 
     def times(self) -> Int64s | None:
         """Each node's time in microseconds since 1970, or None where the nodes have none."""
-        if not self.manifest.timed:
-            return None
-        return arrays.load(self.files, f"{self.manifest.data}/times")
+        return self._array("times") if self.manifest.timed else None
 
     def admitted(self) -> Mask | None:
         """Where it has a question, whether that is asked of each node."""
-        if not self.manifest.question:
-            return None
-        return arrays.load(self.files, f"{self.manifest.data}/admitted")
+        return self._array("admitted") if self.manifest.question else None
 
     def split_days(self) -> Float64s | None:
         """Where the split follows from dates, each node's in days since 1970, or NaN."""
-        if not self.manifest.split_by_date:
-            return None
-        return arrays.load(self.files, f"{self.manifest.data}/split_days")
+        return self._array("split_days") if self.manifest.split_by_date else None
 
     def entities(self) -> Entities | None:
         """None unless labelled nodes repeat one."""
-        if not (record := self.manifest.entity):
-            return None
-        return Entities(record, arrays.load(self.files, f"{self.manifest.data}/entities"))
+        record = self.manifest.entity
+        return Entities(record, self._array("entities")) if record else None
 
     def groups(self) -> Groups | None:
         """None unless the graph was read with a group column."""
@@ -234,6 +229,9 @@ class Graph:
         stored: Direction = direction if self.manifest.directed else "in"
         draft = GraphDraft(self.files, self.manifest.data)
         return draft.adjacency(stored, self.manifest.blocks[stored], self.manifest.weighted)
+
+    def _array(self, name: str) -> AnyArray:
+        return arrays.load(self.files, f"{self.manifest.data}/{name}")
 
 
 def are_empty_loops(sources: Integers, targets: Integers, weights: Floats) -> Mask:

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from hopline.storage.graphs.graph import UNLABELLED, Graph, Split
+from hopline.storage.graphs.graph import UNLABELLED, Graph, split_sizes
 from hopline.storage.models.model import Model
 from hopline.storage.models.training import DatePair, SplitDates
 from hopline.storage.store import Store
@@ -41,9 +41,7 @@ def with_split_dates(graph: Graph, dates: SplitDates | None) -> Graph:
     manifest, (val, test) = graph.manifest, (day and day.isoformat() for day in dates.used)
     own = {"options": manifest.options | {"val_from": val, "test_from": test}, "moved_split": dates}
     outline = outline_of(replace(graph, manifest=manifest.model_copy(update=own)))
-    split = (outline.groups or outline).split
-    counts = {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
-    report = manifest.report | {"split": counts}
+    report = manifest.report | {"split": split_sizes((outline.groups or outline).split)}
     return replace(graph, manifest=manifest.model_copy(update=own | {"report": report}))
 
 

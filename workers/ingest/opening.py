@@ -1,7 +1,7 @@
 """Opening a table of any kind of graph, with its `where`, `derive` and `time_format` applied."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -116,13 +116,15 @@ def derived(
     purpose: Purpose,
 ) -> Table:
     """Written once, into scratch. Expressions read each column with the type it had in `like`."""
-    spec, stored = rules.spec, like.input_types(rules.name) if like else {}
+    stored = like.input_types(rules.name) if like else {}
     if not table.names or not (plan := _plan(table, rules, stored, purpose)):
         return table
     need = Need(table.task_bytes(table.names) + ENGINE_BYTES)
-    plan = replace(plan, types=_input_types(context, table, rules, plan, stored, need))
+    tasks = _typing_tasks(table, rules, plan, stored)
+    types = dict(zip(tasks, context.run("Typing columns", [*tasks.values()], need), strict=True))
+    plan = replace(plan, types=dict.fromkeys(plan.inputs, TEXT) | types)
     names = [*dict.fromkeys([*table.names, *plan.derived])]
-    change = partial(_derive_run, plan, _copied(table, rules, plan), spec.null, purpose)
+    change = partial(_derive_run, plan, rules, purpose)
     written = rewrite(context, f"{prefix}/derived", table, "Deriving columns", change, need)
     if purpose == "rows" and table.rows and not written.rows and not like:
         raise InputError(f"{plan.conditions[0].title} keeps no row of {table.address}. Check it.")
@@ -162,10 +164,8 @@ def _plan(
     if purpose == "removals" or rules.joined:  # such a table may have no part in a derived column
         wanted = [name for name in wanted if _has_a_part(rules.name, name, derive, raw)]
     plan = Derivation.plan(rules.name, derive, [] if purpose == "removals" else where, raw, wanted)
-    plan = replace(
-        plan,
-        derived={find_name(table.names, name) or name: one for name, one in plan.derived.items()},
-    )
+    spelled = {find_name(table.names, name) or name: one for name, one in plan.derived.items()}
+    plan = replace(plan, derived=spelled)
     if purpose == "rows":
         time = spec.time_column if rules.name == "edges" and not rules.has_section else rules.time
         plan = plan.with_time(spec.time_format, time, table.names)
@@ -198,46 +198,38 @@ def _copied(table: Table, rules: TableRules, plan: Derivation) -> list[str]:
     return [name for name in names if name not in skipped]
 
 
-def _input_types(
-    context: Context,
-    table: Table,
-    rules: TableRules,
-    plan: Derivation,
-    stored: dict[str, InputType],
-    need: Need,
-) -> dict[str, InputType]:
-    """Ids stay text, unless an expression makes a new id in their place."""
-    spec, names = rules.spec, table.names
+def _typing_tasks(
+    table: Table, rules: TableRules, plan: Derivation, stored: dict[str, InputType]
+) -> dict[str, Callable[[], InputType]]:
+    """By column. Ids stay text, unless an expression makes a new id in their place."""
+    spec, names, tasks = rules.spec, table.names, dict[str, Callable[[], InputType]]()
     keys = {*_keys(names, rules)} - {*plan.derived}
-    typed = sorted({name for one in plan.formulas for name in one.typed_inputs()} - keys)
     chosen = {find_column(names, name, rules.name, names): to for name, to in spec.column.items()}
-    tasks = []
-    for name in typed:
+    for name in sorted({name for one in plan.formulas for name in one.typed_inputs()} - keys):
         kind = None if name in plan.derived else chosen.get(name)
-        earlier = stored.get(find_name([*stored], name) or "")
-        tasks.append(partial(_input_type, table, name, spec, kind or table.own_type(name), earlier))
-    found = context.run("Typing columns", tasks, need)
-    return dict.fromkeys(plan.inputs, TEXT) | dict(zip(typed, found, strict=True))
+        tasks[name] = partial(input_type, table, name, spec, kind, stored)
+    return tasks
 
 
-def _input_type(
-    table: Table, name: str, spec: GraphSpec, chosen: ColumnType | None, stored: InputType | None
+def input_type(
+    table: Table,
+    name: str,
+    spec: GraphSpec,
+    chosen: ColumnType | None,
+    stored: dict[str, InputType],
 ) -> InputType:
+    """`chosen` is the user's type for the column, and `stored` has those that a model knows."""
+    earlier = stored.get(find_name([*stored], name) or "")
     with table.blaming(name):
-        return find_type(read_column(table, name, spec), chosen, stored)
+        return find_type(read_column(table, name, spec), chosen or table.own_type(name), earlier)
 
 
 def _derive_run(
-    plan: Derivation,
-    copied: list[str],
-    null: list[str],
-    purpose: Purpose,
-    run: Table,
-    writer: PieceWriter,
+    plan: Derivation, rules: TableRules, purpose: Purpose, run: Table, writer: PieceWriter
 ) -> ParsedFile:
-    inputs = [*plan.inputs, *({plan.time_column} & {*run.names})]
+    copied, inputs = _copied(run, rules, plan), [*plan.inputs, *({plan.time_column} & {*run.names})]
     read, left_out = [*dict.fromkeys([*copied, *map(str, inputs)])] or run.names[:1], 0
-    step = _FIRST_ROWS
+    step, null = _FIRST_ROWS, rules.spec.null
     for start, batch in run.batches(read):
         count = len(batch[read[0]])
         given = {str(name): marked_null(batch[str(name)], null) for name in inputs}

@@ -9,7 +9,7 @@ from hopline.storage.graphs.description import (
     LinkRecord,
     TableRecord,
 )
-from hopline.storage.graphs.graph import Split
+from hopline.storage.graphs.graph import split_sizes
 from hopline.workers.ingest.labels.report import report_labels
 from hopline.workers.ingest.nodes import Nodes
 from hopline.workers.ingest.roles import InputTable
@@ -59,7 +59,7 @@ def describe_graph(
         counts = {"count": len(groups.ids), "parts": groups.parts, "ungrouped_nodes": ungrouped}
         report["groups"] = counts
     if (split := examples.split) is not None:
-        report["split"] = {code.name.lower(): int((split == code).sum()) for code in [*Split][1:]}
+        report["split"] = split_sizes(split)
     entity = nodes.entities.record if nodes.entities else None
     report["split_by"] = entity.name if entity and entity.share_split and split is None else None
     if tables:

@@ -11,7 +11,7 @@ from hopline._arrays import Int8s, Int32s, Int64s, Mask, UInt64s
 from hopline.errors import InputError
 from hopline.specs.model import ModelSpec
 from hopline.storage.arrays.ids import IdIndex
-from hopline.storage.graphs.graph import Entities, Graph, Split
+from hopline.storage.graphs.graph import Entities, Graph, Split, split_sizes
 from hopline.workers.ingest.outline import Outline, outline_of
 from hopline.workers.models.evaluation.backtest import (
     hold_out_latest,
@@ -209,17 +209,13 @@ class _LeftOut:
 
     def __init__(self, split: Int8s | None) -> None:
         self.counts: dict[str, dict[str, int]] = {}
-        self._sizes = {} if split is None else _sizes(split)
+        self._sizes = {} if split is None else split_sizes(split)
 
     def note(self, reason: str, split: Int8s) -> None:
-        before, self._sizes = self._sizes, _sizes(split)
+        before, self._sizes = self._sizes, split_sizes(split)
         for name, size in before.items():
             if size > self._sizes[name]:
                 self.counts.setdefault(name, {})[reason] = size - self._sizes[name]
-
-
-def _sizes(split: Int8s) -> dict[str, int]:
-    return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}
 
 
 def are_labelled(task: Task, labels: Int32s) -> Mask:

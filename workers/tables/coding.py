@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopline._arrays import Int32s, UInt8s
+from hopline._arrays import Int32s, Integers, Mask, UInt8s
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.backends.files import Files
 from hopline.workers.runtime.memory import KEY_BYTES
@@ -21,6 +21,21 @@ class Coded:
     codes: Int32s
     """Each row's place in `values`, or -1."""
     values: pa.Array
+
+    def recoded(self, places: Integers, values: pa.Array) -> "Coded":
+        """`places` has the place among the new `values` of each present one, or -1."""
+        return Coded(np.concatenate([places, [-1]], dtype=np.int32)[self.codes], values)
+
+    def keeping(self, kept: Mask) -> "Coded":
+        """A row whose value isn't `kept` has none."""
+        places = np.where(kept, kept.cumsum() - 1, -1)
+        return self.recoded(places, self.values.filter(from_numpy(kept)))
+
+    def sorted(self) -> "Coded":
+        order = pc.sort_indices(self.values)
+        ranks = np.empty(len(order), np.int32)
+        ranks[to_numpy(order)] = np.arange(len(order))
+        return self.recoded(ranks, self.values.take(order))
 
 
 @dataclass(frozen=True)
@@ -95,9 +110,4 @@ def merge_values(runs: list[CodedRun], sort: bool = False) -> Coded:
     places = np.cumsum(earlier < 0, dtype=np.int32) - 1
     places[earlier >= 0] = places[earlier[earlier >= 0]]
     values = values.filter(from_numpy(earlier < 0))
-    if not sort:
-        return Coded(places, values)
-    order = pc.sort_indices(values)
-    ranks = np.empty(len(order), np.int32)
-    ranks[to_numpy(order)] = np.arange(len(order))
-    return Coded(ranks[places], values.take(order))
+    return Coded(places, values).sorted() if sort else Coded(places, values)

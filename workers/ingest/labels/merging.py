@@ -127,8 +127,7 @@ def _spelt_alike(graph: Graph, old: Coded, day: Nodes) -> tuple[Coded, Coded]:
 def _renamed(labels: Coded, names: pa.Array) -> Coded:
     """Two values may get one name. An empty list stays the empty text."""
     coded = pc.dictionary_encode(names.fill_null(""))
-    codes = np.append(to_numpy(coded.indices), np.int32(UNLABELLED))
-    return Coded(codes[labels.codes], coded.dictionary)
+    return labels.recoded(to_numpy(coded.indices), coded.dictionary)
 
 
 def _any_split(day: Nodes) -> bool:
@@ -159,10 +158,5 @@ def _merged_codes(merge: Merge, old: Coded, day: Coded) -> Coded:
     values = pa.concat_arrays([known, given.filter(from_numpy(is_new))])
     used = np.zeros(len(values) + 1, np.bool_)
     used[codes] = True
-    if used[:-1].all() and not is_new.any():
-        return Coded(codes, values)
-    kept = np.flatnonzero(used[:-1])
-    kept = kept[to_numpy(pc.sort_indices(values.take(from_numpy(kept))))]
-    renumbered = np.full(len(used), UNLABELLED, np.int32)
-    renumbered[kept] = np.arange(len(kept))
-    return Coded(renumbered[codes], values.take(from_numpy(kept)))
+    merged = Coded(codes, values)
+    return merged if used[:-1].all() and not is_new.any() else merged.keeping(used[:-1]).sorted()

@@ -77,8 +77,7 @@ def without_labels(labels: Coded, marks: list[str]) -> Coded:
     known, lists = KnownNames(marks), _items(labels.values, BARS)
     others = np.bincount(lists.rows()[known.places(lists.items) < 0], minlength=len(lists.lengths))
     none = (known.places(as_names(labels.values)) >= 0) | ((others == 0) & (lists.lengths > 0))
-    places = np.append(np.where(none, -1, np.cumsum(~none) - 1), -1).astype(np.int32)
-    return Coded(places[labels.codes], labels.values.filter(from_numpy(~none)))
+    return labels.keeping(~none)
 
 
 def one_spelling(labels: Coded, any_case: bool) -> tuple[Coded, int]:
@@ -90,10 +89,8 @@ def one_spelling(labels: Coded, any_case: bool) -> tuple[Coded, int]:
         return labels, 0
     counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(own))
     commoner = commoner_spellings(labels.values, counts, any_case)
-    kept = commoner == own
-    places = np.append((kept.cumsum() - 1)[commoner], -1).astype(np.int32)
-    merged = Coded(places[labels.codes], labels.values.filter(from_numpy(kept)))
-    return merged, int(counts[~kept].sum())
+    merged = labels.recoded(commoner, labels.values).keeping(commoner == own)
+    return merged, int(counts[commoner != own].sum())
 
 
 def label_items(classes: pa.Array, known: list[str] | None = None) -> Lists:

@@ -11,15 +11,14 @@ import pyarrow as pa
 
 from hopline._arrays import Float32s, Float64s
 from hopline.errors import InputError
-from hopline.workers.ingest.columns import read_column
+from hopline.workers.ingest.opening import input_type
 from hopline.workers.ingest.roles import InputTable
 from hopline.workers.kinds.linked.ingest.roles import naming_table
 from hopline.workers.kinds.linked.schema import MEASURE_WIDTH, Measure
 from hopline.workers.tables.arrow import floats
 from hopline.workers.tables.as_text import as_ids
 from hopline.workers.tables.expressions.derivation import Derivation
-from hopline.workers.tables.expressions.inputs import TEXT, find_type
-from hopline.workers.tables.formats.names import find_name
+from hopline.workers.tables.expressions.inputs import TEXT
 from hopline.workers.tables.formats.pieces import Batch
 
 
@@ -33,12 +32,8 @@ class MeasureReader:
             self._formula = replace(planned.conditions[0], title=title)
             self.types = dict.fromkeys(self._formula.inputs, TEXT)
             for name in {*self._formula.typed_inputs()} - self._keys:
-                stored = measure.types.get(find_name([*measure.types], name) or "")
-                chosen = own.features.get(name) or own.table.own_type(name)
-                with own.table.blaming(name):
-                    self.types[name] = find_type(
-                        read_column(own.table, name, own.spec), chosen, stored
-                    )
+                chosen = own.features.get(name)
+                self.types[name] = input_type(own.table, name, own.spec, chosen, measure.types)
         self._derivation = replace(planned, types=self.types)
 
     def fill(self, batch: Batch, out: Float32s) -> None:

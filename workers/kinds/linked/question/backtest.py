@@ -9,7 +9,7 @@ import numpy as np
 from hopline.specs.graph import GraphSpec
 from hopline.specs.times import format_moment
 from hopline.storage.arrays import chunked as arrays
-from hopline.storage.graphs.graph import GraphDraft, Split
+from hopline.storage.graphs.graph import GraphDraft, split_sizes
 from hopline.storage.graphs.question import BACKTEST, Answer, ExamplesRecord, QuestionRecord
 from hopline.storage.manifests import GraphContents, GraphManifest
 from hopline.workers.ingest.labels.report import report_labels
@@ -52,7 +52,7 @@ def store_question(
         nodes, digest = examples.nodes, _save(stored, examples, contents.digest)
         labels, sentence = report_labels(nodes.labels, nodes.classes), _say_back(asking, examples)
         record = ExamplesRecord(nodes=len(nodes.ids), labels=labels.record(), digest=digest)
-        report = report | labels.entries() | {"split": _sizes(examples)}
+        report = report | labels.entries() | {"split": split_sizes(examples.nodes.split)}
         cutoffs = [*by_cutoff(asking.plan.answer, examples)]
     asked = QuestionRecord(
         **asking.question.model_dump(exclude={"every"}),
@@ -81,7 +81,7 @@ def _say_back(asking: Asking, examples: Examples) -> str:
     question, answer, times = asking.question, asking.plan.answer, examples.cutoffs.times
     among = f" with {question.among}" if question.among else ""
     asks = f"whether {question.target}" if answer == "truth" else f"what {question.target} will be"
-    sizes = _sizes(examples)
+    sizes = split_sizes(examples.nodes.split)
     return (
         f"Of {asking.spec.predict}{among}, the question is {asks} over the next "
         f"{question.horizon}: {len(times):,} cutoffs from {format_moment(int(times[0]))} to "
@@ -102,8 +102,3 @@ def _remarks(answer: Answer, examples: Examples) -> Iterator[str]:
     if examples.shares:
         kept = (f"{100 * x:.2g}% of {one.name.lower()}" for one, x in examples.shares.items())
         yield f" (there would be too many, so these are a sample: {', '.join(kept)})"
-
-
-def _sizes(examples: Examples) -> dict[str, int]:
-    split = examples.nodes.split
-    return {one.name.lower(): int(np.count_nonzero(split == one)) for one in [*Split][1:]}

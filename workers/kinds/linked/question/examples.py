@@ -28,6 +28,7 @@ from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import TASK_BYTES, Need
 from hopline.workers.tables.arrow import from_numpy, from_texts, nulls, to_numpy
 from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.coding import Coded
 from hopline.workers.tables.expressions.engine import ENGINE_BYTES
 from hopline.workers.tables.times import Times
 
@@ -154,9 +155,8 @@ def _draw(
 
 def sorted_codes(labels: list[pa.DictionaryArray]) -> tuple[Int32s, pa.Array]:
     whole = pa.chunked_array(labels).unify_dictionaries().combine_chunks()
-    order = pc.sort_indices(whole.dictionary)
-    ranks = np.argsort(to_numpy(order)).astype(np.int32)
-    return ranks[to_numpy(whole.indices)], whole.dictionary.take(order)
+    coded = Coded(to_numpy(whole.indices), whole.dictionary).sorted()
+    return coded.codes, coded.values
 
 
 def _check(plan: Plan, labels: Int32s, classes: pa.Array, split: Integers) -> None:
