@@ -1,6 +1,6 @@
 """Cut each link of a deployment, and freeze and kill each process. Prints a Markdown table.
 
-    python -m benchmarks.hosts [FAULT...] [--seconds 45] [--seed 0] [--logs FOLDER]
+    python -m benchmarks.hosts [FAULT...] [--seconds 45] [--work KIND...] [--logs FOLDER]
 
 It needs root, iproute2, nftables and `make servers`.
 """
@@ -16,13 +16,15 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.hosts.faults import FAULTS, Fault
 from benchmarks.hosts.network import ISOLATED, obstacle
+from benchmarks.hosts.trial import Outcome, Trial
+from benchmarks.hosts.workloads import WORKLOADS
 from tests.servers import ROOT
 
 RECOVERY, NOTICE, LOOKUP = 120, 60, 5
 """The most seconds for jobs to end after the healing, to name a bad worker, and for a lookup."""
 
 
-def misses(fault: Fault, outcome) -> list[str]:
+def misses(fault: Fault, outcome: Outcome) -> list[str]:
     unnamed = fault.hosts[0] == "dask-1" and (outcome.named is None or outcome.named > NOTICE)
     missed = {
         f"the jobs took over {RECOVERY} s": outcome.recovery > RECOVERY,
@@ -33,10 +35,7 @@ def misses(fault: Fault, outcome) -> list[str]:
 
 
 def run_trial(options: argparse.Namespace) -> bool:
-    from benchmarks.hosts.trial import Trial
-    from benchmarks.hosts.workloads import WORKLOADS
-
-    trial, kinds, missed = Trial(options.inside, options.seed), [*WORKLOADS], []
+    trial, kinds, missed = Trial(options.inside, options.seed), options.work, []
     print(
         "| Fault | Work | Struck in | Attempts | Ended after the healing | Worker named after "
         "| Lookups | Slowest |\n|---|---|---|---|---|---|---|---|"
@@ -81,6 +80,7 @@ def main() -> None:
     )
     parser.add_argument("faults", nargs="*", help=f"default: all of {', '.join(FAULTS)}")
     parser.add_argument("--seconds", type=float, default=45, help="how long each fault lasts")
+    parser.add_argument("--work", nargs="+", choices=WORKLOADS, default=[*WORKLOADS])
     parser.add_argument("--seed", type=int, default=0, help="picks the data, work and stages")
     parser.add_argument("--untimed", action="store_true", help="fail only on a wrong outcome")
     parser.add_argument("--logs", type=Path, help="a folder for each host's log")

@@ -99,6 +99,8 @@ class Network:
         _run(*under, "ip", "address", "add", f"{host.address}/24", "dev", "eth0")
         _run(*under, "ip", "link", "set", "eth0", "up")
         _run(*under, "nft", _FILTER)
+        seen = subprocess.check_output([*under, "ls", self._folder], text=True).split()
+        assert seen == [name], f"{name} sees the folders {seen}"
         return host
 
     def cut(self, one: str, other: str) -> None:
