@@ -129,6 +129,8 @@ class Roster:
             return HoplineError(f"It can't load Hopline's code: {error}. {_SAME_VERSION}")
         except TimeoutError:
             return UnavailableError(f"It has not answered for {SILENCE:.0f} seconds.")
+        except OSError:
+            return UnavailableError("The connection to it failed.")
         except Exception as error:
             return UnavailableError(f"It can't be checked: {error}.")
         return None
