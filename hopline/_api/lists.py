@@ -12,6 +12,7 @@ from hopline._api.client_records import tables_frame
 from hopline._api.frames import with_addresses
 from hopline._api.notebook import Shown
 from hopline._output_files import path_mark, refuse_input
+from hopline.errors import InputError
 from hopline.specs.answering import ListSpec
 from hopline.specs.compute import ComputeSpec
 from hopline.storage.store import Store
@@ -30,6 +31,10 @@ Result = dict[str, Any]
 def recommend(
     answers: ListAnswers, nodes: list[str] | None, spec: ListSpec, out: Target | None, frame: bool
 ) -> "Result | DataFrame":
+    try:
+        "".join(nodes or ()).encode()  # an unknown node is named in the answer
+    except UnicodeEncodeError:
+        raise InputError("One of the ids is not Unicode. Correct it.") from None
     if nodes is not None and out is None and not frame:
         return Shown(from_json(answers.recommend(nodes, spec)))
     return _delivered(answers, answers.lists_file(nodes, spec), out, frame)

@@ -260,6 +260,7 @@ class Session:
         out: Address | None = None,
         version: int | None = None,
         frame: bool = False,
+        memory: str | int | None = None,
         **options: Any,
     ) -> "Result | DataFrame":
         """The `count` best items for `nodes`. With `out` or `frame`, those or all as a table.
@@ -274,7 +275,10 @@ class Session:
         spec, answers = ListSpec.parse(options), self._list_answers(model, version)
         if frame and nodes is None:
             listed = answers.lookup.manifest.nodes * spec.count
-            self._require(_LISTED_BYTES * listed, None, "hold this frame")
+            self._require(_LISTED_BYTES * listed, memory, "hold this frame")
+        if path:
+            needed = answers.lookup.predictions.export_bytes(exports.target_format(path))
+            self._require(needed + exports.target_bytes(path, 4), memory, "write this file")
         return recommend(answers, _as_ids(nodes), spec, path, frame)
 
     def similar(

@@ -9,6 +9,7 @@ from hopline.cli.describe import describe_result
 from hopline.cli.describe_report import aligned
 from hopline.cli.flags import add_flags
 from hopline.specs.answering import ListSpec, SimilarSpec
+from hopline.specs.compute import ComputeSpec
 
 
 def _recommend_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def _recommend_arguments(parser: ArgumentParser) -> None:
     meaning = "The ids to give a list for."
     parser.add_argument("nodes", metavar="NODE", nargs="*", default=SUPPRESS, help=meaning)
     add_flags(parser, ListSpec)
+    add_flags(parser, ComputeSpec, skip=ComputeSpec.model_fields.keys() - {"memory"})
 
 
 def _similar_arguments(parser: ArgumentParser) -> None:

@@ -53,7 +53,7 @@ def test_the_read_token_reads_and_predicts_and_changes_nothing(connect, store):
     publish_model(store)
     client = connect(TOKENS)
     for method, path in operations(client):
-        reads = method == "GET" or path.endswith(("/predictions", "/score"))
+        reads = method == "GET" or path.endswith(("/predictions", "/recommendations", "/score"))
         status = client.request(method, path, headers=bearer("read-token")).status_code
         assert (status not in (401, 403)) if reads else status == 403
         full = client.request(method, path, headers=bearer("full-token") | {"Host": "team.example"})

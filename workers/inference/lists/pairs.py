@@ -30,10 +30,16 @@ class PairsFile(TableFile):
         graph = answers.model.manifest.input
         spec = GraphSpec(edges=address, encoding=graph.options["encoding"], ranks="recommend")
         inputs = Inputs(spec, [find_sources(address)]).snapshot(context, scratch)
-        expected = Expected(spec, True, title="pairs")
+        expected = Expected(spec, True, answers.lookup.ids, title="pairs")
         table = open_table(context, scratch, str(inputs.spec.edges), inputs.sources[0], expected)
         own = [graph.column_with("source"), graph.column_with("target")]
-        super().__init__(self._scored(answers, _with_ends(table, spec, own)))
+        pairs = _with_ends(table, spec, own)
+        if (
+            not table.headerless
+            and lists_of(answers.lookup).items.find_text([pairs.target])[0] >= 0
+        ):
+            raise InputError(f"{table.address} starts with a pair. Put source,target above it.")
+        super().__init__(self._scored(answers, pairs))
         self.unknown = 0
 
     def _scored(self, answers: ListAnswers, pairs: EdgeTable) -> Iterator[pa.Table]:

@@ -6,6 +6,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.workers.ingest.change_files import Keys, by_id, ids_of, open_changes
@@ -35,6 +36,8 @@ class Day:
 
 def open_day(update: Update, items: IdIndex, encoders: Encoders | None) -> Day:
     """`items` and `encoders` are those of the old graph."""
+    if any("." in option for option in update.changes.files):
+        raise InputError("--rows and --remove-rows go with linked tables. Give --nodes or --edges.")
     tables, removed = _open_items(update, items, encoders)
     spec, like = update.spec, update.graph.manifest
     rules, expected = TableRules("edges", spec), Expected(spec, True, title="edges")

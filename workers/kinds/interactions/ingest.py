@@ -131,6 +131,9 @@ def contents_of(
     """`features` is the digest of the items' features."""
     report = described.report | {"split": edges.split, "merged_edges": edges.merged}
     report["interactions"] = described.report["interactions"] | {"edges": edges.split}
+    if layout.split_by == "time" and not edges.split["test"]:
+        unmeasured = "No edge is late enough for the test. Check the times, and any --test-from."
+        report["warnings"] = [*described.report["warnings"], unmeasured]
     items = graph_digest(ends.items.ids, "", features)
     return GraphContents(
         **dict(described) | {"report": report},

@@ -16,8 +16,8 @@ _USERS = {
     "person", "reader", "reviewer", "listener", "viewer", "player",
 }  # fmt: skip
 _ITEMS = {
-    "item", "i", "product", "sku", "stock", "asin", "article", "movie", "film", "book", "isbn",
-    "song", "track", "video", "game", "place", "venue", "business",
+    "item", "i", "product", "sku", "stockcode", "stock_code", "stock code", "asin", "article",
+    "movie", "film", "book", "isbn", "song", "track", "video", "game", "place", "venue", "business",
 }  # fmt: skip
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
@@ -62,17 +62,28 @@ def find_ends(names: Sequence[str], spec: GraphSpec) -> tuple[str | None, str | 
     Under `--task recommend`, so do `userId` and `StockCode`.
     """
 
-    def find(option: str, words: set[str], of_shops: set[str]) -> str | None:
+    def find(option: str, words: set[str]) -> str | None:
         found = find_name(names, getattr(spec, option))
         if found or not spec.is_default(option):
             return found
-        patterns = [rf":?({'|'.join(sorted(words))})[ _-]?(node)?[ _-]?(id)?"]
-        if spec.ranks == "recommend":
-            stem = rf"({'|'.join(sorted(of_shops))})[ _-]?"
-            patterns[:0] = [f"{stem}(id|code|key|no|number)", f"{stem}(name)?"]
-        for pattern in patterns:
-            if similar := [name for name in names if re.fullmatch(pattern, fold(name))]:
-                return similar[0] if len(similar) == 1 else None
-        return None
+        pattern = rf":?({'|'.join(sorted(words))})[ _-]?(node)?[ _-]?(id)?"
+        similar = [name for name in names if re.fullmatch(pattern, fold(name))]
+        return similar[0] if len(similar) == 1 else None
 
-    return find("source_column", _SOURCES, _USERS), find("target_column", _TARGETS, _ITEMS)
+    source, target = find("source_column", _SOURCES), find("target_column", _TARGETS)
+    if spec.ranks != "recommend" or (find_name(names, "source") and find_name(names, "target")):
+        return source, target
+    # Beside a customer, a column called `source` or `start` is about something else.
+    if spec.is_default("source_column") and (users := _of_shop(names, _USERS)):
+        source = users[0] if len(users) == 1 else None
+    if spec.is_default("target_column") and (items := _of_shop(names, _ITEMS)):
+        target = items[0] if len(items) == 1 else None
+    return source, target
+
+
+def _of_shop(names: Sequence[str], words: set[str]) -> list[str]:
+    """The columns that one of the words names. An id stands for its name, as `user_id` does."""
+    pattern = re.compile(rf"({'|'.join(sorted(words))})[ _-]?(?:(id|code|key|no|number)|name)?")
+    found = {name: match for name in names if (match := pattern.fullmatch(fold(name)))}
+    with_ids = {match[1] for match in found.values() if match[2]}
+    return [name for name, match in found.items() if match[2] or match[1] not in with_ids]

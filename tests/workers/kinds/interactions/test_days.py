@@ -70,6 +70,11 @@ def test_an_update_gives_the_lists_of_apply_on_all_the_rows(shop):
     pd.testing.assert_frame_equal(updated, applied)
 
 
+def test_the_rows_of_linked_tables_are_refused(shop):
+    with pytest.raises(InputError, match="go with linked tables"):
+        shop.update("m", rows={"edges": DAY})
+
+
 def test_a_dropped_edge_waits_for_its_item(shop):
     edge = DAY[:1].assign(user="3", item="late")
     with pytest.raises(InputError, match="no id 'late'"):

@@ -118,6 +118,14 @@ def test_pairs_get_the_scores_of_the_lists_in_their_order(shop, tmp_path):
         shop.predict("shop", pairs=tmp_path / "pairs.csv", out=tmp_path / "pairs.csv")
 
 
+@pytest.mark.parametrize("head", ["", "who,what\n", "source;target\n"])
+def test_no_pair_is_taken_for_a_header(shop, tmp_path, head):
+    rows = "3,61\nnobody,62\n".replace(",", ";" if ";" in head else ",")
+    (tmp_path / "pairs.csv").write_text(head + rows)
+    found = shop.predict("shop", pairs=tmp_path / "pairs.csv")["pairs"]
+    assert [(one["source"], one["target"]) for one in found] == [("3", "61"), ("nobody", "62")]
+
+
 def test_an_explanation_names_the_users_own_items(shop):
     listed = shop.recommend("shop", "3")
     found = shop.explain("shop", "3", item=ids_of(listed)[1])

@@ -46,6 +46,13 @@ def test_the_ends_are_found_by_name_and_have_ids_of_their_own(read, store, tmp_p
     assert store.graph("g").manifest.nodes == 2
 
 
+def test_a_customer_comes_before_other_names_and_two_are_refused(read):
+    table = pd.DataFrame({"source": "web", "user_name": "Ann", "user_id": ["7"], "sku": "x"})
+    assert rows(read(table), "user", "item") == [("7", "x")]
+    with pytest.raises(InputError, match="--source-column"):
+        read(table.assign(account="a"))
+
+
 def test_a_random_split_is_even_within_each_source_whatever_the_order(read, store, monkeypatch):
     table = purchases(each=30)
     found, digest = read(table), store.graph("g").manifest.digest
