@@ -16,7 +16,8 @@ from hopline.storage.graphs.choice import choose_graph
 from hopline.storage.graphs.graph import Graph
 from hopline.storage.manifests import ModelManifest
 from hopline.workers.inference.exports import Target, target_bytes
-from hopline.workers.ingest.changes import BYTES_PER_CHANGE, DaySize, Update, Updated, Updater
+from hopline.workers.ingest.changes import BYTES_PER_CHANGE, Update, Updated
+from hopline.workers.ingest.kind import DaySize, Updater
 from hopline.workers.ingest.labels.distinct import SAMPLE_MARGIN
 from hopline.workers.ingest.labels.merging import group_merging_bytes, label_merging_bytes
 from hopline.workers.ingest.opening import survey_bytes

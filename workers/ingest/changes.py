@@ -14,8 +14,6 @@ from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import distinct_ids, mapped_ids
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.inputs import mark
-from hopline.workers.ingest.kind import DaySize as DaySize
-from hopline.workers.ingest.kind import Updater as Updater
 from hopline.workers.ingest.opening import open_input
 from hopline.workers.ingest.reach import GivenRows, Reach, Scope
 from hopline.workers.ingest.roles import TableRules, id_column

@@ -10,10 +10,11 @@ from hopline.errors import InputError
 from hopline.specs.graph import GraphSpec
 from hopline.storage.arrays.ids import IdIndex, distinct_ids, mapped_ids
 from hopline.workers.ingest.change_files import Keys, by_id, ids_of, open_changes
-from hopline.workers.ingest.changes import DaySize, Update, ids_in
+from hopline.workers.ingest.changes import Update, ids_in
 from hopline.workers.ingest.edge_tables.preparing import check_weights, plain_edges
 from hopline.workers.ingest.edge_tables.roles import EdgeTable, node_roles
 from hopline.workers.ingest.id_spellings import respelled, spelled_as
+from hopline.workers.ingest.kind import DaySize
 from hopline.workers.ingest.roles import InputTable, TableRules
 from hopline.workers.kinds.interactions.tables import item_rules, with_item_ids, with_roles
 from hopline.workers.tables.arrow import from_texts

@@ -13,14 +13,13 @@ from hopline.storage.models.model import Model
 from hopline.workers.inference.diff.samples import ColumnSample
 from hopline.workers.inference.gates.new_rows import Given, NewValues
 from hopline.workers.inference.lookups import Lookup
-from hopline.workers.ingest.kind import Ingester
+from hopline.workers.ingest.kind import Ingester, Updater
 from hopline.workers.kinds.interactions import stored
 from hopline.workers.kinds.kind import Kind, Trainer
 from hopline.workers.runtime.context import Context
 
 if TYPE_CHECKING:
     from hopline.workers.inference.lists.answers import ListAnswers
-    from hopline.workers.ingest.changes import Updater
 
 
 class Interactions(Kind):
@@ -38,7 +37,6 @@ class Interactions(Kind):
 
     @property
     def updater(self) -> Updater:
-        from hopline.workers.ingest.changes import Updater
         from hopline.workers.kinds.interactions.day import measure_day
         from hopline.workers.kinds.interactions.update import update_interactions
 
