@@ -21,6 +21,7 @@ from hopline.workers.models.model_type import Shape, TrainingConfig
 from hopline.workers.models.registry import type_options
 from hopline.workers.models.scoring import logits_of
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import best_of
 from hopline.workers.models.trees.memory import bins, share_of_columns
 from hopline.workers.propagate.stage import estimate
 from hopline.workers.runtime.libraries import Library
@@ -100,9 +101,12 @@ def _race(
     race = _Search(replace(learner, train=view, val=view), asked, task)
     records = [race.consider(one) for one in candidates]
     race.share_out()
-    scored = sorted((one for one in records if "loss" in one), key=lambda one: -one["loss"])
+    scored = [one for one in records if "loss" in one]
     lost = {"skipped": "scored worse on a sample"}
-    best = [*{one["type"]: one for one in scored}.values()]
+    best = [
+        best_of((one for one in scored if one["type"] == name), lambda one: (one["loss"],))
+        for name in {one["type"] for one in scored}
+    ]
     return {
         place: {name: one[name] for name in one if name not in _OUTCOME} | lost
         for place, one in enumerate(records)

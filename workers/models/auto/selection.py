@@ -10,6 +10,7 @@ import numpy as np
 from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.workers.models.evaluation.metrics import gap_variance
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import MARGIN, WORST, Cost, beats, best_of
 
 RESAMPLES = 100
 MOST_MEMBERS = 4
@@ -28,12 +29,12 @@ class Judged:
     example_metrics: Float64s
     losses: Float64s
     score: float
-    cost: float
+    cost: Cost
 
     @classmethod
     def of(cls, task: Task, logits: Float32s, targets: Int32s) -> Self:
         if not len(targets):
-            return cls(logits, np.empty(0), np.empty(0), np.nan, np.nan)
+            return cls(logits, np.empty(0), np.empty(0), np.nan, WORST)
         example_metrics = task.example_metrics(logits, targets)
         losses = task.losses(logits, targets).astype(np.float64)
         score = task.score(example_metrics)
@@ -45,15 +46,15 @@ class Judged:
         return float(worse.mean() - errors * worse.std() / np.sqrt(len(worse)))
 
     def is_behind(self, others: "list[Judged]") -> bool:
-        best = min(others, key=lambda one: one.losses.mean())
+        best = best_of(others, lambda one: (one.losses.mean(),))
         return self.excess_loss(best) > CLEARLY_BEHIND * float(best.losses.mean())
 
 
-def cost(task: Task, logits: Float32s, targets: Int32s) -> float:
+def cost(task: Task, logits: Float32s, targets: Int32s) -> Cost:
     """Of calibrated logits: their loss, or under --metric how far that is from 1."""
-    return (
-        task.validation_cost(logits, targets) if task.metric_given else task.loss(logits, targets)
-    )
+    if task.metric_given:
+        return task.validation_cost(logits, targets)
+    return (task.loss(logits, targets),)
 
 
 def keep(
@@ -70,8 +71,8 @@ def keep(
     alone, shares = simplest(judged, task, seed), ensemble(judged, task, targets)
     logits = np.sum([share * one.logits for one, share in shares.items()], 0)
     mean = Judged.of(task, logits / task.temperature(logits, targets), targets)
-    gains = mean.cost < alone.cost and (alone not in linear or alone.excess_loss(mean, 2) > 0)
-    return shares if gains else {alone: 1.0}
+    clear = alone not in linear or alone.excess_loss(mean, 2) > 0
+    return shares if clear and beats(mean.cost, alone.cost) else {alone: 1.0}
 
 
 def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
@@ -79,12 +80,12 @@ def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
 
     Errors are those of the paired differences. The loss sees gains that a count of hits misses.
     """
-    best = max(judged, key=lambda one: (one.score, -one.cost))
+    best = best_of(judged, lambda one: (1 - one.score, *one.cost))
 
     def is_noise(one: Judged) -> bool:
         if one is best:
             return True
-        if one.excess_loss(best) > 0:
+        if one.excess_loss(best) > MARGIN * abs(best.losses.mean()):
             return False
         pair = best.example_metrics, one.example_metrics
         return best.score - one.score <= math.sqrt(gap_variance(task.score, *pair, RESAMPLES, seed))
@@ -95,12 +96,12 @@ def simplest(judged: list[Judged], task: Task, seed: int) -> Judged:
 def ensemble(judged: list[Judged], task: Task, targets: Int32s) -> dict[Judged, float]:
     """Each member's share. Each vote goes to the model that helps most (Caruana et al., 2004)."""
     votes: Counter[Judged] = Counter()
-    total, least, kept = np.zeros_like(judged[0].logits), np.inf, votes
+    total, least, kept = np.zeros_like(judged[0].logits), WORST, votes
     for count in range(1, VOTES + 1):
         allowed = judged if len(votes) < MOST_MEMBERS else list(votes)
         costs = {one: cost(task, (total + one.logits) / count, targets) for one in allowed}
-        pick = min(costs, key=costs.__getitem__)
+        pick = best_of(costs, costs.__getitem__)
         votes, total = votes + Counter([pick]), total + pick.logits
-        if costs[pick] < least * (1 - 1e-4):
+        if beats(costs[pick], least):
             least, kept = costs[pick], votes
     return {one: count / kept.total() for one, count in kept.most_common()}

@@ -7,6 +7,7 @@ from hopline.specs.studies import AnalyzeRequest
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.models.kind import TrainKind
 from hopline.workers.models.stage import validate
+from hopline.workers.models.ties import best_of
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.progress import Prefixed
 
@@ -18,7 +19,7 @@ def sweep_verdict(sweep: list[dict[str, Any]], metric: str | None) -> str:
     alone, hopped = sweep[0]["metrics"]["val"], [row for row in sweep if row["hops"]]
     if not hopped:
         return f"With no graph, the validation {metric} is {alone['score']:.3f}. No hop was tried."
-    best = max(hopped, key=lambda row: row["metrics"]["val"]["score"])
+    best = best_of(hopped, lambda row: (1 - row["metrics"]["val"]["score"],))
     score, hops = best["metrics"]["val"]["score"], best["hops"]
     if score <= alone["score"]:
         finding = "Smoothing over the graph doesn't help"

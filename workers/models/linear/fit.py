@@ -26,6 +26,7 @@ from hopline.workers.models.linear.large_fit import ClusterRows
 from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
+from hopline.workers.models.ties import beats
 
 Fitted = tuple[Floats, Floats, Training]
 """The parameters, the means that were taken off the rows in place, and what the fit did."""
@@ -179,8 +180,8 @@ def _stop_early(
     for step, reached in enumerate(path, 1):
         loss = val.loss(reached.parameters)
         idle = 0 if loss <= least * (1 - LEAST_GAIN) else idle + 1
-        if loss <= least:
-            point, least = reached, loss
+        if not beats((least,), (loss,)):  # of near equals, the one nearer to the minimum
+            point, least = reached, min(least, loss)
         if idle == EARLY_PATIENCE:
             return point, "validation"
         if step == steps:

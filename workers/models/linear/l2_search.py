@@ -13,6 +13,7 @@ from hopline._arrays import Float32s, Floats, Int32s
 from hopline.errors import InputError
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import Cost, beats
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Trial(Generic[T]):
     logits: Float32s
     """Of the validation examples."""
     loss: float
-    cost: float
+    cost: Cost
     """As `Task.validation_cost` gives it."""
 
 
@@ -46,9 +47,8 @@ class L2Search(Generic[T]):
     patience: int
     """A walk ends after so many values in a row that gain less than `least_gain`."""
     least_gain: float
-    """As a share of the validation loss."""
-    margin: float = 0.0
-    """What a later value must gain to replace the best."""
+    """As a share of the validation cost. It is also the margin of a tie, which is wider than
+    elsewhere because a search fits each value only roughly."""
     tried: list[dict[str, float]] = field(default_factory=list)
 
     def attempt(self, l2: float) -> Trial[T]:
@@ -64,11 +64,10 @@ class L2Search(Generic[T]):
         """
         idle, least = 0, best.loss
         for trial in map(self.attempt, values):
-            kept = 1 - self.least_gain
-            idle = 0 if trial.cost < kept * best.cost or trial.loss < kept * least else idle + 1
-            least = min(least, trial.loss)
-            if trial.cost < (1 - self.margin) * best.cost:
+            if beats(trial.cost, best.cost, self.least_gain):
                 best = trial
+            idle = 0 if trial is best or trial.loss < (1 - self.least_gain) * least else idle + 1
+            least = min(least, trial.loss)
             if idle == self.patience:
                 break
         return best

@@ -5,7 +5,6 @@ rows, so a sample of a tenth is fitted with ten times the L2. The chosen weights
 to ever larger samples, and last to all the rows, where a few steps remain to be taken.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +27,7 @@ from hopline.workers.models.linear.lbfgs import follow
 from hopline.workers.models.linear.objective import Evaluation, Objective, Rows
 from hopline.workers.models.linear.primal import HeadMinimiser, HeadPoint
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import WORST, beats
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.memory import Need
@@ -103,10 +103,10 @@ def _until_idle(
     point: HeadPoint, path: Iterator[HeadPoint], l2: float, val: Rows
 ) -> tuple[HeadPoint, str]:
     """The last point, and why the descent ended."""
-    least, idle = math.inf, 0
+    least, idle = WORST, 0
     for reached in path:
         cost = val.task.validation_cost(val.logits(reached.parameters), val.targets)
-        idle = 0 if cost <= least * (1 - LEAST_VALIDATION_GAIN) else idle + 1
+        idle = 0 if beats(cost, least, LEAST_VALIDATION_GAIN) else idle + 1
         settled = reached.objective(l2) > point.objective(l2) * (1 - LEAST_TRAINING_GAIN)
         point, least = reached, min(least, cost)
         if idle == PATIENCE or (idle and settled):

@@ -12,6 +12,7 @@ from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.linear.curvature import centre, column_means
 from hopline.workers.models.linear.objective import Rows
 from hopline.workers.models.tensors import quality, using_torch
+from hopline.workers.models.ties import WORST, beats
 
 PATIENCE_EPOCHS, PATIENCE_STEPS = 3, 100
 """Unless --patience is given, both must pass without a gain on the validation split."""
@@ -60,7 +61,7 @@ def _descend(
     steps = -(-len(train) // spec.batch_size)
     patience = spec.patience or max(PATIENCE_EPOCHS, -(-PATIENCE_STEPS // steps))
     mean = copy.deepcopy(network).eval().requires_grad_(False)
-    best, top, least, kept, gained, taken = mean, (-math.inf, -math.inf), math.inf, 0, 0, 0
+    best, top, least, kept, gained, taken = mean, WORST, math.inf, 0, 0, 0
     features, targets = torch.from_numpy(train.features), torch.tensor(train.targets)
     context.progress.start("Fitting", spec.epochs * steps)
     for epoch in range(1, spec.epochs + 1):
@@ -76,11 +77,11 @@ def _descend(
         if not all(weight.isfinite().all() for weight in network.parameters()):
             raise InputError("Training diverged. Lower --learning-rate.")
         score, loss = _quality(mean, val) if len(val) else (epoch, 0.0)
-        if score > top[0] + LEAST_GAIN / 10 or loss < least * (1 - LEAST_GAIN):
+        if 1 - score < top[0] - LEAST_GAIN / 10 or loss < least * (1 - LEAST_GAIN):
             gained = epoch
         least = min(least, loss)
-        if (score, -loss) > top:
-            best, top, kept = copy.deepcopy(mean), (score, -loss), epoch
+        if beats((1 - score, loss), top):
+            best, top, kept = copy.deepcopy(mean), (1 - score, loss), epoch
         if epoch - gained >= patience:
             break
     best.cpu()

@@ -14,6 +14,7 @@ from hopline.workers.models.fitting import Fit, ModelInput, Problem, Weights
 from hopline.workers.models.networks.sparse import Dropout
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.tensors import quality, using_torch
+from hopline.workers.models.ties import WORST, Cost, beats
 
 N = TypeVar("N", bound="Network")
 
@@ -147,14 +148,14 @@ class _Watch:
 
     def __init__(self) -> None:
         self.best = self.gained = 0
-        self._least = self._loss_to_beat = math.inf
+        self._least, self._loss_to_beat = WORST, math.inf
         self._score_to_beat = -math.inf
 
-    def is_best(self, epoch: int, score: float, loss: float, cost: float) -> bool:
+    def is_best(self, epoch: int, score: float, loss: float, cost: Cost) -> bool:
         if loss < self._loss_to_beat:
             self.gained, self._loss_to_beat = epoch, loss * (1 - LEAST_GAIN)
         if score > self._score_to_beat:
             self.gained, self._score_to_beat = epoch, score + LEAST_GAIN / 4
-        if cost < self._least:
+        if beats(cost, self._least):
             self.best, self._least = epoch, cost
         return self.best == epoch

@@ -28,6 +28,7 @@ from hopline.workers.models.predictions.base import Predictions
 from hopline.workers.models.predictions.decoders import OutputDecoder
 from hopline.workers.models.predictions.outputs import OutputPredictions
 from hopline.workers.models.tasks.likeness import Likeness
+from hopline.workers.models.ties import Cost
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 Evidence = dict[str, NDArray[Any]]
 
 MAX_OUTPUTS = 10_000
-_TIE_BREAK = 1e-7
 _STEP = 0.03
 
 
@@ -210,7 +210,7 @@ class Task(ABC):
         """The score, and the mean loss."""
         return self.score(self.example_metrics(logits, targets)), self.loss(logits, targets)
 
-    def validation_cost(self, logits: Float32s, targets: Int32s) -> float:
+    def validation_cost(self, logits: Float32s, targets: Int32s) -> Cost:
         """What a choice on the validation split makes as low as it can, from raw logits.
 
         It is the loss after calibration. Under --metric it is that metric's distance from 1, and
@@ -218,9 +218,9 @@ class Task(ABC):
         """
         return self.cost(*self.calibrated_quality(logits, targets))
 
-    def cost(self, score: float, loss: float) -> float:
+    def cost(self, score: float, loss: float) -> Cost:
         """`validation_cost`, for a caller that has the score and the loss."""
-        return 1 - score + _TIE_BREAK * loss if self.metric_given else loss
+        return (1 - score, loss) if self.metric_given else (loss,)
 
     def calibrated_quality(self, logits: Float32s, targets: Int32s) -> tuple[float, float]:
         """The score, and a loss that is fair to compare between models whose L2 differs."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hopline._arrays import Float32s
 from hopline.errors import InputError
+from hopline.workers.models.ties import highest
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,15 @@ class Cuts:
         return np.asarray(self.hits / self.hits[-1])
 
     def best(self, rule: str) -> int:
-        """The cut that meets f1, precision:P or recall:P best. Of equals, it is the strictest."""
+        """The cut that meets f1, precision:P or recall:P best. Of near equals, the strictest."""
         goal, _, least = rule.partition(":")
         if goal == "f1":
-            return int(np.argmax(self.hits / (self.flagged + self.hits[-1])))
+            return highest(self.hits / (self.flagged + self.hits[-1]))
         precision = self.precision
         if goal == "recall":
-            return int(np.argmax(np.where(self.recall >= float(least), precision, -1)))
+            return highest(np.where(self.recall >= float(least), precision, -1))
         reached = precision >= min(float(least), precision.max())
-        return int(np.argmax(np.where(reached, self.hits, -1)))
+        return highest(np.where(reached, self.recall, -1))
 
 
 def choose_threshold(

@@ -16,6 +16,7 @@ from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, Problem
 from hopline.workers.models.model_type import Shape
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import WORST, Cost, beats
 from hopline.workers.models.trees import memory, start
 from hopline.workers.models.trees.forest import as_weights
 from hopline.workers.models.trees.rows import LEAST_IN_BIN, QuietDataset, StoredRows
@@ -28,8 +29,6 @@ PATIENT_TRAVEL = 1.5
 """The patience times the learning rate, unless --patience is given."""
 CHANCES = 10
 """Boosting has converged when each column was offered about so often, and no tree could split."""
-LEAST_GAIN = 1e-4
-"""A smaller relative fall of the validation loss counts as none."""
 SLOW_RATE, FAST_RATE, CHEAP_ROUND = 0.05, 0.15, 1e6
 """Between the two, the learning rate grows with the root of a round's work, which is its rows
 times the columns that a tree sees times its trees."""
@@ -175,7 +174,7 @@ def _boost(
     for one in val:
         booster.add_valid(one.dataset, "val")
     patience = problem.train.spec.patience or math.ceil(PATIENT_TRAVEL / settings["learning_rate"])
-    least, kept, gained, stopped = math.inf, 0, 0, "epochs"
+    least, kept, gained, stopped = WORST, 0, 0, "epochs"
     tries = math.ceil(CHANCES / settings["feature_fraction"])
     for done in range(1, rounds + 1):
         # A tree sees only some columns. One that can't split on them is not kept.
@@ -183,11 +182,9 @@ def _boost(
             kept, stopped = kept or booster.current_iteration(), "converged"
             break
         progress.advance()
-        cost = _validation_cost(problem.task, booster, val[0].targets) if val else 1 / done
-        if not val or cost < least * (1 - LEAST_GAIN):
-            gained = done
-        if cost < least:
-            least, kept = cost, booster.current_iteration()
+        cost = _validation_cost(problem.task, booster, val[0].targets) if val else WORST
+        if not val or beats(cost, least):
+            least, kept, gained = cost, booster.current_iteration(), done
         if done - gained >= patience:
             stopped = "validation"
             break
@@ -195,10 +192,10 @@ def _boost(
     return _Boosted(booster.model_to_string(kept), done, kept, stopped, gains)
 
 
-def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> float:
+def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> Cost:
     """LightGBM's own loss, or under --metric the task's cost, from LightGBM's probabilities."""
     if not task.metric_given:
-        return booster.eval_valid()[0][2]
+        return (booster.eval_valid()[0][2],)
 
     def score(probabilities: NDArray[Any], _: lightgbm.Dataset) -> tuple[str, float, bool]:
         if probabilities.ndim == 1:

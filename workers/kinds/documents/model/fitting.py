@@ -1,6 +1,5 @@
 """Training on documents: choosing the words and the L2, and the logits of every document."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +22,7 @@ from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.fitting import Fit, ModelInput, Outputs, Problem, Weights
 from hopline.workers.models.linear.l2_search import L2Search, l2_grid
 from hopline.workers.models.model_type import scoring_bytes
+from hopline.workers.models.ties import WORST, Cost, beats, best_of
 from hopline.workers.runtime.heap import release_memory
 from hopline.workers.runtime.memory import Need
 from hopline.workers.tables.arrow import from_numpy
@@ -62,9 +62,9 @@ class Vocabularies:
         kept &= ~self._stop | vocabulary.stop_words
         return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
 
-    def search(self, loss: Callable[[Vocabulary], float]) -> Vocabulary:
+    def search(self, loss: Callable[[Vocabulary], Cost]) -> Vocabulary:
         """Settle the stop words, and then the rare ones. No set of words is tried twice."""
-        losses: dict[Vocabulary, float] = {}
+        losses: dict[Vocabulary, Cost] = {}
         seen = {bytes(len(self._stop))}
 
         def best_after(*candidates: Vocabulary) -> Vocabulary:
@@ -72,7 +72,7 @@ class Vocabularies:
                 if (kept := (self.numbers(candidate) >= 0).tobytes()) not in seen:
                     seen.add(kept)
                     losses[candidate] = loss(candidate)
-            return min(losses, key=losses.__getitem__, default=EVERY_WORD)
+            return best_of(losses, losses.__getitem__) if losses else EVERY_WORD
 
         stop_words = best_after(_FIRST, _FIRST._replace(stop_words=True)).stop_words
         best = best_after(Vocabulary(stop_words, 1))
@@ -85,7 +85,7 @@ class _Trial:
     l2: float
     solution: Solution | None = None
     validation: Float32s | None = None
-    cost: float = math.inf
+    cost: Cost = WORST
     """As `Task.validation_cost` gives it."""
 
 
@@ -169,7 +169,7 @@ class _Fitter:
         validation = best.validation if refit else None
         return Fit(weights, Training.model_validate(training), validation, refit)
 
-    def _try(self, vocabulary: Vocabulary) -> float:
+    def _try(self, vocabulary: Vocabulary) -> Cost:
         """The least cost of these words, for an L2 that walks downhill from the best so far."""
         task = self._examples.task
         regression = self._regression(vocabulary, self._examples.train)
@@ -179,7 +179,7 @@ class _Fitter:
             solution, _ = minimiser.solve(l2, SEARCH_TOLERANCE, self._steps)
             return solution, regression.logits(solution, self._val.rows)
 
-        search = L2Search(task, self._val.targets, fit_with, 1, LEAST_GAIN, margin=LEAST_GAIN)
+        search = L2Search(task, self._val.targets, fit_with, 1, LEAST_GAIN)
         place = self._grid.index(self._best.l2)
         first = search.attempt(self._grid[place])
         best = search.walk(first, self._grid[place + 1 :])
@@ -188,7 +188,7 @@ class _Fitter:
         words = vocabulary._asdict() | {"words": regression.words}
         self._tried += [words | measures for measures in search.tried]
         self._passes += regression.passes
-        if best.cost < self._best.cost:
+        if beats(best.cost, self._best.cost):
             self._best = _Trial(vocabulary, best.l2, best.result, best.logits, best.cost)
         return best.cost
 

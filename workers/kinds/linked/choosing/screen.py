@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.models.ties import beats
 from hopline.workers.models.trees.boosting import at_most
 
 LEAST_TRAIN, MOST_TRAIN = 6_000, 12_000
@@ -96,7 +97,7 @@ class Screen:
             least, best = np.square(number[cut:]).mean(), 0
             for done in range(1, MOST_ROUNDS + 1):
                 booster.update()
-                if (loss := booster.eval_valid()[0][2]) < least * (1 - 1e-4):
+                if beats((loss := booster.eval_valid()[0][2],), (least,)):
                     least, best = loss, booster.current_iteration()
                 if done >= max(best + PATIENCE, least_rounds):
                     break
