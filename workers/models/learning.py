@@ -69,6 +69,7 @@ class Learner:
             return config
         context, view = self.context.holding(config.library_bytes), self.train
         examples = replace(self.examples, train=view.train, val=view.val)
+        _load_libraries(config)
         chosen = self.kind.choose_features(context, view.graph, config, examples)
         release_memory()
         return replace(config, propagation=chosen, loaded=config.libraries)
@@ -121,6 +122,7 @@ class Learner:
     def fit(self, config: TrainingConfig, name: str = "fit") -> tuple[Fit, ModelInput]:
         """Also gives the model input of the validation examples."""
         problem = self.problem(config, name)
+        _load_libraries(config)
         fit = config.model_type.fit(problem)
         release_memory()
         return self._with_importance(config, fit), problem.val
@@ -213,3 +215,9 @@ class Learner:
             "The model uses Correct and Smooth, and no node of this graph is in the train split "
             "with one of its classes. Give the labels, or train without --correct-and-smooth."
         )
+
+
+def _load_libraries(config: TrainingConfig) -> None:
+    """An import would do the same, but its error names no remedy."""
+    for library in config.model_type.libraries(config.spec):
+        library.load()

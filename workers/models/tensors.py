@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hopline._arrays import Float32s
 from hopline.workers.models.fitting import ModelInput
 from hopline.workers.models.tasks.base import Task
+from hopline.workers.runtime.libraries import openmp_threads
 
 TensorLayer = Callable[[torch.Tensor], torch.Tensor]
 
@@ -18,7 +19,7 @@ TensorLayer = Callable[[torch.Tensor], torch.Tensor]
 def torch_threads(count: int) -> Iterator[None]:
     """Leave a Python user's setting as it was."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    torch.set_num_threads(openmp_threads(count))
     try:
         yield
     finally:

@@ -24,7 +24,7 @@ from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.ties import best_of
 from hopline.workers.models.trees.memory import bins, share_of_columns
 from hopline.workers.propagate.stage import estimate
-from hopline.workers.runtime.libraries import Library
+from hopline.workers.runtime.libraries import Library, LibraryError, may_crash
 from hopline.workers.runtime.progress import Prefixed
 from hopline.workers.sparse.formulas import directions
 
@@ -138,7 +138,8 @@ class _Search:
             start, self.loaded = time.monotonic(), config.libraries
             trial = self._try(candidate, config, record)
         except InputError as error:
-            if not self._trials:
+            # A model that is much worse for want of a library would pass for the best there is.
+            if not self._trials or (candidate.essential and isinstance(error, LibraryError)):
                 raise
             return record | {"skipped": str(error)}
         record |= {"l2": trial.fit.training.l2, "seconds": time.monotonic() - start}
@@ -223,6 +224,8 @@ class _Search:
         if len(learner.sample) >= LEAST_TO_DROP and self._is_hopeless(candidate):
             self._dropped.append(candidate)
             return "similar models scored worse"
+        if may_crash([library.module for library in config.libraries]):
+            return "torch beside LightGBM on macOS"
         minimum_bytes = config.library_bytes + config.working_bytes(shape)
         if minimum_bytes > learner.context.budget.available_bytes:
             return "memory"

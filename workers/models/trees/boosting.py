@@ -20,6 +20,7 @@ from hopline.workers.models.ties import WORST, Cost, beats
 from hopline.workers.models.trees import memory, start
 from hopline.workers.models.trees.forest import as_weights
 from hopline.workers.models.trees.rows import LEAST_IN_BIN, QuietDataset, StoredRows
+from hopline.workers.runtime.libraries import openmp_threads
 from hopline.workers.runtime.memory import MIB
 
 MOST_ROUNDS = 2000
@@ -142,7 +143,7 @@ def _settings(problem: Problem, rows: int) -> dict[str, Any]:
         "force_col_wise": True,  # by rows it would keep a second copy of the bins
         "deterministic": True,
         "seed": spec.seed % 2**31,
-        "num_threads": problem.train.context.cores,
+        "num_threads": openmp_threads(problem.train.context.cores),
         "verbosity": -1,
     }
 

@@ -11,6 +11,7 @@ import numpy as np
 from hopline._arrays import Float32s, Floats
 from hopline.workers.models.fitting import Weights
 from hopline.workers.models.trees.start import Start
+from hopline.workers.runtime.libraries import LIGHTGBM
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -44,6 +45,7 @@ class Forest:
     def load(
         cls, weights: Weights, outputs: int, temperature: float = 1.0, offsets: Sequence[float] = ()
     ) -> Self:
+        LIGHTGBM.load()
         from lightgbm import Booster
 
         count = sum(name.startswith("trees") for name in weights)

@@ -16,6 +16,7 @@ from hopline.workers.models.examples import SplitExamples
 from hopline.workers.models.tasks.base import Task
 from hopline.workers.models.ties import beats
 from hopline.workers.models.trees.boosting import at_most
+from hopline.workers.runtime.libraries import openmp_threads
 
 LEAST_TRAIN, MOST_TRAIN = 6_000, 12_000
 """Between the two, the sample is a tenth of the training rows."""
@@ -80,7 +81,7 @@ class Screen:
             "force_col_wise": True,
             "deterministic": True,
             "seed": seed % 2**31,
-            "num_threads": cores,
+            "num_threads": openmp_threads(cores),
             "verbosity": -1,
         }
 
