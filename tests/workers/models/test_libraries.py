@@ -27,6 +27,7 @@ def test_without_openmp_the_error_says_what_to_install(session, tmp_path, monkey
         session.run("g", **oracle.planted()[0], model=model)
 
 
+@pytest.mark.slow
 def test_on_macos_auto_never_loads_torch_beside_lightgbm(session, on_macos, monkeypatch):
     monkeypatch.setattr(search, "LEAST_TO_DROP", 10**9)
     tried = session.run("g", **oracle.planted(90)[0], model="auto")["model"]["training"]["tried"]

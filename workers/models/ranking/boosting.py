@@ -17,7 +17,9 @@ from hopline.workers.models.ranking.scorer import (
     tree_rows,
     tree_start,
 )
+from hopline.workers.models.ties import beats
 from hopline.workers.runtime.context import Context
+from hopline.workers.runtime.libraries import LIGHTGBM, openmp_threads
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -75,7 +77,7 @@ def teach(
             context.progress.advance()
         jury.hear(booster, before, context.cores)
         found = jury.quality()
-        if found.mean() > best.mean():
+        if beats((-found.mean(),), (-best.mean(),)):
             best, kept = found, booster.current_iteration()
         if rounds + ROUNDS_A_STEP - kept >= PATIENCE * ROUNDS_A_STEP:
             break
@@ -110,12 +112,13 @@ def _settings(cores: int, hits: int, seed: int) -> dict[str, Any]:
         "force_col_wise": True,
         "deterministic": True,
         "seed": seed % 2**31,
-        "num_threads": cores,
+        "num_threads": openmp_threads(cores),
         "verbosity": -1,
     }
 
 
 def _booster(examples: Sequence[Examples], settings: dict[str, Any]) -> "Booster":
+    LIGHTGBM.load()
     import lightgbm
 
     examples = [some for some in examples if len(some.rows)]
@@ -145,7 +148,8 @@ class _Jury:
     def hear(self, booster: "Booster", first: int, cores: int) -> None:
         """Add the trees from number `first` on."""
         if booster.current_iteration() > first:
-            found = booster.predict(self._rows, first, raw_score=True, num_threads=cores)
+            threads = openmp_threads(cores)
+            found = booster.predict(self._rows, first, raw_score=True, num_threads=threads)
             self._scores[self._present] += np.asarray(found, np.float32)
 
     def quality(self) -> Float64s:

@@ -14,6 +14,7 @@ from hopline.workers.models.ranking.records import Mix
 from hopline.workers.models.ranking.schedule import Period
 from hopline.workers.models.ranking.scorer import StoredScorer, tilt_base
 from hopline.workers.models.ranking.signals import BANDS
+from hopline.workers.models.ties import best_of
 from hopline.workers.runtime.cancellation import checkpoint
 
 WEIGHTS = (0.0, 0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -81,7 +82,7 @@ def choose_mix(pools: Sequence[Pools], weights: dict[str, float]) -> Mix:
         before = chosen.copy()
         for place in range(len(chosen)):
             checkpoint()
-            value, found = max(search.changes(chosen, place), key=lambda one: one[1].mean())
+            value, found = best_of(search.changes(chosen, place), lambda one: (-one[1].mean(),))
             if surely_gains(found, best, MARGIN):
                 chosen[place], best = value, found
         if (chosen == before).all():

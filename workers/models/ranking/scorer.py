@@ -17,6 +17,7 @@ from hopline.workers.models.ranking.pasts import past_of
 from hopline.workers.models.ranking.records import Mix, Recipe
 from hopline.workers.models.ranking.signals import Batch, Signals
 from hopline.workers.runtime.cancellation import checkpoint
+from hopline.workers.runtime.libraries import LIGHTGBM
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -46,6 +47,7 @@ class StoredScorer:
     def open(self) -> Scorer:
         booster = None
         if self.recipe.trees:
+            LIGHTGBM.load()
             from lightgbm import Booster
 
             booster = Booster(model_str=self.recipe.trees)
