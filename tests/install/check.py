@@ -33,6 +33,11 @@ def accuracy(result):
     return result["model"]["metrics"]["test"]["accuracy"]
 
 
+def the_libraries_that_are_loaded_late_load():
+    modules = "adbc_driver_postgresql, distributed, duckdb, matplotlib, psycopg, usearch.index"
+    subprocess.run([sys.executable, "-c", f"import {modules}, zarr"], check=True, timeout=SECONDS)
+
+
 def the_demo_runs():
     assert accuracy(command("demo")) > 0.7
 
@@ -84,7 +89,12 @@ if __name__ == "__main__":
     for name in [name for name in os.environ if name.startswith(("HOPLINE_", "AWS_"))]:
         del os.environ[name]
     os.environ["PYTHONWARNINGS"] = "error::UserWarning"
-    checks = [the_demo_runs, trees_are_fitted_and_explained, a_served_job_gives_predictions]
+    checks = [
+        the_libraries_that_are_loaded_late_load,
+        the_demo_runs,
+        trees_are_fitted_and_explained,
+        a_served_job_gives_predictions,
+    ]
     with TemporaryDirectory() as folder, chdir(folder):
         for check in checks:
             print(check.__name__.replace("_", " "), flush=True)

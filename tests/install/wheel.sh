@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it on a Python from conda-forge in FOLDER, and runs check.py there.
 #
-#     tests/install/wheel.sh newest FOLDER    the newest Python, with the pins in newest.txt
+#     tests/install/wheel.sh newest FOLDER    the newest Python that has a wheel of every dependency
 #     tests/install/wheel.sh lowest FOLDER    the lowest versions that pyproject.toml allows
 #
 # torch is never taken from PyPI, where it brings gigabytes of CUDA. The checks don't need it.
@@ -12,7 +12,7 @@ unset PYTHONPATH
 export UV_HTTP_RETRIES=8 UV_HTTP_TIMEOUT=180
 
 case $1 in
-newest) conda=(python=3.15) versions=(--constraints tests/install/newest.txt) ;;
+newest) conda=(python=3.14) versions=(--constraints tests/install/newest.txt) ;;
 lowest) conda=(python=3.11 pytorch-cpu=2.6) versions=(--resolution lowest-direct --upgrade) ;;
 *) echo "The first argument is newest or lowest." >&2; exit 2 ;;
 esac
