@@ -26,7 +26,7 @@ class ListBatch(ListSpec):
     nodes: list[StrictStr | StrictInt] = Field(fail_fast=True)
 
 
-class SimilarQuery(SimilarSpec):
+class NodeQuery(SimilarSpec):
     node: str
     version: int | None = None
 
@@ -49,13 +49,25 @@ async def recommend_batch(
 
 
 @router.get("/{name}/similar")
-async def similar(request: Request, name: str, query: Annotated[SimilarQuery, Query()]) -> Response:
+async def similar(request: Request, name: str, query: Annotated[NodeQuery, Query()]) -> Response:
     """The items most like an item, or the nodes whose features are nearest by their cosine."""
     backend = backend_of(request)
     lookup = await backend.served.get(name, query.version)
 
     def work() -> bytes:
         return to_json(backend.served.answers(lookup).similar(query.node, query.count))
+
+    return JsonResponse(await backend.pools.reports.run(request, work))
+
+
+@router.get("/{name}/past")
+async def past(request: Request, name: str, query: Annotated[NodeQuery, Query()]) -> Response:
+    """The edges that a node's list was made from, with the newest first."""
+    backend = backend_of(request)
+    lookup = await backend.served.get(name, query.version)
+
+    def work() -> bytes:
+        return to_json(list_answers(backend.served.answers(lookup)).past(query.node, query.count))
 
     return JsonResponse(await backend.pools.reports.run(request, work))
 

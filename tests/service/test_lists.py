@@ -33,6 +33,10 @@ def test_the_routes_give_the_stores_answers(trained, session, client, refusal):
         assert client.post(f"{MODEL}/recommendations", json=body).json() == expected
     assert get("similar", node="3", count=4) == session.similar("m", "3", count=4)
     assert get("explanation", node="3", item=whole[2]) == session.explain("m", "3", item=whole[2])
+    bought, past = purchases().query("user == '3'")["item"], get("past", node="3", count=50)
+    assert sorted(past["past"], key=str) == [{"id": item} for item in sorted(bought)]
+    assert get("past", node="3", count=1)["edges"] == len(bought)
+    refusal(client.get(f"{MODEL}/past?node=none"), 404)
     edges = [{"source": "new", "target": "41"}]
     for body in ({"edges": edges, "count": 3}, {"pairs": edges}):
         assert client.post(f"{MODEL}/score", json=body).json() == session.score("m", **body)

@@ -22,7 +22,8 @@ def example_requests(document, job):
     """What /docs sends when nothing is changed, with each example of a body in turn."""
     for path, operations in document["paths"].items():
         # The demo's model doesn't rank.
-        for method, operation in () if path.endswith("/recommendations") else operations.items():
+        ranks = path.endswith(("/recommendations", "/past"))
+        for method, operation in () if ranks else operations.items():
             given = {"path": {"id": job}, "query": {}}
             for parameter in operation.get("parameters", []):
                 if "example" in parameter:

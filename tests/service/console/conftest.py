@@ -3,6 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import hopline
 from hopline.cli.demo import demo_tables
+from hopline.cli.demo_purchases import purchase_tables
 from hopline.cli.demo_warehouse import warehouse_tables
 from tests.service.console.steps import installed, serve, write
 
@@ -28,6 +29,11 @@ def shop(folder):
         if name in ("customers", "orders"):
             write(own / f"{name}.csv", rows)
     return own
+
+
+@pytest.fixture(scope="session")
+def purchases(folder):
+    return write(folder / "purchases.csv", purchase_tables()["purchases"])
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ TOKEN, READ_TOKEN = "full-token-1234", "read-token-1234"
 MARKUP = "<img src=x onerror=alert(1)>"
 JOB = {"timeout": 300_000}
 QUICK = {"propagation": {"hops": 1}, "model": {"type": "sgc", "l2": 0.01}}
+RANKING = {"model": {"task": "recommend", "type": "sgc"}}
 
 
 def installed(variable, *names):
@@ -54,7 +55,7 @@ def form(view, body):
 def rows_of(page, table):
     """The text of each cell, once the table is there."""
     rows = page.get_by_role("group", name=table, exact=True).locator("tbody tr")
-    expect(rows.first).to_be_visible()
+    expect(rows.first).to_be_visible(**JOB)
     return rows.evaluate_all("rows => rows.map((row) => [...row.cells].map((c) => c.textContent))")
 
 

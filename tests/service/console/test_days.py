@@ -106,9 +106,8 @@ def test_hand_made_rows_show_their_links_and_time(page, idle, own_folder, fits):
     checks = pd.read_csv(own_folder / "checks.csv", index_col="id")
     enter(page, idle, "models/checks?tab=ranking")
     listed = rows_of(page, "Ranking")
-    assert [row[1:3] for row in listed] == [
-        [checks.customer[row[0]], checks.date[row[0]]] for row in listed
-    ]
+    ids = page.get_by_role("group", name="Ranking").get_by_role("link").all_text_contents()
+    assert [row[1:3] for row in listed] == checks.loc[ids, ["customer", "date"]].values.tolist()
     fits("hand-made-list")
     field(page, "From the day").fill("2025-04-25")
     times = page.get_by_role("group", name="Ranking").locator("td:nth-child(3)")

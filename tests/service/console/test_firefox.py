@@ -7,7 +7,7 @@ from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 
 from tests.servers import free_ports
-from tests.service.console.steps import TOKEN, installed
+from tests.service.console.steps import QUICK, RANKING, TOKEN, form, installed
 
 pytestmark = pytest.mark.browser
 
@@ -32,8 +32,10 @@ class Tab:
         return self.find(f'//*[@id=//label[.="{label}"]/@for]')
 
 
-@pytest.fixture
-def tab(tmp_path):
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory, api):
+    """It has been given the token."""
+    tmp_path = tmp_path_factory.mktemp("firefox")
     driver = Marionette(
         bin=installed("FIREFOX", "firefox-esr", "firefox"),
         port=free_ports(1)[0],
@@ -45,7 +47,10 @@ def tab(tmp_path):
     )
     try:
         driver.start_session()
-        yield Tab(driver)
+        driver.navigate(api.url)
+        (tab := Tab(driver)).field("Token").send_keys(TOKEN + Keys.ENTER)
+        tab.find('//h1[.="Models"]')
+        yield tab
     finally:
         driver.cleanup()
 
@@ -53,7 +58,6 @@ def tab(tmp_path):
 def test_a_working_day(tab, api, folder, request):
     """Upload and train, explain, train again without going live, promote that, and roll back."""
     tab.driver.navigate(f"{api.url}/#/new")
-    tab.field("Token").send_keys(TOKEN + Keys.ENTER)
     tab.field("Name").send_keys("fox")
     tab.field("Edge table").send_keys(str(folder / "edges.csv"))
     tab.field("Node table").send_keys(str(folder / "nodes.csv"))
@@ -79,3 +83,34 @@ def test_a_working_day(tab, api, folder, request):
     tab.find("//figure")
     if saved := request.config.getoption("--screenshots"):
         (saved / "firefox.png").write_bytes(tab.driver.screenshot(format="binary"))
+
+
+def test_a_question(tab, api, shop):
+    tab.driver.navigate(f"{api.url}/#/{form('ask', QUICK)}")
+    tab.find('//h1[.="Ask a question"]')
+    tab.field("Name").send_keys("fox-question")
+    tab.field("Table files").send_keys("\n".join(map(str, shop.iterdir())))
+    tab.press("Suggest ids, links and times")
+    tab.find('//p[contains(., "predict whether there will be no orders in the next 30 days")]')
+    tab.press("Show the examples")
+    tab.find('//th[.="Share true"]')
+    tab.press("Train the model")
+    tab.press("Open the model")
+    tab.press("Backtest")
+    tab.find('//th[.="Last period"]')
+    tab.press("Today's list")
+    [first] = api.http.get("/v1/models/fox-question/top?count=1").json()["predictions"]
+    tab.press(first["node"])
+    tab.find('//h3[.="Why true, by feature"]')
+
+
+def test_recommendations(tab, api, purchases):
+    body = {"kind": "run", "name": "fox-lists", "graph": {"edges": purchases.name}} | RANKING
+    api.result(api.submit(body))
+    tab.driver.navigate(f"{api.url}/#/models/fox-lists?node=u7")
+    [found] = api.http.get("/v1/models/fox-lists/recommendations?node=u7").json()["recommendations"]
+    item = found["items"][0]["id"]
+    tab.find(f'//button[@aria-label="Why {item}"]').click()
+    tab.find(f'//h3[.="Why {item}, at rank 1"]')
+    tab.press(item)
+    tab.find(f'//h3[.="Like {item}"]')

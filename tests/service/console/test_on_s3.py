@@ -6,12 +6,18 @@ from playwright.sync_api import expect
 from tests.servers import Api
 from tests.service.console.steps import (
     JOB,
+    QUICK,
+    RANKING,
     TOKEN,
     button,
     enter,
     field,
+    form,
     look_up,
+    rows_of,
+    show_the_examples,
     start_and_open_the_model,
+    suggest,
 )
 
 pytestmark = pytest.mark.cluster
@@ -49,3 +55,29 @@ def test_a_working_day(page, api, folder):
     api.http.put("/v1/models/m/live", json={"version": 1})
     expect(page.locator(".source")).to_have_text("Version 1 live")
     expect(page.locator(".ring")).to_have_count(1)
+
+
+def test_a_question_and_recommendations(page, api, shop, purchases):
+    enter(page, api, form("ask", QUICK))
+    field(page, "Name").fill("churn")
+    field(page, "Table files").set_input_files([*shop.iterdir()])
+    suggest(page)
+    assert rows_of(show_the_examples(page), "Cutoffs")[0][:2] == ["2025-03-26", "Test"]
+    button(page, "Train the model").click()
+    page.get_by_role("link", name="Open the model").click(**JOB)
+    page.get_by_role("link", name="Backtest").click()
+    assert rows_of(page, "Periods")[-1][0] == "2025-03-26"
+    page.get_by_role("link", name="Today's list").click()
+    [first] = api.http.get("/v1/models/churn/top?count=1").json()["predictions"]
+    assert rows_of(page, "Ranking")[0][0] == first["node"]
+
+    page.goto(f"{api.url}/#/{form('new', RANKING)}")
+    field(page, "Edge table").set_input_files(purchases)
+    start_and_open_the_model(page, "basket")
+    field(page, "Id").fill("u7")
+    page.keyboard.press("Enter")
+    item = rows_of(page, "Recommendations")[0][0]
+    assert item not in [row[0] for row in rows_of(page, "Past")]
+    button(page, f"Why {item}").click()
+    button(page.get_by_role("group", name="By edge"), rows_of(page, "By edge")[0][0]).click()
+    assert len(rows_of(page, "Similar")) == 10

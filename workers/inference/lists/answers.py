@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from hopline._arrays import Float32s, Float64s, Int32s
 from hopline.errors import InputError, NotFoundError
 from hopline.specs.answering import ExplainSpec, ListSpec, NewNodes
+from hopline.specs.times import format_moment
 from hopline.storage.arrays.ids import IdIndex
 from hopline.storage.models.model import Model
 from hopline.workers.inference.answers import Answers
@@ -142,6 +143,19 @@ class ListAnswers:
     def similar(self, node: str, count: int) -> dict[str, Any]:
         found = self._ranker.similar(self._item(node), count)
         return self._head | {"node": node, "similar": self._lists.records(found)}
+
+    def past(self, node: str, count: int) -> dict[str, Any]:
+        """Some of the edges that its list was made from: the newest, where they have times."""
+        own = self._ranker.scorer.known(np.array(self.lookup.rows([node]), np.int32))
+        order = np.arange(len(own.targets)) if own.times is None else np.argsort(-own.times)
+        shown = own.take(order[:count])
+        columns = {"id": self._lists.items.take(shown.targets).to_pylist()}
+        if shown.weights is not None:
+            columns["weight"] = shown.weights.tolist()
+        if shown.times is not None:
+            columns["time"] = [format_moment(round(1e6 * time)) for time in shown.times.tolist()]
+        past = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return self._head | {"node": node, "edges": len(order), "past": past}
 
     def _list(self, row: int, choice: Choice, added: History | None = None) -> Ranked:
         if added is None and (stored := self._lists.stored(row, choice)) is not None:

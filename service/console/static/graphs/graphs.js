@@ -5,7 +5,7 @@ import { card, damageNotices, el, heading, jobButton, link, nothingYet, table } 
 import { count, moment, title } from "../base/format.js";
 import { storedLeftOutCard } from "./left-out.js";
 import { report } from "./report.js";
-import { canAnalyze, studyCards } from "./studies.js";
+import { canAnalyze, canCompare, studyCards } from "./studies.js";
 
 const LIKELY_TASKS = new Map([["tags", "multilabel"], ["number", "regression"], ["vector", "regression"]]);
 
@@ -33,7 +33,7 @@ export async function graphPage({ name, query, signal }) {
   return [
     heading(name, `${traits} · version ${graph.version} · ${moment(graph.created)}`,
       canAnalyze(graph) && jobButton("Analyze", job("analyze")),
-      jobButton("Compare models", job("compare")),
+      canCompare(graph) && jobButton("Compare models", job("compare")),
       jobButton("Train", job("train"), "primary")),
     report(graph, { studies: await studyCards(graph, job, signal), leftOut: storedLeftOutCard(graph, { kind: "ingest", name }) }),
     graph.feature_sets.length > 0 && card("Feature sets", table("Feature sets", [

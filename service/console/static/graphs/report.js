@@ -9,23 +9,25 @@ import { linkedCard } from "./linked-report.js";
 
 const OWN_PARTS = [
   "columns", "left_out", "warnings", "question", "tables", "links", "predict", "now", "timed",
-  "split", "labelled", "label_type", "label_range", "classes", "class_counts",
+  "split", "labelled", "label_type", "label_range", "classes", "class_counts", "interactions",
 ];
 const SIZES = ["edge_rows", "self_loops"];
 
 /** Serves for a dry run too, whose report has fewer parts. A stored graph brings `studies` and `leftOut`. */
 export function report(graph, { studies, leftOut = leftOutCard(graph.report) } = {}) {
   const found = graph.report;
-  const nodes = found.question ? "Entities" : found.tables ? "Rows to predict" : "Nodes";
+  const nodes = found.question ? "Entities" : found.tables ? "Rows to predict" : found.interactions ? "Sources" : "Nodes";
   return [
     facts([
-      [nodes, count(graph.nodes)], [found.tables ? "Links" : "Edges", count(graph.edges)], ["Features", found.documents ? null : count(graph.features)],
+      [nodes, count(graph.nodes)], ["Items", count(found.interactions?.items)],
+      [found.tables ? "Links" : "Edges", count(graph.edges)], ["Features", found.documents ? null : count(graph.features)],
       ["Groups", count(found.groups?.count)], [found.question ? "Examples" : "Labelled", found.interactions ? null : count(found.labelled)],
     ], "tiles"),
     warnings(found.warnings),
     found.question && examplesCard(found), leftOut, found.tables && linkedCard(found), studies,
     el("div", { class: "columns" },
-      card(found.interactions ? "Edges" : "Labels", !found.interactions && labels(found),
+      card(found.interactions ? "Interactions" : "Labels",
+        found.interactions ? facts(plainEntries(found.interactions)) : labels(found),
         found.split && [el("h3", null, "Split"), facts(plainEntries(found.split))]),
       card("What was read", reading(without(found, OWN_PARTS), graph))),
     found.columns?.length > 0 && card("Columns", recordTable("Columns", found.columns.map(columnRow), { limit: 20, narrow: ["column", "role", "type", "missing"] })),

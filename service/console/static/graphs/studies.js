@@ -25,7 +25,7 @@ export async function studyCards(graph, job, signal) {
     const content = await newest(graph, signal).then((found) => (found ? [show(found), otherVersion(found.graph)] : muted(about)), failure);
     return card(question, content, el("p", null, jobButton(action, job(kind))));
   }
-  const offered = STUDIES.filter(({ kind }) => kind !== "analyze" || canAnalyze(graph));
+  const offered = STUDIES.filter(({ kind }) => (kind === "analyze" ? canAnalyze : canCompare)(graph));
   return el("div", { class: "columns" }, await Promise.all(offered.map(studyCard)));
 }
 
@@ -44,4 +44,6 @@ async function newestAnalysis({ name, created }, signal) {
   return jobs.map(({ result }) => result).find((found) => found.verdict && found.graph.created === created);
 }
 
-export const canAnalyze = ({ report }) => !report.documents && !report.tables;
+export const canCompare = ({ report }) => !report.interactions;
+
+export const canAnalyze = ({ report }) => !report.documents && !report.tables && !report.interactions;

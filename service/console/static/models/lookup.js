@@ -1,59 +1,36 @@
 // One node's prediction, and why the model gives it.
 
-import { badge, bar, card, el, failure, field, fill, longTable, muted, table } from "../base/dom.js";
+import { badge, bar, el, fill, longTable, muted, table } from "../base/dom.js";
 import { count, figure, percent, probability, signed } from "../base/format.js";
 import { worded } from "../base/wording.js";
+import { idCard } from "./id-card.js";
 import { neighbourhood } from "./neighbourhood.js";
 
 const TOP = 20;
 const LISTED = 8;
 const LONGEST_ON_A_RING = 16;
 
-export function lookupCard(shown, { query, signal }) {
+export function lookupCard(shown, view) {
+  const { question, grouped, graph_options: { predict } } = shown.model;
+  const title = question ? `Look up one of the ${predict}` : `Look a ${grouped ? "group" : "node"} up`;
+  return idCard(shown, view, { title, keys: ["node", "label"] }, (asked, open) => answer(shown, asked, open)).node;
+}
+
+/** The explanation, of `label` if that is given, may come later. */
+async function answer(shown, { node, label }, open) {
   const { model } = shown;
-  const input = el("input", {
-    type: "text", required: true, value: query.get("node"), autocomplete: "off",
-    autocapitalize: "off", spellcheck: "false",
+  const explaining = shown.ask("explanation", { node, top: TOP, label }).catch((error) => ({ error }));
+  const { predictions: [record], as_of: asOf } = await shown.ask("predictions", { node });
+  const [left, right] = [el("div", null, outputs(record, model.classes)), el("div", null, muted("Explaining…"))];
+  explaining.then((why) => {
+    if (why.error) return fill(right, el("p", { class: "notice" }, `No explanation. ${worded(why.error.message)}`));
+    const words = wording(model, why);
+    const drawing = nodes(why, words, model.grouped, (other) => open({ node: other }));
+    fill(left, outputs(record, model.classes, why.label, (other) => open({ node, label: other })), drawing && features(why, words));
+    return fill(right, drawing ?? features(why, words));
   });
-  const outlet = el("div");
-  let latest;
-
-  /** Shows `node`, and gives its heading. The explanation, of `label` if given, may come later. */
-  async function show(node, label) {
-    const mine = (latest = Symbol());
-    const ask = (what, more) => shown.ask(what, { node, ...more }).catch((error) => ({ error }));
-    const explaining = ask("explanation", { top: TOP, label });
-    const found = await ask("predictions");
-    if (mine !== latest || signal.aborted) return null;
-    if (found.error) return void fill(outlet, failure(found.error));
-    const [record] = found.predictions;
-    const [head, left, right] = [verdict(record), el("div", null, outputs(record, model.classes)), el("div", null, muted("Explaining…"))];
-    fill(outlet, el("div", { class: "answer" }, el("div", null, head, el("p", { class: "muted source" }, shown.label(), found.as_of && ` · as of ${found.as_of}`), thresholdNote(model), left), right));
-    explaining.then((why) => {
-      if (why.error) return fill(right, el("p", { class: "notice" }, `No explanation. ${worded(why.error.message)}`));
-      const words = wording(model, why);
-      const drawing = nodes(why, words, model.grouped, open);
-      fill(left, outputs(record, model.classes, why.label, (other) => open(node, other)), drawing && features(why, words));
-      return fill(right, drawing ?? features(why, words));
-    });
-    return head;
-  }
-
-  // The address follows along, so that an answer can be shared, and Back returns to the last.
-  async function open(node, label) {
-    input.value = node;
-    history.pushState(null, "", shown.amended({ node, label }));
-    (await show(node, label))?.focus();
-  }
-
-  const onsubmit = (event) => {
-    event.preventDefault();
-    open(input.value);
-  };
-  if (query.has("node")) show(query.get("node"), query.get("label"));
-  return card(model.question ? `Look up one of the ${model.graph_options.predict}` : `Look a ${model.grouped ? "group" : "node"} up`,
-    el("form", { class: "inline", onsubmit }, field("Id", input), el("button", { class: "primary" }, "Look up")),
-    outlet);
+  const source = el("p", { class: "muted source" }, shown.label(), asOf && ` · as of ${asOf}`);
+  return el("div", { class: "answer" }, el("div", null, verdict(record), source, thresholdNote(model), left), right);
 }
 
 /** Under a threshold, the answer need not be the likeliest class. */

@@ -15,7 +15,7 @@ const LONGEST_HEADING = 8;
 export const figuresOf = (metrics) =>
   Object.keys(metrics).filter((name) => typeof metrics[name] === "number" && name !== "nodes" && name !== "score");
 
-const nameIn = (model, name) => title(name !== "nodes" ? name : model.grouped ? "groups" : model.question ? "examples" : name);
+const nameIn = (model, name) => title(name !== "nodes" ? name : model.grouped ? "groups" : model.question ? "examples" : model.items != null ? "sources" : name);
 
 const metricOf = (model) => model.metric ?? "accuracy";
 

@@ -13,6 +13,7 @@ import { lookupCard } from "./lookup.js";
 import { headline, headlines, metricCards } from "./metrics.js";
 import { comparisonCard, originCard } from "./origin.js";
 import { rankingCard, rankingTitle } from "./ranking.js";
+import { ranks, recommendationCards } from "./recommendations.js";
 import { ShownVersion } from "./version.js";
 
 const givesOneClass = (model) => model.positive != null || ["accuracy", "macro_f1"].includes(model.metric);
@@ -26,17 +27,17 @@ const TABS = [
       heldBackNotice,
       ({ model }) => warnings(model.warnings),
       ({ model }) => headlines(model),
-      lookupCard,
+      (shown, view) => (ranks(shown.model) ? recommendationCards : lookupCard)(shown, view),
       ({ model }) => metricCards(model),
       ({ model }) => !hasBacktest(model) && baselinesCard(model),
       ({ model }) => importanceCard(model),
-      comparisonCard,
+      (shown, view) => !ranks(shown.model) && comparisonCard(shown, view),
       versionsCard,
       originCard,
     ],
   },
   { name: "backtest", title: () => "Backtest", cards: [({ model }) => warnings(model.warnings), backtestCards], suits: hasBacktest },
-  { name: "ranking", title: rankingTitle, cards: [(shown, view) => view.query.has("node") && lookupCard(shown, view), rankingCard] },
+  { name: "ranking", title: rankingTitle, cards: [(shown, view) => view.query.has("node") && lookupCard(shown, view), rankingCard], suits: (model) => !ranks(model) },
   { name: "cutoff", title: () => "Where to cut", cards: [cutoffCards], suits: givesOneClass },
   { name: "changes", title: () => "What changed", cards: [changesCards, versionsCard] },
 ];

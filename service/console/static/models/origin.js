@@ -7,7 +7,8 @@ import { comparison } from "../graphs/comparison.js";
 
 export function originCard({ model }) {
   const parts = [["Propagation", model.propagation], ["Options", model.options], ["Training", without(model.training, ["importance"])]];
-  return card("How it was made", parts.map(([part, record]) => folded(part, recordView(record))));
+  return card("How it was made", parts.map(([part, record]) => folded(part, recordView(record),
+    part === "Training" && muted("Whatever was tried was scored on the validation split."))));
 }
 
 /** Why a comparison says nothing of this model, if it was for another task. */

@@ -56,14 +56,15 @@ function ranked(shown, { label, predictions }) {
   const isCut = threshold != null && ("labels" in predictions[0] || label === positive);
   // A hand-made row comes with its links and its time, under their columns' names.
   const beside = Object.keys(predictions[0]).filter((key) => !OF_A_PREDICTION.includes(key));
+  const besideText = (record) => el("small", { class: "narrow" }, beside.map((key) => shortTime(record[key])).filter(Boolean).join(" · "));
   return [
     el("p", { role: "status" }, isValue ? `These ${count(predictions.length)} have the highest values.` : [
       `The model labels ${count(flagged)} of these ${count(predictions.length)} as `, el("bdi", null, el("strong", null, label)),
       isCut ? `, which it does from a probability of ${probability(threshold)}.` : ".",
     ], " Choose one to see why."),
     table("Ranking", [
-      { title: el("bdi", null, predict ?? (grouped ? "Group" : "Node")), cell: explanation },
-      ...beside.map((key) => ({ title: el("bdi", null, key), kind: "whole", cell: (record) => shortTime(record[key]) })),
+      { title: el("bdi", null, predict ?? (grouped ? "Group" : "Node")), cell: (record) => [explanation(record), beside.length > 0 && besideText(record)] },
+      ...beside.map((key) => ({ title: el("bdi", null, key), kind: "whole wide", cell: (record) => shortTime(record[key]) })),
       { title: "Rank", kind: beside.length ? "number wide" : "number", cell: (record) => ranks.get(record) },
       { title: "", kind: "chart wide", cell: (record) => bar(score(record) / largest) },
       { title: isValue ? "Value" : "Probability", kind: "number", cell: (record) => (isValue ? figure : probability)(score(record)) },
