@@ -39,9 +39,9 @@ def bag(s: sp.csr_array, x: np.ndarray) -> np.ndarray:
 
 
 def in_half(s: sp.csr_array, x: np.ndarray) -> Callable[[], np.ndarray]:
-    """`bag` on float16. Its inputs are converted beforehand, and its result stays float16."""
+    """`bag` on features that are float16, with weights that are converted beforehand."""
     halves = SimpleNamespace(indices=s.indices, indptr=s.indptr, data=s.data.astype(np.float16))
-    return partial(bag, halves, x.astype(np.float16))
+    return partial(bag, halves, x)
 
 
 def two_bags(a: sp.csr_array, x: np.ndarray) -> np.ndarray:
@@ -94,14 +94,13 @@ def compare(name: str, repeats: int, once_over: float, peers: list[str]) -> dict
         return seconds
 
     s, operator = normalised(a), hopline.Operator(a)
-    half = hopline.Operator(a, precision="half")
-    for each in (operator, half):
-        each @ x  # loads the compiled kernels, or compiles them
+    half, halves = hopline.Operator(a, precision="half"), x.astype(np.float16)
+    operator @ x, half @ halves  # loads the compiled kernels, or compiles them
     calls = {
         "hopline": (1, lambda: operator @ x),
         "embedding_bag": (1, lambda: bag(s, x)),
-        "hopline, half": (1, lambda: half @ x),
-        "embedding_bag, half": (1, in_half(s, x)),
+        "hopline, half": (1, lambda: half @ halves),
+        "embedding_bag, half": (1, in_half(s, halves)),
     }
     if name in graphs.SHAPES and "usual" in peers:
         csr = torch.sparse_csr_tensor(

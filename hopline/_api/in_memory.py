@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from hopline._api.matrices import is_edge_index, is_on_gpu, to_csr, to_features
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s, Mask
+from hopline._halves import for_native
 from hopline._native import frozen, native
 from hopline.errors import InputError
 from hopline.specs.compute import ComputeSpec
@@ -170,25 +171,28 @@ class _Smoother:
             return cast("TorchOperator", self._operator).apply(values, self._spec)
         return self._on_host(values)
 
-    def _on_host(self, values: Float32s) -> Float32s:
+    def _on_host(self, values: Floats) -> Floats:
+        """float16 is converted on its way into a panel and out of it."""
         spec, total = self._spec, values.shape[1]
-        result = np.empty((self.nodes, total * sections(spec)), np.float32)
+        plain = self._plain if total >= direct.LEAST_COLUMNS else None
+        values = values.astype(np.float32, copy=False) if plain else values
+        result = np.empty((self.nodes, total * sections(spec)), values.dtype)
         if keeps_original(spec):
             result[:, :total] = values
         steps = filter_steps(spec)
         if not (steps and values.size):
             return result
-        if self._plain and total >= direct.LEAST_COLUMNS:
-            direct.smooth_directly(*self._plain, steps, values, result, self._threads)
+        if plain:
+            direct.smooth_directly(*plain, steps, values, result, self._threads)
             return result
 
         operator, spans = self._operator, even_spans(self.nodes, self._threads)
 
         def load(panel: Float32s, first: int, columns: int, rows: slice) -> None:
-            pack(panel, operator.rank[rows], frozen(values[rows]), first, columns)
+            pack(panel, operator.rank[rows], frozen(for_native(values[rows])), first, columns)
 
         def save(panel: Float32s, first: int, columns: int, rows: slice) -> None:
-            unpack(result[rows], first, columns, panel, operator.rank[rows])
+            unpack(for_native(result[rows]), first, columns, panel, operator.rank[rows])
 
         with self._spaces.borrow(padded_width(min(total, _WIDTH)), panels_needed(steps)) as space:
             for first in range(0, total, _WIDTH):

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hopline._api import pyg
-from hopline._arrays import AnyArray, Float32s
+from hopline._arrays import AnyArray, Floats
 from hopline.errors import InputError
 
 
@@ -95,8 +95,8 @@ def is_on_gpu(features: Any) -> bool:
     return bool(plain and features.is_cuda and features.numel())
 
 
-def to_features(features: Any) -> tuple[Float32s, Callable[[AnyArray], Any]]:
-    """A contiguous float32 matrix, and what makes a result of the kind that was given."""
+def to_features(features: Any) -> tuple[Floats, Callable[[AnyArray], Any]]:
+    """A contiguous float32 or float16 matrix, and what makes a result of the kind given."""
     if sp.issparse(features):
         values = features.toarray()
     elif _is(features, "pandas", "DataFrame") and features.to_numpy().dtype == object:
@@ -110,7 +110,9 @@ def to_features(features: Any) -> tuple[Float32s, Callable[[AnyArray], Any]]:
             "The features must be numbers, with a row for each node. "
             f"They are {values.dtype} with shape {values.shape}."
         )
-    matrix = np.ascontiguousarray(values[:, None] if values.ndim == 1 else values, np.float32)
+    taken: Any = np.float16 if values.dtype == np.float16 else np.float32
+    columns = values[:, None] if values.ndim == 1 else values
+    matrix = np.ascontiguousarray(columns, taken)
     dtype = values.dtype if values.dtype.kind == "f" else np.dtype(np.float32)
 
     def restore(result: AnyArray) -> Any:

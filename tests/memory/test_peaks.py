@@ -24,6 +24,7 @@ RUNS = [
     ("ingest", shapes.many_tags, ""),
     ("run", shapes.hub, ""),
     ("run", shapes.many_nodes, ""),
+    ("run", shapes.plain, "--precision half"),
     ("run", shapes.many_small_files, ""),
     ("run", shapes.linked_tables, "--filter statistics --l2 0.01"),
     ("run", shapes.few_devices, "--hops 1 --label-features --l2 0.01"),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hopline._arrays import AnyArray, Float32s, Int32s
+from hopline._halves import suited_to, widened
 from hopline._native import frozen, inlined, native, prefetch_far
 from hopline.workers.sparse.kernel import LANES
 
@@ -65,7 +66,7 @@ def identity_rank(nodes: int) -> Int32s:
 
 @inlined
 def _prefetch_ahead(
-    row: int, values: Float32s, first: int, columns: int, panel: Float32s, rank: Int32s
+    row: int, values: AnyArray, first: int, columns: int, panel: Float32s, rank: Int32s
 ) -> None:
     """Ask for both ends of the copy that comes some rows after `row`."""
     later, width = min(row + _AHEAD, len(rank) - 1), panel.shape[1]
@@ -76,25 +77,28 @@ def _prefetch_ahead(
 
 
 @native
-def pack(panel: Float32s, rank: Int32s, values: Float32s, first: int, columns: int) -> None:
-    """panel[rank] = values[:, first:first + columns], padded with zeros."""
+def pack(panel: Float32s, rank: Int32s, values: AnyArray, first: int, columns: int) -> None:
+    """panel[rank] = values[:, first:first + columns], padded with zeros.
+
+    Here and in `unpack`, `values` is float32 or the bits of float16.
+    """
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)
         at, into = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
-            panel[into, offset] = values[at, np.uint64(first) + offset]
+            panel[into, offset] = widened(values[at, np.uint64(first) + offset])
         for offset in range(np.uint64(columns), np.uint64(panel.shape[1])):
             panel[into, offset] = 0
 
 
 @native
-def unpack(values: Float32s, first: int, columns: int, panel: Float32s, rank: Int32s) -> None:
+def unpack(values: AnyArray, first: int, columns: int, panel: Float32s, rank: Int32s) -> None:
     """values[:, first:first + columns] = panel[rank, :columns]."""
     for row in range(len(rank)):
         _prefetch_ahead(row, values, first, columns, panel, rank)
         at, source = np.uint64(row), np.uint64(rank[row])
         for offset in range(np.uint64(columns)):
-            values[at, np.uint64(first) + offset] = panel[source, offset]
+            values[at, np.uint64(first) + offset] = suited_to(values, panel[source, offset])
 
 
 @native

@@ -56,6 +56,17 @@ def test_a_hubs_sum_passes_the_range_of_float16():
     oracle.assert_half(actual, oracle.smoothed(a, x, 1, normalization="none"))
 
 
+@pytest.mark.parametrize("edges", ["many", "few"])
+def test_float16_features_give_the_float32_result_rounded_once(edges):
+    a, _ = oracle.with_a_hub(300)
+    a = a if edges == "many" else sp.triu(a, 200, "csr")
+    x = np.random.default_rng(0).normal(size=(300, 70)).astype(np.float16)
+    actual = hopline.propagate(a, x, filter="stack")
+    assert actual.dtype == np.float16
+    expected = hopline.propagate(a, x.astype(np.float32), filter="stack")
+    np.testing.assert_array_equal(actual, expected.astype(np.float16))
+
+
 def test_what_float16_cannot_hold_is_gathered_in_single_precision():
     a, x = oracle.with_a_hub(200)
     heavy = sp.block_diag([a * 1e24, sp.csr_array((1, 1))], "csr")
@@ -179,16 +190,15 @@ import hopline
 from hopline._halves import ONE_FOR_EACH, narrow_rows, widen_rows
 from tests import oracle
 
-every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-every = every[np.isfinite(every)].reshape(-1, 32)
+every = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(-1, 32)
 wide, ones = np.empty(every.shape, np.float32), np.ones(32, np.float32)
 widen_rows(wide, 0, every.view(np.uint16), ones)
-assert np.array_equal(wide, every)
-for values in (wide, wide * np.float32(0.75), wide * np.float32(0.4999)):
+assert np.array_equal(wide, every, equal_nan=True)
+for values in (wide * np.float32(factor) for factor in (1, 0.75, 0.4999, 1.0003, 1e6)):
     narrow = np.empty_like(every)
     narrow_rows(narrow.view(np.uint16), values, ONE_FOR_EACH, ones)
-    normal = np.abs(values) >= 2**-14
-    assert np.array_equal(narrow[normal], values.astype(np.float16)[normal])
+    normal = ~(np.abs(values) < 2**-14)
+    assert np.array_equal(narrow[normal], values.astype(np.float16)[normal], equal_nan=True)
     assert np.abs(narrow - values)[~normal].max() < 2**-24
 a, x = oracle.with_a_hub(500, columns=32)
 oracle.assert_half(hopline.propagate(a, x, precision="half"), oracle.smoothed(a, x))
