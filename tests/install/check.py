@@ -86,7 +86,7 @@ def _run_a_job(http):
 
 if __name__ == "__main__":
     assert Path(hopline.__file__).is_relative_to(sys.prefix), f"{hopline.__file__} is a checkout"
-    for name in [name for name in os.environ if name.startswith(("HOPLINE_", "AWS_"))]:
+    for name in [name for name in os.environ if name.startswith(("HOPLINE_", "AWS_", "PYTHON"))]:
         del os.environ[name]
     os.environ["PYTHONWARNINGS"] = "error::UserWarning"
     checks = [
