@@ -5,6 +5,7 @@ rows and columns. The 1 keeps a few nodes that know only each other from leading
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ from hopline.workers.models.ranking.pasts import Units
 R = TypeVar("R", bound=BaseModel)
 
 NEIGHBOURS = 256
+DAMPING = 0.4
+"""The power of its size by which a popular target says less about a source's taste."""
 MOST_STEPS = 512
 """The most entries of one row of S that a walk follows."""
 
@@ -90,6 +93,10 @@ class Filters:
             Content(Vectors.load(files, content), load_csr(files, content)) if content else None,
             load(files, f"{prefix}/extra") if description.has_extra else None,
         )
+
+    @cached_property
+    def dampers(self) -> Float32s:
+        return self.sizes**DAMPING
 
     @property
     def popularity(self) -> Float32s:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline._arrays import AnyArray, Float32s, Int8s, Int32s, Int64s, UInt64s
-from hopline._native import frozen, inlined, native
+from hopline._native import frozen, inlined, native, prefetch
 from hopline.storage.arrays.csr import Csr
 
 CHANNELS = 3
 _BIN_SHIFT = 18
 """A positive float32 without so many of its last bits is one of 8,192 bins, each 3% wide."""
+_AHEAD = 4
 _QUERY_STEPS = 2047
 """With 127 steps in a vector and at most 4,096 columns, a sum of products fits in 32 bits."""
 
@@ -202,6 +203,9 @@ def _dots(
             target = wanted[row, place]
             if target < 0:
                 continue
+            later = wanted[row, min(place + _AHEAD, wanted.shape[1] - 1)] * vectors.shape[1]
+            for line in range(later, later + vectors.shape[1], 64):
+                prefetch(vectors, line)
             total, start = np.int32(0), np.uint64(0)
             for band in range(len(ends)):
                 for column in range(start, ends[band]):
@@ -234,10 +238,13 @@ def ndcg_of_hits(scores: Float32s, rows: Int64s, places: Int64s, gains: Float32s
     """Each row's sum of `gains` at the ranks of its hits. Of equal scores, the first is ahead."""
     out = np.zeros(len(scores), np.float32)
     for hit in range(len(rows)):
-        own, place, rank = scores[rows[hit]], places[hit], 0
+        own, place, rank = scores[rows[hit]], np.uint64(places[hit]), 0
         score = own[place]
-        for other in range(len(own)):
-            rank += (own[other] > score) | ((own[other] == score) & (other < place))
+        for start in range(0, len(own), 64):
+            for other in range(np.uint64(start), np.uint64(min(start + 64, len(own)))):
+                rank += (own[other] > score) | ((own[other] == score) & (other < place))
+            if rank >= len(gains):
+                break
         if rank < len(gains):
             out[rows[hit]] += gains[rank]
     return out

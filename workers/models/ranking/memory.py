@@ -11,19 +11,23 @@ from hopline.workers.runtime.memory import MIB, Need
 PANEL = 32
 MOST_FREQUENCIES = 512
 MOST_CONTENT_COLUMNS = 4096
+MOST_PROJECTED_COLUMNS = 256
 BATCH = 64
 """The sources that are ranked together."""
 MIX_VALUES = 1 << 24
 """The signals that the mix is chosen on."""
-TREE_VALUES = 3 << 24
-"""The signals that the trees are taught on."""
+TREE_VALUES = 3 << 23
+"""The signals that the trees are taught on. They are judged on half as many."""
 ENTRY_BYTES = 120
 """An edge while it is selected, sorted and added up."""
 TRANSPOSED_ENTRIES = 1 << 22
 """With room for fewer, transposing would take too many passes."""
 
-SIGNALS = 40
-_CANDIDATES = 1024
+SIGNALS = 64
+"""No pair has more, apart from its source's own features."""
+_POOL = 1024
+"""No pool is wider."""
+_PERIODS = 6
 
 
 def frequency_columns(targets: int) -> int:
@@ -37,7 +41,7 @@ def content_columns(targets: int, width: int) -> int:
     fitting = max((1 << 24) >> max(targets - 1, 1).bit_length(), 64)
     if width <= min(fitting, MOST_CONTENT_COLUMNS):
         return width
-    return min(fitting, 256)
+    return min(fitting, MOST_PROJECTED_COLUMNS)
 
 
 def reading(sources: int, targets: int, entries: int, longest: int = 0) -> Need:
@@ -65,14 +69,16 @@ def content(targets: int, width: int) -> Need:
 
 def ranking(sources: int, targets: int, extra: int = 0, longest: int = 0) -> Need:
     """A task that ranks. `longest` is the most edges of one batch of sources."""
-    signals = BATCH * (min(targets, _CANDIDATES) * SIGNALS * 4 + 256 * extra * 3) * 4
-    return Need(signals + 8 * max(sources, targets) + longest * ENTRY_BYTES + 8 * MIB, 8 * sources)
+    signals = BATCH * (min(targets, _POOL) * SIGNALS + 256 * extra * 3) * 4
+    return Need(
+        signals + 8 * max(sources, targets) + longest * ENTRY_BYTES + 12 * MIB, 24 * sources
+    )
 
 
 def learning(sources: int, targets: int, trees: bool) -> int:
-    """The examples that the job's process holds, with the copy that joining them makes."""
-    most = sources * min(targets, _CANDIDATES) * SIGNALS * 4
-    return min(most, max(8 * MIX_VALUES + 32 * MIB, 6 * TREE_VALUES if trees else 0) // 4) * 4
+    """The examples that the job's process holds, with the copies that are made of them."""
+    values = _PERIODS * sources * min(targets, _POOL) * SIGNALS // 4
+    return min(10 * values, max(10 * MIX_VALUES, 10 * TREE_VALUES if trees else 0))
 
 
 def minimum_bytes(
@@ -80,10 +86,10 @@ def minimum_bytes(
 ) -> int:
     """The least that `fit` can run in, unless one source has a large share of the edges."""
     steps = [
-        reading(sources, targets, entries),
+        reading(sources, targets, entries, PIECE_ENTRIES),
         neighbours(targets),
         frequencies(sources, targets),
-        ranking(sources, targets),
+        ranking(sources, targets, longest=min(entries, PIECE_ENTRIES)),
         *([content(targets, feature_width)] if feature_width else []),
     ]
     held = learning(sources, targets, options.trees)

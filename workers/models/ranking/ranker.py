@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Floats, Int32s
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
 from hopline.workers.models.ranking.edges import Entries, History, StoredEdges
@@ -21,11 +22,15 @@ from hopline.workers.models.ranking.scorer import (
     Scorer,
     StoredScorer,
     mix_terms,
-    tree_rows,
+    tree_columns,
     tree_start,
 )
 from hopline.workers.models.ranking.signals import POOL, Batch
 from hopline.workers.runtime.cancellation import checkpoint
+from hopline.workers.runtime.libraries import LIGHTGBM
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
 
 _WIDEST = BATCH * POOL
 """The most pairs that are scored at once."""
@@ -113,13 +118,14 @@ class Ranker:
         score = float(scorer.scores(batch, wanted, signals)[0, 0])
         if batch.blank[0]:
             parts, bias = {"popularity": score}, 0.0
-        elif scorer.booster is None:
+        elif (trees := scorer.recipe.trees) is None:
             terms = mix_terms(scorer.recipe.mix, signals, one_graph)
             parts, bias = {name: float(term[0, 0]) for name, term in terms.items()}, 0.0
         else:
-            rows = tree_rows(signals | batch.further_signals(wanted), scorer.recipe.columns)
-            *values, bias = scorer.predict(rows, contributions=True)[0].tolist()
-            parts = dict(zip(scorer.recipe.columns, values, strict=True))
+            row = tree_columns(batch.with_further_signals(wanted, signals), trees.columns).T
+            found = self._booster.predict(row, pred_contrib=True, num_threads=1, verbosity=-1)
+            *values, bias = np.asarray(found)[0].tolist()
+            parts = dict(zip(trees.columns, values, strict=True))
             start, usual = tree_start(np.array([signals[MIX][0, 0], 0], np.float32)).tolist()
             parts[MIX], bias = parts[MIX] + start - usual, bias + usual
         return Explanation(score, self._leading_edges(batch, item, count), parts, bias)
@@ -142,6 +148,14 @@ class Ranker:
         scores = np.mean(cosines, 0).clip(-1, 1) if cosines else np.empty(0, np.float32)
         return _best(items, scores, count)
 
+    @cached_property
+    def _booster(self) -> "Booster":
+        LIGHTGBM.load()
+        from lightgbm import Booster
+
+        assert self.scorer.recipe.trees
+        return Booster(model_str=self.scorer.recipe.trees.text)
+
     def _one(self, source: int | None, added: History | None) -> Batch:
         source = -1 if source is None else source
         return self._batch(np.array([source], np.int32), {source: added} if added else {})
@@ -161,7 +175,7 @@ class Ranker:
         stored, units = self.scorer.edges.stored, self.scorer.filters.description.units
         targets = np.asarray(history.targets, np.int32)
 
-        def filled(given: np.ndarray | None, usual: float) -> np.ndarray:
+        def filled(given: Floats | None, usual: float) -> Floats:
             values = np.full(len(targets), np.nan) if given is None else given
             return np.where(np.isnan(values), usual, values)
 

@@ -54,6 +54,29 @@ class Mix(BaseModel, frozen=True):
     tilt: float = 0.0
 
 
+class Split(NamedTuple):
+    """A value above the threshold goes right. The leaves from `first` to `stop` are to its left."""
+
+    column: int
+    threshold: float
+    missing_left: bool
+    first: int
+    stop: int
+
+
+class Tree(NamedTuple):
+    splits: list[Split]
+    leaves: list[float]
+
+
+class Trees(BaseModel, frozen=True):
+    columns: list[str]
+    """The signals that they read."""
+    trees: list[Tree]
+    text: str
+    """The same as LightGBM saves them, which gives the Shapley values."""
+
+
 class Recipe(BaseModel, frozen=True):
     """All that is learnt. It names no row, so it holds for other edges too."""
 
@@ -61,10 +84,7 @@ class Recipe(BaseModel, frozen=True):
     horizon: float | None = None
     """With times, the seconds that a list looks ahead. Ages are in this unit."""
     mix: Mix = Mix()
-    trees: str | None = None
-    """LightGBM's text."""
-    columns: list[str] = []
-    """The signals that the trees read."""
+    trees: Trees | None = None
 
 
 class Ranked(NamedTuple):

@@ -1,28 +1,23 @@
 """From some sources' edges to their lists: the pool, the mix, and then the trees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import Float32s, Floats, Int32s
+from hopline._arrays import Float32s, Int32s
 from hopline.workers.models.ranking.edges import Edges, Entries, StoredEdges
 from hopline.workers.models.ranking.filters import Filters
+from hopline.workers.models.ranking.forest import Forest
 from hopline.workers.models.ranking.memory import BATCH
 from hopline.workers.models.ranking.nearest import best_first
 from hopline.workers.models.ranking.pasts import past_of
 from hopline.workers.models.ranking.records import Mix, Recipe
 from hopline.workers.models.ranking.signals import Batch, Signals
 from hopline.workers.runtime.cancellation import checkpoint
-from hopline.workers.runtime.libraries import LIGHTGBM
 
-if TYPE_CHECKING:
-    from lightgbm import Booster
-
-CANDIDATES = 128
+CANDIDATES = 192
 """The best of the pool by the mix, which the trees put in order."""
 MIX = "mix"
 """The name of the mix's score among the signals."""
@@ -44,15 +39,10 @@ class StoredScorer:
     content: str | None
     recipe: Recipe
 
-    def open(self) -> Scorer:
-        booster = None
-        if self.recipe.trees:
-            LIGHTGBM.load()
-            from lightgbm import Booster
-
-            booster = Booster(model_str=self.recipe.trees)
+    def open(self) -> "Scorer":
+        forest = Forest.of(self.recipe.trees.trees) if self.recipe.trees else None
         filters = Filters.load(self.edges.files, self.filters, self.content)
-        return Scorer(self.edges.open(), filters, self.recipe, booster)
+        return Scorer(self.edges.open(), filters, self.recipe, forest)
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,7 @@ class Scorer:
     edges: Edges
     filters: Filters
     recipe: Recipe
-    booster: Booster | None
+    forest: Forest | None
 
     def known(self, sources: Int32s) -> Entries:
         return self.edges.of(sources, self.filters.description.known)
@@ -85,7 +75,7 @@ class Scorer:
         signals = self.signals(batch, pool)
         best = best_first(np.where(pool < 0, -np.inf, signals[MIX]), count)
         places = best + np.arange(len(pool))[:, None] * pool.shape[1]
-        names = signals if self.recipe.options.trees else [MIX]
+        names = list(signals) if self.recipe.options.trees else [MIX]
         return pool.take(places), {
             name: signals[name].take(places) if signals[name].shape == pool.shape else signals[name]
             for name in names
@@ -98,18 +88,13 @@ class Scorer:
         return signals | {MIX: scores}
 
     def scores(self, batch: Batch, wanted: Int32s, signals: Signals) -> Float32s:
-        if self.booster is None:
+        if not (self.forest and self.recipe.trees):
             return signals[MIX]
-        rows = tree_rows(signals | batch.further_signals(wanted), self.recipe.columns)
-        scores = self.predict(rows).reshape(wanted.shape) + tree_start(signals[MIX])
-        return np.where(batch.blank[:, None], signals[MIX], scores.astype(np.float32))
-
-    def predict(self, rows: Float32s, contributions: bool = False) -> Floats:
-        assert self.booster
-        found = self.booster.predict(
-            rows, raw_score=True, pred_contrib=contributions, num_threads=1, verbosity=-1
+        columns = tree_columns(
+            batch.with_further_signals(wanted, signals), self.recipe.trees.columns
         )
-        return np.asarray(found)
+        scores = self.forest.scores(columns).reshape(wanted.shape) + tree_start(signals[MIX])
+        return np.where(batch.blank[:, None], signals[MIX], scores)
 
 
 def mix_terms(mix: Mix, signals: Signals, one_graph: bool) -> Signals:
@@ -132,12 +117,12 @@ def tilt_base(signals: Signals, one_graph: bool) -> Float32s:
     return signals["target_size"] * signals["source_size"] if one_graph else signals["target_size"]
 
 
-def tree_rows(signals: Signals, columns: list[str]) -> Float32s:
-    """A row for each pair."""
-    rows = np.empty((*signals[MIX].shape, len(columns)), np.float32)
-    for column, name in enumerate(columns):
-        rows[..., column] = signals[name]
-    return rows.reshape(-1, len(columns))
+def tree_columns(signals: Signals, names: list[str]) -> Float32s:
+    """A row for each signal, and a column for each pair."""
+    columns = np.empty((len(names), *signals[MIX].shape), np.float32)
+    for column, name in zip(columns, names, strict=True):
+        column[:] = signals[name]
+    return columns.reshape(len(names), -1)
 
 
 def tree_start(mix: Float32s) -> Float32s:

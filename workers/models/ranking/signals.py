@@ -30,10 +30,18 @@ POOL = 512
 """The targets that the filters score for a source."""
 PEERS = 100
 MOST_PEER_STEPS = 128
-DAMPING = 0.4
-"""The power of its size by which a popular target says less about a source's taste."""
 BANDS = {"lowest": 16, "lower": 4, "low": 2, "all": 1}
 """The frequencies are summed up to their number divided by each of these."""
+RATIOS = (
+    ("lowest_frequencies", "damped_neighbours"),
+    ("lower_frequencies", "damped_neighbours"),
+    ("middle_frequencies", "source_all_frequencies"),
+    ("closest_neighbour", "neighbours"),
+    ("neighbour_count", "source_size"),
+    ("peers", "source_peers"),
+    ("peer_count", "target_size"),
+)
+"""Trees would need many splits to see these."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +116,15 @@ class Batch:
             found |= self._of_own_past(wanted)
         return found
 
-    def further_signals(self, wanted: Int32s) -> Signals:
-        """Those that only the trees read."""
-        past, found = self.past, self._of_peers(wanted)
+    def with_further_signals(self, wanted: Int32s, signals: Signals) -> Signals:
+        """With those that only the trees read."""
+        past, found = self.past, signals | self._of_peers(wanted)
+        found["target_frequencies"] = self.filters.frequencies.scales[wanted]
+        found["target_square"] = self.filters.squares[wanted]
+        found["source_rarity"] = past.by_source(self._channels[1])[:, None]
+        found["middle_frequencies"] = found["all_frequencies"] - found["lower_frequencies"]
+        for above, below in RATIOS:
+            found[f"{above}_per_{below}"] = found[above] / (np.abs(found[below]) + np.float32(1e-9))
         if self.edges.timed:
             for name, values in past.faded.items():
                 found[f"source_{name}_edges"] = past.by_source(values)[:, None]
@@ -151,14 +165,14 @@ class Batch:
         if self.edges.one_graph:  # a row of S, so that both ends of a pair count alike
             damped = past.strengths / np.sqrt(sizes * target_sizes)
         else:
-            damped = plain * target_sizes**-DAMPING
+            damped = plain / self.filters.dampers[past.targets]
         if past.ages is None:
             return np.stack([plain, damped, plain / target_sizes])
         recent = np.exp2((self._least_ages[past.rows] - past.ages) / HALF_LIVES["latest"])
         return np.stack([plain, damped, recent / past.by_source(recent)[past.rows]])
 
     def _undamped(self, values: Float32s, wanted: Int32s) -> Float32s:
-        return values if self.edges.one_graph else values * self.filters.sizes[wanted] ** DAMPING
+        return values if self.edges.one_graph else values * self.filters.dampers[wanted]
 
     def _walk(self, matrix: Csr, wanted: Int32s, channels: Float32s) -> Float32s:
         return walk(self.past.csr(), channels, matrix, self.edges.targets, wanted, MOST_STEPS)
@@ -169,7 +183,7 @@ class Batch:
             "neighbours": sums[0],
             "damped_neighbours": self._undamped(sums[1], wanted),
             "recent_neighbours" if self.edges.timed else "rare_neighbours": sums[2],
-            "closest_neighbour": sums[3] * self.sizes[:, None],
+            "closest_neighbour": sums[3],
             "neighbour_count": sums[4],
         }
 
@@ -178,7 +192,11 @@ class Batch:
         queries = sum_rows(self.past.csr(self._channels[1]), *vectors)
         ends = [-(-vectors.steps.shape[1] // share) for share in BANDS.values()]
         sums = self._undamped(dots(queries, *vectors, wanted, ends), wanted)
-        return {f"{name}_frequencies": one for name, one in zip(BANDS, sums, strict=True)}
+        found = {f"{name}_frequencies": one for name, one in zip(BANDS, sums, strict=True)}
+        lengths = np.sqrt(np.cumsum(queries**2, 1))
+        found["source_lower_frequencies"] = lengths[:, ends[1] - 1, None]
+        found["source_all_frequencies"] = lengths[:, -1, None]
+        return found
 
     def _of_common_neighbours(self, wanted: Int32s) -> Signals:
         past, (_, damped, recent) = self.past, self._channels
@@ -218,16 +236,11 @@ class Batch:
         """What the sources have that are most like this one."""
         filters, past = self.filters, self.past
         scaled = past.strengths / np.sqrt(self.sizes[past.rows] * filters.sizes[past.targets])
-        peers = from_lists(
-            *best_of_product(
-                past.csr(scaled),
-                filters.backward,
-                self.edges.sources,
-                alone(self.sources),
-                PEERS,
-                MOST_PEER_STEPS,
-            )
+        own, width = alone(self.sources), self.edges.sources
+        nearest, values = best_of_product(
+            past.csr(scaled), filters.backward, width, own, PEERS, MOST_PEER_STEPS
         )
+        peers = from_lists(nearest, values)
         assert peers.weights is not None
         roots = np.sqrt(filters.source_sizes[peers.indices])
         channels = np.stack([peers.weights * roots, peers.weights, peers.weights**2 * roots])
@@ -239,4 +252,5 @@ class Batch:
             "close_peers": sums[2] * target_roots,
             "closest_peer": sums[3] * target_roots,
             "peer_count": sums[4],
+            "source_peers": values.sum(1, keepdims=True),
         }

@@ -1,6 +1,6 @@
 """Training a ranking: choose the mix, teach the trees, measure, and store every list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +12,14 @@ from threadpoolctl import threadpool_limits
 from hopline._arrays import Int32s
 from hopline.storage.arrays.chunked import loading_once
 from hopline.workers.models.ranking import memory
-from hopline.workers.models.ranking.boosting import Examples, gather_examples, teach, teach_again
+from hopline.workers.models.ranking.boosting import (
+    ENOUGH_HITS,
+    Examples,
+    count_hits,
+    gather_examples,
+    teach,
+    teach_again,
+)
 from hopline.workers.models.ranking.building import build_filters
 from hopline.workers.models.ranking.content import save_content
 from hopline.workers.models.ranking.edges import StoredEdges
@@ -30,6 +37,8 @@ from hopline.workers.runtime.libraries import LIGHTGBM
 
 JUDGES = 5000
 """The most sources of the validation split that are measured. The others teach the trees."""
+_MOST_TAUGHT = 50_000
+"""The most sources of one period that the trees are taught on."""
 _STEP = 4096
 """The sources whose examples are gathered before their size is looked at."""
 
@@ -82,7 +91,7 @@ def fit(
         },
         filters_alone=alone.get(MODEL),
         mix=recipe.mix.weights,
-        trees=recipe.trees.count("\nTree=") if recipe.trees else 0,
+        trees=len(recipe.trees.trees) if recipe.trees else 0,
     )
 
 
@@ -96,7 +105,6 @@ def refresh(
     """Store new filters and lists, with the mix and the trees of an earlier ranker."""
     recipe = read_recipe(context.store.files, earlier_prefix)
     served = served or served_period(recipe.options)
-    context = context.holding(LIGHTGBM.loaded_bytes if recipe.trees else 0)
     with _working(context, edges):
         scorer = _build(context, served_scorer(edges, prefix, recipe), served)
         save_recipe(context.store.files, prefix, recipe)
@@ -160,18 +168,17 @@ class _Course:
     def teach(self, recipe: Recipe) -> tuple[Recipe, dict[str, Figures]] | None:
         """The recipe with trees and its figures on validation, if it is the better for them."""
         context, seed = self._context, recipe.options.seed
-        judges = self._examples(iter(self.judges), recipe, memory.TREE_VALUES // 4)
-        room = memory.TREE_VALUES - 2 * sum(some.rows.size for some in judges)
-        taught = self._examples(self._lessons(), recipe, room)
-        booster = teach(context, taught, judges, seed)
-        if booster is None:
+        judges = self._examples(self.judges, recipe, thin=False)
+        taught = self._examples(self._lessons(), recipe, thin=True) if count_hits(judges) else []
+        trees = teach(context, taught, judges, seed)
+        if trees is None:
             return None
-        learnt = {"trees": booster.model_to_string(), "columns": taught[0].columns}
-        recipe = recipe.model_copy(update=learnt)
+        recipe = recipe.model_copy(update={"trees": trees})
         figures = _measure(context, self.judges, recipe)
         if self._served.edges.timed:  # the latest period is the most like what is to come
-            booster = teach_again(context, [*taught, *judges], booster.num_trees(), seed)
-            recipe = recipe.model_copy(update={"trees": booster.model_to_string()})
+            taught += [some.thinned() for some in judges]
+            trees = teach_again(context, taught, len(trees.trees), seed)
+            recipe = recipe.model_copy(update={"trees": trees})
         return recipe, figures
 
     def _lessons(self) -> Iterator[_Lesson]:
@@ -182,20 +189,25 @@ class _Course:
                 self._teaching.append(_prepare(self._context, self._served, period, self._stack))
             yield self._teaching[place]
 
-    def _examples(self, lessons: Iterator[_Lesson], recipe: Recipe, room: int) -> list[Examples]:
-        """Those of the first sources, up to `room` values."""
-        found: list[Examples] = []
+    def _examples(self, lessons: Iterable[_Lesson], recipe: Recipe, thin: bool) -> list[Examples]:
+        """Those of the first sources, as many as are of use and have room."""
+        found, room = list[Examples](), memory.TREE_VALUES // (1 if thin else 2)
         for lesson in lessons:
             start, extra = 0, lesson.period.extra.shape[1] if lesson.period.extra else 0
+            work = partial(gather_examples, thin=thin), lesson.scoring(recipe), lesson.period
             while start < len(lesson.sources):
-                step = min(room // (CANDIDATES * (memory.SIGNALS + extra)), _STEP)
-                if step < _STEP // 16:
+                each = CANDIDATES * (memory.SIGNALS + extra) // (2 if thin else 1)
+                step = min(room // each, _STEP)
+                if step < 2 * memory.BATCH:
                     return found
                 sources = lesson.sources[start : start + step]
-                work = gather_examples, lesson.scoring(recipe), lesson.period, sources
-                more = over_sources(self._context, "Gathering examples", *work)
+                more = over_sources(self._context, "Gathering examples", *work, sources)
                 found, start = found + more, start + step
                 room -= sum(some.rows.size for some in more)
+                if count_hits(found) >= 3 * ENOUGH_HITS or start >= _MOST_TAUGHT:
+                    return found
+            if thin and count_hits(found) >= ENOUGH_HITS:
+                break
         return found
 
 

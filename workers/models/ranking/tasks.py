@@ -9,13 +9,12 @@ import numpy as np
 from hopline._arrays import Int32s
 from hopline.workers.models.ranking import memory
 from hopline.workers.models.ranking.building import TASKS_A_THREAD
-from hopline.workers.models.ranking.lists import BLOCK_ROWS, LENGTH, StoredLists, create_lists
+from hopline.workers.models.ranking.lists import LENGTH, StoredLists, create_lists
 from hopline.workers.models.ranking.memory import BATCH
 from hopline.workers.models.ranking.metrics import DEPTH, Tally, baseline_lists, truth_of
 from hopline.workers.models.ranking.schedule import Period
 from hopline.workers.models.ranking.scorer import StoredScorer
 from hopline.workers.runtime.context import Context
-from hopline.workers.runtime.libraries import LIGHTGBM
 from hopline.workers.runtime.memory import Need
 from hopline.workers.sparse.threads import even_spans
 
@@ -41,7 +40,7 @@ def over_sources(
     spans = even_spans(batches, count) if count else []
     shares = [sources[span.start * BATCH : span.stop * BATCH] for span in spans]
     tasks = [partial(work, scorer, period, share) for share in shares]
-    found = context.run(stage, tasks, _need(context, scorer, period))
+    found = context.run(stage, tasks, _need(scorer, period))
     return [one for some in found for one in some]
 
 
@@ -65,7 +64,7 @@ def save_lists(context: Context, scorer: StoredScorer, period: Period, prefix: s
     blocks = range(lists.items.grid[0])
     spans = even_spans(len(blocks), 4 * TASKS_A_THREAD * context.cluster.threads)
     tasks = [partial(_save_blocks, scorer, lists, blocks[span]) for span in spans]
-    context.run("Ranking", tasks, _need(context, scorer, period))
+    context.run("Ranking", tasks, _need(scorer, period))
     return lists
 
 
@@ -79,10 +78,8 @@ def _save_blocks(stored: StoredScorer, lists: StoredLists, blocks: range) -> Non
             array.write_chunk((block, 0), np.concatenate(parts))
 
 
-def _need(context: Context, scorer: StoredScorer, period: Period) -> Need:
+def _need(scorer: StoredScorer, period: Period) -> Need:
     edges, lengths = scorer.edges, np.diff(scorer.edges.open().indptr)
     longest = int(np.sort(lengths)[-BATCH:].sum())
     extra = period.extra.shape[1] if period.extra else 0
-    need = memory.ranking(edges.sources, edges.targets, extra, longest)
-    library = LIGHTGBM.loaded_bytes if scorer.recipe.trees and not context.cluster.local else 0
-    return Need(need.task + 16 * BLOCK_ROWS * LENGTH, need.held + library)
+    return memory.ranking(edges.sources, edges.targets, extra, longest)
