@@ -78,11 +78,14 @@ def choose_mix(pools: Sequence[Pools], weights: dict[str, float]) -> Mix:
     search = _Search(pools, spreads)
     chosen = np.array([*weights.values(), 0.0])
     best = search.quality(search.total(chosen), chosen[-1])
+    # Only its features lead to a new target, and validation may have had none.
+    needed = [name == "features" for name in [*weights, "tilt"]]
     for _ in range(PASSES):
         before = chosen.copy()
         for place in range(len(chosen)):
             checkpoint()
-            value, found = best_of(search.changes(chosen, place), lambda one: (-one[1].mean(),))
+            changes = search.changes(chosen, place, needed[place])
+            value, found = best_of(changes, lambda one: (-one[1].mean(),))
             if surely_gains(found, best, MARGIN):
                 chosen[place], best = value, found
         if (chosen == before).all():
@@ -131,7 +134,9 @@ class _Search:
     def quality(self, total: Float32s, tilt: float) -> Float64s:
         return self._ndcg(total * self._tilted(tilt))
 
-    def changes(self, chosen: Float64s, place: int) -> Iterator[tuple[float, Float64s]]:
+    def changes(
+        self, chosen: Float64s, place: int, needed: bool
+    ) -> Iterator[tuple[float, Float64s]]:
         """Each value for one weight, or for the tilt, with the NDCG that it gives each source."""
         if place == len(self._signals):
             total = self.total(chosen)
@@ -140,7 +145,7 @@ class _Search:
         others, tilted = chosen.copy(), self._tilted(chosen[-1])
         others[place] = 0
         rest, own = self.total(others) * tilted, self._signals[place] * tilted
-        for weight in WEIGHTS if others[:-1].any() else WEIGHTS[1:]:
+        for weight in WEIGHTS if others[:-1].any() and not needed else WEIGHTS[1:]:
             yield weight, self._ndcg(rest + own * np.float32(weight))
 
     def _tilted(self, tilt: float) -> Float32s:

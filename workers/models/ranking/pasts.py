@@ -12,6 +12,8 @@ from hopline.workers.models.ranking.edges import Entries
 
 HALF_LIVES = {"latest": 0.25, "recent": 1.0, "earlier": 4.0}
 """In horizons."""
+OLDEST = 1e6
+"""No age is greater, in horizons."""
 _LASTING = 0.25
 """The share of an edge's strength that never fades."""
 
@@ -56,6 +58,14 @@ class Past:
     def csr(self, weights: Float32s | None = None) -> Csr:
         return Csr(self.indptr, self.targets, weights)
 
+    def apart(self, some: slice) -> "Past":
+        """Some of the entries, each in a row of its own."""
+        ends = np.arange(len(self.targets[some]) + 1)
+        faded = {name: values[some] for name, values in self.faded.items()}
+        ages = None if self.ages is None else self.ages[some]
+        sums = self.counts[some], self.totals[some]
+        return Past(ends, ends[:-1], self.targets[some], *sums, faded, ages)
+
     def find(self, wanted: Int32s) -> Int64s:
         """The entry of each target that is wanted in each row, or -1."""
         keys = np.append(pair_keys(self.rows, self.targets), np.iinfo(np.int64).max)
@@ -86,7 +96,7 @@ def past_of(entries: Entries, height: int, units: Units) -> Past:
         totals = added(weights)
     faded, last = {}, None
     if entries.times is not None:
-        ages = (np.maximum(units.now - entries.times, 0) / units.horizon).astype(np.float32)
+        ages = ((units.now - entries.times) / units.horizon).clip(0, OLDEST).astype(np.float32)
         faded = {name: added(weights * np.exp2(-ages / life)) for name, life in HALF_LIVES.items()}
         last = np.minimum.reduceat(ages, starts)
     rows = entries.rows[starts]

@@ -194,11 +194,14 @@ class Ranker:
 
     def _leading_edges(self, batch: Batch, item: int, count: int) -> Ranked:
         targets, mix = batch.past.targets, self.scorer.recipe.mix
-        signals = batch.edge_by_edge().signals(np.full((len(targets), 1), item, np.int32))
         parts = np.zeros(len(targets), np.float32)
-        for name, term in mix_terms(mix, signals, batch.edges.one_graph).items():
-            if name not in batch.filters.statistics:  # those say nothing of the source
-                parts += term[:, 0]
+        for start in range(0, len(targets), POOL):
+            checkpoint()
+            split = batch.edge_by_edge(some := slice(start, start + POOL))
+            signals = split.signals(np.full((split.past.height, 1), item, np.int32))
+            for name, term in mix_terms(mix, signals, batch.edges.one_graph).items():
+                if name not in batch.filters.statistics:  # those say nothing of the source
+                    parts[some] += term[:, 0]
         return _best(targets[parts > 0], parts[parts > 0], count)
 
 

@@ -21,7 +21,7 @@ from hopline.workers.models.ranking.filters import (
     from_lists,
 )
 from hopline.workers.models.ranking.kernels import best_of_product, dots, sum_rows, union, walk
-from hopline.workers.models.ranking.pasts import HALF_LIVES, Past
+from hopline.workers.models.ranking.pasts import HALF_LIVES, OLDEST, Past
 
 Signals = dict[str, Float32s]
 """Each has a row for each source, and a column for each target or one for them all."""
@@ -137,12 +137,12 @@ class Batch:
             found |= {f"extra_{at}": extra[:, at, None] for at in range(extra.shape[1])}
         return found
 
-    def edge_by_edge(self) -> "Batch":
-        """Of one source: a row for each of its targets. Their signals add up to its own."""
-        count = len(self.past.targets)
-        past = replace(self.past, indptr=np.arange(count + 1), rows=np.arange(count))
-        split = replace(self, sources=np.full(count, -1, np.int32), past=past)
-        vars(split).update(_channels=self._channels, sizes=self.sizes.repeat(count))
+    def edge_by_edge(self, some: slice) -> "Batch":
+        """Of one source: a row for each of some targets, which weighs what it does among all."""
+        past = self.past.apart(some)
+        sources, sizes = np.full(past.height, -1, np.int32), self.sizes.repeat(past.height)
+        split = replace(self, sources=sources, past=past, sizes=sizes)
+        vars(split)["_channels"] = np.ascontiguousarray(self._channels[:, some])
         return split
 
     @cached_property
@@ -154,7 +154,7 @@ class Batch:
         least = np.full(self.past.height, np.inf, np.float32)
         if self.past.ages is not None:
             np.minimum.at(least, self.past.rows, self.past.ages)
-        return np.minimum(least, np.float32(1e6))
+        return np.minimum(least, np.float32(OLDEST))
 
     @cached_property
     def _channels(self) -> Float32s:
@@ -227,8 +227,8 @@ class Batch:
         found = {"own_past": own(np.log2(1 + past.totals)), "own_count": own(past.counts)}
         found |= {f"own_{name}_past": own(np.log2(1 + one)) for name, one in past.faded.items()}
         if past.ages is not None:
-            found["own_age"] = own(past.ages, 1e6)
-            found["own_age_beyond_last"] = own(past.ages - self._least_ages[past.rows], 1e6)
+            found["own_age"] = own(past.ages, OLDEST)
+            found["own_age_beyond_last"] = own(past.ages - self._least_ages[past.rows], OLDEST)
             found["own_share"] = own(past.totals / (1 + past.by_source(past.totals))[past.rows])
         return found
 
