@@ -61,7 +61,7 @@ class Deployment:
             if api.http.get("/readyz").status_code != 200:
                 return False
         scheduler = self.network.hosts["scheduler"].address
-        with suppress(OSError), Client(f"{scheduler}:8786", set_as_default=False) as client:
+        with suppress(Exception), Client(f"{scheduler}:8786", set_as_default=False) as client:
             return len(client.run(int, on_error="ignore")) == 2
         return False
 

@@ -24,7 +24,7 @@ _TOOLS = {"ip": "iproute2", "nft": "nftables"} | dict.fromkeys(
 # The host keeps its own folder, and an empty disk hides the others'.
 _BOOT = """
 mount -t tmpfs tmpfs "$1"; mkdir "$1/$2"; mount --no-canonicalize --bind . "$1/$2"; cd "$1/$2"
-mount -t tmpfs tmpfs /dev/shm; echo "$2" > /proc/sys/kernel/hostname
+mount -t tmpfs tmpfs /dev/shm; hostname "$2"
 ip link set lo up; echo ready; exec sleep infinity
 """
 _FILTER = """
