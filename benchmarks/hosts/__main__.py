@@ -25,7 +25,8 @@ RECOVERY, NOTICE, LOOKUP = 120, 60, 5
 
 
 def misses(fault: Fault, outcome: Outcome) -> list[str]:
-    unnamed = fault.hosts[0] == "dask-1" and (outcome.named is None or outcome.named > NOTICE)
+    # Short jobs may end without having needed that worker.
+    unnamed = fault.hosts[0] == "dask-1" and (outcome.named or outcome.duration) > NOTICE
     missed = {
         f"the jobs took over {RECOVERY} s": outcome.recovery > RECOVERY,
         f"the worker wasn't named in {NOTICE} s": unnamed,

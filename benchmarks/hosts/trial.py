@@ -32,6 +32,8 @@ class Outcome:
     attempts: list[int]
     recovery: float
     """The seconds from the healing to the end of the last job. Below 0, it ended before."""
+    duration: float
+    """The same, from the start of the fault."""
     named: float | None
     """The seconds until the job's log named the first Dask worker, if it did."""
     lookups: int
@@ -82,7 +84,8 @@ class Trial:
         assert attempts == [1, 1] or not fault.stops_no_job, f"the attempts were {attempts}"
         if ended < began:  # this process was held up, and the fault came too late to count
             return self.survive(fault, kind, seconds)
-        return Outcome(stage, attempts, ended - healed, self._named(began), len(waits), max(waits))
+        times = ended - healed, ended - began, self._named(began)
+        return Outcome(stage, attempts, *times, len(waits), max(waits))
 
     def check_whole(self) -> None:
         assert verify(self._store)["damage"] == []

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -183,6 +184,18 @@ def test_a_frozen_workers_task_goes_to_another_and_it_is_used_again_once_it_wake
             assert f"{address} gets no tasks for now. It has not answered" in caplog.text
             frozen.signal_group(signal.SIGCONT)
             wait_for(lambda: frozen.popen.pid in cluster.run([os.getpid] * 4, 1, lambda: None))
+
+
+def test_a_job_that_ends_before_a_check_does_still_names_the_worker(
+    dask, store, caplog, monkeypatch
+):
+    ended = threading.Event()
+    monkeypatch.setattr(Roster, "_check", lambda *_: ended.wait())
+    monkeypatch.setattr(roster, "_SLOW", 0)
+    with closing(RemoteCluster(dask.address, store)) as cluster:
+        cluster.run([], 1, lambda: None)
+    ended.set()
+    assert re.search(r"The Dask worker tcp\S+ has not shown", caplog.text)
 
 
 def test_a_worker_whose_threads_are_all_busy_goes_on_passing_its_checks(

@@ -103,6 +103,7 @@ class RemoteCluster:
             return [free for found in pool.map(ask, self._roster.hoped_for()) for free in found]
 
     def close(self) -> None:
+        self._roster.name_the_slow()
         self._disconnect()
         self._closing.close()
 

@@ -6,6 +6,7 @@ itself, every few seconds. One that fails stays in the cluster, which may not be
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ SILENCE = 30.0
 """The seconds that a worker has to answer. Its tasks don't hold that up, however long they run."""
 _STORE_SILENCE = 20.0
 _CHECK_EVERY = 10.0
+_SLOW = 3.0
 _SAME_VERSION = "Install the same version of Hopline everywhere."
 
 
@@ -65,6 +67,7 @@ class _Worker:
     """Why it is out. It has neither this nor `passed` until its first check ends."""
     due: float = 0
     """When it is next checked, which is never while a check is under way."""
+    asked: float = 0
 
 
 class Roster:
@@ -87,7 +90,7 @@ class Roster:
         """Begin the checks that are due."""
         for address, worker in self._workers.items():
             if worker.due <= time.monotonic():
-                worker.due = float("inf")
+                worker.asked, worker.due = time.monotonic(), math.inf
                 threading.Thread(target=self._check, args=(address, probe), daemon=True).start()
 
     def take_out(self, address: str, fault: HoplineError) -> None:
@@ -96,6 +99,17 @@ class Roster:
             log.warning("The Dask worker %s gets no tasks for now. %s", address, fault)
         if worker:
             worker.passed, worker.fault = False, fault
+
+    def name_the_slow(self) -> None:
+        """At the end of a job, which may be too short for a bad worker's check to fail."""
+        for address, worker in self._workers.items():
+            waited = time.monotonic() - worker.asked
+            if worker.due == math.inf and waited > _SLOW and not worker.fault:
+                log.warning(
+                    "The Dask worker %s has not shown in %.0f seconds that it can read the store.",
+                    address,
+                    waited,
+                )
 
     def usable(self) -> dict[str, int]:
         """The threads of each."""
