@@ -83,7 +83,9 @@ def _new_in_run(
         held.append(from_texts([]))
 
     for start, batch in table.batches(columns):
-        for name, values in batch.items():
+        for name, given in batch.items():
+            # Repeats are cheaper to drop before they are text, and no whole number is refused.
+            values = pc.unique(given) if pa.types.is_integer(given.type) else given
             with table.blaming(name, start):
                 ids = (
                     without_point(as_ids(marked_null(values, missing))) if whole else as_ids(values)

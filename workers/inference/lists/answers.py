@@ -15,6 +15,7 @@ from hopline.errors import InputError, NotFoundError
 from hopline.specs.answering import ExplainSpec, ListSpec, NewNodes
 from hopline.specs.times import format_moment
 from hopline.storage.arrays.ids import IdIndex
+from hopline.storage.graphs.description import Role
 from hopline.storage.models.model import Model
 from hopline.workers.inference.answers import Answers
 from hopline.workers.inference.exports import TableFile
@@ -28,10 +29,13 @@ from hopline.workers.models.ranking.records import Ranked
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import quote
+from hopline.workers.tables.formats.names import find_name
 
 if TYPE_CHECKING:
     from hopline.workers.models.ranking.ranker import Ranker
 
+MAX_SOURCES = 10_000
+"""The most that one request to score may have edges of."""
 _EXPORTED_ITEMS = 1 << 16
 
 
@@ -169,6 +173,11 @@ class ListAnswers:
         """Each source's edges to known items, and the ids that are no item's."""
         sources, targets, places = edges.sources, edges.targets, [*range(len(edges.sources))]
         asked = dict.fromkeys([*named, *sources])
+        if len(asked) > MAX_SOURCES:
+            raise InputError(
+                f"The edges have {len(asked):,} sources, past the limit of {MAX_SOURCES:,}. Score "
+                "fewer at a time, or add them with hopline update."
+            )
         of_source: dict[str, list[int]] = defaultdict(list)
         if self._edges.one_graph and not self._edges.directed:
             back = [at for at in places if targets[at] in asked]
@@ -193,22 +202,28 @@ class ListAnswers:
     def _pairs_as_json(
         self, pairs: list[Record], histories: dict[str, History | None], unknown: list[str]
     ) -> bytes:
-        given = self._read_edges(pairs)
-        if len(given.sources) < len(pairs):
-            raise self._refusal("has a --where that leaves some pairs out. Give only their ends.")
+        sources, named = self._ends(pairs, "source"), self._ends(pairs, "target")
         ids = GrownIds(self.lookup.ids, count := len(self.lookup.ids))
-        rows = ids.follow([*histories, *given.sources], add_unknown=True)[0]
+        rows = ids.follow([*histories, *sources], add_unknown=True)[0]
         rows = np.where(rows < count, rows, count - 1 - rows).astype(np.int32)
         own = zip(rows.tolist(), histories.values(), strict=False)
         added = {row: history for row, history in own if history is not None}
-        targets, more = _rows(self._lists.items, given.targets)
+        targets, more = _rows(self._lists.items, named)
         scores = self.pair_scores(rows[len(histories) :], targets, added).tolist()
         found = [
             {"source": source, "target": target, "score": score}
-            for source, target, score in zip(given.sources, given.targets, scores, strict=True)
+            for source, target, score in zip(sources, named, scores, strict=True)
         ]
         answer = self._head | {"pairs": found, "unknown": [*dict.fromkeys(unknown + more)]}
         return to_json(answer, inf_nan_mode="null")
+
+    def _ends(self, pairs: list[Record], end: Role) -> list[str]:
+        """A pair is no edge, so `where` and `derive` don't apply. Other keys aren't read."""
+        own, ids = self.model.manifest.input.column_with(end) or end, []
+        for number, pair in enumerate(pairs, 1):
+            key = find_name([*pair], own) or find_name([*pair], end) or end
+            ids.append(as_id(pair.get(key), f"The {end} of pair {number}"))
+        return ids
 
     def _item(self, item: str) -> int:
         if (row := int(self._lists.items.find_text([item])[0])) < 0:

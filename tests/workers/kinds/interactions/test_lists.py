@@ -100,6 +100,8 @@ def test_a_new_user_is_ranked_from_her_edges(shop):
     for edge, message in [({"weight": 2}, "without any"), ({"colour": 1}, "no column 'colour'")]:
         with pytest.raises(InputError, match=message):
             shop.score("shop", edges=[edges[0] | edge])
+    with pytest.raises(InputError, match="10,001 sources, past the limit"):
+        shop.score("shop", edges=[{"source": user, "target": "1"} for user in range(10_001)])
 
 
 def test_pairs_get_the_scores_of_the_lists_in_their_order(shop, tmp_path):
@@ -112,7 +114,7 @@ def test_pairs_get_the_scores_of_the_lists_in_their_order(shop, tmp_path):
     assert result["unknown_targets"] == 1
     assert found[["target", "source"]].to_numpy().tolist() == pairs.iloc[:, :2].to_numpy().tolist()
     np.testing.assert_allclose(found["score"], [*lists["score"], np.nan], rtol=1e-3, atol=1e-4)
-    asked = pd.DataFrame(shop.score("shop", pairs=pairs[["user", "item"]])["pairs"])
+    asked = pd.DataFrame(shop.score("shop", pairs=pairs)["pairs"])
     np.testing.assert_allclose(asked["score"], found["score"], rtol=1e-3, atol=1e-4)
     with pytest.raises(InputError, match="Name another file"):
         shop.predict("shop", pairs=tmp_path / "pairs.csv", out=tmp_path / "pairs.csv")
