@@ -65,10 +65,10 @@ def _vectors(features: Array, columns: int, seed: int) -> Float32s:
 def _smooth(files: Files, filters: str, vectors: Float32s) -> None:
     """SGC's hops, in place. S lacks only their loops."""
     forward = load_csr(files, f"{filters}/forward")
-    loops = 1 / load(files, f"{filters}/source_sizes")[:, None]
+    loops: Float32s = np.reciprocal(load(files, f"{filters}/source_sizes"))[:, None]
     for start in range(0, vectors.shape[1], PANEL):
         columns = vectors[:, start : start + PANEL]
-        panel = np.zeros((len(vectors), PANEL), np.float32)
+        panel: Float32s = np.zeros((len(vectors), PANEL), np.float32)
         panel[:, : columns.shape[1]] = columns
         for _ in range(HOPS):
             previous, panel = panel, panel * loops

@@ -96,6 +96,7 @@ def past_of(entries: Entries, height: int, units: Units) -> Past:
         totals = added(weights)
     faded, last = {}, None
     if entries.times is not None:
+        assert units.horizon
         ages = ((units.now - entries.times) / units.horizon).clip(0, OLDEST).astype(np.float32)
         faded = {name: added(weights * np.exp2(-ages / life)) for name, life in HALF_LIVES.items()}
         last = np.minimum.reduceat(ages, starts)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from hopline._arrays import Float32s, Floats, Int32s
+from hopline._arrays import Float32s, Float64s, Floats, Int32s
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
 from hopline.workers.models.ranking.edges import Entries, History, StoredEdges
@@ -175,9 +175,9 @@ class Ranker:
         stored, units = self.scorer.edges.stored, self.scorer.filters.description.units
         targets = np.asarray(history.targets, np.int32)
 
-        def filled(given: Floats | None, usual: float) -> Floats:
+        def filled(given: Floats | None, usual: float) -> Float64s:
             values = np.full(len(targets), np.nan) if given is None else given
-            return np.where(np.isnan(values), usual, values)
+            return np.where(np.isnan(values), usual, values).astype(np.float64)
 
         weights = filled(history.weights, units.weight).astype(np.float32)
         times = filled(history.times, units.now) if stored.timed else None

@@ -124,7 +124,8 @@ class Batch:
         found["source_rarity"] = past.by_source(self._channels[1])[:, None]
         found["middle_frequencies"] = found["all_frequencies"] - found["lower_frequencies"]
         for above, below in RATIOS:
-            found[f"{above}_per_{below}"] = found[above] / (np.abs(found[below]) + np.float32(1e-9))
+            ratio = found[above] / (np.abs(found[below]) + 1e-9)
+            found[f"{above}_per_{below}"] = np.asarray(ratio, np.float32)
         if self.edges.timed:
             for name, values in past.faded.items():
                 found[f"source_{name}_edges"] = past.by_source(values)[:, None]
