@@ -1,12 +1,12 @@
 """What may be asked of a model on request: scores for new nodes, explanations and rankings."""
 
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from hopline.specs.base import Spec
+from hopline.specs.columns import number_as_name
 from hopline.specs.times import Cutoff
 
 MAX_EDGES = 20_000_000
@@ -16,15 +16,11 @@ NO_NODE = "Give at least 1 node, under nodes or under known."
 FileFormat = Literal["parquet", "csv"]
 
 
-def _as_id(given: Any) -> Any:
-    return str(given) if isinstance(given, Integral) and not isinstance(given, bool) else given
-
-
 def _as_many(given: Any) -> Any:
     return [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-Id = Annotated[str, BeforeValidator(_as_id)]
+Id = Annotated[str, BeforeValidator(number_as_name)]
 
 
 class ListSpec(Spec):

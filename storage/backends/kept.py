@@ -5,9 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
+from hopline._arrays import UInt8s
 from hopline.storage.backends.s3 import S3Files
 
 T = TypeVar("T")
@@ -29,11 +27,11 @@ class KeptFiles(S3Files):
         finally:
             self._keeping.pop()
 
-    def read(self, key: str) -> NDArray[np.uint8]:
+    def read(self, key: str) -> UInt8s:
         """What is kept is mapped, so that it takes no memory."""
         return self.map(key) if self._keeping or ("map", key) in self._kept else super().read(key)
 
-    def map(self, key: str) -> NDArray[np.uint8]:
+    def map(self, key: str) -> UInt8s:
         return self._once(super().map, key)
 
     def exists(self, key: str) -> bool:

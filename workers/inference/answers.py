@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int64s
 from hopline.errors import InputError
 from hopline.specs.answering import NO_NODE, ExplainSpec, ListSpec, NewNodes
 from hopline.specs.times import format_moment
@@ -197,7 +196,7 @@ def _open(kind: InferenceKind, model: Model) -> Answerer | str:
     return refusal or _EnsembleAnswers([one for one in found if not isinstance(one, str)])
 
 
-def _strongest(values: Floats, top: int) -> NDArray[np.int64]:
+def _strongest(values: Floats, top: int) -> Int64s:
     """The places of the `top` greatest magnitudes, or of all for 0. Ties keep their order."""
     count = min(top or len(values), len(values))
     if count > MAX_LISTED:
@@ -208,7 +207,7 @@ def _strongest(values: Floats, top: int) -> NDArray[np.int64]:
     return places[np.argsort(weakness[places], kind="stable")[:count]]
 
 
-def _listed(found: Contributions, nodes: NDArray[np.int64]) -> Iterator[list[Record]]:
+def _listed(found: Contributions, nodes: Int64s) -> Iterator[list[Record]]:
     for start in range(0, len(nodes), _LISTED_AT_ONCE):
         checkpoint()
         places = nodes[start : start + _LISTED_AT_ONCE]
@@ -220,6 +219,6 @@ def _listed(found: Contributions, nodes: NDArray[np.int64]) -> Iterator[list[Rec
         ]
 
 
-def _rest(values: Floats, listed: NDArray[np.int64]) -> dict[str, Any]:
+def _rest(values: Floats, listed: Int64s) -> dict[str, Any]:
     others = np.delete(values, listed)
     return {"count": len(others), "contribution": float(others.sum())}

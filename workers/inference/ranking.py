@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
+from hopline._arrays import Mask
 from hopline.errors import InputError
 from hopline.specs.answering import TopSpec
 from hopline.specs.model import ModelSpec
@@ -68,7 +68,7 @@ def read_ahead(lookup: Lookup, beside: Beside | None) -> None:
         beside(np.zeros(1, np.int64))
 
 
-def _wanted(model: Model, spec: TopSpec) -> NDArray[np.bool_] | None:
+def _wanted(model: Model, spec: TopSpec) -> Mask | None:
     """None for all. A question lists only the entities that it is asked of."""
     graph = model.graph()
     masks = [graph.admitted(), _unlabelled(model) if spec.unlabelled else None]
@@ -92,7 +92,7 @@ def _label(lookup: Lookup, spec: TopSpec) -> str:
     return names[0]
 
 
-def _unlabelled(model: Model) -> NDArray[np.bool_]:
+def _unlabelled(model: Model) -> Mask:
     outline, spec = outline_of(model.graph()), ModelSpec.parse(model.manifest.options)
     task = TASKS[spec.task](outline.classes, spec)
     return ~are_labelled(task, (outline.groups or outline).labels)

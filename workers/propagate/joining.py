@@ -6,9 +6,8 @@ from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Floats
 from hopline._halves import ONE_FOR_EACH, column_peaks
 from hopline._native import frozen
 from hopline.storage.arrays.chunked import Array
@@ -45,7 +44,7 @@ class Columns:
     def width(self) -> int:
         return int(self.span.stop - self.span.start)
 
-    def fill(self, rows: slice, out: NDArray[np.floating]) -> None:
+    def fill(self, rows: slice, out: Floats) -> None:
         height, width = self.array.chunks
         for block, from_rows, to_rows in _overlaps(rows, height):
             for panel, from_columns, to_columns in _overlaps(self.span, width):

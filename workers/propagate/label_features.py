@@ -9,9 +9,8 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Floats, Int32s, Int64s
 from hopline._native import native
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.arrays.chunked import Array
@@ -83,7 +82,7 @@ def _store_inputs(
     return found
 
 
-def _write_block(array: Array, block: int, values: NDArray[np.floating]) -> None:
+def _write_block(array: Array, block: int, values: Floats) -> None:
     for panel in range(array.grid[1]):
         if not array.keep_if_whole((block, panel)):
             array.write_chunk((block, panel), values[:, array.span(panel, 1)])

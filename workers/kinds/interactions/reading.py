@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from hopline._arrays import Int64s, Mask
+from hopline._arrays import AnyArray, Int64s, Mask
 from hopline.errors import InputError
 from hopline.specs.columns import DateOrder
 from hopline.specs.graph import GraphSpec
@@ -31,7 +29,7 @@ from hopline.workers.tables.times import as_times, find_time_order
 EDGE = np.dtype(
     [("source", "i4"), ("target", "i4"), ("weight", "f4"), ("time", "f8"), ("split", "u1")]
 )
-Edges = NDArray[Any]
+Edges = AnyArray
 """Of the type EDGE."""
 
 BUCKETS = 1 << 11

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, row_slices
 from hopline.storage.arrays.chunked import Array, load
 from hopline.storage.backends.files import Files
 from hopline.workers.models.ranking import memory
 from hopline.workers.models.ranking.filters import Vectors, from_lists, load_csr
-from hopline.workers.models.ranking.frequencies import row_blocks, save_vectors, times_panel
+from hopline.workers.models.ranking.frequencies import save_vectors, times_panel
 from hopline.workers.models.ranking.matrices import save_rows
 from hopline.workers.models.ranking.memory import PANEL
 from hopline.workers.models.ranking.nearest import nearest_of_all, unit_rows
@@ -29,7 +29,7 @@ def save_content(
     vectors = _vectors(features, memory.content_columns(height, width), seed)
     if filters:
         _smooth(files, filters, vectors)
-    for rows in row_blocks(vectors):
+    for rows in row_slices(*vectors.shape):
         vectors[rows] = unit_rows(vectors[rows])
     save_vectors(files, prefix, vectors, height)
     del vectors

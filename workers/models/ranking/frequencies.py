@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, row_slices
 from hopline.storage.arrays.chunked import Array, save
 from hopline.storage.arrays.csr import Csr
 from hopline.storage.backends.files import Files
@@ -19,7 +19,6 @@ from hopline.workers.sparse.kernel import ONES, gather, width_tag
 ROUNDS = 4
 POWER = 2
 """The products with S^T S in a round. After more, float32 loses the weaker directions."""
-_BLOCK_VALUES = 1 << 20
 
 
 def save_frequencies(context: Context, prefix: str, seed: int) -> None:
@@ -51,15 +50,10 @@ def save_frequencies(context: Context, prefix: str, seed: int) -> None:
 def save_vectors(files: Files, prefix: str, vectors: Float32s, height: int) -> None:
     """As bytes, with rows of zeros up to `height`."""
     steps, scales = np.zeros((height, vectors.shape[1]), np.int8), np.zeros(height, np.float32)
-    for rows in row_blocks(vectors):
+    for rows in row_slices(*vectors.shape):
         steps[rows], scales[rows] = quantized(vectors[rows])
     save(files, f"{prefix}/steps", steps)
     save(files, f"{prefix}/scales", scales)
-
-
-def row_blocks(matrix: Float32s) -> list[slice]:
-    height, size = len(matrix), max(_BLOCK_VALUES // matrix.shape[1], 1)
-    return [slice(start, min(start + size, height)) for start in range(0, height, size)]
 
 
 def times_panel(matrix: Csr, panel: Float32s, out: Float32s) -> None:
@@ -83,11 +77,11 @@ def _multiply(files: Files, prefix: str, before: Array, after: Array, panel: int
 def _orthonormalize(basis: Float32s) -> None:
     """Turn the columns into their left singular vectors, the strongest first, in place."""
     gram = np.zeros((basis.shape[1],) * 2)
-    for rows in row_blocks(basis):
+    for rows in row_slices(*basis.shape):
         gram += basis[rows].T @ basis[rows]
     squares, turn = np.linalg.eigh(gram)
     # What is weaker than this is rounding, and is not scaled up to look like a direction.
     turn /= np.sqrt(np.maximum(squares, max(squares[-1] * 1e-9, 1e-60)))
     turn = np.ascontiguousarray(turn[:, ::-1], np.float32)
-    for rows in row_blocks(basis):
+    for rows in row_slices(*basis.shape):
         basis[rows] = basis[rows] @ turn

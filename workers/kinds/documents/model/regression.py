@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hopline._arrays import Float32s, Floats, Int32s
+from hopline._arrays import Float32s, Floats, Int32s, slices
 from hopline.workers.kinds.documents.corpus import Corpus
 from hopline.workers.kinds.documents.features.matrices import Matrix, count_matrices, empty_panel
 from hopline.workers.kinds.documents.features.pmi import word_pairs
@@ -50,9 +50,7 @@ class Regression:
         self._corpus, self._numbers, self._train, self._idf = corpus, numbers, train, own.idf()
         self._places, self._documents = np.searchsorted(seen, train.rows), len(seen)
         self._weight = allocator.empty((self._hops or 1, len(self._idf), model_input.outputs))
-        self._panels = [
-            slice(at, at + PANEL_WIDTH) for at in range(0, model_input.outputs, PANEL_WIDTH)
-        ]
+        self._panels = [*slices(model_input.outputs, PANEL_WIDTH)]
         self._progress = context.progress
         self.words, self.edges, self.passes = len(self._idf), self._features.edges, 0
 

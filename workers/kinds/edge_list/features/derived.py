@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from hopline._arrays import Integers
+from hopline._arrays import Integers, slices
 from hopline.storage.arrays import chunked as arrays
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import IdIndex
@@ -137,15 +137,14 @@ def _spill_block(
     indptr, indices, weights = adjacency.block(block, adjacency.indptr())
     own = places[adjacency.bounds[block] : adjacency.bounds[block + 1]]
     spills = []
-    for start in range(0, len(indices), SPILL_EDGES):
+    for span in slices(len(indices), SPILL_EDGES):
         checkpoint()
-        span = slice(start, start + SPILL_EDGES)
         sources = places[indices[span]]
         targets = np.repeat(own, np.diff(indptr.clip(span.start, span.stop)))
         # An undirected pair is stored both ways, and spilling mirrors it again.
         kept = (sources >= 0) & (targets >= (0 if directed else sources))
         carried = None if weights is None else weights[span][kept]
-        key = f"{scratch}/{block}-{start}"
+        key = f"{scratch}/{block}-{span.start}"
         spills.append(
             spill_edges(
                 adjacency.files, key, nodes, directed, sources[kept], targets[kept], carried

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hopline._arrays import Float32s, Float64s, Integers
+from hopline._arrays import Float32s, Float64s, Integers, slices
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.ingest.columns import fitting_need
@@ -99,10 +99,7 @@ def _read_column(array: Array, column: int, rows: Integers) -> Iterator[Float64s
 
 def _standardised(context: Context, plain: Rescaling, rows: Integers) -> Rescaling:
     step, origin = plain.features.chunks[0], plain.read(rows[:1])[0].astype(np.float64)
-    tasks = [
-        partial(_measure, plain, rows[start : start + step], origin)
-        for start in range(0, len(rows), step)
-    ]
+    tasks = [partial(_measure, plain, rows[span], origin) for span in slices(len(rows), step)]
     need = Need(plain.bytes_for(step), held=8 * len(rows) + 16 * len(tasks) * len(origin))
     sums, squares = np.sum(context.run("Measuring features", tasks, need), axis=0)
     moments = Moments(origin, sums, squares, len(rows))

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow.compute as pc
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, slices
 from hopline._native import native
 from hopline.storage.models.model import Model
 from hopline.storage.models.training_labels import TrainingLabels
@@ -150,9 +150,8 @@ def _label_features(rings: Rings, labels: TrainingLabels, places: Int32s) -> lis
     size, width = rings.sizes[1], len(labels.names)
     returning = _returning(rings, places)
     own, sums = labels.rows(places[:size]).astype(np.float64), np.empty((2, size, width + 1))
-    for first in range(0, width + 1, WIDTH_STEP):
-        strip = slice(first, min(first + WIDTH_STEP, width + 1))
-        panel, used = np.zeros((len(places), WIDTH_STEP)), strip.stop - first
+    for strip in slices(width + 1, WIDTH_STEP):
+        panel, used = np.zeros((len(places), WIDTH_STEP)), strip.stop - strip.start
         panel[:, :used] = labels.rows(places, strip)
         for hop in range(label_means.HOPS):
             panel = _hop(rings, label_means.HOPS - hop, panel, used)[:, reductions.SUM].copy()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, slices
 from hopline.specs.propagation import Direction, PropagationSpec
 from hopline.storage.models.model import Model
 from hopline.workers.inference.kind import Edge
@@ -88,8 +88,7 @@ class SubgraphReader:
 
 def _right_factors(edges: StoredEdges, spec: PropagationSpec) -> Float32s:
     factors = np.empty(len(edges), np.float32)
-    for start in range(0, len(edges), _BATCH_NODES):
-        rows = slice(start, start + _BATCH_NODES)
+    for rows in slices(len(edges), _BATCH_NODES):
         totals = edges.degrees[rows], edges.looped[rows]
         factors[rows] = Scaling.of(*totals, spec.normalization, spec.self_loops).right
     return factors

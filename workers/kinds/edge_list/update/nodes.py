@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from hopline._arrays import AnyArray, Int32s, Int64s
+from hopline._arrays import AnyArray, Int32s, Int64s, slices
 from hopline.errors import InputError
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.arrays.ids import BATCH_IDS, MAX_NODES, IdIndex, mapped_ids
@@ -147,8 +147,7 @@ def _patched_rows(graph: Graph) -> Int32s:
 
 def _merged_ids(old: IdIndex, day: IdIndex, sources: Int32s, places: Int64s) -> Iterator[pa.Array]:
     """For each row, the id at its place among the day's or else that of its source."""
-    for start in range(0, len(places), BATCH_IDS):
-        span = slice(start, start + BATCH_IDS)
+    for span in slices(len(places), BATCH_IDS):
         of_day = places[span] >= 0
         both = pa.concat_arrays([day.take(places[span][of_day]), old.take(sources[span][~of_day])])
         yield both.take(from_numpy(np.argsort(np.argsort(~of_day, kind="stable"))))
