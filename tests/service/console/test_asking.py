@@ -26,7 +26,9 @@ from tests.service.console.steps import (
 pytestmark = pytest.mark.browser
 
 
-def test_uploads_become_a_question_and_its_examples_come_before_training(page, api, shop, fits):
+def test_uploads_become_a_question_and_its_examples_come_before_training(
+    page, api, shop, tmp_path, fits
+):
     enter(page, api, form("ask", QUICK))
     expect(field(page, "Name")).to_be_visible()
     fits("ask-empty")
@@ -58,6 +60,14 @@ def test_uploads_become_a_question_and_its_examples_come_before_training(page, a
         assert (size, share) == (str(len(quiet)), f"{quiet.mean():.1%}")
     trained = api.http.get("/v1/graphs/lapse").json()["report"]["labelled"]
     assert trained == sum(int(size) for _, _, size, _ in shown)
+
+    page.get_by_role("link", name="Add a day's changes").click()
+    today = [[*orders.columns], ["new", "c7", "2025-04-25", 9.5]]
+    field(page, "New rows of orders").set_input_files(write(tmp_path / "today.csv", today))
+    field(page, "Store it, and decide later").check()
+    button(page, "Start the job").click()
+    assert rows_of(page, "Tables") == [["orders", "1", "0", "0"]]
+    fits("updated")
 
 
 def test_a_database_is_asked_by_keyboard_and_a_change_takes_the_examples_away(
