@@ -19,6 +19,7 @@ from hopline.storage.store import Store
 from hopline.workers.inference.exports import TableFile, Target
 from hopline.workers.inference.lists.answers import ListAnswers
 from hopline.workers.inference.lists.pairs import PairsFile
+from hopline.workers.inference.lists.stored import lists_of
 from hopline.workers.runtime.context import open_context
 from hopline.workers.runtime.progress import Progress
 
@@ -74,4 +75,4 @@ def _delivered(
 
 
 def _head(answers: ListAnswers) -> Result:
-    return {"model": answers.model.manifest.name, "version": answers.model.manifest.version}
+    return dict(lists_of(answers.lookup).head)

@@ -32,6 +32,8 @@ def describe_report(report: dict[str, Any]) -> Iterable[str]:
     if ranked := report.get("interactions"):
         counts = ", ".join(f"{name} {count:,}" for name, count in ranked.get("edges", {}).items())
         yield f"The edges are split {_SPLIT_BY[ranked['split_by']]}{': ' * bool(counts)}{counts}"
+    elif report["labelled"] and not report.get("label_type"):
+        yield f"Lists of items as labels on {report['labelled']:,} examples"
     else:
         yield _labels(report, "groups" if report.get("groups") else "nodes")
     if report["split"] and not ranked:

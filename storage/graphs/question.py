@@ -8,7 +8,8 @@ from hopline.storage.records import Record
 
 BACKTEST = "backtest"
 """Under a graph's data, the folder of the examples. They are nodes on the same tables."""
-Answer = Literal["truth", "number", "text"]
+Answer = Literal["truth", "number", "text", "list"]
+"""For a list, the label of an example is the number of its items."""
 
 
 class ExamplesRecord(Record):

@@ -70,6 +70,8 @@ class Training(_Record):
     smoothing: Smoothing | None = None
     refit_nodes: int | None = None
     split_dates: SplitDates | None = None
+    usual_flips: float = 0.0
+    """For a question's lists, the share that time alone flipped before this version's cutoff."""
     weights_of: int | None = None
     """The version that was trained, if this one only has its weights."""
 

@@ -62,12 +62,16 @@ def labels_file(graph: Graph) -> TableFile:
         raise InputError(f"The graph {graph.manifest.name!r} has no question. Give --target.")
     if not question.examples:
         raise InputError(question.sentence)
+    if question.answer == "list":
+        from hopline.workers.inference.lists.backtests import label_tables
+
+        return TableFile(label_tables(graph))
     return ExampleRows.of(graph.as_labelled(), question.answer).file()
 
 
 def measured_model(model: Model) -> Model:
     """With the examples that its weights were fitted and measured on as its nodes."""
-    if not model.manifest.backtest:
+    if not model.manifest.input.question:
         raise InputError(
             f"The model {model.manifest.name!r} answers no question, so its nodes are its "
             "examples. Leave --backtest out."
@@ -79,6 +83,10 @@ def backtest_file(model: Model) -> TableFile:
     """`label` is what came true."""
     measured, question = measured_model(model), model.manifest.input.question
     assert question
+    if question.answer == "list":
+        from hopline.workers.inference.lists.backtests import backtest_tables
+
+        return TableFile(backtest_tables(model))
     examples, predictions = (
         ExampleRows.of(measured.graph(), question.answer),
         predictions_of(measured),

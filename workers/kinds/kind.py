@@ -56,6 +56,10 @@ class Trainer(Protocol):
 
 
 class Kind(InferenceKind):
+    def narrowed(self, spec: GraphSpec) -> str:
+        """The name of the kind to take, where the value of an option that selects this decides."""
+        return self.name
+
     def trainer(self, context: Context) -> Trainer | None:
         """Without one, its models learn the labels of its nodes, by a `ModelType` and a `Task`."""
         return None

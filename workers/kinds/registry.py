@@ -12,6 +12,7 @@ KINDS = {
     "edge_list": ["edges", "dataset"],
     "documents": ["documents"],
     "linked.question": ["question"],
+    "linked.question.lists": [],
     "linked": ["tables"],
 }
 """Each is a package here, whose `kind.py` has its `KIND`. Any one of its options selects it,
@@ -21,7 +22,7 @@ and the first that is selected is taken."""
 def kind_for(spec: GraphSpec) -> Kind:
     """That of the graph which `spec` would make."""
     given = (name for name, options in KINDS.items() if any(getattr(spec, x) for x in options))
-    return kind_named(next(given))
+    return kind_named(kind_named(next(given)).narrowed(spec))
 
 
 def kind_of(graph: GraphManifest) -> Kind:

@@ -61,7 +61,7 @@ class ListAnswers:
         """`model` is the same version as that of `lookup`, perhaps through other files."""
         self.lookup, self.model, self._lists = lookup, model, lists_of(lookup)
         self._edges, self._read_edges = edges, read_edges
-        self._head = {"model": model.manifest.name, "version": model.manifest.version}
+        self._head = self._lists.head
 
     @cached_property
     def _ranker(self) -> "Ranker":

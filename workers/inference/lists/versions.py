@@ -20,6 +20,7 @@ from hopline.workers.models.ranking.edges import StoredEdges
 from hopline.workers.models.ranking.lists import LENGTH
 from hopline.workers.models.ranking.ranker import Ranker
 from hopline.workers.models.ranking.records import Figures, Options, Report
+from hopline.workers.models.ranking.schedule import Period, Schedule
 from hopline.workers.models.stage import Trained
 from hopline.workers.runtime.context import Context
 from hopline.workers.runtime.disk import require_disk
@@ -51,11 +52,12 @@ def fit_lists(
     edges: StoredEdges,
     spec: ModelSpec,
     options: Options,
+    schedule: Schedule | None = None,
 ) -> Trained:
     """`graph` has the sources as its nodes, and `items` the items. The caller publishes."""
     require_disk(graph.files, 8 * LENGTH * edges.sources, "store the lists")
     with context.store.draft() as data:
-        report = stage.fit(context, edges, options, f"{data}/{RANKING}")
+        report = stage.fit(context, edges, options, f"{data}/{RANKING}", schedule)
         stored = _finish(context, graph, items, edges, data)
     metrics = {split: _split_metrics(report, split) for split in report.metrics}
     learnt = report.model_dump(mode="json", exclude={"metrics", "baselines"})
@@ -80,13 +82,18 @@ def fit_lists(
 
 
 def refresh_lists(
-    context: Context, model: Model, graph: Graph, items: Graph, edges: StoredEdges
+    context: Context,
+    model: Model,
+    graph: Graph,
+    items: Graph,
+    edges: StoredEdges,
+    served: Period | None = None,
 ) -> Trained:
     """New lists from newer edges, by what `model` learnt. It keeps the metrics of its training."""
     old = model.manifest
     require_disk(graph.files, 8 * LENGTH * edges.sources, "store the lists")
     with context.store.draft() as data:
-        stage.refresh(context, edges, f"{old.data}/{RANKING}", f"{data}/{RANKING}")
+        stage.refresh(context, edges, f"{old.data}/{RANKING}", f"{data}/{RANKING}", served)
         stored = _finish(context, graph, items, edges, data)
     learnt = {"name", "type", "task", "classes", "metric", "weights", "propagation", "options"}
     manifest = ModelManifest(

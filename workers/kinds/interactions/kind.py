@@ -43,9 +43,9 @@ class Interactions(Kind):
         return Updater(update_interactions, measure_day)
 
     def trainer(self, context: Context) -> Trainer:
-        from hopline.workers.kinds.interactions.trainer import ListTrainer
+        from hopline.workers.kinds.interactions.trainer import EdgeTrainer
 
-        return ListTrainer(context)
+        return EdgeTrainer(context)
 
     def stored_files(self, graph: Graph) -> list[str]:
         return stored.stored_files(graph)

@@ -45,6 +45,10 @@ class ListPredictions(Predictions):
         self._lists = lists = open_lists(files, f"{data}/{RANKING}")
         super().__init__(model, lists.items)
         self.items = IdIndex.load(files, f"{data}/{ITEMS}")
+        self.head: dict[str, Any] = {"model": self.manifest.name, "version": self.manifest.version}
+        """What every answer starts with."""
+        if question := self.manifest.input.question:
+            self.head["as_of"] = question.as_of
         self._text, self._offsets = self.items.text.data, self.items.offsets.data
         self._scores = cache(lambda block: lists.scores.read_chunk((block, 0), mapped=True))
         self._popular = Ranked(
@@ -93,8 +97,7 @@ class ListPredictions(Predictions):
         for node, ranked, fallback in zip(nodes, lists, fallbacks, strict=True):
             own = {"node": node, "items": self.records(ranked)}
             found.append(own | {"fallback": True} if fallback else own)
-        head = {"model": self.manifest.name, "version": self.manifest.version}
-        return to_json(head | {"recommendations": found} | more)
+        return to_json(self.head | {"recommendations": found} | more)
 
     def tables(
         self, ids: pa.Array, rows: list[int] | None, length: int = LENGTH

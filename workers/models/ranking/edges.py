@@ -37,6 +37,8 @@ class History(NamedTuple):
     targets: Int32s
     weights: Float32s | None = None
     times: Float64s | None = None
+    extra: Float32s | None = None
+    """The source's own features, in the place of those that are stored."""
 
 
 class Entries(NamedTuple):

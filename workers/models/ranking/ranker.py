@@ -1,7 +1,7 @@
 """A stored ranker, for requests. It loads neither torch nor Dask, and threads may share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -161,14 +161,16 @@ class Ranker:
         return self._batch(np.array([source], np.int32), {source: added} if added else {})
 
     def _batch(self, sources: Int32s, added: Mapping[int, History]) -> Batch:
-        parts = [self.scorer.known(sources)]
+        parts, extra = [self.scorer.known(sources)], []
         for row, source in enumerate(sources.tolist()):
             if source in added:
                 parts.append(self._entries(row, source, added[source]))
+                extra += [(row, own)] if (own := added[source].extra) is not None else []
         fields = [
             None if one[0] is None else np.concatenate(one) for one in zip(*parts, strict=True)
         ]
-        return self.scorer.batch(sources, Entries(*fields))  # type: ignore[arg-type]
+        batch = self.scorer.batch(sources, Entries(*fields))  # type: ignore[arg-type]
+        return replace(batch, given_extra=tuple(extra)) if extra else batch
 
     def _entries(self, row: int, source: int, history: History) -> Entries:
         """An edge without a weight is an average one, and one without a time is of the present."""

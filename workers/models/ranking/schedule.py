@@ -26,6 +26,8 @@ class Period:
     """If given, only these are taught or measured."""
     extra: Array | None = None
     """A row for each source, of its own features at that moment. Only the trees read them."""
+    kept_at: str | None = None
+    """If given, the lists that are measured are stored under this prefix. See `tasks.measure`."""
 
 
 @dataclass(frozen=True)

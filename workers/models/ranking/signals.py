@@ -55,6 +55,8 @@ class Batch:
     past: Past
     sizes: Float32s
     """1 + the sum of each one's strengths."""
+    given_extra: tuple[tuple[int, Float32s], ...] = ()
+    """Rows whose source's own features are not the stored ones."""
 
     @cached_property
     def blank(self) -> NDArray[np.bool_]:
@@ -135,6 +137,8 @@ class Batch:
             found["source_repeat_rate"] = (repeated / (np.diff(past.indptr) + 1))[:, None]
         if self.filters.extra is not None:
             extra = np.where(self.sources[:, None] < 0, np.nan, self.filters.extra[self._nodes])
+            for row, values in self.given_extra:
+                extra[row] = values
             found |= {f"extra_{at}": extra[:, at, None] for at in range(extra.shape[1])}
         return found
 

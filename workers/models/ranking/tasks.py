@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from hopline._arrays import Int32s
+from hopline.storage.arrays.chunked import save
 from hopline.workers.models.ranking import memory
 from hopline.workers.models.ranking.building import TASKS_A_THREAD
 from hopline.workers.models.ranking.lists import LENGTH, StoredLists, create_lists
@@ -47,8 +48,11 @@ def over_sources(
 def measure(
     stored: StoredScorer, period: Period, sources: Int32s, lists: StoredLists | None = None
 ) -> list[dict[str, Tally]]:
-    """A task. It ranks the sources, unless their `lists` are stored."""
-    scorer, tallies = stored.open(), dict[str, Tally]()
+    """A task. It ranks the sources, unless their `lists` are stored.
+
+    A list that is kept has its source in the first column.
+    """
+    scorer, tallies, kept = stored.open(), dict[str, Tally](), []
     for batch in scorer.batches(sources):
         truth = truth_of(scorer.edges, batch.sources, period, stored.recipe.options.repeats)
         items = lists.items.read_rows(batch.sources) if lists else scorer.lists(batch, DEPTH).items
@@ -56,6 +60,10 @@ def measure(
             if name not in tallies:
                 tallies[name] = Tally.empty(stored.edges.targets)
             tallies[name].add(found, truth)
+        if period.kept_at:
+            kept.append(np.column_stack([batch.sources, items[:, :DEPTH]]))
+    if kept:
+        save(stored.edges.files, f"{period.kept_at}/{sources[0]}", np.concatenate(kept))
     return [tallies]
 
 

@@ -5,6 +5,7 @@ stored as three float32 that add up to it.
 """
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,22 +24,29 @@ from hopline.workers.tables.formats.pieces import Batch
 
 
 class MeasureReader:
-    """Of one measure in one table's files. Ids and links are text."""
+    """Of one measure in one table. `keys` are its id and its links, which are text."""
 
-    def __init__(self, measure: Measure, own: InputTable) -> None:
-        self._keys, title = {own.id, *own.links.values()}, f"The question's {measure.sql}"
+    def __init__(
+        self, measure: Measure, table: str, columns: list[str], keys: set[str | None]
+    ) -> None:
+        planned = Derivation.plan(table, {}, [measure.sql], columns, [])
+        self._formula = replace(planned.conditions[0], title=f"The question's {measure.sql}")
+        self._keys, self._planned = keys, planned
+        self.types = dict.fromkeys(self._formula.inputs, TEXT)
+
+    @classmethod
+    def of_files(cls, measure: Measure, own: InputTable) -> Self:
         with naming_table(own.name):
-            planned = Derivation.plan(own.name, {}, [measure.sql], own.table.names, [])
-            self._formula = replace(planned.conditions[0], title=title)
-            self.types = dict.fromkeys(self._formula.inputs, TEXT)
-            for name in {*self._formula.typed_inputs()} - self._keys:
+            reader = cls(measure, own.name, own.table.names, {own.id, *own.links.values()})
+            for name in {*reader._formula.typed_inputs()} - reader._keys:
                 chosen = own.features.get(name)
-                self.types[name] = input_type(own.table, name, own.spec, chosen, measure.types)
-        self._derivation = replace(planned, types=self.types)
+                reader.types[name] = input_type(own.table, name, own.spec, chosen, measure.types)
+        return reader
 
     def fill(self, batch: Batch, out: Float32s) -> None:
-        given = batch | {name: as_ids(batch[name]) for name in self._keys & self.types.keys()}
-        values = self._derivation.values(self._formula, given, np.arange(len(out)))
+        given = batch | {name: as_ids(batch[name]) for name in self.types if name in self._keys}
+        derivation = replace(self._planned, types=self.types)
+        values = derivation.values(self._formula, given, np.arange(len(out)))
         rest = as_numbers(values, self._formula.title)
         with np.errstate(over="ignore", invalid="ignore"):
             for part in range(MEASURE_WIDTH):

@@ -72,7 +72,7 @@ def store_values(
             continue
         own = tables[name]
         table = table if own.rules.known is None else as_spelled_in(own, table)
-        readers = [MeasureReader(measure, own) for measure in table.measures]
+        readers = [MeasureReader.of_files(measure, own) for measure in table.measures]
         names = [encoder.column for encoder in table.encoders]
         columns = [*dict.fromkeys(chain(names, *(reader.types for reader in readers)))]
         encode = partial(_encode_batch, table, readers, own.spec.null)

@@ -12,13 +12,14 @@ from hopline.storage.arrays import chunked as arrays
 from hopline.storage.graphs.graph import GraphDraft, split_sizes
 from hopline.storage.graphs.question import BACKTEST, Answer, ExamplesRecord, QuestionRecord
 from hopline.storage.manifests import GraphContents, GraphManifest
-from hopline.workers.ingest.labels.report import report_labels
+from hopline.workers.ingest.labels.report import LabelReport, report_labels
 from hopline.workers.ingest.nodes import graph_digest, save_nodes
 from hopline.workers.kinds.linked.question.asking import Asking
 from hopline.workers.kinds.linked.question.by_cutoff import by_cutoff
 from hopline.workers.kinds.linked.question.cutoffs import UnanswerableError
 from hopline.workers.kinds.linked.question.examples import Examples, make_examples
 from hopline.workers.kinds.linked.question.formulas import Asker
+from hopline.workers.kinds.linked.question.lists.edges import store_edges
 from hopline.workers.kinds.linked.stored import StoredTables, TableFiles
 from hopline.workers.runtime.context import Context
 
@@ -51,9 +52,13 @@ def store_question(
     else:
         nodes, digest = examples.nodes, _save(stored, examples, contents.digest)
         labels, sentence = report_labels(nodes.labels, nodes.classes), _say_back(asking, examples)
+        if asking.plan.answer == "list":  # their lengths are no classes
+            labels = LabelReport(None, None, labels.labelled)
         record = ExamplesRecord(nodes=len(nodes.ids), labels=labels.record(), digest=digest)
         report = report | labels.entries() | {"split": split_sizes(examples.nodes.split)}
         cutoffs = [*by_cutoff(asking.plan.answer, examples)]
+    if asking.plan.answer == "list":
+        store_edges(context, asking, examples.cutoffs if record else None)
     asked = QuestionRecord(
         **asking.question.model_dump(exclude={"every"}),
         answer=asking.plan.answer,
@@ -95,8 +100,9 @@ def _remarks(answer: Answer, examples: Examples) -> Iterator[str]:
     counts = np.bincount(nodes.labels, minlength=len(nodes.classes))
     if answer == "truth":
         yield f", of which {100 * counts[-1] / counts.sum():.3g}% are true"
-    elif answer == "number":
-        yield f", with a mean of {counts @ nodes.classes.numbers[:, 0] / counts.sum():,.4g}"
+    elif answer in ("number", "list"):
+        mean = counts @ nodes.classes.numbers[:, 0] / counts.sum()
+        yield f", with a mean of {mean:,.4g}{' items' * (answer == 'list')}"
     else:
         yield f", in {len(counts):,} classes"
     if examples.shares:

@@ -40,6 +40,6 @@ def _class_values(answer: Answer, examples: Examples) -> dict[str, Float64s]:
     """What each class adds to a mean, by the name of that mean."""
     if answer == "truth":
         return {"share_true": np.array([0.0, 1.0])}
-    if answer == "number":
+    if answer in ("number", "list"):
         return {"mean": examples.nodes.classes.numbers[:, 0].astype(np.float64)}
     return {}

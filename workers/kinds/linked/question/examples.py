@@ -162,11 +162,12 @@ def sorted_codes(labels: list[pa.DictionaryArray]) -> tuple[Int32s, pa.Array]:
 def _check(plan: Plan, labels: Int32s, classes: pa.Array, split: Integers) -> None:
     for one in (one for one in MOST_EXAMPLES if not (split == one).any()):
         admits = f"{plan.among.title} admits none" if plan.among else "none exists yet"
+        null = "empty" if plan.answer == "list" else "null"
         raise UnanswerableError(
             f"The {one.name.lower()} split has no example: at its cutoffs, either the target is "
-            f"null for every entity, or {admits}."
+            f"{null} for every entity, or {admits}."
         )
-    if not np.ptp(training := labels[split == Split.TRAIN]):
+    if plan.answer != "list" and not np.ptp(training := labels[split == Split.TRAIN]):
         raise UnanswerableError(
             f"{plan.target.title}: it is {quote(classes[int(training[0])].as_py())} in all "
             f"{len(training):,} training examples, so there is nothing to learn. Check the target, "

@@ -17,10 +17,19 @@ from hopline.specs.times import duration_microseconds
 from hopline.storage.graphs.graph import Graph
 from hopline.workers.kinds.linked.features.steps import follow, listed
 from hopline.workers.kinds.linked.ingest.measures import as_numbers
-from hopline.workers.kinds.linked.question.plan import Formula, Plan, Probe, Term, operand
-from hopline.workers.kinds.linked.question.resolving import timed_hop
-from hopline.workers.kinds.linked.stored import StoredTables
-from hopline.workers.kinds.linked.versions.reading import member_lists, own_version
+from hopline.workers.kinds.linked.question.plan import (
+    Formula,
+    Plan,
+    Probe,
+    RowFormula,
+    Step,
+    Term,
+    operand,
+)
+from hopline.workers.kinds.linked.question.resolving import table_at, timed_hop
+from hopline.workers.kinds.linked.stored import StoredTables, Tables
+from hopline.workers.kinds.linked.versions.past import ALWAYS
+from hopline.workers.kinds.linked.versions.reading import ids_of, member_lists, own_version
 from hopline.workers.runtime.cluster import checkpoint
 from hopline.workers.tables.arrow import from_numpy
 from hopline.workers.tables.bad_values import BadValueError
@@ -38,6 +47,27 @@ class _Reached(NamedTuple):
     queries: Int64s
     rows: list[Int32s]
     """The entity, and then the row after each step."""
+
+
+class Ways(NamedTuple):
+    """Some ways to the items of a list, each for one query."""
+
+    queries: Int64s
+    items: Int32s
+    """Rows of their table."""
+    times: Times
+    """When the last of the rows that it rests on became known."""
+    rows: list[Int32s]
+    """After each step."""
+
+
+def find_ways(tables: Tables, plan: Plan, entities: Int32s, ends: Times) -> Iterator[Ways]:
+    """All that each entity's path led to by its end, and that the FILTER keeps."""
+    [term] = plan.target.terms
+    walk = _Walk(tables, term, ends, None, plan.target.title)
+    start = _Reached(np.arange(len(ends)), [own_version(tables, entities, ends)])
+    for reached in walk.kept(start):
+        yield Ways(reached.queries, walk.items(reached), walk.known(reached), reached.rows[1:])
 
 
 @dataclass(frozen=True)
@@ -79,7 +109,7 @@ class Asker:
 class _Walk:
     """One term, over the rows that become known in `window` up to each query's end."""
 
-    tables: StoredTables
+    tables: Tables
     term: Term
     ends: Times
     window: int | None
@@ -103,6 +133,34 @@ class _Walk:
             totals /= np.where(counts > 0, counts, np.nan)
         return counts if statistic == "count" else totals
 
+    def kept(self, start: _Reached) -> Iterator[_Reached]:
+        """The whole ways that have a value."""
+        for reached in self._follow(start, len(self.term.steps)):
+            if self.term.value:
+                kept = ~np.isnan(self._value(self.term.value, reached))
+                reached = _Reached(reached.queries[kept], [rows[kept] for rows in reached.rows])
+            yield reached
+
+    def items(self, reached: _Reached) -> Int32s:
+        return ids_of(self.tables, table_at(self.tables.schema, self.term.steps), reached.rows[-1])
+
+    def known(self, reached: _Reached) -> Times:
+        """The first cutoff that sees each way, with all that its value reads."""
+        schema, steps = self.tables.schema, self.term.steps
+        seen = [(step, reached.rows[depth]) for depth, step in enumerate(steps, 1)]
+        for probe in self.term.value.probes if self.term.value else ():
+            rows = reached.rows[probe.depth]
+            for link in probe.joins:
+                rows = follow(self.tables, link, rows, self.ends[reached.queries])
+                seen.append((Step(link=link, is_hop=False), rows))
+        latest = np.full(len(reached.queries), ALWAYS)
+        for step, rows in seen:
+            if (table := schema.tables[table_at(schema, [step])]).timed:
+                times = self.tables.times(table.name, rows)
+                times = table.known(times) if step.is_hop else table.joinable(times)
+                np.maximum(latest, times, out=latest, where=rows >= 0)
+        return latest
+
     def _count_rows(self, start: _Reached) -> Float64s:
         counts, last = np.zeros(len(start.queries)), len(self.term.steps) - 1
         for reached in self._follow(start, last):
@@ -125,14 +183,20 @@ class _Walk:
 
     def _values(self, start: _Reached) -> Iterator[tuple[Int64s, Float64s]]:
         formula = self.term.value
+        if self.term.steps and not self.term.steps[-1].is_hop:
+            for reached in self.kept(start):
+                yield reached.queries, self.items(reached).astype(np.float64)
+            return
         assert formula
         for reached in self._follow(start, len(self.term.steps)):
-            values, *others = (self._read(probe, reached) for probe in formula.probes)
-            if formula.sql != f'"{operand(0)}"':
-                values = as_numbers(
-                    _evaluate(formula.sql, [values, *others], self.title), self.title
-                )
+            values = self._value(formula, reached)
             yield reached.queries[~np.isnan(values)], values[~np.isnan(values)]
+
+    def _value(self, formula: RowFormula, reached: _Reached) -> Float64s:
+        operands = [self._read(probe, reached) for probe in formula.probes]
+        if formula.sql == f'"{operand(0)}"':
+            return operands[0]
+        return as_numbers(_evaluate(formula.sql, operands, self.title), self.title)
 
     def _read(self, probe: Probe, reached: _Reached) -> Float64s:
         rows = reached.rows[probe.depth]

@@ -52,7 +52,7 @@ class QuestionIngester(LinkedIngester):
         plan.save(files, job.draft.data)
         changed = dict(schema.tables)
         for name, own in tables.items():
-            readers = {sql: MeasureReader(Measure(sql=sql), own) for sql in measures[name]}
+            readers = {sql: MeasureReader.of_files(Measure(sql=sql), own) for sql in measures[name]}
             typed = [Measure(sql=sql, types=reader.types) for sql, reader in readers.items()]
             changed[name] = changed[name].model_copy(update={"measures": typed})
         return schema.model_copy(update={"tables": changed})
@@ -78,7 +78,7 @@ class QuestionIngester(LinkedIngester):
             raise UnanswerableError(contents.question.sentence)
         graph = Graph(files, GraphManifest(**dict(contents), name="", data=data, options={}))
         job.check_budget(outline_of(graph if job.like else graph.as_labelled()))
-        if not job.like:
+        if not job.like and contents.question.answer != "list":
             _refuse_giveaways(job.context, stored, tables, graph.as_labelled())
         return contents
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hopline._arrays import Floats, Int32s
+from hopline.specs.graph import GraphSpec
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs.contents import node_files
 from hopline.storage.graphs.graph import Graph
@@ -20,6 +21,13 @@ _DEFAULTS = {"truth": {"positive": "true"}, "number": {"task": "regression"}, "t
 
 class Question(LinkedTables):
     name = "linked.question"
+
+    def narrowed(self, spec: GraphSpec) -> str:
+        from hopline.workers.kinds.linked.question.language import parse_target
+
+        assert spec.question
+        ranks = parse_target(str(spec.question.target)).answer == "list"
+        return f"{self.name}.lists" if ranks else self.name
 
     @property
     def ingester(self) -> Ingester:
@@ -56,9 +64,9 @@ class Question(LinkedTables):
         """An entity's id is the user's own."""
 
     def outcomes(self, store: Store, manifest: ModelManifest) -> list[Outcome]:
-        from hopline.workers.kinds.linked.question.outcomes import find_outcomes
+        from hopline.workers.kinds.linked.question.outcomes import find_outcomes, measure_answers
 
-        return find_outcomes(store, manifest)
+        return find_outcomes(store, manifest, measure_answers)
 
     def usual_flips(self, old: Model, new: Model) -> float:
         from hopline.workers.kinds.linked.question.gates import usual_flips

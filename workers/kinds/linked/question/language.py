@@ -61,12 +61,9 @@ class Parsed:
 def parse_target(text: str) -> Parsed:
     with naming(title_of("target", text)):
         tree = _tree(text)
-        if tree.get("function_name", "").lower() == "distinct":
-            raise ExpressionError(
-                "distinct() as a target asks for recommendations, which Hopline can't give yet. "
-                "For the number of different values, write count(DISTINCT ...)."
-            )
         parsed = _split(tree)
+        if tree.get("function_name", "").lower() == "distinct":
+            parsed = Parsed(f'nullif("{operand(0)}", 0)::BIGINT', parsed.calls, "list")
         if not parsed.calls or not all(call.statistic for call in parsed.calls):
             raise ExpressionError(
                 "a target is about what happens after the cutoff, so each table or column in it "
@@ -144,6 +141,8 @@ def _call(node: Node) -> Call:
             "one statistic can't stand within another. Name the whole path, as in "
             "sum(orders.lines.amount), and divide by count(orders) for the mean of an order."
         )
+    if node.get("filter") and not any(references(node["filter"])):
+        raise ExpressionError("its FILTER names no column. Text goes in single quotes.")
     if node["distinct"] and name != "count":
         raise ExpressionError(f"{name}() takes no DISTINCT. Only count() does.")
     written = (one.get("literal", {}).get("text") for one in arguments[1:])

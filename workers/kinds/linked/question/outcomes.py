@@ -1,13 +1,13 @@
 """How the answers that a model served have fared, once their horizon is over."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from hopline._arrays import Floats
+from hopline._arrays import Floats, Int64s
 from hopline.errors import DamagedStoreError, NotFoundError
 from hopline.specs.model import ModelSpec
 from hopline.storage.graphs.graph import Graph
@@ -27,7 +27,9 @@ KEPT = 30
 """A version's record has so many, and the newest come last."""
 
 
-def find_outcomes(store: Store, manifest: ModelManifest) -> list[Outcome]:
+def find_outcomes(
+    store: Store, manifest: ModelManifest, measure: Callable[[Graph, Model], Iterator[Outcome]]
+) -> list[Outcome]:
     """Those that the version before it had, and those that its own tables add."""
     known, matured = list[Outcome](), dict[int, ModelManifest]()
     asked = manifest.input.question
@@ -40,10 +42,10 @@ def find_outcomes(store: Store, manifest: ModelManifest) -> list[Outcome]:
             break
         if asked.labels_until is not None and question.cutoff <= asked.labels_until:
             matured.setdefault(question.cutoff, served)
-    asker, found = Asker.of(Graph(store.files, manifest.input)), list[Outcome]()
+    graph, found = Graph(store.files, manifest.input), list[Outcome]()
     for served in islice(matured.values(), KEPT):
         with suppress(NotFoundError, DamagedStoreError):
-            found += _measure(asker, store.model(served.name, served.version))
+            found += measure(graph, store.model(served.name, served.version))
     return sorted([*known, *found], key=lambda one: one.as_of)[-KEPT:]
 
 
@@ -61,12 +63,18 @@ def _served_before(store: Store, manifest: ModelManifest) -> Iterator[ModelManif
                 yield one
 
 
-def _measure(asker: Asker, model: Model) -> Iterator[Outcome]:
-    """On the entities that `among` admitted then, or on a sample of them."""
-    admitted, question = model.graph().admitted(), model.manifest.input.question
-    assert question
+def admitted_sample(graph: Graph) -> Int64s:
+    """The nodes that `among` admits, or some of them."""
+    admitted = graph.admitted()
     assert admitted is not None
-    rows = np.flatnonzero(admitted)[sample_rows(int(admitted.sum()))]
+    return np.flatnonzero(admitted)[sample_rows(int(admitted.sum()))]
+
+
+def measure_answers(graph: Graph, model: Model) -> Iterator[Outcome]:
+    """`graph` is a later one than that of `model`."""
+    asker, question = Asker.of(graph), model.manifest.input.question
+    assert question
+    rows = admitted_sample(model.graph())
     entities = find_linked(
         asker.tables.stored.ids(asker.tables.schema.predict), model.ids().take(rows)
     )

@@ -33,7 +33,10 @@ class RowFormula(Record):
 
 
 class Term(Record):
-    """A statistic of the rows at the end of a path. With no steps, it is the entity's own value."""
+    """A statistic of the rows at the end of a path. With no steps, it is the entity's own value.
+
+    Only the path of a list ends in a join, which leads to its items.
+    """
 
     statistic: Statistic
     steps: list[Step]

@@ -41,7 +41,10 @@ def resolve(
     def formula(option: str, text: str, parsed: Parsed) -> Formula:
         resolver = _Resolver(schema, columns, title_of(option, text), measures)
         with naming(resolver.title):
-            terms = [resolver.term(call, option == "target") for call in parsed.calls]
+            if parsed.answer == "list":
+                terms = [resolver.items(*parsed.calls)]
+            else:
+                terms = [resolver.term(call, option == "target") for call in parsed.calls]
         return Formula(title=resolver.title, sql=parsed.sql, terms=terms)
 
     parsed, text = language.parse_target(question.target), question.among
@@ -83,17 +86,7 @@ class _Resolver:
                     f"{call.statistic}() needs a column after {quote(path[-1].text)}: {names}."
                 )
             steps, of_rows = steps[:-1], False
-        while steps and not steps[-1].is_hop:
-            steps.pop()
-        if not steps:
-            raise self._no_path(next(references(call.argument))[0], self.schema.predict)
-        if len(steps) > MOST_STEPS:
-            raise ExpressionError(f"a path has more than {MOST_STEPS} steps. Give a shorter one.")
-        if (is_target or call.window) and timed_hop(self.schema, steps) is None:
-            raise ExpressionError(
-                f"the table {table_at(self.schema, steps)!r} has no times, so nothing tells when "
-                "its rows came. Give it a time_column or a time_link."
-            )
+        steps = self._to_last_hop(call, steps, is_target or bool(call.window))
         value = None if of_rows else call.argument
         if value and call.statistic in _AS_NUMBER:
             value = filled(_AS_NUMBER[call.statistic], value=value)
@@ -102,6 +95,37 @@ class _Resolver:
             value = filled("CASE WHEN met THEN kept END", met=call.condition, kept=kept)
         formula = self._row_formula(value, steps) if value else None
         return Term(statistic=call.statistic, steps=steps, window=call.window, value=formula)
+
+    def items(self, call: Call) -> Term:
+        """The rows that a link leads to. The value only tells which ways meet the FILTER."""
+        path = language.path_of(call.argument) or []
+        steps = max((self._walk(one) for one in references(call.argument)), key=len)
+        hops = self._to_last_hop(call, steps, needs_times=True)
+        if len(steps) != len(path) or steps == hops:
+            table = table_at(self.schema, steps)
+            links = [self.schema.links[at].column for at in self.schema.links_from(table)]
+            raise ExpressionError(
+                "distinct() as a target asks for recommendations, so its path ends in a link to "
+                f"the items. The links of {table!r} are: {list_names(links) or 'none'}. Add the "
+                "column to its links, or write count(DISTINCT ...) for a number."
+            )
+        met = call.condition and filled("CASE WHEN met THEN 1 END", met=call.condition)
+        value = self._row_formula(met, hops) if met else None
+        return Term(statistic="distinct", steps=steps, value=value)
+
+    def _to_last_hop(self, call: Call, steps: list[Step], needs_times: bool) -> list[Step]:
+        while steps and not steps[-1].is_hop:
+            steps = steps[:-1]
+        if not steps:
+            raise self._no_path(next(references(call.argument))[0], self.schema.predict)
+        if len(steps) > MOST_STEPS:
+            raise ExpressionError(f"a path has more than {MOST_STEPS} steps. Give a shorter one.")
+        if needs_times and timed_hop(self.schema, steps) is None:
+            raise ExpressionError(
+                f"the table {table_at(self.schema, steps)!r} has no times, so nothing tells when "
+                "its rows came. Give it a time_column or a time_link."
+            )
+        return steps
 
     def _row_formula(self, tree: Node, steps: list[Step]) -> RowFormula:
         """Each largest part that reads one table becomes a measure of that table."""

@@ -2,6 +2,7 @@
 
 from functools import cached_property, partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,25 +48,18 @@ class LinkedAnswers:
         self.scope = Scope(model.manifest.propagation["hops"], "both", len(self._names))
 
     def score(self, request: NewNodes, allowance: EdgeAllowance) -> Scored:
-        predict = self._tables.schema.predict
         if request.edges:
             raise InputError(
                 "Linked tables have no edges. Give each link as a column of its row, and new rows "
                 'of other tables as "tables": {NAME: [...]}.'
             )
         check_size(len(request.nodes) + len(request.known), len(self._names))
-        others = request.tables.get(predict, [])
-        given = request.tables | {predict: [*request.nodes, *others]}
-        grown = self._reader.read(given, request.known)
-        new, count = grown.new[predict], len(request.nodes)
-        assert new.ids
-        names = [*new.ids.added]
-        ids = [*names[:count], *(names[place] for place in new.known)]
-        rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
-        cutoffs = self._cutoffs(grown, rows)
-        tables = ChangedTables(grown, cutoffs[count:]) if new.known else grown
-        features = self._features(tables, rows, cutoffs, allowance, new.ids.added)
-        return Scored(ids, self._head.logits(features), grown.unknown, int(cutoffs[0]))
+        predict = self._tables.schema.predict
+        ids, rows, cutoffs, tables = read_request(self._reader, request, predict)
+        new = tables.new[predict].ids
+        assert new
+        features = self._features(tables, rows, cutoffs, allowance, new.added)
+        return Scored(ids, self._head.logits(features), tables.unknown, int(cutoffs[0]))
 
     def stored_logits(self, rows: Int32s, allowance: EdgeAllowance) -> Floats:
         own, cutoffs = self._tables.examples()
@@ -126,13 +120,36 @@ class LinkedAnswers:
         ids = self._labels.ids.take(from_numpy(absent)).to_pylist()
         return stored, dict(zip(ids, absent.tolist(), strict=True))
 
-    def _cutoffs(self, grown: GrownTables, rows: Int32s) -> Times:
-        """As they would be had the rows been in the tables of this version."""
-        schema, latest = grown.schema, latest_cutoff(self._reader.spec)
-        if schema.own_cutoffs:
-            return np.minimum(grown.times(schema.predict, rows), latest)
-        cutoff = int(self._tables.examples()[1][0])
-        for name, new in grown.new.items() if latest == END_OF_TIME else ():
-            known = schema.tables[name].known(new.times[new.times != NEVER])
-            cutoff = int(known.max(initial=cutoff))
-        return np.full(len(rows), cutoff)
+
+class Requested(NamedTuple):
+    """The predicted rows that a request asks about, and the tables with all its rows."""
+
+    ids: list[str]
+    rows: Int32s
+    cutoffs: Times
+    tables: GrownTables
+
+
+def read_request(reader: NewRowReader, request: NewNodes, predict: str) -> Requested:
+    others = request.tables.get(predict, [])
+    grown = reader.read(request.tables | {predict: [*request.nodes, *others]}, request.known)
+    new, count = grown.new[predict], len(request.nodes)
+    assert new.ids
+    names = [*new.ids.added]
+    ids = [*names[:count], *(names[place] for place in new.known)]
+    rows = np.array([*range(new.first, new.first + count), *new.known.values()], np.int32)
+    cutoffs = _cutoffs(grown, rows, latest_cutoff(reader.spec))
+    tables = ChangedTables(grown, cutoffs[count:]) if new.known else grown
+    return Requested(ids, rows, cutoffs, tables)
+
+
+def _cutoffs(grown: GrownTables, rows: Int32s, latest: int) -> Times:
+    """As they would be had the rows been in the tables of this version."""
+    schema = grown.schema
+    if schema.own_cutoffs:
+        return np.minimum(grown.times(schema.predict, rows), latest)
+    cutoff = int(grown.stored.examples()[1][0])
+    for name, new in grown.new.items() if latest == END_OF_TIME else ():
+        known = schema.tables[name].known(new.times[new.times != NEVER])
+        cutoff = int(known.max(initial=cutoff))
+    return np.full(len(rows), cutoff)

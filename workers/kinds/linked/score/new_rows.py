@@ -1,7 +1,7 @@
 """A request's rows of linked tables, laid over the stored ones as if they had been added."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -23,6 +23,7 @@ from hopline.workers.inference.request_rows import (
     check_size,
 )
 from hopline.workers.kinds.linked.features.kernels import join_lists
+from hopline.workers.kinds.linked.ingest.measures import MeasureReader
 from hopline.workers.kinds.linked.ingest.values import encode_rows
 from hopline.workers.kinds.linked.schema import TableSchema
 from hopline.workers.kinds.linked.stored import Members, StoredTables, take
@@ -30,6 +31,7 @@ from hopline.workers.kinds.linked.versions.past import Past
 from hopline.workers.kinds.linked.versions.reading import members_of, own_version
 from hopline.workers.tables.arrow import from_texts
 from hopline.workers.tables.bad_values import BadValueError, quote
+from hopline.workers.tables.expressions.inputs import with_values
 from hopline.workers.tables.times import NEVER, Times, as_times
 
 
@@ -161,7 +163,11 @@ class ChangedTables(GrownTables):
 
 
 class NewRowReader:
-    def __init__(self, graph: Graph, stored: StoredTables) -> None:
+    def __init__(
+        self, graph: Graph, stored: StoredTables, measures: Collection[tuple[str, int]] = ()
+    ) -> None:
+        """`measures` are those that will be read, by table and place. The others stay missing."""
+        self._measures = measures
         self._stored, self._schema, self._graph = stored, stored.schema, graph
         self.spec = GraphSpec.parse(graph.manifest.options)
         self._ids: Callable[[str], IdIndex] = cache(stored.stored.ids)
@@ -245,6 +251,14 @@ class NewRowReader:
             unknown += strangers
         return rows
 
+    def _measure(self, table: TableSchema, place: int, new: _NewRows) -> None:
+        measure, links = table.measures[place], self._schema.links
+        keys = {table.id_column, *(links[at].column for at in self._schema.links_from(table.name))}
+        reader = MeasureReader(measure, table.name, [*measure.types], keys)
+        raw = {name: new.rows.values(name, one.decimal) for name, one in measure.types.items()}
+        reader.types = {name: with_values(one, raw[name]) for name, one in measure.types.items()}
+        reader.fill(raw, new.values[:, table.measure_span(place)])
+
     def _encode(self, table: TableSchema, new: _NewRows, grown: GrownTables) -> None:
         name, spec = table.name, new.rows.table.spec
         if new.ids and table.encodes_ids:
@@ -253,6 +267,8 @@ class NewRowReader:
             columns = new.rows.features(table.encoders)
         try:
             new.values = encode_rows(table, columns, len(new.rows), Counter())
+            for place in (place for own, place in self._measures if own == name):
+                self._measure(table, place, new)
             if table.time_column:
                 order = spec.date_order or table.time_order
                 new.times = as_times(new.rows.values(table.time_column), order)

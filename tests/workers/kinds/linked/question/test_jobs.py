@@ -36,3 +36,27 @@ def test_the_client_gets_what_a_local_store_gives(tmp_path):
     assert scored["predictions"][0]["probabilities"] == pytest.approx(
         top["predictions"][0]["probabilities"], abs=1e-5
     )
+
+
+@pytest.mark.slow
+def test_a_question_that_ranks_is_run_and_served(tmp_path):
+    gifts = random_shop(3).raw("gifts")
+    asked = {"target": "distinct(gifts[giver].taker)", "horizon": "30d", "model": "sgc"}
+    with Api(tmp_path) as server, hopline.Client(server.url) as client:
+        links = {"giver": "customers", "taker": "customers"}
+        tables = {"gifts": {"path": client.upload(gifts), "time_column": "sent", "links": links}}
+        client.wait(client.submit("run", "next", predict="customers", tables=tables, **asked))
+        client.labels("next", tmp_path / "labels.csv")
+        client.export("next", tmp_path / "backtest.parquet", backtest=True)
+        listed = client.recommend("next", [giver := gifts.giver[0]])
+        scored = client.score("next", known=[{"id": giver}])
+
+    local = hopline.open(tmp_path / "hopline-store")
+    assert listed == local.recommend("next", [giver])
+    assert (scored["as_of"], scored["recommendations"]) == (
+        listed["as_of"],
+        listed["recommendations"],
+    )
+    labels = pd.read_csv(tmp_path / "labels.csv").query("split == 'test'")
+    backtest = pd.read_parquet(tmp_path / "backtest.parquet")
+    assert labels.label.tolist() == backtest.label.map("|".join).tolist()

@@ -163,7 +163,7 @@ def test_too_many_training_examples_are_sampled_and_it_says_so(
         ({"target": "count(orders) > age"}, "what happens after the cutoff"),
         ({"target": "count(*)"}, "which rows to count"),
         ({"target": "mean(sum(orders.amount))"}, "within another"),
-        ({"target": "distinct(orders.lines.product)"}, "recommendations"),
+        ({"target": "distinct(orders.status)"}, "ends in a link"),
         ({"target": "count(orders) >"}, "isn't one SQL expression"),
         ({"target": "count(orders) > (SELECT 1)"}, "subquery"),
         ({"target": "count(orders) > random()"}, "random"),
