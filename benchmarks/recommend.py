@@ -1,8 +1,8 @@
 """Recommendations and links: quality, CPU time beside `implicit`, lookups, and a million users.
 
-    python -m benchmarks.recommend [--parts gowalla links lookups scale] [--users 1000000]
+    python -m benchmarks.recommend [--parts gowalla links baskets lookups scale] [--users 1000000]
 
-`gowalla` needs `pip install implicit`. It and `links` read their data from HOPLINE_TEST_DATA.
+`gowalla` needs `pip install implicit`. All but `scale` read from HOPLINE_TEST_DATA.
 `scale` runs a tenth of the generated purchases and then all of them, with five users and 250
 purchases to an item. It exits with 1 if a target is missed.
 """
@@ -127,6 +127,21 @@ def links() -> bool:
     return bool((1 / ranks).mean() >= 0.26)
 
 
+def baskets() -> bool:
+    """What each customer of a real shop buys in the next 30 days, asked as a question."""
+    asked = "--target", "distinct(lines.StockCode)", "--among", "count(lines) > 0", "--every", "30d"
+    dates = "--val-from", "2011-10-10", "--test-from", "2011-11-09"
+    with empty_store() as store:
+        options = "--config", PUBLIC / "retail" / "hopline.toml", *asked, *dates, "--store", store
+        run, cpu = with_cpu_seconds(partial(run_hopline, "run", "g", *options))
+    metrics = run.output["model"]["metrics"]
+    table("Next baskets", "MAP@10", "Recall@20", "Seconds", "CPU seconds", "Peak MiB")
+    for name, one in [*metrics["baselines"].items(), ("auto", metrics["test"])]:
+        cost = f"{run.seconds:.0f} | {cpu:.0f} | {run.peak_mib:,}" if name == "auto" else "| |"
+        print(f"| `{name}` | {one['map_at_10']:.4f} | {one['recall_at_20']:.4f} | {cost} |")
+    return bool(metrics["test"]["map_at_10"] >= 0.265)
+
+
 def purchases(users: int) -> Path:
     """Four in five purchases are from a user's three shelves, and the rest lean to best sellers."""
     path = graphs.DATA / f"purchases{users}"
@@ -216,7 +231,7 @@ def _median_seconds(client: httpx.Client, requests: Iterable[httpx.Request]) -> 
 
 
 def main() -> None:
-    parts = ["gowalla", "links", "lookups", "scale"]
+    parts = ["gowalla", "links", "baskets", "lookups", "scale"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.recommend", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--users", type=int, default=1_000_000, help="those of the part scale")
@@ -228,7 +243,7 @@ def main() -> None:
     graphs.DATA.mkdir(parents=True, exist_ok=True)
     compile_kernels()
     sized = partial(scale, arguments.users, arguments.memory)
-    runs = dict(zip(parts, (gowalla, links, lookups, sized), strict=True))
+    runs = dict(zip(parts, (gowalla, links, baskets, lookups, sized), strict=True))
     met = [runs[part]() for part in arguments.parts]
     sys.exit(not all(met))
 

@@ -14,7 +14,7 @@ from tests.pages import PAGES, Reader, blocks
 
 def pages(wanted):
     slow = ["inputs.md", "linked-tables.md", "models.md"]
-    slow += ["first-recommendations.md", "recommendations.md"]
+    slow += ["first-recommendations.md", "recommendations.md", "questions.md"]
     marks = dict.fromkeys(slow, pytest.mark.slow)
     chosen = filter(wanted, PAGES)
     return [pytest.param(page, id=page.name, marks=marks.get(page.name, ())) for page in chosen]
