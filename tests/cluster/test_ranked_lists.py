@@ -5,6 +5,7 @@ import pytest
 
 import hopline
 from tests.purchases import catalogue, purchases, with_days
+from tests.questions import random_shop
 from tests.servers import Dask
 
 pytestmark = pytest.mark.cluster
@@ -23,4 +24,16 @@ def test_a_cluster_on_s3_gives_the_lists_of_one_process(session, bucket, seaweed
     here, there = (one.recommend("m", count=3, frame=True) for one in (session, remote))
     pd.testing.assert_frame_equal(there, here, rtol=1e-3)
     assert remote.explain("m", "161")["edges"]
+    assert remote.verify()["ok"]
+
+
+def test_a_question_ranks_there_as_it_does_here(session, bucket, seaweed, tmp_path):
+    shop, remote = random_shop(1), hopline.open(bucket)
+    asked = {"target": "distinct(orders.lines.product)", "horizon": "30d", "model": "auto"}
+    session.run("m", **shop.options, **asked)
+    with Dask(tmp_path, workers=1, env=seaweed.env, threads=2) as dask:
+        dask.wait_until_ready()
+        remote.run("m", scheduler=dask.address, **shop.options, **asked)
+    here, there = (one.predict("m", backtest=True, frame=True) for one in (session, remote))
+    pd.testing.assert_frame_equal(there, here)
     assert remote.verify()["ok"]

@@ -18,7 +18,7 @@ from hopline.workers.inference.exports import as_timestamps
 from hopline.workers.models.ranking.edges import TRAIN, VAL, Selection, StoredEdges
 from hopline.workers.models.ranking.metrics import truth_of
 from hopline.workers.models.ranking.schedule import Period
-from hopline.workers.tables.arrow import from_numpy, from_texts
+from hopline.workers.tables.arrow import from_numpy, from_texts, to_numpy
 
 EDGES, SOURCES, BACKTEST_FILE = "edges", "sources", "backtest.parquet"
 TODAY, AT_THE_TIME = TRAIN, VAL
@@ -152,4 +152,6 @@ def save_backtest(stored: AskedEdges, tested: list[Asked], repeats: bool, data: 
 
 def backtest_tables(model: Model) -> Iterator[pa.Table]:
     for batch in load_batches(model.files, f"{model.manifest.data}/{BACKTEST_FILE}"):
-        yield pa.Table.from_batches([batch])
+        # Parquet has no unit of whole seconds.
+        cutoffs = to_numpy(batch["cutoff"].cast(pa.timestamp("us")).cast(pa.int64()))
+        yield pa.Table.from_batches([batch]).set_column(1, "cutoff", as_timestamps(cutoffs))

@@ -220,6 +220,8 @@ def test_an_update_moves_the_cutoff_as_apply_does(session, result):
     days = LINES[(LINES.day >= TODAY) & (LINES.day < later)]
     updated = session.update("next", rows={"lines": days}, workers=1)
     assert updated["live"], updated["checks"]
+    [flips] = [one for one in updated["checks"] if one["name"] == "flips"]
+    assert 0.2 < flips["value"] < flips["limit"], "these lists turn over in any two weeks"
     assert updated["model"]["question"]["as_of"] == str(later.date())
     came = {one: x for one, x in baskets(LINES, TODAY, later).items() if one in before}
     [outcome] = updated["model"]["outcomes"]
