@@ -78,7 +78,7 @@ class ListAnswers:
     def lists_file(self, nodes: list[str] | None, spec: ListSpec) -> TableFile:
         """Those of `nodes`, or else of every node."""
         lists, known, choice = self._lists, self.lookup.ids, self._lists.choice(spec)
-        if nodes is None and choice == (spec.count, None, None) and spec.count <= LENGTH:
+        if nodes is None and not spec.exclude and spec.only is None and spec.count <= LENGTH:
             return TableFile(lists.tables(known.to_arrow(), None, spec.count))
         ids, step = known.to_arrow() if nodes is None else from_texts(nodes), _EXPORTED_ITEMS
 

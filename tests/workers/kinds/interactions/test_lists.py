@@ -89,6 +89,13 @@ def test_filters_go_past_the_stored_list(shop, tmp_path):
     )
 
 
+@pytest.mark.parametrize("ids", [["none"], ["1", "2"]])
+def test_every_list_is_exported_with_any_number_of_items_chosen(shop, ids):
+    assert {*shop.recommend("shop", only=ids, frame=True)["item"]} == {*ids} - {"none"}
+    others = shop.recommend("shop", exclude=ids, frame=True)
+    assert (len(others), others["item"].isin(ids).any()) == (1600, False)
+
+
 def test_a_new_user_is_ranked_from_her_edges(shop):
     edges = [{"source": "new", "target": item} for item in [*KNOWN["3"], "none"]]
     answer, stored = shop.score("shop", edges=edges), shop.recommend("shop", "3")
