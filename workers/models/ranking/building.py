@@ -1,6 +1,5 @@
 """Making the filters of one period, from the edges that it knows and from no others."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -26,11 +25,12 @@ from hopline.workers.models.ranking.frequencies import save_frequencies
 from hopline.workers.models.ranking.kernels import best_of_product, transpose_range
 from hopline.workers.models.ranking.matrices import join_parts, save_part, save_rows
 from hopline.workers.models.ranking.pasts import HALF_LIVES, Past, Units, past_of
-from hopline.workers.models.ranking.schedule import Period
+from hopline.workers.models.ranking.schedule import Period, sorted_times
 from hopline.workers.runtime.cancellation import checkpoint
 from hopline.workers.runtime.context import Context
 
 TASKS_A_THREAD = 4
+_SOUND_TIMES = 0.99
 _RUN = 4096
 """The most targets whose neighbours are held at once."""
 
@@ -71,17 +71,22 @@ def build_filters(
 
 
 def _units(edges: Edges, period: Period, horizon: float | None) -> Units:
-    total, count, last = 0.0, 0, -math.inf
-    if edges.weights is not None or edges.times is not None:
-        for _, entries in edges.pieces(period.known):
-            count += len(entries.rows)
-            if entries.weights is not None:
-                total += float(entries.weights.sum(dtype=np.float64))
-            if entries.times is not None:
-                last = float(entries.times.max(initial=last))
-    now = period.now if period.now is not None else last if last > -math.inf else 0.0
+    total, count = 0.0, 0
+    for _, entries in edges.pieces(period.known) if edges.weights is not None else ():
+        assert entries.weights is not None
+        total += float(entries.weights.sum(dtype=np.float64))
+        count += len(entries.rows)
+    now = period.now if period.now is not None else _present(edges, period, horizon or 0)
     weight = float(np.float32(total / count)) if total else 1.0
     return Units(weight=weight or 1.0, now=now, horizon=horizon)
+
+
+def _present(edges: Edges, period: Period, horizon: float) -> float:
+    """The time of the last edge, but for a few stray ones, beside which all others would fade."""
+    times = sorted_times(edges, period.known)
+    if not len(times):
+        return 0.0
+    return float(times[times <= times[int(_SOUND_TIMES * len(times))] + horizon][-1])
 
 
 class _Sums:

@@ -21,7 +21,7 @@ class Period:
     known: Selection
     truth: Selection | None = None
     now: float | None = None
-    """The moment that ages are counted from. By default it is that of the last known edge."""
+    """The moment that ages are counted from. By default it follows from the known edges."""
     sources: Int32s | None = None
     """If given, only these are taught or measured."""
     extra: Array | None = None
@@ -54,10 +54,10 @@ def schedule_of(edges: Edges, options: Options) -> Schedule:
     test = [Period(Selection((TRAIN, VAL)), Selection((TEST,)))]
     served = served_period(options)
     has_val = any(len(entries.rows) for _, entries in edges.pieces(val))
-    times = _times(edges, train)
+    times = sorted_times(edges, train)
     horizon = None
     if len(times):
-        later = _times(edges, val) if has_val else times[times > np.quantile(times, 0.9)]
+        later = sorted_times(edges, val) if has_val else times[times > np.quantile(times, 0.9)]
         cutoff = float(times[-1] if has_val else times[-len(later) - 1])
         if len(later) and later[0] >= cutoff and later[-1] > cutoff:
             horizon = float(later[-1]) - cutoff
@@ -92,8 +92,8 @@ def _earlier_periods(times: Float64s, horizon: float) -> list[Period]:
     ]
 
 
-def _times(edges: Edges, selection: Selection) -> Float64s:
-    """The sorted times of the edges or of an even sample, with the first and the last."""
+def sorted_times(edges: Edges, selection: Selection) -> Float64s:
+    """Those of the edges or of an even sample, with the first and the last."""
     if edges.times is None:
         return np.empty(0)
     count = sum(len(entries.rows) for _, entries in edges.pieces(selection))

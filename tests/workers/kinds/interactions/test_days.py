@@ -70,6 +70,15 @@ def test_an_update_gives_the_lists_of_apply_on_all_the_rows(shop):
     pd.testing.assert_frame_equal(updated, applied)
 
 
+def test_a_mistyped_year_does_not_make_every_other_edge_old(shop):
+    before = ids_of(shop.recommend("m", "nobody"))
+    stray = DAY[:1].assign(day=pd.Timestamp("2204-04-10"))
+    shop.run("typo", edges=pd.concat([TABLE, stray]), **OPTIONS)
+    [after] = shop.recommend("typo", "nobody")["recommendations"]
+    assert len({item["id"] for item in after["items"]} & {*before}) >= 8
+    assert after["items"][-1]["score"] > 0.1
+
+
 def test_the_rows_of_linked_tables_are_refused(shop):
     with pytest.raises(InputError, match="go with linked tables"):
         shop.update("m", rows={"edges": DAY})
