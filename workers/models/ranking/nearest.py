@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xxhash
 
 from hopline._arrays import Float32s, Int32s, Int64s
 from hopline.storage.arrays.chunked import Array
+from hopline.storage.arrays.csr import ranges
 from hopline.workers.models.ranking.filters import Vectors
 from hopline.workers.models.ranking.records import Ranked
 from hopline.workers.runtime.cancellation import checkpoint
 
 MOST_EXACT = 20_000
-"""Up to so many rows, each is compared with every other. More get an approximate index."""
+"""Up to so many distinct rows, each is compared with every other. More get an approximate index."""
 _BLOCK_VALUES = 1 << 20
 
 
@@ -50,17 +52,59 @@ def nearest_rows(features: Array, row: int, count: int) -> Ranked:
 
 def nearest_of_all(vectors: Vectors, count: int, cores: int) -> Iterator[tuple[Int32s, Float32s]]:
     """For runs of rows in order, the nearest others that have a positive cosine, padded with -1."""
-    present = np.flatnonzero(vectors.scales).astype(np.int32)
-    count = min(count + 1, len(present))
-    exact = len(present) <= MOST_EXACT
-    search = _Exact(vectors, present) if exact else _Approximate(vectors, present, cores)
-    size = _BLOCK_VALUES // max(len(present) if exact else count, vectors.steps.shape[1])
+    twins = _Twins(vectors)
+    distinct, count = twins.firsts, min(count + 1, len(twins.members))
+    exact = len(distinct) <= MOST_EXACT
+    search = _Exact(vectors, distinct) if exact else _Approximate(vectors, distinct, cores)
+    size = _BLOCK_VALUES // max(len(distinct) if exact else 0, 8 * count, vectors.steps.shape[1])
     for start in range(0, len(vectors.scales), size):
         checkpoint()
         rows = np.arange(start, min(start + size, len(vectors.scales)))
-        found, cosines = search.nearest(rows, count)
+        found, cosines = twins.all_of(rows, *search.nearest(rows, min(count, len(distinct))), count)
         kept = (cosines > 0) & (found != rows[:, None]) & (vectors.scales[rows, None] > 0)
         yield np.where(kept, found, -1).astype(np.int32), cosines
+
+
+class _Twins:
+    """The groups of rows that have one vector, such as the items of a category.
+
+    Only the first of each is searched. Otherwise the same few would win every tie, and no row
+    would lead to the others. An index also loses its way among equal vectors.
+    """
+
+    def __init__(self, vectors: Vectors) -> None:
+        present = np.flatnonzero(vectors.scales).astype(np.int32)
+        hashes = (xxhash.xxh3_64_intdigest(vectors.steps[row].data) for row in present)
+        keys = np.fromiter(hashes, np.uint64, len(present))
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        self.firsts = np.sort(present[firsts])
+        leaders = present[firsts[groups]]
+        self.members = present[np.argsort(leaders, kind="stable")]
+        self._sizes = np.bincount(leaders, minlength=len(vectors.scales))
+        self._starts = self._sizes.cumsum() - self._sizes
+        self._places = np.zeros(len(vectors.scales), np.int64)
+        self._places[self.members] = _counting(self._sizes[self.firsts])
+
+    def all_of(
+        self, rows: Int64s, firsts: Int32s, cosines: Float32s, count: int
+    ) -> tuple[Int32s, Float32s]:
+        """`count` members of the groups found. Each row enters a large group at its own place."""
+        firsts = np.where(cosines > 0, firsts, 0)
+        sizes = self._sizes[firsts] * (cosines > 0)
+        before = sizes.cumsum(1) - sizes
+        taken = (count - before).clip(0, sizes).ravel()
+        own, hit = np.divmod(np.arange(len(taken)).repeat(taken), max(firsts.shape[1], 1))
+        steps, size = _counting(taken), sizes[own, hit]
+        places = (steps + self._places[rows[own]] * (size > count)) % size
+        shape, columns = (len(rows), count), before[own, hit] + steps
+        found, values = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+        found[own, columns] = self.members[self._starts[firsts[own, hit]] + places]
+        values[own, columns] = cosines[own, hit]
+        return found, values
+
+
+def _counting(lengths: Int64s) -> Int64s:
+    return ranges(np.zeros_like(lengths), lengths)
 
 
 class _Exact:

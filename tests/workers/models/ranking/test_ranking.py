@@ -14,7 +14,9 @@ from hopline.storage.arrays.panels import create_panels
 from hopline.storage.store import Store
 from hopline.workers.models.ranking import boosting, building, edges, memory, nearest, stage
 from hopline.workers.models.ranking.edges import TEST, TRAIN, VAL, History, Selection
+from hopline.workers.models.ranking.filters import Vectors
 from hopline.workers.models.ranking.forest import MOST_LEAVES, Forest, tree_of
+from hopline.workers.models.ranking.kernels import quantized
 from hopline.workers.models.ranking.ranker import Ranker
 from hopline.workers.models.ranking.records import Options
 from hopline.workers.models.ranking.schedule import Period, Schedule
@@ -288,6 +290,22 @@ def test_a_new_item_is_reached_through_its_features(context, monkeypatch, exact)
     assert offered[::10].mean() > 0.7
     assert offered.mean() < 0.5
     assert (Ranker.open(stored, prefix).similar(300).items % 10 == 0).all()
+
+
+@pytest.mark.parametrize("most_exact", [1000, 2])
+def test_every_item_of_a_large_category_is_among_the_nearest_of_others(monkeypatch, most_exact):
+    monkeypatch.setattr(nearest, "MOST_EXACT", most_exact)
+    kinds = np.r_[np.arange(300) % 3, 3, 3, 4]
+    values = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.8, 0.6, 0], [0, 0, 0]], np.float32)[
+        kinds
+    ]
+    [(found, cosines)] = nearest.nearest_of_all(Vectors(*quantized(values)), 8, 1)
+    assert (found[-1] == -1).all()
+    others = found[:-1][found[:-1] >= 0].reshape(302, 8)
+    assert (kinds[others[:300]] == kinds[:300, None]).all()
+    assert (np.bincount(others[:300].ravel()) == 8).all()
+    assert kinds[others[300]].tolist() == [3] + [0] * 7
+    np.testing.assert_allclose(cosines[300][found[300] >= 0], [1] + [0.8] * 7, atol=0.01)
 
 
 def test_a_sources_own_features_reach_the_trees(context):
