@@ -23,10 +23,10 @@ def analyze(request: AnalyzeRequest, context: Context) -> dict[str, Any]:
     graph, propagation, spec = chosen.graph, request.propagation, request.model
     kind = kind_of(graph.manifest)
     if not (homophily := kind.homophily):
-        raise InputError(
-            f"The graph {request.name!r} has no edge list to analyze. To see what each hop adds, "
-            "use compare, or train with --hops 0, 1 and 2."
-        )
+        remedy = "hopline train sets its model beside the baselines."
+        if kind.compared:
+            remedy = "To see what each hop adds, use compare, or train with --hops 0, 1 and 2."
+        raise InputError(f"The graph {request.name!r} has no edge list to analyze. {remedy}")
     if propagation.self_loops == "none":
         raise InputError("analyze tries both with and without loops. Leave --self-loops none out.")
     longest = propagation.model_copy(update={"hops": max(request.max_hops, 1)})

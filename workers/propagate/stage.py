@@ -175,7 +175,7 @@ def propagator_of(kind: PropagateKind, graph: Graph) -> Propagator:
         return propagator
     raise InputError(
         f"The graph {graph.manifest.name!r} is of {kind.noun}, so it has no feature sets to store. "
-        "Use train or compare on it."
+        "Use train on it."
     )
 
 

@@ -75,7 +75,7 @@ def fit_lists(
         | {"repeats_allowed": options.repeats},
         training=Training.model_validate(learnt),
         metrics=metrics,
-        warnings=[*_warnings(metrics)],
+        warnings=[*_warnings(metrics, edges.timed and not options.repeats)],
         **stored,
     )
     return Trained(manifest, None)
@@ -139,9 +139,13 @@ def _figures(figures: Figures) -> dict[str, Any]:
     return {"nodes": figures.sources, "score": own[METRIC]} | own
 
 
-def _warnings(metrics: dict[str, SplitMetrics]) -> Iterator[str]:
+def _warnings(metrics: dict[str, SplitMetrics], hides_repeats: bool) -> Iterator[str]:
     if not (val := metrics.get("val")):
-        yield "No source has a validation edge to find, so the model is untuned. Give more edges."
+        more = ", or --repeats-allowed if the later ones are repeats" * hides_repeats
+        yield (
+            "No source has a validation edge to find, so the model is untuned. Give more "
+            f"edges{more}."
+        )
         return
     popular = val.baselines["popular"][METRIC] or 0
     if val.intervals[METRIC][0] <= popular:

@@ -63,6 +63,12 @@ def test_without_a_split_column_the_lists_leave_out_every_edge(session):
     assert len(lists.merge(table, left_on=["id", "item"], right_on=["user", "item"]))
 
 
+def test_edges_that_only_repeat_are_pointed_to_the_option_for_them(session):
+    table = pd.concat([purchases(8).assign(day=f"2024-01-0{day}") for day in range(1, 10)])
+    record = session.run("m", edges=table, task="recommend", time_column="day")["model"]
+    assert "--repeats-allowed" in record["warnings"][0]
+
+
 def test_a_list_has_the_users_taste_and_an_unknown_one_the_popular_items(shop):
     answer = shop.recommend("shop", [3, "nobody"], count=5)
     assert shelves_of(ids_of(answer)) == [3] * 5
@@ -173,9 +179,9 @@ def test_links_are_predicted_within_communities(session):
         ("predict shop --backtest --out b.csv", "answers no question"),
         ("labels shop --out l.csv", "no question"),
         ("compare shop", "no models to compare"),
-        ("analyze shop", "no edge list"),
+        ("analyze shop", "no edge list to analyze. hopline train"),
         ("propagate shop", "no feature sets"),
-        ("estimate shop", "no feature sets"),
+        ("estimate shop", "no feature sets to store. Use train on it"),
         ("explain shop 3 --label x", "--item"),
         ("train shop --task links", "read for --task recommend"),
         ("train shop --memory 100MiB", "give --memory"),
