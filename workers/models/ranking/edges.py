@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Integers, Mask, UInt8s
-from hopline.storage.arrays.chunked import Array, load, save
+from hopline.storage.arrays.chunked import Array, load
 from hopline.storage.arrays.csr import ranges
 from hopline.storage.backends.files import Files
 
@@ -143,29 +143,3 @@ def cuts_by_entries(indptr: Int64s, size: int) -> list[int]:
     costs = indptr + np.arange(len(indptr))
     cuts = np.searchsorted(costs, np.arange(0, costs[-1], size))
     return sorted({*cuts.tolist(), len(indptr) - 1})
-
-
-def save_edges(
-    files: Files,
-    prefix: str,
-    sources: Integers,
-    targets: Integers,
-    splits: Integers,
-    shape: tuple[int, int],
-    weights: Float32s | None = None,
-    times: Float64s | None = None,
-    one_graph: bool = False,
-    directed: bool = False,
-    features: Array | None = None,
-) -> StoredEdges:
-    """Store edges that are in memory."""
-    order = np.argsort(sources, kind="stable")
-    save(files, f"{prefix}/indptr", np.searchsorted(sources[order], np.arange(shape[0] + 1)))
-    save(files, f"{prefix}/targets", targets[order].astype(np.int32))
-    save(files, f"{prefix}/splits", splits[order].astype(np.uint8))
-    if weights is not None:
-        save(files, f"{prefix}/weights", weights[order].astype(np.float32))
-    if times is not None:
-        save(files, f"{prefix}/times", times[order].astype(np.float64))
-    has = weights is not None, times is not None
-    return StoredEdges(files, prefix, *shape, len(order), *has, one_graph, directed, features)

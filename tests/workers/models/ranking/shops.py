@@ -5,8 +5,9 @@ from itertools import count
 
 import numpy as np
 
+from hopline.storage.arrays import chunked
 from hopline.storage.arrays.panels import create_panels
-from hopline.workers.models.ranking.edges import TEST, TRAIN, VAL, save_edges
+from hopline.workers.models.ranking.edges import TEST, TRAIN, VAL, StoredEdges
 from hopline.workers.models.ranking.lists import open_lists
 from hopline.workers.models.ranking.ranker import Ranker
 from hopline.workers.models.ranking.records import Options
@@ -33,8 +34,19 @@ class Shop:
             features = create_panels(files, f"{prefix}/features", *self.features.shape)
             for block in range(features.grid[0]):
                 features.write_block(block, self.features[features.span(block)])
-        edges = self.sources, self.targets, self.splits, self.shape, self.weights, self.times
-        return save_edges(files, prefix, *edges, self.one_graph, features=features)
+        order = np.argsort(self.sources, kind="stable")
+        indptr = np.searchsorted(self.sources[order], np.arange(self.shape[0] + 1))
+        chunked.save(files, f"{prefix}/indptr", indptr)
+        for name, dtype in {
+            "targets": "i4",
+            "splits": "u1",
+            "weights": "f4",
+            "times": "f8",
+        }.items():
+            if (values := getattr(self, name)) is not None:
+                chunked.save(files, f"{prefix}/{name}", values[order].astype(dtype))
+        has = self.weights is not None, self.times is not None, self.one_graph
+        return StoredEdges(files, prefix, *self.shape, len(order), *has, features=features)
 
     def fit(self, context, schedule=None, **options):
         edges = self.save(context.store.files)
