@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from hopline._arrays import Float32s
 from hopline.workers.models.fitting import ModelInput
@@ -45,7 +44,7 @@ def using_torch(model_input: ModelInput) -> Iterator[None]:
         yield
 
 
-def on_arrays(layer: TensorLayer, device: str) -> Callable[[NDArray[np.float32]], Float32s]:
+def on_arrays(layer: TensorLayer, device: str) -> Callable[[Float32s], Float32s]:
     return lambda rows: layer(torch.from_numpy(rows).to(device)).cpu().numpy()
 
 
@@ -65,12 +64,12 @@ class DeviceMatrix:
 
     __array_ufunc__ = None
 
-    def __init__(self, rows: NDArray[np.float32] | torch.Tensor, device: str) -> None:
+    def __init__(self, rows: Float32s | torch.Tensor, device: str) -> None:
         self._tensor, self._device = torch.as_tensor(rows, device=device), device
 
     @property
     def T(self) -> "DeviceMatrix":
         return DeviceMatrix(self._tensor.T, self._device)
 
-    def __rmatmul__(self, array: NDArray[np.float32]) -> Float32s:
+    def __rmatmul__(self, array: Float32s) -> Float32s:
         return on_arrays(lambda left: left @ self._tensor, self._device)(array)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from hopline._arrays import Float32s, Floats
@@ -54,7 +53,7 @@ class RowSpace:
 
     rows: Rows
     """With their coordinates for features."""
-    features: NDArray[np.float32]
+    features: Float32s
     mixtures: Floats
     """Each basis vector, as a weighted sum of the rows of `features`."""
 
@@ -81,7 +80,7 @@ class RowSpace:
         return np.concatenate([*weights, parameters[:, -1:]], 1)
 
 
-def _in_float64(features: NDArray[np.float32]) -> Iterator[Floats]:
+def _in_float64(features: Float32s) -> Iterator[Floats]:
     for start in range(0, features.shape[1], _COLUMNS):
         yield features[:, start : start + _COLUMNS].astype(np.float64)
 

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from hopline._arrays import AnyArray, Float32s, Int32s
+from hopline._arrays import AnyArray, Float32s, Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.answering import FileFormat, ListSpec
 from hopline.storage.arrays import chunked as arrays
@@ -128,14 +127,14 @@ class ListPredictions(Predictions):
         rows = range(len(self.items))
         renumbered = np.concatenate([*map(new.items.find, self.items.batches(rows)), [-1]])
 
-        def flipped(before: AnyArray, after: AnyArray) -> NDArray[np.bool_]:
+        def flipped(before: AnyArray, after: AnyArray) -> Mask:
             was, now = renumbered[before[:, :_JUDGED]], after[:, :_JUDGED]
             stay = ((was[:, :, None] == now[:, None, :]).any(2) & (was >= 0)).sum(1)
             return np.asarray(2 * stay < (before[:, :_JUDGED] >= 0).sum(1))
 
         return flipped
 
-    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, NDArray[Any]]:
+    def scores(self, sample: AnyArray, positive: str | None) -> tuple[str, AnyArray]:
         """Scores have no scale of their own, but lists that collapse into one show here."""
         first = sample[:, :_JUDGED]
         _, places, counts = np.unique(first, return_inverse=True, return_counts=True)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s, Int64s
+from hopline._arrays import Float32s, Float64s, Int32s, Int64s, Mask
 from hopline.workers.models.ranking.forest import MOST_LEAVES, Forest, tree_of
 from hopline.workers.models.ranking.kernels import ndcg_of_hits, union
 from hopline.workers.models.ranking.metrics import GAINS, ideal_gains, surely_gains, truth_of
@@ -45,8 +44,8 @@ class Examples(NamedTuple):
     columns: list[str]
     rows: Float32s
     """A row for each candidate that is `present`."""
-    present: NDArray[np.bool_]
-    hits: NDArray[np.bool_]
+    present: Mask
+    hits: Mask
     counts: Int64s
     """Each source's true targets, among its candidates or not."""
 

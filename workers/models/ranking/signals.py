@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Int32s
+from hopline._arrays import Float32s, Int32s, Mask
 from hopline.storage.arrays.csr import Csr
 from hopline.workers.models.ranking.edges import StoredEdges
 from hopline.workers.models.ranking.filters import (
@@ -59,7 +58,7 @@ class Batch:
     """Rows whose source's own features are not the stored ones."""
 
     @cached_property
-    def blank(self) -> NDArray[np.bool_]:
+    def blank(self) -> Mask:
         """The sources of which nothing is known."""
         blank = np.diff(self.past.indptr) == 0
         if self.edges.one_graph and (content := self.filters.content):

@@ -15,9 +15,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s, Float64s, Int32s
+from hopline._arrays import AnyArray, Float32s, Float64s, Int32s, Mask
 from hopline.errors import InputError
 from hopline.specs.model import Loss, ModelSpec
 from hopline.storage.arrays.csr import Csr
@@ -33,7 +32,7 @@ from hopline.workers.models.ties import Cost
 if TYPE_CHECKING:
     from torch import Tensor
 
-Evidence = dict[str, NDArray[Any]]
+Evidence = dict[str, AnyArray]
 
 MAX_OUTPUTS = 10_000
 _STEP = 0.03
@@ -48,7 +47,7 @@ class Calibration:
     threshold: float | None = None
     floor: float | None = None
 
-    def apply(self, logits: Float32s) -> NDArray[np.float32]:
+    def apply(self, logits: Float32s) -> Float32s:
         """In place."""
         logits /= self.temperature
         if self.offsets:
@@ -61,7 +60,7 @@ class Derivatives(NamedTuple):
     """Summed over the examples."""
     residuals: Float32s
     """The loss's derivative by each logit."""
-    second: NDArray[np.float32]
+    second: Float32s
     """For each output, the sum of its second derivatives."""
 
 
@@ -126,11 +125,11 @@ class Task(ABC):
         """The rule for --threshold where none is given, from the targets of those splits."""
         return None
 
-    def constant_logits(self, train: Int32s) -> NDArray[np.float64]:
+    def constant_logits(self, train: Int32s) -> Float64s:
         """As calibrated logits, the best guess that is the same for every row."""
         return self.first_bias(train)
 
-    def stated(self) -> NDArray[np.bool_]:
+    def stated(self) -> Mask:
         """Which of the distinct labels say something, and don't stand for a missing one."""
         return np.ones(len(self._labels), np.bool_)
 
@@ -151,7 +150,7 @@ class Task(ABC):
     def tree_objective(self) -> dict[str, Any]:
         """LightGBM's settings for learning one of the `plain_labels`."""
 
-    def plain_labels(self, targets: Int32s, output: int) -> NDArray[Any]:
+    def plain_labels(self, targets: Int32s, output: int) -> AnyArray:
         """For a library with its own losses: each class, or what one output should give."""
         return targets
 
@@ -165,15 +164,15 @@ class Task(ABC):
         rows = Csr(np.arange(len(targets) + 1), targets, np.ones(len(targets), np.float32))
         return [f"label={name}" for name in self.outputs], rows
 
-    def example_weights(self, targets: Int32s) -> NDArray[np.float32]:
+    def example_weights(self, targets: Int32s) -> Float32s:
         return np.ones(len(targets), np.float32)
 
-    def learnable(self, targets: Int32s) -> NDArray[np.bool_]:
+    def learnable(self, targets: Int32s) -> Mask:
         """Which examples have a loss."""
         return np.ones(len(targets), np.bool_)
 
     @abstractmethod
-    def losses(self, logits: Float32s, targets: Int32s) -> NDArray[np.float32]:
+    def losses(self, logits: Float32s, targets: Int32s) -> Float32s:
         """One for each row of `logits`."""
 
     @abstractmethod
@@ -185,7 +184,7 @@ class Task(ABC):
         """From logits with a column for each example, which it may overwrite."""
 
     @abstractmethod
-    def first_bias(self, targets: Int32s) -> NDArray[np.float64]:
+    def first_bias(self, targets: Int32s) -> Float64s:
         """The best logits for a model that sees no features."""
 
     @abstractmethod

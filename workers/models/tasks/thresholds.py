@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hopline._arrays import Float32s
+from hopline._arrays import Float32s, Float64s, Int64s, Mask
 from hopline.errors import InputError
 from hopline.workers.models.ties import highest
 
@@ -17,12 +16,12 @@ class Cuts:
 
     thresholds: Float32s
     """Each lies midway between two probabilities, so that rounding moves no example across."""
-    flagged: NDArray[np.int64]
-    hits: NDArray[np.int64]
+    flagged: Int64s
+    hits: Int64s
     """The flagged examples that are positive."""
 
     @classmethod
-    def of(cls, positive: NDArray[np.bool_], probabilities: Float32s) -> Self:
+    def of(cls, positive: Mask, probabilities: Float32s) -> Self:
         distinct, counts = np.unique(probabilities, return_counts=True)
         missed = np.sort(probabilities[positive]).searchsorted(distinct)
         below = np.append(np.float32(0), distinct[:-1])
@@ -32,11 +31,11 @@ class Cuts:
         return cls(thresholds[::-1], counts[::-1].cumsum(), positive.sum() - missed[::-1])
 
     @property
-    def precision(self) -> NDArray[np.float64]:
+    def precision(self) -> Float64s:
         return self.hits / self.flagged
 
     @property
-    def recall(self) -> NDArray[np.float64]:
+    def recall(self) -> Float64s:
         return np.asarray(self.hits / self.hits[-1])
 
     def best(self, rule: str) -> int:
@@ -51,9 +50,7 @@ class Cuts:
         return highest(np.where(reached, self.recall, -1))
 
 
-def choose_threshold(
-    rule: float | str, positive: NDArray[np.bool_], probabilities: Float32s
-) -> float:
+def choose_threshold(rule: float | str, positive: Mask, probabilities: Float32s) -> float:
     """`rule` is a value of --threshold, and the examples are those of the validation split."""
     if not isinstance(rule, str):
         return rule

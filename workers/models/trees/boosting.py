@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from hopline._arrays import Float64s, Int32s
+from hopline._arrays import AnyArray, Float64s, Int32s
 from hopline.storage.arrays.chunked import Array
 from hopline.storage.models.training import Training
 from hopline.workers.models.examples import SplitExamples
@@ -48,7 +47,7 @@ class _Boosted(NamedTuple):
     rounds: int
     kept: int
     stopped: str
-    gains: NDArray[np.float64]
+    gains: Float64s
     """For each column, how much its splits lowered the training loss."""
 
 
@@ -152,7 +151,7 @@ def _bin(
     problem: Problem,
     features: Array,
     split: SplitExamples,
-    weights: NDArray[np.float64],
+    weights: Float64s,
     settings: dict[str, Any],
     like: _Binned | None = None,
 ) -> _Binned:
@@ -198,7 +197,7 @@ def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> 
     if not task.metric_given:
         return (booster.eval_valid()[0][2],)
 
-    def score(probabilities: NDArray[Any], _: lightgbm.Dataset) -> tuple[str, float, bool]:
+    def score(probabilities: AnyArray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
         if probabilities.ndim == 1:
             probabilities = np.stack([1 - probabilities, probabilities], 1)
         logits = np.log(probabilities.clip(min=1e-30)).astype(np.float32)
@@ -210,7 +209,7 @@ def _validation_cost(task: Task, booster: lightgbm.Booster, targets: Int32s) -> 
 
 def at_most(
     count: int, split: SplitExamples, by_class: bool, seed: int
-) -> tuple[SplitExamples, NDArray[np.float64]]:
+) -> tuple[SplitExamples, Float64s]:
     """A sample of the examples, and for each the number of examples that it stands for.
 
     With `by_class` the large classes are thinned first, so that a rare one is kept whole.
