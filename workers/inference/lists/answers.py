@@ -128,6 +128,8 @@ class ListAnswers:
         item = listed[0] if spec.item is None else self._item(spec.item)
         found = self._ranker.explain(row, item, count=min(spec.top or MAX_LISTED, MAX_LISTED))
         signals = sorted(found.signals.items(), key=lambda signal: -abs(signal[1]))
+        if rest := signals[spec.top or len(signals) :]:
+            signals[spec.top :] = [(f"({len(rest)} more)", sum(x for _, x in rest))]
         return self._head | {
             "node": node,
             "item": self._lists.items.take(np.array([item]))[0].as_py(),

@@ -149,6 +149,10 @@ def test_an_explanation_names_the_users_own_items(shop):
     assert shelves_of([found["edges"][0]["target"]]) == [3]
     total = found["bias"] + sum(one["contribution"] for one in found["features"])
     assert total == pytest.approx(found["score"], rel=1e-3)
+    *strongest, rest = shop.explain("shop", "3", item=ids_of(listed)[1], top=2)["features"]
+    others = [one["contribution"] for one in found["features"][2:]]
+    assert strongest == found["features"][:2]
+    assert rest == {"feature": f"({len(others)} more)", "contribution": pytest.approx(sum(others))}
     with pytest.raises(NotFoundError, match="no item 'none'"):
         shop.explain("shop", "3", item="none")
 

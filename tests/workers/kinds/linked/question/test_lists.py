@@ -181,7 +181,7 @@ def test_todays_lists_are_served_and_explained(session, result):
     assert [one.get("fallback") for one in answer["recommendations"]] == [None, True]
     assert served(session).keys() == {*SO_FAR.customer}
     best = answer["recommendations"][0]["items"][0]
-    why = session.explain("next", "c1", item=best["id"])
+    why = session.explain("next", "c1", item=best["id"], top=0)
     assert (why["rank"], why["as_of"]) == (1, answer["as_of"])
     parts = {one["feature"]: one["contribution"] for one in why["features"]}
     assert why["bias"] + sum(parts.values()) == pytest.approx(best["score"], abs=1e-4)
