@@ -90,6 +90,11 @@ def test_uploads_become_feature_rows(api):
         answer = api.http.get("/v1/graphs/path/features", params={"node": ["c", "a"], **key}).json()
         assert np.allclose([row["features"][0] for row in answer["rows"]], expected, atol=1e-4)
     assert "'z'" in api.http.get("/v1/graphs/path/features?node=a&node=z").json()["detail"]
+    job = {"kind": "propagate", "name": "path", "propagation": {"hops": 2, "precision": "half"}}
+    half = api.result(api.submit(job))["features"]
+    assert half["propagation"]["precision"] == "half"
+    answer = api.http.get("/v1/graphs/path/features", params={"node": "a", "key": half["key"]})
+    assert answer.json()["rows"][0]["features"] == pytest.approx([0.4167], abs=1e-3)
 
 
 @pytest.mark.parametrize(
