@@ -55,6 +55,15 @@ def guess_label(table: SampledTable, given: str | None) -> str | None:
     return "multilabel" if kind == "tags" else None
 
 
+def leave_out_label(table: SampledTable) -> None:
+    """For a question, to which a label would be a feature from its row's time on."""
+    if (label := find_label(table)) and label in (column.name for column in table.unused()):
+        table.ignored.append(label)
+        why = "It is named like a label, and labels look ahead of their row's time"
+        advice = "Keep it only if it is known by then."
+        table.doubts.append(("ignore_column", f"{why}: {label!r}. {advice}"))
+
+
 def leave_out_useless(table: SampledTable) -> None:
     """The columns that would be refused, and those that only name their row."""
     reasons: dict[str, list[str]] = {}

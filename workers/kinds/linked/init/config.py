@@ -9,7 +9,12 @@ from hopline.specs.guessing import InitSpec
 from hopline.specs.tables import TableSpec, did_you_mean
 from hopline.storage.backends.folder import Folder
 from hopline.workers.kinds.linked.init.choices import open_choices
-from hopline.workers.kinds.linked.init.columns import find_label, guess_label, leave_out_useless
+from hopline.workers.kinds.linked.init.columns import (
+    find_label,
+    guess_label,
+    leave_out_label,
+    leave_out_useless,
+)
 from hopline.workers.kinds.linked.init.declared import Declared
 from hopline.workers.kinds.linked.init.files import last_two_dated, tables_in, tables_of
 from hopline.workers.kinds.linked.init.ids import guess_ids
@@ -182,6 +187,8 @@ def _guess_roles(
     if entity and spec.target:
         check_question(tables, entity, spec.question)
     for table in tables.values():
+        if entity:
+            leave_out_label(table)
         leave_out_useless(table)
     linked = {target for table in tables.values() for target in table.links.values()}
     for name, table in tables.items():

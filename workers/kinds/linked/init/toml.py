@@ -10,7 +10,7 @@ from hopline.workers.kinds.linked.init.choices import SUGGESTED
 
 _WIDTH = 98
 _FIRST = 4
-_NO_LABEL = "No table has a label. Take one of these questions, or give --target and --horizon."
+_TAKE_ONE = "No label is predicted. Take one of these questions, or give --target and --horizon."
 _HEADING = "Guessed by hopline init. Check what is UNSURE, then: hopline run NAME --config FILE"
 
 
@@ -38,7 +38,7 @@ def as_toml(
 
 
 def _suggestions(questions: list[dict[str, str]]) -> str:
-    lines = ["", f"# {_NO_LABEL}"] if questions else []
+    lines = ["", f"# {_TAKE_ONE}"] if questions else []
     for question in questions:
         lines += ["", *(f"# {one}" for one in tomlkit.dumps({"question": question}).splitlines())]
     return "".join(f"{line}\n" for line in lines)

@@ -1,5 +1,6 @@
 """`init` on tables without a label."""
 
+import pandas as pd
 import pytest
 
 from hopline.cli.demo_warehouse import invoice_lines, warehouse_tables
@@ -21,6 +22,21 @@ def test_each_of_three_suggested_questions_can_be_answered(session, folder, tmp_
     assert "Quantity" in result["questions"][1]["target"]
     for question in result["questions"]:
         assert session.labels(config=config, out=tmp_path / "labels.csv", **question)["out"]["rows"]
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [{"ask": True}, {"predict": "customers"}, {"target": "count(orders) = 0", "horizon": "30d"}],
+)
+def test_a_table_of_labels_gives_a_question_no_features_of_them(session, tmp_path, asked):
+    (own := tmp_path / "warehouse").mkdir()
+    for name, rows in warehouse_tables(60).items():
+        pd.DataFrame(rows[1:], columns=rows[0]).to_csv(own / f"{name}.csv", index=False)
+    result = session.init(own, **asked)
+    assert result["config"]["graph"]["tables"]["checks"]["ignore_column"] == ["label"]
+    [doubt] = (one for one in result["doubts"] if "'label'" in one["message"])
+    assert (doubt["table"], doubt["option"]) == ("checks", "ignore_column")
+    assert "ignore_column" not in session.init(own)["config"]["graph"]["tables"]["checks"]
 
 
 def test_a_given_question_is_checked_and_written(session, folder, tmp_path):
