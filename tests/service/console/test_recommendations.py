@@ -4,7 +4,20 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.steps import MARKUP, RANKING, button, enter, field, rows_of, tab_to
+from tests.service.console.steps import (
+    JOB,
+    MARKUP,
+    RANKING,
+    button,
+    enter,
+    field,
+    form,
+    rows_of,
+    show_the_examples,
+    suggest,
+    tab_to,
+    write,
+)
 
 pytestmark = pytest.mark.browser
 
@@ -70,3 +83,66 @@ def test_an_unknown_user_gets_the_popular_and_only_what_applies_is_offered(page,
     expect(page.locator(".tiles")).to_contain_text(f"Items{bought['product'].nunique()}")
     expect(page.get_by_role("link", name="Compare models")).to_have_count(0)
     fits("recommendations-graph")
+
+
+def test_a_question_asks_which_items_come_next(page, api, folder, purchases, fits):
+    (own := folder / "next-shop").mkdir()
+    rows = pd.read_csv(purchases)
+    rows = rows[rows.customer.isin(rows.customer.unique()[:150]) | (rows.customer == "u7")]
+    rows[["customer", "product", "date"]].to_csv(own / "purchases.csv", index=False)
+    for end in ("customer", "product"):
+        pd.DataFrame({"id": rows[end].unique()}).to_csv(own / f"{end}s.csv", index=False)
+    enter(page, api, form("ask", {"name": "next", "model": {"type": "sgc"}}))
+    field(page, "Or a folder or a database").fill(own.name)
+    suggest(page)
+    field(page, "Predict").select_option("which purchases.product they will have")
+    expect(field(page, "Target")).to_have_value("distinct(purchases.product)")
+    show_the_examples(page)
+    fits("ask-next")
+    button(page, "Train the model").click()
+    page.get_by_role("link", name="Open the model").click(**JOB)
+    expect(page.locator(".question")).to_contain_text("which purchases.product they will have")
+
+    as_of = look_a_list_up(page, api, "next", "u7")["as_of"]
+    expect(page.locator(".answer")).to_contain_text(f"as of {as_of}")
+    fits("next")
+    page.get_by_role("link", name="Backtest").click()
+    metrics = api.http.get("/v1/models/next").json()["metrics"]
+    assert [float(row[2]) for row in rows_of(page, "Baselines")] == pytest.approx(
+        [x["recall_at_20"] for x in [metrics["test"], *metrics["baselines"].values()]], abs=1e-3
+    )
+    fits("next-backtest")
+    page.get_by_role("link", name="graph next").click()
+    expect(page.get_by_text("Each is a list of items.")).to_be_visible()
+    expect(page.get_by_role("link", name="Compare models")).to_have_count(0)
+
+
+def test_a_model_of_links_lists_nodes(page, api, folder, fits):
+    pairs = [(f"n{x}", f"n{(x + step) % 120}") for x in range(120) for step in range(1, 6)]
+    graph = {"edges": write(folder / "ring.csv", [("source", "target"), *pairs]).name}
+    model = {"task": "links", "type": "sgc"}
+    api.result(api.submit({"kind": "run", "name": "ring", "graph": graph, "model": model}))
+    enter(page, api, "models/ring")
+    assert rows_of(page, "Baselines")[1][0] == "The most popular, for all"
+    look_a_list_up(page, api, "ring", "n7")
+    fits("links")
+
+
+def look_a_list_up(page, api, name, node):
+    """Goes from the list to why its first item is there, and to those like that."""
+
+    def ask(route, **query):  # the first may compile kernels
+        return api.http.get(f"/v1/models/{name}/{route}", params=query, timeout=300).json()
+
+    answer = ask("recommendations", node=node)
+    items = [item["id"] for item in answer["recommendations"][0]["items"]]
+    why, like = ask("explanation", node=node, item=items[0]), ask("similar", node=items[0])
+    field(page, "Id").fill(node)
+    page.keyboard.press("Enter")
+    assert [row[0] for row in rows_of(page, "Recommendations")] == items
+    assert rows_of(page, "Past")
+    button(page, f"Why {items[0]}").click()
+    assert [row[0] for row in rows_of(page, "By edge")] == [x["target"] for x in why["edges"]]
+    button(page.get_by_role("group", name="Recommendations"), items[0]).click()
+    assert [row[0] for row in rows_of(page, "Similar")] == [x["id"] for x in like["similar"]]
+    return answer

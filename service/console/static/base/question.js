@@ -7,9 +7,13 @@ const TARGETS = [
   ["count", " > 0", "whether there will be any $1"],
   ["count", "", "the number of $1"],
   ["sum", "", "the sum of $1"],
-  ["distinct", "", "the likeliest values of $1"],
+  ["distinct", "", "which $1 they will have"],
 ].map(([statistic, rest, words]) => [new RegExp(`^${statistic}\\(${PATH}\\)${rest}$`), words]);
 const RECENT = new RegExp(`^count\\(${PATH}, ?(\\w+)\\) > 0$`);
+
+export const asksForLists = (question) => /^[\s(]*distinct\s*\(/i.test(question?.target ?? "");
+
+export const inSql = (name) => (/^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`);
 
 export function span(duration) {
   const [, number, unit] = duration.trim().match(/^(\d+) ?(s|min|h|d|w|y)$/) ?? [];

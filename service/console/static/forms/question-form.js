@@ -1,7 +1,7 @@
 // Putting a question. The lists and the expressions below them show the same two options.
 
 import { card, el, field, fill, muted } from "../base/dom.js";
-import { amongWords, sayBack, targetWords } from "../base/question.js";
+import { amongWords, inSql, sayBack, targetWords } from "../base/question.js";
 import { bound, choiceControl, textControl } from "./controls.js";
 import { SUGGESTION, tablesOf } from "./suggesting.js";
 
@@ -11,8 +11,16 @@ const WINDOWS = ["30d", "90d", "1y"];
 export function questionPart(state) {
   const events = (entity = state.get(ENTITY)) => (state.get(SUGGESTION)?.events ?? [])
     .filter((one) => one.entity === entity && one.table in tablesOf(state));
-  const targets = (entity) => events(entity).flatMap(({ path, amounts }) =>
-    [`count(${path}) = 0`, `count(${path}) > 0`, `count(${path})`, ...amounts.map((column) => `sum(${path}.${column})`)]);
+  const onward = (table, from) => Object.entries(tablesOf(state)[table].links ?? {}).filter(([, to]) => to !== from).map(([column]) => inSql(column));
+  // What an event links to can be ranked, and so can what its own rows do, as an order's lines.
+  const items = ({ entity, table }) => [
+    ...onward(table, entity),
+    ...events(table).flatMap((part) => onward(part.table, table).map((column) => `${part.path}.${column}`)),
+  ];
+  const targets = (entity) => events(entity).flatMap(({ path, amounts, ...event }) => [
+    `count(${path}) = 0`, `count(${path}) > 0`, `count(${path})`,
+    ...amounts.map((column) => `sum(${path}.${column})`), ...items(event).map((item) => `distinct(${path}.${item})`),
+  ]);
   const amongs = (entity) => events(entity).flatMap(({ path }) => WINDOWS.map((window) => `count(${path}, ${window}) > 0`));
   const entities = () => [...new Set(Object.values(tablesOf(state)).flatMap(({ links }) => Object.values(links ?? {})))];
   const typed = () => "as typed below";
@@ -51,7 +59,7 @@ export function questionPart(state) {
       text("In the next", HORIZON, "As in 30d, 12h or 1y.", { required: true })),
     el("div", { class: "fields two" },
       text("Among", AMONG, "SQL over the past, as in count(orders, 90d) > 0.", { class: "code" }),
-      text("Target", TARGET, "SQL over the time ahead, with count, sum, mean, min and max.", { class: "code", required: true })),
+      text("Target", TARGET, "SQL over the time ahead, with count, sum, mean, min and max. Or distinct of a link, for ranked lists.", { class: "code", required: true })),
     said);
   for (const path of [ENTITY, "graph.tables"]) state.watch(path, followEntity);
   state.watch("", say);

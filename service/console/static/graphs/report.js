@@ -2,6 +2,7 @@
 
 import { bar, card, el, facts, longTable, muted, warnings } from "../base/dom.js";
 import { count, figure, plainEntries } from "../base/format.js";
+import { asksForLists } from "../base/question.js";
 import { recordTable, recordView, without } from "../base/record.js";
 import { examplesCard } from "./examples.js";
 import { leftOutCard } from "./left-out.js";
@@ -30,7 +31,7 @@ export function report(graph, { studies, leftOut = leftOutCard(graph.report) } =
         found.interactions ? facts(plainEntries(found.interactions)) : labels(found),
         found.split && [el("h3", null, "Split"), facts(plainEntries(found.split))]),
       card("What was read", reading(without(found, OWN_PARTS), graph))),
-    found.columns?.length > 0 && card("Columns", recordTable("Columns", found.columns.map(columnRow), { limit: 20, narrow: ["column", "role", "type", "missing"] })),
+    found.columns?.length > 0 && card("Columns", recordTable("Columns", found.columns.map(columnRow), { limit: 20, narrow: ["column", "role", found.tables ? "table" : "type", "missing"] })),
   ];
 }
 
@@ -53,6 +54,7 @@ const columnRow = ({ name, ...column }) =>
 
 function labels(found) {
   if (!found.labelled) return muted("There are none. To train, name the label column.");
+  if (asksForLists(found.question)) return muted("Each is a list of items.");
   if (found.label_range) {
     const { min, max, length } = found.label_range;
     return facts([["Numbers in each", count(length)], ["Least", figure(min)], ["Most", figure(max)]]);

@@ -2,6 +2,7 @@
 
 import { get } from "../base/api.js";
 import { card, el, failure, folded, jobButton, muted } from "../base/dom.js";
+import { asksForLists } from "../base/question.js";
 import { analysis } from "./analysis.js";
 import { comparison } from "./comparison.js";
 
@@ -44,6 +45,6 @@ async function newestAnalysis({ name, created }, signal) {
   return jobs.map(({ result }) => result).find((found) => found.verdict && found.graph.created === created);
 }
 
-export const canCompare = ({ report }) => !report.interactions;
+export const canCompare = ({ report }) => !report.interactions && !asksForLists(report.question);
 
 export const canAnalyze = ({ report }) => !report.documents && !report.tables && !report.interactions;

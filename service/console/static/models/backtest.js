@@ -76,7 +76,7 @@ function outcomesCard({ outcomes, metric, question }) {
     outcomes.length > 0 && longTable("Past answers", [
       { title: "As of", kind: "when", cell: (one) => one.as_of },
       { title: "Version", kind: "number", cell: ({ version }) => version },
-      { title: "Answers", kind: "number", cell: ({ figures }) => count(figures.nodes) },
+      { title: "Answers", kind: "number wide", cell: ({ figures }) => count(figures.nodes) },
       { title: "", kind: "chart wide", cell: ({ figures }) => bar(Math.max(figures[metric], 0)) },
       { title: title(metric), kind: "number", cell: ({ figures }) => figure(figures[metric]) },
     ], outcomes.toReversed(), 8));

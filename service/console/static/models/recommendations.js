@@ -12,13 +12,16 @@ const REASONS = 3;
 export const ranks = (model) => model.items != null;
 
 const named = (id) => el("bdi", null, id);
+const itemTitle = ({ model }) => (model.task === "links" ? "Node" : "Item");
+// A question's own features stand as they are written.
+const signal = (name) => (/^[a-z_]+$/.test(name) ? title(name) : named(name));
 const subheading = (...text) => el("h3", { tabindex: -1 }, text);
 
 export function recommendationCards(shown, view) {
   const [source, target] = shown.model.task === "links" ? ["node", "a node"] : ["user", "an item"];
   const item = (id) => el("button", { type: "button", class: "bare", title: "Show those like it", onclick: () => similar.open({ item: id }) }, named(id));
-  const similar = idCard(shown, view, { title: `Those like ${target}`, label: "Item", action: "Show those like it", keys: ["item"] },
-    async ({ item: id }) => similarItems(await shown.ask("similar", { node: id, count: LISTED }), item));
+  const similar = idCard(shown, view, { title: `Those like ${target}`, label: itemTitle(shown), action: "Show those like it", keys: ["item"] },
+    async ({ item: id }) => similarItems(shown, await shown.ask("similar", { node: id, count: LISTED }), item));
   const lists = idCard(shown, view, { title: `Look a ${source} up`, keys: ["node", "why"] }, (asked, open) => listOf(shown, asked, open, item));
   const everyList = ["CSV", "Parquet"].map((name) => [`All lists, as ${name}`, () => shown.download("export", { format: name.toLowerCase() })]);
   lists.node.append(...downloads(everyList));
@@ -33,28 +36,28 @@ function scoreColumns(items, name) {
   ];
 }
 
-const similarItems = ({ node, similar }, item) => [
+const similarItems = (shown, { node, similar }, item) => [
   subheading("Like ", named(node)),
-  similar.length ? table("Similar", [{ title: "Item", cell: ({ id }) => item(id) }, ...scoreColumns(similar, "Similarity")], similar)
+  similar.length ? table("Similar", [{ title: itemTitle(shown), cell: ({ id }) => item(id) }, ...scoreColumns(similar, "Similarity")], similar)
     : muted("No other has anything in common with it."),
 ];
 
 async function listOf(shown, { node, why }, open, item) {
-  const { recommendations: [{ items, fallback }] } = await shown.ask("recommendations", { node, count: LISTED });
+  const { recommendations: [{ items, fallback }], as_of: asOf } = await shown.ask("recommendations", { node, count: LISTED });
   const explain = (id) => shown.ask("explanation", { node, item: id });
   const [past, chosen] = fallback ? [] : await Promise.all([shown.ask("past", { node, count: PAST }), why != null && explain(why).then((found) => explanation(found, item), failure)]);
   const reasons = new Map(items.map(({ id }) => [id, el("span", { class: "muted" })]));
   const whyButton = (id) => el("button", { type: "button", class: "bare", "aria-label": `Why ${id}`, onclick: () => open({ node, why: id }) }, "Why");
   const list = table("Recommendations", [
-    { title: "Item", kind: "roomy", cell: ({ id }) => item(id) },
+    { title: itemTitle(shown), kind: "roomy", cell: ({ id }) => item(id) },
     ...scoreColumns(items, "Score"),
     !fallback && { title: "Because of", kind: "text", cell: ({ id }) => [reasons.get(id), " ", whyButton(id)] },
   ].filter(Boolean), items);
   if (!fallback) fillReasons(reasons, explain);
   return [
     el("div", { class: "answer" },
-      el("div", null, el("h3", null, "The past of ", named(node)), fallback ? muted("This version doesn't know that id, so it gives the most popular.") : pastOf(past, item)),
-      el("div", null, subheading("The list for ", named(node)), el("p", { class: "muted source" }, shown.label()), items.length ? list : muted("There is nothing left to list."))),
+      el("div", null, el("h3", null, "The past of ", named(node)), fallback ? muted("This version doesn't know that id, so it gives the most popular.") : pastOf(shown, past, item)),
+      el("div", null, subheading("The list for ", named(node)), el("p", { class: "muted source" }, shown.label(), asOf && ` · as of ${asOf}`), items.length ? list : muted("There is nothing left to list."))),
     chosen,
   ];
 }
@@ -65,16 +68,16 @@ async function fillReasons(reasons, explain) {
     const found = await explain(id).catch(() => null);
     if (!found || !cell.isConnected) return; // the button beside it says why
     const own = found.edges.filter(({ contribution }) => contribution > 0).slice(0, REASONS).map(({ target }) => target);
-    fill(cell, own.length ? own.map((one, place) => [place > 0 && ", ", named(one)]) : title(found.features[0].feature));
+    fill(cell, own.length ? own.map((one, place) => [place > 0 && ", ", named(one)]) : signal(found.features[0].feature));
   }
 }
 
-function pastOf({ edges, past }, item) {
+function pastOf(shown, { edges, past }, item) {
   if (!edges) return muted("There is none.");
   return [
     el("p", { class: "muted source" }, edges > past.length ? `${count(past.length)} of ${count(edges)} edges` : `${count(edges)} in all`),
     longTable("Past", [
-      { title: "Item", cell: ({ id }) => item(id) },
+      { title: itemTitle(shown), cell: ({ id }) => item(id) },
       "weight" in past[0] && { title: "Weight", kind: "number", cell: ({ weight }) => figure(weight) },
       "time" in past[0] && { title: "Time", kind: "number", cell: ({ time }) => shortTime(time) },
     ].filter(Boolean), past, LISTED),
@@ -95,6 +98,6 @@ function explanation({ item: id, rank, score, bias, edges, features }, item) {
     subheading("Why ", named(id), rank ? `, at rank ${rank}` : ""),
     el("div", { class: "columns apart" },
       edges.length ? shares("By edge", "From the past", edges.map(({ target, contribution }) => ({ name: item(target), contribution }))) : muted("Nothing in the past leads to it."),
-      shares("By feature", "Signal", [...features.map(({ feature, contribution }) => ({ name: title(feature), contribution })), ...sums])),
+      shares("By feature", "Signal", [...features.map(({ feature, contribution }) => ({ name: signal(feature), contribution })), ...sums])),
   ];
 }
